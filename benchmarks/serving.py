@@ -89,7 +89,7 @@ def swaps(final: bool, count: int = 100_000, times: int = 20) -> None:
     """The model file is replaced again and again under load."""
     model, live, other = neuralcf.load(retail()), SCRATCH / "live.ncf", SCRATCH / "other.ncf"
     users = model.data.users.ids
-    model.update(forget_users=users[:10]).save(other)
+    model.update(forget_user=users[:10]).save(other)
     shutil.copy(retail(), live)
     loads, megabytes, asked = [], [], for_users(users, count // times)
     with serving(live) as server:

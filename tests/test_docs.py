@@ -178,7 +178,7 @@ def _quick(monkeypatch):
 
         return train(self, stage, examples, 1, *more, order=one_batch, **how)
 
-    monkeypatch.setattr("neuralcf.core.run.usable_cpus", lambda: 1)
+    monkeypatch.setattr("neuralcf.core.threads.usable_cpus", lambda: 1)
     monkeypatch.setattr("neuralcf.models.recommender.best_half_life", lambda *_: 7.0)
     monkeypatch.setattr(Trainer, "train", one_step)
     monkeypatch.setattr(Search, "run", lambda self, trials, seconds: search(self, min(trials, 2), seconds))

@@ -26,7 +26,6 @@ def ids_in(tmp_path):
         '"007"\n"café"\n"a,b"\n',
         'KUNDE;;\n007;;\n;;\ncafé;;\n"a,b";;\n',
         '"Customer ID",\n007,\ncafé,\n"a,b",\n',
-        "007\ncafé\na,b\n".encode("utf-16"),
     ],
 )
 def test_a_list_as_people_save_it(ids_in, content):
@@ -46,11 +45,13 @@ def test_an_empty_file_gives_a_warning(ids_in):
     ("content", "expected"),
     [
         ("café".encode("latin-1"), "not UTF-8"),
+        ("007\n".encode("utf-16"), "not UTF-8"),
+        ("007\n".encode("utf-16-le"), "not UTF-8"),
         (b"PK\x03\x04\x00\x00", "not UTF-8"),
         ("007\n\n007\tx\n", "line 3: expected one id"),
         ('"' + "x" * 200_000, "line 1: expected one id"),
     ],
-    ids=["latin-1", "binary", "two columns", "endless"],
+    ids=["latin-1", "utf-16", "utf-16 unmarked", "binary", "two columns", "endless"],
 )
 def test_anything_else_is_refused(ids_in, content, expected):
     with pytest.raises(NeuralCFError, match=expected):

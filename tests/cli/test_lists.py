@@ -11,7 +11,7 @@ from rich.cells import cell_len
 
 import neuralcf
 from neuralcf.cli import rows
-from neuralcf.models import answers
+from neuralcf.models import lists
 
 
 @pytest.mark.parametrize(
@@ -57,7 +57,7 @@ def test_the_fallback_counts_users_not_rows(run):
 def test_screen_json_files_and_library_agree_when_streaming(run, shop, monkeypatch):
     expected = neuralcf.load(shop).recommend().to_dict("records")
     assert [row["user"] for row in expected] == ["u1", "u1", "u2", "u4", "u4", "u4"]
-    monkeypatch.setattr(answers, "ROWS_PER_TABLE", 4)
+    monkeypatch.setattr(lists, "ROWS_PER_TABLE", 4)
     monkeypatch.setattr(rows, "_BLOCK_ROWS", 2)
     assert run("recommend s.ncf --all --json").json == expected
     header, *lines = map(str.split, run("recommend s.ncf --all").out.splitlines())

@@ -9,7 +9,7 @@ from threadpoolctl import threadpool_info
 
 from neuralcf import NGCF, NeuMF
 from neuralcf.core import machine
-from neuralcf.core.run import thread_count
+from neuralcf.core.threads import thread_count
 
 
 @pytest.mark.parametrize(

@@ -81,7 +81,7 @@ def test_a_preset_goes_to_the_models_that_have_it(data):
 @pytest.mark.parametrize(
     ("options", "expected"),
     [
-        ({"models": ["eas"]}, "Did you mean 'ease'"),
+        ({"model": ["eas"]}, "Did you mean 'ease'"),
         ({"settings": {"factors": 8}}, "None of popular, ease has it"),
         ({"settings": {"l2": -1}}, "ease: Bad setting l2=-1"),
         ({"vary": {"depth": [1]}}, "Unknown setting 'depth'"),
@@ -103,7 +103,7 @@ def test_a_preset_goes_to_the_models_that_have_it(data):
 )
 def test_bad_input_is_refused_before_any_training(data, fits, options, expected):
     with pytest.raises(NeuralCFError, match=expected):
-        compare(data, **{"models": ["ease"]} | options)
+        compare(data, **{"model": ["ease"]} | options)
     assert not fits
 
 

@@ -258,7 +258,7 @@ def test_a_study_of_something_else_is_refused_and_kept(change, cause, tmp_path):
         ("ease", {"minutes": float("nan")}, "above 0"),
         ("ease", {"data": log_s()}, "100 usable validation rows"),
         ("ease", {"vary": {"l2": [5, -1]}}, "Bad setting l2=-1"),
-        ("ease", {"vary": {"l2": 5}}, "as a list"),
+        ("ease", {"vary": {"l2": "5, 5"}}, "distinct values"),
         ("ease", {"vary": {"l2": [5]}, "settings": {"l2": 6}}, "-s fixes it"),
         ("mf", {"vary": {"lr": [0.1]}}, "Did you mean 'learning_rate'"),
         ("mf", {"vary": {"rho": [2, 3]}}, "no effect"),

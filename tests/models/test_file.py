@@ -14,7 +14,7 @@ from safetensors.numpy import save_file
 
 import neuralcf
 from neuralcf import NeuMF, NeuralCFError
-from neuralcf.data.tensors import checksum
+from neuralcf.core.sealed import checksum
 from neuralcf.models import file
 
 
@@ -196,7 +196,7 @@ def test_a_failed_save_leaves_the_old_file(saved, tmp_path, monkeypatch):
 
     (tmp_path / "m").write_bytes(b"old")
     model = neuralcf.load(saved)
-    monkeypatch.setattr(file, "save_file", full_disk)
+    monkeypatch.setattr("neuralcf.core.sealed.save_file", full_disk)
     with pytest.raises(NeuralCFError, match="No space"):
         model.save(tmp_path / "m")
     model._network.h.data[0] = np.inf

@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 from scipy import sparse
 
-from neuralcf.ranking.metrics import contains, coverage, is_better, list_metrics
+from neuralcf.ranking.entries import contains
+from neuralcf.ranking.metrics import coverage, is_better, list_metrics
 
 
 def metrics_of(listed, relevant, k):

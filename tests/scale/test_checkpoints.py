@@ -9,8 +9,8 @@ import pytest
 import neuralcf
 from neuralcf import NeuralCFError, NeuralCFWarning
 from neuralcf.cli import main
+from neuralcf.core import sealed
 from neuralcf.core.files import atomic_write
-from neuralcf.training import checkpoint
 from neuralcf.training.checkpoint import Checkpoint
 
 
@@ -107,7 +107,7 @@ def test_resume_refuses_what_has_changed_and_leaves_the_checkpoint(log, tmp_path
 
 
 def test_a_full_disk_loses_neither_the_last_checkpoint_nor_the_run(log, tmp_path, monkeypatch):
-    path, save, kept = tmp_path / "c", checkpoint.save_file, []
+    path, save, kept = tmp_path / "c", sealed.save_file, []
 
     def until_full(arrays, temporary, metadata):
         if not path.exists():
@@ -116,7 +116,7 @@ def test_a_full_disk_loses_neither_the_last_checkpoint_nor_the_run(log, tmp_path
         temporary.write_bytes(b"half")
         raise OSError(errno.ENOSPC, "No space left on device")
 
-    monkeypatch.setattr(checkpoint, "save_file", until_full)
+    monkeypatch.setattr(sealed, "save_file", until_full)
     with pytest.warns(NeuralCFWarning, match="No checkpoint was saved.*No space left"):
         model = neuralcf.GMF(epochs=3).fit(log, validation=False, checkpoint=path)
     assert len(model.info()["epochs"]) == 3
@@ -125,13 +125,17 @@ def test_a_full_disk_loses_neither_the_last_checkpoint_nor_the_run(log, tmp_path
 
 
 def test_a_model_that_cannot_be_saved_is_saved_by_resume(log_file, tmp_path, monkeypatch, capsys):
-    def full(*given):
+    save = sealed.save_file
+
+    def full(arrays, temporary, metadata):
+        if temporary.name == "m.checkpoint":
+            return save(arrays, temporary, metadata)
         raise OSError(errno.ENOSPC, "No space left on device")
 
     (model := tmp_path / "m").write_text("the old model")
     words = ["train", str(log_file), "-m", "gmf", "-s", "epochs=1", "-o", str(model)]
     with monkeypatch.context() as patch:
-        patch.setattr("neuralcf.models.file.save_file", full)
+        patch.setattr(sealed, "save_file", full)
         assert main(words) == 2
     assert "--resume" in capsys.readouterr().err
     assert model.read_text() == "the old model"

@@ -79,12 +79,15 @@ def test_training_and_ranking_on_the_device_learn_as_much(name, settings, device
     assert len(used) == len(model.info()["epochs"])
     scores = [one.info()["validation"]["metrics"]["ndcg@10"] for one in (usual, model)]
     assert scores[1] > 0.8 * scores[0]
+    test = log.assign(item=log["item"].to_numpy()[::-1])
+    scored = neuralcf.evaluate(model, test, device=device)
     with pytest.warns(neuralcf.NeuralCFWarning, match="zed"):
         lists = model.recommend(["u1", "zed", "u2"], device=device)
         model.save(tmp_path / "m.ncf")
         monkeypatch.undo()
         again = neuralcf.load(tmp_path / "m.ncf").recommend(["u1", "zed", "u2"], device="cpu")
     pd.testing.assert_frame_equal(lists, again, atol=1e-4)
+    assert scored.metrics == pytest.approx(neuralcf.evaluate(model, test, device="cpu").metrics, abs=1e-3)
 
 
 @needs_gpu

@@ -19,7 +19,7 @@ from neuralcf import NeuralCFError
 from neuralcf.cli import main
 from neuralcf.core.files import atomic_write
 from neuralcf.core.launch import Place
-from neuralcf.training import team
+from neuralcf.training import joining
 from neuralcf.training.exchange import Exchange
 
 SETTINGS = {"epochs": 2, "batch_size": 100, "optimizer": "sgd", "learning_rate": 0.5, "l2": 0.01}
@@ -37,7 +37,7 @@ def job(log_file, tmp_path_factory):
     folder = tmp_path_factory.mktemp("torchrun")
     launch = f"--nproc-per-node 2 --max-restarts 1 --master-addr 127.0.0.1 --master-port {free_port()}"
     script = [Path(__file__).with_name("worker_script.py"), log_file, folder, json.dumps(SETTINGS)]
-    with team._on_loopback():
+    with joining._on_loopback():
         command = [sys.executable, "-m", "torch.distributed.run", *launch.split(), *script]
         done = subprocess.run(command, capture_output=True, text=True, timeout=280)
     assert done.returncode == 0, done.stderr[-3000:]
@@ -77,6 +77,10 @@ def test_two_workers_take_the_steps_that_one_process_takes(job, log, name):
 
 def test_workers_with_different_data_all_say_so(job):
     assert "differ in their data" in results(job, 1)["other data"]
+
+
+def test_memory_is_counted_for_all_of_a_machines_workers_and_all_refuse(job):
+    assert "with 2 workers on one machine needs about" in results(job, 0)["no memory"]
 
 
 def same_lists(folder, model):
@@ -162,7 +166,7 @@ def test_what_cannot_be_shared_is_refused_before_any_reading(capsys):
 def test_more_workers_than_gpus_are_refused(monkeypatch):
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
     with pytest.raises(NeuralCFError, match="2 workers need a GPU each, and this machine has 1"):
-        team._device("cuda", Place(0, 2, 0, 2))
+        joining._device("cuda", Place(0, 2, 0, 2))
 
 
 def test_a_worker_that_dies_as_it_starts_is_an_error_however_large_the_job(tmp_path, monkeypatch):
@@ -170,5 +174,5 @@ def test_a_worker_that_dies_as_it_starts_is_an_error_however_large_the_job(tmp_p
     main_module = ModuleType("__main__")
     main_module.__file__ = str(script)
     monkeypatch.setitem(sys.modules, "__main__", main_module)
-    with pytest.raises(NeuralCFError, match="did not start"), team.team_for(2, "cpu", print, bytes(2**22)):
+    with pytest.raises(NeuralCFError, match="did not start"), joining.team_for(2, "cpu", print, bytes(2**22)):
         pass

@@ -10,6 +10,7 @@ import pandas as pd
 
 import neuralcf
 from neuralcf.cli import main
+from neuralcf.core import machine
 from neuralcf.models.registry import ENTRIES, model_class
 from neuralcf.training.checkpoint import Checkpoint
 
@@ -47,4 +48,9 @@ try:
     neuralcf.GMF().fit(rows[rank:])
 except neuralcf.NeuralCFError as error:
     results["other data"] = str(error)
+machine.usable_memory = lambda: 10**12 if rank == 0 else 10**6
+try:
+    neuralcf.GMF().fit(rows)
+except neuralcf.NeuralCFError as error:
+    results["no memory"] = str(error)
 (folder / f"{rank}.json").write_text(json.dumps(results))

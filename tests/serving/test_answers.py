@@ -115,7 +115,7 @@ def test_predict_similar_and_explain_are_the_librarys(films, film_file):
 
     items, users = films.ask("/similar", item="f9", k=4)["items"], films.ask("/similar", user="u1")["users"]
     assert [entry["item"] for entry in items] == model.similar("f9", k=4)["similar"].tolist()
-    assert [entry["user"] for entry in users] == model.similar(users="u1")["similar"].tolist()
+    assert [entry["user"] for entry in users] == model.similar(user="u1")["similar"].tolist()
     why = model.explain("u1", "f9", history=["f2"], at="Sun 19:00", k=3, threads=1).to_dict()
     assert films.ask("/explain", user="u1", item="f9", history=["f2"], at="Sun 19:00", k=3) == why
 

@@ -9,7 +9,7 @@ from scipy import sparse
 
 from neuralcf.core.errors import NeuralCFWarning, collect_notices, warn
 from neuralcf.core.query import Query
-from neuralcf.core.run import hold_threads, limit_threads
+from neuralcf.core.threads import hold_threads, limit_threads
 from neuralcf.data.vocabulary import Vocabulary
 from neuralcf.ranking.baselines import for_everyone
 from neuralcf.ranking.lists import Filter, best_items

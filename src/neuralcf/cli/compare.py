@@ -7,7 +7,6 @@ from typer import Option
 from neuralcf.cli import flags
 from neuralcf.cli.output import print_json, print_table, say, tell
 from neuralcf.cli.paths import check_target, paths_in
-from neuralcf.core.errors import NeuralCFError
 
 if TYPE_CHECKING:
     from neuralcf.experiments.comparison import Comparison
@@ -68,9 +67,7 @@ def compare(
     Every model gets the same split, and each is tested against the best. Finished runs are kept, so after
     Ctrl-C or with one more model, only what is missing is trained.
     """
-    chosen, sweeps = flags.key_values("-s", settings), flags.key_values("--vary", vary)
-    if len(sweeps) < len(vary or ()):
-        raise NeuralCFError("--vary names a setting twice. Give its values together, as in factors=8,16,32.")
+    chosen, sweeps = flags.key_values("-s", settings), flags.sweeps(vary)
     if report is not None:
         check_target(report, data, test, sampled, *paths_in(reading), flag="--report")
 

@@ -23,6 +23,7 @@ def evaluate(
     sampled: flags.Sampled = None,
     seed: flags.Seed = 0,
     threads: flags.Threads = None,
+    device: flags.Device = "auto",
     as_json: flags.Json = False,
     **reading: Any,
 ) -> None:
@@ -35,6 +36,14 @@ def evaluate(
 
     negatives = flags.count_or_file(sampled)
     result = evaluate(
-        load(model), test, k or 10, seen=seen, sampled=negatives, seed=seed, threads=threads, **reading
+        load(model),
+        test,
+        k or 10,
+        seen=seen,
+        sampled=negatives,
+        seed=seed,
+        threads=threads,
+        device=device,
+        **reading,
     )
     (print_json if as_json else print_evaluation)(result.to_dict())

@@ -123,3 +123,10 @@ def key_values(flag: str, given: list[str] | None) -> dict[str, str]:
                 f"{flag} takes KEY=VALUE with no space between, not {key + equals + value!r}."
             )
     return {key: value for key, _, value in pairs}
+
+
+def sweeps(given: list[str] | None) -> dict[str, str]:
+    """What --vary says."""
+    if len(found := key_values("--vary", given)) < len(given or ()):
+        raise NeuralCFError("--vary names a setting twice. Give its values together, as in factors=8,16,32.")
+    return found

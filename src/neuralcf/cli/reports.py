@@ -63,8 +63,10 @@ def warn_of_losses(info: Mapping[str, Any]) -> None:
 
 def print_evaluation(result: Mapping[str, Any]) -> None:
     """`result` is what `Evaluation.to_dict` returns."""
+    from neuralcf.experiments.evaluate import protocol_of
+
     noun = "rating" if result["protocol"] == "ratings" else "target"
-    say(f"{_protocol(result)}: {counted(result['users'], 'user')}, {counted(result['targets'], noun)}.")
+    say(protocol_of(result))
     others = {name: figures for name, figures in result["baselines"].items() if name != result["model"]}
     errors = {"std. error": result["standard_errors"]} if result["standard_errors"] else {}
     print_metrics({result["model"]: result["metrics"]} | errors | others)
@@ -89,12 +91,3 @@ def print_evaluation(result: Mapping[str, Any]) -> None:
         how = "Included above" if noun == "rating" else "Scored apart"
         say(f"{how}: {counted(result['unknown_users'], 'unknown user')}, served by the fallback.")
         print_metrics({"fallback": result["unknown_user_metrics"]})
-
-
-def _protocol(result: Mapping[str, Any]) -> str:
-    if result["protocol"] == "sampled":
-        negatives = counted(result["negatives"], "negative")
-        return f"Sampled ranking (up to {negatives} per target)"
-    if result["shortlist"]:
-        return f"Full ranking (the model re-ranks a shortlist of {result['shortlist']:,})"
-    return "Full ranking" if result["protocol"] == "full" else result["protocol"].capitalize()

@@ -10,10 +10,10 @@ from typer import Option
 from neuralcf.cli import flags
 from neuralcf.cli.output import print_json, print_table, say
 from neuralcf.cli.paths import check_target, paths_in
-from neuralcf.core.errors import NeuralCFError, file_error, warn
+from neuralcf.core.errors import NeuralCFError, file_error
 from neuralcf.core.files import atomic_write
+from neuralcf.data.options import TEST_SIZE
 
-_TEST_SIZE = 0.1
 _COUNTS = ("rows", "users", "items")
 
 
@@ -34,7 +34,7 @@ def split(
     ] = None,
     test_size: Annotated[
         float, Option("--test-size", metavar="X", help="The share to hold out, by time or at random.")
-    ] = _TEST_SIZE,
+    ] = TEST_SIZE,
     seed: flags.Seed = 0,
     threads: flags.Threads = None,
     as_json: flags.Json = False,
@@ -54,18 +54,17 @@ def split(
         for path in paths.values():
             check_target(path, data, *paths_in(reading))
         log, rows = read_with_rows(data, threads=threads, **reading)
-        if (by := split_method(log, by)) == "last" and test_size != _TEST_SIZE:
-            warn("--test-size has no effect with --by last.")
+        by = split_method(log, by)
         test = checked_mask(log, by, test_size, seed)
         for (part, path), mask in zip(paths.items(), (~test, test), strict=True):
             write_table(rows.filter(mask), files.enter_context(atomic_write(path)))
             events = log.take(mask).compact(keep_items=False)
-            parts[part] = {"path": path} | dict(zip(_COUNTS, (len(events), *events.shape), strict=True))
+            parts[part] = {"output": path} | dict(zip(_COUNTS, (len(events), *events.shape), strict=True))
     if as_json:
         print_json({"by": by} | parts)
         return
     say(f"Split by {by}.")
-    table = [[str(part["path"]), *(f"{part[count]:,}" for count in _COUNTS)] for part in parts.values()]
+    table = [[str(part["output"]), *(f"{part[count]:,}" for count in _COUNTS)] for part in parts.values()]
     print_table(["file", *_COUNTS], table, figures=True)
 
 

@@ -58,7 +58,7 @@ def tune(
     Trials are scored on held-out rows, and the first has the defaults. They are kept in MODEL.study.json:
     the same command resumes after an interruption, and a larger --trials or --minutes goes further.
     """
-    fixed, grid = flags.key_values("-s", settings), flags.key_values("--vary", vary)
+    fixed, grid = flags.key_values("-s", settings), flags.sweeps(vary)
     study = Path(f"{output}.study.json")
     for target in (output, study):
         check_target(target, data, *paths_in(reading))

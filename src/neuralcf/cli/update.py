@@ -40,7 +40,7 @@ def update(
 
     updated = load(model).update(
         data,
-        forget_users=forget_user or None,
+        forget_user=forget_user or None,
         seed=seed,
         threads=threads,
         device=device,

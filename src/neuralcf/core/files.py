@@ -1,4 +1,4 @@
-"""Files are written whole or not at all."""
+"""Files are written whole or not at all, and small ones are read as UTF-8."""
 
 import glob
 import os
@@ -12,6 +12,15 @@ from pathlib import Path
 from neuralcf.core.errors import NeuralCFError, file_error
 
 _SCRATCH = ".neuralcf-"
+
+
+def read_lines(path: str | Path) -> list[str]:
+    try:
+        return Path(path).read_text("utf-8-sig").split("\n")
+    except OSError as error:
+        raise file_error("read", path, error) from None
+    except UnicodeDecodeError:
+        raise NeuralCFError(f"{path} is not UTF-8 text. Save it in that encoding.") from None
 
 
 def check_writable(path: str | Path) -> None:

@@ -1,7 +1,7 @@
 """A setting is declared once: its type, bounds, help and search range."""
 
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any, ClassVar, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
@@ -12,7 +12,7 @@ Ranges = dict[str, dict[str, Any] | None]
 Grid = dict[str | tuple[str, ...], Sequence[Any]]
 """The values to try for each setting. Settings that move together share a key, and take tuples."""
 
-_OF_THE_RUN = ("seed", "threads", "device")
+OF_THE_RUN = ("seed", "threads", "device")
 _MEANT = {
     "lr": "learning_rate",
     "layers": "depth",
@@ -59,6 +59,20 @@ def as_typed(value: object) -> str:
     if isinstance(value, float):
         return f"{value:g}"
     return "auto" if value is None else str(value).lower() if isinstance(value, bool) else str(value)
+
+
+def varied_values(name: str, values: Any) -> list[Any]:
+    """What --vary gives for one setting: text with commas, or in Python any collection."""
+    if isinstance(values, str):
+        values = [value.strip().lower() for value in values.split(",")]
+    values = list(values) if isinstance(values, Iterable) else [values]
+    values = [value.tolist() if hasattr(value, "tolist") else value for value in values]  # NumPy's
+    texts = [as_typed(value) for value in values]
+    if not texts or "" in texts or len(set(texts)) < len(texts):
+        raise NeuralCFError(
+            f"--vary {name} needs distinct values with commas between, as in factors=8,16,32."
+        )
+    return values
 
 
 def parse_widths(value: Any) -> Any:
@@ -116,7 +130,7 @@ class Settings(BaseModel):
 
     @classmethod
     def _unknown(cls, name: str) -> NeuralCFError:
-        if name in _OF_THE_RUN:
+        if name in OF_THE_RUN:
             remedy = f"It belongs to the run: give --{name}, or in Python fit({name}=...)."
         elif name == "preset":
             remedy = "Give --preset."

@@ -15,53 +15,15 @@ from neuralcf.data.context import context_columns, read_context, warn_of_absent
 from neuralcf.data.counts import frequent
 from neuralcf.data.decimals import as_array, parse_numbers
 from neuralcf.data.interactions import Interactions
+from neuralcf.data.kept import Kept, rows_where, time_cells, zone_of
 from neuralcf.data.moments import Times, parse_moments
 from neuralcf.data.options import ReadOptions
 from neuralcf.data.schema import Schema
-from neuralcf.data.tables.cells import TEXT, present
+from neuralcf.data.tables.cells import TEXT, is_numeric
 from neuralcf.data.tables.engine import identifier
 from neuralcf.data.tables.table import Column, Table
-from neuralcf.data.times import parse_times, zone_name
+from neuralcf.data.times import parse_times
 from neuralcf.data.vocabulary import Vocabulary
-from neuralcf.data.where import meeting
-
-
-class Kept:
-    """Which rows of a table are still in. None goes out uncounted."""
-
-    def __init__(self, table: Table, mask: np.ndarray) -> None:
-        self.table, self.mask = table, mask
-
-    def drop(self, rows: np.ndarray, why: str, remedy: str = "") -> None:
-        rows = rows & self.mask
-        if count := int(np.count_nonzero(rows)):
-            self.mask &= ~rows
-            if not self.mask.any():
-                dropped = f"{counted(count, 'row')} {why}"
-                raise NeuralCFError(
-                    f"No rows are left in {self.table.name} after dropping {dropped}.{remedy}"
-                )
-            warn(f"Dropped {counted(count, 'row')} {why}.{remedy}")
-
-    def codes(self, coded: pa.DictionaryArray) -> np.ndarray:
-        codes = coded.indices.to_numpy()
-        return codes.copy() if self.mask.all() else codes[self.mask]
-
-    def column(self, name: str, cells: pa.ChunkedArray) -> Column:
-        kept = cells if self.mask.all() else cells.filter(self.mask)
-        return Column(name, kept, lambda row: self.table.place(int(np.flatnonzero(self.mask)[row])))
-
-
-def rows_where(table: Table, options: ReadOptions, like: Schema | None, threads: int) -> np.ndarray | None:
-    """A mask of the rows that meet the `where` option, if there is one."""
-    if options.where is None:
-        return None
-    time_format = options.time_format or (like.time_format if like else None)
-    mask = meeting(table, options.where, time_format, zone_of(options, like), threads)
-    if len(mask) and not mask.any():
-        raise NeuralCFError(f"--where {options.where!r} removed all {counted(len(mask), 'row')}. Loosen it.")
-    log.info(f"--where removed {len(mask) - np.count_nonzero(mask):,} of {counted(len(mask), 'row')}.")
-    return mask
 
 
 def to_events(
@@ -129,7 +91,6 @@ def to_events(
         **roles,
         time_format=times.format,
         timezone=timezone,
-        min_rating=like.min_rating if like and rating is not None else None,
         context=kinds,
     )
     users, items = (Vocabulary(ids.dictionary.to_numpy(zero_copy_only=False)) for ids in (user, item))
@@ -163,27 +124,15 @@ def narrowed(data: Interactions, options: ReadOptions) -> tuple[Interactions, np
             raise NeuralCFError("--min-rating needs ratings, and this log has none.")
         if unrated := int(np.count_nonzero(np.isnan(data.rating))):
             warn(f"With --min-rating, no rating means seen but not liked: {counted(unrated, 'row')}.")
-        data = replace(data, schema=data.schema.model_copy(update={"min_rating": options.min_rating}))
+        data = data.with_schema(min_rating=options.min_rating)
     if not options.min_user_count and not options.min_item_count:
         return data, None
     mask = frequent(data, options.min_user_count, options.min_item_count)
     return data.take(mask), mask
 
 
-def zone_of(options: ReadOptions, like: Schema | None) -> str:
-    return zone_name(options.timezone or (like.timezone if like else "UTC"))
-
-
 def _equal(coded: pa.DictionaryArray, text: str) -> np.ndarray:
     return coded.indices.to_numpy() == pc.index(coded.dictionary, text).as_py()
-
-
-def time_cells(column: Column) -> pa.ChunkedArray:
-    """The cells of a column of times, with the marks for a gap made null."""
-    cells = column.cells
-    if pa.types.is_nested(cells.type) or isinstance(cells.type, pa.BaseExtensionType):
-        raise column.type_error("times", ", or give --time-col none")
-    return pa.chunked_array(map(present, cells.chunks), TEXT) if cells.type == TEXT else cells
 
 
 def _times(
@@ -243,11 +192,7 @@ def _note_returns(quantity: Column) -> None:
     cells = quantity.cells
     if cells.type == TEXT:
         negative = pc.match_substring_regex(cells, "^\\s*[-\u2212][\\d.,]*[1-9]")
-    elif (
-        pa.types.is_signed_integer(cells.type)
-        or pa.types.is_floating(cells.type)
-        or pa.types.is_decimal(cells.type)
-    ):
+    elif is_numeric(cells.type):
         negative = pc.less(cells, 0)
     else:
         return

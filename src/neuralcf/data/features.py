@@ -12,8 +12,8 @@ import pyarrow.compute as pc
 from neuralcf.core.errors import NeuralCFError, counted, log, some, warn
 from neuralcf.data.attributes import Attributes
 from neuralcf.data.columns import candidates, given_column, match, position, words
-from neuralcf.data.events import Kept
 from neuralcf.data.interactions import Interactions
+from neuralcf.data.kept import Kept
 from neuralcf.data.kinds import listed, read_attribute
 from neuralcf.data.options import ReadOptions
 from neuralcf.data.schema import Schema, Written

@@ -1,6 +1,5 @@
 """Files with one id on each line, as editors, spreadsheets and shells save them."""
 
-import codecs
 import csv
 import re
 from collections.abc import Sequence
@@ -8,7 +7,8 @@ from pathlib import Path
 
 import numpy as np
 
-from neuralcf.core.errors import NeuralCFError, file_error, log, warn
+from neuralcf.core.errors import NeuralCFError, log, warn
+from neuralcf.core.files import read_lines
 from neuralcf.data.interactions import Interactions
 from neuralcf.data.vocabulary import Vocabulary
 
@@ -34,7 +34,7 @@ def read_ids(path: str | Path, known: Vocabulary, column: str = "") -> list[str]
 
     A line that is a `known` id is always taken as it stands, whatever it looks like.
     """
-    numbered = [(number, line.strip()) for number, line in enumerate(_lines(path), 1) if line.strip()]
+    numbered = [(number, line.strip()) for number, line in enumerate(read_lines(path), 1) if line.strip()]
     ids = [line for _, line in numbered]
     for at in np.flatnonzero(known.numbers(ids) < 0):
         ids[at] = _lone_cell(path, *numbered[at])
@@ -47,21 +47,10 @@ def read_ids(path: str | Path, known: Vocabulary, column: str = "") -> list[str]
     return ids
 
 
-def _lines(path: str | Path) -> list[str]:
-    try:
-        content = Path(path).read_bytes()
-        wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-        if "\0" not in (text := content.decode("utf-16" if wide else "utf-8-sig")):
-            return re.split(r"\r\n?|\n", text)
-    except OSError as error:
-        raise file_error("read", path, error) from None
-    except UnicodeDecodeError:
-        pass
-    raise NeuralCFError(f"{path} is not UTF-8 text. Save it as plain UTF-8, with one id on each line.")
-
-
 def _lone_cell(path: str | Path, number: int, line: str) -> str:
     """What a spreadsheet meant by a line: it quotes some values, and may add empty cells."""
+    if "\0" in line:
+        raise NeuralCFError(f"{path} is not UTF-8 text: line {number} holds a NUL byte. Save it as UTF-8.")
     separator = _SEPARATOR.search(line, line.rfind('"') + 1) or _SEPARATOR.search(line)
     if not separator and not line.startswith('"'):
         return line

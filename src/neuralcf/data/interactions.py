@@ -66,6 +66,12 @@ class Interactions:
         return len(self.users), len(self.items)
 
     @property
+    def sizes(self) -> dict[str, int]:
+        """As results report them. An interaction is a distinct positive pair."""
+        users, items = self.shape
+        return {"users": users, "items": items, "interactions": self.matrix.nnz, "events": len(self)}
+
+    @property
     def events(self) -> dict[str, np.ndarray]:
         """The per-event arrays that this log has."""
         return {name: array for name in self.EVENT_FIELDS if (array := getattr(self, name)) is not None}
@@ -104,6 +110,11 @@ class Interactions:
     def popularity(self) -> np.ndarray:
         """For each item, how many users it is a positive for."""
         return np.bincount(self.matrix.indices, minlength=len(self.items))
+
+    @cached_property
+    def activity(self) -> np.ndarray:
+        """For each user, how many positives they have."""
+        return np.diff(self.matrix.indptr)
 
     @cached_property
     def week_hour(self) -> np.ndarray | None:
@@ -146,6 +157,9 @@ class Interactions:
         """The log with these titles for the items that have none."""
         own = titles if self.titles is None else self.titles
         return replace(self, titles=np.where(own == "", titles, own))
+
+    def with_schema(self, **changes: Any) -> Self:
+        return replace(self, schema=self.schema.model_copy(update=changes))
 
     def to_tensors(self) -> Tensors:
         tensors = {f"events.{name}": array for name, array in self.events.items()}

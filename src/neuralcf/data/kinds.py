@@ -14,7 +14,7 @@ from neuralcf.data.attributes import BETWEEN_MEMBERS, Attribute
 from neuralcf.data.columns import words
 from neuralcf.data.decimals import as_array, parse_numbers
 from neuralcf.data.schema import Written
-from neuralcf.data.tables.cells import TEXT, id_text, present, trimmed
+from neuralcf.data.tables.cells import TEXT, id_text, is_dated, is_numeric, present, trimmed
 from neuralcf.data.tables.table import Column
 from neuralcf.data.times import looks_like_date, parse_times
 from neuralcf.data.vocabulary import UNKNOWN
@@ -85,14 +85,6 @@ def _is_list(kind: pa.DataType) -> bool:
     return pa.types.is_list(kind) or pa.types.is_large_list(kind) or pa.types.is_fixed_size_list(kind)
 
 
-def _is_numeric(kind: pa.DataType) -> bool:
-    return pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind)
-
-
-def _is_dated(kind: pa.DataType) -> bool:
-    return pa.types.is_timestamp(kind) or pa.types.is_date(kind)
-
-
 def _joined(column: Column, separator: str) -> pa.ChunkedArray:
     lists = column.cells.combine_chunks()
     if pa.types.is_floating(lists.type.value_type) or pa.types.is_nested(lists.type.value_type):
@@ -107,7 +99,7 @@ def _comparable(column: Column) -> Column:
     kind = column.cells.type
     if kind == pa.float16():
         return replace(column, cells=column.cells.cast(pa.float32()))
-    if kind == TEXT or _is_numeric(kind) or _is_dated(kind):
+    if kind == TEXT or is_numeric(kind) or is_dated(kind):
         return column
     try:
         return replace(column, cells=pa.chunked_array(map(id_text, column.cells.chunks), TEXT))
@@ -181,9 +173,9 @@ def _inferred(column: Column, rows: int, feature: bool, time_format: str | None)
         return pc.mean(pc.match_substring_regex(filled, pattern)).as_py() or 0.0
 
     is_code = _CODE_NAME.fullmatch(words(column.name)) or share(r"^0\d+$")
-    is_figures = _is_numeric(column.cells.type) or (share(_FIGURES) > 0.5 and not share(_SEVERAL_FIGURES))
+    is_figures = is_numeric(column.cells.type) or (share(_FIGURES) > 0.5 and not share(_SEVERAL_FIGURES))
     try:
-        if feature and len(filled) and (_is_dated(column.cells.type) or looks_like_date(filled[0].as_py())):
+        if feature and len(filled) and (is_dated(column.cells.type) or looks_like_date(filled[0].as_py())):
             return _years(column, time_format), "date"
         if is_figures and not is_code:
             values = _numbers(column)

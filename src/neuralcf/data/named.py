@@ -146,6 +146,11 @@ SETS = {
 NAMES = ("demo", *SETS)
 
 
+def is_name(source: object) -> bool:
+    """Whether DATA means one of these sets. A file of the same name wins."""
+    return isinstance(source, str) and source in NAMES and not Path(source).is_file()
+
+
 def data_folder() -> Path:
     """NEURALCF_DATA, or else the user's cache folder."""
     if folder := os.environ.get("NEURALCF_DATA"):

@@ -8,6 +8,8 @@ from pydantic import BaseModel, ConfigDict, Field, SkipValidation, ValidationErr
 
 from neuralcf.core.errors import NeuralCFError, unknown_name
 
+TEST_SIZE = 0.1
+"""The share of a log that a split holds out, unless it is told another."""
 _SEPARATOR_NAMES = {"\\t": "\t", "tab": "\t", "comma": ",", "semicolon": ";", "space": " ", "spaces": " "}
 
 

@@ -11,7 +11,7 @@ from neuralcf.data.attributes import Attributes
 from neuralcf.data.clocks import week_hours
 from neuralcf.data.columns import find_columns
 from neuralcf.data.context import context_columns, read_context, warn_of_absent
-from neuralcf.data.events import Kept, rows_where, time_cells, zone_of
+from neuralcf.data.kept import Kept, rows_where, time_cells, zone_of
 from neuralcf.data.moments import NO_TIME, parse_moments
 from neuralcf.data.options import ReadOptions
 from neuralcf.data.schema import Schema

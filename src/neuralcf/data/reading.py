@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +10,7 @@ import pandas as pd
 import pyarrow as pa
 
 from neuralcf.core.errors import NeuralCFError, log, unknown_name
-from neuralcf.core.run import thread_count
+from neuralcf.core.threads import thread_count
 from neuralcf.data import named
 from neuralcf.data.columns import expected_log
 from neuralcf.data.context import warn_of_absent
@@ -96,22 +95,19 @@ def _read(
         with _opened(source, like, part, threads, options) as (table, completed):
             data = to_events(table, completed, like, threads)[0]
     data = _titled(with_features(data, options, like, threads), source)
-    if like is not None and like.time_col and like.timezone != data.schema.timezone:
-        # Whatever zone the times were written in, the model knows weekdays and hours in its own.
-        return replace(data, schema=data.schema.model_copy(update={"timezone": like.timezone}))
-    return data
-
-
-def _is_named(source: Any) -> bool:
-    """A file of the same name wins over a data set."""
-    return isinstance(source, str) and source in named.NAMES and not Path(source).is_file()
+    if like is None:
+        return data
+    if data.rating is not None and data.schema.min_rating is None:
+        data = data.with_schema(min_rating=like.min_rating)
+    # Whatever zone the times were written in, the model knows weekdays and hours in its own.
+    return data.with_schema(timezone=like.timezone) if like.time_col else data
 
 
 @contextmanager
 def _opened(
     source: Any, like: Schema | None, part: str, threads: int, options: ReadOptions
 ) -> Iterator[tuple[Table, ReadOptions]]:
-    if _is_named(source):
+    if named.is_name(source):
         source, defaults = named.locate(source, part, threads)
         options = options.over(defaults)
     elif isinstance(source, str) and source.replace("-", "").isalnum() and not any(Path().glob(source[:200])):
@@ -122,7 +118,7 @@ def _opened(
 
 
 def _titled(data: Interactions, source: Any) -> Interactions:
-    if not _is_named(source) or (data.titles is not None and all(data.titles)):
+    if not named.is_name(source) or (data.titles is not None and all(data.titles)):
         return data
     titles = named.titles(source)
     return (

@@ -5,16 +5,17 @@ from numbers import Real
 
 import numpy as np
 
-from neuralcf.core.errors import NeuralCFError, counted, log, unknown_name
+from neuralcf.core.errors import NeuralCFError, counted, log, unknown_name, warn
 from neuralcf.core.run import generator
 from neuralcf.data.interactions import Interactions
+from neuralcf.data.options import TEST_SIZE
 
 METHODS = ("time", "last", "random", "row")
 _RANDOM_STREAM = 0x5711
 
 
 def split(
-    data: Interactions, by: str | None = None, test_size: float = 0.1, *, seed: int = 0
+    data: Interactions, by: str | None = None, test_size: float = TEST_SIZE, *, seed: int = 0
 ) -> tuple[Interactions, Interactions]:
     """Split a log into a training part and a test part, each with only its own users and items.
 
@@ -28,11 +29,13 @@ def split(
 
 
 def checked_mask(
-    data: Interactions, by: str | None = None, test_size: float = 0.1, seed: int = 0
+    data: Interactions, by: str | None = None, test_size: float = TEST_SIZE, seed: int = 0
 ) -> np.ndarray:
     """The test events of `split`, as a mask: `held_out`, with an error if either side would be empty."""
     by = split_method(data, by)
     test = held_out(data, by, test_size, seed)
+    if by == "last" and test_size != TEST_SIZE:
+        warn("--test-size has no effect with --by last.")
     if not test.any():
         raise NeuralCFError(f"The split leaves no test rows: {_why_empty(data, by, test_size)}")
     if by in ("last", "random") and (untested := np.count_nonzero(_present(data) & ~_present(data, test))):
@@ -51,7 +54,7 @@ def split_method(data: Interactions, by: str | None) -> str:
     return method
 
 
-def held_out(data: Interactions, by: str, size: float = 0.1, seed: int = 0) -> np.ndarray:
+def held_out(data: Interactions, by: str, size: float = TEST_SIZE, seed: int = 0) -> np.ndarray:
     """A mask of the events to hold out. It never takes them all, and is empty where no cut exists."""
     by = split_method(data, by)
     if not isinstance(size, Real) or not 0 < float(size) < 1:

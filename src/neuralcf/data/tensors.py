@@ -1,7 +1,6 @@
 """Texts and sparse tables as plain arrays for the model file, and the checks that arrays from a file need."""
 
-import zlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -61,13 +60,6 @@ def unpack_square(name: str, tensors: Tensors, size: int) -> sparse.csr_array:
     )
     table.check_format()
     return table
-
-
-def checksum(text: str, tensors: Mapping[str, np.ndarray]) -> int:
-    total = zlib.crc32(text.encode())
-    for name, array in sorted(tensors.items()):
-        total = zlib.crc32(np.ascontiguousarray(array).reshape(-1).data, zlib.crc32(name.encode(), total))
-    return total
 
 
 def require(sound: object, name: str) -> None:

@@ -3,9 +3,6 @@
 import re
 from contextlib import suppress
 from datetime import datetime
-from difflib import get_close_matches
-from functools import cache
-from zoneinfo import available_timezones
 
 import numpy as np
 import pandas as pd
@@ -14,8 +11,9 @@ import pyarrow.compute as pc
 
 from neuralcf.core.errors import NeuralCFError, log
 from neuralcf.data.decimals import as_array, parse_numbers
-from neuralcf.data.tables.cells import TEXT, trimmed
+from neuralcf.data.tables.cells import TEXT, is_dated, is_numeric, trimmed
 from neuralcf.data.tables.table import Column
+from neuralcf.data.zones import zone_name
 
 _PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 _FIRST, _LAST = -62_135_510_400, 253_402_128_000
@@ -46,31 +44,8 @@ _DATE_AND_CLOCK = (
 _REMEDY = "Correct it, or give a --time-format such as '%d/%m/%Y %H:%M'."
 
 
-@cache
-def _zones() -> dict[str, str]:
-    return {name.lower(): name for name in available_timezones() - {"localtime"}}
-
-
-def is_zone(name: str) -> bool:
-    return name == "UTC" or _zones().get(name.lower()) == name
-
-
 def in_range(times: np.ndarray) -> np.ndarray:
     return (times >= _FIRST * 10**6) & (times <= _LAST * 10**6)
-
-
-def zone_name(zone: str) -> str:
-    """The IANA name that `zone` stands for."""
-    if zone.upper() == "UTC":
-        return "UTC"
-    known = _zones()
-    if (typed := zone.strip().lower()) in known:
-        return known[typed]
-    near = [name for name in sorted(known) if name.endswith(f"/{typed}")] or get_close_matches(
-        typed, known, 1
-    )
-    remedy = f"Did you mean {known[near[0]]!r}?" if near else "Use a name such as Europe/London."
-    raise NeuralCFError(f"Unknown time zone {zone!r}. {remedy}")
 
 
 def looks_like_date(text: str) -> bool:
@@ -104,9 +79,9 @@ def parse_times(
         with suppress(NeuralCFError):
             return parse_times(column, likely, timezone)
     cells, found = column.cells, None
-    if pa.types.is_timestamp(cells.type) or pa.types.is_date(cells.type):
+    if is_dated(cells.type):
         times = _instants(cells, timezone)
-    elif cells.type != TEXT and not str(cells.type).startswith(("int", "uint", "float", "double", "decimal")):
+    elif cells.type != TEXT and not is_numeric(cells.type):
         raise column.type_error("dates or Unix times", ", or give --time-col none")
     elif time_format in _PER_SECOND or (time_format is None and _is_number(cells[0].cast(TEXT).as_py())):
         times = _unix(column, time_format, timezone)

@@ -9,12 +9,13 @@ import pandas as pd
 
 from neuralcf.core.errors import NeuralCFError, file_error
 from neuralcf.core.files import atomic_write, remove_leftovers
-from neuralcf.data.tensors import checksum
+from neuralcf.core.sealed import checksum
 from neuralcf.data.writing import write_table
-from neuralcf.models.answers import list_tables
+from neuralcf.models.lists import list_tables
 from neuralcf.models.recommender import Recommender
 from neuralcf.models.registry import load
-from neuralcf.training.team import Team, team_for
+from neuralcf.training.joining import team_for
+from neuralcf.training.team import Team
 
 _PARTS = "part-?????-of-?????.parquet"
 

@@ -20,6 +20,7 @@ from neuralcf.experiments.contest import Contest
 from neuralcf.experiments.outcome import Outcome, Record, lengths
 from neuralcf.models.classic.solved import Solved
 from neuralcf.models.recommender import Recommender
+from neuralcf.training.device import choose_device
 
 _PACKAGE = Path(__file__).parents[1]
 _NOT_OF_A_RUN = ("cli/", "experiments/report/", "experiments/recipes.py", "experiments/published.py")
@@ -34,11 +35,12 @@ def cache_folder() -> Path:
     return Path(pooch.os_cache("neuralcf")) / "runs"
 
 
-def contest_key(contest: Contest) -> str:
+def contest_key(contest: Contest, device: str) -> str:
     parts, sampled = contest.parts, contest.sampled
     negatives = list(read_negatives(sampled).items()) if isinstance(sampled, str | Path) else str(sampled)
     content = parts.train.digest, parts.test.digest
-    return _digest(_source(), content, parts.by, contest.rates, contest.seen, negatives, contest.seed)
+    rules = parts.by, contest.rates, contest.seen, negatives, contest.seed
+    return _digest(_source(), content, rules, choose_device(device).type)
 
 
 def run_key(model: Recommender[Any], contest: Contest, of_contest: str) -> str:

@@ -11,9 +11,9 @@ import numpy as np
 from neuralcf.core.errors import NeuralCFError, unknown_name
 from neuralcf.core.query import Query
 from neuralcf.core.run import Run
-from neuralcf.core.settings import Settings, setting_name
+from neuralcf.core.settings import OF_THE_RUN, Settings, as_typed, setting_name, varied_values
 from neuralcf.data.interactions import Interactions
-from neuralcf.experiments.train import _model
+from neuralcf.experiments.train import named_model
 from neuralcf.models.recommender import Recommender
 from neuralcf.models.registry import model_class
 from neuralcf.models.validation import Validation
@@ -60,12 +60,12 @@ class Candidate:
     def build(self) -> Recommender[Any]:
         if self.model == _Biases.name:
             return _Biases()
-        return _model(self.model, self.task, self.preset, dict(self.settings))
+        return named_model(self.model, self.task, self.preset, dict(self.settings))
 
 
 def swept(names: Sequence[str], vary: Mapping[str, Any], given: Mapping[str, Any]) -> list[Candidate]:
     """Each model once for every combination of the varied settings that it has."""
-    sweeps = {setting_name(name): _values(name, values) for name, values in vary.items()}
+    sweeps = {setting_name(name): varied_values(name, values) for name, values in vary.items()}
     _check_known(sweeps, names)
     if both := sorted(set(sweeps) & set(map(setting_name, given))):
         raise NeuralCFError(f"{both[0]} is both set with -s and varied with --vary. Give one of the two.")
@@ -122,26 +122,6 @@ def preset_notes(candidates: Iterable[Candidate], preset: str | None) -> list[st
     return [f"No {preset} preset exists for {', '.join(lacking)}, so our defaults apply."] if lacking else []
 
 
-def as_typed(value: Any) -> str:
-    """A setting's value as the command line takes it."""
-    if isinstance(value, list | tuple):
-        return "-".join(map(str, value))
-    return "auto" if value is None else str(value).strip().lower()
-
-
-def _values(name: str, values: Any) -> list[Any]:
-    if isinstance(values, str):
-        values = [value.strip() for value in values.split(",")]
-    values = list(values) if isinstance(values, Iterable) else [values]
-    values = [value.item() if isinstance(value, np.generic) else value for value in values]
-    texts = [as_typed(value) for value in values]
-    if not texts or "" in texts or len(set(texts)) < len(texts):
-        raise NeuralCFError(
-            f"--vary {name} needs distinct values with commas between, as in factors=8,16,32."
-        )
-    return values
-
-
 def _settings_of(model: str) -> type[Settings]:
     return (_Biases if model == _Biases.name else model_class(model)).Settings
 
@@ -153,7 +133,7 @@ def _fields(model: str) -> set[str]:
 def _check_known(settings: Iterable[str], models: Sequence[str]) -> None:
     known = sorted(set().union(*map(_fields, models)))
     for name in settings:
-        if name in ("seed", "threads", "device", "preset"):
+        if name in (*OF_THE_RUN, "preset"):
             raise NeuralCFError(f"{name} is not a model's setting. Give --{name}.")
         if name not in known:
             remedy = (

@@ -5,8 +5,9 @@ from pathlib import Path
 from typing import Any
 
 from neuralcf.core.errors import NeuralCFError, log
-from neuralcf.core.run import Run, thread_count, whole_number
+from neuralcf.core.run import Run, whole_number
 from neuralcf.core.settings import setting_name
+from neuralcf.core.threads import thread_count
 from neuralcf.experiments.cache import Cache, cache_folder
 from neuralcf.experiments.candidates import completed, preset_notes, swept
 from neuralcf.experiments.comparison import Comparison, conclude
@@ -24,7 +25,7 @@ from neuralcf.training.device import check_device
 
 def compare(
     data: Any,
-    models: str | Iterable[str] | None = None,
+    model: str | Iterable[str] | None = None,
     *,
     test: Any = None,
     by: str | None = None,
@@ -50,7 +51,7 @@ def compare(
     does. `settings` and `vary` (a list of values for each setting) apply to the models that have those
     settings. Models are ordered by NDCG at the first `k`, or by RMSE. `report` is an HTML file to write.
     """
-    names = [_name(name) for name in ([models] if isinstance(models, str) else models or ())]
+    names = [_name(name) for name in ([model] if isinstance(model, str) else model or ())]
     settings = {setting_name(name): value for name, value in (settings or {}).items()}
     task = task_name(task or settings.get("task")) or "ranking"
     ks, seen = list_lengths(k), seen_mode(seen)

@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from neuralcf.data.interactions import Interactions
-from neuralcf.experiments.candidates import as_typed
+from neuralcf.core.settings import as_typed
 from neuralcf.experiments.contest import Contest
 from neuralcf.experiments.groups import activity_groups
 from neuralcf.experiments.outcome import metric_k
@@ -90,7 +89,7 @@ def conclude(
         best=rows[0]["label"],
         tied=tied,
         models=rows,
-        data={"name": parts.name, "train": _size(parts.train), "test": _size(parts.test)}
+        data={"name": parts.name, "train": parts.train.sizes, "test": parts.test.sizes}
         | {"test_source": parts.source, "by": parts.by, "description": parts.description},
         evaluation={name: scored[name] for name in _OF_THE_PROTOCOL},
         groups=users.bounds(),
@@ -165,11 +164,6 @@ def _row(run: Finished, contest: Contest, users: _Users) -> dict[str, Any]:
         "validation": training["validation"],
         "epochs": training["epochs"],
     }
-
-
-def _size(data: Interactions) -> dict[str, int]:
-    users, items = data.shape
-    return {"users": users, "items": items, "interactions": data.matrix.nnz, "events": len(data)}
 
 
 def _verdict(rows: list[dict[str, Any]], tied: list[str], metric: str) -> str:

@@ -1,20 +1,20 @@
 """What all the models of a comparison share: the two parts of the data, and the rules of scoring."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from neuralcf.core.errors import NeuralCFError, log, warn
+from neuralcf.core.errors import NeuralCFError, log
 from neuralcf.data import named
 from neuralcf.data.interactions import Interactions
+from neuralcf.data.options import TEST_SIZE
 from neuralcf.data.reading import read, read_like
 from neuralcf.data.splits import split, split_method
 
-_TEST_SIZE = 0.1
 _FOR_BOTH_PARTS = ("where", "sep", "encoding", "format", "time_format", "timezone")
 _HELD_OUT = {
     "time": "the latest {:g}% of the rows",
@@ -54,12 +54,11 @@ class Contest:
     @cached_property
     def activity(self) -> np.ndarray:
         """For each user of the training part, their distinct positives; last, a 0 for an unknown user."""
-        return np.append(np.diff(self.parts.train.matrix.indptr), 0)
+        return np.append(self.parts.train.activity, 0)
 
 
 def named_set(data: Any) -> named.NamedSet | None:
-    """The entry that DATA names. A file of the same name wins."""
-    return named.SETS.get(data) if isinstance(data, str) and not Path(data).is_file() else None
+    return named.SETS.get(data) if named.is_name(data) else None
 
 
 def read_parts(
@@ -83,13 +82,8 @@ def read_parts(
         train, later = whole, read_like(data if official else test, whole.schema, threads=threads, **options)
         source, by = "official" if official else "given", _seeming_method(train, later)
         rows = f"the official test part of {name}" if official else _name(test)
-        if later.schema.min_rating is None:
-            likes = {"min_rating": train.schema.min_rating}
-            later = replace(later, schema=later.schema.model_copy(update=likes))
     else:
-        source, by, size = "split", split_method(whole, by), _TEST_SIZE if test_size is None else test_size
-        if by == "last" and test_size is not None:
-            warn("--test-size has no effect with --by last.")
+        source, by, size = "split", split_method(whole, by), TEST_SIZE if test_size is None else test_size
         train, later = split(whole, by, size, seed=seed)
         rows = _HELD_OUT[by].format(100 * size) + (", and not the official test part" if official else "")
     if not train.matrix.nnz:

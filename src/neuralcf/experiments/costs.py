@@ -8,6 +8,7 @@ from neuralcf.data.interactions import Interactions
 from neuralcf.experiments.contest import Contest
 from neuralcf.models.ncf.reranker import Reranker
 from neuralcf.models.recommender import Recommender
+from neuralcf.training.settings import POINTWISE
 
 # All in seconds.
 _SAMPLE, _SAMPLE_FACTOR, _SAMPLE_WEIGHT = 2e-7, 1e-9, 4e-11
@@ -43,7 +44,7 @@ def seconds_for(model: Recommender[Any], contest: Contest) -> float:
 def _by_gradient(model: Recommender[Any], s: dict[str, Any], weights: int, data: Interactions) -> float:
     pairs, nodes, factors = data.matrix.nnz, sum(data.shape), s.get("factors") or 0
     samples = pairs * (1 + (0 if s["shared_negatives"] else s["negatives"] or 0))
-    steps = math.ceil((samples if s["loss"] in ("log", "probit", "squared") else pairs) / s["batch_size"])
+    steps = math.ceil((samples if s["loss"] in POINTWISE else pairs) / s["batch_size"])
     epoch = steps * (_STEP + _STEP_NUMBER * nodes * factors * (s["optimizer"] == "adam"))
     if model.uses_context:
         epoch += _EVENT * len(data)

@@ -63,7 +63,7 @@ def demo(
     watched = log["title"][(log["user"] == _USER) & (log.index < len(past))]  # the log is in time order
     return Demo(
         trained,
-        evaluate(trained, future, threads=threads),
+        evaluate(trained, future, threads=threads, device=device),
         _USER,
         watched.tolist()[::-1][:_SHOWN],
         trained.recommend(_USER, k=_SHOWN, threads=threads),

@@ -1,14 +1,14 @@
 """How good a model's lists are on rows it has not seen."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from neuralcf.core.errors import NeuralCFError
+from neuralcf.core.errors import NeuralCFError, counted
 from neuralcf.core.run import generator, whole_number
 from neuralcf.data.interactions import Interactions
 from neuralcf.data.negatives import read_negatives
@@ -18,6 +18,7 @@ from neuralcf.ranking.lists import Filter, Scorer, seen_mode
 from neuralcf.ranking.ratings import Rated, check_ratings, error_metrics
 from neuralcf.ranking.sampled import Cases
 from neuralcf.ranking.targets import Judgement, Targets
+from neuralcf.training.device import check_device
 
 
 @dataclass(frozen=True)
@@ -51,6 +52,16 @@ class Evaluation:
         return {name: value for name, value in vars(self).items() if name != "per_user"}
 
 
+def protocol_of(result: Mapping[str, Any]) -> str:
+    """How an evaluation, given as plain values, was made, and on how much."""
+    how, noun = ("Ratings", "rating") if result["protocol"] == "ratings" else ("Full ranking", "target")
+    if result["protocol"] == "sampled":
+        how = f"Sampled ranking (up to {counted(result['negatives'], 'negative')} per target)"
+    elif result.get("shortlist"):
+        how += f" (the model re-ranks a shortlist of {result['shortlist']:,})"
+    return f"{how}: {counted(result['users'], 'user')}, {counted(result['targets'], noun)}."
+
+
 def list_lengths(k: int | Iterable[int]) -> tuple[int, ...]:
     lengths = k if isinstance(k, Iterable) and not isinstance(k, str) else [k]
     return tuple(dict.fromkeys(whole_number("k", one, 1) for one in lengths)) or (10,)
@@ -65,6 +76,7 @@ def evaluate(
     sampled: int | str | Path | None = None,
     seed: int = 0,
     threads: int | None = None,
+    device: str = "auto",
     **reading: Any,
 ) -> Evaluation:
     """Score a model on `test` (whatever `neuralcf.read` takes), at one k or several.
@@ -79,9 +91,8 @@ def evaluate(
     fixed = read_negatives(sampled) if isinstance(sampled, str | Path) else None
     count = None if sampled is None or fixed is not None else whole_number("sampled", sampled, 1)
     rng = generator(seed)
+    check_device(device)
     test = read_like(test, train.schema, threads=threads, **reading)
-    if test.schema.min_rating is None:
-        test = replace(test, schema=test.schema.model_copy(update={"min_rating": train.schema.min_rating}))
     if model._rates:
         if sampled is not None or seen != "exclude":
             raise NeuralCFError(
@@ -105,7 +116,8 @@ def evaluate(
         return targets.judge(score, Filter(train.seen, seen), ks, threads)
 
     cases = cases_for(known)
-    result = judge(model._scorer, known, cases)
+    with model._ranking_on(device if cases is None else "cpu", len(known)):
+        result = judge(model._scorer, known, cases)
     per_user = pd.DataFrame(result.per_user, index=pd.Index(known.ids[known.firsts], name="user"))
     return Evaluation(
         model=model.name,

@@ -11,7 +11,8 @@ from pydantic import BaseModel
 
 from neuralcf.core.query import Query
 from neuralcf.core.report import TrainingReport
-from neuralcf.core.run import Run, generator, limit_threads
+from neuralcf.core.run import Run, generator
+from neuralcf.core.threads import limit_threads
 from neuralcf.experiments.contest import Contest
 from neuralcf.experiments.evaluate import evaluate
 from neuralcf.experiments.projection import Projection, project
@@ -58,8 +59,8 @@ def lengths(model: Recommender[Any], contest: Contest) -> tuple[list[int], list[
 
 def measure(model: Recommender[Any], contest: Contest, run: Run) -> Outcome:
     parts, (scored, kept) = contest.parts, lengths(model, contest)
-    how: dict[str, Any] = {"seed": run.seed, "threads": run.threads}
-    model.fit(parts.train, validate_by=parts.by, device=run.device, progress=run.progress, **how)
+    how: dict[str, Any] = {"seed": run.seed, "threads": run.threads, "device": run.device}
+    model.fit(parts.train, validate_by=parts.by, progress=run.progress, **how)
     result = evaluate(model, parts.test, scored, seen=contest.seen, sampled=contest.sampled, **how)
     per_user = result.per_user[[m for m in result.per_user if contest.rates or metric_k(str(m)) in kept]]
 
@@ -97,5 +98,5 @@ def metric_k(metric: str) -> int | None:
 
 def _sample_users(model: Recommender[Any], users: np.ndarray) -> np.ndarray:
     """A few of these, from less to more active. Every model of a contest gets the same ones."""
-    ordered = users[np.argsort(np.diff(model.data.matrix.indptr)[users], kind="stable")]
+    ordered = users[np.argsort(model.data.activity[users], kind="stable")]
     return ordered[sorted({int(share * len(users)) for share in _SAMPLE_QUANTILES})] if len(users) else users

@@ -33,7 +33,7 @@ def project(model: Recommender[Any], marked: np.ndarray, seed: int) -> Projectio
     def some(numbers: np.ndarray, most: int) -> np.ndarray:
         return rng.choice(numbers, min(most, len(numbers)), replace=False)
 
-    users = np.concatenate([marked, some(np.flatnonzero(np.diff(pairs.indptr)), _USERS)])
+    users = np.concatenate([marked, some(np.flatnonzero(model.data.activity), _USERS)])
     if (everyone := model._embeddings("user")) is None or (of_items := model._embeddings("item")) is None:
         return None
     items = some(np.flatnonzero(model.data.popularity), _ITEMS)

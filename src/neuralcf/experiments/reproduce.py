@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from neuralcf.core.errors import NeuralCFError, log, unknown_name
-from neuralcf.core.run import Run, thread_count, whole_number
+from neuralcf.core.run import Run, whole_number
+from neuralcf.core.threads import thread_count
 from neuralcf.experiments.cache import Cache, cache_folder
 from neuralcf.experiments.candidates import completed, preset_notes
 from neuralcf.experiments.comparison import Comparison, conclude
@@ -41,7 +42,7 @@ class Reproduction:
 
 def reproduce(
     paper: str,
-    studies: str | Iterable[str] | None = None,
+    study: str | Iterable[str] | None = None,
     *,
     data: Any = None,
     preset: str | None = None,
@@ -61,14 +62,14 @@ def reproduce(
     """
     if (recipes := PAPERS.get(paper := paper.strip().lower())) is None:
         raise unknown_name("paper", paper, PAPERS)
-    chosen = _chosen(recipes, studies)
+    chosen = _chosen(recipes, study)
     if reading and data is None:
         raise NeuralCFError("Reading flags describe --data. Give that too, or leave them out.")
     run = Run(whole_number("seed", seed, 0), thread_count(threads), device, progress)
     check_device(device)
     check_report(report)
     preset = None if preset is None else preset.strip().lower()
-    runs = {study.name: completed(study.runs, "ranking", preset, settings or {}) for study in chosen}
+    runs = {one.name: completed(one.runs, "ranking", preset, settings or {}) for one in chosen}
     notes = [_THEIRS if preset else _QUICK, *preset_notes((r for of in runs.values() for r in of), preset)]
     if settings:
         notes.append(f"Changed from the recipes: {', '.join(f'{k}={v}' for k, v in settings.items())}.")
@@ -76,30 +77,30 @@ def reproduce(
         log.info(note)
 
     kept = Cache(cache_folder() if cache else None)
-    sources = {study.data: study.data for study in chosen} if data is None else {"": data}
+    sources = {one.data: one.data for one in chosen} if data is None else {"": data}
     ready = {
         name: Runner(_contest(recipes, source, run, reading), kept, run) for name, source in sources.items()
     }
-    runners = {study.name: ready[study.data if data is None else ""] for study in chosen}
+    runners = {one.name: ready[one.data if data is None else ""] for one in chosen}
     log.info(estimate({k: v for name in runs for k, v in runners[name].to_do(runs[name]).items()}))
     results = {}
     with notices_once():
-        for study in chosen:
-            contest = (runner := runners[study.name]).contest
-            log.info(f"Study {study.name}, on {contest.parts.name}.")
+        for one in chosen:
+            contest = (runner := runners[one.name]).contest
+            log.info(f"Study {one.name}, on {contest.parts.name}.")
             comparable = contest.parts.source == "official" and not reading
             figures = {
                 label: {"metrics": dict(zip(recipes.metrics, values, strict=True)), "source": source}
-                for label, (values, source) in study.published.get(contest.parts.name, {}).items()
+                for label, (values, source) in one.published.get(contest.parts.name, {}).items()
                 if comparable
             }
-            results[study.name] = conclude(contest, *runner.run(runs[study.name]), published=figures)
+            results[one.name] = conclude(contest, *runner.run(runs[one.name]), published=figures)
     if report is not None:
         from neuralcf.experiments.report.page import Section, write_page
 
         sections = [Section(results[s.name], s.name, s.question, s.plots) for s in chosen]
         write_page(report, f"The studies of “{recipes.title}”", sections, notes)
-    return Reproduction(paper, preset, notes, {study.name: study.question for study in chosen}, results)
+    return Reproduction(paper, preset, notes, {one.name: one.question for one in chosen}, results)
 
 
 def _chosen(paper: Paper, studies: str | Iterable[str] | None) -> list[Study]:

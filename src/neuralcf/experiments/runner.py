@@ -32,7 +32,7 @@ class Finished:
 class Runner:
     def __init__(self, contest: Contest, cache: Cache, run: Run) -> None:
         self.contest, self._cache, self._run = contest, cache, run
-        self._key = contest_key(contest)
+        self._key = contest_key(contest, run.device)
 
     def to_do(self, candidates: Sequence[Candidate]) -> dict[str, float]:
         """The estimated seconds of each run that has not finished, by its key."""

@@ -5,6 +5,7 @@ from typing import Any
 
 from neuralcf.core.errors import counted
 from neuralcf.experiments.comparison import Comparison
+from neuralcf.experiments.evaluate import protocol_of
 from neuralcf.experiments.lineup import OUTSIDE
 from neuralcf.experiments.recipes import PAPERS
 from neuralcf.experiments.significance import Interval
@@ -60,17 +61,11 @@ def _span(interval: Interval | None) -> str:
 
 
 def protocol_line(result: Comparison) -> str:
-    scored = result.evaluation
-    how = {
-        "full": "Full ranking",
-        "sampled": f"Sampled ranking (up to {counted(scored['negatives'] or 0, 'negative')} per target)",
-        "ratings": "Ratings",
-    }[scored["protocol"]]
-    noun = "rating" if scored["protocol"] == "ratings" else "target"
-    line = f"{how}: {counted(scored['users'], 'user')}, {counted(scored['targets'], noun)}."
-    if noun == "target" and scored["seen"] != "exclude":
+    scored, ranks = result.evaluation, not result._contest.rates
+    line = protocol_of(scored)
+    if ranks and scored["seen"] != "exclude":
         line += f" Items already seen: {scored['seen']}."
-    if noun == "target" and scored["unknown_users"]:
+    if ranks and scored["unknown_users"]:
         line += f" Not scored: {counted(scored['unknown_users'], 'user')} with nothing in training."
     return line
 

@@ -21,7 +21,9 @@ def task_name(task: str | None) -> str | None:
     return task
 
 
-def _model(name: str, task: str | None, preset: str | None, settings: dict[str, Any]) -> Recommender[Any]:
+def named_model(
+    name: str, task: str | None, preset: str | None, settings: dict[str, Any]
+) -> Recommender[Any]:
     chosen, task = model_class(name), task_name(task)
     if task and "ratings" in ENTRIES[chosen.name].abilities:
         if str(settings.setdefault("task", task)).strip().lower() != task:
@@ -71,7 +73,7 @@ def prepare(
     if is_auto:  # a misspelt setting is refused before any reading
         _check_for_auto(task, settings)
     else:
-        _model(model, task, preset, settings)
+        named_model(model, task, preset, settings)
     check_device(device)
     data = read(data, threads=threads, **reading)
     if is_auto:
@@ -79,7 +81,7 @@ def prepare(
         log.info(
             f"Model: {model} (chosen by auto, as the log has {found or 'no times, context or features'})."
         )
-    return _model(model, task, preset, settings), data
+    return named_model(model, task, preset, settings), data
 
 
 def train(

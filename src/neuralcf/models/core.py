@@ -21,7 +21,8 @@ from neuralcf.models.similar import cosines
 from neuralcf.models.updating import Before
 from neuralcf.models.validation import Validation
 from neuralcf.ranking.baselines import baselines, for_everyone
-from neuralcf.ranking.lists import Reranked, Scorer, rows_for
+from neuralcf.ranking.entries import rows_for
+from neuralcf.ranking.lists import Reranked, Scorer
 from neuralcf.ranking.ratings import Biases
 from neuralcf.training.device import check_device
 
@@ -170,8 +171,7 @@ class Core(ABC, Generic[S]):
 
     def _sources(self, query: Query) -> np.ndarray:
         """Who answers each row: an index into SOURCES. The model knows users with a positive in training."""
-        starts = self._data.matrix.indptr
-        known = (query.users >= 0) & (starts[query.users + 1] > starts[query.users])
+        known = (query.users >= 0) & (self._data.activity[query.users] > 0)
         if query.history is None or not self.personalised:
             return known.astype(int)
         return np.where(np.diff(query.history.indptr) > 0, 2, known)

@@ -1,28 +1,28 @@
 """The model file: one safetensors file that stands alone. docs/model-file.md gives the format."""
 
 import json
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict
-from safetensors import SafetensorError, safe_open
-from safetensors.numpy import save_file
+from safetensors import SafetensorError
 
 from neuralcf.core.errors import NeuralCFError, file_error
-from neuralcf.core.files import atomic_write
 from neuralcf.core.machine import require_memory
 from neuralcf.core.report import TrainingReport
+from neuralcf.core.sealed import BrokenSeal, read_sealed, write_sealed
 from neuralcf.data.attributes import Attributes
 from neuralcf.data.clocks import WEEK_MINUTES
 from neuralcf.data.interactions import Interactions
 from neuralcf.data.schema import Schema
-from neuralcf.data.tensors import Tensors, checksum, require, unpack, unpack_distinct, vector
-from neuralcf.data.times import in_range, is_zone
+from neuralcf.data.tensors import Tensors, require, unpack, unpack_distinct, vector
+from neuralcf.data.times import in_range
+from neuralcf.data.zones import is_zone
 
 FORMAT_VERSION = 1
 _KEY = "neuralcf"
-_CHECKSUM = "checksum"
 _MODEL = "model."
 
 
@@ -41,17 +41,11 @@ def write(path: str | Path, header: Header, data: Interactions, state: Tensors) 
     if not _finite(state):
         raise NeuralCFError("The model holds numbers that are not finite, so it was not saved.")
     tensors = {_MODEL + name: array for name, array in state.items()} | data.to_tensors()
-    tensors = {name: np.require(array, requirements="C") for name, array in tensors.items()}
     # Without timings, the same data, settings and seed give the same bytes.
     text = header.model_dump_json(
         exclude={"training": {"seconds": True, "epochs": {"__all__": {"seconds", "exchange_seconds"}}}}
     )
-    tensors[_CHECKSUM] = np.array([checksum(text, tensors)], dtype=np.int64)
-    with atomic_write(path) as temporary:
-        try:
-            save_file(tensors, temporary, {_KEY: text})
-        except SafetensorError as error:
-            raise NeuralCFError(f"Cannot write {path}: {error}") from None
+    write_sealed(path, _KEY, text, tensors)
 
 
 def read(path: str | Path) -> tuple[Header, Interactions, Tensors]:
@@ -61,16 +55,7 @@ def read(path: str | Path) -> tuple[Header, Interactions, Tensors]:
         if not Path(path).is_file():
             raise invalid(path, "it is not a regular file")
         require_memory(size, f"Loading {path}", "Use a machine with more.")
-        with safe_open(path, framework="numpy") as file:
-            text = (file.metadata() or {})[_KEY]
-            if (version := json.loads(text)["format_version"]) > FORMAT_VERSION:
-                raise NeuralCFError(
-                    f"{path} has format version {version}, and this release reads up to version "
-                    f"{FORMAT_VERSION}. Upgrade neuralcf."
-                )
-            tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
-        if tensors.pop(_CHECKSUM).tolist() != [checksum(text, tensors)]:
-            raise invalid(path, "its checksum does not match, so it was damaged or edited")
+        text, tensors = read_sealed(path, _KEY, partial(_check_version, path))
         header = Header.model_validate_json(text)
         state = {name.removeprefix(_MODEL): a for name, a in tensors.items() if name.startswith(_MODEL)}
         if not _finite(state):
@@ -78,10 +63,20 @@ def read(path: str | Path) -> tuple[Header, Interactions, Tensors]:
         return header, _interactions(tensors, header.columns), state
     except NeuralCFError:
         raise
+    except BrokenSeal:
+        raise invalid(path, "its checksum does not match, so it was damaged or edited") from None
     except OSError as error:
         raise file_error("read", path, error) from None
     except (SafetensorError, ValueError, LookupError, TypeError, AttributeError, RecursionError):
         raise invalid(path, "it is damaged, or was not written by neuralcf") from None
+
+
+def _check_version(path: str | Path, text: str) -> None:
+    if (version := json.loads(text)["format_version"]) > FORMAT_VERSION:
+        raise NeuralCFError(
+            f"{path} has format version {version}, and this release reads up to version {FORMAT_VERSION}. "
+            "Upgrade neuralcf."
+        )
 
 
 def invalid(path: str | Path, reason: str) -> NeuralCFError:

@@ -9,6 +9,7 @@ from typing import ClassVar
 import numpy as np
 import torch
 
+from neuralcf.core.errors import counted
 from neuralcf.core.machine import require_memory
 from neuralcf.core.query import Query
 from neuralcf.core.run import Run
@@ -17,7 +18,7 @@ from neuralcf.models.file import Tensors
 from neuralcf.models.scoring import G, NetworkModel
 from neuralcf.models.updating import Before
 from neuralcf.models.validation import Validation
-from neuralcf.ranking.metrics import contains
+from neuralcf.ranking.entries import contains
 from neuralcf.training import device as devices
 from neuralcf.training.autograd import AutogradStep
 from neuralcf.training.batches import POOL_ROWS, Examples, rows_per_batch
@@ -82,13 +83,13 @@ class GradientModel(NetworkModel[G]):
     # Training
 
     def _learn(self, data: Interactions, run: Run, validation: Validation | None) -> int | None:
-        self._check_memory(data, validation is not None)
+        self._check_memory(data, run, validation is not None)
         return self._train("train", self._start(data, run, validation), self.settings, data, run, validation)
 
     def _start(self, data: Interactions, run: Run, validation: Validation | None) -> Network:
         return self._fresh(self._build(*data.shape), data, run)
 
-    def _check_memory(self, data: Interactions, keeps_best: bool) -> None:
+    def _check_memory(self, data: Interactions, run: Run, keeps_best: bool) -> None:
         with torch.device("meta"):
             network = self._build(*data.shape)
         copies = 1 + keeps_best + 2 * (self.settings.optimizer == "adam")
@@ -96,7 +97,13 @@ class GradientModel(NetworkModel[G]):
             network, data
         )
         remedy = "Lower factors, the other widths or batch_size, or set optimizer=row-adam."
-        require_memory(4 * numbers, f"Training {self.name}", remedy)
+        if run.team is None:
+            require_memory(4 * numbers, f"Training {self.name}", remedy)
+            return
+        workers = run.team.place.local_size
+        with run.team.together():  # none allocates while another still counts what is free
+            job = f"Training {self.name} with {counted(workers, 'worker')} on one machine"
+            require_memory(4 * numbers * workers, job, f"Each holds the whole model. {remedy}")
 
     def _working_numbers(self, network: Network, data: Interactions) -> int:
         """About how many numbers a step holds."""
@@ -177,7 +184,7 @@ class GradientModel(NetworkModel[G]):
 
     def _learn_more(self, data: Interactions, run: Run, before: Before) -> None:
         """Short passes, each over all the new rows and a sample of the old, which keeps those from fading."""
-        self._check_memory(data, keeps_best=True)  # the old network is kept, in case this fails
+        self._check_memory(data, run, keeps_best=True)  # the old network is kept, in case this fails
         kept = {name: before.users for name, index in self._network.tables.items() if index == "user"}
         self._network, earlier = self._grown(data, run, kept), len(self._network.get_parameter("items"))
         # An item that is still only a negative has earned its low scores.
@@ -209,7 +216,7 @@ class GradientModel(NetworkModel[G]):
 
     def _start_newcomers(self, trained: Interactions, spared: np.ndarray | None = None) -> None:
         """Start the ids that had no positive, but for `spared` items, at the mean of those that had."""
-        known = {"user": np.diff(trained.matrix.indptr) > 0, "item": trained.popularity > 0}
+        known = {"user": trained.activity > 0, "item": trained.popularity > 0}
         for name, index in self._network.tables.items():
             if index in known and known[index].any():
                 table, fresh = self._network.get_parameter(name).detach(), ~known[index]

@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 from neuralcf.core.errors import NeuralCFError, log
 from neuralcf.core.launch import shared
-from neuralcf.core.run import Run, limit_threads
+from neuralcf.core.run import Run
+from neuralcf.core.threads import limit_threads
 from neuralcf.data.interactions import Interactions
 from neuralcf.models.validation import hold_out
 
@@ -49,7 +50,7 @@ class Job:
         model.settings = model._resolve(model._asked, data)
         if not shared(workers):
             return self._work(None, model, data)
-        from neuralcf.training.team import team_for
+        from neuralcf.training.joining import team_for
 
         others = replace(self, progress=False), type(model), model._asked, replace(data)
         with team_for(workers, self.device, _follow, *others) as team:

@@ -11,16 +11,19 @@ import pandas as pd
 from neuralcf.core import settings as base
 from neuralcf.core.errors import NeuralCFError, warn
 from neuralcf.core.report import TrainingReport, ValidationReport
-from neuralcf.core.run import Run, limit_threads, whole_number
+from neuralcf.core.run import Run, whole_number
+from neuralcf.core.threads import limit_threads
 from neuralcf.data.interactions import Interactions
 from neuralcf.data.reading import note_likes, read
 from neuralcf.data.tensors import require
 from neuralcf.data.vocabulary import as_ids
 from neuralcf.models import file
-from neuralcf.models.answers import list_tables, request_for, scored_table
 from neuralcf.models.core import Core, S
 from neuralcf.models.job import Job
+from neuralcf.models.lists import list_tables
+from neuralcf.models.predictions import scored_table
 from neuralcf.models.reasons import Explanation, explanation
+from neuralcf.models.requests import request_for
 from neuralcf.models.similar import similar_tables
 from neuralcf.models.updating import next_log
 from neuralcf.models.validation import Validation, best_half_life
@@ -123,9 +126,7 @@ class Recommender(Core[S]):
             raise NeuralCFError("No row counts as a like. Lower --min-rating, or check the weights.")
         else:
             note_likes(data)
-        given = [
-            name for name in ("context", "item_features", "user_features") if getattr(data, name) is not None
-        ]
+        given = [name for name in data.ATTRIBUTES if getattr(data, name) is not None]
         if given and not self.uses_context:
             warn(f"{self.name} learns nothing from {' or '.join(given).replace('_', ' ')}. context-ncf does.")
         if data.item_features is None or self._uses_features(self._asked):
@@ -163,7 +164,7 @@ class Recommender(Core[S]):
         self,
         data: Any = None,
         *,
-        forget_users: Any = None,
+        forget_user: Any = None,
         seed: int = 0,
         threads: int | None = None,
         device: str = "auto",
@@ -178,7 +179,7 @@ class Recommender(Core[S]):
         started = time.perf_counter()
         check_device(device)
         seed = whole_number("seed", seed, 0)
-        whole, before = next_log(self, data, forget_users, threads, reading)
+        whole, before = next_log(self, data, forget_user, threads, reading)
         model = copy(self)
         model._data, model._report = whole, self._report.for_update(before.report)
         if before.changed:
@@ -201,7 +202,7 @@ class Recommender(Core[S]):
 
     def recommend(
         self,
-        users: Any = None,
+        user: Any = None,
         *,
         history: Any = None,
         k: int = 10,
@@ -223,7 +224,7 @@ class Recommender(Core[S]):
         """
         parts = list_tables(
             self,
-            users,
+            user,
             history=history,
             k=k,
             at=at,
@@ -266,9 +267,9 @@ class Recommender(Core[S]):
 
     def similar(
         self,
-        items: Any = None,
+        item: Any = None,
         *,
-        users: Any = None,
+        user: Any = None,
         all_users: bool = False,
         k: int = 10,
         threads: int | None = None,
@@ -277,7 +278,7 @@ class Recommender(Core[S]):
 
         The columns are item (or user), similar, rank, score, and the similar item's title if it has one.
         """
-        return pd.concat(similar_tables(self, items, users, all_users, k, threads), ignore_index=True)
+        return pd.concat(similar_tables(self, item, user, all_users, k, threads), ignore_index=True)
 
     def info(self) -> dict[str, Any]:
         """What the model holds and how it was trained, as plain values."""
@@ -285,10 +286,7 @@ class Recommender(Core[S]):
         return {
             "model": self.name,
             "preset": self.preset,
-            "users": len(data.users),
-            "items": len(data.items),
-            "interactions": data.matrix.nnz,
-            "events": len(data),
+            **data.sizes,
             "shortlist": self._shortlist,
             "parameters": self._parameter_count(),
             "settings": self.settings.model_dump(mode="json"),

@@ -146,7 +146,7 @@ class NetworkModel(Recommender[G]):
         return self._vectors[0].new_zeros(len(query), self._vectors[0].shape[1])
 
     def _newton(self) -> Newton:
-        users = generator(0).permutation(np.flatnonzero(np.diff(self._data.matrix.indptr)))[:_PRIOR_USERS]
+        users = generator(0).permutation(np.flatnonzero(self._data.activity))[:_PRIOR_USERS]
         vectors = self._encode(query := Query(users)).vectors
         own = vectors - self._guess(_as_strangers(query), self._rows(query))
         return Newton(self._data, users, vectors, own, self._match)

@@ -13,7 +13,7 @@ from neuralcf.core.errors import NeuralCFError, some
 from neuralcf.core.query import Query
 from neuralcf.core.run import whole_number
 from neuralcf.data.vocabulary import as_ids
-from neuralcf.models.answers import ROWS_PER_TABLE
+from neuralcf.models.lists import ROWS_PER_TABLE
 from neuralcf.ranking.lists import Filter, Scorer, best_items
 
 if TYPE_CHECKING:
@@ -64,7 +64,7 @@ def likeness(model: Recommender[Any], side: str, asked: Any) -> tuple[Scorer, Fi
 def _others(model: Recommender[Any], side: str) -> Filter:
     """Nothing is listed as like itself, and nothing that the model has learned nothing of."""
     data = model.data
-    learned = (np.diff(data.matrix.indptr) if side == "user" else data.popularity) > 0
+    learned = (data.activity if side == "user" else data.popularity) > 0
     if side == "item" and data.item_features is not None and model._uses_features(model.settings):
         learned |= data.item_features.known
     itself = sparse.eye_array(len(learned), dtype=bool, format="csr")

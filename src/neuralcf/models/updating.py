@@ -69,7 +69,7 @@ def _new_rows(
         raise NeuralCFError("An update keeps the model's --min-rating. To change it, train again.")
     if new.rating is None and (model._rates or old.schema.min_rating is not None):
         raise NeuralCFError("The model learns from ratings, and the new rows have none. Give --rating-col.")
-    for name in ("weight", "context", "item_features", "user_features"):
+    for name in ("weight", *old.ATTRIBUTES):
         if getattr(new, name) is not None and getattr(old, name) is None:
             what = "weights" if name == "weight" else name.replace("_", " ")
             warn(f"The model has no {what}. To use them, train again.")

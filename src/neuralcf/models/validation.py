@@ -9,6 +9,7 @@ import numpy as np
 
 from neuralcf.core.errors import counted, log
 from neuralcf.core.run import Run
+from neuralcf.core.settings import rounded
 from neuralcf.data.interactions import Interactions
 from neuralcf.data.splits import held_out, split_method
 from neuralcf.data.trend import span_days
@@ -135,7 +136,7 @@ def hold_out(
     by = split_method(data, by)
     held = held_out(data, by, max(min(_SHARE, _MOST_ROWS / len(data)), _SHARE / 10), run.seed)
     train, test = data.take(~held), data.take(held)
-    has_rows = np.diff(train.matrix.indptr) > 0
+    has_rows = train.activity > 0
     if ratings:
         rated = Rated.of(train, test)
         rated = rated[np.flatnonzero(has_rows[rated.query.users])]
@@ -161,9 +162,9 @@ def best_half_life(data: Interactions, run: Run, validation: Validation | None) 
     """The half-life, in days, with which `trending` does best on validation rows."""
     span = span_days(data)
     if (validation := validation or hold_out(data, "time", run, quiet=True)) is None:
-        return max(float(f"{span / 4:.2g}"), 7.0)
+        return max(rounded(span / 4), 7.0)
     sample = replace(validation)
     sample.limit(_HALF_LIFE_SCORES)
-    choices = [float(f"{span * 2.0**power:.2g}") for power in range(1, -11, -1)]
+    choices = [rounded(span * 2.0**power) for power in range(1, -11, -1)]
     scorers = trending(sample.train, choices)
     return choices[np.argmax([sample.score(score, "ndcg@10")[0] for score in scorers])]

@@ -10,9 +10,9 @@ from scipy import sparse
 
 from neuralcf.core.errors import NeuralCFError, unknown_name
 from neuralcf.core.query import Query
-from neuralcf.core.run import limit_threads, thread_count
+from neuralcf.core.threads import limit_threads, thread_count
 from neuralcf.kernels.top_k import top_k
-from neuralcf.ranking.metrics import contains
+from neuralcf.ranking.entries import contains, entries
 
 Scorer = Callable[[Query, np.ndarray | None], np.ndarray]
 """Returns a fresh float32 matrix: each query row against all items, or against the given ones."""
@@ -75,28 +75,6 @@ def seen_mode(seen: str) -> str:
 
 def not_finite() -> NeuralCFError:
     return NeuralCFError("The model gave a score that is not a number. Train it with a lower learning_rate.")
-
-
-def entries(matrix: sparse.csr_array, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The entries of some rows, as (position in `rows`, column). A row number of -1 has none."""
-    starts = matrix.indptr[rows]
-    counts = np.where(rows < 0, 0, matrix.indptr[rows + 1] - starts)
-    owner = np.repeat(np.arange(len(rows)), counts)
-    return owner, matrix.indices[np.arange(len(owner)) + (starts - (np.cumsum(counts) - counts))[owner]]
-
-
-def rows_for(matrix: sparse.csr_array, query: Query) -> sparse.csr_array:
-    """Each request's row of a users x items matrix, with its fresh history and without its target."""
-    if query.history is None and query.target is None and (query.users >= 0).all():
-        return matrix[query.users]
-    rows = matrix[np.maximum(query.users, 0)]
-    rows.data *= np.repeat(query.users >= 0, np.diff(rows.indptr))
-    if query.history is not None:
-        rows = rows.maximum(query.history.sign().astype(rows.dtype))
-    if query.target is not None:
-        rows.data *= rows.indices != np.repeat(query.target, np.diff(rows.indptr))
-    rows.eliminate_zeros()
-    return rows
 
 
 def in_blocks(job: Callable[[slice], _T], rows: int, width: int, threads: int | None) -> list[_T]:

@@ -1,17 +1,6 @@
 """From lists to metrics, keeping each user's value."""
 
 import numpy as np
-from scipy import sparse
-
-
-def contains(matrix: sparse.csr_array, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-    """Whether each (row, column) is an entry. The two broadcast, and -1 is in no entry."""
-    rows, columns = np.broadcast_arrays(rows, columns)
-    real = (rows >= 0) & (columns >= 0)
-    found = np.zeros(rows.shape, dtype=bool)
-    if real.any():
-        found[real] = np.asarray(matrix[rows[real], columns[real]]) != 0
-    return found
 
 
 def list_metrics(hits: np.ndarray, relevant: np.ndarray, k: int) -> dict[str, np.ndarray]:

@@ -11,8 +11,9 @@ from neuralcf.core.machine import require_memory
 from neuralcf.core.query import Query
 from neuralcf.data.clocks import week_hours
 from neuralcf.data.interactions import Interactions
+from neuralcf.ranking.entries import contains
 from neuralcf.ranking.lists import Filter, Scorer, best_items
-from neuralcf.ranking.metrics import contains, coverage, list_metrics
+from neuralcf.ranking.metrics import coverage, list_metrics
 
 _BYTES_PER_PLACE = 32  # a list's item and score, and the working arrays of its metrics
 

@@ -13,7 +13,8 @@ from neuralcf.core.query import Query
 from neuralcf.data.attributes import Attribute, Attributes
 from neuralcf.data.moments import NO_TIME
 from neuralcf.data.vocabulary import UNKNOWN, as_id, as_ids
-from neuralcf.models.answers import SOURCES, known_items, ranked, request_for, unknown_users
+from neuralcf.models.lists import SOURCES, ranked, unknown_users
+from neuralcf.models.requests import known_items, request_for
 from neuralcf.ranking.lists import Filter
 from neuralcf.serving.bodies import RecommendRequest
 from neuralcf.serving.replies import Reply, answered, failed

@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from neuralcf.core.run import hold_threads
+from neuralcf.core.threads import hold_threads
 from neuralcf.serving import limits
 from neuralcf.serving.replies import Reply, attempt, failed, refused
 from neuralcf.serving.served import Served

@@ -5,7 +5,8 @@ from typing import Any
 
 from neuralcf.core.query import Query
 from neuralcf.data.vocabulary import as_id
-from neuralcf.models.answers import predictions, query_for, score_name
+from neuralcf.models.predictions import predictions, score_name
+from neuralcf.models.requests import query_for
 from neuralcf.models.similar import likeness
 from neuralcf.ranking.lists import best_items
 from neuralcf.serving.bodies import ExplainRequest, PredictRequest, SimilarRequest

@@ -12,7 +12,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from neuralcf.core.errors import NeuralCFError, log, missing_extra, warn
-from neuralcf.core.run import limit_threads, whole_number
+from neuralcf.core.run import whole_number
+from neuralcf.core.threads import limit_threads
 from neuralcf.serving import limits
 
 _EXTRA = ("fastapi", "uvicorn", "httptools", "prometheus_client")

@@ -14,7 +14,7 @@ from neuralcf.serving.served import Served
 def warm(served: Served) -> None:
     """Raises NeuralCFError for a model that cannot give lists."""
     data = served.model.data
-    counts = np.diff(data.matrix.indptr)
+    counts = data.activity
     user = data.users.ids[np.where(counts > 0, counts, counts.max() + 1).argmin()]  # the quickest to explain
     item = data.items.ids[data.popularity.argmax()]
     context = dict.fromkeys(data.schema.context)

@@ -13,10 +13,10 @@ from pathlib import Path
 from typing import Any
 
 from neuralcf.core.errors import NeuralCFError, collect_notices, counted, log
-from neuralcf.core.run import hold_threads
+from neuralcf.core.threads import hold_threads
 from neuralcf.data.id_lists import read_ids
-from neuralcf.models.answers import candidates_for
 from neuralcf.models.registry import load
+from neuralcf.models.requests import candidates_for
 from neuralcf.serving import limits
 from neuralcf.serving.metrics import Metrics
 from neuralcf.serving.replies import encodable

@@ -81,7 +81,7 @@ class Examples:
         self.log_q = self.sampler.log_chances() if settings.logq else None
         self.events = _in_order(data, ratings) if by_event or ratings is not None else None
         if self.events is None:
-            self.users = np.repeat(np.arange(len(data.users), dtype=np.int32), np.diff(data.matrix.indptr))
+            self.users = np.repeat(np.arange(len(data.users), dtype=np.int32), data.activity)
             self.items, self.weights = data.matrix.indices.astype(np.int32, copy=False), data.matrix.data
         else:
             self.users, self.items = data.user[self.events], data.item[self.events]

@@ -9,15 +9,14 @@ from typing import Any
 
 import torch
 from pydantic import BaseModel, ConfigDict
-from safetensors import SafetensorError, safe_open
-from safetensors.numpy import save_file
+from safetensors import SafetensorError
 from torch import Tensor
 
 from neuralcf.core.errors import NeuralCFError, log, warn
-from neuralcf.core.files import atomic_write, check_writable, remove_leftovers
+from neuralcf.core.files import check_writable, remove_leftovers
 from neuralcf.core.launch import restarted
 from neuralcf.core.report import Epoch
-from neuralcf.data.tensors import checksum
+from neuralcf.core.sealed import read_sealed, write_sealed
 from neuralcf.training.team import Team
 
 _KEY = "neuralcf checkpoint"
@@ -54,17 +53,14 @@ class Checkpoint:
         self.tensors: dict[str, Tensor] = {}
         self.ended: dict[str, Tensor] = {}
         resume = resume or (restarted() if team is None else any(team.gather(restarted())))
-        problem = None
-        try:
-            if team is None or team.rank == 0:
+        if team is None:
+            self._open(resume)
+            return
+        with team.together():
+            if team.rank == 0:
                 self._open(resume)
-        except NeuralCFError as error:
-            problem = str(error)
-        if team is not None:
-            problem, stages = team.first([problem, {name: s.model_dump() for name, s in self.saved.items()}])
-            self.saved = {name: Standing(**standing) for name, standing in stages.items()}
-        if problem:
-            raise NeuralCFError(problem)
+        stages = team.first({name: standing.model_dump() for name, standing in self.saved.items()})
+        self.saved = {name: Standing(**standing) for name, standing in stages.items()}
 
     def _open(self, resume: bool) -> None:
         check_writable(self.path)
@@ -76,11 +72,8 @@ class Checkpoint:
                 warn(f"Starting afresh, and soon replacing {self.path}. --resume would go on from it.")
             return
         try:
-            with safe_open(self.path, framework="numpy") as file:
-                text, arrays = file.metadata()[_KEY], {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+            text, arrays = read_sealed(self.path, _KEY)
             header = _Header.model_validate_json(text)
-            if arrays.pop("checksum").tolist() != [checksum(text, arrays)]:
-                raise ValueError("checksum")
             stage, standing = list(header.stages.items())[-1]
         except (SafetensorError, OSError, ValueError, LookupError, TypeError):
             raise self._refusal("it is damaged") from None
@@ -111,12 +104,9 @@ class Checkpoint:
         self.header.stages[stage] = standing
         tensors = self.ended | {f"{stage}.{name}": values for name, values in state.items()}
         arrays = {name: values.detach().cpu().numpy() for name, values in tensors.items()}
-        text = self.header.model_dump_json()
-        arrays["checksum"] = torch.tensor([checksum(text, arrays)]).numpy()
         try:
-            with atomic_write(self.path) as temporary:
-                save_file(arrays, temporary, {_KEY: text})
-        except (NeuralCFError, SafetensorError) as error:
+            write_sealed(self.path, _KEY, self.header.model_dump_json(), arrays)
+        except NeuralCFError as error:
             warn(
                 f"No checkpoint was saved after epoch {len(standing.records)}, and training goes on. {error}"
             )

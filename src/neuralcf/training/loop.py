@@ -12,7 +12,8 @@ from torch import Tensor
 
 from neuralcf.core.errors import NeuralCFError
 from neuralcf.core.report import Epoch
-from neuralcf.core.run import Run, limit_blas
+from neuralcf.core.run import Run
+from neuralcf.core.threads import limit_blas
 from neuralcf.training.batches import Batch, Examples
 from neuralcf.training.checkpoint import Standing
 from neuralcf.training.exchange import Exchange

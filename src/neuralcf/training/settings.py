@@ -9,7 +9,8 @@ from neuralcf.core.settings import Settings, around, one_of, setting
 
 POINTWISE = ("log", "probit", "squared")
 SOFTMAX = ("softmax", "bsl")
-MINED = ("hard", "mixgcf", "dens")
+BY_LAYER = ("mixgcf", "dens")
+MINED = ("hard", *BY_LAYER)
 _FOR_RANKING = (
     *("stop_on", "loss", "output_activation", "negative_weight", "temperature", "rho", "logq", "sampler"),
     *("negatives", "shared_negatives", "candidates", "disentangle", "warmup"),
@@ -93,6 +94,9 @@ class GradientSettings(Settings):
     rate_name: ClassVar[str] = "learning_rate"
     """The setting from which `learning_rate` was taken, for messages."""
 
+    fixed_vectors: ClassVar[bool] = True
+    """Whether a user's vector is the same for every example."""
+
     @field_validator("stop_on")
     @classmethod
     def _is_a_metric(cls, value: str) -> str:
@@ -143,7 +147,9 @@ class GradientSettings(Settings):
             raise ValueError(
                 f"sampler={self.sampler} chooses each row's negatives by score, so {other} cannot apply"
             )
-        if (reason := self.lacks_vectors()) and (self.shared_negatives or self.sampler in ("mixgcf", "dens")):
+        if self.sampler in BY_LAYER and not self.fixed_vectors:
+            raise ValueError(f"sampler={self.sampler} needs a fixed vector for each user. Try sampler=hard")
+        if (reason := self.lacks_vectors()) and (self.shared_negatives or self.sampler in BY_LAYER):
             wanted = "shared_negatives" if self.shared_negatives else f"sampler={self.sampler}"
             raise ValueError(f"{wanted} needs scores that are dot products, but {reason}. Try sampler=hard")
         return self

@@ -50,7 +50,7 @@ def cosines_of(table, shrink=0):
         (GraphFilter(form="gf-cf", ideal_weight=0), [0.888889, 0.666667, 0.408248, 0.192450]),
         (GraphFilter(form="gf-cf", factors=2, ideal_weight=0.3), [1.225805, 0.849881, 0.485438, 0.195129]),
         (
-            GraphFilter(flatness=1, coefficients="exact", degree_power=0, ideal_weight=0),
+            GraphFilter(flatness=1, equations="paper", degree_power=0, ideal_weight=0),
             [0.888889, 0.666667, 0.408248, 0.192450],
         ),
     ],
@@ -108,14 +108,14 @@ def test_chebyshev_coefficients():
     assert_allclose(chebyshev_coefficients(8, 1.5, exact=False), published, atol=1e-5)
 
 
-@pytest.mark.parametrize("coefficients", ["code", "exact"])
-def test_chebycf_is_its_polynomial_of_the_spectrum(coefficients):
+@pytest.mark.parametrize("equations", ["code", "paper"])
+def test_chebycf_is_its_polynomial_of_the_spectrum(equations):
     degrees = X.sum(axis=0)
     _, singular, vt = np.linalg.svd(X / np.sqrt(np.outer(X.sum(axis=1), degrees)))
-    series = chebyshev_coefficients(5, 3, coefficients == "exact")
+    series = chebyshev_coefficients(5, 3, equations == "paper")
     response = np.polynomial.chebyshev.chebval(1 - 2 * singular**2, series) + 0.2 * (np.arange(11) < 3)
     settings = {"order": 5, "flatness": 3, "factors": 3, "ideal_weight": 0.2, "degree_power": 0.3}
-    found = scores(GraphFilter(coefficients=coefficients, **settings), WEIGHTS)
+    found = scores(GraphFilter(equations=equations, **settings), WEIGHTS)
     assert_allclose(found, (X * degrees**-0.3) @ (vt.T * response) @ vt * degrees**0.3, atol=1e-4)
 
 

@@ -23,7 +23,7 @@ def test_the_most_similar_is_another_of_the_same_group(case):
 def test_one_list_is_as_in_bulk(case):
     model = fitted(case)
     for side, name, bulk in (("item", "x-1", {}), ("user", "y1", {"all_users": True})):
-        one, table = model.similar(**{f"{side}s": name}, k=3), model.similar(**bulk, k=3)
+        one, table = model.similar(**{side: name}, k=3), model.similar(**bulk, k=3)
         assert one["rank"].tolist() == [1, 2, 3]
         assert one["score"].tolist() == pytest.approx(table["score"][table[side] == name].tolist(), abs=1e-5)
 
@@ -38,9 +38,9 @@ def test_bulk_lists_come_in_parts(monkeypatch):
 
 def test_a_user_with_only_dislikes_is_like_nobody():
     model = fitted(Case("ials", "rich"))
-    assert "grump" not in set(model.similar(users="y1", k=100)["similar"])
+    assert "grump" not in set(model.similar(user="y1", k=100)["similar"])
     with pytest.raises(NeuralCFError, match="'grump'"):
-        model.similar(users="grump")
+        model.similar(user="grump")
 
 
 @each(DEFAULTS)

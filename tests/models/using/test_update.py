@@ -103,7 +103,7 @@ def test_a_failure_leaves_the_model_as_it_was(case, tmp_path, monkeypatch):
     before, answers = saved(model, tmp_path), scores(model, "y1")
     monkeypatch.setattr(type(model), "_tidy", interrupt)  # the last step, when all else has been done
     with pytest.raises(KeyboardInterrupt):
-        model.update(later_rows(case.form, NEWS), forget_users=LEAVER, threads=1)
+        model.update(later_rows(case.form, NEWS), forget_user=LEAVER, threads=1)
     assert saved(model, tmp_path) == before
     assert scores(model, "y1").equals(answers)
 
@@ -123,7 +123,7 @@ def traces(model):
 def test_a_forgotten_user_is_nowhere_in_the_file(case, tmp_path):
     model = fitted(case)
     secrets, before, others = traces(model), saved(model, tmp_path), scores(model, "z3")
-    after = saved(model.update(forget_users=LEAVER, threads=1), tmp_path)
+    after = saved(model.update(forget_user=LEAVER, threads=1), tmp_path)
     assert all(secret in before for secret in secrets)
     assert [secret for secret in secrets if secret in after] == []
     loaded = neuralcf.load(tmp_path / "m.ncf")
@@ -136,13 +136,13 @@ def test_forgetting_keeps_what_the_other_contexts_and_features_mean():
     model = fitted(Case("context-ncf", "rich", "epochs=2 trend=false"))
     asked = [("z3", {"device": "tv"}), ("a1", {"device": "web"})]
     before = [scores(model, user, context=context) for user, context in asked]
-    model.update(forget_users=LEAVER)
+    model.update(forget_user=LEAVER)
     np.testing.assert_allclose([scores(model, u, context=context) for u, context in asked], before, atol=1e-5)
 
 
 def test_a_user_can_be_forgotten_while_the_new_rows_still_have_them(tmp_path):
     model, news = fitted(Case("mf")), [(LEAVER, "private-item"), ("late-leaver", "x-1")]
-    model.update(later_rows("plain", news), forget_users=[LEAVER, "late-leaver", LEAVER])
+    model.update(later_rows("plain", news), forget_user=[LEAVER, "late-leaver", LEAVER])
     assert (*counts(model), model.info()["update"]["forgotten_users"]) == (0, 0, 0, 0, 2)
     assert not any(word in saved(model, tmp_path) for word in (b"leaver", b"private-item"))
 
@@ -150,23 +150,23 @@ def test_a_user_can_be_forgotten_while_the_new_rows_still_have_them(tmp_path):
 def test_forgetting_needs_no_negatives_and_outlasts_the_last_user_with_features(tmp_path):
     towns = pd.DataFrame({"user": ["u1", "u2"], "town": ["ayr", "ayr"], "age": [31.5, 47.5]})
     model = neuralcf.ContextNCF(epochs=1).fit(neuralcf.read(log_s(), user_features=towns), threads=1)
-    assert b"ayr" not in saved(model.update(forget_users=["u1", "u2", "u4"]), tmp_path)
+    assert b"ayr" not in saved(model.update(forget_user=["u1", "u2", "u4"]), tmp_path)
     assert len(scores(neuralcf.load(tmp_path / "m.ncf"), "u3")) == 4
 
 
 def test_forgetting_an_unknown_user_warns_and_forgetting_all_is_refused():
     model = fitted(Case("ease"))
     with pytest.warns(NeuralCFWarning, match="'zed'"):
-        assert model.update(forget_users="zed").info()["update"]["forgotten_users"] == 0
+        assert model.update(forget_user="zed").info()["update"]["forgotten_users"] == 0
     with pytest.raises(NeuralCFError, match="with nothing"):
-        model.update(forget_users=model.data.users.ids)
+        model.update(forget_user=model.data.users.ids)
 
 
 def test_an_item_that_nobody_likes_is_not_raised_by_an_update():
     table = pd.concat([rows("rated"), later_rows("rated", [("y1", "dud")]).assign(rating=1)])
     model = neuralcf.MF(epochs=5).fit(neuralcf.read(table, min_rating=3), threads=1)
     before = scores(model, "z3")
-    assert scores(model.update(forget_users=LEAVER), "z3").equals(before)
+    assert scores(model.update(forget_user=LEAVER), "z3").equals(before)
 
 
 def test_copies_within_a_file_count_and_an_event_at_another_time_is_new():

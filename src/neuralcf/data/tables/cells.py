@@ -12,6 +12,14 @@ _MISSING = pa.array(["", "-", "na", "n/a", "#n/a", "nan", "nat", "null", "none",
 _LEAST_MERGE = 2**22
 
 
+def is_numeric(kind: pa.DataType) -> bool:
+    return pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind)
+
+
+def is_dated(kind: pa.DataType) -> bool:
+    return pa.types.is_timestamp(kind) or pa.types.is_date(kind)
+
+
 def plain(cells: pa.Array) -> pa.Array:
     """One type for all kinds of text, and no dictionaries."""
     if pa.types.is_dictionary(cells.type):

@@ -8,8 +8,8 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from neuralcf.core.files import atomic_write
+from neuralcf.core.settings import as_typed
 from neuralcf.experiments import tables
-from neuralcf.experiments.candidates import as_typed
 from neuralcf.experiments.comparison import Comparison
 from neuralcf.experiments.report.drawing import COLOURS, inline
 from neuralcf.experiments.report.plots import Plots

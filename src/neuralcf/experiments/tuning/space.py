@@ -9,7 +9,7 @@ from numbers import Real
 from typing import Any
 
 from neuralcf.core.errors import NeuralCFError
-from neuralcf.core.settings import Grid, Settings, as_typed, rounded, setting_name
+from neuralcf.core.settings import Grid, Settings, as_typed, rounded, setting_name, varied_values
 from neuralcf.data.interactions import Interactions
 from neuralcf.models.classic.solved import Solved
 from neuralcf.models.recommender import Recommender
@@ -159,10 +159,7 @@ class Space:
         if name in self.fixed or name in _OF_THE_SCORE:
             why = "-s fixes it" if name not in _OF_THE_SCORE else "all trials must be scored in one way"
             raise NeuralCFError(f"Cannot vary {name}: {why}.")
-        choices = values.split(",") if isinstance(values, str) else values
-        if not hasattr(choices, "__iter__") or not (choices := list(choices)) or "" in choices:
-            raise NeuralCFError(f"Give the values of {name} as a list, such as --vary {name}=A,B,C.")
-        return Axis((name,), tuple(zip(choices)))
+        return Axis((name,), tuple(zip(varied_values(name, values))))
 
     def _check_given(self) -> None:
         """Refuse a value that no combination accepts, and a setting that has an effect in none."""

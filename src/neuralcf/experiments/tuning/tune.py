@@ -11,8 +11,9 @@ from typing import Any
 from neuralcf.core.console import stderr
 from neuralcf.core.errors import NeuralCFError, counted, log, missing_extra
 from neuralcf.core.files import check_writable
-from neuralcf.core.run import Run, limit_threads, whole_number
+from neuralcf.core.run import Run, whole_number
 from neuralcf.core.settings import setting_name
+from neuralcf.core.threads import limit_threads
 from neuralcf.experiments.train import prepare
 from neuralcf.experiments.tuning.bench import Bench
 from neuralcf.experiments.tuning.space import Space

@@ -13,8 +13,9 @@ from neuralcf.core.errors import NeuralCFError
 from neuralcf.core.machine import require_memory
 from neuralcf.core.query import Query
 from neuralcf.core.report import Epoch
-from neuralcf.core.run import Run, limit_blas
+from neuralcf.core.run import Run
 from neuralcf.core.settings import Settings, around, one_of, setting
+from neuralcf.core.threads import limit_blas
 from neuralcf.data.interactions import Interactions
 from neuralcf.data.tensors import Tensors, matrix
 from neuralcf.kernels.als import Problem

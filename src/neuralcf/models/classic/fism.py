@@ -6,7 +6,7 @@ import numpy as np
 
 from neuralcf.models.classic.item_sums import ItemSumModel, ItemSumNetwork, ItemSumSettings
 from neuralcf.models.scoring import Asked
-from neuralcf.ranking.metrics import contains
+from neuralcf.ranking.entries import contains
 from neuralcf.training.settings import ranking_only
 
 

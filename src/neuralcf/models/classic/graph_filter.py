@@ -16,7 +16,7 @@ from neuralcf.models.validation import Validation
 
 _ROUNDS = 10
 _STREAM = 103
-_OF_CHEBYSHEV = ("order", "flatness", "degree_power", "coefficients")
+_OF_CHEBYSHEV = ("order", "flatness", "degree_power", "equations")
 
 
 class GraphFilterSettings(Settings):
@@ -32,8 +32,8 @@ class GraphFilterSettings(Settings):
     degree_power: float = setting(
         0.4, "Higher favours popular items.", ge=0, le=1, search=one_of(0, 0.1, 0.2, 0.3, 0.4, 0.5)
     )
-    coefficients: Literal["code", "exact"] = setting(
-        "code", "As the authors' code has them, which gave the published figures, or exact interpolation."
+    equations: Literal["paper", "code"] = setting(
+        "code", "The paper's exact interpolation, or that of the code that produced its figures."
     )
 
     presets: ClassVar[dict[str, dict[str, Any]]] = {
@@ -96,7 +96,7 @@ class GraphFilter(FromHistory[GraphFilterSettings]):
         ideal = self._vectors @ (s.ideal_weight * times(scaled, self._vectors)).T
         if s.form == "gf-cf":
             return (self._smooth(rows.T.toarray(order="C")) + ideal * power[:, None]).T
-        first, *later = chebyshev_coefficients(s.order, s.flatness, s.coefficients == "exact").tolist()
+        first, *later = chebyshev_coefficients(s.order, s.flatness, s.equations == "paper").tolist()
         term, before = scaled.T.toarray(order="C"), None
         ideal += first * term
         for coefficient in later:  # T_1 = I - 2F, and then T_m = 2 T_1 T_(m-1) - T_(m-2)

@@ -1,10 +1,9 @@
 """What FISM and SVD++ share: s = b_i + q_i.(p_u + n^-a (the sum of y_j over the user's n items))."""
 
-from typing import Any, ClassVar, Self, TypeVar
+from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 import torch
-from pydantic import model_validator
 from scipy import sparse
 from torch import Tensor, nn
 from torch.nn.functional import embedding, pad
@@ -73,12 +72,7 @@ class ItemSumSettings(GradientSettings):
 
     defaults: ClassVar[dict[str, Any]] = {"loss": "softmax"}
     ranges: ClassVar[Ranges] = {"layer_learning_rate": None}
-
-    @model_validator(mode="after")
-    def _sampler_fits(self) -> Self:
-        if self.sampler in ("mixgcf", "dens"):
-            raise ValueError(f"sampler={self.sampler} needs a fixed vector for each user. Try sampler=hard")
-        return self
+    fixed_vectors = False
 
     def unused(self) -> dict[str, str]:
         return super().unused() | {"layer_learning_rate": "this model has only embeddings"}

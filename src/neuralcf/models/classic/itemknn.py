@@ -50,7 +50,7 @@ class ItemKNN(FromNeighbours[ItemKNNSettings]):
         s, pairs, of_items = self.settings, data.matrix, np.ones(len(data.items))
         require_room(pairs, s.neighbours or 0, self.name, "Lower neighbours, or use -m ials.")
         if s.weighting == "bm25":  # an item is a document, and its users are its words
-            of_users = np.log(len(data.items) / (1 + np.diff(pairs.indptr))).clip(_LEAST_IDF)
+            of_users = np.log(len(data.items) / (1 + data.activity)).clip(_LEAST_IDF)
             of_items = (_K1 + 1) / (1 + _K1 * (1 - _B + _B * data.popularity / data.popularity.mean()))
             pairs = (sparse.diags_array(of_users) @ pairs @ sparse.diags_array(of_items)).tocsr()
         near = closest(pairs, s.neighbours or 0, s.shrink or 0, run.threads, lambda counts, cosines: cosines)

@@ -15,6 +15,7 @@ from torch import Tensor
 from neuralcf.core.errors import NeuralCFError, log, warn
 from neuralcf.core.query import Query
 from neuralcf.core.run import Run
+from neuralcf.core.settings import rounded
 from neuralcf.data.encoder import Encoder
 from neuralcf.data.interactions import Interactions
 from neuralcf.data.tensors import Tensors, require
@@ -104,7 +105,7 @@ class ContextNCF(GradientModel[ContextSettings]):
             settings = settings.filled(**has | dict.fromkeys(INPUTS[2:], False))
         elif data.time is not None:
             span = span_days(data)
-            settings = settings.filled(half_lives=tuple(float(f"{span / part:.2g}") for part in (128, 24, 3)))
+            settings = settings.filled(half_lives=tuple(rounded(span / part) for part in (128, 24, 3)))
         usual, sizes = _FOR_RATINGS if settings.task == "ratings" else _FOR_RANKING
         epochs = min(max(round(_EVENTS_IN_ALL / events / _basket(data) ** 0.3), 3), 10)
         settings = settings.filled(

@@ -62,6 +62,7 @@ class ContextSettings(GradientSettings):
 
     defaults: ClassVar[dict[str, Any]] = {"loss": "softmax"}
     ranges: ClassVar[Ranges] = {"loss": None}
+    fixed_vectors = False
     presets: ClassVar[dict[str, dict[str, Any]]] = {
         "paper": {
             "form": "paper",
@@ -81,10 +82,6 @@ class ContextSettings(GradientSettings):
 
     @model_validator(mode="after")
     def _parts_fit(self) -> Self:
-        if self.sampler in ("mixgcf", "dens"):
-            raise ValueError(
-                f"sampler={self.sampler} needs a fixed vector for each user and item. Try sampler=hard"
-            )
         if self.layers and self.form == "paper":
             wanted = 2 * (self.factors or max(self.layers[0] // 2 - 1, 1)) + 2
             if self.layers[0] != wanted:

@@ -18,7 +18,7 @@ from neuralcf.models.graph.network import GraphNetwork
 from neuralcf.models.validation import Validation
 from neuralcf.training.defaults import with_negatives, with_step_sizes
 from neuralcf.training.network import Network
-from neuralcf.training.settings import GradientSettings
+from neuralcf.training.settings import BY_LAYER, GradientSettings
 
 MOST_DEPTH = 16
 _RATE, _DECAY, _LAYER_RATE = 0.15, 4.5, 0.0001
@@ -95,7 +95,7 @@ class GraphSettings(GradientSettings):
             unequal = f"needs layers of one width, and these have {'-'.join(map(str, self.all_widths))}"
             if self.combine not in (None, "concat"):
                 raise ValueError(f"combine={self.combine} {unequal}. Use combine=concat, or equal widths")
-            if self.sampler in ("mixgcf", "dens"):
+            if self.sampler in BY_LAYER:
                 raise ValueError(f"sampler={self.sampler} {unequal}. Use sampler=hard, or equal widths")
         return self
 

@@ -48,8 +48,8 @@ class MemoryNetwork(Pairwise):
 
     def use(self, data: Interactions) -> None:
         """Each item's users, or always the same random few of them, padded with -1."""
-        by_item = data.matrix.tocsc()
-        item = np.repeat(np.arange(len(data.items)), np.diff(by_item.indptr))
+        by_item = data.by_item
+        item = np.repeat(np.arange(len(data.items)), data.popularity)
         order = np.argsort(item + generator(0).random(len(item)))
         place = np.arange(len(item)) - by_item.indptr[item]
         width = min(self.most, int(place.max()) + 1)

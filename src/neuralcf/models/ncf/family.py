@@ -1,7 +1,7 @@
 """What MF, GMF, MLP and NeuMF share: settings, defaults that follow the data, and the fused step."""
 
 import math
-from typing import Annotated, ClassVar, Literal, TypeVar
+from typing import Annotated, Any, ClassVar, Literal, TypeVar
 
 from pydantic import AfterValidator, BeforeValidator, PositiveInt
 
@@ -117,5 +117,9 @@ class Family(GradientModel[F]):
         settings = with_negatives(settings, data, per_row=8, temperature=1.0)
         more = _more_steps(settings, factors)
         steps = max(min(64 * more, data.matrix.nnz // 256), 64)
-        sizes = {"rate": 0.15, "decay": self.decay, "layer_rate": self.layer_rate * more * (1 + (more == 8))}
-        return with_step_sizes(settings, data, **sizes, examples=None, steps=steps)
+        sizes: dict[str, Any] = {
+            "rate": 0.15,
+            "decay": self.decay,
+            "layer_rate": self.layer_rate * more * (1 + (more == 8)),
+        }
+        return with_step_sizes(settings, data, **sizes, steps=steps)

@@ -102,7 +102,7 @@ class NeuMF(Family[NeuMFSettings]):
         s = self.settings
         if not s.pretrain:
             return super()._learn(data, run, validation)
-        self._check_memory(data, validation is not None)
+        self._check_memory(data, run, validation is not None)
         gmf, mlp, joined = (
             product_network(*data.shape, s),
             tower_network(*data.shape, s),

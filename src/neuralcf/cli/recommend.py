@@ -1,16 +1,15 @@
-"""neuralcf recommend, neuralcf predict"""
+"""neuralcf recommend"""
 
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Argument, Option
+from typer import Option
 
 from neuralcf.cli import flags
 from neuralcf.cli.output import tell
-from neuralcf.cli.paths import check_rows_target, paths_in
+from neuralcf.cli.paths import check_rows_target
 from neuralcf.core.errors import NeuralCFError
 from neuralcf.core.launch import leads, shared
-from neuralcf.data.options import FOR_PAIRS
 
 
 def recommend(
@@ -64,7 +63,7 @@ def recommend(
 
     from neuralcf.cli.rows import deliver, say_written
     from neuralcf.data.id_lists import gather_ids
-    from neuralcf.models.answers import list_tables
+    from neuralcf.models.lists import list_tables
     from neuralcf.models.registry import load
 
     loaded = load(model)
@@ -88,25 +87,3 @@ def recommend(
     users = gather_ids(loaded.data, "user", user, user_file)
     if not deliver(list_tables(loaded, users, device=device, **asked), output, as_json):
         tell("Nothing to recommend: no item is left after --seen, --only and --exclude.")
-
-
-@flags.reads_tables(only=FOR_PAIRS)
-def predict(
-    model: flags.ModelFile,
-    pairs: Annotated[str, Argument(metavar="PAIRS", help="A table with a user and an item on each row.")],
-    output: flags.RowsFile = None,
-    threads: flags.Threads = None,
-    as_json: flags.Json = False,
-    **reading: Any,
-) -> None:
-    """Score each row of a table of users and items.
-
-    Rows keep their order and their columns. A model of ratings adds predicted_rating. Any other adds a score,
-    which only orders one user's items, and which a row with an unknown id does not get.
-    """
-    check_rows_target(output, model, pairs, *paths_in(reading))
-
-    from neuralcf.cli.rows import deliver
-    from neuralcf.models.registry import load
-
-    deliver([load(model).predict(pairs, threads=threads, **reading)], output, as_json)

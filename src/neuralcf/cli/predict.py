@@ -1,0 +1,31 @@
+"""neuralcf predict"""
+
+from typing import Annotated, Any
+
+from typer import Argument
+
+from neuralcf.cli import flags
+from neuralcf.cli.paths import check_rows_target, paths_in
+from neuralcf.data.options import FOR_PAIRS
+
+
+@flags.reads_tables(only=FOR_PAIRS)
+def predict(
+    model: flags.ModelFile,
+    pairs: Annotated[str, Argument(metavar="PAIRS", help="A table with a user and an item on each row.")],
+    output: flags.RowsFile = None,
+    threads: flags.Threads = None,
+    as_json: flags.Json = False,
+    **reading: Any,
+) -> None:
+    """Score each row of a table of users and items.
+
+    Rows keep their order and their columns. A model of ratings adds predicted_rating. Any other adds a score,
+    which only orders one user's items, and which a row with an unknown id does not get.
+    """
+    check_rows_target(output, model, pairs, *paths_in(reading))
+
+    from neuralcf.cli.rows import deliver
+    from neuralcf.models.registry import load
+
+    deliver([load(model).predict(pairs, threads=threads, **reading)], output, as_json)
