@@ -85,7 +85,7 @@ def test_the_paper_preset_says_which_models_lack_it():
     ("options", "expected"),
     [
         ({"paper": "bert"}, "Choose from: ncf, ngcf"),
-        ({"studies": "factor"}, "Did you mean 'factors'"),
+        ({"study": "factor"}, "Did you mean 'factors'"),
         ({"preset": "fast"}, "Unknown preset"),
         ({"settings": {"depth": 2}}, "Unknown setting"),
         ({"data": None, "sep": ";"}, "describe --data"),

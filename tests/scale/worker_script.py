@@ -48,7 +48,7 @@ try:
     neuralcf.GMF().fit(rows[rank:])
 except neuralcf.NeuralCFError as error:
     results["other data"] = str(error)
-machine.usable_memory = lambda: 10**12 if rank == 0 else 10**6
+machine.usable_memory = lambda: 10**12 if rank == 0 else 1000
 try:
     neuralcf.GMF().fit(rows)
 except neuralcf.NeuralCFError as error:

@@ -92,7 +92,7 @@ def test_a_shortlist_that_holds_all_unseen_items_is_full_ranking(kind, shortlist
 def test_an_evaluation_says_how_many_items_were_reranked():
     model, test = model_of(CMN, 4), of_table((1 - R) * (np.arange(20) < 4))
     result = neuralcf.evaluate(model, test, k=2)
-    assert protocol_of(result.to_dict()) == "Full ranking (the model re-ranks a shortlist of 4)"
+    assert protocol_of(result.to_dict()).startswith("Full ranking (the model re-ranks a shortlist of 4): ")
     assert neuralcf.evaluate(model, test, k=[2, 6]).shortlist == 6
     sampled, whole = (neuralcf.evaluate(one, test, k=2, sampled=8) for one in (model, model_of(CMN, 0)))
     assert (sampled.shortlist, sampled.metrics) == (None, whole.metrics)
