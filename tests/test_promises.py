@@ -1,0 +1,48 @@
+"""Programs and model files of earlier releases keep working."""
+
+import inspect
+import json
+
+import pytest
+from promises import COMMANDS, METHODS, RELEASED, answers, names
+
+import neuralcf
+from neuralcf.data.options import ReadOptions
+from neuralcf.models.file import FORMAT_VERSION
+from neuralcf.models.registry import ENTRIES
+
+FILES = sorted(RELEASED.glob("format-*/*.ncf"))
+IN_PYTHON = {"set": "settings", "no_validation": "validation", "no_cache": "cache"}
+COMMAND_LINE_ONLY = {"json", "output", "all", "user_file", "only_file", "exclude_file"}
+
+
+def test_every_released_name_is_still_there():
+    assert set((RELEASED / "names.txt").read_text().splitlines()) - set(names()) == set()
+
+
+def test_what_is_new_is_recorded():
+    """If this fails, run python tests/promises.py."""
+    assert set(names()) - set((RELEASED / "names.txt").read_text().splitlines()) == set()
+    kept = {path.name.partition(".")[0] for path in FILES if path.parent.name == f"format-{FORMAT_VERSION}"}
+    assert kept == set(ENTRIES)
+
+
+@pytest.mark.parametrize("path", FILES, ids=lambda path: f"{path.parent.name}/{path.stem}")
+def test_a_released_file_opens_whole(path, tmp_path):
+    model, then = neuralcf.load(path), json.loads(path.with_suffix(".json").read_text())
+    assert answers(model) == then | {"scores": pytest.approx(then["scores"], rel=1e-4, abs=1e-5)}
+    assert len(model.recommend(history=["x-0"], k=3, threads=1)) == 3
+    model.save(tmp_path / "again.ncf")
+    assert answers(neuralcf.load(tmp_path / "again.ncf")) == answers(model)
+
+
+@pytest.mark.parametrize("name", COMMANDS)
+def test_python_has_each_flag_under_its_own_name(name):
+    twin = getattr(neuralcf if name in neuralcf.__all__ else neuralcf.Recommender, name)
+    assert name in (*neuralcf.__all__, *METHODS)
+    flags = {flag for given in COMMANDS[name].params for flag in given.opts if flag.startswith("--")}
+    wanted = {IN_PYTHON.get(word := flag[2:].replace("-", "_"), word) for flag in flags}
+    lacking = (
+        wanted - set(inspect.signature(twin).parameters) - COMMAND_LINE_ONLY - set(ReadOptions.model_fields)
+    )
+    assert lacking == {"recommend": {"workers"}, "split": {"threads"}}.get(name, set())
