@@ -26,6 +26,7 @@ def ids_in(tmp_path):
         '"007"\n"café"\n"a,b"\n',
         'KUNDE;;\n007;;\n;;\ncafé;;\n"a,b";;\n',
         '"Customer ID",\n007,\ncafé,\n"a,b",\n',
+        'sep=;\nMailing, spring\n# Exported: 2016-03-19\n\nKunde;\n007;\ncafé;\n"a,b";\n',
     ],
 )
 def test_a_list_as_people_save_it(ids_in, content):
@@ -34,6 +35,7 @@ def test_a_list_as_people_save_it(ids_in, content):
 
 def test_a_known_id_is_never_a_header_and_unknown_ids_are_kept(ids_in):
     assert ids_in("item\nNA\n#1\n7.0\n") == ["item", "NA", "#1", "7.0"]
+    assert ids_in("new\n007\nuser\n") == ["new", "007", "user"]
 
 
 def test_an_empty_file_gives_a_warning(ids_in):

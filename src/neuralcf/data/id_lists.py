@@ -15,6 +15,7 @@ from neuralcf.data.vocabulary import Vocabulary
 _HEADER = re.compile(r"(user|customer|item|product|movie|sku|stock)s?[ _-]?(ids?|code)?|ids?", re.IGNORECASE)
 _SEPARATOR = re.compile(r"[,;\t]")
 _LONGEST = 2**17
+_MOST_ABOVE = 20
 
 
 def gather_ids(
@@ -30,21 +31,32 @@ def gather_ids(
 
 
 def read_ids(path: str | Path, known: Vocabulary, column: str = "") -> list[str]:
-    """The ids in a file, in order, without blank lines, a header, quotes or empty cells.
+    """The ids in a file, in order, without blank lines, titles, a header, quotes or empty cells.
 
     A line that is a `known` id is always taken as it stands, whatever it looks like.
     """
     numbered = [(number, line.strip()) for number, line in enumerate(read_lines(path), 1) if line.strip()]
+    if above := _through_header([line for _, line in numbered[:_MOST_ABOVE]], known, column):
+        number, line = numbered[above - 1]
+        log.info(f"Took {line!r} in {path} for a header. The ids start after line {number}.")
+        del numbered[:above]
     ids = [line for _, line in numbered]
     for at in np.flatnonzero(known.numbers(ids) < 0):
         ids[at] = _lone_cell(path, *numbered[at])
-    ids = [one for one in ids if one]
-    is_header = ids and (ids[0].casefold() == column.casefold() or _HEADER.fullmatch(ids[0]))
-    if is_header and known.numbers(ids[:1])[0] < 0:
-        log.info(f"Took {ids.pop(0)!r} in {path} for a header.")
-    if not ids:
+    if not (ids := [one for one in ids if one]):
         warn(f"{path} holds no ids.")
     return ids
+
+
+def _through_header(lines: list[str], known: Vocabulary, column: str) -> int:
+    """How many of the first lines are a header and the titles above it. None of them is a known id."""
+    for count, line in enumerate(lines, 1):
+        cell = line.strip('",; \t')
+        if known.numbers([line, cell]).max() >= 0:
+            break
+        if cell and (cell.casefold() == column.casefold() or _HEADER.fullmatch(cell)):
+            return count
+    return 0
 
 
 def _lone_cell(path: str | Path, number: int, line: str) -> str:
