@@ -122,7 +122,8 @@ class Examples:
         With `own`, a batch keeps only the rows of those users, which may be none.
         """
         draws, size, time = self.settings.draws, self.batch_rows, self.data.time
-        chunk = size * (1 if self.sampler.by_batch else max(_CHUNK_SAMPLES // (size * (1 + draws)), 1))
+        singly = self.sampler.by_batch or own is not None  # a worker has a wait to fill in every step
+        chunk = size * (1 if singly else max(_CHUNK_SAMPLES // (size * (1 + draws)), 1))
         seed = int(rng.integers(2**62))
         for start in range(0, len(order), chunk):
             rows = order[start : start + chunk]
@@ -130,7 +131,8 @@ class Examples:
                 rows = rows[np.lexsort((time[self.events[rows]], np.arange(len(rows)) // size))]
             cuts = np.arange(0, len(rows) + size, size)
             if own is not None:
-                kept = np.flatnonzero((self.users[rows] >= own.start) & (self.users[rows] < own.stop))
+                users = self.users.take(rows)
+                kept = np.flatnonzero((users >= own.start) & (users < own.stop))
                 rows, cuts = rows[kept], np.searchsorted(kept, cuts)
             users, items, weights = self.users[rows], self.items[rows, None], self.weights[rows]
             if draws and len(rows):

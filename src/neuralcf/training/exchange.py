@@ -1,7 +1,7 @@
 """What workers tell each other in training. Together they take the step that one process would."""
 
 import time
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Iterator
 from itertools import pairwise
 
 import numpy as np
@@ -10,6 +10,9 @@ from torch import Tensor
 
 from neuralcf.training.network import Gradient
 from neuralcf.training.team import Team
+
+Sums = tuple[float, dict[str, Gradient]]
+_CROWDED = 0.9
 
 
 class Exchange:
@@ -31,41 +34,75 @@ class Exchange:
             name: part for name, part in parameters.items() if name not in private and part.numel()
         }
         self.rows = {name: len(part) if name in tables else 1 for name, part in self.shared.items()}
-        self.seconds = 0.0
+        self.widths = {name: part.numel() // self.rows[name] for name, part in self.shared.items()}
+        self.begin_epoch()
 
-    def reduce(
-        self, loss: float, gradients: dict[str, Gradient], share: float
-    ) -> tuple[float, dict[str, Gradient]]:
-        """The whole batch's loss and gradients, from those of this worker's `share` of its rows."""
-        started = time.perf_counter()
-        touched = self._touched(gradients)
-        sizes = [len(rows) * self.shared[name].numel() // self.rows[name] for name, rows in touched.items()]
-        flat = torch.zeros(sum(sizes) + 1, device=self.team.device)
-        flat[-1], whole = share * loss, {}
-        for (name, rows), part in zip(touched.items(), flat.split([*sizes, 1]), strict=False):
-            everything, shape = len(rows) == self.rows[name], self.shared[name].shape
-            whole[name] = (
-                Gradient(part.view(shape)) if everything else Gradient(part.view(-1, shape[1]), rows)
-            )
-            if (own := gradients.get(name)) is not None and own.rows is None:
-                torch.mul(own.values, share, out=whole[name].values)
-            elif own is not None and own.rows is not None:
-                places = own.rows if everything else torch.searchsorted(rows, own.rows)
-                whole[name].values.index_add_(0, places, own.values, alpha=share)
-        self.team.add(flat)
+    def begin_epoch(self) -> None:
+        """Nothing carries over, so a resumed run adds its numbers up as an unbroken one does."""
+        self.seconds, self.crowded = 0.0, False
+
+    def start(self, loss: float, gradients: dict[str, Gradient], share: float) -> Callable[[], Sums]:
+        """Send the loss and gradients of this worker's `share` of a batch. The result waits for the whole's.
+
+        To agree first on the rows to send takes a round trip. So after a step that touched nearly all of
+        them, all are sent, and the marks of the touched ones travel along.
+        """
+        started, marks = time.perf_counter(), self._marks(gradients)
+        if not self.crowded:
+            self.team.most(marks)
+        sent = self._marked(torch.ones_like(marks) if self.crowded else marks)
+        sizes = [len(rows) * self.widths[name] for name, rows in sent.items()]
+        flat = torch.empty(sum(sizes) + self.crowded * len(marks) + 1, device=self.team.device)
+        *parts, along, total = flat.split([*sizes, self.crowded * len(marks), 1])
+        whole = {
+            name: self._packed(part, name, rows, gradients.get(name))
+            for (name, rows), part in zip(sent.items(), parts, strict=True)
+        }
+        total.fill_(loss)
+        flat.mul_(share)
+        if self.crowded:
+            marks = along.copy_(marks)
+        wait = self.team.start_adding(flat)
         for name in gradients.keys() & self.private:
             whole[name] = gradients[name]._replace(values=gradients[name].values.mul_(share))
         self.seconds += time.perf_counter() - started
-        return float(flat[-1]), whole
 
-    def _touched(self, gradients: dict[str, Gradient]) -> dict[str, Tensor]:
-        """The rows that any worker has a gradient for. A parameter that is no table counts as one row."""
-        flags = torch.zeros(sum(self.rows.values()), dtype=torch.uint8, device=self.team.device)
-        parts = dict(zip(self.rows, flags.split(list(self.rows.values())), strict=True))
-        for name in gradients.keys() & parts.keys():
-            parts[name][slice(None) if (rows := gradients[name].rows) is None else rows] = 1
-        self.team.most(flags)
-        return {name: rows for name, part in parts.items() if len(rows := part.nonzero()[:, 0])}
+        def finish() -> Sums:
+            started = time.perf_counter()
+            wait()
+            touched = {name: len(rows) * self.widths[name] for name, rows in self._marked(marks).items()}
+            self.crowded = sum(touched.values()) >= _CROWDED * sum(map(torch.numel, self.shared.values()))
+            self.seconds += time.perf_counter() - started
+            return float(total), {name: whole[name] for name in whole if name in (*touched, *self.private)}
+
+        return finish
+
+    def _marks(self, gradients: dict[str, Gradient]) -> Tensor:
+        """1 for each shared row that has a gradient. A parameter that is no table counts as one row."""
+        marks = torch.zeros(sum(self.rows.values()), dtype=torch.uint8, device=self.team.device)
+        for name, part in self._by_name(marks):
+            if name in gradients:
+                part[slice(None) if (rows := gradients[name].rows) is None else rows] = 1
+        return marks
+
+    def _marked(self, marks: Tensor) -> dict[str, Tensor]:
+        return {name: rows for name, part in self._by_name(marks) if len(rows := part.nonzero()[:, 0])}
+
+    def _by_name(self, marks: Tensor) -> Iterator[tuple[str, Tensor]]:
+        return zip(self.rows, marks.split(list(self.rows.values())), strict=True)
+
+    def _packed(self, room: Tensor, name: str, rows: Tensor, own: Gradient | None) -> Gradient:
+        """A gradient for these rows of a parameter, kept in `room`: this worker's own, and else zeros."""
+        everything, shape = len(rows) == self.rows[name], self.shared[name].shape
+        packed = Gradient(room.view(shape)) if everything else Gradient(room.view(-1, shape[1]), rows)
+        if own is None:
+            room.zero_()
+        elif own.rows is None:
+            packed.values.copy_(own.values)
+        else:
+            places = own.rows if everything else torch.searchsorted(rows, own.rows)
+            packed.values.zero_().index_copy_(0, places, own.values)
+        return packed
 
     def pool(self, tables: list[Tensor]) -> None:
         """Give every worker each user's row of these, as that user's worker has it."""

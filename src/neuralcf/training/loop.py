@@ -89,7 +89,8 @@ class Trainer:
                 started, rng = time.perf_counter(), self.run.generator(STAGES.index(stage), epoch)
                 rows = (order or examples.epoch)(rng)
                 if exchange:
-                    rng, exchange.seconds = self.run.generator(STAGES.index(stage), epoch, team.rank), 0.0
+                    rng = self.run.generator(STAGES.index(stage), epoch, team.rank)
+                    exchange.begin_epoch()
                 batches = examples.batches(rows, rng, self.epochs_done, exchange.own if exchange else None)
                 sizes = np.diff(np.arange(0, len(rows), examples.batch_rows), append=len(rows)).tolist()
                 loss = self._epoch(batches, sizes, exchange, epoch, epochs, pace, bar)
@@ -159,14 +160,16 @@ class Trainer:
         self.network.train()
         try:
             with limit_blas(1):  # kernels call BLAS from their own threads
-                for batch, size in zip(batches, sizes, strict=True):
+                batch = next(batches)
+                for size in sizes:
                     loss, gradients = self.step(batch) if len(batch.users) else (0.0, {})
                     if self.settings.l2 and gradients:
                         loss += penalise(batch, self.settings.l2, self.tables, gradients)
-                    if exchange:
-                        loss, gradients = exchange.reduce(
-                            loss, gradients, len(batch.users) / batch.copies / size
-                        )
+                    share = len(batch.users) / batch.copies / size
+                    sums = exchange and exchange.start(loss, gradients, share)
+                    batch = next(batches, batch)  # made while the gradients travel
+                    if sums:
+                        loss, gradients = sums()
                     if not math.isfinite(loss):
                         raise self._diverged(epoch)
                     left = 1 - (epoch - 1 + done / whole) / epochs

@@ -1,7 +1,7 @@
 """What the processes that share one job can tell each other, through torch.distributed."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -31,10 +31,11 @@ class Team:
     def size(self) -> int:
         return self.place.size
 
-    def add(self, values: Tensor) -> None:
-        """Sum over the workers, in place."""
+    def start_adding(self, values: Tensor) -> Callable[[], object]:
+        """Sum over the workers, in place and in the background. The result waits for the end of it."""
         with in_touch():
-            dist.all_reduce(values)
+            work = dist.all_reduce(values, async_op=True)
+        return in_touch()(work.wait)
 
     def most(self, values: Tensor) -> None:
         with in_touch():
