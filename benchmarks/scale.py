@@ -3,12 +3,22 @@
 import subprocess
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
+import numpy as np
 import psutil
 from harness import HERE, SCRATCH, command, main, official_split, show, timed, warm_up
 
 MODEL, LOG = SCRATCH / "model.ncf", SCRATCH / "log.parquet"
-EPOCHS = 6
+EPOCHS, ROUNDS = 6, 7
+
+
+def train_seconds(data: object, model: str, count: int, output: Path = MODEL) -> tuple[float, float]:
+    """Train on one-thread workers. Gives the seconds in the epochs, and those of them in exchange."""
+    flags = "-m", model, "--workers", count, "--threads", 1, "--no-validation", "-o", output
+    epochs = command("train", data, *flags, epochs=EPOCHS).json["epochs"]
+    return sum(epoch["seconds"] for epoch in epochs), sum(epoch["exchange_seconds"] or 0 for epoch in epochs)
 
 
 def workers(final: bool) -> None:
@@ -16,25 +26,32 @@ def workers(final: bool) -> None:
     for model, data, metric in (("neumf", "ml-1m-ncf", "ndcg@10"), ("lightgcn", "gowalla", "recall@20")):
         warm_up(model)
         train, test = official_split(data, final, 0.006 if model == "neumf" else 0.1)
-        protocol, scores, seconds = (
-            ("--sampled", data if final else 99) if model == "neumf" else ("-k", 20),
-            [],
-            [],
-        )
+        protocol = ("--sampled", data if final else 99) if model == "neumf" else ("-k", 20)
+        scores = []
         for count in (1, 2):
-            flags = "-m", model, "--workers", count, "--threads", 1, "--no-validation", "-o", MODEL
-            epochs = command("train", train, *flags, epochs=EPOCHS).json["epochs"]
+            seconds, exchange = train_seconds(train, model, count)
             scores.append(command("evaluate", MODEL, test, *protocol).json["metrics"][metric])
-            seconds.append(sum(epoch["seconds"] for epoch in epochs))
-            exchange = sum(epoch["exchange_seconds"] or 0 for epoch in epochs)
-            times = f"compute {seconds[-1] - exchange:.1f} s, exchange {exchange:.1f} s"
+            times = f"compute {seconds - exchange:.1f} s, exchange {exchange:.1f} s"
             show(f"{model} on {count}: {times}; {metric}", scores[-1])
         show(f"{model}: {metric}, two over one", scores[1] / scores[0], least=0.98)
-        show(
-            f"{model}: rows a second, two over one",
-            seconds[0] / seconds[1],
-            1.4 if model == "neumf" else None,
-        )
+
+
+def speed(final: bool) -> None:
+    """neumf's rows a second on two one-thread workers, over one one-thread process, in ROUNDS rounds"""
+    warm_up()
+    job, rounds = ("ml-1m-ncf", "neumf"), []
+    for _ in range(ROUNDS):
+        one, _ = train_seconds(*job, 1)
+        two, exchange = train_seconds(*job, 2)
+        with ThreadPoolExecutor() as pool:  # two jobs that share nothing show what the two cores can give
+            apart = max(pool.map(lambda name: train_seconds(*job, 1, SCRATCH / name)[0], ("a.ncf", "b.ncf")))
+        show(f"one {one:.1f} s; two {two:.1f} s; two separate jobs {apart:.1f} s", one / two)
+        rounds.append((one, two - exchange, exchange, one / two, 2 * one / apart))
+    labels = "one process, seconds", "two workers, compute", "two workers, exchange"
+    labels += "two workers over one", "two separate jobs over one"
+    for label, values in zip(labels, np.transpose(rounds), strict=True):
+        least = 1.4 if label == "two workers over one" else None
+        show(label, values.mean(), least, error=values.std(ddof=1) / ROUNDS**0.5)
 
 
 def nodes(final: bool) -> None:
@@ -89,4 +106,4 @@ def gpu(final: bool) -> None:
 
 
 if __name__ == "__main__":
-    main(__doc__, workers, nodes, rows, gpu)
+    main(__doc__, workers, speed, nodes, rows, gpu)
