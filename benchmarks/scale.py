@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import psutil
 from harness import HERE, SCRATCH, command, main, official_split, show, timed, warm_up
+from scipy.stats import sem
 
 MODEL, LOG = SCRATCH / "model.ncf", SCRATCH / "log.parquet"
 EPOCHS, ROUNDS = 6, 7
@@ -51,7 +52,7 @@ def speed(final: bool) -> None:
     labels += "two workers over one", "two separate jobs over one"
     for label, values in zip(labels, np.transpose(rounds), strict=True):
         least = 1.4 if label == "two workers over one" else None
-        show(label, values.mean(), least, error=values.std(ddof=1) / ROUNDS**0.5)
+        show(label, values.mean(), least, error=sem(values))
 
 
 def nodes(final: bool) -> None:

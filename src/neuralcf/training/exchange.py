@@ -35,6 +35,7 @@ class Exchange:
         }
         self.rows = {name: len(part) if name in tables else 1 for name, part in self.shared.items()}
         self.widths = {name: part.numel() // self.rows[name] for name, part in self.shared.items()}
+        self.crowd = _CROWDED * sum(map(torch.numel, self.shared.values()))
         self.begin_epoch()
 
     def begin_epoch(self) -> None:
@@ -51,7 +52,7 @@ class Exchange:
         if not self.crowded:
             self.team.most(marks)
         sent = self._marked(torch.ones_like(marks) if self.crowded else marks)
-        sizes = [len(rows) * self.widths[name] for name, rows in sent.items()]
+        sizes = self._sizes(sent)
         flat = torch.empty(sum(sizes) + self.crowded * len(marks) + 1, device=self.team.device)
         *parts, along, total = flat.split([*sizes, self.crowded * len(marks), 1])
         whole = {
@@ -70,8 +71,8 @@ class Exchange:
         def finish() -> Sums:
             started = time.perf_counter()
             wait()
-            touched = {name: len(rows) * self.widths[name] for name, rows in self._marked(marks).items()}
-            self.crowded = sum(touched.values()) >= _CROWDED * sum(map(torch.numel, self.shared.values()))
+            touched = self._marked(marks) if self.crowded else sent
+            self.crowded = sum(self._sizes(touched)) >= self.crowd
             self.seconds += time.perf_counter() - started
             return float(total), {name: whole[name] for name in whole if name in (*touched, *self.private)}
 
@@ -87,6 +88,9 @@ class Exchange:
 
     def _marked(self, marks: Tensor) -> dict[str, Tensor]:
         return {name: rows for name, part in self._by_name(marks) if len(rows := part.nonzero()[:, 0])}
+
+    def _sizes(self, marked: dict[str, Tensor]) -> list[int]:
+        return [len(rows) * self.widths[name] for name, rows in marked.items()]
 
     def _by_name(self, marks: Tensor) -> Iterator[tuple[str, Tensor]]:
         return zip(self.rows, marks.split(list(self.rows.values())), strict=True)

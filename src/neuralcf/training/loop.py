@@ -160,14 +160,16 @@ class Trainer:
         self.network.train()
         try:
             with limit_blas(1):  # kernels call BLAS from their own threads
-                batch = next(batches)
-                for size in sizes:
+                steps = zip(batches, sizes, strict=True)
+                coming = next(steps, None)
+                while coming:
+                    batch, size = coming
                     loss, gradients = self.step(batch) if len(batch.users) else (0.0, {})
                     if self.settings.l2 and gradients:
                         loss += penalise(batch, self.settings.l2, self.tables, gradients)
                     share = len(batch.users) / batch.copies / size
                     sums = exchange and exchange.start(loss, gradients, share)
-                    batch = next(batches, batch)  # made while the gradients travel
+                    coming = next(steps, None)  # made while the gradients travel
                     if sums:
                         loss, gradients = sums()
                     if not math.isfinite(loss):
