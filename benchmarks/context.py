@@ -9,11 +9,11 @@ from harness import SCRATCH, als, command, main, show, split_files, warm_up
 from scipy import sparse
 
 import neuralcf
-from neuralcf.data.named import data_folder
-from neuralcf.data.trend import DAY
+from neuralcf.data.features.trend import DAY
+from neuralcf.evaluation.targets import Targets
+from neuralcf.io.datasets.named import data_folder
 from neuralcf.models.context.inputs import INPUTS, offered
-from neuralcf.ranking.lists import Filter
-from neuralcf.ranking.targets import Targets
+from neuralcf.ranking.lists import ItemFilter
 
 MODEL = SCRATCH / "model.ncf"
 ML_1M = data_folder() / "ml-1m" / "ratings-users-1-2999.dat"
@@ -31,7 +31,7 @@ def ndcg(
     """ndcg@10 as `evaluate` finds it, for a peer that gives all items' scores for some users."""
     targets = Targets.of(train, test, seen)
     known = targets[np.flatnonzero(targets.query.users >= 0)]
-    return known.judge(lambda query, _: rows(query.users), Filter(train.seen, seen), [10], None).means[
+    return known.judge(lambda query, _: rows(query.users), ItemFilter(train.seen, seen), [10], None).means[
         "ndcg@10"
     ]
 
@@ -124,7 +124,7 @@ def cold_items(final: bool) -> None:
     targets = Targets.of(model.data, data.take(np.isin(data.item, cold)))
     targets = targets[np.flatnonzero(targets.query.users >= 0)]
     allowed, rng = (
-        Filter(model.data.seen, candidates=model.data.items.numbers(data.items.ids[cold])),
+        ItemFilter(model.data.seen, candidates=model.data.items.indices(data.items.ids[cold])),
         np.random.default_rng(0),
     )
     chance = targets.judge(lambda query, items: rng.random((len(query), len(items))), allowed, [10], 1)

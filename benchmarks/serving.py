@@ -16,7 +16,7 @@ from load import Load, request, serving
 from planted import planted
 
 import neuralcf
-from neuralcf.core.query import Query
+from neuralcf.data.query import Query
 
 CLIENTS = 8
 

@@ -7,8 +7,8 @@ from harness import SCRATCH, command, main, show, warm_up
 from scipy import sparse
 
 import neuralcf
-from neuralcf.ranking.lists import Filter
-from neuralcf.ranking.targets import Targets
+from neuralcf.evaluation.targets import Targets
+from neuralcf.ranking.lists import ItemFilter
 
 
 def histories(data: neuralcf.Interactions, users: np.ndarray) -> sparse.csr_array:
@@ -30,7 +30,7 @@ def folded_in(name: str, data: str, by: str, size: float, final: bool) -> None:
     users = targets.query.users
     strangers = replace(targets.query, users=np.full(len(users), -1), history=histories(train, users))
     scores = [
-        asked.judge(neuralcf.train(rows, name, validation=False)._scorer, Filter(train.seen), [10], None)
+        asked.judge(neuralcf.train(rows, name, validation=False)._scorer, ItemFilter(train.seen), [10], None)
         for rows, asked in (
             (train, targets),
             (train.take(~out[train.user]), replace(targets, query=strangers)),
@@ -69,14 +69,14 @@ def update(final: bool) -> None:
     targets = targets[np.flatnonzero(targets.query.users >= 0)]
 
     def ndcg(model: neuralcf.Recommender) -> np.ndarray:
-        users, items = model.data.users.numbers(known.users.ids), model.data.items.numbers(known.items.ids)
+        users, items = model.data.users.indices(known.users.ids), model.data.items.indices(known.items.ids)
 
         def score(query, _):
             return np.where(
-                items < 0, -np.inf, model._scores(query.about(users[query.users]), None)[:, items]
+                items < 0, -np.inf, model._scores(query.with_users(users[query.users]), None)[:, items]
             )
 
-        return targets.judge(score, Filter(known.seen), [10], None).per_user["ndcg@10"]
+        return targets.judge(score, ItemFilter(known.seen), [10], None).per_user["ndcg@10"]
 
     low, high = ndcg(neuralcf.load(stale)), ndcg(neuralcf.load(again))
     show("stale, ndcg@10", low.mean())

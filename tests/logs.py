@@ -3,8 +3,8 @@
 import numpy as np
 import pandas as pd
 
-from neuralcf.core.query import Query
 from neuralcf.data.interactions import Interactions
+from neuralcf.data.query import Query
 from neuralcf.data.schema import Schema
 from neuralcf.data.vocabulary import Vocabulary
 

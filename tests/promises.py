@@ -12,9 +12,9 @@ from fitted import RATINGS, Case, fitted, scores
 
 import neuralcf
 from neuralcf.cli.app import app
-from neuralcf.data.options import ReadOptions
-from neuralcf.models.file import FORMAT_VERSION
+from neuralcf.io.options import ReadOptions
 from neuralcf.models.registry import ENTRIES, model_class
+from neuralcf.recommender.file import FORMAT_VERSION
 from neuralcf.serving import bodies
 
 RELEASED = Path(__file__).with_name("released")

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from neuralcf.data.generated import demo_items, demo_log
+from neuralcf.io.datasets.generated import demo_items, demo_log
 
 USERS, ITEMS = 60, 240
 CUSTOMERS = np.arange(12346, 12346 + USERS)

@@ -24,7 +24,7 @@ from neuralcf.cli import main
 from neuralcf.cli.app import app
 from neuralcf.experiments.tuning.search import Search
 from neuralcf.serving import server
-from neuralcf.training.loop import Trainer
+from neuralcf.training.trainer import Trainer
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -179,7 +179,7 @@ def _quick(monkeypatch):
         return train(self, stage, examples, 1, *more, order=one_batch, **how)
 
     monkeypatch.setattr("neuralcf.core.threads.usable_cpus", lambda: 1)
-    monkeypatch.setattr("neuralcf.models.recommender.best_half_life", lambda *_: 7.0)
+    monkeypatch.setattr("neuralcf.recommender.recommender.best_half_life", lambda *_: 7.0)
     monkeypatch.setattr(Trainer, "train", one_step)
     monkeypatch.setattr(Search, "run", lambda self, trials, seconds: search(self, min(trials, 2), seconds))
     monkeypatch.setattr("matplotlib.figure.Figure.savefig", lambda *_, **__: None)

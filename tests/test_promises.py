@@ -7,9 +7,9 @@ import pytest
 from promises import COMMANDS, METHODS, RELEASED, answers, names
 
 import neuralcf
-from neuralcf.data.options import ReadOptions
-from neuralcf.models.file import FORMAT_VERSION
+from neuralcf.io.options import ReadOptions
 from neuralcf.models.registry import ENTRIES
+from neuralcf.recommender.file import FORMAT_VERSION
 
 FILES = sorted(RELEASED.glob("format-*/*.ncf"))
 IN_PYTHON = {"set": "settings", "no_validation": "validation", "no_cache": "cache"}

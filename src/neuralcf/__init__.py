@@ -10,7 +10,6 @@ from neuralcf.core.errors import NeuralCFError, NeuralCFWarning
 
 if TYPE_CHECKING:
     from neuralcf.data.interactions import Interactions
-    from neuralcf.data.reading import read
     from neuralcf.data.splits import split
     from neuralcf.experiments.compare import compare
     from neuralcf.experiments.demo import demo
@@ -18,24 +17,23 @@ if TYPE_CHECKING:
     from neuralcf.experiments.reproduce import reproduce
     from neuralcf.experiments.train import train
     from neuralcf.experiments.tuning.tune import tune
-    from neuralcf.models.classic.bpr import BPR
-    from neuralcf.models.classic.eals import EALS
-    from neuralcf.models.classic.ease import EASE
-    from neuralcf.models.classic.fism import FISM
-    from neuralcf.models.classic.graph_filter import GraphFilter
-    from neuralcf.models.classic.ials import IALS
-    from neuralcf.models.classic.itemknn import ItemKNN
-    from neuralcf.models.classic.itemrank import ItemRank
-    from neuralcf.models.classic.popular import Popular
-    from neuralcf.models.classic.svdpp import SVDPP
-    from neuralcf.models.classic.trending import Trending
+    from neuralcf.io.read import read
     from neuralcf.models.context.context_ncf import ContextNCF
+    from neuralcf.models.factorization.bpr import BPR
+    from neuralcf.models.factorization.eals import EALS
+    from neuralcf.models.factorization.fism import FISM
+    from neuralcf.models.factorization.hoprec import HOPRec
+    from neuralcf.models.factorization.ials import IALS
+    from neuralcf.models.factorization.svdpp import SVDPP
     from neuralcf.models.graph.gcmc import GCMC
-    from neuralcf.models.graph.hoprec import HOPRec
     from neuralcf.models.graph.lightgcn import LightGCN
     from neuralcf.models.graph.ngcf import NGCF
     from neuralcf.models.graph.pinsage import PinSage
     from neuralcf.models.graph.spectralcf import SpectralCF
+    from neuralcf.models.item_based.ease import EASE
+    from neuralcf.models.item_based.graph_filter import GraphFilter
+    from neuralcf.models.item_based.itemknn import ItemKNN
+    from neuralcf.models.item_based.itemrank import ItemRank
     from neuralcf.models.ncf.cmn import CMN
     from neuralcf.models.ncf.convncf import ConvNCF
     from neuralcf.models.ncf.gmf import GMF
@@ -43,8 +41,10 @@ if TYPE_CHECKING:
     from neuralcf.models.ncf.mf import MF
     from neuralcf.models.ncf.mlp import MLP
     from neuralcf.models.ncf.neumf import NeuMF
-    from neuralcf.models.recommender import Recommender
+    from neuralcf.models.popularity import Popular
     from neuralcf.models.registry import info, load
+    from neuralcf.models.trending import Trending
+    from neuralcf.recommender.recommender import Recommender
     from neuralcf.serving.server import serve
 
 __all__ = [
@@ -92,13 +92,13 @@ __all__ = [
 
 _HOMES = {
     "Interactions": "data.interactions",
-    "Recommender": "models.recommender",
+    "Recommender": "recommender.recommender",
     "compare": "experiments.compare",
     "demo": "experiments.demo",
     "evaluate": "experiments.evaluate",
     "info": "models.registry",
     "load": "models.registry",
-    "read": "data.reading",
+    "read": "io.read",
     "reproduce": "experiments.reproduce",
     "serve": "serving.server",
     "split": "data.splits",

@@ -1,8 +1,8 @@
 import pytest
 
 from neuralcf import NeuralCFError, NeuralCFWarning
-from neuralcf.data.id_lists import read_ids
 from neuralcf.data.vocabulary import Vocabulary
+from neuralcf.io.id_lists import read_ids
 
 KNOWN = Vocabulary(["007", "a,b", "café", "item"])
 

@@ -11,7 +11,7 @@ from rich.cells import cell_len
 
 import neuralcf
 from neuralcf.cli import rows
-from neuralcf.models import lists
+from neuralcf.recommender import recommend as lists
 
 
 @pytest.mark.parametrize(

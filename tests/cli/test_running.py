@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from neuralcf.cli.app import COMMANDS
-from neuralcf.data.options import ReadOptions
+from neuralcf.io.options import ReadOptions
 from neuralcf.models import registry
 
 NAMES = [command.__name__ for command in COMMANDS]

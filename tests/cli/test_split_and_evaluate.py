@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 from neuralcf import NeuralCFError
-from neuralcf.data import writing
+from neuralcf.io import write as writing
 
 REPEATS = ["Note,CustomerID,sku,timestamp", "w,007,a,1", '"x,y",007,b,2', ",007,c,3", "z,007,a,4"]
 

@@ -8,7 +8,7 @@ from logs import log_s
 from threadpoolctl import threadpool_info
 
 from neuralcf import NGCF, NeuMF
-from neuralcf.core import machine
+from neuralcf.core import resources as machine
 from neuralcf.core.threads import thread_count
 
 

@@ -11,10 +11,10 @@ from hypothesis import strategies as st
 from reading_aids import saved, values
 
 from neuralcf.core.errors import NeuralCFError, NeuralCFWarning
-from neuralcf.data.context import context_of
-from neuralcf.data.reading import read, read_like, read_pairs, read_with_rows
 from neuralcf.data.splits import split
-from neuralcf.data.writing import write_table
+from neuralcf.io.context import context_of
+from neuralcf.io.read import read, read_like, read_pairs, read_with_rows
+from neuralcf.io.write import write_table
 
 pytestmark = pytest.mark.filterwarnings("error")
 

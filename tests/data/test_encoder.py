@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from neuralcf.data.attributes import Attribute, Attributes
-from neuralcf.data.encoder import KNOTS, Encoder
+from neuralcf.data.features.encoder import KNOTS, Encoder
 
 pytestmark = pytest.mark.filterwarnings("error")
 

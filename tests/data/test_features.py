@@ -7,10 +7,10 @@ import pytest
 from reading_aids import pairs, saved, values
 
 from neuralcf.core.errors import NeuralCFError, NeuralCFWarning
-from neuralcf.data.generated import demo_items
-from neuralcf.data.reading import read, read_like
 from neuralcf.data.splits import split
-from neuralcf.data.writing import write_table
+from neuralcf.io.datasets.generated import demo_items
+from neuralcf.io.read import read, read_like
+from neuralcf.io.write import write_table
 
 pytestmark = pytest.mark.filterwarnings("error")
 

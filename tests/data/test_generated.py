@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from neuralcf.data.generated import WEEKEND_GENRES, demo_items, demo_log
+from neuralcf.io.datasets.generated import WEEKEND_GENRES, demo_items, demo_log
 
 
 @pytest.fixture(scope="module")

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from logs import crowded, liked_before, log_of
 
-from neuralcf.data.history import History
+from neuralcf.data.features.history import History
 from neuralcf.kernels.repeats import AGES, COUNTS
 
 

@@ -12,10 +12,11 @@ from reading_aids import pairs, saved
 
 from neuralcf.core.errors import NeuralCFError
 from neuralcf.data.clocks import clock_texts, parse_clock, week_hours
-from neuralcf.data.moments import NO_TIME, parse_moment
-from neuralcf.data.reading import read, read_like, read_pairs
+from neuralcf.data.query import NO_TIME
 from neuralcf.data.schema import Schema
 from neuralcf.data.splits import split
+from neuralcf.io.parse.moments import parse_moment
+from neuralcf.io.read import read, read_like, read_pairs
 
 pytestmark = pytest.mark.filterwarnings("error")
 

@@ -13,7 +13,7 @@ import pooch
 import pytest
 
 from neuralcf.core.errors import NeuralCFError, NeuralCFWarning
-from neuralcf.data import downloads, named, retail
+from neuralcf.io.datasets import downloads, named, retail
 
 RATINGS = b"1::10::5::978300760\n"
 MOVIES = '10::"Léon": A Film (1994)::Crime\n007::NA::Drama\n'.encode("latin-1")

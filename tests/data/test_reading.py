@@ -16,11 +16,11 @@ from reading_aids import pairs, saved
 from scipy import sparse
 
 from neuralcf.core.errors import NeuralCFError, NeuralCFWarning
-from neuralcf.data.options import ReadOptions
-from neuralcf.data.reading import note_likes, read, read_like, read_pairs, read_with_rows
 from neuralcf.data.schema import Schema
-from neuralcf.data.tables import cells, table
-from neuralcf.data.writing import write_table
+from neuralcf.io.options import ReadOptions
+from neuralcf.io.read import note_likes, read, read_like, read_pairs, read_with_rows
+from neuralcf.io.tables import cells, table
+from neuralcf.io.write import write_table
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -115,8 +115,8 @@ def test_bad_options(options, message):
 
 def test_imports_stay_light():
     code = (
-        "import sys, neuralcf.data.options; assert not {'numpy', 'duckdb'} & set(sys.modules);"
-        "from neuralcf.data.reading import read; read('demo');"
+        "import sys, neuralcf.io.options; assert not {'numpy', 'duckdb'} & set(sys.modules);"
+        "from neuralcf.io.read import read; read('demo');"
         "assert not {'torch', 'numba'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code], check=True)
@@ -371,4 +371,4 @@ def test_the_raw_shop_export(real_data):
     with pytest.warns(NeuralCFWarning, match="133,361 rows with no user id in 'CustomerID'"):
         data = read(real_data / "online-retail/raw.csv.gz", where="Quantity > 0", title_col="Description")
     assert len(data) == 397_924
-    assert data.titles[data.items.numbers(["85123A"])[0]] == "WHITE HANGING HEART T-LIGHT HOLDER"
+    assert data.titles[data.items.indices(["85123A"])[0]] == "WHITE HANGING HEART T-LIGHT HOLDER"

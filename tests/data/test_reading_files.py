@@ -18,8 +18,8 @@ from hypothesis import strategies as st
 from reading_aids import pairs, saved
 
 from neuralcf.core.errors import NeuralCFError, NeuralCFWarning
-from neuralcf.data.reading import read
-from neuralcf.data.tables.text import MAX_LINE
+from neuralcf.io.read import read
+from neuralcf.io.tables.text import MAX_LINE
 
 pytestmark = pytest.mark.filterwarnings("error")
 

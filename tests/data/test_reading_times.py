@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from neuralcf.core.errors import NeuralCFError, NeuralCFWarning
-from neuralcf.data.reading import read
-from neuralcf.data.times import parse_time
+from neuralcf.io.parse.times import parse_time
+from neuralcf.io.read import read
 
 pytestmark = pytest.mark.filterwarnings("error")
 

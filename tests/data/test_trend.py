@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 from logs import crowded, liked_before, log_of
 
-from neuralcf.data import trend as module
-from neuralcf.data.moments import NO_TIME
-from neuralcf.data.trend import DAY, Trend
+from neuralcf.data.features import trend as module
+from neuralcf.data.features.trend import DAY, Trend
+from neuralcf.data.query import NO_TIME
 
 HALF_LIVES = (0.3, 2.0, 50.0)
 

@@ -15,8 +15,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from neuralcf.core.errors import NeuralCFError, NeuralCFWarning
-from neuralcf.data import writing
-from neuralcf.data.writing import check_output, write_table
+from neuralcf.io import write as writing
+from neuralcf.io.write import check_output, write_table
 
 pytestmark = pytest.mark.filterwarnings("error::neuralcf.core.errors.NeuralCFWarning")
 every_format = pytest.mark.parametrize(

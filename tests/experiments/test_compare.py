@@ -4,7 +4,7 @@ from logs import clubs, log_of
 
 import neuralcf
 from neuralcf import NeuralCFError, NeuralCFWarning, Recommender, compare
-from neuralcf.core import machine
+from neuralcf.core import resources as machine
 from neuralcf.data.interactions import Interactions
 from neuralcf.data.vocabulary import Vocabulary
 from neuralcf.experiments import cache

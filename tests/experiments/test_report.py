@@ -75,7 +75,7 @@ def test_sample_lists_are_the_models_own_beside_the_latest_history():
 
 def test_the_map_puts_a_user_among_the_items_of_their_club():
     data = neuralcf.read(clubs())
-    found = project(neuralcf.IALS(factors=3, epochs=3).fit(data), data.users.numbers(["u0", "u1", "u2"]), 0)
+    found = project(neuralcf.IALS(factors=3, epochs=3).fit(data), data.users.indices(["u0", "u1", "u2"]), 0)
     users = np.array([points[0] for points in found.marked])
     for club, (_, *items) in enumerate(found.marked):
         assert np.linalg.norm(users - np.mean(items, axis=0), axis=1).argmin() == club

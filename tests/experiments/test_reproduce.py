@@ -8,9 +8,9 @@ from logs import clubs
 
 import neuralcf
 from neuralcf import NeuralCFError, reproduce
-from neuralcf.data import named
 from neuralcf.experiments.candidates import completed
 from neuralcf.experiments.recipes import PAPERS
+from neuralcf.io.datasets import named
 
 ROOT = Path(__file__).parents[2]
 QUICK = {"epochs": 1, "batch_size": 4096}

@@ -9,11 +9,11 @@ from logs import log_of, log_s
 
 import neuralcf
 from neuralcf import NeuralCFError
+from neuralcf.evaluation.validation import ListValidation
 from neuralcf.experiments.tuning import bench, search
 from neuralcf.experiments.tuning.adviser import Adviser
 from neuralcf.experiments.tuning.space import Space
 from neuralcf.models.registry import ENTRIES, model_class
-from neuralcf.models.validation import ListValidation
 
 QUICK = {"epochs": 2, "factors": 8, "batch_size": 4096}
 
@@ -69,7 +69,7 @@ def test_the_first_trial_is_what_train_does_and_the_rest_skip_its_finish(monkeyp
 
 def test_trials_share_one_sample_of_users(monkeypatch):
     """`train` would score more users for a model with more negatives."""
-    monkeypatch.setattr("neuralcf.models.validation._FEWEST_USERS", 5)
+    monkeypatch.setattr("neuralcf.evaluation.validation._FEWEST_USERS", 5)
     monkeypatch.setattr(neuralcf.MF, "scores_per_sample", 2)
     samples = set()
 

@@ -9,10 +9,10 @@ from logs import all_scores, of_table, scattered
 
 import neuralcf
 from neuralcf import NeuralCFError
-from neuralcf.core import machine
-from neuralcf.models import file
-from neuralcf.models.recommender import Interrupted
+from neuralcf.core import resources as machine
 from neuralcf.models.registry import model_class
+from neuralcf.recommender import file
+from neuralcf.recommender.recommender import Interrupted
 from neuralcf.training.progress import Bar
 
 ONE_STEP = {"factors": 4, "epochs": 1, "batch_size": 1000}

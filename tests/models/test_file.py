@@ -14,8 +14,8 @@ from safetensors.numpy import save_file
 
 import neuralcf
 from neuralcf import NeuMF, NeuralCFError
-from neuralcf.core.sealed import checksum
-from neuralcf.models import file
+from neuralcf.core.checksummed import checksum
+from neuralcf.recommender import file
 
 
 @pytest.fixture(scope="module")
@@ -196,7 +196,7 @@ def test_a_failed_save_leaves_the_old_file(saved, tmp_path, monkeypatch):
 
     (tmp_path / "m").write_bytes(b"old")
     model = neuralcf.load(saved)
-    monkeypatch.setattr("neuralcf.core.sealed.save_file", full_disk)
+    monkeypatch.setattr("neuralcf.core.checksummed.save_file", full_disk)
     with pytest.raises(NeuralCFError, match="No space"):
         model.save(tmp_path / "m")
     model._network.h.data[0] = np.inf

@@ -12,9 +12,9 @@ from logs import log_of, log_s
 
 import neuralcf
 from neuralcf import GMF, NeuMF, NeuralCFError
-from neuralcf.models.recommender import Interrupted
-from neuralcf.training.loop import Trainer
+from neuralcf.recommender.recommender import Interrupted
 from neuralcf.training.optimizers import Optimizer
+from neuralcf.training.trainer import Trainer
 
 
 @pytest.fixture(scope="module")

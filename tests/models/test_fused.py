@@ -35,7 +35,7 @@ LOSSES = [
 def network_of(shape):
     network = NCF(50, 700, init="normal", init_scale=0.4, **shape)
     with torch.no_grad():
-        network.reset()
+        network.reset_parameters()
         network.users[:, -1] = network.users[:, 0].flip(0)
     return network
 

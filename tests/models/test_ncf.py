@@ -13,12 +13,12 @@ from neuralcf.models.ncf.neumf import join
 def network(**shape):
     made = NCF(5, 7, **{"init": "normal", "init_scale": 0.5} | shape).eval().requires_grad_(False)
     made.generator.manual_seed(len(str(shape)))
-    made.reset()
+    made.reset_parameters()
     return made
 
 
 def scores(net):
-    return net.match_all(*net.embed_all())
+    return net.score_all(*net.embed_all())
 
 
 def as_in_the_paper(net, p, q):
@@ -49,7 +49,7 @@ def test_both_ways_of_scoring_follow_the_equations(shape):
     net = network(**shape)
     expected = torch.tensor([[as_in_the_paper(net, p, q) for q in net.items] for p in net.users])
     torch.testing.assert_close(scores(net), expected)
-    torch.testing.assert_close(net.match(net.users, net.items.expand(5, -1, -1)), expected)
+    torch.testing.assert_close(net.score_pairs(net.users, net.items.expand(5, -1, -1)), expected)
 
 
 def test_tiles_do_not_change_scores(monkeypatch):

@@ -6,10 +6,10 @@ from logs import log_of
 
 from neuralcf import NeuralCFError
 from neuralcf.core.run import generator
+from neuralcf.evaluation.sampled import Cases
+from neuralcf.evaluation.targets import Targets
 from neuralcf.ranking.baselines import for_everyone
-from neuralcf.ranking.lists import Filter
-from neuralcf.ranking.sampled import Cases
-from neuralcf.ranking.targets import Targets
+from neuralcf.ranking.lists import ItemFilter
 
 # The user "me" has only z, which leaves a to e as candidates.
 TRAIN = log_of([("me", "z"), *(("other", item) for item in "abcde")])
@@ -20,7 +20,7 @@ def targets_of(items, seen="exclude"):
 
 
 def full(targets, scores, ks):
-    return targets.judge(for_everyone(np.array(scores)), Filter(TRAIN.seen), ks, 1).means
+    return targets.judge(for_everyone(np.array(scores)), ItemFilter(TRAIN.seen), ks, 1).means
 
 
 def sampled(targets, scores, ks):

@@ -5,10 +5,10 @@ from hypothesis import strategies as st
 from scipy import sparse
 
 from neuralcf import NeuralCFError
-from neuralcf.core.query import Query
+from neuralcf.data.query import Query
 from neuralcf.ranking import lists
 from neuralcf.ranking.baselines import for_everyone
-from neuralcf.ranking.lists import SEEN_MODES, Filter, best_items, in_blocks
+from neuralcf.ranking.lists import SEEN_MODES, ItemFilter, best_items, in_blocks
 
 
 @given(
@@ -32,7 +32,7 @@ def test_filters_apply_before_the_cut(seed, items, k, seen, share, threads):
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(lists, "_BLOCK_SCORES", 64)
-        allowed = Filter(sparse.csr_array(history), seen, candidates)
+        allowed = ItemFilter(sparse.csr_array(history), seen, candidates)
         found = best_items(score, Query(users), k, allowed, losers=sparse.csr_array(losers), threads=threads)
 
     for row, user in enumerate(users):
@@ -52,6 +52,6 @@ def test_blocks_cover_the_rows_in_order_and_are_bounded(rows, width):
 
 
 def test_a_nan_score_is_an_error():
-    nothing_seen = Filter(sparse.csr_array((1, 3)))
+    nothing_seen = ItemFilter(sparse.csr_array((1, 3)))
     with pytest.raises(NeuralCFError, match="not a number"):
         best_items(for_everyone(np.array([1, np.nan, 0])), Query(np.array([0])), 1, nothing_seen)

@@ -1,6 +1,6 @@
 import pytest
 
-from neuralcf.data.generated import demo_log
+from neuralcf.io.datasets.generated import demo_log
 
 
 @pytest.fixture(scope="session")

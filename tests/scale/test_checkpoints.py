@@ -9,7 +9,7 @@ import pytest
 import neuralcf
 from neuralcf import NeuralCFError, NeuralCFWarning
 from neuralcf.cli import main
-from neuralcf.core import sealed
+from neuralcf.core import checksummed as sealed
 from neuralcf.core.files import atomic_write
 from neuralcf.training.checkpoint import Checkpoint
 

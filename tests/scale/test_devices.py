@@ -12,17 +12,17 @@ from hypothesis import strategies as st
 from logs import log_s
 
 import neuralcf
-from neuralcf.core.query import Query
+from neuralcf.core import device as devices
 from neuralcf.core.run import Run
+from neuralcf.data.query import Query
 from neuralcf.experiments.tuning.bench import Bench
 from neuralcf.experiments.tuning.space import Space
 from neuralcf.experiments.tuning.study import Trial
 from neuralcf.models.registry import ENTRIES, model_class
-from neuralcf.ranking.lists import Filter, OnDevice, best_items
-from neuralcf.training import device as devices
-from neuralcf.training.network import Network
-from neuralcf.training.on_device import DeviceExamples, DeviceSampler
-from neuralcf.training.samplers import SAMPLERS
+from neuralcf.nn.network import Network
+from neuralcf.ranking.lists import ItemFilter, OnDevice, best_items
+from neuralcf.training.sampling.on_device import DeviceExamples, DeviceSampler
+from neuralcf.training.sampling.samplers import SAMPLERS
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA GPU")
 on_each = pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=needs_gpu)])
@@ -52,7 +52,7 @@ def test_ranking_on_the_device_gives_the_same_lists_ties_included(device, seed, 
         return scores[query.users][:, slice(None) if items is None else items].copy()
 
     there = OnDevice(here, lambda query, items: torch.tensor(here(query, items), device=device))
-    asked = Query(np.arange(4)), k, Filter(data.seen, seen, np.array([0, 2, 3]) if some else None)
+    asked = Query(np.arange(4)), k, ItemFilter(data.seen, seen, np.array([0, 2, 3]) if some else None)
     for losers in (None, data.seen[::-1]):
         np.testing.assert_array_equal(
             *(best_items(one, *asked, losers=losers).items for one in (here, there))

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 import torch
 
-from neuralcf.training.exchange import Exchange
-from neuralcf.training.network import Gradient
+from neuralcf.training.distributed.reducer import GradientReducer
+from neuralcf.training.step import Gradient
 
 ROWS, WIDTH = 20, 3
 
@@ -16,10 +16,10 @@ class Twins:
     def __init__(self):
         self.sent = []
 
-    def most(self, values):
+    def all_reduce_max(self, values):
         self.sent.append(len(values))
 
-    def start_adding(self, values):
+    def start_all_reduce(self, values):
         self.sent.append(len(values))
         return lambda: values.mul_(2)
 
@@ -27,12 +27,12 @@ class Twins:
 @pytest.fixture
 def exchange():
     tables = {name: torch.zeros(ROWS, WIDTH) for name in ("users", "items")}
-    return Exchange(Twins(), np.arange(ROWS + 1), tables | {"idle": torch.zeros(2)}, tables, ["users"])
+    return GradientReducer(Twins(), np.arange(ROWS + 1), tables | {"idle": torch.zeros(2)}, tables, ["users"])
 
 
 def step(exchange, rows):
     """Check the sums of a step that touches these items, and return the sizes of its messages."""
-    exchange.team.sent.clear()
+    exchange.group.sent.clear()
     own, rows = torch.rand(len(rows), WIDTH), torch.tensor(rows)
     gradients = {"items": Gradient(own, rows), "users": Gradient(torch.ones(1, WIDTH), torch.tensor([4]))}
     loss, whole = exchange.start(3.0, gradients, 0.5)()
@@ -42,7 +42,7 @@ def step(exchange, rows):
     found[slice(None) if whole["items"].rows is None else whole["items"].rows] = whole["items"].values
     expected[rows] = own
     assert torch.equal(found, expected)
-    return exchange.team.sent
+    return exchange.group.sent
 
 
 def test_only_the_touched_rows_travel_unless_the_last_step_touched_nearly_all(exchange):

@@ -18,9 +18,9 @@ import neuralcf
 from neuralcf import NeuralCFError
 from neuralcf.cli import main
 from neuralcf.core.files import atomic_write
-from neuralcf.core.launch import Place
-from neuralcf.training import joining
-from neuralcf.training.exchange import Exchange
+from neuralcf.core.workers import WorkerInfo
+from neuralcf.training.distributed import launch as joining
+from neuralcf.training.distributed.reducer import GradientReducer
 
 SETTINGS = {"epochs": 2, "batch_size": 100, "optimizer": "sgd", "learning_rate": 0.5, "l2": 0.01}
 
@@ -97,14 +97,14 @@ def test_torchrun_writes_the_lists_of_one_process(job):
 
 
 def test_workers_on_one_machine_learn_and_listen_on_loopback_alone(log_file, tmp_path, monkeypatch, capsys):
-    addresses, pool = set(), Exchange.pool
+    addresses, pool = set(), GradientReducer.pool
 
     def watched(self, tables):
         for process in (psutil.Process(), *psutil.Process().children()):
             addresses.update(one.laddr.ip for one in process.net_connections() if one.status == "LISTEN")
         pool(self, tables)
 
-    monkeypatch.setattr(Exchange, "pool", watched)
+    monkeypatch.setattr(GradientReducer, "pool", watched)
     model, flags = tmp_path / "m.ncf", "-m lightgcn -s epochs=3 --workers 2 --json"
     assert main(["train", str(log_file), "-o", str(model), *flags.split()]) == 0
     info = json.loads(capsys.readouterr().out)
@@ -129,7 +129,7 @@ def test_a_worker_that_dies_is_an_error_and_no_hang(log, monkeypatch):
             if "spawn_main" in " ".join(process.cmdline()):
                 process.kill()
 
-    monkeypatch.setattr(Exchange, "pool", kill_the_other)
+    monkeypatch.setattr(GradientReducer, "pool", kill_the_other)
     with pytest.raises(NeuralCFError, match="Lost touch with another worker"):
         neuralcf.GMF(epochs=50).fit(log, workers=2)
 
@@ -166,7 +166,7 @@ def test_what_cannot_be_shared_is_refused_before_any_reading(capsys):
 def test_more_workers_than_gpus_are_refused(monkeypatch):
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
     with pytest.raises(NeuralCFError, match="2 workers need a GPU each, and this machine has 1"):
-        joining._device("cuda", Place(0, 2, 0, 2))
+        joining._device("cuda", WorkerInfo(0, 2, 0, 2))
 
 
 def test_a_worker_that_dies_as_it_starts_is_an_error_however_large_the_job(tmp_path, monkeypatch):
@@ -174,5 +174,8 @@ def test_a_worker_that_dies_as_it_starts_is_an_error_however_large_the_job(tmp_p
     main_module = ModuleType("__main__")
     main_module.__file__ = str(script)
     monkeypatch.setitem(sys.modules, "__main__", main_module)
-    with pytest.raises(NeuralCFError, match="did not start"), joining.team_for(2, "cpu", print, bytes(2**22)):
+    with (
+        pytest.raises(NeuralCFError, match="did not start"),
+        joining.process_group(2, "cpu", print, bytes(2**22)),
+    ):
         pass

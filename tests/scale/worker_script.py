@@ -10,7 +10,7 @@ import pandas as pd
 
 import neuralcf
 from neuralcf.cli import main
-from neuralcf.core import machine
+from neuralcf.core import resources as machine
 from neuralcf.models.registry import ENTRIES, model_class
 from neuralcf.training.checkpoint import Checkpoint
 

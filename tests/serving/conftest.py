@@ -9,7 +9,7 @@ import pytest
 from logs import log_s
 
 import neuralcf
-from neuralcf.data.generated import demo_log
+from neuralcf.io.datasets.generated import demo_log
 from neuralcf.serving import watcher
 from neuralcf.serving.server import prepared
 

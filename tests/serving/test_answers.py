@@ -75,7 +75,7 @@ def test_a_batch_gives_each_request_the_librarys_list(name, settings, film_log, 
 
 def test_requests_share_a_call_and_a_bad_one_fails_alone(film_file, monkeypatch):
     model, sizes = neuralcf.load(film_file), []
-    score, cursed = model._score, model.data.users.numbers(["u3"])[0]
+    score, cursed = model._score, model.data.users.indices(["u3"])[0]
 
     def failing(state, items):
         sizes.append(len(state.query))

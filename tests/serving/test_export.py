@@ -14,7 +14,7 @@ from fitted import DEFAULTS, RATINGS, Case, able, each, fitted, later_rows
 import neuralcf
 from neuralcf import NeuralCFError, NeuralCFWarning
 from neuralcf.models.registry import ENTRIES
-from neuralcf.serving import export
+from neuralcf.recommender.export import export
 
 EXPORTABLE = able("export", DEFAULTS)
 TRACED = ("mlp", "neumf")

@@ -8,11 +8,11 @@ import torch
 from scipy import sparse
 
 from neuralcf.core.errors import NeuralCFWarning, collect_notices, warn
-from neuralcf.core.query import Query
 from neuralcf.core.threads import hold_threads, limit_threads
+from neuralcf.data.query import Query
 from neuralcf.data.vocabulary import Vocabulary
 from neuralcf.ranking.baselines import for_everyone
-from neuralcf.ranking.lists import Filter, best_items
+from neuralcf.ranking.lists import ItemFilter, best_items
 
 
 def test_notices_are_collected_from_one_thread_and_one_block():
@@ -36,7 +36,7 @@ def test_a_thread_that_holds_its_limits_keeps_them():
 
 @pytest.mark.parametrize("copies", [1, 100])
 def test_few_ids_and_many_are_numbered_alike(copies):
-    numbers = Vocabulary(["7", "nan", "a\0b"]).numbers(["a\0b", "a", "nan", "", "7"] * copies)
+    numbers = Vocabulary(["7", "nan", "a\0b"]).indices(["a\0b", "a", "nan", "", "7"] * copies)
     assert (numbers.tolist(), numbers.dtype) == ([2, -1, 1, -1, 0] * copies, np.int32)
 
 
@@ -45,5 +45,5 @@ def test_few_ids_and_many_are_numbered_alike(copies):
 )
 def test_each_request_blocks_its_own_items(candidates, lists):
     blocked = sparse.csr_array([[0, 0, 1, 0, 1, 0], [0, 0, 0, 1, 0, 1]])
-    allowed = Filter(sparse.csr_array((1, 6)), candidates=np.array(candidates), blocked=blocked)
+    allowed = ItemFilter(sparse.csr_array((1, 6)), candidates=np.array(candidates), blocked=blocked)
     assert best_items(for_everyone(np.arange(6)), Query(np.zeros(2, int)), 2, allowed).items.tolist() == lists

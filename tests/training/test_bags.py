@@ -3,7 +3,7 @@ import pytest
 import torch
 from scipy import sparse
 
-from neuralcf.training.bags import Bags
+from neuralcf.nn.sparse import Bags
 
 
 def test_sums_and_gradient_match_the_dense_product():

@@ -3,7 +3,7 @@ import math
 import pytest
 import torch
 
-from neuralcf.training import losses
+from neuralcf.nn import losses
 from neuralcf.training.settings import GradientSettings
 
 

@@ -11,11 +11,11 @@ from torch.nn.functional import softplus
 from neuralcf import GMF, MF, MLP, NeuMF
 from neuralcf.models.graph.network import GraphNetwork
 from neuralcf.models.ncf.network import NCF
+from neuralcf.nn.losses import PoolLogSumExp, bpr, row_losses
 from neuralcf.training.autograd import AutogradStep
 from neuralcf.training.batches import POOL_ROWS, Batch, Examples, Pool
-from neuralcf.training.losses import PoolLogSumExp, bpr, row_losses
-from neuralcf.training.miners import DENS, Hard, MixGCF
-from neuralcf.training.samplers import InBatch, Popular, Random, Unconsumed
+from neuralcf.training.sampling.miners import DENS, Hard, MixGCF
+from neuralcf.training.sampling.samplers import InBatch, Popular, Random, Unconsumed
 from neuralcf.training.settings import GradientSettings
 
 
@@ -31,8 +31,8 @@ def graph(depth=2, **options):
     data = two_groups()[0]
     network = GraphNetwork(*data.shape, (4,) * (depth + 1), init="normal", init_scale=1, **options)
     with torch.no_grad():
-        network.reset()
-    network.use(data)
+        network.reset_parameters()
+    network.set_data(data)
     return network
 
 
@@ -59,7 +59,7 @@ def test_mixgcf_equals_mixing_every_candidate_before_the_choice(combine):
     slots = torch.arange(42).view(7, 6)
     items = vectors[miner.choose(users, vectors, slots, 0), torch.arange(3)]
     network.generator.manual_seed(1)
-    found = bpr(miner.contest(users, items)[0])
+    found = bpr(miner.training_scores(users, items)[0])
     shares = torch.rand(7, 2, 3, 1, generator=network.generator.manual_seed(1))[:, 1]
     for row, (user, share) in enumerate(zip(users, shares, strict=True)):
         positive, *candidates = vectors[slots[row]]
@@ -91,7 +91,7 @@ def test_dens_against_its_formulas():
         v.mean(dim=0) @ user.mean(dim=0) for v in (r_i, vectors[0] - r_i, r[1], vectors[1] - r[1])
     )
     apart = softplus(torch.stack([oi - ri, rj - oj, rj - ri, oi - oj])).sum()
-    scores, extra = miner.contest(user[None], vectors[None, :2])
+    scores, extra = miner.training_scores(user[None], vectors[None, :2])
     found = bpr(scores) + extra
     assert found.item() == pytest.approx(float(softplus(rj + oj - ri - oi) + 0.3 / 4 * apart), abs=1e-5)
 
@@ -148,7 +148,7 @@ def test_a_step_with_pools_equals_a_loop_over_rows(sampler):
     (batch,) = examples.batches(rng.integers(len(examples), size=POOL_ROWS + 30), rng)
     loss, gradients = AutogradStep(network, settings)(batch)
 
-    scores, rows = network.match_all(*network.sides(*network.embed_all())), []
+    scores, rows = network.score_all(*network.sides(*network.embed_all())), []
     for row, (user, (positive,)) in enumerate(zip(batch.users, batch.items, strict=True)):
         barred = data.matrix[[user]].indices if sampler == "unconsumed" else [positive]
         items = [positive, *(item for item in batch.pools[row // POOL_ROWS].items if item not in barred)]

@@ -5,10 +5,10 @@ import pytest
 import torch
 
 from neuralcf.training.batches import Batch
-from neuralcf.training.network import Gradient
 from neuralcf.training.optimizers import Adam, Optimizer, RowAdam, Rule
 from neuralcf.training.penalty import penalise
 from neuralcf.training.settings import GradientSettings
+from neuralcf.training.step import Gradient
 
 
 def gradients(by_rows):

@@ -6,7 +6,7 @@ from logs import log_of, log_s
 
 from neuralcf import NeuralCFError
 from neuralcf.training.batches import Examples
-from neuralcf.training.samplers import Popular, Random, Unconsumed
+from neuralcf.training.sampling.samplers import Popular, Random, Unconsumed
 from neuralcf.training.settings import GradientSettings
 
 

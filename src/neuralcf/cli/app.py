@@ -23,7 +23,7 @@ from neuralcf.cli import (
     update,
 )
 from neuralcf.core.errors import NeuralCFError
-from neuralcf.core.launch import torchrun_place
+from neuralcf.core.workers import torchrun_worker
 
 COMMANDS = (
     demo.demo,
@@ -78,7 +78,7 @@ def neuralcf(
 
 def run(args: list[str]) -> None:
     """Parse and run. Typer's own entry point is not used, since it would choose how errors end."""
-    if torchrun_place() is not None and args[0] not in ("train", "recommend"):
+    if torchrun_worker() is not None and args[0] not in ("train", "recommend"):
         raise NeuralCFError(
             f"Only train and recommend --all are shared among workers. Run {args[0]} without torchrun."
         )

@@ -10,7 +10,7 @@ from typing import Annotated, Any, get_args, get_origin
 from typer import Argument, Option
 
 from neuralcf.core.errors import NeuralCFError
-from neuralcf.data.options import ReadOptions
+from neuralcf.io.options import ReadOptions
 
 Data = Annotated[
     str, Argument(metavar="DATA", help="A file, a quoted glob, or a named data set such as demo or ml-100k.")

@@ -22,7 +22,7 @@ def check_target(output: Path, *inputs: object, flag: str = "-o") -> None:
 
 def check_rows_target(output: Path | None, *inputs: object) -> None:
     """The same for a table, whose format must be known too."""
-    from neuralcf.data.writing import check_output
+    from neuralcf.io.write import check_output
 
     if output is not None:
         check_target(output, *inputs)
@@ -35,7 +35,7 @@ def paths_in(options: dict[str, object]) -> list[Path]:
 
 
 def _files_of(source: str) -> Iterator[Path]:
-    from neuralcf.data import named
+    from neuralcf.io.datasets import named
 
     path = Path(source).expanduser()
     files = [path, *map(Path, glob.glob(str(path), recursive=True))]  # noqa: PTH207  (it may be absolute)

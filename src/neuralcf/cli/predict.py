@@ -6,7 +6,7 @@ from typer import Argument
 
 from neuralcf.cli import flags
 from neuralcf.cli.paths import check_rows_target, paths_in
-from neuralcf.data.options import FOR_PAIRS
+from neuralcf.io.options import FOR_PAIRS
 
 
 @flags.reads_tables(only=FOR_PAIRS)

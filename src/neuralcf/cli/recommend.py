@@ -9,7 +9,7 @@ from neuralcf.cli import flags
 from neuralcf.cli.output import tell
 from neuralcf.cli.paths import check_rows_target
 from neuralcf.core.errors import NeuralCFError
-from neuralcf.core.launch import leads, shared
+from neuralcf.core.workers import is_distributed, is_main_process
 
 
 def recommend(
@@ -56,15 +56,15 @@ def recommend(
             "Say who the lists are for, with exactly one of --user ID, --user-file FILE, --all, "
             "--history ITEM. A history may also go with one --user."
         )
-    if not (together := shared(workers)):
+    if not (together := is_distributed(workers)):
         check_rows_target(output, model, user_file, only_file, exclude_file)
     elif not everyone or output is None or output.suffix.lower() not in ("", ".parquet"):
         raise NeuralCFError("Workers write every user's list as Parquet parts. Give --all and -o FOLDER.")
 
     from neuralcf.cli.rows import deliver, say_written
-    from neuralcf.data.id_lists import gather_ids
-    from neuralcf.models.lists import list_tables
+    from neuralcf.io.id_lists import gather_ids
     from neuralcf.models.registry import load
+    from neuralcf.recommender.recommend import list_tables
 
     loaded = load(model)
     asked: dict[str, Any] = {
@@ -81,7 +81,7 @@ def recommend(
         from neuralcf.experiments.bulk import write_parts
 
         rows = write_parts(model, loaded, output, workers, device, **asked)
-        if leads():
+        if is_main_process():
             say_written(rows, output, as_json)
         return
     users = gather_ids(loaded.data, "user", user, user_file)

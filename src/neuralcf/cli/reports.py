@@ -45,8 +45,8 @@ def print_validation(info: Mapping[str, Any]) -> None:
 
 
 def warn_of_losses(info: Mapping[str, Any]) -> None:
+    from neuralcf.evaluation.metrics import is_better
     from neuralcf.models.registry import ENTRIES
-    from neuralcf.ranking.metrics import is_better
 
     if (report := info["validation"]) is None:
         return

@@ -13,7 +13,7 @@ from rich.cells import cell_len
 
 from neuralcf.cli.output import print_json, printable, say
 from neuralcf.core.errors import counted
-from neuralcf.data.writing import write_table
+from neuralcf.io.write import write_table
 
 _BLOCK_ROWS = 2**17
 _DECIMALS = 4

@@ -18,7 +18,8 @@ from neuralcf.core.errors import (
     out_of_memory,
     unexpected,
 )
-from neuralcf.core.launch import leads
+from neuralcf.core.spelling import command_line_spelling
+from neuralcf.core.workers import is_main_process
 
 FAILED = 2
 INTERRUPTED = 130
@@ -34,7 +35,7 @@ def main(args: Sequence[str] | None = None) -> int:
     try:
         from neuralcf.cli.app import run  # here, so that Ctrl-C during the import is caught too
 
-        with _messages_to_stderr(leads()):
+        with _messages_to_stderr(is_main_process()), command_line_spelling():
             run(list(sys.argv[1:] if args is None else args) or ["--help"])
         print(end="", flush=True)
     except BrokenPipeError:  # the reader has all it wants, as with `| head`

@@ -33,6 +33,6 @@ def similar(
 
     from neuralcf.cli.rows import deliver
     from neuralcf.models.registry import load
-    from neuralcf.models.similar import similar_tables
+    from neuralcf.recommender.similar import similar_tables
 
     deliver(similar_tables(load(model), item or None, user or None, all_users, k, threads), output, as_json)

@@ -12,7 +12,7 @@ from neuralcf.cli.output import print_json, print_table, say
 from neuralcf.cli.paths import check_target, paths_in
 from neuralcf.core.errors import NeuralCFError, file_error
 from neuralcf.core.files import atomic_write
-from neuralcf.data.options import TEST_SIZE
+from neuralcf.data.schema import TEST_SIZE
 
 _COUNTS = ("rows", "users", "items")
 
@@ -44,9 +44,9 @@ def split(
 
     Both files have the log's own columns, and its rows in their order.
     """
-    from neuralcf.data.reading import read_with_rows
     from neuralcf.data.splits import checked_mask, split_method
-    from neuralcf.data.writing import write_table
+    from neuralcf.io.read import read_with_rows
+    from neuralcf.io.write import write_table
 
     paths = {part: output / f"{part}.csv" for part in ("train", "test")}
     parts: dict[str, dict[str, Any]] = {}

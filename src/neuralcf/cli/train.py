@@ -10,7 +10,7 @@ from neuralcf.cli.output import print_json, say, tell
 from neuralcf.cli.paths import check_target, paths_in
 from neuralcf.core.errors import NeuralCFError
 from neuralcf.core.files import remove_leftovers
-from neuralcf.core.launch import leads
+from neuralcf.core.workers import is_main_process
 
 
 @flags.reads_tables()
@@ -56,12 +56,12 @@ def train(
     """
     chosen = flags.key_values("-s", settings)
     partial, checkpoint = Path(f"{output}.partial"), Path(f"{output}.checkpoint")
-    for target in (output, partial, checkpoint) if leads() else ():
+    for target in (output, partial, checkpoint) if is_main_process() else ():
         check_target(target, data, *paths_in(reading))
         remove_leftovers(target)
 
     from neuralcf.experiments.train import train
-    from neuralcf.models.recommender import Interrupted
+    from neuralcf.recommender.recommender import Interrupted
 
     try:
         trained = train(
@@ -75,14 +75,14 @@ def train(
             seed=seed,
             threads=threads,
             device=device,
-            progress=leads(),
+            progress=is_main_process(),
             workers=workers,
             checkpoint=checkpoint,
             resume=resume,
             **reading,
         )
     except Interrupted as stop:
-        if not leads():
+        if not is_main_process():
             raise
         stop.model.save(partial)
         tell(f"Saved the best model so far to {partial}. Nothing was written to {output}.")
@@ -91,7 +91,7 @@ def train(
         if as_json:
             print_json(stop.model.info() | {"output": partial})
         raise
-    if not leads():
+    if not is_main_process():
         return
     is_kept = trained.distributes and checkpoint.exists()  # beside a solved model, it is another run's
     try:

@@ -101,7 +101,7 @@ def tune(
 
 def _print_trials(about: Mapping[str, Any]) -> None:
     """All of them in order; of a long study, the first and the best."""
-    from neuralcf.ranking.metrics import is_better
+    from neuralcf.evaluation.metrics import is_better
 
     trials = shown = about["trials"]
     if len(trials) > _MOST_ROWS:

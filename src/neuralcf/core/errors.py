@@ -3,12 +3,14 @@
 import difflib
 import logging
 import re
+import sys
 import warnings
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from itertools import islice
 from pathlib import Path
+from traceback import walk_stack
 
 log = logging.getLogger("neuralcf")
 """Choices made on the user's behalf go here at INFO level; the command line prints them."""
@@ -23,9 +25,17 @@ class NeuralCFWarning(UserWarning):
     """The job went on, but not quite as asked: rows were dropped, or an id was unknown."""
 
 
+def _caller_level() -> int:
+    """Return the `stacklevel`, as seen from `warn`, of the line that called into this package."""
+    frames = [frame for frame, _ in walk_stack(sys._getframe(1))]
+    ours = [frame.f_globals.get("__name__", "").partition(".")[0] == "neuralcf" for frame in frames]
+    return len(ours) - ours[::-1].index(True) + 1
+
+
 def warn(message: str) -> None:
+    """Issue a `NeuralCFWarning` that points at the caller's own line, or add to the collected notices."""
     if (notices := _notices.get()) is None:
-        warnings.warn(message, NeuralCFWarning, stacklevel=3)
+        warnings.warn(message, NeuralCFWarning, stacklevel=_caller_level())
     else:
         notices.append(message)
 

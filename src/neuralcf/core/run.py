@@ -1,7 +1,7 @@
 """Seed, threads and device: they belong to a run, not to a model's settings."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from numbers import Integral
 from typing import Any
 
@@ -30,12 +30,14 @@ class Run:
     progress: bool = False
     trial: bool = False
     """Whether it only scores settings: the validation sample is given, and the held-out rows stay out."""
-    watch: Callable[[Epoch | None], None] = lambda epoch: None
+    callback: Callable[[Epoch | None], None] = lambda epoch: None
     """Called often, and with each epoch of the gradient loop as it ends. It may raise to end the run."""
-    team: Any = None
-    """The `Team` that shares the run, if any."""
+    group: Any = None
+    """The `ProcessGroup` that shares the run, if any."""
     checkpoint: Any = None
     """The `Checkpoint` that is kept of it, if any."""
+    epochs: list[Epoch] = field(default_factory=list)
+    """The record of every epoch so far. Whatever trains in epochs appends to it."""
 
     def generator(self, *stream: int) -> np.random.Generator:
         return generator(self.seed, *stream)

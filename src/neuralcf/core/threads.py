@@ -8,7 +8,7 @@ from threading import local
 
 from threadpoolctl import ThreadpoolController
 
-from neuralcf.core.machine import usable_cpus
+from neuralcf.core.resources import usable_cpus
 from neuralcf.core.run import whole_number
 
 

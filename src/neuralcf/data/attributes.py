@@ -27,7 +27,7 @@ class Attribute:
     def of_labels(cls, kind: Kind, labels: list[str]) -> Self:
         """From a label for each row, which is empty where the value is missing."""
         distinct = Vocabulary(sorted(set(labels) - {""}))
-        return cls(kind, distinct.numbers(labels), distinct)
+        return cls(kind, distinct.indices(labels), distinct)
 
     @property
     def known(self) -> np.ndarray:

@@ -27,7 +27,7 @@ def extended(old: Interactions, new: Interactions) -> Interactions:
                 f"none. Give --{'weight' if name == 'weight' else 'time'}-col."
             )
     users, items = old.users.plus(new.users), old.items.plus(new.items)
-    of_users, of_items = users.numbers(new.users.ids), items.numbers(new.items.ids)
+    of_users, of_items = users.indices(new.users.ids), items.indices(new.items.ids)
     later = {"rating": np.full(len(new), np.nan, np.float32)} | new.events
     later |= {"user": of_users[new.user], "item": of_items[new.item]}
     events: dict[str, Any] = {
@@ -93,7 +93,7 @@ def _overlaid(
         if other.kind == "number":  # a table that was read apart from the model's log
             other = Attribute.of_labels(column.kind, ["" if np.isnan(v) else as_id(v) for v in other.values])
         labels = column.labels.plus(other.labels)
-        column.values[places[other.known]] = labels.numbers(other.labels.ids)[other.values[other.known]]
+        column.values[places[other.known]] = labels.indices(other.labels.ids)[other.values[other.known]]
         grown.columns[name] = replace(column, labels=labels)
     return grown
 

@@ -4,6 +4,8 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict
 
+TEST_SIZE = 0.1
+"""The share of a log that a split holds out, unless it is told another."""
 Written = Literal["category", "number", "date", "list", "comma list", "semicolon list"]
 """How a column of context or features is written. A date becomes a number of years."""
 

@@ -8,7 +8,7 @@ import numpy as np
 from neuralcf.core.errors import NeuralCFError, counted, log, unknown_name, warn
 from neuralcf.core.run import generator
 from neuralcf.data.interactions import Interactions
-from neuralcf.data.options import TEST_SIZE
+from neuralcf.data.schema import TEST_SIZE
 
 METHODS = ("time", "last", "random", "row")
 _RANDOM_STREAM = 0x5711

@@ -56,9 +56,9 @@ class Vocabulary:
 
     def plus(self, more: "Vocabulary") -> "Vocabulary":
         """These ids under their numbers, and then those of `more` that are new."""
-        return Vocabulary(np.concatenate([self.ids, more.ids[self.numbers(more.ids) == UNKNOWN]]))
+        return Vocabulary(np.concatenate([self.ids, more.ids[self.indices(more.ids) == UNKNOWN]]))
 
-    def numbers(self, ids: Sequence[str] | np.ndarray) -> np.ndarray:
+    def indices(self, ids: Sequence[str] | np.ndarray) -> np.ndarray:
         """The number of each id, or UNKNOWN."""
         if len(ids) <= _FEW:  # making an Index of them would take longer than looking each up
             index = self._index

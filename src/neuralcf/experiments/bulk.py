@@ -7,15 +7,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from neuralcf.core.checksummed import checksum
 from neuralcf.core.errors import NeuralCFError, file_error
 from neuralcf.core.files import atomic_write, remove_leftovers
-from neuralcf.core.sealed import checksum
-from neuralcf.data.writing import write_table
-from neuralcf.models.lists import list_tables
-from neuralcf.models.recommender import Recommender
+from neuralcf.io.write import write_table
 from neuralcf.models.registry import load
-from neuralcf.training.joining import team_for
-from neuralcf.training.team import Team
+from neuralcf.recommender.recommend import list_tables
+from neuralcf.recommender.recommender import Recommender
+from neuralcf.training.distributed.group import ProcessGroup
+from neuralcf.training.distributed.launch import process_group
 
 _PARTS = "part-?????-of-?????.parquet"
 
@@ -30,23 +30,25 @@ def write_parts(
         )
     remove_leftovers(folder / _PARTS, is_pattern=True)  # no worker writes before all have agreed
     try:
-        with team_for(workers, device, _load_and_write, path, folder, asked) as team:
-            return _write(team, model, folder, asked)
+        with process_group(workers, device, _load_and_write, path, folder, asked) as group:
+            return _write(group, model, folder, asked)
     finally:
         if workers:  # after an error or Ctrl-C, the others were killed as they wrote
             remove_leftovers(folder / _PARTS, is_pattern=True)
 
 
-def _load_and_write(team: Team, path: Path, folder: Path, asked: dict[str, Any]) -> None:
-    _write(team, load(path), folder, asked)
+def _load_and_write(group: ProcessGroup, path: Path, folder: Path, asked: dict[str, Any]) -> None:
+    _write(group, load(path), folder, asked)
 
 
-def _write(team: Team, model: Recommender[Any], folder: Path, asked: dict[str, Any]) -> int:
+def _write(group: ProcessGroup, model: Recommender[Any], folder: Path, asked: dict[str, Any]) -> int:
     """No part takes its place until all are written. Then an earlier run's parts go."""
     options = {name: str(value) for name, value in asked.items() if name != "threads"}
-    team.agree({"model": checksum(model.data.digest, model._state()), "options": checksum(str(options), {})})
-    users, rows = np.array_split(model.data.users.ids, team.size)[team.rank], 0
-    asked = asked | {"threads": team.place.threads(asked["threads"]), "device": str(team.device)}
+    group.require_same(
+        {"model": checksum(model.data.digest, model._state()), "options": checksum(str(options), {})}
+    )
+    users, rows = np.array_split(model.data.users.ids, group.size)[group.rank], 0
+    asked = asked | {"threads": group.worker.threads(asked["threads"]), "device": str(group.device)}
 
     def counted() -> Iterator[pd.DataFrame]:
         nonlocal rows
@@ -58,12 +60,12 @@ def _write(team: Team, model: Recommender[Any], folder: Path, asked: dict[str, A
         folder.mkdir(exist_ok=True)
     except OSError as error:
         raise file_error("write", folder, error) from None
-    ending = f"-of-{team.size:05}.parquet"
-    with atomic_write(folder / f"part-{team.rank:05}{ending}") as temporary:
+    ending = f"-of-{group.size:05}.parquet"
+    with atomic_write(folder / f"part-{group.rank:05}{ending}") as temporary:
         write_table(counted(), temporary)
-        total = sum(team.gather(rows))
+        total = sum(group.all_gather(rows))
     for part in folder.glob(_PARTS):
         if not part.name.endswith(ending):
             part.unlink(missing_ok=True)
-    team.gather(None)
+    group.all_gather(None)
     return total

@@ -12,15 +12,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from neuralcf.core.device import choose_device
 from neuralcf.core.errors import NeuralCFError, warn
 from neuralcf.core.files import atomic_write
-from neuralcf.data.negatives import read_negatives
 from neuralcf.data.tensors import pack, unpack
 from neuralcf.experiments.contest import Contest
 from neuralcf.experiments.outcome import Outcome, Record, lengths
-from neuralcf.models.classic.solved import Solved
-from neuralcf.models.recommender import Recommender
-from neuralcf.training.device import choose_device
+from neuralcf.io.negatives import read_negatives
+from neuralcf.models.closed_form import Solved
+from neuralcf.recommender.recommender import Recommender
 
 _PACKAGE = Path(__file__).parents[1]
 _NOT_OF_A_RUN = ("cli/", "experiments/report/", "experiments/recipes.py", "experiments/published.py")

@@ -9,14 +9,14 @@ from typing import Any
 import numpy as np
 
 from neuralcf.core.errors import NeuralCFError, unknown_name
-from neuralcf.core.query import Query
 from neuralcf.core.run import Run
 from neuralcf.core.settings import OF_THE_RUN, Settings, as_typed, setting_name, varied_values
 from neuralcf.data.interactions import Interactions
+from neuralcf.data.query import Query
+from neuralcf.evaluation.validation import Validation
 from neuralcf.experiments.train import named_model
-from neuralcf.models.recommender import Recommender
 from neuralcf.models.registry import model_class
-from neuralcf.models.validation import Validation
+from neuralcf.recommender.recommender import Recommender
 
 BASELINES = {"ranking": "popular", "ratings": "biases"}
 

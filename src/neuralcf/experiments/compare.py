@@ -4,10 +4,12 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
+from neuralcf.core.device import check_device
 from neuralcf.core.errors import NeuralCFError, log
 from neuralcf.core.run import Run, whole_number
 from neuralcf.core.settings import setting_name
 from neuralcf.core.threads import thread_count
+from neuralcf.evaluation.ratings import check_ratings
 from neuralcf.experiments.cache import Cache, cache_folder
 from neuralcf.experiments.candidates import completed, preset_notes, swept
 from neuralcf.experiments.comparison import Comparison, conclude
@@ -19,8 +21,6 @@ from neuralcf.experiments.runner import Runner, estimate, notices_once
 from neuralcf.experiments.train import auto_choice, task_name
 from neuralcf.models.registry import model_class
 from neuralcf.ranking.lists import seen_mode
-from neuralcf.ranking.ratings import check_ratings
-from neuralcf.training.device import check_device
 
 
 def compare(

@@ -107,13 +107,13 @@ class _Users:
 
     def __init__(self, contest: Contest, ids: pd.Index) -> None:
         train, test = contest.parts.train, contest.parts.test
-        self.ids, self.activity = ids, contest.activity[train.users.numbers(ids.to_numpy())]
+        self.ids, self.activity = ids, contest.activity[train.users.indices(ids.to_numpy())]
         numbers = activity_groups(self.activity)
         self.groups = [numbers == number for number in np.unique(numbers)]
         self.ratings = None
         if contest.rates and test.rating is not None:
             counts = np.bincount(test.user[~np.isnan(test.rating)], minlength=len(test.users))
-            self.ratings = counts[test.users.numbers(ids.to_numpy())]
+            self.ratings = counts[test.users.indices(ids.to_numpy())]
 
     def values(self, run: Finished, metric: str, among: np.ndarray | slice = slice(None)) -> np.ndarray:
         """One for each user. Their mean is the metric."""

@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 
 from neuralcf.core.errors import NeuralCFError, log
-from neuralcf.data import named
 from neuralcf.data.interactions import Interactions
-from neuralcf.data.options import TEST_SIZE
-from neuralcf.data.reading import read, read_like
+from neuralcf.data.schema import TEST_SIZE
 from neuralcf.data.splits import split, split_method
+from neuralcf.io.datasets import named
+from neuralcf.io.read import read, read_like
 
 _FOR_BOTH_PARTS = ("where", "sep", "encoding", "format", "time_format", "timezone")
 _HELD_OUT = {
@@ -105,4 +105,4 @@ def _seeming_method(train: Interactions, test: Interactions) -> str:
         return "time"
     latest = np.full(len(train.users) + 1, np.iinfo(np.int64).min)
     np.maximum.at(latest, train.user, train.time)
-    return "last" if (test.time >= latest[train.users.numbers(test.users.ids)[test.user]]).all() else "random"
+    return "last" if (test.time >= latest[train.users.indices(test.users.ids)[test.user]]).all() else "random"

@@ -7,7 +7,7 @@ from typing import Any
 from neuralcf.data.interactions import Interactions
 from neuralcf.experiments.contest import Contest
 from neuralcf.models.ncf.reranker import Reranker
-from neuralcf.models.recommender import Recommender
+from neuralcf.recommender.recommender import Recommender
 from neuralcf.training.settings import POINTWISE
 
 # All in seconds.

@@ -6,12 +6,12 @@ from typing import Any
 
 import pandas as pd
 
-from neuralcf.data.generated import demo_log
-from neuralcf.data.reading import read
 from neuralcf.data.splits import split
 from neuralcf.experiments.evaluate import Evaluation, evaluate
 from neuralcf.experiments.train import train
-from neuralcf.models.recommender import Recommender
+from neuralcf.io.datasets.generated import demo_log
+from neuralcf.io.read import read
+from neuralcf.recommender.recommender import Recommender
 
 _USER = "u1"
 _SHOWN = 5

@@ -8,17 +8,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from neuralcf.core.device import check_device
 from neuralcf.core.errors import NeuralCFError, counted
 from neuralcf.core.run import generator, whole_number
 from neuralcf.data.interactions import Interactions
-from neuralcf.data.negatives import read_negatives
-from neuralcf.data.reading import read_like
-from neuralcf.models.recommender import Recommender
-from neuralcf.ranking.lists import Filter, Scorer, seen_mode
-from neuralcf.ranking.ratings import Rated, check_ratings, error_metrics
-from neuralcf.ranking.sampled import Cases
-from neuralcf.ranking.targets import Judgement, Targets
-from neuralcf.training.device import check_device
+from neuralcf.evaluation.ratings import Rated, check_ratings, error_metrics
+from neuralcf.evaluation.sampled import Cases
+from neuralcf.evaluation.targets import Judgement, Targets
+from neuralcf.io.negatives import read_negatives
+from neuralcf.io.read import read_like
+from neuralcf.ranking.lists import ItemFilter, ScoreFunction, seen_mode
+from neuralcf.recommender.recommender import Recommender
 
 
 @dataclass(frozen=True)
@@ -110,10 +110,10 @@ def evaluate(
             return Cases.given(targets, train, fixed)
         return None if count is None else Cases.drawn(targets, train, count, rng)
 
-    def judge(score: Scorer, targets: Targets, cases: Cases | None) -> Judgement:
+    def judge(score: ScoreFunction, targets: Targets, cases: Cases | None) -> Judgement:
         if cases is not None:
             return cases.judge(score, ks, threads)
-        return targets.judge(score, Filter(train.seen, seen), ks, threads)
+        return targets.judge(score, ItemFilter(train.seen, seen), ks, threads)
 
     cases = cases_for(known)
     with model._ranking_on(device if cases is None else "cpu", len(known)):

@@ -9,15 +9,15 @@ import numpy as np
 import pandas as pd
 from pydantic import BaseModel
 
-from neuralcf.core.query import Query
 from neuralcf.core.report import TrainingReport
 from neuralcf.core.run import Run, generator
 from neuralcf.core.threads import limit_threads
+from neuralcf.data.query import Query
 from neuralcf.experiments.contest import Contest
 from neuralcf.experiments.evaluate import evaluate
 from neuralcf.experiments.projection import Projection, project
-from neuralcf.models.recommender import Recommender
-from neuralcf.ranking.lists import Filter, best_items
+from neuralcf.ranking.lists import ItemFilter, best_items
+from neuralcf.recommender.recommender import Recommender
 
 LIST_LENGTH = 10
 _CURVE = (*range(1, 11), 15, 20)
@@ -64,10 +64,10 @@ def measure(model: Recommender[Any], contest: Contest, run: Run) -> Outcome:
     result = evaluate(model, parts.test, scored, seen=contest.seen, sampled=contest.sampled, **how)
     per_user = result.per_user[[m for m in result.per_user if contest.rates or metric_k(str(m)) in kept]]
 
-    users = model.data.users.numbers(per_user.index.to_numpy())
+    users = model.data.users.indices(per_user.index.to_numpy())
     users = users[model._knows(Query(users))]
     users = generator(run.seed, _STREAM).permutation(users)
-    allowed, samples = Filter(model.data.seen, contest.seen), _sample_users(model, users)
+    allowed, samples = ItemFilter(model.data.seen, contest.seen), _sample_users(model, users)
     lists = best_items(model._scorer, Query(samples), LIST_LENGTH, allowed, threads=run.threads).items
     timed = Query(users[:_TIMED_USERS] if len(users) else np.zeros(1, np.int32))
     serve = partial(best_items, model._scorer, timed, LIST_LENGTH, allowed, threads=run.threads)

@@ -6,7 +6,7 @@ import numpy as np
 from pydantic import BaseModel
 
 from neuralcf.core.run import generator
-from neuralcf.models.recommender import Recommender
+from neuralcf.recommender.recommender import Recommender
 
 _USERS, _ITEMS, _OWN_ITEMS = 400, 1200, 25
 _STREAM = 106

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from neuralcf.core.device import check_device
 from neuralcf.core.errors import NeuralCFError, log, unknown_name
 from neuralcf.core.run import Run, whole_number
 from neuralcf.core.threads import thread_count
@@ -15,7 +16,6 @@ from neuralcf.experiments.contest import Contest, named_set, read_parts
 from neuralcf.experiments.recipes import PAPERS, Paper, Study
 from neuralcf.experiments.report import check_report
 from neuralcf.experiments.runner import Runner, estimate, notices_once
-from neuralcf.training.device import check_device
 
 _QUICK = "These are our quick recipes, not the paper's. --preset paper uses theirs, and takes far longer."
 _THEIRS = (

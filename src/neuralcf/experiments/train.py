@@ -4,15 +4,15 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from neuralcf.core.device import check_device
 from neuralcf.core.errors import NeuralCFError, log, unknown_name
-from neuralcf.core.launch import shared
 from neuralcf.core.settings import setting_name
+from neuralcf.core.workers import is_distributed
 from neuralcf.data.interactions import Interactions
-from neuralcf.data.reading import read
-from neuralcf.models.job import check_distributes
-from neuralcf.models.recommender import Recommender
+from neuralcf.io.read import read
 from neuralcf.models.registry import ENTRIES, model_class
-from neuralcf.training.device import check_device
+from neuralcf.recommender.fit import check_distributes
+from neuralcf.recommender.recommender import Recommender
 
 
 def task_name(task: str | None) -> str | None:
@@ -106,7 +106,7 @@ def train(
 
     `auto` is context-ncf if the log has times, context or features, and otherwise neumf.
     """
-    if shared(workers) and model.strip().lower() != "auto":
+    if is_distributed(workers) and model.strip().lower() != "auto":
         check_distributes(model_class(model))
     chosen, data = prepare(data, model, task, preset, settings, threads, device, reading)
     return chosen.fit(

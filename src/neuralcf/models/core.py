@@ -10,21 +10,21 @@ import numpy as np
 from scipy import sparse
 
 from neuralcf.core import settings as base
+from neuralcf.core.device import check_device
 from neuralcf.core.errors import NeuralCFError
-from neuralcf.core.query import Query
 from neuralcf.core.report import TrainingReport
 from neuralcf.core.run import Run
 from neuralcf.data.interactions import Interactions
-from neuralcf.models import file
-from neuralcf.models.reasons import Lifts
-from neuralcf.models.similar import cosines
-from neuralcf.models.updating import Before
-from neuralcf.models.validation import Validation
+from neuralcf.data.query import Query
+from neuralcf.evaluation.ratings import Biases
+from neuralcf.evaluation.validation import Validation
 from neuralcf.ranking.baselines import baselines, for_everyone
 from neuralcf.ranking.entries import rows_for
-from neuralcf.ranking.lists import Reranked, Scorer
-from neuralcf.ranking.ratings import Biases
-from neuralcf.training.device import check_device
+from neuralcf.ranking.lists import Reranked, ScoreFunction
+from neuralcf.recommender import file
+from neuralcf.recommender.explain import Lifts
+from neuralcf.recommender.similar import cosines
+from neuralcf.recommender.update import Before
 
 S = TypeVar("S", bound=base.Settings)
 T = TypeVar("T")
@@ -52,7 +52,7 @@ class Core(ABC, Generic[S]):
     _report: TrainingReport
     _biases: Biases
     """For ratings alone."""
-    _baselines: dict[str, Scorer]
+    _baselines: dict[str, ScoreFunction]
     _derived: dict[str, Any]
 
     # What a model defines
@@ -122,7 +122,7 @@ class Core(ABC, Generic[S]):
         """A vector for each `user` or each `item`, all of one width, if the model has any."""
         return None
 
-    def _alike(self, side: str) -> Scorer:
+    def _alike(self, side: str) -> ScoreFunction:
         """How like each other two users or two items are. A query's `users` are then of that side."""
         if (vectors := self._embeddings(side)) is None:
             raise NeuralCFError(
@@ -184,14 +184,14 @@ class Core(ABC, Generic[S]):
         return rows_for(self._data.matrix, query)
 
     @property
-    def _scorer(self) -> Scorer:
+    def _scorer(self) -> ScoreFunction:
         """What lists are made from."""
         if self._shortlist is None:
             return self._scores
         return Reranked(self._scores, partial(self._scores, rough=True), self._shortlist)
 
     @property
-    def _fallback(self) -> Scorer:
+    def _fallback(self) -> ScoreFunction:
         return list(self._baselines.values())[-1]
 
     def _scores(self, query: Query, items: np.ndarray | None, rough: bool = False) -> np.ndarray:

@@ -9,23 +9,24 @@ from typing import ClassVar
 import numpy as np
 import torch
 
+from neuralcf.core import device as devices
 from neuralcf.core.errors import counted
-from neuralcf.core.machine import require_memory
-from neuralcf.core.query import Query
+from neuralcf.core.resources import require_memory
 from neuralcf.core.run import Run
 from neuralcf.data.interactions import Interactions
-from neuralcf.models.file import Tensors
+from neuralcf.data.query import Query
+from neuralcf.evaluation.validation import Validation
 from neuralcf.models.scoring import G, NetworkModel
-from neuralcf.models.updating import Before
-from neuralcf.models.validation import Validation
+from neuralcf.nn.network import Network
 from neuralcf.ranking.entries import contains
-from neuralcf.training import device as devices
+from neuralcf.recommender.file import Tensors
+from neuralcf.recommender.update import Before
 from neuralcf.training.autograd import AutogradStep
 from neuralcf.training.batches import POOL_ROWS, Examples, rows_per_batch
-from neuralcf.training.loop import Judge, Trainer
-from neuralcf.training.network import Network, Step
-from neuralcf.training.on_device import DeviceExamples
+from neuralcf.training.sampling.on_device import DeviceExamples
 from neuralcf.training.settings import GradientSettings
+from neuralcf.training.step import Step
+from neuralcf.training.trainer import Judge, Trainer
 
 FINISH_SHARE = 0.25
 """The closing passes over all rows take this share of the examples that training took."""
@@ -97,11 +98,11 @@ class GradientModel(NetworkModel[G]):
             network, data
         )
         remedy = "Lower factors, the other widths or batch_size, or set optimizer=row-adam."
-        if run.team is None:
+        if run.group is None:
             require_memory(4 * numbers, f"Training {self.name}", remedy)
             return
-        workers = run.team.place.local_size
-        with run.team.together():  # none allocates while another still counts what is free
+        workers = run.group.worker.local_size
+        with run.group.shared_errors():  # none allocates while another still counts what is free
             job = f"Training {self.name} with {counted(workers, 'worker')} on one machine"
             require_memory(4 * numbers * workers, job, f"Each holds the whole model. {remedy}")
 
@@ -119,14 +120,14 @@ class GradientModel(NetworkModel[G]):
         device = devices.choose_device(run.device)
         network.generator.manual_seed(int(run.generator(_INIT_STREAM).integers(2**62)))
         with torch.no_grad():
-            network.reset()
+            network.reset_parameters()
         network.generator = torch.Generator(device)
         network.mixed = device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
         self._use(network.to(device).eval(), data)
         return network
 
     def _use(self, network: Network, data: Interactions) -> None:
-        network.use(data)
+        network.set_data(data)
 
     def _examples(self, data: Interactions, settings: GradientSettings) -> Examples:
         examples = Examples(data, settings, self.by_event, self._residuals(data) if self._rates else None)
@@ -234,7 +235,7 @@ class GradientModel(NetworkModel[G]):
         self._move(torch.device("cpu"))
         # What it took from the log has not moved with it, or may lack the held-out rows.
         if self._reads_log and (was_on_gpu or self._report.interrupted):
-            self._network.use(self._data)
+            self._network.set_data(self._data)
             self._refresh()
 
     # State
@@ -245,7 +246,7 @@ class GradientModel(NetworkModel[G]):
     def _restore(self, state: Tensors) -> None:
         self._load_network(state)
         if self._reads_log:
-            self._network.use(self._data)
+            self._network.set_data(self._data)
         self._refresh()
 
     def _load_network(self, state: Tensors) -> None:

@@ -11,9 +11,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from neuralcf.core.query import Query
 from neuralcf.core.run import generator
 from neuralcf.data.interactions import Interactions
+from neuralcf.data.query import Query
 
 Score = Callable[[Query, Tensor, np.ndarray], Tensor]
 """The scores of requests, with these vectors, for items [K] or [B, K]."""

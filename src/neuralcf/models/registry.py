@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from neuralcf.core.errors import NeuralCFError, unknown_name
 
 if TYPE_CHECKING:
-    from neuralcf.models.recommender import Recommender
+    from neuralcf.recommender.recommender import Recommender
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,7 @@ ENTRIES = {
         "models.graph.spectralcf", "SpectralCF", "Convolution in the graph's spectrum", _RANKS_AND_EXPORTS
     ),
     "hoprec": Entry(
-        "models.graph.hoprec",
+        "models.factorization.hoprec",
         "HOPRec",
         "Factorisation that also learns from random walks",
         _RANKS_AND_EXPORTS,
@@ -62,36 +62,38 @@ ENTRIES = {
     "lrml": Entry(
         "models.ncf.lrml", "LRML", "Metric learning, with a learned step from user to item", _RANKS
     ),
-    "fism": Entry("models.classic.fism", "FISM", "A user as the sum of their items", _RANKS_AND_EXPORTS),
-    "svdpp": Entry("models.classic.svdpp", "SVDPP", "A user's own vector, plus the sum of their items"),
+    "fism": Entry(
+        "models.factorization.fism", "FISM", "A user as the sum of their items", _RANKS_AND_EXPORTS
+    ),
+    "svdpp": Entry("models.factorization.svdpp", "SVDPP", "A user's own vector, plus the sum of their items"),
     "bpr": Entry(
-        "models.classic.bpr", "BPR", "Matrix factorisation under the pairwise loss", _RANKS_AND_EXPORTS
+        "models.factorization.bpr", "BPR", "Matrix factorisation under the pairwise loss", _RANKS_AND_EXPORTS
     ),
     "ials": Entry(
-        "models.classic.ials",
+        "models.factorization.ials",
         "IALS",
         "Factorisation of all pairs by alternating least squares",
         _RANKS_AND_EXPORTS,
     ),
     "eals": Entry(
-        "models.classic.eals",
+        "models.factorization.eals",
         "EALS",
         "The same, with popular items as stronger negatives",
         _RANKS_AND_EXPORTS,
     ),
-    "ease": Entry("models.classic.ease", "EASE", "Each item as a ridge regression on the others", _RANKS),
+    "ease": Entry("models.item_based.ease", "EASE", "Each item as a ridge regression on the others", _RANKS),
     "graph-filter": Entry(
-        "models.classic.graph_filter",
+        "models.item_based.graph_filter",
         "GraphFilter",
         "A history smoothed over the graph: ChebyCF, GF-CF",
         _RANKS,
     ),
-    "itemknn": Entry("models.classic.itemknn", "ItemKNN", "Each item's nearest items by cosine", _RANKS),
+    "itemknn": Entry("models.item_based.itemknn", "ItemKNN", "Each item's nearest items by cosine", _RANKS),
     "itemrank": Entry(
-        "models.classic.itemrank", "ItemRank", "Label propagation among items that share users", _RANKS
+        "models.item_based.itemrank", "ItemRank", "Label propagation among items that share users", _RANKS
     ),
-    "popular": Entry("models.classic.popular", "Popular", "The items that most users have", ()),
-    "trending": Entry("models.classic.trending", "Trending", "The items that most users took lately", ()),
+    "popular": Entry("models.popularity", "Popular", "The items that most users have", ()),
+    "trending": Entry("models.trending", "Trending", "The items that most users took lately", ()),
 }
 
 
@@ -104,7 +106,7 @@ def model_class(name: str) -> type[Recommender]:
 
 def load(path: str | Path) -> Recommender:
     """Open a saved model. It needs nothing but the file, and nothing in the file is run."""
-    from neuralcf.models import file
+    from neuralcf.recommender import file
 
     header, data, state = file.read(path)
     if header.model not in ENTRIES:

@@ -10,14 +10,14 @@ import torch
 from scipy import sparse
 from torch import Tensor
 
-from neuralcf.core.query import Query
+from neuralcf.core import device as devices
 from neuralcf.core.run import generator
+from neuralcf.data.query import Query
 from neuralcf.models.newton import Newton
-from neuralcf.models.reasons import INFLUENCE, REMOVAL, Lifts
-from neuralcf.models.recommender import Recommender
-from neuralcf.ranking.lists import OnDevice, Scorer
-from neuralcf.training import device as devices
-from neuralcf.training.network import Network
+from neuralcf.nn.network import Network
+from neuralcf.ranking.lists import OnDevice, ScoreFunction
+from neuralcf.recommender.explain import INFLUENCE, REMOVAL, Lifts
+from neuralcf.recommender.recommender import Recommender
 from neuralcf.training.settings import GradientSettings
 
 G = TypeVar("G", bound=GradientSettings)
@@ -38,7 +38,7 @@ def rows_of(vectors: Tensor, rows: np.ndarray | None) -> Tensor:
 
 
 def _as_strangers(query: Query) -> Query:
-    return query.without_history().about(np.full(len(query), -1))
+    return query.without_history().with_users(np.full(len(query), -1))
 
 
 class NetworkModel(Recommender[G]):
@@ -92,7 +92,7 @@ class NetworkModel(Recommender[G]):
             self._move(torch.device("cpu"))
 
     @property
-    def _scorer(self) -> Scorer:
+    def _scorer(self) -> ScoreFunction:
         if not devices.is_gpu(self._vectors[1].device) or self._rates or self._shortlist or self._reads_log:
             return super()._scorer
 

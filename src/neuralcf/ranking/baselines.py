@@ -5,15 +5,15 @@ from functools import cache, partial
 
 import numpy as np
 
-from neuralcf.core.query import Query
+from neuralcf.data.features.trend import Trend
 from neuralcf.data.interactions import Interactions
-from neuralcf.data.trend import Trend
-from neuralcf.ranking.lists import Scorer
+from neuralcf.data.query import Query
+from neuralcf.ranking.lists import ScoreFunction
 
 _TIE_BREAK = 1e-12
 
 
-def for_everyone(values: np.ndarray) -> Scorer:
+def for_everyone(values: np.ndarray) -> ScoreFunction:
     def score(query: Query, items: np.ndarray | None) -> np.ndarray:
         chosen = values if items is None else values[items]
         return np.broadcast_to(chosen, (len(query), chosen.shape[-1])).astype(np.float32, order="C")
@@ -21,11 +21,11 @@ def for_everyone(values: np.ndarray) -> Scorer:
     return score
 
 
-def popular(data: Interactions) -> Scorer:
+def popular(data: Interactions) -> ScoreFunction:
     return for_everyone(data.popularity)
 
 
-def trending(data: Interactions, half_lives: Sequence[float]) -> list[Scorer]:
+def trending(data: Interactions, half_lives: Sequence[float]) -> list[ScoreFunction]:
     """A scorer for each half-life, in days. Items with nothing recent are in order of popularity."""
     trend, plain = cache(partial(Trend, data, half_lives)), for_everyone(_TIE_BREAK * data.popularity)
 
@@ -39,6 +39,6 @@ def trending(data: Interactions, half_lives: Sequence[float]) -> list[Scorer]:
     return [partial(score, speed) for speed in range(len(half_lives))]
 
 
-def baselines(data: Interactions, half_life: float | None) -> dict[str, Scorer]:
+def baselines(data: Interactions, half_life: float | None) -> dict[str, ScoreFunction]:
     """The scorers whose figures are shown beside a model's. The last is the fallback."""
     return {"popular": popular(data)} | ({"trending": trending(data, [half_life])[0]} if half_life else {})

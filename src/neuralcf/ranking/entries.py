@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import sparse
 
-from neuralcf.core.query import Query
+from neuralcf.data.query import Query
 
 
 def contains(matrix: sparse.csr_array, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:

@@ -9,12 +9,12 @@ import numpy as np
 from scipy import sparse
 
 from neuralcf.core.errors import NeuralCFError, unknown_name
-from neuralcf.core.query import Query
 from neuralcf.core.threads import limit_threads, thread_count
+from neuralcf.data.query import Query
 from neuralcf.kernels.top_k import top_k
 from neuralcf.ranking.entries import contains, entries
 
-Scorer = Callable[[Query, np.ndarray | None], np.ndarray]
+ScoreFunction = Callable[[Query, np.ndarray | None], np.ndarray]
 """Returns a fresh float32 matrix: each query row against all items, or against the given ones."""
 
 SEEN_MODES = ("exclude", "include", "only")
@@ -29,8 +29,8 @@ _FEW_ROWS = 64
 class Reranked:
     """A scorer too slow for a whole catalogue. For a list it scores only the best few by a rough score."""
 
-    exact: Scorer
-    rough: Scorer
+    exact: ScoreFunction
+    rough: ScoreFunction
     shortlist: int
 
     def __call__(self, query: Query, items: np.ndarray | None) -> np.ndarray:
@@ -41,7 +41,7 @@ class Reranked:
 class OnDevice:
     """A scorer that can also leave its scores on a GPU, as a tensor, to be ranked there."""
 
-    here: Scorer
+    here: ScoreFunction
     there: Callable[[Query, np.ndarray | None], Any]
 
     def __call__(self, query: Query, items: np.ndarray | None) -> np.ndarray:
@@ -56,7 +56,7 @@ class Lists(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Filter:
+class ItemFilter:
     """Which items a list may hold."""
 
     history: sparse.csr_array
@@ -99,7 +99,7 @@ def _top(scores: np.ndarray, k: int, losers: tuple[np.ndarray, ...] | None) -> n
     return best
 
 
-def _among(score: Scorer, query: Query, candidates: np.ndarray | None, catalogue: int) -> np.ndarray:
+def _among(score: ScoreFunction, query: Query, candidates: np.ndarray | None, catalogue: int) -> np.ndarray:
     """For a few requests, scoring every item is quicker than copying out the vectors of most."""
     if candidates is not None and len(query) <= _FEW_ROWS and 2 * len(candidates) > catalogue:
         return score(query, None).take(candidates, axis=1)
@@ -107,10 +107,10 @@ def _among(score: Scorer, query: Query, candidates: np.ndarray | None, catalogue
 
 
 def best_items(
-    score: Scorer,
+    score: ScoreFunction,
     query: Query,
     k: int,
-    allowed: Filter,
+    allowed: ItemFilter,
     *,
     losers: sparse.csr_array | None = None,
     threads: int | None = None,

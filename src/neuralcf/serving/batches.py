@@ -9,13 +9,12 @@ import numpy as np
 from scipy import sparse
 
 from neuralcf.core.errors import collect_notices
-from neuralcf.core.query import Query
 from neuralcf.data.attributes import Attribute, Attributes
-from neuralcf.data.moments import NO_TIME
+from neuralcf.data.query import NO_TIME, Query
 from neuralcf.data.vocabulary import UNKNOWN, as_id, as_ids
-from neuralcf.models.lists import SOURCES, ranked, unknown_users
-from neuralcf.models.requests import known_items, request_for
-from neuralcf.ranking.lists import Filter
+from neuralcf.ranking.lists import ItemFilter
+from neuralcf.recommender.recommend import SOURCES, ranked, unknown_users
+from neuralcf.recommender.request import known_items, request_for
 from neuralcf.serving.bodies import RecommendRequest
 from neuralcf.serving.replies import Reply, answered, failed
 from neuralcf.serving.served import Served
@@ -80,7 +79,7 @@ def _together(served: Served, requests: Sequence[_Request]) -> list[Reply]:
     query = _stacked([request.query for request in requests])
     excluded = [request.exclude for request in requests]
     blocked = _matrix(excluded, len(model.data.items)) if any(map(len, excluded)) else None
-    allowed = Filter(model.data.seen, first.body.seen, served.in_stock(first.only), blocked)
+    allowed = ItemFilter(model.data.seen, first.body.seen, served.in_stock(first.only), blocked)
     lists = ranked(model, query, max(request.body.k for request in requests), allowed, None)
     replies = []
     for request, source, items, scores in zip(requests, model._sources(query), *lists, strict=True):

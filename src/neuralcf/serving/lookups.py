@@ -29,7 +29,7 @@ def search(served: Served, body: SearchRequest) -> dict[str, Any]:
     known, fits = data.users if body.side == "user" else data.items, np.ones(len(counts), bool)
     for word in body.text.split()[:_WORDS]:
         fits &= pc.match_substring(texts, _folded(pa.scalar(word)).as_py()).to_numpy(zero_copy_only=False)
-    matches, exact = np.flatnonzero(fits), known.numbers([as_id(body.text)])
+    matches, exact = np.flatnonzero(fits), known.indices([as_id(body.text)])
     busiest = matches[np.argsort(-counts[matches], kind="stable")[:_MATCHES]]
     chosen = [*dict.fromkeys([*exact[exact >= 0], *busiest])][:_MATCHES]
     titles = data.titles if body.side == "item" else None
@@ -55,7 +55,7 @@ def _folded(texts: Any) -> Any:
 def history(served: Served, body: HistoryRequest) -> dict[str, Any]:
     """A user's latest items, each once, the latest first."""
     data = served.model.data
-    if (user := data.users.numbers([as_id(body.user)])[0]) < 0:
+    if (user := data.users.indices([as_id(body.user)])[0]) < 0:
         raise NeuralCFError(f"Unknown user {as_id(body.user)!r}.")
     events = np.flatnonzero(data.user == user)
     events = (events if data.time is None else events[np.argsort(data.time[events], kind="stable")])[::-1]

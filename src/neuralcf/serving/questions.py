@@ -3,12 +3,12 @@
 from dataclasses import replace
 from typing import Any
 
-from neuralcf.core.query import Query
+from neuralcf.data.query import Query
 from neuralcf.data.vocabulary import as_id
-from neuralcf.models.predictions import predictions, score_name
-from neuralcf.models.requests import query_for
-from neuralcf.models.similar import likeness
 from neuralcf.ranking.lists import best_items
+from neuralcf.recommender.predict import predictions, score_name
+from neuralcf.recommender.request import query_for
+from neuralcf.recommender.similar import likeness
 from neuralcf.serving.bodies import ExplainRequest, PredictRequest, SimilarRequest
 from neuralcf.serving.served import Served
 
@@ -16,8 +16,8 @@ from neuralcf.serving.served import Served
 def predict(served: Served, body: PredictRequest) -> dict[str, Any]:
     model, name = served.model, score_name(served.model)
     users, items = [as_id(pair.user) for pair in body.pairs], [as_id(pair.item) for pair in body.pairs]
-    query = query_for(model, model.data.users.numbers(users), body.at, body.context)
-    scores = predictions(model, query, model.data.items.numbers(items), None).tolist()
+    query = query_for(model, model.data.users.indices(users), body.at, body.context)
+    scores = predictions(model, query, model.data.items.indices(items), None).tolist()
     rows = zip(users, items, scores, strict=True)
     return {"pairs": [{"user": user, "item": item, name: score} for user, item, score in rows]}
 

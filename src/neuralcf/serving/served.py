@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from neuralcf.models.recommender import Recommender
+from neuralcf.recommender.recommender import Recommender
 
 _LARGE_CATALOGUE = 100_000
 

@@ -14,9 +14,9 @@ from typing import Any
 
 from neuralcf.core.errors import NeuralCFError, collect_notices, counted, log
 from neuralcf.core.threads import hold_threads
-from neuralcf.data.id_lists import read_ids
+from neuralcf.io.id_lists import read_ids
 from neuralcf.models.registry import load
-from neuralcf.models.requests import candidates_for
+from neuralcf.recommender.request import candidates_for
 from neuralcf.serving import limits
 from neuralcf.serving.metrics import Metrics
 from neuralcf.serving.replies import encodable
@@ -116,7 +116,7 @@ class Watcher:
             ids = read_ids(path, data.items, data.schema.item_col)
         if _stamp(path) != self._tried[name]:
             raise NeuralCFError(f"{path} changed while it was read. Write it elsewhere and then rename it.")
-        if name == "only_file" and not (data.items.numbers(ids) >= 0).any():
+        if name == "only_file" and not (data.items.indices(ids) >= 0).any():
             raise NeuralCFError(f"{path} holds no item that the model knows, so every list would be empty.")
         return ids
 

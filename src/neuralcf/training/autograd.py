@@ -8,13 +8,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from neuralcf.core.query import Query
+from neuralcf.data.query import Query
 from neuralcf.kernels.shards import in_shards
+from neuralcf.nn.losses import pool_losses, row_losses, squared
+from neuralcf.nn.network import Network
 from neuralcf.training.batches import POOL_ROWS, Batch, Pool
-from neuralcf.training.losses import pool_losses, row_losses, squared
-from neuralcf.training.miners import MINERS, Miner
-from neuralcf.training.network import Gradient, Network
+from neuralcf.training.sampling.miners import MINERS, Miner
 from neuralcf.training.settings import GradientSettings
+from neuralcf.training.step import Gradient
 
 _SLICE_NUMBERS = {"cpu": 2**21, "cuda": 2**28}
 _HEAVY_SLICES = 4  # a heavy network's slices may be so many times as large
@@ -115,8 +116,8 @@ class AutogradStep:
     def _against_own(
         self, batch: Batch, part: slice, query: Query, users: Tensor, items: Tensor, numbers: np.ndarray
     ) -> Tensor:
-        scores, extra = self.miner.contest(users, items)
-        scores = scores + self.network.shift(query, users[:, 0], numbers)
+        scores, extra = self.miner.training_scores(users, items)
+        scores = scores + self.network.score_offset(query, users[:, 0], numbers)
         return self.losses(scores, batch, part, numbers) + self._tensor(batch.weights[part]) * extra
 
     def losses(self, scores: Tensor, batch: Batch, part: slice, numbers: np.ndarray) -> Tensor:
@@ -130,7 +131,7 @@ class AutogradStep:
         self, batch: Batch, part: slice, query: Query, users: Tensor, items: Tensor, pool: Pool
     ) -> Tensor:
         own, offsets = (
-            self.network.shift(query, users, numbers) / (self.settings.temperature or 1)
+            self.network.score_offset(query, users, numbers) / (self.settings.temperature or 1)
             - self._log_q(batch, numbers)
             for numbers in (batch.items[part], pool.items)
         )

@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from neuralcf.core.errors import NeuralCFError
-from neuralcf.core.query import Query
 from neuralcf.data.interactions import Interactions
-from neuralcf.training.samplers import SAMPLERS
+from neuralcf.data.query import Query
+from neuralcf.training.sampling.samplers import SAMPLERS
 from neuralcf.training.settings import GradientSettings
 
 _CHUNK_SAMPLES = 2**19

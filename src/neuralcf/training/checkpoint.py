@@ -12,12 +12,12 @@ from pydantic import BaseModel, ConfigDict
 from safetensors import SafetensorError
 from torch import Tensor
 
+from neuralcf.core.checksummed import read_checksummed, write_checksummed
 from neuralcf.core.errors import NeuralCFError, log, warn
 from neuralcf.core.files import check_writable, remove_leftovers
-from neuralcf.core.launch import restarted
 from neuralcf.core.report import Epoch
-from neuralcf.core.sealed import read_sealed, write_sealed
-from neuralcf.training.team import Team
+from neuralcf.core.workers import restarted
+from neuralcf.training.distributed.group import ProcessGroup
 
 _KEY = "neuralcf checkpoint"
 
@@ -44,22 +44,22 @@ class _Header(BaseModel):
 
 
 class Checkpoint:
-    """In a team, the first worker alone reads and writes the file."""
+    """In a group, the first worker alone reads and writes the file."""
 
-    def __init__(self, path: Path, run: dict[str, Any], resume: bool, team: Team | None) -> None:
+    def __init__(self, path: Path, run: dict[str, Any], resume: bool, group: ProcessGroup | None) -> None:
         """`run` is what must be the same for a run to go on from another."""
-        self.path, self.team, self.header = path, team, _Header(run=run, stages={})
+        self.path, self.group, self.header = path, group, _Header(run=run, stages={})
         self.saved: dict[str, Standing] = {}
         self.tensors: dict[str, Tensor] = {}
         self.ended: dict[str, Tensor] = {}
-        resume = resume or (restarted() if team is None else any(team.gather(restarted())))
-        if team is None:
+        resume = resume or (restarted() if group is None else any(group.all_gather(restarted())))
+        if group is None:
             self._open(resume)
             return
-        with team.together():
-            if team.rank == 0:
+        with group.shared_errors():
+            if group.rank == 0:
                 self._open(resume)
-        stages = team.first({name: standing.model_dump() for name, standing in self.saved.items()})
+        stages = group.from_main({name: standing.model_dump() for name, standing in self.saved.items()})
         self.saved = {name: Standing(**standing) for name, standing in stages.items()}
 
     def _open(self, resume: bool) -> None:
@@ -72,7 +72,7 @@ class Checkpoint:
                 warn(f"Starting afresh, and soon replacing {self.path}. --resume would go on from it.")
             return
         try:
-            text, arrays = read_sealed(self.path, _KEY)
+            text, arrays = read_checksummed(self.path, _KEY)
             header = _Header.model_validate_json(text)
             stage, standing = list(header.stages.items())[-1]
         except (SafetensorError, OSError, ValueError, LookupError, TypeError):
@@ -88,24 +88,24 @@ class Checkpoint:
     def fill(self, stage: str, state: dict[str, Tensor]) -> None:
         """Set these tensors to what the stage had saved under their names."""
         for name, values in state.items():
-            if self.team is None or self.team.rank == 0:
+            if self.group is None or self.group.rank == 0:
                 if (
                     saved := self.tensors.pop(f"{stage}.{name}", None)
                 ) is None or saved.shape != values.shape:
                     raise self._refusal("it was made on another kind of device, or by another release")
                 values.detach().copy_(saved)
-            if self.team is not None and values.numel():
-                self.team.copy(values.detach())
+            if self.group is not None and values.numel():
+                self.group.broadcast(values.detach())
 
     def write(self, stage: str, standing: Standing, state: dict[str, Tensor]) -> None:
         """If it cannot be written, the last one stays and training goes on."""
-        if self.team is not None and self.team.rank:
+        if self.group is not None and self.group.rank:
             return
         self.header.stages[stage] = standing
         tensors = self.ended | {f"{stage}.{name}": values for name, values in state.items()}
         arrays = {name: values.detach().cpu().numpy() for name, values in tensors.items()}
         try:
-            write_sealed(self.path, _KEY, self.header.model_dump_json(), arrays)
+            write_checksummed(self.path, _KEY, self.header.model_dump_json(), arrays)
         except NeuralCFError as error:
             warn(
                 f"No checkpoint was saved after epoch {len(standing.records)}, and training goes on. {error}"

@@ -10,8 +10,8 @@ from torch import Tensor
 from neuralcf.kernels import optimizers as kernels
 from neuralcf.kernels.optimizers import BETA1, BETA2, EPSILON
 from neuralcf.kernels.shards import in_shards, shard_count
-from neuralcf.training.network import Gradient
 from neuralcf.training.settings import GradientSettings
+from neuralcf.training.step import Gradient
 
 _ALL_ROWS = np.empty(0, np.int64)
 _NUMBERS_PER_SHARD = 250_000

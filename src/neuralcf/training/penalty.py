@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from neuralcf.training.batches import Batch
-from neuralcf.training.network import Gradient
+from neuralcf.training.step import Gradient
 
 
 def penalise(

@@ -7,7 +7,7 @@ from networks import parameters, shaken, softplus, step
 from numpy.testing import assert_allclose
 
 from neuralcf import BPR, FISM, SVDPP
-from neuralcf.core.query import Query
+from neuralcf.data.query import Query
 
 DATA = of_table(TOY_2)
 RATED = of_table(TOY_2 * np.float32([[5, 1, 4, 2]]) + np.diag([-1.0, 2, 1, 0]), "rating")

@@ -8,9 +8,11 @@ from logs import TOY_2, all_scores, of_table, scattered
 from numpy.testing import assert_allclose
 
 from neuralcf import EASE, GraphFilter, ItemKNN, ItemRank, NeuralCFError
-from neuralcf.core.query import Query
-from neuralcf.models.classic import ease, pairs, solved
-from neuralcf.models.classic.graph_filter import chebyshev_coefficients
+from neuralcf.data.query import Query
+from neuralcf.models import closed_form as solved
+from neuralcf.models.item_based import cooccurrence as pairs
+from neuralcf.models.item_based import ease
+from neuralcf.models.item_based.graph_filter import chebyshev_coefficients
 
 R = scattered(40, 11)
 WEIGHTS = R * np.random.default_rng(1).uniform(0.5, 9, R.shape)

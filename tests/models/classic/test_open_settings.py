@@ -7,9 +7,9 @@ import pytest
 from logs import all_scores, of_table, scattered
 
 from neuralcf import EALS, EASE, IALS, ItemKNN, NeuralCFError
-from neuralcf.models.classic.als import Alternating
-from neuralcf.models.recommender import Interrupted
-from neuralcf.models.validation import ListValidation
+from neuralcf.evaluation.validation import ListValidation
+from neuralcf.models.factorization.als import Alternating
+from neuralcf.recommender.recommender import Interrupted
 
 DATA = of_table(scattered(120, 40, 0.6, groups=3))
 SMALL = {"factors": 3, "epochs": 2}

@@ -8,8 +8,8 @@ from logs import log_of
 
 import neuralcf
 from neuralcf import ContextNCF, NeuralCFError, NeuralCFWarning
-from neuralcf.core.query import Query
-from neuralcf.models.context.blend import paper_factors
+from neuralcf.data.query import Query
+from neuralcf.models.context.paper_network import paper_factors
 
 LOG = pd.DataFrame({"user": "u", "item": [*"ab"], "time": ["Sat 20:00", "Mon 10:00"], "rating": [5, 1]})
 SATURDAY_AT_20 = 5 * 24 + 20
@@ -32,8 +32,8 @@ def example(log=LOG, **settings):
 
 def sides(network, week_hours):
     query = Query(np.zeros(len(week_hours), int), week_hour=np.array(week_hours))
-    items = network.describe(torch.zeros(len(query), 1, dtype=torch.long))
-    return network.ask(query).detach(), items.detach()
+    items = network.encode_items(torch.zeros(len(query), 1, dtype=torch.long))
+    return network.encode_query(query).detach(), items.detach()
 
 
 def rating(model, at):
@@ -47,7 +47,7 @@ def test_the_worked_example():
     asked, item = sides(network, [SATURDAY_AT_20])
     assert asked[0].tolist() == pytest.approx([0.8, 0.3, 0.6, 6, 20])
     assert [value.item() for value in network.branches(asked, item)] == pytest.approx([1.068, 0.82])
-    assert network.match(asked, item).item() == pytest.approx(0.944)
+    assert network.score_pairs(asked, item).item() == pytest.approx(0.944)
     assert round(rating(model, "Sat 20:00"), 2) == 4.78
     assert model.predict(LOG)["predicted_rating"][0] == pytest.approx(4.776)
 

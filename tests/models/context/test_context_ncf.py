@@ -8,7 +8,7 @@ import neuralcf
 from neuralcf import ContextNCF, NeuralCFError, NeuralCFWarning
 from neuralcf.models.context.inputs import INPUTS
 from neuralcf.models.gradient import GradientModel
-from neuralcf.models.recommender import Interrupted
+from neuralcf.recommender.recommender import Interrupted
 from neuralcf.training.progress import Bar
 
 MONDAY, DAY = 1_704_067_200, 86_400

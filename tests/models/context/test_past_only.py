@@ -10,7 +10,7 @@ from logs import crowded, log_of
 
 import neuralcf
 from neuralcf import ContextNCF
-from neuralcf.core.query import Query
+from neuralcf.data.query import Query
 from neuralcf.data.splits import held_out
 from neuralcf.models.context.inputs import Inputs
 

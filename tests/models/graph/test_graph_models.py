@@ -5,9 +5,9 @@ from logs import log_of, log_s, two_groups
 
 import neuralcf
 from neuralcf import MF, MLP, NGCF, LightGCN, NeuMF, NeuralCFError
-from neuralcf.models import file
 from neuralcf.models.graph.edges import Edges
 from neuralcf.models.graph.network import GraphNetwork
+from neuralcf.recommender import file
 
 VARIANTS = [
     {"equations": "code"},

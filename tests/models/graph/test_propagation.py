@@ -29,8 +29,8 @@ def network_of(data, widths, layer=Layer, **options):
         *data.shape, widths, layer, **{"init": "normal", "init_scale": 0.7} | options
     ).eval()
     with torch.no_grad():
-        network.reset()
-    network.use(data)
+        network.reset_parameters()
+    network.set_data(data)
     return network
 
 
@@ -44,7 +44,7 @@ def toy(layer, depth=1, **options):
 
 def scores(network):
     with torch.no_grad():
-        return network.match_all(*network.embed_all())
+        return network.score_all(*network.embed_all())
 
 
 def close(found, expected):
@@ -221,7 +221,7 @@ def test_the_compiled_layer_equals_its_definition(kind, dropout):
     generator = torch.Generator()
     layer = kind(7, 19)
     with torch.no_grad():
-        layer.reset(False, generator)
+        layer.reset_parameters(False, generator)
     own, heard = (torch.randn(1301, 7, generator=generator, requires_grad=True) for _ in range(2))
     keep, pull = torch.rand(1301, generator=generator), torch.randn(1301, 19, generator=generator)
     fast = layer(own, heard, keep, dropout, generator)

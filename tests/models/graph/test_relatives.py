@@ -7,7 +7,7 @@ from networks import parameters, shaken, softmax, softplus, step
 from numpy.testing import assert_allclose
 
 from neuralcf import BPR, GCMC, HOPRec, NeuralCFError, PinSage, SpectralCF
-from neuralcf.core.query import Query
+from neuralcf.data.query import Query
 from neuralcf.models.graph import pinsage
 from neuralcf.models.graph.edges import adjacency
 from neuralcf.training.optimizers import Optimizer

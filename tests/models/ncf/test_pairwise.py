@@ -10,7 +10,7 @@ from torch.nn.functional import conv2d
 
 from neuralcf import CMN, LRML, ConvNCF, NeuralCFError
 from neuralcf.core.run import Run
-from neuralcf.training import network
+from neuralcf.nn import network
 
 DATA = of_table(TOY_2)
 LONELY = np.array([[1, 1, 0, 0], [1, 1, 1, 0], [0, 1, 0, 0], [1, 1, 0, 0], [0, 1, 0, 0]], dtype=bool)
@@ -88,7 +88,7 @@ def test_the_worked_distance_of_lrml():
     net = shaken(
         LRML(factors=2, memories=2), of_table(TOY_1), keys=np.eye(2), memories=1 - np.eye(2)
     )._network
-    assert net.match(torch.tensor([[1.0, 0]]), torch.ones(1, 1, 2)).item() == pytest.approx(
+    assert net.score_pairs(torch.tensor([[1.0, 0]]), torch.ones(1, 1, 2)).item() == pytest.approx(
         -0.144659, abs=1e-5
     )
 

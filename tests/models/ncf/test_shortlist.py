@@ -12,9 +12,9 @@ from scipy import sparse
 
 import neuralcf
 from neuralcf import CMN, ConvNCF, NeuralCFError
-from neuralcf.core.query import Query
+from neuralcf.data.query import Query
 from neuralcf.experiments.evaluate import protocol_of
-from neuralcf.ranking.lists import SEEN_MODES, Filter, Reranked, best_items
+from neuralcf.ranking.lists import SEEN_MODES, ItemFilter, Reranked, best_items
 
 R = scattered(8, 20)
 both = pytest.mark.parametrize("kind", [ConvNCF, CMN])
@@ -46,7 +46,7 @@ def test_filters_come_before_the_shortlist_and_losers_lose_ties_at_both_cuts(see
         Reranked(scorer(exact), scorer(rough), shortlist),
         Query(np.arange(6)),
         k,
-        Filter(sparse.csr_array(history), seen, candidates),
+        ItemFilter(sparse.csr_array(history), seen, candidates),
         losers=sparse.csr_array(losers),
     )
     for user, (items, scores) in enumerate(zip(*lists, strict=True)):

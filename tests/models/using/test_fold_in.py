@@ -9,7 +9,7 @@ from logs import log_s
 
 import neuralcf
 from neuralcf import NeuralCFWarning
-from neuralcf.core.query import Query
+from neuralcf.data.query import Query
 from neuralcf.models.graph.layers import CodeLayer, GCMCLayer, Layer, PaperLayer, PinSageLayer
 from neuralcf.models.graph.network import GraphNetwork
 from neuralcf.models.graph.spectralcf import SpectralLayer
@@ -18,7 +18,7 @@ from neuralcf.models.registry import ENTRIES
 
 def items_of(model, user):
     data = model.data
-    return data.items.ids[data.matrix[data.users.numbers([user])].indices].tolist()
+    return data.items.ids[data.matrix[data.users.indices([user])].indices].tolist()
 
 
 @each(DEFAULTS)
@@ -74,8 +74,8 @@ def test_least_squares_gives_a_trained_user_their_vector(case):
 def test_a_users_own_embedding_gives_their_graph_vector(layer, combine):
     data = log("plain")
     network = GraphNetwork(*data.shape, (4, 4, 4), layer, combine=combine, init="normal", init_scale=1).eval()
-    network.reset()
-    network.use(data)
+    network.reset_parameters()
+    network.set_data(data)
     items = [vectors[len(data.users) :] for vectors in network.propagate()][1:]
     found = network.newcomers(network.users, data.matrix, items, data.popularity)
     np.testing.assert_allclose(found, network.embed_all()[0], atol=1e-5)

@@ -5,7 +5,7 @@ import pytest
 from fitted import DEFAULTS, LEAVER, RATINGS, RICH, Case, able, each, fitted
 
 from neuralcf import NeuralCFError
-from neuralcf.models import similar
+from neuralcf.recommender import similar
 
 
 @each(able("personalised", DEFAULTS))

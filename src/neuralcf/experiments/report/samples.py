@@ -31,7 +31,7 @@ def samples(result: Comparison) -> list[Sample]:
         if train.titles is None:
             return items
         return [
-            title or item for item, title in zip(items, train.titles[train.items.numbers(items)], strict=True)
+            title or item for item, title in zip(items, train.titles[train.items.indices(items)], strict=True)
         ]
 
     found = []
@@ -48,7 +48,7 @@ def samples(result: Comparison) -> list[Sample]:
 
 def _liked(data: Interactions, user: str) -> list[str]:
     rows = np.arange(len(data))[data.liked]
-    rows = rows[data.user[rows] == data.users.numbers([user])[0]]
+    rows = rows[data.user[rows] == data.users.indices([user])[0]]
     if data.time is not None:
         rows = rows[np.argsort(data.time[rows], kind="stable")[::-1]]
     return list(dict.fromkeys(data.items.ids[data.item[rows]]))

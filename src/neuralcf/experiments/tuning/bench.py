@@ -12,10 +12,10 @@ from weakref import proxy
 from neuralcf.core.errors import NeuralCFError, is_out_of_memory, log
 from neuralcf.core.report import Epoch
 from neuralcf.core.run import Run
+from neuralcf.evaluation.validation import FEWEST_ROWS, best_half_life, hold_out
 from neuralcf.experiments.tuning.space import Space
 from neuralcf.experiments.tuning.study import Trial
-from neuralcf.models.recommender import Recommender
-from neuralcf.models.validation import FEWEST_ROWS, best_half_life, hold_out
+from neuralcf.recommender.recommender import Recommender
 
 
 class _Pruned(Exception):
@@ -69,7 +69,7 @@ class Bench:
 
     def _score(self, model: Recommender[Any], watch: Callable[[Epoch | None], None]) -> float:
         watched = copy(self.validation)
-        watched.run = replace(watched.run, trial=True, watch=watch)
+        watched.run = replace(watched.run, trial=True, callback=watch)
         log.addFilter(_unsaid)
         try:
             model._try(self.space.data, watched, self.half_life)

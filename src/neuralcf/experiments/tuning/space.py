@@ -11,8 +11,8 @@ from typing import Any
 from neuralcf.core.errors import NeuralCFError
 from neuralcf.core.settings import Grid, Settings, as_typed, rounded, setting_name, varied_values
 from neuralcf.data.interactions import Interactions
-from neuralcf.models.classic.solved import Solved
-from neuralcf.models.recommender import Recommender
+from neuralcf.models.closed_form import Solved
+from neuralcf.recommender.recommender import Recommender
 
 Point = dict[str, float]
 """For each axis, a number in its range, or the position of one of its choices."""

@@ -18,7 +18,7 @@ from neuralcf.experiments.train import prepare
 from neuralcf.experiments.tuning.bench import Bench
 from neuralcf.experiments.tuning.space import Space
 from neuralcf.experiments.tuning.study import Study, Trial
-from neuralcf.models.recommender import Recommender
+from neuralcf.recommender.recommender import Recommender
 
 _TRIALS = 30
 

@@ -13,23 +13,23 @@ from scipy import sparse
 from torch import Tensor
 
 from neuralcf.core.errors import NeuralCFError, log, warn
-from neuralcf.core.query import Query
 from neuralcf.core.run import Run
 from neuralcf.core.settings import rounded
-from neuralcf.data.encoder import Encoder
+from neuralcf.data.features.encoder import Encoder
+from neuralcf.data.features.trend import span_days
 from neuralcf.data.interactions import Interactions
+from neuralcf.data.query import Query
 from neuralcf.data.tensors import Tensors, require
-from neuralcf.data.trend import span_days
-from neuralcf.models.context.blend import BlendNetwork, paper_factors
+from neuralcf.evaluation.validation import Validation
 from neuralcf.models.context.inputs import ENCODED, INPUTS, TIME_TOKENS, Inputs, offered
 from neuralcf.models.context.network import ContextNetwork
+from neuralcf.models.context.paper_network import PaperNetwork, paper_factors
 from neuralcf.models.context.settings import ContextSettings
 from neuralcf.models.gradient import GradientModel
-from neuralcf.models.reasons import REMOVAL, Lifts
 from neuralcf.models.scoring import Asked
-from neuralcf.models.validation import Validation
+from neuralcf.nn.network import Network
+from neuralcf.recommender.explain import REMOVAL, Lifts
 from neuralcf.training.defaults import with_negatives, with_step_sizes
-from neuralcf.training.network import Network
 
 _EVENTS_IN_ALL = 4e6
 _Recipe = tuple[dict[str, Any], dict[str, Any]]
@@ -68,7 +68,7 @@ class ContextNCF(GradientModel[ContextSettings]):
     scores_per_sample = 12
     by_event = uses_time = uses_context = True
 
-    _network: ContextNetwork | BlendNetwork
+    _network: ContextNetwork | PaperNetwork
     _encoders: dict[str, Encoder]
     _optional: list[str]
     """The inputs that validation may switch off."""
@@ -117,10 +117,10 @@ class ContextNCF(GradientModel[ContextSettings]):
             settings, data, rate=0.15, **sizes, examples=events, steps=steps, most_rows=8192
         )
 
-    def _build(self, users: int, items: int) -> ContextNetwork | BlendNetwork:
+    def _build(self, users: int, items: int) -> ContextNetwork | PaperNetwork:
         s = self.settings
         if s.form == "paper":
-            return BlendNetwork(
+            return PaperNetwork(
                 users, items, s.layers or (), s.alpha, s.dropout or 0, (bool(s.weekday), bool(s.hour))
             )
         active = [name for name in INPUTS if getattr(s, name)]
@@ -178,8 +178,8 @@ class ContextNCF(GradientModel[ContextSettings]):
         """What an input adds to the validation score, in standard errors."""
         with self._hiding(name):
             gain = whole - validation.merits(self._scores, self._validation_metric())
-        worth, team = float(gain.mean() * math.sqrt(len(gain)) / (gain.std() or 1)), validation.run.team
-        return team.first(worth) if team else worth  # all workers must keep the same inputs
+        worth, group = float(gain.mean() * math.sqrt(len(gain)) / (gain.std() or 1)), validation.run.group
+        return group.from_main(worth) if group else worth  # all workers must keep the same inputs
 
     @contextmanager
     def _hiding(self, name: str) -> Iterator[None]:
@@ -220,17 +220,17 @@ class ContextNCF(GradientModel[ContextSettings]):
 
     def _embed_all(self) -> tuple[Tensor, Tensor]:
         items = torch.arange(len(self._network.items), device=self._network.items.device)
-        return items[:0], self._network.describe(items)
+        return items[:0], self._network.encode_items(items)
 
     @torch.no_grad()
     def _encode(self, query: Query) -> Asked:
-        return Asked(query, self._network.ask(query))
+        return Asked(query, self._network.encode_query(query))
 
     def _embeddings(self, side: str) -> np.ndarray:
         return super()._embeddings(side)[:, : self.settings.factors]
 
     def _guess(self, query: Query, rows: sparse.csr_array) -> Tensor:
-        return self._network.ask(query)
+        return self._network.encode_query(query)
 
     def _fold_in(self, query: Query) -> Asked:
         """A network that reads histories has been taught to answer from one alone."""
@@ -249,11 +249,13 @@ class ContextNCF(GradientModel[ContextSettings]):
     @torch.no_grad()
     def _input_lifts(self, query: Query, item: int) -> dict[str, float]:
         asked, network = self._fold_in(query), self._network
-        own, items = asked.vectors - network.ask(query), np.array([item])
+        own, items = asked.vectors - network.encode_query(query), np.array([item])
 
-        def score(network: ContextNetwork | BlendNetwork) -> float:
+        def score(network: ContextNetwork | PaperNetwork) -> float:
             return float(
-                network.score(query, own + network.ask(query), items, network.describe(torch.tensor(items)))
+                network.score(
+                    query, own + network.encode_query(query), items, network.encode_items(torch.tensor(items))
+                )
             )
 
         given = {"weekday": query.week_hour, "hour": query.week_hour, "context": query.context}

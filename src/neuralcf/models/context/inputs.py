@@ -7,13 +7,12 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from neuralcf.core.query import Query
-from neuralcf.data.encoder import Encoder
-from neuralcf.data.history import History, Spans
+from neuralcf.data.features.encoder import Encoder
+from neuralcf.data.features.history import History, Spans
+from neuralcf.data.features.trend import Trend
 from neuralcf.data.interactions import Interactions
-from neuralcf.data.moments import NO_TIME
-from neuralcf.data.trend import Trend
-from neuralcf.training.bags import Bags
+from neuralcf.data.query import NO_TIME, Query
+from neuralcf.nn.sparse import Bags
 
 ENCODED = ("context", "user_features", "item_features")
 INPUTS = ("weekday", "hour", *ENCODED, "history", "trend", "repeats")

@@ -10,11 +10,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import embedding, linear
 
-from neuralcf.core.query import Query
+from neuralcf.data.query import Query
 from neuralcf.kernels.repeats import AGES, COUNTS
 from neuralcf.models.context.inputs import NUMBERS, RECENCY, TIME_TOKENS, Inputs
-from neuralcf.training.bags import Bags
-from neuralcf.training.network import Network
+from neuralcf.nn.network import Network
+from neuralcf.nn.sparse import Bags
 
 _UNKNOWN_SITUATION, _UNKNOWN_TOKEN, _UNKNOWN_ITEM = 0.2, 0.1, 0.1
 """Training hides these shares, so that the network learns to do without."""
@@ -70,7 +70,7 @@ class ContextNetwork(Network):
         self.trend = parameter(3)
         self.repeat_in, self.repeat_out = parameter(3, _REPEAT_UNITS), parameter(_REPEAT_UNITS + 3)
 
-    def reset(self) -> None:
+    def reset_parameters(self) -> None:
         for part in self.parameters():
             part.zero_()
         for name in self.tables:
@@ -95,7 +95,7 @@ class ContextNetwork(Network):
         draws = torch.rand(count, generator=self.generator, device=self.generator.device)
         return draws.ge_(chance).cpu().numpy()
 
-    def ask(self, query: Query) -> Tensor:
+    def encode_query(self, query: Query) -> Tensor:
         """[the product branch + the tower; 1 for the item's bias; a level; the weight of trend]"""
         rows, has_history = len(query), "history" in self.active
         users, known = np.maximum(query.users, 0), (query.users >= 0).astype(np.float32)
@@ -125,7 +125,7 @@ class ContextNetwork(Network):
         vector = who + situation + (self.gains * recent).sum(dim=0) + tower
         return torch.cat([vector, torch.ones_like(level), level, 1 + trend], dim=1)
 
-    def describe(self, items: Tensor) -> Tensor:
+    def encode_items(self, items: Tensor) -> Tensor:
         """[the item's vector; its bias; 1 for the request's level; 0]"""
         vectors = embedding(items, self.items, sparse=True)
         if "item_features" in self.active:
@@ -136,9 +136,9 @@ class ContextNetwork(Network):
         return torch.cat([vectors, vectors.new_tensor([1, 0]).expand(len(items), 2)], dim=1)
 
     def embed_query(self, query: Query, items: Tensor) -> tuple[Tensor, Tensor]:
-        return self.ask(query), self.describe(items)
+        return self.encode_query(query), self.encode_items(items)
 
-    def shift(self, query: Query, asked: Tensor, items: np.ndarray | None) -> Tensor | float:
+    def score_offset(self, query: Query, asked: Tensor, items: np.ndarray | None) -> Tensor | float:
         shift: Tensor | float = 0.0
         if "trend" in self.active:
             trend = self.inputs.trend

@@ -8,9 +8,9 @@ from torch.nn.functional import cross_entropy
 
 from neuralcf.data.interactions import Interactions
 from neuralcf.models.graph.edges import Edges
+from neuralcf.nn.network import Network, mask
 from neuralcf.training.autograd import AutogradStep
 from neuralcf.training.batches import Batch
-from neuralcf.training.network import Network, mask
 
 _BASES = 2
 
@@ -47,7 +47,7 @@ class BilinearNetwork(Network):
         self.shares = nn.Parameter(torch.empty(len(levels), _BASES))
         self.register_buffer("levels", torch.tensor(levels))
 
-    def reset(self) -> None:
+    def reset_parameters(self) -> None:
         for part in (self.users, self.items, self.dense, self.shares):
             nn.init.xavier_uniform_(part, generator=self.generator)
         for basis in self.bases:
@@ -56,7 +56,7 @@ class BilinearNetwork(Network):
     def level_of(self, ratings: Tensor) -> Tensor:
         return torch.bucketize(ratings, (self.levels[1:] + self.levels[:-1]) / 2)
 
-    def use(self, data: Interactions) -> None:
+    def set_data(self, data: Interactions) -> None:
         assert data.rating is not None
         rated, count, nodes = ~np.isnan(data.rating), len(self.levels), sum(data.shape)
         if data.weight is not None:
@@ -84,13 +84,13 @@ class BilinearNetwork(Network):
         """[B, K, levels], for items [B, K, d] or [K, d]."""
         return items @ (users @ self.bases).permute(1, 2, 0) @ self.shares.T
 
-    def contest(self, users: Tensor, items: Tensor) -> Tensor:
+    def training_scores(self, users: Tensor, items: Tensor) -> Tensor:
         return self.logits(users, items)[:, 0]
 
-    def match(self, users: Tensor, items: Tensor) -> Tensor:
+    def score_pairs(self, users: Tensor, items: Tensor) -> Tensor:
         return self.logits(users, items).softmax(dim=-1) @ self.levels
 
-    match_all = match
+    score_all = score_pairs
 
 
 class LevelStep(AutogradStep):

@@ -8,7 +8,7 @@ import torch
 from scipy import sparse
 from torch import Tensor
 
-from neuralcf.training.bags import weighted_sums
+from neuralcf.nn.sparse import weighted_sums
 
 Weighting = Literal["symmetric", "mean", "mean with self"]
 """D^-1/2 A D^-1/2, D^-1 A, or (D+I)^-1 (A+I)."""

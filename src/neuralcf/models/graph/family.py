@@ -7,17 +7,17 @@ import torch
 from pydantic import model_validator
 from scipy import sparse
 
-from neuralcf.core.query import Query
 from neuralcf.core.run import Run
 from neuralcf.core.settings import Grid, Ranges, one_of, setting
 from neuralcf.data.interactions import Interactions
-from neuralcf.models.file import Tensors
+from neuralcf.data.query import Query
+from neuralcf.evaluation.validation import Validation
 from neuralcf.models.gradient import GradientModel
 from neuralcf.models.graph.layers import Layer
 from neuralcf.models.graph.network import GraphNetwork
-from neuralcf.models.validation import Validation
+from neuralcf.nn.network import Network
+from neuralcf.recommender.file import Tensors
 from neuralcf.training.defaults import with_negatives, with_step_sizes
-from neuralcf.training.network import Network
 from neuralcf.training.settings import BY_LAYER, GradientSettings
 
 MOST_DEPTH = 16

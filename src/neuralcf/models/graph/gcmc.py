@@ -7,10 +7,10 @@ from scipy import sparse
 from torch import Tensor
 
 from neuralcf.core.errors import NeuralCFError
-from neuralcf.core.query import Query
 from neuralcf.core.run import Run
 from neuralcf.core.settings import Grid, Ranges, one_of, setting
 from neuralcf.data.interactions import Interactions
+from neuralcf.data.query import Query
 from neuralcf.data.tensors import Tensors, require, vector
 from neuralcf.models.gradient import GradientModel
 from neuralcf.models.graph.bilinear import BilinearNetwork, LevelStep
@@ -23,9 +23,10 @@ from neuralcf.models.graph.family import (
     GraphSettings,
 )
 from neuralcf.models.graph.layers import GCMCLayer, Layer
+from neuralcf.nn.network import Network
 from neuralcf.training.defaults import with_step_sizes
-from neuralcf.training.network import Network, Step
 from neuralcf.training.settings import GradientSettings
+from neuralcf.training.step import Step
 
 _MOST_LEVELS = 21
 _SPARSE_FROM = 10_000

@@ -10,7 +10,7 @@ from torch.nn.functional import leaky_relu, normalize
 from neuralcf.kernels.ngcf_layer import SLOPE
 from neuralcf.models.graph.edges import Weighting
 from neuralcf.models.graph.fused import LEAST_NODES, FusedLayer
-from neuralcf.training.network import mask
+from neuralcf.nn.network import mask
 
 
 class Layer(nn.Module):
@@ -27,7 +27,7 @@ class Layer(nn.Module):
     def __init__(self, inputs: int, outputs: int) -> None:
         super().__init__()
 
-    def reset(self, identity: bool, generator: torch.Generator) -> None:
+    def reset_parameters(self, identity: bool, generator: torch.Generator) -> None:
         """Xavier for everything; or with `identity`, weights that pass the neighbours' sum on as it is."""
         for part in self.parameters():
             fan_in, fan_out = (part.shape[-2], part.shape[-1]) if part.ndim > 1 else (1, len(part))

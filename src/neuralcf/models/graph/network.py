@@ -12,8 +12,8 @@ from torch import Tensor, nn
 from neuralcf.data.interactions import Interactions
 from neuralcf.models.graph.edges import Edges, adjacency
 from neuralcf.models.graph.layers import Layer
-from neuralcf.training.bags import Bags
-from neuralcf.training.network import Network, mask
+from neuralcf.nn.network import Network, mask
+from neuralcf.nn.sparse import Bags
 
 _SHARE_PACE = 50.0  # at the layers' small rate, the few logits of the average would never move
 
@@ -63,14 +63,14 @@ class GraphNetwork(Network):
             self.lstm = nn.LSTM(widths[-1], widths[-1], batch_first=True, device="meta")
             self.lstm.to_empty(device=self.users.device)
 
-    def reset(self) -> None:
+    def reset_parameters(self) -> None:
         for table in (self.users, self.items):
             if self.init == "xavier":
                 nn.init.xavier_uniform_(table, generator=self.generator)
             else:
                 table.normal_(0, self.init_scale, generator=self.generator)
         for layer in self._layers():
-            layer.reset(self.init == "identity", self.generator)
+            layer.reset_parameters(self.init == "identity", self.generator)
         if self.combine == "weighted":
             self.shares.zero_()
         if self.combine == "lstm":
@@ -78,7 +78,7 @@ class GraphNetwork(Network):
             for name, part in self.lstm.named_parameters():
                 part.uniform_(-bound, bound, generator=self.generator).mul_(name.startswith("weight"))
 
-    def use(self, data: Interactions) -> None:
+    def set_data(self, data: Interactions) -> None:
         self.edges = Edges.of(adjacency(data.matrix, self.kind.weighting), self.users.device)
 
     def _layers(self) -> list[Layer]:

@@ -13,7 +13,7 @@ from neuralcf.models.graph.family import AS_NGCF_BASELINE, NGCF_DROPOUTS, NGCF_G
 from neuralcf.models.graph.layers import Layer, PinSageLayer
 from neuralcf.models.graph.network import GraphNetwork
 from neuralcf.models.graph.walks import step
-from neuralcf.training.network import Network
+from neuralcf.nn.network import Network
 from neuralcf.training.settings import ranking_only
 
 _STEPS = 3

@@ -8,17 +8,17 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import linear
 
-from neuralcf.core.machine import require_memory
-from neuralcf.core.query import Query
+from neuralcf.core.resources import require_memory
 from neuralcf.core.run import generator
 from neuralcf.core.settings import Grid, one_of, setting
 from neuralcf.data.interactions import Interactions
+from neuralcf.data.query import Query
 from neuralcf.models.graph.family import AS_NGCF_BASELINE, NGCF_GRID
 from neuralcf.models.ncf.reranker import Reranker, RerankerSettings
-from neuralcf.training.network import Pairwise
+from neuralcf.nn.network import PairScoringNetwork
 
 
-class MemoryNetwork(Pairwise):
+class MemoryNetwork(PairScoringNetwork):
     """A user's row is [m ; c]: what attention looks at, and what it then reads."""
 
     keeps_users_apart = False
@@ -36,7 +36,7 @@ class MemoryNetwork(Pairwise):
         self.joined = nn.Parameter(torch.empty(factors + 2, 2 * factors + 1))
         self.w = nn.Parameter(torch.empty(factors + 2))
 
-    def reset(self) -> None:
+    def reset_parameters(self) -> None:
         for table in (self.users, self.items):
             table.normal_(0, 0.1, generator=self.generator)
         for weights in (self.hops, self.joined, self.w):
@@ -46,7 +46,7 @@ class MemoryNetwork(Pairwise):
             self.w.mul_(0.1)[:2] = torch.tensor([1.0, -1.0])
             self.joined[:2, : self.factors] = self.w[:2, None]
 
-    def use(self, data: Interactions) -> None:
+    def set_data(self, data: Interactions) -> None:
         """Each item's users, or always the same random few of them, padded with -1."""
         by_item = data.by_item
         item = np.repeat(np.arange(len(data.items)), data.popularity)
@@ -79,7 +79,7 @@ class MemoryNetwork(Pairwise):
             o = read(z)
         return o
 
-    def shift(self, query: Query, asked: Tensor, items: np.ndarray | None) -> Tensor:
+    def score_offset(self, query: Query, asked: Tensor, items: np.ndarray | None) -> Tensor:
         """The network's score, less the m.e that `match` gives. A user is never their own neighbour."""
         assert items is not None
         others = self.neighbours[items]

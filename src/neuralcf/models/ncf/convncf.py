@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from neuralcf.core.settings import one_of, setting
 from neuralcf.models.ncf.reranker import Reranker, RerankerSettings
-from neuralcf.training.network import Pairwise
+from neuralcf.nn.network import PairScoringNetwork
 
 
 @cache
@@ -21,7 +21,7 @@ def _spread(depth: int, side: int) -> Tensor:
     return (torch.arange(2**depth)[:, None] == sources).float()
 
 
-class ConvNetwork(Pairwise):
+class ConvNetwork(PairScoringNetwork):
     """The map's cells are kept in Z order, so four in a row are a patch and a convolution is one product."""
 
     def __init__(self, users: int, items: int, factors: int, channels: int, init: str) -> None:
@@ -32,7 +32,7 @@ class ConvNetwork(Pairwise):
         self.offsets = nn.ParameterList(torch.empty(channels) for _ in inputs)
         self.w, self.b = nn.Parameter(torch.empty(channels)), nn.Parameter(torch.empty(1))
 
-    def reset(self) -> None:
+    def reset_parameters(self) -> None:
         for table in (self.users, self.items):
             table.normal_(0, 0.1, generator=self.generator)
         for kernel, offset in zip(self.kernels, self.offsets, strict=True):
@@ -52,7 +52,7 @@ class ConvNetwork(Pairwise):
         of_users, of_items = (_spread(len(self.kernels), side).to(users) for side in (1, 0))
         return (users @ of_users)[:, None] * (items @ of_items)
 
-    def match(self, users: Tensor, items: Tensor) -> Tensor:
+    def score_pairs(self, users: Tensor, items: Tensor) -> Tensor:
         cells = self.outer(users, items)
         for kernel, offset in zip(self.kernels, self.offsets, strict=True):
             cells = torch.addmm(offset, cells.reshape(-1, 4 * kernel.shape[1]), kernel.flatten(0, 1)).relu_()

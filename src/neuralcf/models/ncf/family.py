@@ -11,10 +11,11 @@ from neuralcf.data.interactions import Interactions
 from neuralcf.models.gradient import GradientModel
 from neuralcf.models.ncf.fused import FusedStep
 from neuralcf.models.ncf.network import NCF
+from neuralcf.nn.network import Network
 from neuralcf.training.autograd import AutogradStep
 from neuralcf.training.defaults import epochs_for, shortlist_for, with_negatives, with_step_sizes
-from neuralcf.training.network import Network, Step
 from neuralcf.training.settings import GradientSettings, shortlist
+from neuralcf.training.step import Step
 
 MOST_LAYERS = 16
 _TABLE_NUMBERS = 2**26

@@ -10,8 +10,8 @@ from neuralcf.kernels import losses, ncf_step
 from neuralcf.kernels.shards import in_shards, shard_count
 from neuralcf.models.ncf.network import NCF
 from neuralcf.training.batches import Batch
-from neuralcf.training.network import Gradient
 from neuralcf.training.settings import GradientSettings
+from neuralcf.training.step import Gradient
 
 _SAMPLES_PER_SHARD = 2500
 

@@ -10,11 +10,12 @@ from neuralcf.core.run import Run
 from neuralcf.core.settings import one_of, setting
 from neuralcf.data.interactions import Interactions
 from neuralcf.models.gradient import GradientModel
+from neuralcf.nn.network import Network, PairScoringNetwork
 from neuralcf.training.autograd import AutogradStep
 from neuralcf.training.batches import Batch
 from neuralcf.training.defaults import epochs_for, shortlist_for, with_negatives, with_step_sizes
-from neuralcf.training.network import Network, Pairwise, Step
 from neuralcf.training.settings import GradientSettings, ranking_only, shortlist
+from neuralcf.training.step import Step
 
 
 class LRMLSettings(GradientSettings):
@@ -34,13 +35,13 @@ class LRMLSettings(GradientSettings):
         return "this model's score is a distance"
 
 
-class RelationNetwork(Pairwise):
+class RelationNetwork(PairScoringNetwork):
     def __init__(self, users: int, items: int, factors: int, memories: int, as_coded: bool) -> None:
         super().__init__(users, items, factors)
         self.as_coded, self.pair_numbers = as_coded, 4 * factors + 2 * memories
         self.keys, self.memories = (nn.Parameter(torch.empty(memories, factors)) for _ in range(2))
 
-    def reset(self) -> None:
+    def reset_parameters(self) -> None:
         for part, spread in ((self.users, 0.01), (self.items, 0.01), (self.keys, 1), (self.memories, 0.01)):
             part.normal_(0, spread, generator=self.generator)
 
@@ -56,13 +57,13 @@ class RelationNetwork(Pairwise):
         r = ((users[:, None] * related) @ self.keys.T).softmax(dim=-1) @ self.memories
         return (users[:, None] + r - items).square().sum(dim=-1)
 
-    def match(self, users: Tensor, items: Tensor) -> Tensor:
+    def score_pairs(self, users: Tensor, items: Tensor) -> Tensor:
         return -self.distances(users, items, items)
 
-    def contest(self, users: Tensor, items: Tensor) -> Tensor:
+    def training_scores(self, users: Tensor, items: Tensor) -> Tensor:
         if self.as_coded:
             return -(self.distances(users, items, items[:, :1]) + 0.001).sqrt()
-        return self.match(users, items)
+        return self.score_pairs(users, items)
 
 
 def _in_unit_ball(vectors: Tensor) -> Tensor:

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import embedding, linear, normalize
 
-from neuralcf.training.network import Network
+from neuralcf.nn.network import Network
 
 ACTIVATIONS = {"relu": torch.relu_, "tanh": torch.tanh_, "sigmoid": torch.sigmoid_}
 _TILE_NUMBERS = {"cpu": 2**17, "cuda": 2**27}
@@ -55,7 +55,7 @@ class NCF(Network):
         """The first layer's user half and item half, then the other layers."""
         self.offsets = nn.ParameterList(torch.empty(outputs) for outputs, _ in shapes[:-1])
 
-    def reset(self) -> None:
+    def reset_parameters(self) -> None:
         """Small normal embeddings, Glorot layers and a LeCun output; with `normal`, all like the first."""
         for part in self.parameters():
             part.normal_(0, self.init_scale, generator=self.generator)
@@ -94,7 +94,7 @@ class NCF(Network):
         """Without b, which no loss that compares a user's scores can see."""
         return self._weighted(users), items
 
-    def match(self, users: Tensor, items: Tensor) -> Tensor:
+    def score_pairs(self, users: Tensor, items: Tensor) -> Tensor:
         product = self._weighted(users)[:, None] * items[..., : self.factors]
         biases = self._biases(users, items)
         if not self.widths:
@@ -104,7 +104,7 @@ class NCF(Network):
             self._tower(first + product) if self.additive else product.sum(-1) + self._tower(first)
         )
 
-    def match_all(self, users: Tensor, items: Tensor) -> Tensor:
+    def score_all(self, users: Tensor, items: Tensor) -> Tensor:
         if self.additive:
             scores = users.new_zeros(len(users), len(items))
         else:

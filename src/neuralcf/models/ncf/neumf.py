@@ -8,11 +8,11 @@ from pydantic import model_validator
 from neuralcf.core.run import Run
 from neuralcf.core.settings import Grid, around, rounded, setting
 from neuralcf.data.interactions import Interactions
+from neuralcf.evaluation.validation import Validation
 from neuralcf.models.ncf.family import PAPER_GRID, PAPER_TOWERS, Family, ProductSettings, TowerSettings
 from neuralcf.models.ncf.gmf import product_network
 from neuralcf.models.ncf.mlp import MLPSettings, tower_network
 from neuralcf.models.ncf.network import NCF
-from neuralcf.models.validation import Validation
 
 _SGD_RATE = 0.02
 

@@ -8,14 +8,15 @@ import torch
 from neuralcf.core.run import Run
 from neuralcf.core.settings import setting
 from neuralcf.data.interactions import Interactions
-from neuralcf.models.classic.bpr import BPR
+from neuralcf.evaluation.validation import Validation
+from neuralcf.models.factorization.bpr import BPR
 from neuralcf.models.gradient import GradientModel
 from neuralcf.models.ncf.family import family_step
 from neuralcf.models.scoring import Asked, rows_of
-from neuralcf.models.validation import Validation
+from neuralcf.nn.network import Network
 from neuralcf.training.defaults import epochs_for, with_negatives, with_step_sizes
-from neuralcf.training.network import Network, Step
 from neuralcf.training.settings import GradientSettings, ranking_only
+from neuralcf.training.step import Step
 
 
 class RerankerSettings(GradientSettings):

@@ -1,0 +1,89 @@
+"""The sampled protocol: each target is ranked against a few negatives, not the whole catalogue."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from neuralcf.core.errors import NeuralCFError
+from neuralcf.core.resources import require_memory
+from neuralcf.data.interactions import Interactions
+from neuralcf.evaluation.metrics import list_metrics
+from neuralcf.evaluation.targets import Judgement, Targets
+from neuralcf.ranking.lists import ScoreFunction, in_blocks, not_finite
+
+PAIR_COST = 128  # scoring a pair gathers a vector, so it counts as this many cells of a score matrix
+
+
+@dataclass(frozen=True)
+class Cases:
+    """One row for each target that the model knows: the target, then its negatives, then -1."""
+
+    targets: Targets
+    owner: np.ndarray
+    items: np.ndarray
+
+    @classmethod
+    def _of(cls, targets: Targets, negatives: int) -> Self:
+        pairs = targets.items.tocoo()
+        require_memory(pairs.nnz * (1 + negatives) * 4, "Sampled evaluation", "Ask for fewer negatives.")
+        items = np.full((pairs.nnz, 1 + negatives), -1, dtype=np.int32)
+        items[:, 0] = pairs.col
+        return cls(targets, pairs.row, items)
+
+    @classmethod
+    def drawn(cls, targets: Targets, train: Interactions, count: int, rng: np.random.Generator) -> Self:
+        """Draw `count` distinct items per target from those that its user has in neither part."""
+        count = min(count, len(train.items))
+        cases = cls._of(targets, count)
+        seen, own = train.seen, targets.items
+        for row, user in enumerate(targets.query.users):
+            mine = range(own.indptr[row], own.indptr[row + 1])
+            history = seen.indices[slice(*seen.indptr[user : user + 2]) if user >= 0 else slice(0)]
+            taken = np.union1d(history, own.indices[mine]).astype(np.int64)
+            free, gaps = len(train.items) - len(taken), taken - np.arange(len(taken))
+            for case in mine:
+                picks = rng.choice(free, min(count, free), replace=False)
+                cases.items[case, 1 : 1 + len(picks)] = picks + np.searchsorted(gaps, picks, side="right")
+        return cases
+
+    @classmethod
+    def given(
+        cls, targets: Targets, train: Interactions, negatives: Mapping[tuple[str, str], list[str]]
+    ) -> Self:
+        """Use fixed negatives. Repeats, and copies of the target among them, count once."""
+        cases = cls._of(targets, max(map(len, negatives.values()), default=0))
+        ids = np.full(cases.items[:, 1:].shape, "", dtype=object)
+        for case, pair in enumerate(
+            zip(targets.ids[cases.owner], train.items.ids[cases.items[:, 0]], strict=True)
+        ):
+            if pair not in negatives:
+                raise NeuralCFError(
+                    f"The file of negatives has no line for user {pair[0]!r} and item {pair[1]!r}. "
+                    "Give the file that belongs to this test set, or a number of negatives to draw."
+                )
+            others = [item for item in dict.fromkeys(negatives[pair]) if item != pair[1]]
+            ids[case, : len(others)] = others
+        cases.items[:, 1:] = train.items.indices(ids.ravel()).reshape(ids.shape)
+        return cases
+
+    def judge(self, score: ScoreFunction, ks: list[int], threads: int | None) -> Judgement:
+        """A target loses every tie. A user's targets are averaged, unknown ones as misses."""
+
+        def negatives_ahead(block: slice) -> np.ndarray:
+            items = self.items[block]
+            scores = score(self.targets.query[self.owner[block]], np.maximum(items, 0))
+            if np.isnan(scores).any():
+                raise not_finite()
+            return ((scores[:, 1:] >= scores[:, :1]) & (items[:, 1:] >= 0)).sum(axis=1)
+
+        width = self.items.shape[1]
+        ahead = np.concatenate(in_blocks(negatives_ahead, len(self.items), width * PAIR_COST, threads))
+        hits = ahead[:, None] == np.arange(min(max(ks), width))
+        per_row = {
+            name: np.bincount(self.owner, values, len(self.targets)) / self.targets.counts
+            for k in ks
+            for name, values in list_metrics(hits, np.ones(len(hits), dtype=int), k).items()
+        }
+        return Judgement(self.targets.by_user(per_row), {})

@@ -1,0 +1,118 @@
+"""What lists are judged against: each user's held-out items, in a model's numbering."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from neuralcf.core.resources import require_memory
+from neuralcf.data.clocks import week_hours
+from neuralcf.data.interactions import Interactions
+from neuralcf.data.query import Query
+from neuralcf.evaluation.metrics import coverage, list_metrics
+from neuralcf.ranking.entries import contains
+from neuralcf.ranking.lists import ItemFilter, ScoreFunction, best_items
+
+_BYTES_PER_PLACE = 32  # a list's item and score, and the working arrays of its metrics
+
+
+def query_of(test: Interactions, events: np.ndarray, train: Interactions) -> Query:
+    """Requests at the times and in the contexts of some events, for a model that learned from `train`."""
+    users = test.user[events]
+    if test.users is not train.users:
+        users = train.users.indices(test.users.ids)[users]
+    week_hour = test.week_hour if test.time is None else week_hours(test.time, train.schema.timezone)
+    return Query(test.user, test.time, week_hour, test.context)[events].with_users(users)
+
+
+def _requests(test: Interactions) -> tuple[np.ndarray, np.ndarray]:
+    """Each event's request, of which a user has one for each context; and each request's first event."""
+    request = test.user
+    situation = {"clock": test.week_hour} if test.clock is not None else {}
+    if test.context is not None:
+        situation |= {f"context {name}": column.values for name, column in test.context.columns.items()}
+    if situation:
+        keys = pd.DataFrame({"user": test.user} | situation)
+        request = keys.groupby(list(keys), dropna=False).ngroup().to_numpy()
+    order = np.arange(len(test)) if test.time is None else np.argsort(test.time, kind="stable")
+    _, firsts, places = np.unique(request[order], return_index=True, return_inverse=True)
+    of_event = np.empty_like(places)
+    of_event[order] = places
+    return of_event, order[firsts]
+
+
+@dataclass(frozen=True)
+class Judgement:
+    per_user: dict[str, np.ndarray]
+    coverage: dict[str, float]
+
+    @property
+    def means(self) -> dict[str, float]:
+        return {name: float(values.mean()) for name, values in self.per_user.items()} | self.coverage
+
+
+@dataclass(frozen=True)
+class Targets:
+    """One row for each request that has something to find. A user's rows are next to each other."""
+
+    query: Query
+    ids: np.ndarray
+    items: sparse.csr_array
+    """The targets that the model knows."""
+    counts: np.ndarray
+    """How many targets each row has, with those that the model does not know and so can only miss."""
+
+    @classmethod
+    def of(cls, train: Interactions, test: Interactions, seen: str = "exclude") -> Self:
+        """The positives of `test`, less (or, as `seen` says, with or only) the pairs already in `train`."""
+        request, firsts = _requests(test)
+        query = query_of(test, firsts, train)
+        users, liked = query.users, test.liked
+        row, item = np.divmod(np.unique(request[liked] * len(test.items) + test.item[liked]), len(test.items))
+        if test.items is not train.items:
+            item = train.items.indices(test.items.ids)[item]
+        if seen != "include":
+            wanted = contains(train.seen, users[row], item) == (seen == "only")
+            row, item = row[wanted], item[wanted]
+        asked, owner, counts = np.unique(row, return_inverse=True, return_counts=True)
+        known = item >= 0
+        items = sparse.csr_array(
+            (np.ones(known.sum(), dtype=bool), (owner[known], item[known])),
+            shape=(len(asked), len(train.items)),
+        )
+        return cls(query[asked], test.users.ids[test.user[firsts[asked]]], items, counts)
+
+    def __len__(self) -> int:
+        return len(self.counts)
+
+    def __getitem__(self, rows: np.ndarray) -> Self:
+        return type(self)(self.query[rows], self.ids[rows], self.items[rows], self.counts[rows])
+
+    @property
+    def firsts(self) -> np.ndarray:
+        """The first row of each user."""
+        return np.flatnonzero(np.append(len(self) > 0, self.ids[1:] != self.ids[:-1]))
+
+    @property
+    def users(self) -> int:
+        return len(self.firsts)
+
+    def by_user(self, per_row: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+        """Each user's mean over their rows."""
+        sizes = np.diff(firsts := self.firsts, append=len(self))
+        return {name: np.add.reduceat(values, firsts) / sizes for name, values in per_row.items()}
+
+    def judge(
+        self, score: ScoreFunction, allowed: ItemFilter, ks: list[int], threads: int | None
+    ) -> Judgement:
+        """Rank all allowed items for each row. A target loses every tie."""
+        places = len(self) * min(max(ks), self.items.shape[1])
+        require_memory(places * _BYTES_PER_PLACE, f"Evaluating lists of {max(ks):,}", "Use a lower -k.")
+        lists = best_items(score, self.query, max(ks), allowed, losers=self.items, threads=threads).items
+        hits = contains(self.items, np.arange(len(self))[:, None], lists)
+        return Judgement(
+            self.by_user({name: v for k in ks for name, v in list_metrics(hits, self.counts, k).items()}),
+            {f"coverage@{k}": coverage(lists, self.items.shape[1], k) for k in ks},
+        )

@@ -1,0 +1,139 @@
+"""Parquet, JSON Lines, xlsx and adjacency lists."""
+
+import re
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from itertools import islice
+from pathlib import Path
+
+import duckdb
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from neuralcf.core.errors import NeuralCFError, file_error, log, missing_extra
+from neuralcf.io.tables.cells import TEXT
+from neuralcf.io.tables.engine import file_literal, literal, stream
+from neuralcf.io.tables.header import HEAD_ROWS, Expected, filled_width, find_header
+from neuralcf.io.tables.table import Part, check_width, distinct_names, in_batches
+from neuralcf.io.tables.text import TextFile
+
+
+def _queried(name: str, columns: list[str], source: str, connection: duckdb.DuckDBPyConnection) -> Part:
+    def scan(positions: list[int]) -> Iterator[Sequence[pa.Array]]:
+        cells = ", ".join(f"#{position + 1}" for position in positions)
+        return (batch.columns for batch in stream(connection, f"SELECT {cells} FROM {source}"))
+
+    return Part(name, distinct_names(columns), scan)
+
+
+def parquet_part(name: str, path: Path, connection: duckdb.DuckDBPyConnection) -> Part:
+    source = f"read_parquet({file_literal(path)}, hive_partitioning=false)"
+    try:
+        return _queried(name, connection.sql(f"FROM {source}").columns, source, connection)
+    except duckdb.Error:
+        raise NeuralCFError(f"{name} is not a whole Parquet file. Write or copy it again.") from None
+
+
+def json_part(text: TextFile, connection: duckdb.DuckDBPyConnection, scratch: Path) -> Part:
+    """Every value is read as text, so that no id is taken for a number and no time loses its offset."""
+    name = str(text.path)
+    layout = "array" if next(text.blocks(), "").lstrip().startswith("[") else "newline_delimited"
+    file = f"{file_literal(text.copy(scratch))}, format='{layout}', hive_partitioning=false"
+    try:
+        found = connection.sql(
+            f"""SELECT key FROM (
+                SELECT unnest(keys) AS key, generate_subscripts(keys, 1) AS position, row
+                FROM (SELECT json_keys(json) AS keys, row_number() OVER () AS row
+                      FROM read_json_objects({file}))
+            ) GROUP BY key ORDER BY min((row, position))"""
+        ).fetchall()
+    except duckdb.Error as error:
+        line = re.search(r"in line (\d+)", str(error))
+        place = f" near line {line[1]}" if line else ""
+        raise NeuralCFError(f"{name} is not valid JSON Lines{place}. Give one whole object a line.") from None
+    if not (keys := [key for (key,) in found if key]):
+        raise NeuralCFError(f"{name} has no rows. JSON Lines has one object a line.")
+    check_width(name, len(keys))
+    columns = ", ".join(f"{literal(key)}: 'VARCHAR'" for key in keys)
+    return _queried(name, keys, f"read_json({file}, records=true, columns={{{columns}}})", connection)
+
+
+def adjacency_part(text: TextFile) -> Part:
+    """Lines of `user item item ...`. A user with no items gives a row with an empty item."""
+
+    def scan(positions: list[int]) -> Iterator[Sequence[pa.Array]]:
+        for block in text.blocks():
+            lines = pa.array([words for line in block.split("\n") if (words := line.strip())], TEXT)
+            words = pc.utf8_split_whitespace(pc.replace_substring_regex(lines, r"^\S+$", r"\0 "))
+            items = pc.list_slice(words, 1)
+            users = pc.list_element(words, 0).take(pc.list_parent_indices(items))
+            yield [(users, items.flatten())[position] for position in positions]
+
+    def place(row: int) -> str:
+        lines = (line.split() for block in text.blocks() for line in block[:-1].split("\n"))
+        ends = np.cumsum([max(len(words) - 1, 1) if words else 0 for words in lines])
+        return f"line {np.searchsorted(ends, row, side='right') + 1}"
+
+    return Part(str(text.path), ["user", "item"], scan, place=place)
+
+
+def xlsx_part(name: str, path: Path, expected: Expected) -> Part:
+    """The first sheet with the expected header, or else the first that is not empty."""
+    numbered = _sheet(name, path, expected)
+    header = find_header(name, [cells for _, cells in numbered[:HEAD_ROWS]], expected)
+    rows = numbered[header.start :]
+
+    def scan(positions: list[int]) -> Iterator[Sequence[pa.Array]]:
+        return in_batches([pa.array([row[n] for _, row in rows], TEXT) for n in positions])
+
+    return Part(name, header.columns, scan, header.headed, lambda row: f"row {rows[row][0]}")
+
+
+def _sheet(name: str, path: Path, expected: Expected) -> list[tuple[int, list[str]]]:
+    try:
+        import openpyxl
+    except ImportError:
+        raise missing_extra("excel", "Reading xlsx") from None
+
+    def rows(sheet: "openpyxl.worksheet.worksheet.Worksheet") -> Iterator[tuple[int, list[str]]]:
+        sheet.reset_dimensions()  # some programs state them wrongly
+        for number, row in enumerate(sheet.iter_rows(), 1):
+            cells = [_shown(cell) for cell in row]
+            if width := filled_width(cells):
+                check_width(name, width)
+                yield number, cells[:width]
+
+    def merit(sheet: object) -> tuple[bool, bool]:
+        head = [cells for _, cells in islice(rows(sheet), HEAD_ROWS)]
+        return any(map(expected.is_header, head)), bool(head)
+
+    try:
+        with path.open("rb") as file, warnings.catch_warnings():
+            warnings.filterwarnings("ignore", module="openpyxl")  # about styles and the like
+            with closing(openpyxl.load_workbook(file, read_only=True, data_only=True)) as book:
+                chosen = max(book.worksheets, key=merit)
+                if len(book.worksheets) > 1:
+                    log.info(f"Reading only the sheet {chosen.title!r} of {name}.")
+                found = list(rows(chosen))
+    except NeuralCFError:
+        raise
+    except PermissionError as error:
+        raise file_error("read", name, error) from None
+    except Exception:  # a damaged workbook fails in the zip, XML or cell code, with errors of any kind
+        raise NeuralCFError(
+            f"{name} is not a readable xlsx workbook. If it is a zip file, unpack it."
+        ) from None
+    width = max((len(cells) for _, cells in found), default=0)
+    return [(number, cells + [""] * (width - len(cells))) for number, cells in found]
+
+
+def _shown(cell: object) -> str:
+    """A cell as text. A whole number has no `.0`, and has the leading zeros that its format shows."""
+    value, style = getattr(cell, "value", None), getattr(cell, "number_format", None) or ""
+    if isinstance(value, float) and value.is_integer() and abs(value) < 2**53:
+        value = int(value)
+    if type(value) is int and set(style) == {"0"}:
+        return str(value).zfill(len(style))
+    return "" if value is None else str(value)

@@ -1,1 +1,0 @@
-"""Baselines from before neural networks."""

@@ -1,0 +1,1 @@
+"""The public `Recommender`: fitting, requests, updates and the model file."""

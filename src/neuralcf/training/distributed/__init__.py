@@ -1,0 +1,1 @@
+"""Data-parallel training across processes and machines."""

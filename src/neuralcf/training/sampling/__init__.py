@@ -1,0 +1,1 @@
+"""Negative sampling, and the mining of hard negatives."""
