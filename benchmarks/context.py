@@ -31,7 +31,7 @@ def ndcg(
     """ndcg@10 as `evaluate` finds it, for a peer that gives all items' scores for some users."""
     targets = Targets.of(train, test, seen)
     known = targets[np.flatnonzero(targets.query.users >= 0)]
-    return known.judge(lambda query, _: rows(query.users), ItemFilter(train.seen, seen), [10], None).means[
+    return known.evaluate(lambda query, _: rows(query.users), ItemFilter(train.seen, seen), [10], None).means[
         "ndcg@10"
     ]
 
@@ -127,8 +127,8 @@ def cold_items(final: bool) -> None:
         ItemFilter(model.data.seen, candidates=model.data.items.indices(data.items.ids[cold])),
         np.random.default_rng(0),
     )
-    chance = targets.judge(lambda query, items: rng.random((len(query), len(items))), allowed, [10], 1)
-    found = targets.judge(model._scores, allowed, [10], None).per_user["ndcg@10"]
+    chance = targets.evaluate(lambda query, items: rng.random((len(query), len(items))), allowed, [10], 1)
+    found = targets.evaluate(model._scores, allowed, [10], None).per_user["ndcg@10"]
     show("chance", chance.means["ndcg@10"])
     show(
         "context-ncf",

@@ -30,7 +30,7 @@ def folded_in(name: str, data: str, by: str, size: float, final: bool) -> None:
     users = targets.query.users
     strangers = replace(targets.query, users=np.full(len(users), -1), history=histories(train, users))
     scores = [
-        asked.judge(neuralcf.train(rows, name, validation=False)._scorer, ItemFilter(train.seen), [10], None)
+        asked.evaluate(neuralcf.train(rows, name, validation=False)._scorer, ItemFilter(train.seen), [10], None)
         for rows, asked in (
             (train, targets),
             (train.take(~out[train.user]), replace(targets, query=strangers)),
@@ -76,7 +76,7 @@ def update(final: bool) -> None:
                 items < 0, -np.inf, model._scores(query.with_users(users[query.users]), None)[:, items]
             )
 
-        return targets.judge(score, ItemFilter(known.seen), [10], None).per_user["ndcg@10"]
+        return targets.evaluate(score, ItemFilter(known.seen), [10], None).per_user["ndcg@10"]
 
     low, high = ndcg(neuralcf.load(stale)), ndcg(neuralcf.load(again))
     show("stale, ndcg@10", low.mean())

@@ -6,7 +6,7 @@ from logs import log_of
 
 from neuralcf import NeuralCFError
 from neuralcf.core.run import generator
-from neuralcf.evaluation.sampled import Cases
+from neuralcf.evaluation.sampled import SampledCases
 from neuralcf.evaluation.targets import Targets
 from neuralcf.ranking.baselines import for_everyone
 from neuralcf.ranking.lists import ItemFilter
@@ -20,11 +20,11 @@ def targets_of(items, seen="exclude"):
 
 
 def full(targets, scores, ks):
-    return targets.judge(for_everyone(np.array(scores)), ItemFilter(TRAIN.seen), ks, 1).means
+    return targets.evaluate(for_everyone(np.array(scores)), ItemFilter(TRAIN.seen), ks, 1).means
 
 
 def sampled(targets, scores, ks):
-    return Cases.drawn(targets, TRAIN, 99, generator(0)).judge(for_everyone(np.array(scores)), ks, 1).means
+    return SampledCases.drawn(targets, TRAIN, 99, generator(0)).evaluate(for_everyone(np.array(scores)), ks, 1).means
 
 
 both_protocols = pytest.mark.parametrize("judge", [full, sampled])
@@ -73,22 +73,22 @@ def test_seen_says_whether_a_training_pair_is_a_target(seen, expected):
 @pytest.mark.parametrize("count", [2, 99])
 def test_drawn_negatives_are_distinct_and_in_neither_part(count):
     for seed in range(10):
-        for row in Cases.drawn(targets_of("bd"), TRAIN, count, generator(seed)).items[:, 1:]:
+        for row in SampledCases.drawn(targets_of("bd"), TRAIN, count, generator(seed)).items[:, 1:]:
             drawn = TRAIN.items.ids[row[row >= 0]]
             assert len(drawn) == len(set(drawn)) == min(count, 3)
             assert set(drawn) <= set("ace")
 
 
 def test_given_negatives_drop_repeats_and_the_target_itself():
-    cases = Cases.given(targets_of("b"), TRAIN, {("me", "b"): ["a", "b", "a", "ghost", "c"]})
-    assert cases.judge(for_everyone(np.array([5, 4, 3, 9, 9, 9])), [10], 1).means["mrr@10"] == 0.5
+    cases = SampledCases.given(targets_of("b"), TRAIN, {("me", "b"): ["a", "b", "a", "ghost", "c"]})
+    assert cases.evaluate(for_everyone(np.array([5, 4, 3, 9, 9, 9])), [10], 1).means["mrr@10"] == 0.5
     with pytest.raises(NeuralCFError, match="no line for user 'me' and item 'c'"):
-        Cases.given(targets_of("c"), TRAIN, {("me", "b"): ["a"]})
+        SampledCases.given(targets_of("c"), TRAIN, {("me", "b"): ["a"]})
 
 
 def test_a_random_scorer_gets_the_expected_values():
     users = [f"u{n}" for n in range(4000)]
     train = log_of([*((user, "own") for user in users), *(("all", f"i{n}") for n in range(150))])
-    cases = Cases.drawn(Targets.of(train, log_of([(user, "i7") for user in users])), train, 99, generator(0))
-    found = cases.judge(lambda _, items: generator(1).random(items.shape, np.float32), [10], 1).means
+    cases = SampledCases.drawn(Targets.of(train, log_of([(user, "i7") for user in users])), train, 99, generator(0))
+    found = cases.evaluate(lambda _, items: generator(1).random(items.shape, np.float32), [10], 1).means
     assert (found["hr@10"], found["ndcg@10"]) == pytest.approx((0.1, 0.045436), rel=0.2)

@@ -33,7 +33,7 @@ def test_filters_apply_before_the_cut(seed, items, k, seen, share, threads):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(lists, "_BLOCK_SCORES", 64)
         allowed = ItemFilter(sparse.csr_array(history), seen, candidates)
-        found = best_items(score, Query(users), k, allowed, losers=sparse.csr_array(losers), threads=threads)
+        found = best_items(score, Query(users), k, allowed, tie_losers=sparse.csr_array(losers), threads=threads)
 
     for row, user in enumerate(users):
         has = history[user] & (user >= 0)

@@ -3,7 +3,7 @@ import pytest
 from scipy import sparse
 
 from neuralcf.evaluation.metrics import coverage, is_better, list_metrics
-from neuralcf.ranking.entries import contains
+from neuralcf.data.entries import contains
 
 
 def metrics_of(listed, relevant, k):

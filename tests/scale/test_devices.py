@@ -20,7 +20,9 @@ from neuralcf.experiments.tuning.space import Space
 from neuralcf.experiments.tuning.study import Trial
 from neuralcf.models.registry import ENTRIES, model_class
 from neuralcf.nn.network import Network
-from neuralcf.ranking.lists import ItemFilter, OnDevice, best_items
+from neuralcf.ranking.lists import ItemFilter
+from neuralcf.ranking.scores import OnDevice
+from neuralcf.ranking.lists import best_items
 from neuralcf.training.sampling.on_device import DeviceExamples, DeviceSampler
 from neuralcf.training.sampling.samplers import SAMPLERS
 

@@ -56,34 +56,33 @@ def recommend(
             "Say who the lists are for, with exactly one of --user ID, --user-file FILE, --all, "
             "--history ITEM. A history may also go with one --user."
         )
-    if not (together := is_distributed(workers)):
+    if not (distributed := is_distributed(workers)):
         check_rows_target(output, model, user_file, only_file, exclude_file)
     elif not everyone or output is None or output.suffix.lower() not in ("", ".parquet"):
         raise NeuralCFError("Workers write every user's list as Parquet parts. Give --all and -o FOLDER.")
 
     from neuralcf.cli.rows import deliver, say_written
     from neuralcf.io.id_lists import gather_ids
-    from neuralcf.models.registry import load
-    from neuralcf.recommender.recommend import list_tables
+    from neuralcf.recommender.recommend import recommendation_tables
+    from neuralcf.recommender.request import Request
+    from neuralcf.recommender.storage.members import load_for_lists
 
-    loaded = load(model)
-    asked: dict[str, Any] = {
-        "history": history or None,
-        "k": k,
-        "at": at,
-        "context": flags.key_values("--context", context),
-        "seen": seen,
-        "only": gather_ids(loaded.data, "item", only, only_file),
-        "exclude": gather_ids(loaded.data, "item", exclude, exclude_file),
-        "threads": threads,
-    }
-    if together and output:
+    loaded = load_for_lists(model, known_users_only=bool(user) and not history and device in ("auto", "cpu"))
+    request = Request(
+        user=gather_ids(loaded.data, "user", user, user_file),
+        history=history or None,
+        k=k,
+        at=at,
+        context=flags.key_values("--context", context),
+        seen=seen,
+        only=gather_ids(loaded.data, "item", only, only_file),
+        exclude=gather_ids(loaded.data, "item", exclude, exclude_file),
+    )
+    if distributed and output:
         from neuralcf.experiments.bulk import write_parts
 
-        rows = write_parts(model, loaded, output, workers, device, **asked)
+        rows = write_parts(model, loaded, request, output, workers, threads, device)
         if is_main_process():
             say_written(rows, output, as_json)
-        return
-    users = gather_ids(loaded.data, "user", user, user_file)
-    if not deliver(list_tables(loaded, users, device=device, **asked), output, as_json):
+    elif not deliver(recommendation_tables(loaded, request, threads, device), output, as_json):
         tell("Nothing to recommend: no item is left after --seen, --only and --exclude.")

@@ -35,4 +35,5 @@ def similar(
     from neuralcf.models.registry import load
     from neuralcf.recommender.similar import similar_tables
 
-    deliver(similar_tables(load(model), item or None, user or None, all_users, k, threads), output, as_json)
+    tables = similar_tables(load(model).fitted, item or None, user or None, all_users, k, threads)
+    deliver(tables, output, as_json)

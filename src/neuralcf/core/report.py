@@ -1,4 +1,4 @@
-"""What a training run has to tell."""
+"""The record of a training run, as `info` shows it and the model file keeps it."""
 
 from typing import Self
 
@@ -10,6 +10,8 @@ class _Record(BaseModel):
 
 
 class Epoch(_Record):
+    """One pass over the training examples."""
+
     stage: str
     """`train`; `gmf` and `mlp` in pre-training; `finish` for the closing passes over all rows; `update`."""
     epoch: int
@@ -17,10 +19,12 @@ class Epoch(_Record):
     validation: float | None = None
     seconds: float | None = None
     exchange_seconds: float | None = None
-    """How many of those the first of several workers spent in exchanges, waiting included."""
+    """How many of those the main worker spent exchanging gradients, waiting included."""
 
 
 class ValidationReport(_Record):
+    """How the model and the baselines scored on the held-out rows."""
+
     by: str
     rows: int
     users: int
@@ -35,6 +39,8 @@ class ValidationReport(_Record):
 
 
 class UpdateReport(_Record):
+    """What an update added and removed."""
+
     number: int = 1
     """How many updates the model has had, with this one."""
     new_events: int
@@ -46,6 +52,8 @@ class UpdateReport(_Record):
 
 
 class TrainingReport(_Record):
+    """The whole record of a fit, and of the latest update since."""
+
     seed: int
     validation: ValidationReport | None = None
     half_life: float | None = Field(default=None, gt=0, allow_inf_nan=False)
@@ -57,7 +65,7 @@ class TrainingReport(_Record):
     seconds: float | None = None
 
     def for_update(self, update: UpdateReport) -> Self:
-        """A copy for another update, without the epochs of the last."""
-        update.number += self.update.number if self.update else 0
+        """Return a copy that records another update, without the epochs of the one before."""
+        update = update.model_copy(update={"number": 1 + (self.update.number if self.update else 0)})
         epochs = [epoch for epoch in self.epochs if epoch.stage != "update"]
         return self.model_copy(update={"update": update, "epochs": epochs})

@@ -2,18 +2,20 @@
 
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from typing import Any, ClassVar, Self
+from dataclasses import dataclass
+from typing import Any, ClassVar, Generic, Self, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
 
 from neuralcf.core.errors import NeuralCFError, unknown_name
+from neuralcf.core.spelling import on_command_line, option
 
 Ranges = dict[str, dict[str, Any] | None]
 Grid = dict[str | tuple[str, ...], Sequence[Any]]
 """The values to try for each setting. Settings that move together share a key, and take tuples."""
 
 OF_THE_RUN = ("seed", "threads", "device")
-_MEANT = {
+_SYNONYMS = {
     "lr": "learning_rate",
     "layers": "depth",
     "depth": "layers",
@@ -29,29 +31,32 @@ def setting(default: Any, help: str, *, search: dict[str, Any] | None = None, **
 
 
 def log_range(low: float, high: float) -> dict[str, Any]:
+    """Return a search range that is sampled uniformly on a log scale."""
     return {"low": low, "high": high, "log": True}
 
 
 def around(factor: float) -> dict[str, Any]:
-    """Up to `factor` times more or less than the default that the data and the other settings lead to."""
+    """Return a search range from 1/`factor` to `factor` times the setting's derived default."""
     return log_range(1 / factor, factor) | {"relative": True}
 
 
 def one_of(*choices: object) -> dict[str, Any]:
+    """Return a search range of fixed choices."""
     return {"choices": list(choices)}
 
 
 def rounded(value: float) -> float:
-    """To two digits, as a derived setting is shown and kept."""
+    """Round to two significant digits, as a derived setting is shown and stored."""
     return float(f"{value:.2g}")
 
 
 def setting_name(typed: str) -> str:
+    """Return the name of a setting, whatever its letter case and hyphens."""
     return typed.strip().lower().replace("-", "_")
 
 
 def as_typed(value: object) -> str:
-    """A value as -s takes it."""
+    """Return a value as it would be typed after -s."""
     if isinstance(value, list | tuple):
         return "-".join(map(str, value))
     if isinstance(value, dict):
@@ -62,7 +67,7 @@ def as_typed(value: object) -> str:
 
 
 def varied_values(name: str, values: Any) -> list[Any]:
-    """What --vary gives for one setting: text with commas, or in Python any collection."""
+    """Return the values to try for one setting, from text with commas or from any collection."""
     if isinstance(values, str):
         values = [value.strip().lower() for value in values.split(",")]
     values = list(values) if isinstance(values, Iterable) else [values]
@@ -70,20 +75,20 @@ def varied_values(name: str, values: Any) -> list[Any]:
     texts = [as_typed(value) for value in values]
     if not texts or "" in texts or len(set(texts)) < len(texts):
         raise NeuralCFError(
-            f"--vary {name} needs distinct values with commas between, as in factors=8,16,32."
+            f"{option('vary')} {name} needs distinct values with commas between, as in factors=8,16,32."
         )
     return values
 
 
 def parse_widths(value: Any) -> Any:
-    """Widths as they are typed, such as 64-32-16."""
+    """Parse layer widths as they are typed, such as 64-32-16."""
     if isinstance(value, str):
         return None if value.strip().lower() == "auto" else re.split(r"[-,\s]+", value.strip("[]() "))
     return [value] if isinstance(value, int) else value
 
 
 class Settings(BaseModel):
-    """Base of every model's settings."""
+    """The base class of every model's settings. Each is a Pydantic field with a default."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
 
@@ -124,22 +129,22 @@ class Settings(BaseModel):
         for name, reason in made.unused().items():
             if name in optional or name not in given:
                 continue
-            if not _same(given[name], getattr(made, name), cls.default(name)):
+            if not _is_harmless(given[name], getattr(made, name), cls.default(name)):
                 raise NeuralCFError(f"The setting {name} would have no effect: {reason}.")
         return made
 
     @classmethod
     def _unknown(cls, name: str) -> NeuralCFError:
         if name in OF_THE_RUN:
-            remedy = f"It belongs to the run: give --{name}, or in Python fit({name}=...)."
+            remedy = f"It belongs to the run: give {option(name) if on_command_line() else f'fit({name}=...)'}."
         elif name == "preset":
-            remedy = "Give --preset."
+            remedy = f"Give {option('preset')}."
         elif not cls.model_fields:
             remedy = "This model has no settings."
-        elif _MEANT.get(name) in cls.model_fields:
-            remedy = f"Did you mean {_MEANT[name]!r}?"
+        elif _SYNONYMS.get(name) in cls.model_fields:
+            remedy = f"Did you mean {_SYNONYMS[name]!r}?"
         else:
-            listed = "'neuralcf info NAME' lists a model's settings."
+            listed = f"{info_command()} lists a model's settings."
             return unknown_name("setting", name, cls.model_fields, listed)
         return unknown_name("setting", name, (), remedy)
 
@@ -153,23 +158,64 @@ class Settings(BaseModel):
         declared = {name: extra and extra["search"] for name, extra in extras.items()} | cls.ranges
         return {name: search for name, search in declared.items() if search}
 
+    @property
+    def predicts_ratings(self) -> bool:
+        """Whether the task is to predict ratings, and not to rank."""
+        return getattr(self, "task", None) == "ratings"
+
     def unused(self) -> dict[str, str]:
-        """The settings that the other settings leave with no effect, and why."""
+        """Return the settings that the other settings leave with no effect, each with the reason."""
         return {}
 
     def filled(self, **derived: Any) -> Self:
-        """These settings, with those left open taken from `derived`."""
+        """Return these settings with those left open taken from `derived`."""
         return self.model_copy(update={k: v for k, v in derived.items() if getattr(self, k) is None})
 
 
-def _same(given: object, taken: object, default: object) -> bool:
-    """Whether a value that has no effect is harmless: it is the default, or what holds anyway."""
+S = TypeVar("S", bound=Settings)
+
+
+@dataclass(frozen=True)
+class RequestedSettings(Generic[S]):
+    """What a user asked for. Each fit resolves it afresh, against its own log, into a plain `Settings`."""
+
+    values: S
+    """Every setting, with None for those that are left open."""
+    preset: str | None
+    given: frozenset[str]
+    """The names of those that the user gave, on top of the preset and the defaults."""
+
+    @classmethod
+    def parse(
+        cls, kind: type[S], given: Mapping[str, Any], preset: str | None = None, optional: Collection[str] = ()
+    ) -> Self:
+        """Validate a user's settings, as `Settings.make` does."""
+        values = kind.make(given, preset, optional)
+        return cls(values, preset and preset.lower(), frozenset(map(setting_name, given)))
+
+    @property
+    def automatic(self) -> frozenset[str]:
+        """The names of the settings that are left open."""
+        return frozenset(name for name, value in self.values if value is None)
+
+    def given_values(self) -> dict[str, Any]:
+        """Return what the user gave, as JSON values."""
+        return self.values.model_dump(mode="json", include=set(self.given))
+
+
+def info_command() -> str:
+    """Return how the reader of a message asks for a model's settings."""
+    return "'neuralcf info NAME'" if on_command_line() else "neuralcf.info(NAME)"
+
+
+def _is_harmless(given: object, taken: object, default: object) -> bool:
+    """Return whether a value that has no effect is harmless: it is the default, or holds anyway."""
     text = str(given).strip().lower()
     return text in ("none", "auto", str(default).lower()) or given == default or (text == "squared" == taken)
 
 
 def explain(error: ValidationError, given: Mapping[str, Any]) -> str:
-    """The first complaint, in a line, with the value as it was given."""
+    """Return Pydantic's first complaint as one line, with the value as it was given."""
     first = error.errors()[0]
     reason = first["msg"].removeprefix("Value error, ").partition(", unable to")[0].rstrip(".")
     if not first["loc"]:

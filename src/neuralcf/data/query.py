@@ -1,41 +1,106 @@
-"""What a model is asked."""
+"""What a scorer is asked: a batch of users, each with an optional time, context and fresh history."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
-from typing import Any, Self
+from functools import cached_property
+from typing import Self
 
 import numpy as np
+from scipy import sparse
+
+from neuralcf.data.attributes import Attributes
+from neuralcf.data.entries import concatenated_ranges
 
 NO_TIME = np.iinfo(np.int64).min
 """Stands for an unknown time."""
 
 
+@dataclass(frozen=True, eq=False)
+class Histories:
+    """A sequence of item indices for each row of a query, oldest first and with repeats."""
+
+    starts: np.ndarray
+    """Row n's sequence is `items[starts[n] : starts[n + 1]]`."""
+    items: np.ndarray
+    catalog_size: int
+
+    @classmethod
+    def of(cls, sequences: Sequence[np.ndarray], catalog_size: int) -> Self:
+        """Return the histories that have these sequences as their rows."""
+        starts = np.cumsum([0, *map(len, sequences)])
+        return cls(starts, np.concatenate(sequences).astype(np.int32), catalog_size)
+
+    def __len__(self) -> int:
+        return len(self.starts) - 1
+
+    def __getitem__(self, rows: slice | np.ndarray) -> Self:
+        lengths = self.lengths[rows]
+        items = self.items[concatenated_ranges(self.starts[:-1][rows], lengths)]
+        return type(self)(np.append(0, np.cumsum(lengths)), items, self.catalog_size)
+
+    @property
+    def lengths(self) -> np.ndarray:
+        return np.diff(self.starts)
+
+    @cached_property
+    def positions(self) -> sparse.csr_array:
+        """A rows x items matrix of each distinct item's position, from 1. A repeated item has its last."""
+        rows = np.repeat(np.arange(len(self)), self.lengths)
+        keys = rows * self.catalog_size + self.items
+        latest = len(keys) - 1 - np.unique(keys[::-1], return_index=True)[1]
+        starts = np.searchsorted(rows[latest], np.arange(len(self) + 1))
+        positions = np.searchsorted(np.sort(latest), latest) - starts[rows[latest]] + 1
+        return sparse.csr_array((positions, self.items[latest], starts), (len(self), self.catalog_size))
+
+
 @dataclass(frozen=True)
 class Query:
-    """A batch of requests for scores, one per row. A part left out is unknown in every row."""
+    """A batch of requests for scores, in the model's own indices. A field left out is unknown in every row."""
 
     users: np.ndarray
-    """Row numbers in the model's user vocabulary; -1 for a user it does not know."""
+    """Each row's index in the model's user vocabulary, or -1 for a cold user."""
     time: np.ndarray | None = None
     """Microseconds since 1970 UTC. An unknown time, NO_TIME, means the end of the log."""
     week_hour: np.ndarray | None = None
     """Hours since Monday 00:00 in the model's time zone, or -1."""
-    context: Any = None
-    """`Attributes` with a row for each request."""
+    context: Attributes | None = None
     target: np.ndarray | None = None
-    """An item to leave out of each request's history: in training the answer, or one to be explained."""
-    history: Any = None
-    """Requests x items, sparse: events that the model has not learned, numbered from 1, oldest first."""
+    """An item to leave out of each row's history: the positive in training, or one that is being ablated."""
+    history: Histories | None = None
+    """Events that the model has not learned. They follow the user's events in the log."""
 
     def __len__(self) -> int:
         return len(self.users)
 
-    def with_users(self, users: np.ndarray) -> Self:
-        """The same requests, with their users numbered otherwise."""
-        return replace(self, users=users)
-
-    def without_history(self) -> Self:
-        return replace(self, target=None, history=None)
-
     def __getitem__(self, rows: slice | np.ndarray) -> Self:
         parts = {field.name: getattr(self, field.name) for field in fields(self)}
         return type(self)(**{name: part[rows] for name, part in parts.items() if part is not None})
+
+    def repeated(self, count: int) -> Self:
+        """Return `count` copies of this query's first row."""
+        return self[np.zeros(count, int)]
+
+    def with_users(self, users: np.ndarray) -> Self:
+        """Return the same rows with other user indices."""
+        return replace(self, users=users)
+
+    def without_history(self) -> Self:
+        """Return the same rows with no fresh history and no target."""
+        return replace(self, target=None, history=None)
+
+    def as_cold_users(self) -> Self:
+        """Return rows with the same times and contexts, about users of whom nothing is known."""
+        return self.without_history().with_users(np.full(len(self), -1))
+
+    def interactions(self, matrix: sparse.csr_array) -> sparse.csr_array:
+        """Return each row's items: its user's row of `matrix`, plus its fresh history, less its target."""
+        if self.history is None and self.target is None and (self.users >= 0).all():
+            return matrix[self.users]
+        rows = matrix[np.maximum(self.users, 0)]
+        rows.data *= np.repeat(self.users >= 0, np.diff(rows.indptr))
+        if self.history is not None:
+            rows = rows.maximum(self.history.positions.sign().astype(rows.dtype))
+        if self.target is not None:
+            rows.data *= rows.indices != np.repeat(self.target, np.diff(rows.indptr))
+        rows.eliminate_zeros()
+        return rows

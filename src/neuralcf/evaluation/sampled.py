@@ -10,22 +10,24 @@ from neuralcf.core.errors import NeuralCFError
 from neuralcf.core.resources import require_memory
 from neuralcf.data.interactions import Interactions
 from neuralcf.evaluation.metrics import list_metrics
-from neuralcf.evaluation.targets import Judgement, Targets
-from neuralcf.ranking.lists import ScoreFunction, in_blocks, not_finite
+from neuralcf.evaluation.targets import ListMetrics, Targets
+from neuralcf.ranking.scores import ScoreFunction
+from neuralcf.ranking.lists import in_blocks
+from neuralcf.ranking.scores import not_finite
 
 PAIR_COST = 128  # scoring a pair gathers a vector, so it counts as this many cells of a score matrix
 
 
 @dataclass(frozen=True)
-class Cases:
-    """One row for each target that the model knows: the target, then its negatives, then -1."""
+class SampledCases:
+    """Test cases, one for each target that the model knows: the target, its negatives, then -1s."""
 
     targets: Targets
     owner: np.ndarray
     items: np.ndarray
 
     @classmethod
-    def _of(cls, targets: Targets, negatives: int) -> Self:
+    def _empty(cls, targets: Targets, negatives: int) -> Self:
         pairs = targets.items.tocoo()
         require_memory(pairs.nnz * (1 + negatives) * 4, "Sampled evaluation", "Ask for fewer negatives.")
         items = np.full((pairs.nnz, 1 + negatives), -1, dtype=np.int32)
@@ -36,14 +38,14 @@ class Cases:
     def drawn(cls, targets: Targets, train: Interactions, count: int, rng: np.random.Generator) -> Self:
         """Draw `count` distinct items per target from those that its user has in neither part."""
         count = min(count, len(train.items))
-        cases = cls._of(targets, count)
+        cases = cls._empty(targets, count)
         seen, own = train.seen, targets.items
         for row, user in enumerate(targets.query.users):
-            mine = range(own.indptr[row], own.indptr[row + 1])
+            own_cases = range(own.indptr[row], own.indptr[row + 1])
             history = seen.indices[slice(*seen.indptr[user : user + 2]) if user >= 0 else slice(0)]
-            taken = np.union1d(history, own.indices[mine]).astype(np.int64)
+            taken = np.union1d(history, own.indices[own_cases]).astype(np.int64)
             free, gaps = len(train.items) - len(taken), taken - np.arange(len(taken))
-            for case in mine:
+            for case in own_cases:
                 picks = rng.choice(free, min(count, free), replace=False)
                 cases.items[case, 1 : 1 + len(picks)] = picks + np.searchsorted(gaps, picks, side="right")
         return cases
@@ -53,7 +55,7 @@ class Cases:
         cls, targets: Targets, train: Interactions, negatives: Mapping[tuple[str, str], list[str]]
     ) -> Self:
         """Use fixed negatives. Repeats, and copies of the target among them, count once."""
-        cases = cls._of(targets, max(map(len, negatives.values()), default=0))
+        cases = cls._empty(targets, max(map(len, negatives.values()), default=0))
         ids = np.full(cases.items[:, 1:].shape, "", dtype=object)
         for case, pair in enumerate(
             zip(targets.ids[cases.owner], train.items.ids[cases.items[:, 0]], strict=True)
@@ -68,8 +70,8 @@ class Cases:
         cases.items[:, 1:] = train.items.indices(ids.ravel()).reshape(ids.shape)
         return cases
 
-    def judge(self, score: ScoreFunction, ks: list[int], threads: int | None) -> Judgement:
-        """A target loses every tie. A user's targets are averaged, unknown ones as misses."""
+    def evaluate(self, score: ScoreFunction, ks: list[int], threads: int | None) -> ListMetrics:
+        """Return the metrics at each k. A target loses ties, and an unknown one counts as a miss."""
 
         def negatives_ahead(block: slice) -> np.ndarray:
             items = self.items[block]
@@ -86,4 +88,4 @@ class Cases:
             for k in ks
             for name, values in list_metrics(hits, np.ones(len(hits), dtype=int), k).items()
         }
-        return Judgement(self.targets.by_user(per_row), {})
+        return ListMetrics(self.targets.by_user(per_row), {})

@@ -1,4 +1,4 @@
-"""What lists are judged against: each user's held-out items, in a model's numbering."""
+"""Full-ranking evaluation: each user's list is scored against their held-out items."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -8,18 +8,21 @@ import pandas as pd
 from scipy import sparse
 
 from neuralcf.core.resources import require_memory
+from neuralcf.core.spelling import option
 from neuralcf.data.clocks import week_hours
 from neuralcf.data.interactions import Interactions
 from neuralcf.data.query import Query
 from neuralcf.evaluation.metrics import coverage, list_metrics
-from neuralcf.ranking.entries import contains
-from neuralcf.ranking.lists import ItemFilter, ScoreFunction, best_items
+from neuralcf.data.entries import contains
+from neuralcf.ranking.lists import ItemFilter
+from neuralcf.ranking.scores import ScoreFunction
+from neuralcf.ranking.lists import best_items
 
 _BYTES_PER_PLACE = 32  # a list's item and score, and the working arrays of its metrics
 
 
 def query_of(test: Interactions, events: np.ndarray, train: Interactions) -> Query:
-    """Requests at the times and in the contexts of some events, for a model that learned from `train`."""
+    """Return a query at the times and contexts of some test events, in the indices of `train`."""
     users = test.user[events]
     if test.users is not train.users:
         users = train.users.indices(test.users.ids)[users]
@@ -28,23 +31,28 @@ def query_of(test: Interactions, events: np.ndarray, train: Interactions) -> Que
 
 
 def _requests(test: Interactions) -> tuple[np.ndarray, np.ndarray]:
-    """Each event's request, of which a user has one for each context; and each request's first event."""
+    """Group events into requests, one for each user and context.
+
+    Returns each event's request, and each request's first event.
+    """
     request = test.user
-    situation = {"clock": test.week_hour} if test.clock is not None else {}
+    contexts = {"clock": test.week_hour} if test.clock is not None else {}
     if test.context is not None:
-        situation |= {f"context {name}": column.values for name, column in test.context.columns.items()}
-    if situation:
-        keys = pd.DataFrame({"user": test.user} | situation)
+        contexts |= {f"context {name}": column.values for name, column in test.context.columns.items()}
+    if contexts:
+        keys = pd.DataFrame({"user": test.user} | contexts)
         request = keys.groupby(list(keys), dropna=False).ngroup().to_numpy()
     order = np.arange(len(test)) if test.time is None else np.argsort(test.time, kind="stable")
-    _, firsts, places = np.unique(request[order], return_index=True, return_inverse=True)
-    of_event = np.empty_like(places)
-    of_event[order] = places
+    _, firsts, positions = np.unique(request[order], return_index=True, return_inverse=True)
+    of_event = np.empty_like(positions)
+    of_event[order] = positions
     return of_event, order[firsts]
 
 
 @dataclass(frozen=True)
-class Judgement:
+class ListMetrics:
+    """The metrics of some lists: those that each user has a value of, and catalogue coverage."""
+
     per_user: dict[str, np.ndarray]
     coverage: dict[str, float]
 
@@ -55,7 +63,7 @@ class Judgement:
 
 @dataclass(frozen=True)
 class Targets:
-    """One row for each request that has something to find. A user's rows are next to each other."""
+    """Held-out items in a model's indices, with a row for each request. A user's rows are adjacent."""
 
     query: Query
     ids: np.ndarray
@@ -66,7 +74,7 @@ class Targets:
 
     @classmethod
     def of(cls, train: Interactions, test: Interactions, seen: str = "exclude") -> Self:
-        """The positives of `test`, less (or, as `seen` says, with or only) the pairs already in `train`."""
+        """Return the positives of `test`. `seen` says what becomes of the pairs that `train` has too."""
         request, firsts = _requests(test)
         query = query_of(test, firsts, train)
         users, liked = query.users, test.liked
@@ -76,13 +84,13 @@ class Targets:
         if seen != "include":
             wanted = contains(train.seen, users[row], item) == (seen == "only")
             row, item = row[wanted], item[wanted]
-        asked, owner, counts = np.unique(row, return_inverse=True, return_counts=True)
+        requests, owner, counts = np.unique(row, return_inverse=True, return_counts=True)
         known = item >= 0
         items = sparse.csr_array(
             (np.ones(known.sum(), dtype=bool), (owner[known], item[known])),
-            shape=(len(asked), len(train.items)),
+            shape=(len(requests), len(train.items)),
         )
-        return cls(query[asked], test.users.ids[test.user[firsts[asked]]], items, counts)
+        return cls(query[requests], test.users.ids[test.user[firsts[requests]]], items, counts)
 
     def __len__(self) -> int:
         return len(self.counts)
@@ -100,19 +108,19 @@ class Targets:
         return len(self.firsts)
 
     def by_user(self, per_row: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
-        """Each user's mean over their rows."""
+        """Return each user's mean of each metric over their rows."""
         sizes = np.diff(firsts := self.firsts, append=len(self))
         return {name: np.add.reduceat(values, firsts) / sizes for name, values in per_row.items()}
 
-    def judge(
+    def evaluate(
         self, score: ScoreFunction, allowed: ItemFilter, ks: list[int], threads: int | None
-    ) -> Judgement:
-        """Rank all allowed items for each row. A target loses every tie."""
-        places = len(self) * min(max(ks), self.items.shape[1])
-        require_memory(places * _BYTES_PER_PLACE, f"Evaluating lists of {max(ks):,}", "Use a lower -k.")
-        lists = best_items(score, self.query, max(ks), allowed, losers=self.items, threads=threads).items
+    ) -> ListMetrics:
+        """Rank all allowed items for each row, and return the metrics at each k. A target loses ties."""
+        positions = len(self) * min(max(ks), self.items.shape[1])
+        require_memory(positions * _BYTES_PER_PLACE, f"Evaluating lists of {max(ks):,}", f"Use a lower {option('k')}.")
+        lists = best_items(score, self.query, max(ks), allowed, tie_losers=self.items, threads=threads).items
         hits = contains(self.items, np.arange(len(self))[:, None], lists)
-        return Judgement(
+        return ListMetrics(
             self.by_user({name: v for k in ks for name, v in list_metrics(hits, self.counts, k).items()}),
             {f"coverage@{k}": coverage(lists, self.items.shape[1], k) for k in ks},
         )

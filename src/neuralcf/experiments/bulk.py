@@ -21,38 +21,42 @@ _PARTS = "part-?????-of-?????.parquet"
 
 
 def write_parts(
-    path: Path, model: Recommender[Any], folder: Path, workers: int | None, device: str, **asked: Any
+    path: Path,
+    model: FittedModel,
+    request: Request,
+    folder: Path,
+    workers: int | None,
+    threads: int | None,
+    device: str,
 ) -> int:
-    """`model` is the one at `path`; `asked` are the options of `recommend`. Returns the count of rows."""
+    """Write every user's list into a folder, and return the number of rows. `model` is the one at `path`."""
     if folder.exists() and not folder.is_dir():
         raise NeuralCFError(
             f"Workers write a folder of Parquet parts, and {folder} is a file. Give -o another path."
         )
     remove_leftovers(folder / _PARTS, is_pattern=True)  # no worker writes before all have agreed
     try:
-        with process_group(workers, device, _load_and_write, path, folder, asked) as group:
-            return _write(group, model, folder, asked)
+        with process_group(workers, device, _load_and_write, path, request, folder, threads) as group:
+            return _write(group, model, request, folder, threads)
     finally:
         if workers:  # after an error or Ctrl-C, the others were killed as they wrote
             remove_leftovers(folder / _PARTS, is_pattern=True)
 
 
-def _load_and_write(group: ProcessGroup, path: Path, folder: Path, asked: dict[str, Any]) -> None:
-    _write(group, load(path), folder, asked)
+def _load_and_write(group: ProcessGroup, path: Path, request: Request, folder: Path, threads: int | None) -> None:
+    _write(group, load(path).fitted, request, folder, threads)
 
 
-def _write(group: ProcessGroup, model: Recommender[Any], folder: Path, asked: dict[str, Any]) -> int:
-    """No part takes its place until all are written. Then an earlier run's parts go."""
-    options = {name: str(value) for name, value in asked.items() if name != "threads"}
-    group.require_same(
-        {"model": checksum(model.data.digest, model._state()), "options": checksum(str(options), {})}
-    )
-    users, rows = np.array_split(model.data.users.ids, group.size)[group.rank], 0
-    asked = asked | {"threads": group.worker.threads(asked["threads"]), "device": str(group.device)}
+def _write(group: ProcessGroup, model: FittedModel, request: Request, folder: Path, threads: int | None) -> int:
+    """Write this worker's part. None takes its place until all are written, and then an earlier run's go."""
+    learned = checksum(model.data.digest, model.algorithm.state())
+    group.require_same({"model": learned, "options": checksum(repr(request), {})})
+    own = replace(request, user=np.array_split(model.data.users.ids, group.size)[group.rank])
+    rows = 0
 
     def counted() -> Iterator[pd.DataFrame]:
         nonlocal rows
-        for table in list_tables(model, users, **asked):
+        for table in recommendation_tables(model, own, group.worker.threads(threads), str(group.device)):
             rows += len(table)
             yield table
 

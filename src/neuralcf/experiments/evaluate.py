@@ -12,17 +12,21 @@ from neuralcf.core.device import check_device
 from neuralcf.core.errors import NeuralCFError, counted
 from neuralcf.core.run import generator, whole_number
 from neuralcf.data.interactions import Interactions
-from neuralcf.evaluation.ratings import Rated, check_ratings, error_metrics
-from neuralcf.evaluation.sampled import Cases
-from neuralcf.evaluation.targets import Judgement, Targets
+from neuralcf.evaluation.ratings import HeldOutRatings, check_ratings, error_metrics
+from neuralcf.evaluation.sampled import SampledCases
+from neuralcf.evaluation.targets import ListMetrics, Targets
 from neuralcf.io.negatives import read_negatives
 from neuralcf.io.read import read_like
-from neuralcf.ranking.lists import ItemFilter, ScoreFunction, seen_mode
+from neuralcf.ranking.lists import ItemFilter
+from neuralcf.ranking.scores import ScoreFunction
+from neuralcf.ranking.lists import seen_mode
 from neuralcf.recommender.recommender import Recommender
 
 
 @dataclass(frozen=True)
 class Evaluation:
+    """What `evaluate` returns: a model's metrics on a test log, and how they were measured."""
+
     model: str
     protocol: str
     """`full` ranking, `sampled`, or `ratings`."""
@@ -48,12 +52,12 @@ class Evaluation:
     per_user: pd.DataFrame = field(repr=False, compare=False)
 
     def to_dict(self) -> dict[str, Any]:
-        """Everything but `per_user`, as plain values."""
+        """Return everything but `per_user`, as plain values."""
         return {name: value for name, value in vars(self).items() if name != "per_user"}
 
 
 def protocol_of(result: Mapping[str, Any]) -> str:
-    """How an evaluation, given as plain values, was made, and on how much."""
+    """Return a sentence that says how an evaluation, given as plain values, was made, and on how much."""
     how, noun = ("Ratings", "rating") if result["protocol"] == "ratings" else ("Full ranking", "target")
     if result["protocol"] == "sampled":
         how = f"Sampled ranking (up to {counted(result['negatives'], 'negative')} per target)"
@@ -63,6 +67,7 @@ def protocol_of(result: Mapping[str, Any]) -> str:
 
 
 def list_lengths(k: int | Iterable[int]) -> tuple[int, ...]:
+    """Return one k or several as distinct whole numbers, in the order given."""
     lengths = k if isinstance(k, Iterable) and not isinstance(k, str) else [k]
     return tuple(dict.fromkeys(whole_number("k", one, 1) for one in lengths)) or (10,)
 
@@ -79,51 +84,66 @@ def evaluate(
     device: str = "auto",
     **reading: Any,
 ) -> Evaluation:
-    """Score a model on `test` (whatever `neuralcf.read` takes), at one k or several.
+    """Score a model on rows that it has not learned. A model of ratings is scored by its errors.
 
-    Every item is ranked, unless `sampled` gives a number of negatives to draw or a file of them. A model of
-    ratings is scored by its errors instead.
+    Args:
+        model: A fitted model.
+        test: Whatever `neuralcf.read` takes, or what it returned. It is read with the model's column names.
+        k: The length of the lists, or several lengths.
+        seen: Whether the items that a user has are left out ("exclude"), or ranked ("include", "only").
+        sampled: A number of negatives to rank each target against, or a file of them. By default, every item
+            is ranked.
+        seed: The seed of the negatives that are drawn.
+        threads, device: As for `Recommender.fit`.
+        **reading: Options of `neuralcf.read`.
+
+    Returns:
+        The metrics with their standard errors, the baselines' metrics, and each user's values.
+
+    Example:
+        >>> train, test = neuralcf.split(neuralcf.read("purchases.csv"))
+        >>> neuralcf.evaluate(neuralcf.train(train), test, k=[10, 20]).metrics["ndcg@10"]
     """
     ks = sorted(list_lengths(k))
-    train, seen = model.data, seen_mode(seen)
+    fitted, train, seen = model.fitted, model.data, seen_mode(seen)
     if sampled is not None and seen == "only":
-        raise NeuralCFError("Sampled negatives are unseen items, so --sampled cannot go with --seen only.")
+        raise NeuralCFError(f"Sampled negatives are unseen items, so {option('sampled')} cannot go with {option('seen', 'only')}.")
     fixed = read_negatives(sampled) if isinstance(sampled, str | Path) else None
     count = None if sampled is None or fixed is not None else whole_number("sampled", sampled, 1)
     rng = generator(seed)
     check_device(device)
     test = read_like(test, train.schema, threads=threads, **reading)
-    if model._rates:
+    if fitted.biases is not None:
         if sampled is not None or seen != "exclude":
             raise NeuralCFError(
-                "A model of ratings is scored on every test rating. Leave out --sampled and --seen."
+                "A model of ratings is scored on every test rating. "
+                f"Leave out {option('sampled')} and {option('seen')}."
             )
-        return _of_ratings(model, test, threads)
+        return _evaluate_ratings(fitted, fitted.biases, test, threads)
     everyone = Targets.of(train, test, seen)
-    knows = model._knows(everyone.query)
+    knows = fitted.scores.knows(everyone.query)
     known, unknown = everyone[np.flatnonzero(knows)], everyone[np.flatnonzero(~knows)]
     if not len(known):
         raise NeuralCFError(_nothing_to_score(len(unknown), seen))
 
-    def cases_for(targets: Targets) -> Cases | None:
+    def cases_for(targets: Targets) -> SampledCases | None:
         if fixed is not None:
-            return Cases.given(targets, train, fixed)
-        return None if count is None else Cases.drawn(targets, train, count, rng)
+            return SampledCases.given(targets, train, fixed)
+        return None if count is None else SampledCases.drawn(targets, train, count, rng)
 
-    def judge(score: ScoreFunction, targets: Targets, cases: Cases | None) -> Judgement:
+    def measure(score: ScoreFunction, targets: Targets, cases: SampledCases | None) -> ListMetrics:
         if cases is not None:
-            return cases.judge(score, ks, threads)
-        return targets.judge(score, ItemFilter(train.seen, seen), ks, threads)
+            return cases.evaluate(score, ks, threads)
+        return targets.evaluate(score, ItemFilter(train.seen, seen), ks, threads)
 
     cases = cases_for(known)
-    with model._ranking_on(device if cases is None else "cpu", len(known)):
-        result = judge(model._scorer, known, cases)
+    result = measure(fitted.for_lists(device if cases is None else "cpu", len(known)), known, cases)
     per_user = pd.DataFrame(result.per_user, index=pd.Index(known.ids[known.firsts], name="user"))
     return Evaluation(
         model=model.name,
         protocol="full" if cases is None else "sampled",
         negatives=None if cases is None else int((cases.items[:, 1:] >= 0).sum(axis=1).max(initial=0)),
-        shortlist=max(model._shortlist, *ks) if model._shortlist and cases is None else None,
+        shortlist=max(fitted.shortlist, *ks) if fitted.shortlist and cases is None else None,
         seen=seen,
         users=known.users,
         targets=int(known.counts.sum()),
@@ -132,21 +152,21 @@ def evaluate(
         users_without_targets=int(np.count_nonzero(np.bincount(test.user))) - everyone.users,
         metrics=result.means,
         standard_errors={str(name): float(error) for name, error in per_user.sem().dropna().items()},
-        baselines={name: judge(score, known, cases).means for name, score in model._baselines.items()},
+        baselines={name: measure(score, known, cases).means for name, score in fitted.baselines.items()},
         unknown_users=unknown.users,
-        unknown_user_metrics=judge(model._scores, unknown, cases_for(unknown)).means if len(unknown) else {},
+        unknown_user_metrics=measure(fitted.scores, unknown, cases_for(unknown)).means if len(unknown) else {},
         per_user=per_user,
     )
 
 
-def _of_ratings(model: Recommender[Any], test: Interactions, threads: int | None) -> Evaluation:
-    """Every test rating counts, those of unknown users and items too."""
+def _evaluate_ratings(model: FittedModel, biases: BiasScorer, test: Interactions, threads: int | None) -> Evaluation:
+    """Score every test rating, those of unknown users and items too."""
     check_ratings(test)
-    rated = Rated.of(model.data, test)
-    errors, strangers = rated.errors(model._scores, model._biases, threads), ~model._knows(rated.query)
+    rated = HeldOutRatings.of(model.data, test)
+    errors, cold = rated.errors(model.scores, biases, threads), ~model.scores.knows(rated.query)
     ids = pd.Index(test.users.ids[test.user[~np.isnan(np.asarray(test.rating))]], name="user")
     rows, metrics = pd.DataFrame({"rmse": errors**2, "mae": np.abs(errors)}, index=ids), error_metrics(errors)
-    spread = rows.sem().dropna() / pd.Series({"rmse": 2 * metrics["rmse"] or 1, "mae": 1})
+    standard_errors = rows.sem().dropna() / pd.Series({"rmse": 2 * metrics["rmse"] or 1, "mae": 1})
     per_user = rows.groupby("user").mean() ** pd.Series({"rmse": 0.5, "mae": 1})
     return Evaluation(
         model=model.name,
@@ -160,12 +180,12 @@ def _of_ratings(model: Recommender[Any], test: Interactions, threads: int | None
         skipped_pairs=0,
         users_without_targets=int(np.count_nonzero(np.bincount(test.user))) - len(per_user),
         metrics=metrics,
-        standard_errors={str(name): float(error) for name, error in spread.dropna().items()},
+        standard_errors={str(name): float(error) for name, error in standard_errors.dropna().items()},
         baselines={
-            n: error_metrics(rated.errors(s, model._biases, threads)) for n, s in model._baselines.items()
+            n: error_metrics(rated.errors(s, biases, threads)) for n, s in model.baselines.items()
         },
-        unknown_users=ids[strangers].nunique(),
-        unknown_user_metrics=error_metrics(errors[strangers]) if strangers.any() else {},
+        unknown_users=ids[cold].nunique(),
+        unknown_user_metrics=error_metrics(errors[cold]) if cold.any() else {},
         per_user=per_user,
     )
 
@@ -173,12 +193,14 @@ def _of_ratings(model: Recommender[Any], test: Interactions, threads: int | None
 def _nothing_to_score(unknown_users: int, seen: str) -> str:
     if unknown_users:
         return (
-            "Nothing to score: the model knows none of the users with a target. Check --user-col. "
-            "If they all came after a split by time, split with --by last instead."
+            "Nothing to score: the model knows none of the users with a target. "
+            f"Check {option('user_col')}. If they all came after a split by time, "
+            f"split with {option('by', 'last')} instead."
         )
     if seen == "only":
-        return "Nothing to score: no test row repeats a pair from training. Leave out --seen only."
+        return f"Nothing to score: no test row repeats a pair from training. Leave out {option('seen', 'only')}."
+    split = "'neuralcf split'" if on_command_line() else "neuralcf.split"
     return (
         "Nothing to score: every test row is already in the model, or is not a like. "
-        "Train on one part of 'neuralcf split' and evaluate on the other."
+        f"Train on one part of {split} and evaluate on the other."
     )

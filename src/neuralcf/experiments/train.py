@@ -16,27 +16,28 @@ from neuralcf.recommender.recommender import Recommender
 
 
 def task_name(task: str | None) -> str | None:
+    """Return the task that a user's text means, in any letter case."""
     if task is not None and (task := task.strip().lower()) not in ("ranking", "ratings"):
         raise unknown_name("task", task, ("ranking", "ratings"))
     return task
 
 
-def named_model(
-    name: str, task: str | None, preset: str | None, settings: dict[str, Any]
-) -> Recommender[Any]:
-    chosen, task = model_class(name), task_name(task)
-    if task and "ratings" in ENTRIES[chosen.name].abilities:
+def named_model(name: str, task: str | None, preset: str | None, settings: dict[str, Any]) -> Recommender[Any]:
+    """Return the unfitted model of this name, for a task."""
+    scorer, task = scorer_class(name), task_name(task)
+    if task and "ratings" in abilities(scorer):
         if str(settings.setdefault("task", task)).strip().lower() != task:
-            raise NeuralCFError(f"--task {task} contradicts -s task={settings['task']}. Give one of the two.")
+            raise NeuralCFError(
+                f"{option('task', task)} contradicts the setting task={settings['task']}. Give one of the two."
+            )
     elif task == "ratings":
-        able = ", ".join(name for name, entry in ENTRIES.items() if "ratings" in entry.abilities)
-        raise NeuralCFError(f"{chosen.name} cannot predict ratings. These can: {able}.")
-    chosen.Settings.make(settings, preset)
-    return chosen(preset=preset, **settings)
+        raise NeuralCFError(f"{scorer.name} cannot predict ratings. These can: {', '.join(models_with('ratings'))}.")
+    scorer.Settings.make(settings, preset)  # it has a message for a setting named preset, which would clash below
+    return recommender_class(scorer)(preset=preset, **settings)
 
 
 def extras(data: Interactions) -> list[str]:
-    """What a log has that only context-ncf learns from."""
+    """Return what a log has that only context-ncf learns from."""
     parts = {
         "times": data.week_hour,
         "context": data.context,
@@ -46,13 +47,14 @@ def extras(data: Interactions) -> list[str]:
 
 
 def auto_choice(data: Interactions) -> str:
+    """Return the name of the model that `auto` stands for on this log."""
     return "context-ncf" if extras(data) else "neumf"
 
 
 def _check_for_auto(task: str | None, settings: Mapping[str, Any]) -> None:
     """Refuse what is wrong whichever model `auto` goes on to choose."""
     task_name(task)
-    known = model_class("neumf").Settings.model_fields | model_class("context-ncf").Settings.model_fields
+    known = scorer_class("neumf").Settings.model_fields | scorer_class("context-ncf").Settings.model_fields
     for name in map(setting_name, settings):
         if name not in known:
             raise unknown_name("setting", name, known)
@@ -68,7 +70,7 @@ def prepare(
     device: str,
     reading: Mapping[str, Any],
 ) -> tuple[Recommender[Any], Interactions]:
-    """The model that is asked for, not yet trained, and its log."""
+    """Return the model that is asked for, not yet fitted, and its log."""
     settings, is_auto = dict(settings or {}), model.strip().lower() == "auto"
     if is_auto:  # a misspelt setting is refused before any reading
         _check_for_auto(task, settings)
@@ -102,12 +104,27 @@ def train(
     resume: bool = False,
     **reading: Any,
 ) -> Recommender[Any]:
-    """Read `data` with the options of `neuralcf.read`, and fit the named model to it.
+    """Read a log, and fit a model that is chosen by name to it.
 
-    `auto` is context-ncf if the log has times, context or features, and otherwise neumf.
+    Args:
+        data: Whatever `neuralcf.read` takes, or what it returned.
+        model: A name that `neuralcf.info()` lists. "auto" is context-ncf if the log has times, context or
+            features, and otherwise neumf.
+        task: "ranking" (the default) or "ratings".
+        preset: A fixed recipe to start from, such as "paper".
+        settings: The model's settings, by name.
+        validation, validate_by, seed, threads, device, progress, workers, checkpoint, resume: As for
+            `Recommender.fit`.
+        **reading: Options of `neuralcf.read`.
+
+    Returns:
+        The fitted model.
+
+    Example:
+        >>> model = neuralcf.train("purchases.csv", "neumf", settings={"factors": 32}, min_item_count=5)
     """
     if is_distributed(workers) and model.strip().lower() != "auto":
-        check_distributes(model_class(model))
+        check_distributes(scorer_class(model))
     chosen, data = prepare(data, model, task, preset, settings, threads, device, reading)
     return chosen.fit(
         data,

@@ -1,1 +1,1 @@
-"""The recommenders, their registry and their file."""
+"""The scorers, the registry that names them, and the wrappers that compose them."""

@@ -1,36 +1,119 @@
-"""ItemPop: an item's score is the number of users who have it."""
+"""The non-personalised scorers: the fallback for cold users, and the bar that any model must clear."""
+
+from dataclasses import replace
+from functools import cached_property
+from typing import Self
 
 import numpy as np
 
+from neuralcf.core.errors import NeuralCFError
 from neuralcf.core.run import Run
-from neuralcf.core.settings import Settings
+from neuralcf.core.settings import Settings, log_range, rounded, setting
+from neuralcf.core.spelling import option
+from neuralcf.data.features.trend import Trend, span_days
 from neuralcf.data.interactions import Interactions
 from neuralcf.data.query import Query
-from neuralcf.evaluation.validation import Validation
-from neuralcf.ranking.lists import ScoreFunction
-from neuralcf.recommender.recommender import Recommender, S
+from neuralcf.data.tensors import Tensors, require
+from neuralcf.evaluation.validation import hold_out
+from neuralcf.ranking.scorer import Scorer
+from neuralcf.ranking.scores import same_for_all
+from neuralcf.ranking.validation import Validation, whole_log
+
+_TIE_BREAK = 1e-12
+_HALF_LIFE_BUDGET = 1e7
 
 
-class SameForAll(Recommender[S]):
-    """A baseline as a model: it has nothing to learn but the log's counts."""
+class PopularScorer(Scorer[Settings]):
+    """The items that most users have.
 
-    personalised = False
-
-    def _learn(self, data: Interactions, run: Run, validation: Validation | None) -> None:
-        pass
-
-    def _encode(self, query: Query) -> Query:
-        return query
-
-    def _score(self, state: Query, items: np.ndarray | None) -> np.ndarray:
-        return self._fallback(state, items)
-
-    @property
-    def _fallback(self) -> ScoreFunction:
-        return self._baselines[self.name]
-
-
-class Popular(SameForAll[Settings]):
-    """The items that most users have."""
+    An item's score is its number of users: the ItemPop baseline of He et al., "Neural Collaborative
+    Filtering", WWW 2017.
+    """
 
     name = "popular"
+    personalised = False
+
+    def fit(self, data: Interactions, run: Run, validation: Validation | None) -> None:
+        self.data = data
+
+    def score(self, encoded: Query, items: np.ndarray | None) -> np.ndarray:
+        return same_for_all(self.data.popularity, encoded, items)
+
+
+class TrendingSettings(Settings):
+    half_life: float | None = setting(
+        None, "In days. By default it is chosen on validation rows.", gt=0, search=log_range(0.1, 1000)
+    )
+
+
+class TrendingScorer(Scorer[TrendingSettings]):
+    """The items that most users took lately.
+
+    An item's score is its number of users, each decayed exponentially by the time since they last took it.
+    Items with nothing recent are in order of popularity.
+    """
+
+    name = "trending"
+    Settings = TrendingSettings
+    personalised = False
+    uses_time = True
+
+    @classmethod
+    def resolve_settings(cls, settings: TrendingSettings, data: Interactions) -> TrendingSettings:
+        if data.time is None:
+            raise NeuralCFError(
+                f"trending needs dates and times. Name their column with {option('time_col')}, "
+                f"or use {option('model', 'popular')}."
+            )
+        return settings
+
+    @classmethod
+    def of_trend(cls, data: Interactions, half_life: float, trend: Trend) -> Self:
+        """Return a fitted scorer whose decayed counts have been computed already."""
+        scorer = cls(TrendingSettings(half_life=half_life))
+        scorer.data, scorer.trend = data, trend
+        return scorer
+
+    def fit(self, data: Interactions, run: Run, validation: Validation | None) -> None:
+        if self.settings.half_life is None:
+            half_life = best_half_life(whole_log(data, validation), run, validation)
+            self.settings = self.settings.filled(half_life=half_life)
+        self.data = data
+        self.clear_caches()
+
+    def load_state(self, state: Tensors, data: Interactions) -> None:
+        require(self.settings.half_life is not None and data.time is not None, "half_life")
+        self.data = data
+
+    @cached_property
+    def trend(self) -> Trend:
+        assert self.settings.half_life is not None
+        return Trend(self.data, [self.settings.half_life])
+
+    def score(self, encoded: Query, items: np.ndarray | None) -> np.ndarray:
+        tie_break = same_for_all(_TIE_BREAK * self.data.popularity, encoded, items)
+        if items is not None and items.ndim == 2:
+            return self.trend.of_pairs(encoded.time, items)[..., 0] + tie_break
+        marks, rows = self.trend.marks_at(encoded.time, len(encoded))
+        return self.trend.counts(marks, items)[rows, :, 0] + tie_break
+
+
+def half_life_choices(data: Interactions) -> list[float]:
+    """Return the half-lives to choose among, in days: from twice the log's span down to 1/1024 of it."""
+    span = span_days(data)
+    return [rounded(span * 2.0**power) for power in range(1, -11, -1)]
+
+
+def best_half_life(data: Interactions, run: Run, validation: Validation | None) -> float:
+    """Return the half-life, in days, with which `trending` has the best NDCG@10 on validation rows."""
+    validation = validation or hold_out(data, "time", run, quiet=True)
+    if validation is None:
+        return max(rounded(span_days(data) / 4), 7.0)
+    sample = replace(validation, metric="ndcg@10").sampled(_HALF_LIFE_BUDGET)
+    choices = half_life_choices(data)
+    trends = Trend(sample.train, choices)
+    scores = [
+        sample.score(TrendingScorer.of_trend(sample.train, half_life, trends.only(index)))[0]
+        for index, half_life in enumerate(choices)
+    ]
+    return choices[np.argmax(scores)]

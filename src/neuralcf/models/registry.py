@@ -1,146 +1,134 @@
-"""The models by name. A model's module is imported only when the model is used."""
+"""The scorers by name: the built-in ones, and those that other code registers.
 
-from __future__ import annotations
+A model file holds only a name, which is looked up here, so a file can never choose code to import.
+"""
 
-from dataclasses import dataclass
+import inspect
+import re
 from importlib import import_module
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from neuralcf.core.errors import NeuralCFError, unknown_name
 
 if TYPE_CHECKING:
-    from neuralcf.recommender.recommender import Recommender
+    from importlib.metadata import EntryPoint
 
+    from neuralcf.ranking.scorer import Scorer
 
-@dataclass(frozen=True)
-class Entry:
-    module: str
-    class_name: str
-    summary: str
-    abilities: tuple[str, ...] = ("personalised", "history", "ratings", "export")
-    """`history`: it answers for a newcomer's items. `export`: it can be written as ONNX."""
+ENTRY_POINT_GROUP = "neuralcf.scorers"
 
-
-_RANKS = ("personalised", "history")
-_RANKS_AND_EXPORTS = (*_RANKS, "export")
-ENTRIES = {
-    "neumf": Entry("models.ncf.neumf", "NeuMF", "GMF and an MLP, joined in one output layer"),
-    "context-ncf": Entry(
-        "models.context.context_ncf",
-        "ContextNCF",
-        "NCF with time, context, features, recent history and trend",
-        ("personalised", "history", "ratings", "context"),
-    ),
-    "gmf": Entry("models.ncf.gmf", "GMF", "A learned weighting of the user-item product"),
-    "mlp": Entry("models.ncf.mlp", "MLP", "A tower of layers on the concatenated user and item"),
-    "mf": Entry("models.ncf.mf", "MF", "Matrix factorisation: a plain dot product"),
-    "ngcf": Entry("models.graph.ngcf", "NGCF", "Embeddings propagated over the graph by learned layers"),
-    "lightgcn": Entry(
-        "models.graph.lightgcn", "LightGCN", "Embeddings averaged over the graph, with no layers"
-    ),
-    "gcmc": Entry("models.graph.gcmc", "GCMC", "A graph auto-encoder, with a bilinear decoder for ratings"),
-    "pinsage": Entry(
-        "models.graph.pinsage",
-        "PinSage",
-        "Layers over the neighbours that random walks find",
-        _RANKS_AND_EXPORTS,
-    ),
-    "spectralcf": Entry(
-        "models.graph.spectralcf", "SpectralCF", "Convolution in the graph's spectrum", _RANKS_AND_EXPORTS
-    ),
-    "hoprec": Entry(
-        "models.factorization.hoprec",
-        "HOPRec",
-        "Factorisation that also learns from random walks",
-        _RANKS_AND_EXPORTS,
-    ),
-    "convncf": Entry(
-        "models.ncf.convncf", "ConvNCF", "Convolutions over the user-item outer product", _RANKS_AND_EXPORTS
-    ),
-    "cmn": Entry("models.ncf.cmn", "CMN", "Attention over the other users of an item", _RANKS),
-    "lrml": Entry(
-        "models.ncf.lrml", "LRML", "Metric learning, with a learned step from user to item", _RANKS
-    ),
-    "fism": Entry(
-        "models.factorization.fism", "FISM", "A user as the sum of their items", _RANKS_AND_EXPORTS
-    ),
-    "svdpp": Entry("models.factorization.svdpp", "SVDPP", "A user's own vector, plus the sum of their items"),
-    "bpr": Entry(
-        "models.factorization.bpr", "BPR", "Matrix factorisation under the pairwise loss", _RANKS_AND_EXPORTS
-    ),
-    "ials": Entry(
-        "models.factorization.ials",
-        "IALS",
-        "Factorisation of all pairs by alternating least squares",
-        _RANKS_AND_EXPORTS,
-    ),
-    "eals": Entry(
-        "models.factorization.eals",
-        "EALS",
-        "The same, with popular items as stronger negatives",
-        _RANKS_AND_EXPORTS,
-    ),
-    "ease": Entry("models.item_based.ease", "EASE", "Each item as a ridge regression on the others", _RANKS),
-    "graph-filter": Entry(
-        "models.item_based.graph_filter",
-        "GraphFilter",
-        "A history smoothed over the graph: ChebyCF, GF-CF",
-        _RANKS,
-    ),
-    "itemknn": Entry("models.item_based.itemknn", "ItemKNN", "Each item's nearest items by cosine", _RANKS),
-    "itemrank": Entry(
-        "models.item_based.itemrank", "ItemRank", "Label propagation among items that share users", _RANKS
-    ),
-    "popular": Entry("models.popularity", "Popular", "The items that most users have", ()),
-    "trending": Entry("models.trending", "Trending", "The items that most users took lately", ()),
+BUILT_IN = {
+    "neumf": ("ncf.neumf", "NeuMF"),
+    "context-ncf": ("context.context_ncf", "ContextNCF"),
+    "gmf": ("ncf.gmf", "GMF"),
+    "mlp": ("ncf.mlp", "MLP"),
+    "mf": ("ncf.mf", "MF"),
+    "ngcf": ("graph.ngcf", "NGCF"),
+    "lightgcn": ("graph.lightgcn", "LightGCN"),
+    "gcmc": ("graph.gcmc", "GCMC"),
+    "pinsage": ("graph.pinsage", "PinSage"),
+    "spectralcf": ("graph.spectralcf", "SpectralCF"),
+    "hoprec": ("factorization.hoprec", "HOPRec"),
+    "convncf": ("ncf.convncf", "ConvNCF"),
+    "cmn": ("ncf.cmn", "CMN"),
+    "lrml": ("ncf.lrml", "LRML"),
+    "fism": ("factorization.fism", "FISM"),
+    "svdpp": ("factorization.svdpp", "SVDPP"),
+    "bpr": ("ncf.bpr", "BPR"),
+    "ials": ("factorization.ials", "IALS"),
+    "eals": ("factorization.eals", "EALS"),
+    "ease": ("item_based.ease", "EASE"),
+    "graph-filter": ("item_based.graph_filter", "GraphFilter"),
+    "itemknn": ("item_based.itemknn", "ItemKNN"),
+    "itemrank": ("item_based.itemrank", "ItemRank"),
+    "popular": ("popularity", "Popular"),
+    "trending": ("popularity", "Trending"),
 }
+"""Each model's module, which is imported on first use, and its public class. Its scorer is `<class>Scorer`."""
+
+_RESERVED = ("auto", "biases", "mean")
+_registered: dict[str, "type[Scorer[Any]]"] = {}
+T = TypeVar("T", bound="type[Scorer[Any]]")
 
 
-def model_class(name: str) -> type[Recommender]:
+def register(scorer: T) -> T:
+    """Make a scorer of your own available under its `name`, wherever a model's name is taken.
+
+    A call lasts for the process. For the command line, declare an entry point in the group
+    `neuralcf.scorers` instead.
+
+    Args:
+        scorer: A subclass of `neuralcf.Scorer`, whose `name` has lower-case letters, digits and hyphens.
+
+    Returns:
+        The same class, so that this can be used as a decorator.
+
+    Example:
+        >>> neuralcf.register(Cooccurrence)
+        >>> model = neuralcf.train("purchases.csv", "cooccurrence")
+    """
+    _check(scorer)
+    _registered[scorer.name] = scorer
+    return scorer
+
+
+def model_names() -> list[str]:
+    """Return the name of every model: the built-in ones first."""
+    return list(dict.fromkeys([*BUILT_IN, *_registered, *_entry_points()]))
+
+
+def is_model(name: str) -> bool:
+    """Return whether a model has exactly this name."""
+    return name in BUILT_IN or name in _registered or name in _entry_points()
+
+
+def scorer_class(name: str) -> "type[Scorer[Any]]":
+    """Return the scorer of the model that a user named, in any letter case."""
     key = name.strip().lower().replace("_", "-")
-    if key not in ENTRIES:
-        raise unknown_name("model", name, ENTRIES)
-    return getattr(import_module(f"neuralcf.{ENTRIES[key].module}"), ENTRIES[key].class_name)
+    if not is_model(key):
+        raise unknown_name("model", name, model_names())
+    if key in BUILT_IN:
+        module, public_class = BUILT_IN[key]
+        return getattr(import_module(f"neuralcf.models.{module}"), f"{public_class}Scorer")
+    if key not in _registered:
+        _load_plugin(_entry_points()[key])
+    return _registered[key]
 
 
-def load(path: str | Path) -> Recommender:
-    """Open a saved model. It needs nothing but the file, and nothing in the file is run."""
-    from neuralcf.recommender import file
+def _entry_points() -> dict[str, "EntryPoint"]:
+    from importlib.metadata import entry_points
 
-    header, data, state = file.read(path)
-    if header.model not in ENTRIES:
-        raise NeuralCFError(f"{path} holds a model of kind {header.model!r}, unknown here. Upgrade neuralcf.")
+    return {point.name: point for point in entry_points(group=ENTRY_POINT_GROUP)}
+
+
+def _load_plugin(point: "EntryPoint") -> None:
     try:
-        return model_class(header.model)._from_file(header, data, state)
-    except (ValueError, LookupError, TypeError, RuntimeError):
-        raise file.invalid(path, "its parameters do not fit its settings") from None
-
-
-def info(subject: str | Path | None = None) -> dict[str, Any]:
-    """Describe all models; one model's settings, given its name; or a saved model, given its path."""
-    if subject is None:
-        return {"models": [_about(name) for name in ENTRIES]}
-    if Path(subject).is_file() or Path(subject).suffix or len(Path(subject).parts) > 1:
-        return load(subject).info()
-    if str(subject).strip().lower() == "auto":
+        scorer = point.load()
+    except (ImportError, AttributeError) as error:
         raise NeuralCFError(
-            "auto is context-ncf if the log has times, context or features, and otherwise neumf. "
-            "Ask about one of those."
+            f"The model {point.name!r} is installed as {point.value}, which cannot be imported: {error}."
+        ) from error
+    if register(scorer).name != point.name:
+        raise NeuralCFError(
+            f"The entry point {point.name!r} leads to a scorer named {scorer.name!r}. Give both one name."
         )
-    model = model_class(str(subject))
-    declared = model.Settings.model_json_schema()["properties"]
-    settings = [
-        {
-            "name": name,
-            "default": model.Settings.default(name),
-            "choices": next((t["enum"] for t in spec.get("anyOf", [spec]) if "enum" in t), None),
-            "help": spec["description"],
-        }
-        for name, spec in declared.items()
-    ]
-    return _about(model.name) | {"settings": settings, "presets": model.Settings.presets}
 
 
-def _about(name: str) -> dict[str, Any]:
-    return {"name": name, "summary": ENTRIES[name].summary, "abilities": list(ENTRIES[name].abilities)}
+def _check(scorer: object) -> None:
+    """Refuse a class that could not be trained by name."""
+    from neuralcf.ranking.scorer import Scorer
+
+    if not (isinstance(scorer, type) and issubclass(scorer, Scorer)):
+        raise NeuralCFError(f"Cannot register {scorer!r}: give a subclass of neuralcf.Scorer.")
+    name = getattr(scorer, "name", None)
+    if not isinstance(name, str) or not re.fullmatch(r"[a-z][a-z0-9-]*", name):
+        problem = "give it a name of lower-case letters, digits and hyphens, such as name = 'my-model'"
+    elif name in BUILT_IN or name in _RESERVED:
+        problem = f"the name {name!r} is taken by a built-in model"
+    elif inspect.isabstract(scorer):
+        problem = "it must define fit"
+    elif scorer.score is Scorer.score and scorer.score_all is Scorer.score_all:
+        problem = "it must define score_all"
+    else:
+        return
+    raise NeuralCFError(f"Cannot register {scorer.__name__}: {problem}.")

@@ -1,1 +1,1 @@
-"""From scores to lists, and from lists to metrics."""
+"""The `Scorer` interface, and the way from scores to filtered top-k lists."""

@@ -1,55 +1,29 @@
-"""From scores to lists: filters, then the top k, in blocks of bounded size."""
+"""From scores to lists: apply the filters and take the top k, in blocks of bounded size."""
 
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import Any, NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 from scipy import sparse
 
-from neuralcf.core.errors import NeuralCFError, unknown_name
-from neuralcf.core.threads import limit_threads, thread_count
+from neuralcf.core.errors import unknown_name
+from neuralcf.core.threads import limit_threads, map_blocks, thread_count
+from neuralcf.data.entries import contains, entries
 from neuralcf.data.query import Query
-from neuralcf.kernels.top_k import top_k
-from neuralcf.ranking.entries import contains, entries
-
-ScoreFunction = Callable[[Query, np.ndarray | None], np.ndarray]
-"""Returns a fresh float32 matrix: each query row against all items, or against the given ones."""
+from neuralcf.ranking.scores import OnDevice, Reranked, ScoreFunction
+from neuralcf.ranking.top_k import Cells, top_k
 
 SEEN_MODES = ("exclude", "include", "only")
 _BLOCK_SCORES = 2**22
 _DEVICE_BLOCKS = 16  # a GPU takes so many blocks at once
-_SHORTLISTED_COST = 16  # each such pair holds its item's vector, and not one score
-_T = TypeVar("_T")
+_SHORTLISTED_COST = 16  # each shortlisted pair holds its item's vector, and not one score
 _FEW_ROWS = 64
-
-
-@dataclass(frozen=True)
-class Reranked:
-    """A scorer too slow for a whole catalogue. For a list it scores only the best few by a rough score."""
-
-    exact: ScoreFunction
-    rough: ScoreFunction
-    shortlist: int
-
-    def __call__(self, query: Query, items: np.ndarray | None) -> np.ndarray:
-        return self.exact(query, items)
-
-
-@dataclass(frozen=True)
-class OnDevice:
-    """A scorer that can also leave its scores on a GPU, as a tensor, to be ranked there."""
-
-    here: ScoreFunction
-    there: Callable[[Query, np.ndarray | None], Any]
-
-    def __call__(self, query: Query, items: np.ndarray | None) -> np.ndarray:
-        return self.here(query, items)
+_T = TypeVar("_T")
 
 
 class Lists(NamedTuple):
-    """One row per query, best first. A short list ends in items of -1."""
+    """A list for each row of a query, best first. A short list is padded with items of -1."""
 
     items: np.ndarray
     scores: np.ndarray
@@ -57,53 +31,74 @@ class Lists(NamedTuple):
 
 @dataclass(frozen=True)
 class ItemFilter:
-    """Which items a list may hold."""
+    """Says which items a list may hold."""
 
-    history: sparse.csr_array
+    seen_items: sparse.csr_array
+    """Users x items: what each user has seen."""
     seen: str = "exclude"
+    """Whether to exclude those items, include them, or list only them."""
     candidates: np.ndarray | None = None
-    """Sorted item numbers; None for the whole catalogue."""
+    """The sorted indices of the items that any list may hold, or None for the whole catalogue."""
     blocked: sparse.csr_array | None = None
-    """Requests x items: what each request rules out for itself."""
+    """Query rows x items: what each row rules out for itself."""
+
+    @property
+    def width(self) -> int:
+        """The number of candidates, and so of columns in a block of scores."""
+        return self.seen_items.shape[1] if self.candidates is None else len(self.candidates)
+
+    def cells(self, matrix: sparse.csr_array, rows: np.ndarray) -> Cells:
+        """Return where the entries of some rows of a matrix lie in a block of scores for the candidates."""
+        owners, items = entries(matrix, rows)
+        if self.candidates is None:
+            return owners, items
+        columns = np.minimum(np.searchsorted(self.candidates, items), self.width - 1)
+        present = self.candidates[columns] == items
+        return owners[present], columns[present]
+
+    def seen_cells(self, query: Query) -> Cells | None:
+        """Return the cells of what each row has seen, in the log or its fresh history, if that matters."""
+        if self.seen == "include":
+            return None
+        logged = self.cells(self.seen_items, query.users)
+        if query.history is None:
+            return logged
+        fresh = self.cells(query.history.positions, np.arange(len(query)))
+        return np.append(logged[0], fresh[0]), np.append(logged[1], fresh[1])
+
+    def mask(self, scores: np.ndarray, query: Query, rows: np.ndarray) -> None:
+        """Set to -inf each score that is not allowed. `rows` are the block's rows in `blocked`."""
+        seen = self.seen_cells(query)
+        if self.seen == "exclude":
+            scores[seen] = -np.inf
+        elif self.seen == "only":
+            seen_scores = scores[seen]
+            scores.fill(-np.inf)
+            scores[seen] = seen_scores
+        if self.blocked is not None:
+            scores[self.cells(self.blocked, rows)] = -np.inf
+
+    def items_at(self, columns: np.ndarray) -> np.ndarray:
+        """Return the item index of each column of a block of scores. -1 stays -1."""
+        return columns if self.candidates is None else np.where(columns < 0, -1, self.candidates[columns])
 
 
 def seen_mode(seen: str) -> str:
+    """Return which of SEEN_MODES a user's text means."""
     if (mode := str(seen).lower()) not in SEEN_MODES:
         raise unknown_name("choice for seen", mode, SEEN_MODES)
     return mode
 
 
-def not_finite() -> NeuralCFError:
-    return NeuralCFError("The model gave a score that is not a number. Train it with a lower learning_rate.")
-
-
 def in_blocks(job: Callable[[slice], _T], rows: int, width: int, threads: int | None) -> list[_T]:
-    """Run `job` on slices of `rows` that hold a bounded number of scores, one slice to a thread."""
+    """Run `job` on slices of `rows` that each hold a bounded number of scores, one slice to a thread."""
     workers = thread_count(threads)
     step = max(_BLOCK_SCORES // max(width, 1), 8)
     if rows * width > _BLOCK_SCORES // 16:
         step = min(step, -(-rows // workers))
     blocks = [slice(start, min(start + step, rows)) for start in range(0, max(rows, 1), step)]
     with limit_threads(1):
-        if workers == 1 or len(blocks) == 1:
-            return [job(block) for block in blocks]
-        with ThreadPoolExecutor(workers) as pool:
-            return list(pool.map(job, blocks))
-
-
-def _top(scores: np.ndarray, k: int, losers: tuple[np.ndarray, ...] | None) -> np.ndarray:
-    owner, columns = losers or (np.empty(0, np.int64),) * 2
-    best = np.empty((len(scores), k), np.int32)
-    if not top_k(scores, columns.astype(np.int64), np.searchsorted(owner, np.arange(len(best) + 1)), best):
-        raise not_finite()
-    return best
-
-
-def _among(score: ScoreFunction, query: Query, candidates: np.ndarray | None, catalogue: int) -> np.ndarray:
-    """For a few requests, scoring every item is quicker than copying out the vectors of most."""
-    if candidates is not None and len(query) <= _FEW_ROWS and 2 * len(candidates) > catalogue:
-        return score(query, None).take(candidates, axis=1)
-    return score(query, candidates)
+        return list(map_blocks(job, blocks, workers))
 
 
 def best_items(
@@ -112,64 +107,76 @@ def best_items(
     k: int,
     allowed: ItemFilter,
     *,
-    losers: sparse.csr_array | None = None,
+    tie_losers: sparse.csr_array | None = None,
     threads: int | None = None,
 ) -> Lists:
-    """The k best allowed items for each query. The items in a query's row of `losers` lose every tie."""
-    candidates = allowed.candidates
-    width = allowed.history.shape[1] if candidates is None else len(candidates)
-    k = min(k, width)
+    """Return the k best allowed items for each row. The items in its row of `tie_losers` lose every tie."""
+    k = min(k, allowed.width)
     if not k or not len(query):
         return Lists(np.empty((len(query), k), np.int32), np.empty((len(query), k), np.float32))
 
-    first, kept, cost = score, k, width
-    if isinstance(score, Reranked) and score.shortlist < width:
-        first, kept = score.rough, max(score.shortlist, k)
-        cost = max(width, _SHORTLISTED_COST * kept)
-
-    if isinstance(score, OnDevice):
-        cost, threads = width // _DEVICE_BLOCKS, 1
-
-    def cells(matrix: sparse.csr_array, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        owner, items = entries(matrix, rows)
-        if candidates is None:
-            return owner, items
-        columns = np.minimum(np.searchsorted(candidates, items), width - 1)
-        present = candidates[columns] == items
-        return owner[present], columns[present]
-
-    def rank(block: slice) -> Lists:
-        asked, rows, taken = query[block], np.arange(block.start, block.stop), None
-        if allowed.seen != "include":
-            taken = cells(allowed.history, asked.users)
-            if asked.history is not None:
-                fresh = cells(asked.history, np.arange(len(asked)))
-                taken = np.append(taken[0], fresh[0]), np.append(taken[1], fresh[1])
-        behind = None if losers is None else cells(losers, rows)
+    def rank_block(block: slice) -> Lists:
+        ranking = _Block(query[block], np.arange(block.start, block.stop), allowed, tie_losers)
+        if isinstance(score, Reranked) and score.shortlist < allowed.width:
+            return ranking.rerank(score, k)
         if isinstance(score, OnDevice) and allowed.blocked is None:
-            from neuralcf.ranking.on_device import top
+            return ranking.rank_on_device(score, k)
+        return ranking.rank(score, k)
 
-            best, scores = top(score.there(asked, candidates), k, taken, allowed.seen == "only", behind)
-            return Lists(best if candidates is None else np.where(best < 0, -1, candidates[best]), scores)
-        scores = np.ascontiguousarray(_among(first, asked, candidates, allowed.history.shape[1]), np.float32)
-        if allowed.seen == "exclude":
-            scores[taken] = -np.inf
-        elif allowed.seen == "only":
-            own = scores[taken]
-            scores.fill(-np.inf)
-            scores[taken] = own
-        if allowed.blocked is not None:
-            scores[cells(allowed.blocked, rows)] = -np.inf
-        best = _top(scores, kept, behind)
-        items = best if candidates is None else np.where(best < 0, -1, candidates[best])
-        if first is not score:
-            items = np.sort(items, axis=1)
-            scores = np.where(items < 0, -np.inf, score(asked, np.maximum(items, 0))).astype(np.float32)
-            best = _top(
-                scores, k, None if losers is None else np.nonzero(contains(losers, rows[:, None], items))
-            )
-            items = np.where(best < 0, -1, np.take_along_axis(items, best, axis=1))
+    row_cost = allowed.width
+    if isinstance(score, Reranked) and score.shortlist < allowed.width:
+        row_cost = max(row_cost, _SHORTLISTED_COST * max(score.shortlist, k))
+    elif isinstance(score, OnDevice):
+        row_cost, threads = row_cost // _DEVICE_BLOCKS, 1
+    items, scores = zip(*in_blocks(rank_block, len(query), row_cost, threads), strict=True)
+    return Lists(np.concatenate(items), np.concatenate(scores))
+
+
+@dataclass(frozen=True)
+class _Block:
+    """Some rows of a query, which are scored and ranked together."""
+
+    query: Query
+    rows: np.ndarray
+    """Their positions in the whole query."""
+    allowed: ItemFilter
+    tie_losers: sparse.csr_array | None
+
+    def rank(self, score: ScoreFunction, k: int) -> Lists:
+        scores = np.ascontiguousarray(self._candidate_scores(score), np.float32)
+        self.allowed.mask(scores, self.query, self.rows)
+        best = top_k(scores, k, self._tie_loser_cells())
+        return Lists(self.allowed.items_at(best), np.take_along_axis(scores, best, axis=1))
+
+    def rerank(self, score: Reranked, k: int) -> Lists:
+        """Retrieve a shortlist by the approximate scores, and rank that by the exact ones."""
+        items = np.sort(self.rank(score.approximate, max(score.shortlist, k)).items, axis=1)
+        scores = np.where(items < 0, -np.inf, score(self.query, np.maximum(items, 0))).astype(np.float32)
+        losers = None
+        if self.tie_losers is not None:
+            losers = np.nonzero(contains(self.tie_losers, self.rows[:, None], items))
+        best = top_k(scores, k, losers)
+        items = np.where(best < 0, -1, np.take_along_axis(items, best, axis=1))
         return Lists(items, np.take_along_axis(scores, best, axis=1))
 
-    items, scores = zip(*in_blocks(rank, len(query), cost, threads), strict=True)
-    return Lists(np.concatenate(items), np.concatenate(scores))
+    def rank_on_device(self, score: OnDevice, k: int) -> Lists:
+        from neuralcf.ranking.on_device import device_top_k  # it loads PyTorch
+
+        best, scores = device_top_k(
+            score.as_tensor(self.query, self.allowed.candidates),
+            k,
+            self.allowed.seen_cells(self.query),
+            self.allowed.seen == "only",
+            self._tie_loser_cells(),
+        )
+        return Lists(self.allowed.items_at(best), scores)
+
+    def _candidate_scores(self, score: ScoreFunction) -> np.ndarray:
+        """Score the candidates. For a few rows, scoring every item beats copying out the vectors of most."""
+        candidates, catalog_size = self.allowed.candidates, self.allowed.seen_items.shape[1]
+        if candidates is not None and len(self.query) <= _FEW_ROWS and 2 * len(candidates) > catalog_size:
+            return score(self.query, None).take(candidates, axis=1)
+        return score(self.query, candidates)
+
+    def _tie_loser_cells(self) -> Cells | None:
+        return None if self.tie_losers is None else self.allowed.cells(self.tie_losers, self.rows)

@@ -1,43 +1,23 @@
-"""Why an item has the score that it has."""
-
-from __future__ import annotations
+"""Why an item has the score that it has, in the caller's own ids."""
 
 from dataclasses import asdict, dataclass
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from neuralcf.core.errors import NeuralCFError
 from neuralcf.core.run import whole_number
 from neuralcf.data.interactions import Interactions
-from neuralcf.data.query import Query
 from neuralcf.data.vocabulary import as_id, as_ids
-
-if TYPE_CHECKING:
-    from neuralcf.recommender.recommender import Recommender
-
-
-class Method(NamedTuple):
-    exact: bool
-    meaning: str
-
-
-SHARES = Method(True, "A lift is the item's share of the score: the lifts of the whole history add up to it.")
-REMOVAL = Method(True, "A lift is how much lower the score is with that item taken out of the history.")
-SOLVED_SHARES = Method(False, "A lift is the item's share of the score once the user is solved for exactly.")
-INFLUENCE = Method(
-    False, "A lift is about how much lower the score would be had the user not taken that item."
-)
-
-
-class Lifts(NamedTuple):
-    items: np.ndarray
-    values: np.ndarray
-    method: Method
+from neuralcf.ranking.protocols import Attributable, Paths
+from neuralcf.recommender.fitted import FittedModel
+from neuralcf.recommender.request import Request
 
 
 @dataclass(frozen=True)
 class Explanation:
+    """What `Recommender.explain` returns."""
+
     user: str | None
     item: str
     title: str | None
@@ -54,50 +34,52 @@ class Explanation:
     """For graph models, the heaviest paths: the user's `item` (and `title`), another `user`, and `weight`."""
 
     def to_dict(self) -> dict[str, Any]:
+        """Return every field as plain values."""
         return asdict(self)
 
 
-def explanation(model: Recommender[Any], user: Any, item: Any, query: Query, k: int) -> Explanation:
-    data, k = model.data, whole_number("k", k, 1)
-    if item is None or (user is None and query.history is None):
+def explanation(model: FittedModel, request: Request, item: Any) -> Explanation:
+    """Explain one item's score for the request's one user or history, with up to k reasons."""
+    data, k, scorer = model.data, whole_number("k", request.k, 1), model.scorer
+    if request.user is not None and len(as_ids(request.user)) != 1:
+        raise NeuralCFError("An explanation is for one user. Ask about each in turn.")
+    if item is None or (request.user is None and request.history is None):
         raise NeuralCFError("Say which item to explain, and for which user or history.")
-    if (number := int(data.items.indices([as_id(item)])[0])) < 0:
-        raise NeuralCFError(
-            f"Unknown item {as_id(item)!r}. Only items that the model has learned have reasons."
-        )
-    if model.personalised and not model._knows(query)[0]:
-        who = "this history" if user is None else f"user {as_ids(user)[0]!r}"
+    (user,), query = request.resolve_query(model)
+    index = int(data.items.indices([as_id(item)])[0])
+    if index < 0:
+        raise NeuralCFError(f"Unknown item {as_id(item)!r}. Only items that the model has learned have reasons.")
+    if not scorer.personalised:
+        raise NeuralCFError(f"{model.name} gives everyone the same list, so no history explains it.")
+    if not isinstance(scorer, Attributable):
+        raise NeuralCFError(f"{model.name} cannot explain its scores: its scorer has no attribute method.")
+    if not model.scores.knows(query)[0]:
+        who = "this history" if user is None else f"user {user!r}"
         raise NeuralCFError(f"The model knows no liked item of {who}, so the list is only what is popular.")
-    lifts, scale = model._lifts(query, number), 1.0
-    score = model._scores(query, np.array([number]))[0, 0]
-    if model._rates:
-        score, scale = model._biases.clip(score), model._rating_scale(query, np.array([number]))[1]
-    best = np.argsort(-lifts.values, kind="stable")[:k]
+
+    found, score = scorer.attribute(query, index), model.scores(query, np.array([index]))[0, 0]
     return Explanation(
-        user=None if user is None else as_ids(user)[0],
-        **_named(data, number),
-        score=float(score),
-        exact=lifts.method.exact,
-        method=lifts.method.meaning,
-        reasons=[_named(data, lifts.items[at]) | {"lift": scale * float(lifts.values[at])} for at in best],
-        inputs={name: scale * lift for name, lift in model._input_lifts(query, number).items()},
-        paths=_paths(data, query.users[0], model._rows(query).indices, number, k) if model.has_paths else [],
+        user=user,
+        **_named(data, index),
+        score=float(score if model.biases is None else model.biases.clip(score)),
+        exact=found.method.exact,
+        method=found.method.meaning,
+        reasons=[_named(data, found.items[n]) | {"lift": float(found.lifts[n])} for n in _largest(found.lifts, k)],
+        inputs=dict(found.inputs),
+        paths=[] if found.paths is None else _heaviest_paths(data, found.paths, k),
     )
+
+
+def _heaviest_paths(data: Interactions, paths: Paths, k: int) -> list[dict[str, Any]]:
+    return [
+        _named(data, paths.items[n]) | {"user": data.users.ids[paths.users[n]], "weight": float(paths.weights[n])}
+        for n in _largest(paths.weights, k)
+    ]
+
+
+def _largest(values: np.ndarray, k: int) -> np.ndarray:
+    return np.argsort(-values, kind="stable")[:k]
 
 
 def _named(data: Interactions, item: int) -> dict[str, Any]:
     return {"item": data.items.ids[item], "title": None if data.titles is None else data.titles[item]}
-
-
-def _paths(data: Interactions, user: int, own: np.ndarray, item: int, k: int) -> list[dict[str, Any]]:
-    """A path's weight is the product of its three edges', each 1 / sqrt(the two ends' degrees)."""
-    others = np.setdiff1d(data.by_item[[item]].indices, user)
-    rows, shared = data.matrix[others], own[own != item]
-    row, column = rows[:, shared].nonzero()
-    ends = np.sqrt(float(len(own)) * data.popularity[item])
-    weights = 1 / (ends * data.popularity[shared[column]] * np.diff(rows.indptr)[row])
-    return [
-        _named(data, shared[column[at]])
-        | {"user": data.users.ids[others[row[at]]], "weight": float(weights[at])}
-        for at in np.argsort(-weights, kind="stable")[:k]
-    ]

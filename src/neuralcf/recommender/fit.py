@@ -1,95 +1,104 @@
-"""One fit as it was asked for: alone or by a group of workers, and with or without a checkpoint."""
+"""One fit in one process: resolve the settings, validate, report, and then learn the held-out rows too."""
 
-from __future__ import annotations
+from typing import Any
 
-from dataclasses import dataclass, replace
-from importlib.metadata import version
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
-
-from neuralcf.core.errors import NeuralCFError, log
+from neuralcf.core.errors import NeuralCFError, warn
+from neuralcf.core.report import TrainingReport, ValidationReport
 from neuralcf.core.run import Run
-from neuralcf.core.threads import limit_threads
-from neuralcf.core.workers import is_distributed
+from neuralcf.core.settings import RequestedSettings
+from neuralcf.core.spelling import option
 from neuralcf.data.interactions import Interactions
+from neuralcf.evaluation.ratings import check_ratings
 from neuralcf.evaluation.validation import hold_out
-
-if TYPE_CHECKING:
-    from neuralcf.recommender.recommender import Recommender
-    from neuralcf.training.distributed.group import ProcessGroup
-
-
-def check_distributes(model: type[Recommender[Any]]) -> None:
-    if not model.distributes:
-        raise NeuralCFError(
-            f"{model.name} is not trained in steps that workers could share. "
-            "Run it in one process, where --threads sets its cores, or choose a network such as neumf."
-        )
+from neuralcf.io.read import note_likes
+from neuralcf.models.popularity import TrendingScorer, TrendingSettings
+from neuralcf.models.ratings import RatingScorer
+from neuralcf.ranking.scorer import Scorer
+from neuralcf.ranking.validation import Validation
+from neuralcf.recommender.fitted import FittedModel, baselines_for
 
 
-@dataclass(frozen=True)
-class Job:
-    validation: bool
-    validate_by: str | None
-    seed: int
-    threads: int | None
-    device: str
-    progress: bool
-    checkpoint: str | Path | None
-    resume: bool
-
-    def check(self, model: Recommender[Any], workers: int | None) -> None:
-        if is_distributed(workers):
-            check_distributes(type(model))
-        if self.resume and self.checkpoint is None:
-            raise NeuralCFError("resume needs the path of a checkpoint to resume from.")
-        if self.resume and not model.distributes:
-            log.info(f"{model.name} keeps no checkpoint, so it starts afresh.")
-
-    def run(self, model: Recommender[Any], data: Interactions, workers: int | None) -> None:
-        model.settings = model._resolve(model._asked, data)
-        if not is_distributed(workers):
-            return self._work(None, model, data)
-        from neuralcf.training.distributed.launch import process_group
-
-        others = replace(self, progress=False), type(model), model._asked, replace(data)
-        with process_group(workers, self.device, _follow, *others) as group:
-            return self._work(group, model, data)
-
-    def _work(self, group: ProcessGroup | None, model: Recommender[Any], data: Interactions) -> None:
-        with limit_threads(self.threads if group is None else group.worker.threads(self.threads)) as threads:
-            run = Run(
-                self.seed,
-                threads,
-                self.device if group is None else str(group.device),
-                self.progress,
-                group=group,
-            )
-            if group is not None:
-                group.require_same(self._identity(model, data))
-            if self.checkpoint is not None and model.distributes:
-                from neuralcf.training.checkpoint import Checkpoint
-
-                kept = Checkpoint(Path(self.checkpoint), self._identity(model, data), self.resume, group)
-                run = replace(run, checkpoint=kept)
-            model._run(
-                data, run, hold_out(data, self.validate_by, run, model._rates) if self.validation else None
-            )
-
-    def _identity(self, model: Recommender[Any], data: Interactions) -> dict[str, Any]:
-        """All that decides what a run learns, under the names by which a difference is reported."""
-        return {
-            "data": data.digest,
-            "settings": [model.name, model.settings.model_dump(mode="json")],
-            "validation options": [self.validation, self.validate_by and self.validate_by.lower()],
-            "random numbers (--seed)": self.seed,
-            "code (the release of neuralcf)": version("neuralcf"),
-        }
+def usable_log(kind: type[Scorer[Any]], requested: RequestedSettings[Any], data: Interactions) -> Interactions:
+    """Check a log against the task, warn of what will go unused, and drop the items that cannot be scored."""
+    kind = kind.variant(requested.values)
+    if requested.values.predicts_ratings:
+        check_ratings(data)
+    elif not data.matrix.nnz:
+        raise NeuralCFError(f"No row counts as a like. Lower {option('min_rating')}, or check the weights.")
+    else:
+        note_likes(data)
+    inputs = [name.replace("_", " ") for name in data.ATTRIBUTES if getattr(data, name) is not None]
+    if inputs and (warning := kind.unused_inputs_warning(" or ".join(inputs))):
+        warn(warning)
+    if data.item_features is None or kind.uses_item_features(requested.values):
+        return data
+    return data.compact(keep_items=False)
 
 
-def _follow(
-    group: ProcessGroup, job: Job, kind: type[Recommender[Any]], settings: Any, data: Interactions
-) -> None:
-    model = kind()
-    model._asked, model.settings = settings, model._resolve(settings, data)
-    job._work(group, model, data)
+def resolve_scorer(kind: type[Scorer[Any]], requested: RequestedSettings[Any], data: Interactions) -> Scorer[Any]:
+    """Return the unfitted scorer that implements the requested settings, resolved against a log."""
+    kind = kind.variant(requested.values)
+    return kind(kind.resolve_settings(requested.values, data), requested.automatic)
+
+
+def for_task(algorithm: Scorer[Any]) -> Scorer[Any]:
+    """Return a scorer within the wrapper that its task needs, if it needs one."""
+    return RatingScorer(algorithm) if algorithm.settings.predicts_ratings else algorithm
+
+
+def validation_for(
+    scorer: Scorer[Any], data: Interactions, by: str | None, run: Run, quiet: bool = False
+) -> Validation | None:
+    """Hold out rows for a scorer, sampled to the time that it can spare. None if there are too few."""
+    validation = hold_out(data, by, run, scorer.validation_metric, quiet)
+    return validation and validation.sampled(scorer.validation_budget(validation.train))
+
+
+def fit_model(
+    name: str, scorer: Scorer[Any], data: Interactions, run: Run, validation: Validation | None
+) -> FittedModel:
+    """Fit a scorer to every row of a log, by way of the validation split if there is one.
+
+    After Ctrl-C, if an epoch has ended, the result holds the best state reached and says so in its report.
+    """
+    report, train = TrainingReport(seed=run.seed), data if validation is None else validation.train
+    try:
+        report.half_life = _fallback_half_life(scorer, train, run, validation)
+        best_epoch = scorer.fit(train, run, validation)
+        if validation is not None:
+            baselines = baselines_for(scorer, train, report.half_life)
+            report.validation = _validation_report(scorer, baselines, validation, best_epoch)
+            scorer.refit(data, run, validation)
+    except KeyboardInterrupt:
+        if not run.epochs:
+            raise
+        report.interrupted = True
+    scorer.finalize(data)
+    report.epochs = run.epochs
+    return FittedModel(name, data, scorer, report)
+
+
+def _fallback_half_life(
+    scorer: Scorer[Any], train: Interactions, run: Run, validation: Validation | None
+) -> float | None:
+    """Return the half-life of the `trending` fallback, which a ranking model of a log with times has."""
+    if train.time is None or isinstance(scorer, RatingScorer):
+        return None
+    trending = scorer if isinstance(scorer, TrendingScorer) else TrendingScorer(TrendingSettings())
+    trending.fit(train, run, validation)
+    return trending.settings.half_life
+
+
+def _validation_report(
+    scorer: Scorer[Any], baselines: dict[str, Scorer[Any]], validation: Validation, best_epoch: int | None
+) -> ValidationReport:
+    return ValidationReport(
+        by=validation.by,
+        rows=int(validation.held_out.sum()),
+        users=validation.users,
+        candidates=None if validation.candidates is None else len(validation.candidates),
+        metric=validation.metric,
+        best_epoch=best_epoch,
+        metrics=validation.metrics(scorer),
+        baselines={name: validation.metrics(baseline) for name, baseline in baselines.items()},
+    )

@@ -1,8 +1,6 @@
 """Scores, or predicted ratings, for given pairs of a user and an item."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,18 +9,14 @@ from neuralcf.core.errors import NeuralCFError, counted, warn
 from neuralcf.data.query import Query
 from neuralcf.evaluation.ratings import pair_scores, predicted_ratings
 from neuralcf.io.read import read_pairs
-
-if TYPE_CHECKING:
-    from neuralcf.recommender.recommender import Recommender
+from neuralcf.recommender.fitted import FittedModel
 
 
-def scored_table(
-    model: Recommender[Any], source: Any, threads: int | None, reading: dict[str, Any]
-) -> pd.DataFrame:
-    """The table of `predict`."""
-    data, column = model.data, score_name(model)
-    ignored: dict[str, Any] = {} if model.uses_time else {"time_col": None}
-    ignored |= {} if model.uses_context else {"context": {}}
+def scored_table(model: FittedModel, source: Any, threads: int | None, reading: dict[str, Any]) -> pd.DataFrame:
+    """Return the table of `predict`: the input's own rows, with a column of scores."""
+    data, column = model.data, score_column(model)
+    ignored: dict[str, Any] = {} if model.algorithm.uses_time else {"time_col": None}
+    ignored |= {} if model.algorithm.uses_context else {"context": {}}
     pairs = read_pairs(source, data.schema.model_copy(update=ignored), threads=threads, **reading)
     if column in pairs.table.columns:
         raise NeuralCFError(f"The table already has a column named {column!r}. Rename or remove it.")
@@ -30,19 +24,20 @@ def scored_table(
     return pairs.table.assign(**{column: predictions(model, query, data.items.indices(pairs.items), threads)})
 
 
-def score_name(model: Recommender[Any]) -> str:
-    return "predicted_rating" if model._rates else "score"
+def score_column(model: FittedModel) -> str:
+    """Return the name under which a model's predictions are shown."""
+    return "score" if model.biases is None else "predicted_rating"
 
 
-def predictions(model: Recommender[Any], query: Query, items: np.ndarray, threads: int | None) -> np.ndarray:
-    """Each row's predicted rating of its item, or its score, which is NaN for an unknown id."""
-    rows = np.flatnonzero(model._knows(query) & (items >= 0))
-    unknown = f"{counted(len(items) - len(rows), 'row')} whose user or item the model has not learned"
-    if model._rates:
-        scores = predicted_ratings(model._scores, model._biases, query, items, threads)
+def predictions(model: FittedModel, query: Query, items: np.ndarray, threads: int | None) -> np.ndarray:
+    """Return each row's predicted rating of its item, or its score, which is NaN for an unknown id."""
+    known = np.flatnonzero(model.scores.knows(query) & (items >= 0))
+    if model.biases is None:
+        scores, notice = np.full(len(items), np.nan, dtype=np.float32), "No score for"
+        scores[known] = pair_scores(model.scores, query[known], items[known], threads)
     else:
-        scores = np.full(len(items), np.nan, dtype=np.float32)
-        scores[rows] = pair_scores(model._scores, query[rows], items[rows], threads)
-    if len(rows) < len(items):
-        warn(f"Mean ratings stand in for {unknown}." if model._rates else f"No score for {unknown}.")
+        scores = predicted_ratings(model.scores, model.biases, query, items, threads)
+        notice = "Mean ratings stand in for"
+    if unknown := len(items) - len(known):
+        warn(f"{notice} {counted(unknown, 'row')} whose user or item the model has not learned.")
     return scores

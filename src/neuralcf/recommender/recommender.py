@@ -1,34 +1,35 @@
-"""What a user can do with any model: train it, ask it, update it and save it."""
+"""`Recommender`: what a user can do with any model. It owns the ids, the log and the file, and has a `Scorer`."""
 
 import time
 from collections.abc import Mapping
-from copy import copy
+from functools import cache
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, ClassVar, Generic, Self
 
 import pandas as pd
 
 from neuralcf.core import settings as base
 from neuralcf.core.device import check_device
-from neuralcf.core.errors import NeuralCFError, warn
-from neuralcf.core.report import TrainingReport, ValidationReport
+from neuralcf.core.errors import NeuralCFError
 from neuralcf.core.run import Run, whole_number
+from neuralcf.core.settings import RequestedSettings
 from neuralcf.core.threads import limit_threads
 from neuralcf.data.interactions import Interactions
-from neuralcf.data.tensors import require
-from neuralcf.data.vocabulary import as_ids
-from neuralcf.evaluation.ratings import Biases, check_ratings
-from neuralcf.evaluation.validation import Validation, best_half_life
-from neuralcf.io.read import note_likes, read
-from neuralcf.models.core import Core, S
-from neuralcf.recommender import file
+from neuralcf.io.read import read
+from neuralcf.ranking.scorer import S, Scorer
 from neuralcf.recommender.explain import Explanation, explanation
-from neuralcf.recommender.fit import Job
+from neuralcf.recommender.export.export import export
+from neuralcf.recommender.fit import usable_log
+from neuralcf.recommender.fitted import FittedModel
+from neuralcf.recommender.job import FitJob
 from neuralcf.recommender.predict import scored_table
-from neuralcf.recommender.recommend import list_tables
-from neuralcf.recommender.request import request_for
+from neuralcf.recommender.recommend import recommendation_tables
+from neuralcf.recommender.request import Request
+from neuralcf.recommender.signature import settings_docstring, settings_signature
 from neuralcf.recommender.similar import similar_tables
-from neuralcf.recommender.update import next_log
+from neuralcf.recommender.storage import file, members
+from neuralcf.recommender.storage.requested import infer_requested
+from neuralcf.recommender.update import merge_log, update_model
 
 
 class Interrupted(KeyboardInterrupt):
@@ -39,17 +40,41 @@ class Interrupted(KeyboardInterrupt):
         self.model = model
 
 
-class Recommender(Core[S]):
-    """A model. Give its settings to the constructor and its data to `fit`."""
+class Recommender(Generic[S]):
+    """The base class of every model. Give its settings to the constructor, and its data to `fit`.
+
+    Args:
+        preset: The name of a fixed recipe to start from, such as "paper".
+        **settings: The model's settings. `help` on a model's own class lists them.
+
+    Example:
+        >>> model = neuralcf.NeuMF(factors=32).fit("purchases.csv")
+        >>> model.recommend("12347", k=5)
+        >>> model.save("shop.ncf")
+    """
+
+    name: ClassVar[str]
+    Settings: ClassVar[type[base.Settings]]
+    scorer_class: ClassVar[type[Scorer[Any]]]
+
+    settings: S
+    """The settings as requested. After `fit`, those that follow the data are filled in."""
+    preset: str | None
 
     def __init__(self, *, preset: str | None = None, **settings: Any) -> None:
-        self.settings = self._asked = self.Settings.make(settings, preset)  # type: ignore[assignment]
-        self.preset = preset and preset.lower()
-        self._fitted, self._given = False, set(map(base.setting_name, settings))
+        requested: RequestedSettings[Any] = RequestedSettings.parse(self.Settings, settings, preset)
+        self.settings, self.preset = requested.values, requested.preset
+        self._requested: RequestedSettings[Any] | None = requested
+        self._fitted: FittedModel | None = None
 
     def __repr__(self) -> str:
         changed = {name: value for name, value in self.settings if value != self.Settings.default(name)}
         return f"{type(self).__name__}({', '.join(f'{name}={value!r}' for name, value in changed.items())})"
+
+    @property
+    def data(self) -> Interactions:
+        """The log that the model has learned from."""
+        return self.fitted.data
 
     # Training
 
@@ -67,98 +92,49 @@ class Recommender(Core[S]):
         checkpoint: str | Path | None = None,
         resume: bool = False,
     ) -> Self:
-        """Learn from every row of `data` (whatever `neuralcf.read` takes), forgetting any earlier fit.
+        """Learn from every row of a log, forgetting any earlier fit. If it fails, the model is as it was.
 
-        Rows are first held out (`validate_by`: time, last, random or row) to stop early and to score the
-        model. With `validation=False`, exactly `epochs` are run on all rows.
+        Args:
+            data: Whatever `neuralcf.read` takes, or what it returned.
+            validation: Whether to hold rows out first, for early stopping and a score. If not, exactly
+                `epochs` are run on all rows.
+            validate_by: Which rows to hold out: "time", "last", "random" or "row".
+            seed: The seed of everything random.
+            threads: How many threads to use. By default, one for each CPU.
+            device: "auto", "cpu", "cuda" or "cuda:N".
+            progress: Whether to show progress on standard error.
+            workers: How many processes on this machine share the work. Leave it out under torchrun.
+            checkpoint: A file to which a network writes its state after each epoch.
+            resume: Whether to go on from that file.
 
-        `workers` processes on this machine share the work, as do those that torchrun has started. A network
-        writes its state to the file `checkpoint` after each epoch, and with `resume` goes on from there.
+        Returns:
+            The model itself.
+
+        Example:
+            >>> model = neuralcf.EASE().fit("purchases.csv", validate_by="last")
         """
         started = time.perf_counter()
-        if validate_by and not validation:
-            raise NeuralCFError("Give either --validate-by or --no-validation, not both.")
-        if not validation and (idle := self._given & {"patience", "stop_on"}):
-            warn(f"With no validation, {' and '.join(sorted(idle))} will have no effect.")
-        check_device(device)
-        job = Job(
-            validation,
-            validate_by,
-            whole_number("seed", seed, 0),
-            threads,
-            device,
-            progress,
-            checkpoint,
-            resume,
+        job = FitJob(
+            kind=self.scorer_class,
+            requested=self.requested,
+            validation=validation,
+            validate_by=validate_by,
+            seed=seed,
+            threads=threads,
+            device=device,
+            progress=progress,
+            workers=workers,
+            checkpoint=checkpoint,
+            resume=resume,
         )
-        job.check(self, workers)
-        job.run(self, self._usable(read(data, threads=threads)), workers)
-        self._report.seconds = time.perf_counter() - started
-        if self._report.interrupted:
+        job.check()
+        fitted = job.run(usable_log(job.kind, job.requested, read(data, threads=threads)))
+        fitted.report.seconds = time.perf_counter() - started
+        self._requested = job.requested
+        self._install(fitted)
+        if fitted.report.interrupted:
             raise Interrupted(self)
         return self
-
-    def _run(self, data: Interactions, run: Run, validation: Validation | None) -> None:
-        """Fit with settings that are resolved. After Ctrl-C, the model holds the best state reached."""
-        self._fitted, self._report = False, TrainingReport(seed=run.seed)
-        try:
-            self._fit(data, run, validation)
-        except KeyboardInterrupt:
-            if not self._report.epochs:
-                raise
-            self._report.interrupted = True
-            self._stand_on(data, self._biases if self._rates else None)
-        finally:
-            self._tidy()
-        self._fitted = True
-
-    def _try(self, data: Interactions, validation: Validation, half_life: float | None) -> None:
-        """Learn from `validation.train` in a trial run: enough for `_scorer`, and for nothing else."""
-        self.settings = self._resolve(self._asked, data)
-        self._report = TrainingReport(seed=validation.run.seed, half_life=half_life)
-        self._fit(data, validation.run, validation)
-
-    def _usable(self, data: Interactions) -> Interactions:
-        """Check a log against the task, and say what of it will go unused."""
-        if self._rates:
-            check_ratings(data)
-        elif not data.matrix.nnz:
-            raise NeuralCFError("No row counts as a like. Lower --min-rating, or check the weights.")
-        else:
-            note_likes(data)
-        given = [name for name in data.ATTRIBUTES if getattr(data, name) is not None]
-        if given and not self.uses_context:
-            warn(f"{self.name} learns nothing from {' or '.join(given).replace('_', ' ')}. context-ncf does.")
-        if data.item_features is None or self._uses_features(self._asked):
-            return data
-        return data.compact(keep_items=False)
-
-    def _fit(self, data: Interactions, run: Run, validation: Validation | None) -> None:
-        if validation is not None and not run.trial:
-            validation.limit(self._validation_scores(validation.train))
-        if data.time is not None and not self._rates:
-            self._report.half_life = self._choose_half_life(data, run, validation)
-        learned = data if validation is None else validation.train
-        self._stand_on(learned, Biases.fit(learned, data) if self._rates else None)
-        best_epoch = self._learn(learned, run, validation)
-        if validation is None or run.trial:
-            return
-        metric = self._validation_metric()
-        self._report.validation = ValidationReport(
-            by=validation.by,
-            rows=int(validation.held.sum()),
-            users=validation.users,
-            candidates=None if validation.candidates is None else len(validation.candidates),
-            metric=metric,
-            best_epoch=best_epoch,
-            metrics=validation.metrics(self._scorer, metric),
-            baselines={name: validation.metrics(score, metric) for name, score in self._baselines.items()},
-        )
-        self._stand_on(data, Biases.fit(data, data) if self._rates else None)
-        self._learn_rest(data, run, validation)
-
-    def _choose_half_life(self, data: Interactions, run: Run, validation: Validation | None) -> float:
-        return self._report.half_life or best_half_life(data, run, validation)
 
     def update(
         self,
@@ -173,32 +149,34 @@ class Recommender(Core[S]):
     ) -> Self:
         """Learn new rows, users and items without starting over, or remove some users, or both.
 
-        `data` is read with the model's own column names. Events that the model holds already count once.
         If this fails or is interrupted, the model is as it was.
+
+        Args:
+            data: The new rows, which are read with the model's own column names. Events that the model holds
+                already count once.
+            forget_user: One user's id, or several, whose events and embeddings are to be removed.
+            seed, threads, device, progress: As for `fit`.
+            **reading: Options of `neuralcf.read`.
+
+        Returns:
+            The model itself.
+
+        Example:
+            >>> neuralcf.load("shop.ncf").update("today.csv", forget_user="12347").save("shop.ncf")
         """
         started = time.perf_counter()
         check_device(device)
         seed = whole_number("seed", seed, 0)
-        whole, before = next_log(self, data, forget_user, threads, reading)
-        model = copy(self)
-        model._data, model._report = whole, self._report.for_update(before.report)
-        if before.changed:
-            model._stand_on(whole, Biases.fit(whole, whole) if self._rates else None)
-            with limit_threads(threads) as count:
-                model._learn_more(whole, Run(seed, count, device, progress), before)
-            model._tidy()
-        model._report.seconds = time.perf_counter() - started
-        self.__dict__ = model.__dict__
+        merged = merge_log(self.fitted, data, forget_user, threads, reading)
+        requested = self.requested  # for a file of format 1, it can only be inferred from the log as it was
+        with limit_threads(threads) as count:
+            fitted = update_model(self.fitted, merged, Run(seed, count, device, progress))
+        fitted.report.seconds = time.perf_counter() - started
+        self._requested = requested
+        self._install(fitted)
         return self
 
     # Asking
-
-    @property
-    def data(self) -> Interactions:
-        """The log that the model has learned from."""
-        if not self._fitted:
-            raise NeuralCFError("This model has not been trained. Call fit first, or use neuralcf.load.")
-        return self._data
 
     def recommend(
         self,
@@ -214,36 +192,48 @@ class Recommender(Core[S]):
         threads: int | None = None,
         device: str = "auto",
     ) -> pd.DataFrame:
-        """The k best items for one user, several, or (by default) all.
+        """List the k best items for some users. An unknown user gets popular items.
 
-        The columns are user, item, rank, score, source, and title where items have one. `seen` is exclude,
-        include or only; `only` and `exclude` list item ids. An unknown user gets popular items. `at` is a
-        date and time, or a weekday with a clock time; by default the end of the log, on no particular day.
+        Args:
+            user: One id or several. By default, every user.
+            history: Item ids, oldest first: all that is known of a cold user, or one user's fresh events.
+            k: The most items in a list.
+            at: A date and time, or a weekday with a clock time. By default, the end of the log, on no
+                particular day.
+            context: Names and values of the model's context columns.
+            seen: What to do with the items that a user has: "exclude", "include" or "only".
+            only: The item ids to choose among.
+            exclude: Item ids never to list.
+            threads, device: As for `fit`.
 
-        `history` lists item ids, oldest first: all that is known of a stranger, or one user's fresh events.
+        Returns:
+            A table with the columns user, item, rank, score, source, and title where items have one.
+
+        Example:
+            >>> model.recommend(["12347", "12348"], k=5)
+            >>> model.recommend(history=["85123A", "22423"], at="Sat 20:00")
         """
-        parts = list_tables(
-            self,
-            user,
-            history=history,
-            k=k,
-            at=at,
-            context=context,
-            seen=seen,
-            only=only,
-            exclude=exclude,
-            threads=threads,
-            device=device,
+        request = Request(
+            user=user, history=history, k=k, at=at, context=context, seen=seen, only=only, exclude=exclude
         )
-        return pd.concat(parts, ignore_index=True)
+        return pd.concat(recommendation_tables(self.fitted, request, threads, device), ignore_index=True)
 
     def predict(self, pairs: Any, *, threads: int | None = None, **reading: Any) -> pd.DataFrame:
-        """A table or file of users and items (and times and context), in order, with one column added.
+        """Score given pairs of a user and an item.
 
-        That is `predicted_rating` for a model of ratings. Otherwise it is `score`, which only orders one
-        user's items, and which an unknown id does not get.
+        Args:
+            pairs: A table or a file of users and items, and optionally times and context.
+            threads: As for `fit`.
+            **reading: Options of `neuralcf.read`.
+
+        Returns:
+            The same rows, in order, with one column added. For a model of ratings that is `predicted_rating`.
+            Otherwise it is `score`, which only orders one user's items, and which an unknown id does not get.
+
+        Example:
+            >>> model.predict(pd.DataFrame({"user": ["12347"], "item": ["22423"]}))
         """
-        return scored_table(self, pairs, threads, reading)
+        return scored_table(self.fitted, pairs, threads, reading)
 
     def explain(
         self,
@@ -256,14 +246,22 @@ class Recommender(Core[S]):
         context: Mapping[str, Any] | None = None,
         threads: int | None = None,
     ) -> Explanation:
-        """The k items of a user's history that lifted this item's score most, and what else did.
+        """Say which items of a user's history, and which other inputs, lifted an item's score most.
 
-        `history`, `at` and `context` are as for `recommend`.
+        Args:
+            user: One user's id. It may be left out if there is a history.
+            item: The id of the item to explain.
+            k: The most reasons to give.
+            history, at, context, threads: As for `recommend`.
+
+        Returns:
+            The score, with the `reasons`, `inputs` and `paths` that it is owed to.
+
+        Example:
+            >>> model.explain("12347", "22423").reasons
         """
-        if user is not None and len(as_ids(user)) != 1:
-            raise NeuralCFError("An explanation is for one user. Ask about each in turn.")
         with limit_threads(threads):
-            return explanation(self, user, item, request_for(self, user, history, at, context), k)
+            return explanation(self.fitted, Request(user=user, history=history, k=k, at=at, context=context), item)
 
     def similar(
         self,
@@ -274,57 +272,117 @@ class Recommender(Core[S]):
         k: int = 10,
         threads: int | None = None,
     ) -> pd.DataFrame:
-        """The k items most like one item, several, or (by default) each; or the users most like some users.
+        """List the k items most similar to some items, or the users most similar to some users.
 
-        The columns are item (or user), similar, rank, score, and the similar item's title if it has one.
+        Args:
+            item: One item's id or several. By default, every item.
+            user: One user's id or several, in place of items.
+            all_users: Whether to list the neighbours of every user.
+            k: The most in a list.
+            threads: As for `fit`.
+
+        Returns:
+            A table with the columns item (or user), similar, rank, score, and title where items have one.
+
+        Example:
+            >>> model.similar("22423", k=5)
         """
-        return pd.concat(similar_tables(self, item, user, all_users, k, threads), ignore_index=True)
+        return pd.concat(similar_tables(self.fitted, item, user, all_users, k, threads), ignore_index=True)
 
     def info(self) -> dict[str, Any]:
-        """What the model holds and how it was trained, as plain values."""
-        data = self.data
-        return {
-            "model": self.name,
-            "preset": self.preset,
-            **data.sizes,
-            "shortlist": self._shortlist,
-            "parameters": self._parameter_count(),
-            "settings": self.settings.model_dump(mode="json"),
-            "columns": data.schema.model_dump(mode="json"),
-            **self._report.model_dump(mode="json"),
-        }
+        """Describe what the model holds and how it was trained.
 
-    def _parameter_count(self) -> int:
-        return sum(array.size for array in self._state().values())
+        Returns:
+            Plain values, as `neuralcf info MODEL --json` prints them.
+
+        Example:
+            >>> model.info()["validation"]["metrics"]["ndcg@10"]
+        """
+        return self.fitted.info(self.preset)
 
     # Saving
 
     def save(self, path: str | Path) -> None:
-        """Write one file that `neuralcf.load` can open alone. It holds every user's history."""
-        header = file.Header(
-            model=self.name,
-            preset=self.preset,
-            settings=self.settings.model_dump(mode="json"),
-            columns=self.data.schema,
-            training=self._report,
-        )
-        file.write(
-            path, header, self.data, self._state() | (self._biases.to_tensors() if self._rates else {})
-        )
+        """Write one file that `neuralcf.load` can open alone. It holds every user's history.
+
+        Args:
+            path: The file to write. An existing one is replaced whole, or not at all.
+
+        Example:
+            >>> model.save("shop.ncf")
+        """
+        file.write(path, members.store(self.fitted, self.preset, self._requested))
 
     def export(self, path: str | Path) -> dict[str, Any]:
-        """Write an ONNX file with the model's ids, and return what it holds. It needs the `onnx` extra."""
-        from neuralcf.recommender.export.export import export  # here, since that folder builds on this one
+        """Write an ONNX file that carries the model's ids. It needs the `onnx` extra.
 
-        return export(self, path)
+        Args:
+            path: The file to write, whose name ends in .onnx.
 
-    @classmethod
-    def _from_file(cls, header: file.Header, data: Interactions, state: file.Tensors) -> Self:
-        model = cls()
-        model.settings = model._asked = cls.Settings.model_validate(cls.Settings.defaults | header.settings)  # type: ignore[assignment]
-        model.preset, model._report, model._fitted = header.preset, header.training, True
-        require(model._rates <= (data.rating is not None), "ratings")
-        require((header.training.half_life is None) == (data.time is None or model._rates), "half_life")
-        model._stand_on(data, Biases.from_tensors(state, data.shape) if model._rates else None)
-        model._restore({name: array for name, array in state.items() if not name.startswith("ratings.")})
-        return model
+        Returns:
+            What the file holds: the model's name and task, and its counts of users, items and bytes.
+
+        Example:
+            >>> model.export("shop.onnx")
+        """
+        return export(self.fitted, path)
+
+    # For the rest of this package. These are no part of the stable interface.
+
+    @property
+    def fitted(self) -> FittedModel:
+        """The result of the latest fit or update."""
+        if self._fitted is None:
+            raise NeuralCFError("This model has not been trained. Call fit first, or use neuralcf.load.")
+        return self._fitted
+
+    @property
+    def requested(self) -> RequestedSettings[Any]:
+        """The settings as the user gave them, from which each fit starts."""
+        return self._requested or infer_requested(self.scorer_class, self.fitted, self.preset)
+
+    def restore(self, stored: file.StoredModel) -> None:
+        """Become the model that a file holds."""
+        given, preset = stored.header.requested, stored.header.preset
+        fitted = members.restore(self.scorer_class, stored)
+        self._requested = None if given is None else RequestedSettings.parse(self.Settings, given, preset, given)
+        self.preset = preset
+        self._install(fitted)
+
+    def _install(self, fitted: FittedModel) -> None:
+        self._fitted, self.settings = fitted, fitted.settings  # type: ignore[assignment]
+
+    def __copy__(self) -> Self:
+        other = object.__new__(type(self))
+        vars(other).update(vars(self))
+        return other
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Pickle a fitted model as the content of its file, which has no caches and no PyTorch objects."""
+        stored = self._fitted and members.store(self._fitted, self.preset, self._requested)
+        is_generated = type(self) is recommender_class(self.scorer_class)
+        kind = self.scorer_class if is_generated else type(self)
+        return _unpickle, (kind, vars(self) | {"_fitted": None}, stored)
+
+
+def _unpickle(kind: type, attributes: dict[str, Any], stored: file.StoredModel | None) -> Recommender[Any]:
+    model: Recommender[Any] = object.__new__(recommender_class(kind) if issubclass(kind, Scorer) else kind)
+    vars(model).update(attributes)
+    if stored is not None:
+        model.restore(stored)
+    return model
+
+
+@cache
+def recommender_class(scorer: type[Scorer[Any]]) -> type[Recommender[Any]]:
+    """Return the thin subclass of `Recommender` for a scorer: `NeuMF` for `NeuMFScorer`."""
+    class_name = scorer.__name__.removesuffix("Scorer") or scorer.__name__
+    attributes = {
+        "name": scorer.name,
+        "Settings": scorer.Settings,
+        "scorer_class": scorer,
+        "__module__": "neuralcf",
+        "__doc__": settings_docstring(scorer, class_name),
+        "__signature__": settings_signature(scorer),
+    }
+    return type(class_name, (Recommender,), attributes)

@@ -1,76 +1,115 @@
-"""From what a caller asks for to the model's own numbers."""
-
-from __future__ import annotations
+"""A request as the library, the command line and HTTP all take it, and its translation into indices."""
 
 from collections.abc import Mapping
-from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from neuralcf.core.errors import NeuralCFError, counted, some, warn
-from neuralcf.data.query import Query
+from neuralcf.core.run import whole_number
+from neuralcf.core.spelling import option
+from neuralcf.data.query import Histories, Query
 from neuralcf.data.vocabulary import UNKNOWN, Vocabulary, as_ids
-from neuralcf.io.context import context_of
-from neuralcf.io.parse.moments import parse_moment
-
-if TYPE_CHECKING:
-    from neuralcf.recommender.recommender import Recommender
+from neuralcf.ranking.lists import ItemFilter, seen_mode
+from neuralcf.recommender.fitted import FittedModel
 
 
-def request_for(
-    model: Recommender[Any], user: Any, history: Any, at: Any, context: Mapping[str, Any] | None
-) -> Query:
-    """One request, about a user, a history, or both."""
-    if len(ids := [] if user is None else as_ids(user)) > 1:
-        raise NeuralCFError("A history is one person's. Give it with one user, or with none.")
-    query = query_for(
-        model, model.data.users.indices(ids) if ids else np.full(1, UNKNOWN, np.int32), at, context
-    )
-    if history is None:
+@dataclass(frozen=True)
+class ResolvedRequest:
+    """A request in one model's indices."""
+
+    user_ids: np.ndarray
+    """For each row of the query, the user's id, or None for a visitor who is known by a history alone."""
+    query: Query
+    k: int
+    seen: str
+    only: np.ndarray | None
+    """The sorted indices of the items to choose among, or None for all."""
+    exclude: np.ndarray
+
+    def item_filter(self, model: FittedModel) -> ItemFilter:
+        """Return the filter that this request's lists must pass."""
+        candidates = self.only
+        if len(self.exclude):
+            allowed = np.arange(len(model.data.items)) if candidates is None else candidates
+            candidates = allowed[~np.isin(allowed, self.exclude, kind="table")]
+        return ItemFilter(model.data.seen, self.seen, candidates)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Request:
+    """Whom to recommend to, when, and from which items, in the caller's own ids. See `Recommender.recommend`."""
+
+    user: Any = None
+    """One id or several. With no user and no history, it means every user."""
+    history: Any = None
+    """A sequence of item ids, oldest first, in which an item may repeat."""
+    k: int = 10
+    at: Any = None
+    context: Mapping[str, Any] | None = None
+    seen: str = "exclude"
+    only: Any = None
+    exclude: Any = None
+
+    def resolve(self, model: FittedModel) -> ResolvedRequest:
+        """Check the request and translate it, with a warning for each part that the model cannot use."""
+        k, seen, items = whole_number("k", self.k, 1), seen_mode(self.seen), model.data.items
+        user_ids, query = self.resolve_query(model)
+        only = None if self.only is None else np.unique(_item_indices(items, self.only, "only"))
+        exclude = _item_indices(items, () if self.exclude is None else self.exclude, "exclude")
+        unknown = user_ids[(query.users == UNKNOWN) & ~model.scores.knows(query)]
+        if len(unknown) and unknown[0] is not None:
+            warn(f"{counted(len(unknown), 'unknown user')} got popular items: {some(unknown)}.")
+        return ResolvedRequest(user_ids, query, k, seen, only, exclude)
+
+    def resolve_query(self, model: FittedModel) -> tuple[np.ndarray, Query]:
+        """Return the users' ids, and a query with a row for each."""
+        users, items = model.data.users, model.data.items
+        if self.user is not None:
+            user_ids = np.array(list(dict.fromkeys(as_ids(self.user))), dtype=object)
+            indices = users.indices(user_ids)
+        else:
+            user_ids, indices = users.ids, np.arange(len(users) if self.history is None else 0, dtype=np.int32)
+        if self.history is None:
+            return user_ids, self.situate(model, indices)
+
+        if len(indices) > 1:
+            raise NeuralCFError("A history is one person's. Give it with one user, or with none.")
+        if not len(indices):
+            user_ids, indices = np.array([None]), np.full(1, UNKNOWN, np.int32)
+        query, history = self.situate(model, indices), _item_indices(items, self.history, "history")
+        return user_ids, replace(query, history=Histories.of([history], len(items)) if len(history) else None)
+
+    def situate(self, model: FittedModel, users: np.ndarray) -> Query:
+        """Return a query about these user indices, all at this request's time and in its context."""
+        query, schema, used = Query(users), model.data.schema, model.algorithm.query_fields
+        if self.at is not None:
+            from neuralcf.io.parse.moments import parse_moment  # the parsers are slow to import
+
+            moment = parse_moment(self.at, schema)
+            time = None if moment.time is None else np.full(len(users), moment.time)
+            query = replace(query, time=time, week_hour=np.full(len(users), moment.week_hour))
+            if not used & {"time", "week_hour"}:
+                warn(f"{option('at')} changes no score of this {model.name} model, which does not use times.")
+            elif "week_hour" not in used and time is None:
+                warn(
+                    f"{option('at')} changes nothing without a date, "
+                    f"as this {model.name} model uses no weekday or hour."
+                )
+        if self.context is not None and self.context != {}:
+            from neuralcf.io.context import context_of
+
+            query = replace(query, context=context_of(self.context, schema)[np.zeros(len(users), int)])
+            if "context" not in used:
+                warn(f"{option('context')} changes nothing, as this {model.name} model does not use context.")
         return query
-    given = list(dict.fromkeys(reversed(as_ids(history))))[::-1]  # a repeat is its last
-    order = np.argsort(numbers := known_items(model.data.items, given, "history"))
-    row = sparse.csr_array((order + 1, numbers[order], [0, len(order)]), (1, len(model.data.items)))
-    return replace(query, history=row)
 
 
-def query_for(
-    model: Recommender[Any], users: np.ndarray, at: Any, context: Mapping[str, Any] | None
-) -> Query:
-    """The same time and context for each of these users."""
-    schema, heeded = model.data.schema, model._heeded()
-    time, week_hour, situation = None, None, None
-    if at is not None:
-        moment = parse_moment(at, schema)
-        week_hour = np.full(len(users), moment.week_hour)
-        time = None if moment.time is None else np.full(len(users), moment.time)
-        if "week_hour" not in heeded and "time" not in heeded:
-            warn(f"--at changes no score of this {model.name} model, which does not use times.")
-        elif "week_hour" not in heeded and time is None:
-            warn(f"--at changes nothing without a date, as this {model.name} model uses no weekday or hour.")
-    if context is not None and context != {}:
-        situation = context_of(context, schema)[np.zeros(len(users), int)]
-        if "context" not in heeded:
-            warn(f"--context changes nothing, as this {model.name} model does not use context.")
-    return Query(users, time, week_hour, situation)
-
-
-def candidates_for(items: Vocabulary, only: Any, exclude: Any) -> np.ndarray | None:
-    """The sorted numbers of the items that a list may hold; None for all."""
-    if only is None and exclude is None:
-        return None
-    wanted = np.full(len(items), only is None)
-    for name, given, value in (("only", only, True), ("exclude", exclude, False)):
-        if given is not None:
-            wanted[known_items(items, as_ids(given), name)] = value
-    return np.flatnonzero(wanted)
-
-
-def known_items(items: Vocabulary, ids: list[str], flag: str) -> np.ndarray:
-    """The numbers of these ids, in order, with a warning for those that have none."""
-    numbers = items.indices(ids)
-    if unknown := [ids[at] for at in np.flatnonzero(numbers < 0)]:
-        warn(f"Skipped {counted(len(unknown), 'unknown item')} in --{flag}: {some(unknown)}.")
-    return numbers[numbers >= 0]
+def _item_indices(items: Vocabulary, given: Any, name: str) -> np.ndarray:
+    """Return the indices of the ids in one field of a request, in order, and warn of those that have none."""
+    ids = as_ids(given)
+    indices = items.indices(ids)
+    if unknown := list(dict.fromkeys(ids[position] for position in np.flatnonzero(indices == UNKNOWN))):
+        warn(f"Skipped {counted(len(unknown), 'unknown item')} in {option(name)}: {some(unknown)}.")
+    return indices[indices != UNKNOWN]

@@ -1,9 +1,8 @@
-"""The items most like an item, and the users most like a user."""
-
-from __future__ import annotations
+"""The items most similar to an item, and the users most similar to a user."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,61 +10,87 @@ from scipy import sparse
 
 from neuralcf.core.errors import NeuralCFError, some
 from neuralcf.core.run import whole_number
+from neuralcf.core.spelling import option
 from neuralcf.data.query import Query
-from neuralcf.data.vocabulary import as_ids
-from neuralcf.ranking.lists import ItemFilter, ScoreFunction, best_items
+from neuralcf.data.vocabulary import Vocabulary, as_ids
+from neuralcf.ranking.lists import ItemFilter, best_items
+from neuralcf.ranking.protocols import Embeddings, Side, Similarity
+from neuralcf.ranking.scores import ScoreFunction
+from neuralcf.recommender.fitted import FittedModel
 from neuralcf.recommender.recommend import ROWS_PER_TABLE
 
-if TYPE_CHECKING:
-    from neuralcf.recommender.recommender import Recommender
+
+@dataclass(frozen=True)
+class NeighbourSearch:
+    """Ranks one side of a model, its users or its items, by similarity to one of them."""
+
+    side: Side
+    vocabulary: Vocabulary
+    score: ScoreFunction
+    allowed: ItemFilter
+    """Leaves out each one itself, and those that the model has learned nothing of."""
+
+    def indices(self, ids: Any) -> np.ndarray:
+        """Return the indices of some ids, or with None of all that the model has learned."""
+        learned = self.allowed.candidates
+        if ids is None:
+            return np.arange(len(self.vocabulary)) if learned is None else learned
+        distinct = np.array(list(dict.fromkeys(as_ids(ids))), dtype=object)
+        indices = self.vocabulary.indices(distinct)
+        unknown = indices < 0 if learned is None else ~np.isin(indices, learned)
+        if unknown.any():
+            raise NeuralCFError(
+                f"Unknown {self.side} {some(distinct[unknown])}: the model has learned nothing of that."
+            )
+        return indices
 
 
-def cosines(vectors: np.ndarray) -> ScoreFunction:
-    """About the mean vector, since what all have in common says nothing of likeness."""
-    units = vectors - vectors.mean(axis=0)
+def neighbour_search(model: FittedModel, side: Side) -> NeighbourSearch:
+    """Return a model's search for similar users or items, which is built once."""
+    return model.cached(f"similar {side}s", lambda: _build_search(model, side))
+
+
+def similar_tables(
+    model: FittedModel, items: Any, users: Any, all_users: bool, k: int, threads: int | None
+) -> Iterator[pd.DataFrame]:
+    """Yield the table of `similar` in one or more parts of bounded size."""
+    if (items is not None) + (users is not None) + all_users > 1:
+        raise NeuralCFError("Ask about items or about users, one at a time.")
+    k, side = whole_number("k", k, 1), "user" if users is not None or all_users else "item"
+    search = neighbour_search(model, "user" if side == "user" else "item")
+    indices, ids = search.indices(users if side == "user" else items), search.vocabulary.ids
+    titles = model.data.titles if side == "item" else None
+    step = max(ROWS_PER_TABLE // min(k, len(ids)), 1)
+    for start in range(0, max(len(indices), 1), step):
+        part = indices[start : start + step]
+        lists = best_items(search.score, Query(part), k, search.allowed, threads=threads)
+        rows, ranks = np.nonzero(lists.items >= 0)
+        similar = lists.items[rows, ranks]
+        table = pd.DataFrame({side: ids[part[rows]], "similar": ids[similar]}, dtype="str")
+        table = table.assign(rank=ranks + 1, score=lists.scores[rows, ranks])
+        yield table if titles is None else table.assign(title=pd.array(titles[similar], dtype="str"))
+
+
+def centred_cosines(embeddings: np.ndarray) -> ScoreFunction:
+    """Return the cosine about the mean embedding, since what all have in common says nothing of similarity."""
+    units = embeddings - embeddings.mean(axis=0)
     units /= np.linalg.norm(units, axis=1, keepdims=True).clip(1e-20)
     return lambda query, others: units[query.users] @ (units if others is None else units[others]).T
 
 
-def similar_tables(
-    model: Recommender[Any], items: Any, users: Any, all_users: bool, k: int, threads: int | None
-) -> Iterator[pd.DataFrame]:
-    """The table of `similar` in one or more parts of bounded size."""
-    if (items is not None) + (users is not None) + all_users > 1:
-        raise NeuralCFError("Ask about items or about users, one at a time.")
-    data, k, side = model.data, whole_number("k", k, 1), "user" if users is not None or all_users else "item"
-    known, asked = (data.users, users) if side == "user" else (data.items, items)
-    score, allowed, numbers = likeness(model, side, asked)
-    step = max(ROWS_PER_TABLE // min(k, len(known)), 1)
-    for start in range(0, max(len(numbers), 1), step):
-        lists = best_items(score, Query(part := numbers[start : start + step]), k, allowed, threads=threads)
-        row, place = np.nonzero(lists.items >= 0)
-        found = lists.items[row, place]
-        texts = {side: known.ids[part[row]], "similar": known.ids[found]}
-        table = pd.DataFrame(texts, dtype="str").assign(rank=place + 1, score=lists.scores[row, place])
-        titled = side == "item" and data.titles is not None
-        yield table.assign(title=pd.array(np.asarray(data.titles)[found], dtype="str")) if titled else table
-
-
-def likeness(model: Recommender[Any], side: str, asked: Any) -> tuple[ScoreFunction, ItemFilter, np.ndarray]:
-    """How to rank users or items by likeness, and the numbers of those asked about (by default, all)."""
-    known = model.data.users if side == "user" else model.data.items
-    score, allowed = model._kept(f"similar {side}s", lambda: (model._alike(side), _others(model, side)))
-    if asked is None:
-        return score, allowed, np.arange(len(known)) if allowed.candidates is None else allowed.candidates
-    ids = np.array(list(dict.fromkeys(as_ids(asked))), dtype=object)
-    numbers = known.indices(ids)
-    lacking = numbers < 0 if allowed.candidates is None else ~np.isin(numbers, allowed.candidates)
-    if lacking.any():
-        raise NeuralCFError(f"Unknown {side} {some(ids[lacking])}: the model has learned nothing of that.")
-    return score, allowed, numbers
-
-
-def _others(model: Recommender[Any], side: str) -> ItemFilter:
-    """Nothing is listed as like itself, and nothing that the model has learned nothing of."""
-    data = model.data
+def _build_search(model: FittedModel, side: Side) -> NeighbourSearch:
+    data, scorer = model.data, model.algorithm
+    if isinstance(scorer, Similarity):
+        score = scorer.similarity(side)
+    elif isinstance(scorer, Embeddings):
+        score = centred_cosines(scorer.embeddings(side))
+    else:
+        raise NeuralCFError(
+            f"{model.name} has no notion of similar {side}s. Train another, such as {option('model', 'itemknn')}."
+        )
     learned = (data.activity if side == "user" else data.popularity) > 0
-    if side == "item" and data.item_features is not None and model._uses_features(model.settings):
+    if side == "item" and data.item_features is not None and scorer.uses_item_features(scorer.settings):
         learned |= data.item_features.known
     itself = sparse.eye_array(len(learned), dtype=bool, format="csr")
-    return ItemFilter(itself, candidates=None if learned.all() else np.flatnonzero(learned))
+    allowed = ItemFilter(itself, candidates=None if learned.all() else np.flatnonzero(learned))
+    return NeighbourSearch(side, data.users if side == "user" else data.items, score, allowed)

@@ -1,74 +1,97 @@
-"""The log that a model is to hold after an update, and how it relates to the one before."""
+"""An update: merge new rows into a model's log, remove forgotten users, and fit a new scorer to the result."""
 
-from __future__ import annotations
-
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from neuralcf.core.errors import NeuralCFError, counted, some, warn
 from neuralcf.core.report import UpdateReport
+from neuralcf.core.run import Run
+from neuralcf.core.spelling import option
 from neuralcf.data.interactions import Interactions
 from neuralcf.data.merging import extended, without_users
 from neuralcf.data.vocabulary import Vocabulary, as_ids
 from neuralcf.io.read import read_like
+from neuralcf.ranking.protocols import PartialFit, UpdatePlan
+from neuralcf.ranking.scorer import Scorer
+from neuralcf.recommender.fitted import FittedModel
 
-if TYPE_CHECKING:
-    from neuralcf.recommender.recommender import Recommender
 
+class MergedLog(NamedTuple):
+    """The log that a model is to hold after an update."""
 
-@dataclass(frozen=True)
-class Before:
     data: Interactions
-    """The events learned already, numbered like the new log, which starts with them."""
-    users: np.ndarray
-    """The old numbers of the users who stay. They come first in the new log, as do all the old items."""
+    plan: UpdatePlan
     report: UpdateReport
     changed: bool
     """Whether there is anything to learn or to forget. New titles are not that."""
 
 
-def next_log(
-    model: Recommender[Any], source: Any, forget: Any, threads: int | None, reading: dict[str, Any]
-) -> tuple[Interactions, Before]:
+def merge_log(
+    model: FittedModel, source: Any, forget: Any, threads: int | None, reading: dict[str, Any]
+) -> MergedLog:
+    """Read the new rows, if there are any, and merge them into the log, less the users to forget."""
     if source is None and (forget is None or reading):
-        raise NeuralCFError("Give DATA with the new rows, or --forget-user ID with no reading options.")
-    old, gone = model.data, Vocabulary(list(dict.fromkeys(as_ids(() if forget is None else forget))))
-    new = None if source is None else _new_rows(model, source, threads, reading)
+        raise NeuralCFError(f"Give the new rows, or {option('forget_user')} with no reading options.")
+    old = model.data
+    new = None if source is None else _read_new_rows(model, source, threads, reading)
+    forgotten = Vocabulary(list(dict.fromkeys(as_ids(() if forget is None else forget))))
     known = old.users if new is None else old.users.plus(new.users)
-    if len(unknown := gone.ids[known.indices(gone.ids) < 0]):
+    unknown = forgotten.ids[known.indices(forgotten.ids) < 0]
+    if len(unknown):
         warn(f"Nothing to forget of {counted(len(unknown), 'unknown user')}: {some(unknown)}.")
-    stays = gone.indices(old.users.ids) < 0
-    whole = rest = old if stays.all() else without_users(old, stays)
+
+    stays = forgotten.indices(old.users.ids) < 0
+    merged = retained = old if stays.all() else without_users(old, stays)
     if new is not None:
-        new = without_users(new, gone.indices(new.users.ids) < 0)
-        new = new.compact(keep_items=old.item_features is not None and model._uses_features(model.settings))
-        whole = extended(rest, new)
-    if not whole.matrix.nnz:
-        raise NeuralCFError(
-            "Forgetting those users would leave the model with nothing. Delete its file instead."
-        )
+        scores_new_items = old.item_features is not None and model.algorithm.uses_item_features(model.settings)
+        new = without_users(new, forgotten.indices(new.users.ids) < 0).compact(keep_items=scores_new_items)
+        merged = extended(retained, new)
+    if not merged.matrix.nnz:
+        raise NeuralCFError("Forgetting those users would leave the model with nothing. Delete its file instead.")
+
     report = UpdateReport(
-        new_events=len(whole) - len(rest),
-        repeated_events=0 if new is None else len(rest) + len(new) - len(whole),
-        new_users=len(whole.users) - len(rest.users),
-        new_items=len(whole.items) - len(old.items),
-        forgotten_users=len(gone) - len(unknown),
+        new_events=len(merged) - len(retained),
+        repeated_events=0 if new is None else len(retained) + len(new) - len(merged),
+        new_users=len(merged.users) - len(retained.users),
+        new_items=len(merged.items) - len(old.items),
+        forgotten_users=len(forgotten) - len(unknown),
     )
-    changed = bool(report.new_events or report.new_items) or not stays.all() or _redescribed(rest, whole)
-    return whole, Before(whole.take(np.arange(len(rest))), np.flatnonzero(stays), report, changed)
+    changed = bool(report.new_events or report.new_items) or not stays.all() or _features_differ(retained, merged)
+    plan = UpdatePlan(merged.take(np.arange(len(retained))), np.flatnonzero(stays), model.report.seed)
+    return MergedLog(merged, plan, report, changed)
 
 
-def _new_rows(
-    model: Recommender[Any], source: Any, threads: int | None, reading: dict[str, Any]
-) -> Interactions:
+def update_model(model: FittedModel, merged: MergedLog, run: Run) -> FittedModel:
+    """Return a new model that has learned the merged log. The old one does not change."""
+    scorer = _updated_scorer(model.scorer, merged, run) if merged.changed else model.scorer
+    report = model.report.for_update(merged.report)
+    report.epochs += run.epochs
+    return FittedModel(model.name, merged.data, scorer, report)
+
+
+def _updated_scorer(scorer: Scorer[Any], merged: MergedLog, run: Run) -> Scorer[Any]:
+    """Go on from what a scorer has learned if it can, and otherwise fit it afresh with the same settings."""
+    updated: Scorer[Any]
+    if isinstance(scorer, PartialFit):
+        updated = scorer.partial_fit(merged.data, run, merged.plan)
+    else:
+        scorer.resolve_settings(scorer.settings, merged.data)  # it refuses a log that has outgrown the memory
+        updated = type(scorer)(scorer.settings)
+        updated.fit(merged.data, run, None)
+    updated.finalize(merged.data)
+    return updated
+
+
+def _read_new_rows(model: FittedModel, source: Any, threads: int | None, reading: dict[str, Any]) -> Interactions:
     old = model.data
     new = read_like(source, old.schema, part="train", threads=threads, **reading)
     if new.schema.min_rating not in (None, old.schema.min_rating):
-        raise NeuralCFError("An update keeps the model's --min-rating. To change it, train again.")
-    if new.rating is None and (model._rates or old.schema.min_rating is not None):
-        raise NeuralCFError("The model learns from ratings, and the new rows have none. Give --rating-col.")
+        raise NeuralCFError(f"An update keeps the model's {option('min_rating')}. To change it, train again.")
+    if new.rating is None and (model.settings.predicts_ratings or old.schema.min_rating is not None):
+        raise NeuralCFError(
+            f"The model learns from ratings, and the new rows have none. Give {option('rating_col')}."
+        )
     for name in ("weight", *old.ATTRIBUTES):
         if getattr(new, name) is not None and getattr(old, name) is None:
             what = "weights" if name == "weight" else name.replace("_", " ")
@@ -76,8 +99,8 @@ def _new_rows(
     return new
 
 
-def _redescribed(old: Interactions, new: Interactions) -> bool:
-    """Whether any feature differs. Labels keep their numbers, so numbers can be compared."""
+def _features_differ(old: Interactions, new: Interactions) -> bool:
+    """Return whether any feature differs. Labels keep their indices, so indices can be compared."""
     return any(
         not np.array_equal(column.values, later.columns[name].values, equal_nan=True)
         for earlier, later in ((old.item_features, new.item_features), (old.user_features, new.user_features))

@@ -14,7 +14,10 @@ import neuralcf
 from neuralcf import CMN, ConvNCF, NeuralCFError
 from neuralcf.data.query import Query
 from neuralcf.experiments.evaluate import protocol_of
-from neuralcf.ranking.lists import SEEN_MODES, ItemFilter, Reranked, best_items
+from neuralcf.ranking.lists import SEEN_MODES
+from neuralcf.ranking.lists import ItemFilter
+from neuralcf.ranking.scores import Reranked
+from neuralcf.ranking.lists import best_items
 
 R = scattered(8, 20)
 both = pytest.mark.parametrize("kind", [ConvNCF, CMN])
@@ -47,7 +50,7 @@ def test_filters_come_before_the_shortlist_and_losers_lose_ties_at_both_cuts(see
         Query(np.arange(6)),
         k,
         ItemFilter(sparse.csr_array(history), seen, candidates),
-        losers=sparse.csr_array(losers),
+        tie_losers=sparse.csr_array(losers),
     )
     for user, (items, scores) in enumerate(zip(*lists, strict=True)):
         left = np.arange(20) if candidates is None else candidates

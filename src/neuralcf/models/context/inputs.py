@@ -1,4 +1,4 @@
-"""What the context network is told about a request and about items, worked out from the log."""
+"""The inputs of the context network for a query and for items, computed from the log."""
 
 from collections.abc import Collection, Sequence
 from functools import cached_property
@@ -31,20 +31,24 @@ _TOKENS = {
 TIME_TOKENS = 39
 
 
-def offered(data: Interactions) -> dict[str, bool]:
-    """Which inputs a log has."""
+def available_inputs(data: Interactions) -> dict[str, bool]:
+    """Return, for each of INPUTS, whether a log has it."""
     timed = dict.fromkeys(("weekday", "hour"), data.time is not None or data.clock is not None)
     ordered = dict.fromkeys(("history", "trend", "repeats"), data.time is not None)
     return timed | {name: getattr(data, name) is not None for name in ENCODED} | ordered
 
 
 class Recent(NamedTuple):
+    """Each row's recent history: its items, weighted by recency, and nonempty numbers that summarise it."""
+
     items: Bags
     numbers: np.ndarray
     """[requests, NUMBERS]: the history's length, the time since its end, and how its items were rated."""
 
 
 class Inputs:
+    """Computes a query's inputs from one log, using only the events before each row's time."""
+
     def __init__(
         self,
         data: Interactions,
@@ -67,35 +71,38 @@ class Inputs:
         return Trend(self.data, self.half_lives)
 
     def spans(self, query: Query) -> tuple[History, Spans]:
+        """Return an index of events, and each row's stretch of it: with its fresh history, less its target."""
         end = np.full(len(query), self.history.instants[-1] + 1)
         time = end if query.time is None else np.where(query.time == NO_TIME, end, query.time)
         spans = self.history.before(query.users, time)
         if query.history is None and query.target is None:
             return self.history, spans
-        return self.history.changed(spans, query.history, query.target)
+        fresh = None if query.history is None else query.history.positions
+        return self.history.changed(spans, fresh, query.target)
 
     def recent(self, query: Query) -> Recent:
+        """Return each row's latest events, with a set of unit-norm weights for each of RECENCY."""
         history, spans = self.spans(query)
         counts, events, ago = history.recent(spans, self.history_length)
-        starts, some = np.append(0, np.cumsum(counts)), counts > 0
+        starts, nonempty = np.append(0, np.cumsum(counts)), counts > 0
         numbers = np.zeros((len(query), NUMBERS), np.float32)
         numbers[:, 0] = np.log1p(spans.stop - spans.first) / 5
-        idle = history.seconds_idle(spans)[some, None]
-        numbers[some, 1 : -len(RECENCY)] = _IDLE_SECONDS / (_IDLE_SECONDS + idle)
-        weights = np.exp2((np.repeat(ago[starts[1:][some] - 1], counts[some]) - ago) / RECENCY[:, None])
+        idle = history.seconds_idle(spans)[nonempty, None]
+        numbers[nonempty, 1 : -len(RECENCY)] = _IDLE_SECONDS / (_IDLE_SECONDS + idle)
+        weights = np.exp2((np.repeat(ago[starts[1:][nonempty] - 1], counts[nonempty]) - ago) / RECENCY[:, None])
         if self.residuals is not None:
             sums = [
-                np.add.reduceat(part, starts[:-1][some], axis=1)
+                np.add.reduceat(part, starts[:-1][nonempty], axis=1)
                 for part in (weights * history.values[events], weights)
             ]
-            numbers[some, -len(RECENCY) :] = (sums[0] / (1 + sums[1])).T
+            numbers[nonempty, -len(RECENCY) :] = (sums[0] / (1 + sums[1])).T
         weights /= np.repeat(
-            np.sqrt(np.add.reduceat(weights**2, starts[:-1][some], axis=1)), counts[some], axis=1
+            np.sqrt(np.add.reduceat(weights**2, starts[:-1][nonempty], axis=1)), counts[nonempty], axis=1
         )
         return Recent(Bags(starts, history.item[events], weights), numbers)
 
     def situation(self, query: Query, active: Collection[str]) -> sparse.csr_array:
-        """Requests x tokens: those of the weekday and the hour, and then the context's."""
+        """Return a rows x tokens matrix: the tokens of the weekday and the hour, and then the context's."""
         week_hour = np.full(len(query), -1) if query.week_hour is None else query.week_hour
         tokens = np.hstack([np.empty((168, 0), int), *(t for name, t in _TOKENS.items() if name in active)])
         chosen, starts = tokens[week_hour[week_hour >= 0]].ravel(), np.append(0, np.cumsum(week_hour >= 0))

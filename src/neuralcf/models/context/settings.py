@@ -15,17 +15,18 @@ Layers = Annotated[
 ]
 
 
-def _three(value: Any) -> Any:
+def _three_half_lives(value: Any) -> Any:
     value = parse_widths(value)
     if value is not None and not (isinstance(value, Sized) and len(value) == 3):
         raise ValueError("Give three numbers of days, such as 2,14,90")
     return value
 
 
-HalfLives = Annotated[tuple[PositiveFloat, PositiveFloat, PositiveFloat] | None, BeforeValidator(_three)]
+HalfLives = Annotated[tuple[PositiveFloat, PositiveFloat, PositiveFloat] | None, BeforeValidator(_three_half_lives)]
 
 
 def _switch(what: str) -> Any:
+    """Declare the setting that turns one input on or off."""
     return setting(
         None, f"Use {what}. By default, if the log has it and it does not hurt on validation rows."
     )
@@ -39,9 +40,9 @@ class ContextSettings(GradientSettings):
     factors: int | None = setting(None, "The width of the embeddings.", ge=1, search=one_of(32, 64, 128))
     weekday: bool | None = _switch("the day of the week")
     hour: bool | None = _switch("the hour of the day")
-    context: bool | None = _switch("what --context-col names")
-    user_features: bool | None = _switch("what --user-features gives")
-    item_features: bool | None = _switch("what --item-features gives")
+    context: bool | None = _switch("the context columns")
+    user_features: bool | None = _switch("the users' features")
+    item_features: bool | None = _switch("the items' features")
     history: bool | None = _switch("the user's recent history")
     trend: bool | None = _switch("each item's trend")
     repeats: bool | None = _switch("how often and how lately the user took the item")

@@ -1,10 +1,11 @@
-"""What iALS and eALS share: a dot product, fitted to every pair by sweeping users and items in turn."""
+"""What iALS and eALS share: a dot product, fitted to every pair by alternating least squares."""
 
 import math
 import time
 from abc import abstractmethod
 from collections.abc import Iterator
-from typing import Any, ClassVar, TypeVar
+from functools import cached_property
+from typing import Any, NamedTuple, Self, TypeVar
 
 import numpy as np
 from scipy import sparse
@@ -17,15 +18,19 @@ from neuralcf.core.settings import Settings, around, one_of, setting
 from neuralcf.core.threads import limit_blas
 from neuralcf.data.interactions import Interactions
 from neuralcf.data.query import Query
-from neuralcf.data.tensors import Tensors, matrix
-from neuralcf.evaluation.validation import Validation
+from neuralcf.data.tensors import Tensors, require
 from neuralcf.kernels.als import Problem
-from neuralcf.models.closed_form import Solved
-from neuralcf.recommender.explain import SHARES, SOLVED_SHARES, Lifts
+from neuralcf.models.closed_form import ClosedFormScorer
+from neuralcf.models.factorization.dot_product import DotProductScorer
+from neuralcf.ranking.protocols import SHARES, SOLVED_SHARES, Attribution, UpdatePlan
+from neuralcf.ranking.validation import Validation
 from neuralcf.training.progress import Bar
 
+USERS, ITEMS = 0, 1
+"""The two sides of the factorisation, as positions in `factors`."""
+_INIT_STD = 0.01
 _STREAM = 104
-_SEARCH_UP_TO = 3e9  # pairs x factors x sweeps
+_MOST_WORK_TO_TUNE = 3e9  # pairs x factors x epochs
 
 
 class ALSSettings(Settings):
@@ -40,61 +45,82 @@ class ALSSettings(Settings):
 A = TypeVar("A", bound=ALSSettings)
 
 
-def problem(pairs: sparse.csr_array, square: np.ndarray, scale: Any, ridge: Any) -> Problem:
-    of_rows = (np.broadcast_to(part, pairs.shape[0]).astype(np.float32) for part in (scale, ridge))
-    return Problem(pairs.indptr, pairs.indices, square.astype(np.float32), pairs.data, *of_rows)
+def least_squares(pairs: sparse.csr_array, square: np.ndarray, scale: Any, ridge: Any) -> Problem:
+    """Return the kernels' form of one side's problem. `scale` and `ridge` are numbers, or one for each row."""
+    per_row = (np.broadcast_to(part, pairs.shape[0]).astype(np.float32) for part in (scale, ridge))
+    return Problem(pairs.indptr, pairs.indices, square.astype(np.float32), pairs.data, *per_row)
 
 
-class Alternating(Solved[A]):
-    spread: ClassVar[float]
-    """The standard deviation of the starting embeddings."""
+class _NormalEquations(NamedTuple):
+    """One user's embedding p solves `matrix` p = the sum of the rows of `terms`."""
 
-    _vectors: tuple[np.ndarray, np.ndarray]
+    items: np.ndarray
+    matrix: np.ndarray
+    terms: np.ndarray
+    """A row for each of the user's items."""
+
+
+class ALSScorer(ClosedFormScorer[A], DotProductScorer[A]):
+    """Holds one side fixed and solves a weighted ridge regression for each row of the other, in turn."""
 
     @abstractmethod
-    def _problem(self, pairs: sparse.csr_array, side: int) -> Problem:
-        """What the rows of `pairs` minimise. They are users on side 0, and items on side 1."""
+    def problem(self, pairs: sparse.csr_array, side: int) -> Problem:
+        """Return what the rows of `pairs`, which are users or items as `side` says, minimise."""
 
     @abstractmethod
-    def _gram(self, side: int) -> np.ndarray:
-        """The G of that side's problem."""
+    def gram(self, side: int) -> np.ndarray:
+        """Return the Gram matrix of the other side's embeddings, weighted as this side's problem needs."""
 
     @abstractmethod
-    def _sweep(self, job: Problem, side: int, threads: int) -> float:
-        """Improve one side's vectors, and return its objective."""
+    def sweep(self, problem: Problem, side: int, threads: int) -> float:
+        """Improve one side's embeddings, and return its objective."""
 
-    def _dials(self, data: Interactions) -> tuple[str, ...]:
-        cheap = data.matrix.nnz * self.settings.factors * self.settings.epochs <= _SEARCH_UP_TO
-        return ("l2", "negative_weight") if cheap else ()
+    # Fitting
 
-    @property
-    def _stage(self) -> str:
-        return "update" if self._report.update else "finish" if self._report.validation else "train"
+    def tuned_settings(self, data: Interactions) -> tuple[str, ...]:
+        work = data.matrix.nnz * self.settings.factors * self.settings.epochs
+        return ("l2", "negative_weight") if work <= _MOST_WORK_TO_TUNE else ()
 
-    def _solve(self, data: Interactions, run: Run, validation: Validation | None) -> None:
-        s, rng = self.settings, run.generator(_STREAM)
-        require_memory(
-            12 * s.factors * (sum(data.shape) + s.factors), f"Training {self.name}", "Lower factors."
-        )
-        users, items = (self.spread * rng.standard_normal((n, s.factors), np.float32) for n in data.shape)
-        self._vectors, stage = (users, items), self._stage
-        jobs, metric = (self._problem(data.matrix, 0), self._problem(data.by_item, 1)), "ndcg@10"
-        with Bar(stage, s.epochs, metric, run.progress) as bar:
-            for epoch in range(1, s.epochs + 1):
+    def solve(
+        self, data: Interactions, run: Run, validation: Validation | None, stage: str = "train"
+    ) -> None:
+        width, epochs, rng = self.settings.factors, self.settings.epochs, run.generator(_STREAM)
+        require_memory(12 * width * (sum(data.shape) + width), f"Training {self.name}", "Lower factors.")
+        users, items = (_INIT_STD * rng.standard_normal((rows, width), np.float32) for rows in data.shape)
+        self.data, self.factors = data, (users, items)
+        problems = self.problem(data.matrix, USERS), self.problem(data.by_item, ITEMS)
+        with Bar(stage, epochs, self.validation_metric, run.progress) as bar:
+            for epoch in range(1, epochs + 1):
                 started = time.perf_counter()
-                with limit_blas(1):  # its idle threads would spin against the kernels'
-                    self._finite(self._sweep(jobs[1], 1, run.threads))
-                    loss = self._finite(self._sweep(jobs[0], 0, run.threads)) + float(data.matrix.data.sum())
-                    loss += float(jobs[1].ridge @ np.einsum("ij,ij->i", self._vectors[1], self._vectors[1]))
-                seconds = time.perf_counter() - started
-                record = Epoch(stage=stage, epoch=epoch, loss=loss / data.matrix.nnz, seconds=seconds)
+                loss = self._train_epoch(problems, run.threads)
+                record = Epoch(stage=stage, epoch=epoch, loss=loss, seconds=time.perf_counter() - started)
                 if validation is not None:
-                    record.validation = validation.score(self._scores, metric)[0]
-                self._report.epochs.append(record)
-                bar.advance(epoch / s.epochs)
+                    record.validation = validation.score(self)[0]
+                run.epochs.append(record)
+                bar.advance(epoch / epochs)
                 bar.finished(record)
 
-    def _finite(self, loss: float) -> float:
+    def refit(self, data: Interactions, run: Run, validation: Validation) -> None:
+        """Start afresh on all rows. After Ctrl-C the validated embeddings stay, as they are the better."""
+        refitted = type(self)(self.settings)
+        refitted.solve(data, run, None, "finish")
+        self.load_state(refitted.state(), data)
+
+    def partial_fit(self, data: Interactions, run: Run, plan: UpdatePlan) -> Self:
+        updated = type(self)(self.settings)
+        updated.solve(data, run, None, "update")
+        return updated
+
+    def _train_epoch(self, problems: tuple[Problem, Problem], threads: int) -> float:
+        """Sweep the items and then the users, and return the objective per observed pair."""
+        with limit_blas(1):  # its idle threads would spin against the kernels'
+            self._check_finite(self.sweep(problems[ITEMS], ITEMS, threads))
+            loss = self._check_finite(self.sweep(problems[USERS], USERS, threads))
+            items = self.factors[ITEMS]
+            item_penalty = float(problems[ITEMS].ridge @ np.einsum("ij,ij->i", items, items))
+        return (loss + float(self.data.matrix.data.sum()) + item_penalty) / self.data.matrix.nnz
+
+    def _check_finite(self, loss: float) -> float:
         if not math.isfinite(loss):
             raise NeuralCFError(
                 f"The loss stopped being finite. The likely cause is too low an l2 ({self.settings.l2:g}), "
@@ -102,46 +128,30 @@ class Alternating(Solved[A]):
             )
         return loss
 
-    def _learn_rest(self, data: Interactions, run: Run, validation: Validation) -> None:
-        validated = self._vectors
-        try:
-            super()._learn_rest(data, run, validation)
-        except KeyboardInterrupt:  # the sweeps started afresh, so what they have reached is worse
-            self._vectors = validated
-            raise
+    # Scoring
 
-    def _encode(self, query: Query) -> np.ndarray:
-        return self._vectors[0][query.users]
-
-    def _systems(self, query: Query) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
-        """For each request: its items, the matrix of its least-squares problem, and each item's pull."""
-        job, gram = self._problem(self._rows(query), 0), self._kept("gram", lambda: self._gram(0))
-        for row, entries in enumerate(map(slice, job.starts[:-1], job.starts[1:])):
-            q = self._vectors[1][job.columns[entries]]
-            system = (
-                (q.T * job.square[entries]) @ q + job.scale[row] * gram + job.ridge[row] * np.eye(len(gram))
-            )
-            yield job.columns[entries], system, job.pull[entries, None] * q
-
-    def _fold_in(self, query: Query) -> np.ndarray:
-        solved = [np.linalg.solve(system, pulls.sum(axis=0)) for _, system, pulls in self._systems(query)]
+    def fold_in(self, query: Query) -> np.ndarray:
+        """Solve exactly for each row's embedding, with the items' held fixed."""
+        solved = [np.linalg.solve(one.matrix, one.terms.sum(axis=0)) for one in self._normal_equations(query)]
         return np.array(solved, np.float32)
 
-    def _lifts(self, query: Query, item: int) -> Lifts:
-        items, system, pulls = next(self._systems(query))
-        method = SHARES if query.history is not None and query.history.nnz else SOLVED_SHARES
-        return Lifts(items, pulls @ np.linalg.solve(system, self._vectors[1][item]), method)
+    def attribute(self, query: Query, item: int) -> Attribution:
+        equations = next(self._normal_equations(query))
+        lifts = equations.terms @ np.linalg.solve(equations.matrix, self.factors[ITEMS][item])
+        return Attribution(equations.items, lifts, SOLVED_SHARES if query.history is None else SHARES)
 
-    def _embeddings(self, side: str) -> np.ndarray:
-        return self._vectors[side == "item"]
+    @cached_property
+    def _user_gram(self) -> np.ndarray:
+        return self.gram(USERS)
 
-    def _score(self, state: np.ndarray, items: np.ndarray | None) -> np.ndarray:
-        vectors = self._vectors[1] if items is None else self._vectors[1][items]
-        return state @ vectors.T if vectors.ndim == 2 else (vectors @ state[..., None])[..., 0]
+    def _normal_equations(self, query: Query) -> Iterator[_NormalEquations]:
+        problem, gram = self.problem(query.interactions(self.data.matrix), USERS), self._user_gram
+        for row, entries in enumerate(map(slice, problem.starts[:-1], problem.starts[1:])):
+            q = self.factors[ITEMS][problem.columns[entries]]
+            observed = (q.T * problem.square[entries]) @ q
+            matrix = observed + problem.scale[row] * gram + problem.ridge[row] * np.eye(len(gram))
+            yield _NormalEquations(problem.columns[entries], matrix, problem.pull[entries, None] * q)
 
-    def _state(self) -> Tensors:
-        return {"users": self._vectors[0], "items": self._vectors[1]}
-
-    def _restore(self, state: Tensors) -> None:
-        (users, items), width = self._data.shape, self.settings.factors
-        self._vectors = matrix(state, "users", users, width), matrix(state, "items", items, width)
+    def load_state(self, state: Tensors, data: Interactions) -> None:
+        super().load_state(state, data)
+        require(self.factors[USERS].shape[1] == self.settings.factors, "users")

@@ -1,4 +1,4 @@
-"""eALS (He et al., SIGIR 2016): skipping a popular item is stronger evidence, and no matrix is inverted."""
+"""eALS: matrix factorisation of all pairs, by element-wise alternating least squares."""
 
 from typing import Any, ClassVar
 
@@ -30,34 +30,39 @@ class EALSSettings(ALSSettings):
     }
 
 
-class EALS(Alternating[EALSSettings]):
-    """Matrix factorisation of all pairs, weighted by popularity and solved one number at a time."""
+class EALSScorer(ALSScorer[EALSSettings]):
+    """Factorisation of all pairs, with popular items as stronger negatives.
+
+    It is solved by coordinate descent, one number at a time, so no matrix is inverted.
+
+    He et al., "Fast Matrix Factorization for Online Recommendation with Implicit Feedback", SIGIR 2016.
+    """
 
     name = "eals"
     Settings = EALSSettings
-    spread = 0.01
 
-    def _resolve(self, settings: EALSSettings, data: Interactions) -> EALSSettings:
-        weight = rounded(min((data.matrix.nnz / len(data.users) / len(data.items)) ** 0.5, 0.5))
+    @classmethod
+    def resolve_settings(cls, settings: EALSSettings, data: Interactions) -> EALSSettings:
+        density = data.matrix.nnz / len(data.users) / len(data.items)
+        weight = rounded(min(density**0.5, 0.5))
         return settings.filled(negative_weight=weight, l2=rounded(0.02 * (data.matrix.nnz * weight) ** 0.5))
 
-    def _confidence(self) -> np.ndarray:
-        """Each item's c."""
-        shares = self._data.popularity**self.settings.popularity_power
+    def confidence(self) -> np.ndarray:
+        """Return the paper's c_i: the weight of each item as a negative."""
+        shares = self.data.popularity**self.settings.popularity_power
         return (self.settings.negative_weight * shares / shares.mean()).astype(np.float32)
 
-    def _problem(self, pairs: sparse.csr_array, side: int) -> Problem:
-        c = self._confidence()
-        own = np.repeat(c, np.diff(pairs.indptr)) if side else c[pairs.indices]
-        return problem(pairs, pairs.data - own, c if side else 1, self.settings.l2)
+    def problem(self, pairs: sparse.csr_array, side: int) -> Problem:
+        confidence = self.confidence()
+        if side == ITEMS:
+            square = pairs.data - np.repeat(confidence, np.diff(pairs.indptr))
+            return least_squares(pairs, square, confidence, self.settings.l2)
+        return least_squares(pairs, pairs.data - confidence[pairs.indices], 1, self.settings.l2)
 
-    def _gram(self, side: int) -> np.ndarray:
-        users, items = self._vectors
-        return users.T @ users if side else (items.T * self._confidence()) @ items
+    def gram(self, side: int) -> np.ndarray:
+        users, items = self.factors
+        return users.T @ users if side == ITEMS else (items.T * self.confidence()) @ items
 
-    def _sweep(self, job: Problem, side: int, threads: int) -> float:
-        tables, shards = (
-            (self._vectors[side], self._vectors[1 - side]),
-            shard_count(len(job.pull), 5000, threads),
-        )
-        return sum(in_shards(coordinates, shards, job, *tables, self._gram(side)))
+    def sweep(self, problem: Problem, side: int, threads: int) -> float:
+        arguments = problem, self.factors[side], self.factors[1 - side], self.gram(side)
+        return sum(in_shards(coordinates, shard_count(len(problem.pull), 5000, threads), *arguments))

@@ -1,4 +1,4 @@
-"""FISM (Kabbur et al., KDD 2013): a user is the sum of their items, less the one that is being scored."""
+"""FISM: a user is the sum of their items' embeddings, less that of the item being scored."""
 
 from typing import Literal
 
@@ -6,7 +6,7 @@ import numpy as np
 
 from neuralcf.models.factorization.item_sums import ItemSumModel, ItemSumNetwork, ItemSumSettings
 from neuralcf.models.scoring import Asked
-from neuralcf.ranking.entries import contains
+from neuralcf.data.entries import contains
 from neuralcf.training.settings import ranking_only
 
 
@@ -14,31 +14,49 @@ class FISMSettings(ItemSumSettings):
     task: Literal["ranking"] = ranking_only()
 
 
-class FISM(ItemSumModel[FISMSettings]):
-    """Item-to-item weights as a product of two narrow tables. It learns nothing for each user."""
+class FISMScorer(ItemSumScorer[FISMSettings]):
+    """A user as the sum of their items.
+
+    The item-to-item weights are a product of two narrow tables, and nothing is learned for each user.
+
+    Kabbur et al., "FISM: Factored Item Similarity Models for Top-N Recommender Systems", KDD 2013.
+    """
 
     name = "fism"
     Settings = FISMSettings
-    refines = False
+    learns_users = False
 
-    def _build(self, users: int, items: int) -> ItemSumNetwork:
+    def build_network(self, users: int, items: int) -> ItemSumNetwork:
         return ItemSumNetwork(None, items, self.settings.factors, self.settings.history_power)
 
-    def _score(self, state: Asked, items: np.ndarray | None) -> np.ndarray:
-        """The sums hold all of a user's items, so the scores of those items are corrected."""
-        scores, query = super()._score(state, items), state.query
-        if query.history is None and query.target is None and items is not None and items.ndim == 2:
-            rows, users = self._data.matrix, query.users  # many pairs of one user need no copies of their row
-        else:
-            rows, users = self._rows(query), np.arange(len(query))
-        if items is not None and items.ndim == 2:
-            row, column = np.nonzero(contains(rows, users[:, None], items))
-            own = items[row, column]
-        else:
-            row, column = np.array((rows if items is None else rows[:, items]).nonzero(), np.int64)
-            own = column if items is None else items[column]
-        q, y = (table.detach()[own].cpu().numpy() for table in (self._network.items, self._network.taken))
-        counts, power, bias = np.diff(rows.indptr)[users[row]], self.settings.history_power, q[:, -1]
-        others = (scores[row, column] - bias) * counts**power - np.einsum("ij,ij->i", q[:, :-1], y)
-        scores[row, column] = bias + (counts > 1) * others / np.maximum(counts - 1, 1) ** power
+    def score(self, encoded: EncodedQuery, items: np.ndarray | None) -> np.ndarray:
+        """Score by the sum over all the user's items, and then take each of those out of its own score."""
+        scores = super().score(encoded, items)
+        rows, columns, own_items, counts = self._own_cells(encoded.query, items)
+        q, y = (table.detach()[own_items].cpu().numpy() for table in (self.network.items, self.network.taken))
+        power, bias = self.settings.history_power, q[:, -1]
+        others = (scores[rows, columns] - bias) * counts**power - np.einsum("ij,ij->i", q[:, :-1], y)
+        scores[rows, columns] = bias + (counts > 1) * others / np.maximum(counts - 1, 1) ** power
         return scores
+
+    def for_lists(self) -> ScoreFunction:
+        return self  # that correction is made on the CPU
+
+    def exported_tables(self) -> ExportedTables:
+        note = "fism's exported scores hold only for the items that a user has not taken."
+        return super().exported_tables()._replace(note=note)
+
+    def _own_cells(self, query: Query, items: np.ndarray | None) -> tuple[np.ndarray, ...]:
+        """Return the cells of the scores whose item the user has: rows, columns, items and history lengths."""
+        per_row = items is not None and items.ndim == 2
+        if per_row and query.history is None and query.target is None:
+            histories, owners = self.data.matrix, query.users  # many pairs of one user need no copies
+        else:
+            histories, owners = query.interactions(self.data.matrix), np.arange(len(query))
+        if items is not None and per_row:
+            rows, columns = np.nonzero(contains(histories, owners[:, None], items))
+            own_items = items[rows, columns]
+        else:
+            rows, columns = np.array((histories if items is None else histories[:, items]).nonzero(), np.int64)
+            own_items = columns if items is None else items[columns]
+        return rows, columns, own_items, np.diff(histories.indptr)[owners[rows]]

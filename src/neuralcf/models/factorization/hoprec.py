@@ -1,4 +1,4 @@
-"""HOP-Rec (Yang et al., RecSys 2018): the k-th item of a walk from a user is a positive of weight 1/k."""
+"""HOP-Rec: matrix factorisation that also learns from the items met on random walks."""
 
 from collections.abc import Iterator
 from typing import Any, ClassVar
@@ -44,56 +44,53 @@ class HOPRecSettings(BPRSettings):
     }
 
 
-class Walks(Examples):
-    """Each pair starts a walk, whose later items join its batch."""
+class WalkExamples(Examples):
+    """Each pair starts a random walk, whose later items join its batch as further positives."""
 
     settings: HOPRecSettings
 
     def batches(
         self, order: np.ndarray, rng: np.random.Generator, epoch: int = 0, own: range | None = None
     ) -> Iterator[Batch]:
-        pairs, turned = self.data.matrix, self.data.by_item
+        pairs, by_item = self.data.matrix, self.data.by_item
         for batch in super().batches(order, rng, epoch, own):
             items = [batch.items]
             for _ in range(1, self.settings.hops):
-                met = step(pairs, step(turned, items[-1][:, 0], rng), rng).astype(np.int32)
-                negatives = self.sampler.draw(batch.users, met, rng.random(batch.items[:, 1:].shape))
-                items.append(np.hstack([met[:, None], negatives]))
-            shares = np.repeat(1 / np.arange(1, len(items) + 1, dtype=np.float32), len(batch.users))
+                visited = random_neighbours(pairs, random_neighbours(by_item, items[-1][:, 0], rng), rng).astype(np.int32)
+                negatives = self.sampler.draw(batch.users, visited, rng.random(batch.items[:, 1:].shape))
+                items.append(np.hstack([visited[:, None], negatives]))
+            decay = np.repeat(1 / np.arange(1, len(items) + 1, dtype=np.float32), len(batch.users))
             yield batch._replace(
                 users=np.tile(batch.users, len(items)),
                 items=np.vstack(items),
-                weights=np.tile(batch.weights, len(items)) * shares,
+                weights=np.tile(batch.weights, len(items)) * decay,
                 copies=len(items),
-                margins=self.settings.margin * shares,
+                margins=self.settings.margin * decay,
             )
 
 
-class MarginStep(AutogradStep):
-    def losses(self, scores: Tensor, batch: Batch, part: slice, numbers: np.ndarray) -> Tensor:
-        assert batch.margins is not None
-        leads = scores[:, :1] - scores[:, 1:]
-        close = leads.detach() <= self._tensor(batch.margins[part])[:, None]
-        return self._tensor(batch.weights[part]) * (close * softplus(-leads)).mean(dim=1)
+class HOPRecScorer(BPRScorer):
+    """Factorisation that also learns from random walks.
 
+    The k-th item of a walk from a user is a positive of weight 1/k.
 
-class HOPRec(BPR):
-    """Matrix factorisation that also learns from the items of a user's neighbours."""
+    Yang et al., "HOP-Rec: High-Order Proximity for Implicit Recommendation", RecSys 2018.
+    """
 
     name = "hoprec"
     Settings = HOPRecSettings
     decay = 1.2
 
-    def _resolve(self, settings: BPRSettings, data: Interactions) -> BPRSettings:
+    @classmethod
+    def resolve_settings(cls, settings: BPRSettings, data: Interactions) -> BPRSettings:
         if len(data.items) > _HARD_FROM:  # a uniform negative is then nearly always beyond the margin
             settings = settings.filled(sampler="hard")
         negatives = None if settings.mined else 4
-        return super()._resolve(
-            settings.filled(factors=64, negatives=negatives, epochs=epochs_for(data, 1e7)), data
-        )
+        settings = settings.filled(factors=64, negatives=negatives, epochs=epochs_for(data, 1e7))
+        return super().resolve_settings(settings, data)
 
-    def _examples(self, data: Interactions, settings: GradientSettings) -> Examples:
-        return Walks(data, settings)
+    def make_examples(self, data: Interactions, settings: GradientSettings, device: torch.device) -> Examples:
+        return WalkExamples(data, settings)
 
-    def _step(self, network: Network, settings: GradientSettings, run: Run) -> Step:
-        return MarginStep(network, settings)
+    def make_step(self, network: Network, settings: GradientSettings, run: Run) -> Step:
+        return AutogradStep(network, settings, loss=hop_loss())

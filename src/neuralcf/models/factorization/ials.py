@@ -1,4 +1,4 @@
-"""iALS (Hu et al., ICDM 2008), with the penalty scaled by frequency as in Rendle et al., RecSys 2022."""
+"""iALS: weighted matrix factorisation of all pairs, by alternating least squares."""
 
 from typing import Any, ClassVar
 
@@ -23,32 +23,36 @@ class IALSSettings(ALSSettings):
     }
 
 
-class IALS(Alternating[IALSSettings]):
-    """Weighted matrix factorisation of all pairs, by alternating least squares."""
+class IALSScorer(ALSScorer[IALSSettings]):
+    """Factorisation of all pairs by alternating least squares.
+
+    Each row is improved by a few conjugate-gradient steps, and its penalty is scaled by its frequency.
+
+    Hu et al., "Collaborative Filtering for Implicit Feedback Datasets", ICDM 2008. Rendle et al., "Revisiting
+    the Performance of iALS on Item Recommendation Benchmarks", RecSys 2022.
+    """
 
     name = "ials"
     Settings = IALSSettings
-    spread = 0.01
 
-    def _resolve(self, settings: IALSSettings, data: Interactions) -> IALSSettings:
-        weight = rounded(min(1.4 * (data.matrix.nnz / len(data.users) / len(data.items)) ** 0.5, 1))
+    @classmethod
+    def resolve_settings(cls, settings: IALSSettings, data: Interactions) -> IALSSettings:
+        density = data.matrix.nnz / len(data.users) / len(data.items)
+        weight = rounded(min(1.4 * density**0.5, 1))
         return settings.filled(negative_weight=weight, l2=rounded(0.5 / (data.matrix.nnz * weight) ** 0.35))
 
-    def _problem(self, pairs: sparse.csr_array, side: int) -> Problem:
-        s = self.settings
-        assert s.l2 and s.negative_weight
-        ridge = s.l2 * (np.diff(pairs.indptr) + s.negative_weight * pairs.shape[1])
-        return problem(pairs, pairs.data, s.negative_weight, ridge)
+    def problem(self, pairs: sparse.csr_array, side: int) -> Problem:
+        l2, negative_weight = self.settings.l2, self.settings.negative_weight
+        assert l2 and negative_weight
+        ridge = l2 * (np.diff(pairs.indptr) + negative_weight * pairs.shape[1])
+        return least_squares(pairs, pairs.data, negative_weight, ridge)
 
-    def _gram(self, side: int) -> np.ndarray:
-        return self._vectors[1 - side].T @ self._vectors[1 - side]
+    def gram(self, side: int) -> np.ndarray:
+        return self.factors[1 - side].T @ self.factors[1 - side]
 
-    def _sweep(self, job: Problem, side: int, threads: int) -> float:
-        """Turning both tables changes no score and no penalty, and makes G diagonal."""
-        gram, turn = linalg.eigh(self._gram(side), driver="evd")
-        self._vectors = self._vectors[0] @ turn, self._vectors[1] @ turn
-        tables, shards = (
-            (self._vectors[side], self._vectors[1 - side]),
-            shard_count(len(job.pull), 5000, threads),
-        )
-        return sum(in_shards(conjugate_gradients, shards, job, *tables, gram.clip(0), self.settings.steps))
+    def sweep(self, problem: Problem, side: int, threads: int) -> float:
+        # Rotating both tables changes no score and no penalty, and makes the Gram matrix diagonal.
+        diagonal, rotation = linalg.eigh(self.gram(side), driver="evd")
+        self.factors = self.factors[0] @ rotation, self.factors[1] @ rotation
+        arguments = problem, self.factors[side], self.factors[1 - side], diagonal.clip(0), self.settings.steps
+        return sum(in_shards(conjugate_gradients, shard_count(len(problem.pull), 5000, threads), *arguments))

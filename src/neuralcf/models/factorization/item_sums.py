@@ -19,13 +19,13 @@ from neuralcf.training.settings import GradientSettings
 
 
 class ItemSumNetwork(Network):
+    """`items` holds q_i with b_i last, `taken` holds y_j, and `users` holds p_u."""
+
     def __init__(self, users: int | None, items: int, factors: int, power: float) -> None:
-        """With no count of `users`, there is no p."""
+        """If `users` is None there is no p_u, as in FISM."""
         super().__init__()
-        self.power, self.tables = (
-            power,
-            {"items": "item", "taken": "positive"} | ({"users": "user"} if users else {}),
-        )
+        self.power = power
+        self.tables = {"items": "item", "taken": "positive"} | ({"users": "user"} if users else {})
         self.users = nn.Parameter(torch.empty(users, factors)) if users else None
         self.items = nn.Parameter(torch.empty(items, factors + 1))
         self.taken = nn.Parameter(torch.empty(items, factors))
@@ -38,20 +38,20 @@ class ItemSumNetwork(Network):
         self.pairs = data.matrix
 
     def sums(self, rows: sparse.csr_array) -> tuple[Tensor, Tensor]:
-        """The sum of each row's y, and how many they are."""
+        """Return the sum of y_j over each row's items, and the number of those items."""
         ones = Bags(rows.indptr, rows.indices, np.ones((1, rows.nnz), np.float32))
         return (ones @ self.taken)[0], self.taken.new_tensor(np.diff(rows.indptr))[:, None]
 
     def encode_query(self, query: Query) -> Tensor:
-        distinct, places = np.unique(query.users, return_inverse=True)
+        distinct, positions = np.unique(query.users, return_inverse=True)
         sums, counts = (
-            part.index_select(0, self._numbers(places)) for part in self.sums(self.pairs[distinct])
+            part.index_select(0, self._indices(positions)) for part in self.sums(self.pairs[distinct])
         )
         if query.target is not None:
-            sums, counts = sums - embedding(self._numbers(query.target), self.taken, sparse=True), counts - 1
+            sums, counts = sums - embedding(self._indices(query.target), self.taken, sparse=True), counts - 1
         vectors = sums * counts.clamp(min=1) ** -self.power
         if self.users is not None:
-            vectors = vectors + embedding(self._numbers(query.users), self.users, sparse=True)
+            vectors = vectors + embedding(self._indices(query.users), self.users, sparse=True)
         return pad(vectors, (0, 1), value=1)
 
     def embed_query(self, query: Query, items: Tensor) -> tuple[Tensor, Tensor]:
@@ -60,7 +60,7 @@ class ItemSumNetwork(Network):
     def embed_all(self) -> tuple[Tensor, Tensor]:
         return self.encode_query(Query(np.arange(self.pairs.shape[0]))), self.items.detach()
 
-    def _numbers(self, array: np.ndarray) -> Tensor:
+    def _indices(self, array: np.ndarray) -> Tensor:
         return torch.as_tensor(array, device=self.items.device).long()
 
 
@@ -81,25 +81,27 @@ class ItemSumSettings(GradientSettings):
 H = TypeVar("H", bound=ItemSumSettings)
 
 
-class ItemSumModel(GradientModel[H]):
+class ItemSumScorer(GradientScorer[H]):
+    """A scorer whose user embedding holds a sum over the user's items, which a cold user has too."""
+
     scores_per_sample = 20
+    reads_log = True
+    network: ItemSumNetwork
 
-    _network: ItemSumNetwork
-
-    def _resolve(self, settings: H, data: Interactions) -> H:
+    @classmethod
+    def resolve_settings(cls, settings: H, data: Interactions) -> H:
         settings = settings.filled(epochs=epochs_for(data, 6e6), optimizer="adam")
         settings = with_negatives(settings, data, per_row=4, temperature=1.0)
         return with_step_sizes(
             settings, data, rate=0.08, decay=5.0, layer_rate=0.001, steps=32, most_rows=np.inf
         )
 
-    def _guess(self, query: Query, rows: sparse.csr_array) -> Tensor:
-        sums, counts = self._network.sums(rows)
+    def closed_form_embeddings(self, query: Query, histories: sparse.csr_array) -> Tensor:
+        sums, counts = self.network.sums(histories)
         return pad(sums * counts.clamp(min=1) ** -self.settings.history_power, (0, 1), value=1)
 
-    def _embeddings(self, side: str) -> np.ndarray:
-        return super()._embeddings(side)[:, : self.settings.factors]
+    def embeddings(self, side: Side) -> np.ndarray:
+        return super().embeddings(side)[:, : self.settings.factors]  # without the column of biases
 
-    @property
-    def _reads_log(self) -> bool:
-        return True
+    def exported_tables(self) -> ExportedTables:
+        return network_tables(self)

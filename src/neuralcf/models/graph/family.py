@@ -1,4 +1,4 @@
-"""What the graph models share: settings, defaults that follow the data, and vectors kept in the file."""
+"""What the graph models share: settings, defaults that follow the data, and stored final embeddings."""
 
 import math
 from typing import Any, ClassVar, Literal, Self, TypeVar
@@ -13,7 +13,7 @@ from neuralcf.data.interactions import Interactions
 from neuralcf.data.query import Query
 from neuralcf.evaluation.validation import Validation
 from neuralcf.models.gradient import GradientModel
-from neuralcf.models.graph.layers import Layer
+from neuralcf.models.graph.layers import LightGCNConv
 from neuralcf.models.graph.network import GraphNetwork
 from neuralcf.nn.network import Network
 from neuralcf.recommender.file import Tensors
@@ -83,11 +83,17 @@ class GraphSettings(GradientSettings):
 
     @property
     def all_widths(self) -> tuple[int, ...]:
+        """The width of the embeddings, and then of each layer."""
         return (self.factors,) * (1 + (self.depth or 0))
 
     @property
-    def layer(self) -> type[Layer]:
-        return Layer
+    def layer(self) -> type[GraphConv]:
+        """The kind of propagation layer."""
+        return LightGCNConv
+
+    def without_layers(self) -> Self:
+        """Return these settings for plain matrix factorisation."""
+        return self.model_copy(update={"depth": 0, "combine": "concat"})
 
     @model_validator(mode="after")
     def _layers_can_be_combined(self) -> Self:
@@ -109,91 +115,108 @@ class GraphSettings(GradientSettings):
 F = TypeVar("F", bound=GraphSettings)
 
 
-class GraphModel(GradientModel[F]):
+class GraphScorer(GradientScorer[F]):
+    """Propagates embeddings over the user-item graph, and scores by the dot product of the final ones."""
+
     scores_per_sample = 20
-    has_paths = True
+    network: GraphNetwork
+    item_layers: list[torch.Tensor]
+    """The items' E^1, E^2, ... as they are passed on, from which a cold user's embedding follows."""
 
-    _network: GraphNetwork
-    _item_layers: list[torch.Tensor]
-    """The items' E^1, E^2, ... as they are passed on, from which a new user's row can be worked out."""
-
-    def _resolve(self, settings: F, data: Interactions) -> F:
-        """An epoch has a fixed number of steps, each a pass over the graph, so time follows the edges."""
+    @classmethod
+    def resolve_settings(cls, settings: F, data: Interactions) -> F:
+        """Give an epoch a fixed number of steps, each a pass over the graph, so that time follows the edges."""
         epochs = min(max(round(math.sqrt(data.matrix.nnz) / 45), 10), 20)
         settings = settings.filled(depth=3, epochs=epochs, optimizer="adam", cosine=settings.loss == "bsl")
         settings = with_negatives(settings, data, per_row=8, temperature=0.15 if settings.cosine else 1.0)
         averaged = 1 + (settings.depth or 0) if settings.combine in ("mean", "weighted") else 1
-        sizes: dict[str, Any] = {
-            "rate": _RATE * averaged,
-            "decay": _DECAY / averaged,
-            "layer_rate": _LAYER_RATE,
-        }
-        if settings.layer is not Layer:  # learned layers fit the noise sooner
-            sizes["decay"] *= 1.3
-        if settings.combine == "lstm" or not settings.layer.shows_embedding:  # no path goes round the weights
-            sizes = {"rate": 3 * _RATE, "decay": _DECAY / 8, "layer_rate": 30 * _LAYER_RATE}
-        if settings.cosine:  # it cannot see the vectors' lengths
-            sizes |= {"rate": _RATE, "decay": 0.0}
-        return with_step_sizes(settings, data, **sizes, steps=25, most_rows=math.inf)
+        rate, decay, layer_rate = _RATE * averaged, _DECAY / averaged, _LAYER_RATE
+        if settings.layer is not LightGCNConv:  # learned layers fit the noise sooner
+            decay *= 1.3
+        if settings.combine == "lstm" or not settings.layer.includes_input:  # no path goes round the weights
+            rate, decay, layer_rate = 3 * _RATE, _DECAY / 8, 30 * _LAYER_RATE
+        if settings.cosine:  # it cannot see the embeddings' norms
+            rate, decay = _RATE, 0.0
+        return with_step_sizes(
+            settings, data, rate=rate, decay=decay, layer_rate=layer_rate, steps=25, most_rows=math.inf
+        )
 
-    def _build(self, users: int, items: int, depth: int = MOST_DEPTH) -> GraphNetwork:
-        s = self.settings
+    def build_network(self, users: int, items: int) -> GraphNetwork:
+        settings = self.settings
         options = {"message_dropout", "node_dropout", "edge_dropout", "init", "init_scale"}
-        combine = s.combine if depth else "concat"
         return GraphNetwork(
             users,
             items,
-            s.all_widths[: depth + 1],
-            s.layer,
-            cosine=bool(s.cosine),
-            combine=combine or "concat",
-            **s.model_dump(include=options),
+            settings.all_widths,
+            settings.layer,
+            cosine=bool(settings.cosine),
+            combine=settings.combine or "concat",
+            **settings.model_dump(include=options),
         )
 
-    def _working_numbers(self, network: Network, data: Interactions) -> int:
-        widths, edges = self.settings.all_widths, 2 * data.matrix.nnz
-        return 6 * sum(data.shape) * sum(widths) + 6 * edges + super()._working_numbers(network, data)
+    # Fitting
 
-    def _start(self, data: Interactions, run: Run, validation: Validation | None) -> Network:
-        network = super()._start(data, run, validation)
-        if self.settings.pretrain:
-            mf = self._fresh(self._build(*data.shape, depth=0), data, run)
-            try:
-                self._train("mf", mf, self.settings, data, run, validation)
-            finally:  # even a run that is interrupted ends with a whole network
-                self._network = network  # type: ignore[assignment]
-                network.load_state_dict(mf.state_dict(), strict=False)
-                self._refresh()
-        return network
+    def working_floats(self, network: Network, data: Interactions) -> int:
+        activations, edges = sum(data.shape) * sum(self.settings.all_widths), 2 * data.matrix.nnz
+        return 6 * (activations + edges) + super().working_floats(network, data)
 
-    def _guess(self, query: Query, rows: sparse.csr_array) -> torch.Tensor:
-        own = self._kept("mean user", lambda: self._network.users.detach().mean(dim=0)).expand(len(query), -1)
-        return self._network.newcomers(own, rows, self._item_layers, self._data.popularity)
+    def pretraining(self, data: Interactions) -> list[Pretraining]:
+        if not self.settings.pretrain:
+            return []
+        mf = self.clone()
+        mf.settings = self.settings.without_layers()
+        return [Pretraining("mf", mf)]
 
-    def _tidy(self) -> None:
-        if hasattr(network := getattr(self, "_network", None), "edges"):
-            with torch.no_grad():
-                layers = self._network.propagate()
-                self._item_layers = [e[len(self._network.users) :].to("cpu", copy=True) for e in layers][1:]
-            del network.edges  # type: ignore[union-attr]
-        super()._tidy()
+    def load_pretrained(self, network: Network, pretrained: list[Network], completed: bool) -> None:
+        network.load_state_dict(pretrained[0].state_dict(), strict=False)
 
-    def _state(self) -> Tensors:
-        kept = dict(zip(("users", "items"), self._vectors, strict=True))
-        kept |= {f"items.{number}": layer for number, layer in enumerate(self._item_layers, 1)}
-        return super()._state() | {_CACHE + name: values.numpy() for name, values in kept.items()}
+    def finalize(self, data: Interactions) -> None:
+        """Store the items' layers, and let go of the graph, which nothing needs after that."""
+        with torch.no_grad():
+            layers = [layer[len(self.network.users) :].to("cpu", copy=True) for layer in self.network.propagate()]
+        self.item_layers = layers[1:]
+        del self.network.edges
+        super().finalize(data)
 
-    def _restore(self, state: Tensors) -> None:
-        """Nothing is propagated: the file has the vectors."""
-        (users, items), widths = self._data.shape, self.settings.all_widths
-        shown = widths[1:] if len(widths) > 1 and not self.settings.layer.shows_embedding else widths
-        width = sum(shown) if self.settings.combine == "concat" else widths[0]
-        shapes = {"users": (users, width), "items": (items, width)}
-        shapes |= {f"items.{number}": (items, width) for number, width in enumerate(widths[1:], 1)}
-        kept = [torch.from_numpy(state.pop(_CACHE + name)) for name in shapes]
-        if [(part.shape, part.dtype) for part in kept] != [
-            (shape, torch.float32) for shape in shapes.values()
-        ]:
-            raise ValueError("vectors")
-        self._load_network(state)
-        self._vectors, self._item_layers = (kept[0], kept[1]), kept[2:]
+    # Scoring
+
+    def closed_form_embeddings(self, query: Query, histories: sparse.csr_array) -> torch.Tensor:
+        """Propagate from the history's items to a new node that starts as the mean user."""
+        start = self._mean_user.expand(len(query), -1)
+        return self.network.embed_cold_users(start, histories, self.item_layers, self.data.popularity)
+
+    @cached_property
+    def _mean_user(self) -> torch.Tensor:
+        return self.network.users.detach().mean(dim=0)
+
+    def attribute(self, query: Query, item: int) -> Attribution:
+        return replace(super().attribute(query, item), paths=paths_to(self.data, query, item))
+
+    def exported_tables(self) -> ExportedTables:
+        return network_tables(self)
+
+    # State
+
+    def state(self) -> Tensors:
+        propagated = {"users": self.user_embeddings, "items": self.item_embeddings}
+        propagated |= {f"items.{depth}": layer for depth, layer in enumerate(self.item_layers, 1)}
+        return super().state() | {_CACHE + name: values.numpy() for name, values in propagated.items()}
+
+    def stored_factors(self) -> tuple[str, str]:
+        return f"{_CACHE}users", f"{_CACHE}items"
+
+    def load_state(self, state: Tensors, data: Interactions) -> None:
+        """Take the final embeddings from the file, so that nothing is propagated."""
+        (users, items), widths = data.shape, self.settings.all_widths
+        combined = widths if len(widths) == 1 or self.settings.layer.includes_input else widths[1:]
+        width = sum(combined) if self.settings.combine == "concat" else widths[0]
+
+        def stored(name: str, rows: int, columns: int) -> torch.Tensor:
+            return torch.from_numpy(matrix(state, _CACHE + name, rows, columns))
+
+        self.user_embeddings, self.item_embeddings = stored("users", users, width), stored("items", items, width)
+        self.item_layers = [stored(f"items.{depth}", items, wide) for depth, wide in enumerate(widths[1:], 1)]
+        parameters = {name: values for name, values in state.items() if not name.startswith(_CACHE)}
+        network = self.load_network(parameters, data)
+        assert isinstance(network, GraphNetwork)
+        self.network, self.data = network, data

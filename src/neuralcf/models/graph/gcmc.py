@@ -1,4 +1,4 @@
-"""GC-MC (van den Berg et al., 2017): one graph convolution, decoded by a dot product or into a rating."""
+"""GC-MC: one graph convolution, decoded by a dot product for ranking or into levels for ratings."""
 
 from typing import Any, ClassVar, Literal
 
@@ -22,7 +22,7 @@ from neuralcf.models.graph.family import (
     GraphModel,
     GraphSettings,
 )
-from neuralcf.models.graph.layers import GCMCLayer, Layer
+from neuralcf.models.graph.layers import GCMCConv, LightGCNConv
 from neuralcf.nn.network import Network
 from neuralcf.training.defaults import with_step_sizes
 from neuralcf.training.settings import GradientSettings
@@ -35,7 +35,17 @@ _FOR_SPARSE = {"epochs": 6, "learning_rate": 0.12, "weight_decay": 0.2, "layer_l
 _OF_RANKING = ("depth", "combine", "edge_dropout", "init", "init_scale", "pretrain", "cosine")
 
 
+_RATING_DROPOUT = 0.7
+"""The edge being predicted is also an input, and only heavy dropout keeps it from being read off."""
+
+
 class GCMCSettings(GraphSettings):
+    message_dropout: float | None = setting(  # type: ignore[assignment]
+        None, "The chance of dropping what a layer passes on: 0.7 for ratings, else 0.", ge=0, lt=1
+    )
+    node_dropout: float | None = setting(  # type: ignore[assignment]
+        None, "The chance that a node sends nothing in a layer: 0.7 for ratings, else 0.", ge=0, lt=1
+    )
     hidden: int = setting(
         200, "For ratings, the width of the convolution.", ge=1, search=one_of(100, 200, 500)
     )
@@ -52,76 +62,96 @@ class GCMCSettings(GraphSettings):
     ranges: ClassVar[Ranges] = GraphSettings.ranges | {"message_dropout": one_of(0, 0.1, 0.3, 0.5, 0.7)}
 
     @property
-    def layer(self) -> type[Layer]:
-        return GCMCLayer
+    def layer(self) -> type[GraphConv]:
+        return GCMCConv
 
     def unused(self) -> dict[str, str]:
-        if self.task == "ratings":
-            return super().unused() | dict.fromkeys(_OF_RANKING, "it belongs to ranking")
-        return super().unused() | dict.fromkeys(("hidden", "accumulate"), "it belongs to --task ratings")
+        unused = super().unused()
+        for name in ("message_dropout", "node_dropout"):
+            if getattr(self, name) == 0:  # asking for none is harmless, though it is not the default here
+                unused.pop(name, None)
+        if self.predicts_ratings:
+            return unused | dict.fromkeys(_OF_RANKING, "it belongs to ranking")
+        return unused | dict.fromkeys(("hidden", "accumulate"), f"it belongs to {option('task', 'ratings')}")
 
 
-class GCMC(GraphModel[GCMCSettings]):
-    """A graph auto-encoder. For ratings it predicts the chance of each level, and gives their mean."""
+class GCMCScorer(GraphScorer[GCMCSettings]):
+    """A graph auto-encoder, with a bilinear decoder for ratings.
+
+    For ranking, it is one graph convolution and a dot product, as in NGCF's comparison. For ratings, it has an
+    edge type for each rating level, predicts each level's probability, and gives their mean.
+
+    van den Berg et al., "Graph Convolutional Matrix Completion", 2017.
+    """
 
     name = "gcmc"
     Settings = GCMCSettings
 
-    def _resolve(self, settings: GCMCSettings, data: Interactions) -> GCMCSettings:
-        if settings.task == "ranking":
-            if len(data.items) > _SPARSE_FROM and settings.learning_rate is None and not settings.cosine:
-                settings = settings.filled(**_FOR_SPARSE)
-            return super()._resolve(settings.filled(depth=1, combine="concat", epochs=10), data)
-        assert data.rating is not None
-        self._levels = np.unique(data.rating[~np.isnan(data.rating)])
-        if len(self._levels) > _MOST_LEVELS:  # so many edge types would each have too few edges
-            self._levels = np.linspace(self._levels[0], self._levels[-1], 11, dtype=np.float32)
-        if len(self._levels) < 2:
+    @classmethod
+    def variant(cls, settings: GCMCSettings) -> type[Scorer[GCMCSettings]]:
+        return GCMCRatingScorer if settings.predicts_ratings else cls
+
+    @classmethod
+    def resolve_settings(cls, settings: GCMCSettings, data: Interactions) -> GCMCSettings:
+        if len(data.items) > _SPARSE_FROM and settings.learning_rate is None and not settings.cosine:
+            settings = settings.filled(**_FOR_SPARSE)
+        settings = settings.filled(depth=1, combine="concat", epochs=10, node_dropout=0.0, message_dropout=0.0)
+        return super().resolve_settings(settings, data)
+
+
+class GCMCRatingScorer(GradientScorer[GCMCSettings]):
+    """GC-MC as its paper has it: a classifier over rating levels."""
+
+    name = "gcmc"
+    Settings = GCMCSettings
+    reads_log = True
+    levels: np.ndarray
+
+    @classmethod
+    def resolve_settings(cls, settings: GCMCSettings, data: Interactions) -> GCMCSettings:
+        if len(rating_levels(data)) < 2:
             raise NeuralCFError(
-                "gcmc tells rating levels apart, and this log has only one. Check --rating-col."
+                f"gcmc tells rating levels apart, and this log has only one. Check {option('rating_col')}."
             )
-        # The edge being predicted is also an input, and only heavy dropout keeps it from being read off.
-        heavy = {
-            name: 0.7 for name in ("node_dropout", "message_dropout") if name not in settings.model_fields_set
-        }
-        settings = settings.model_copy(update=heavy).filled(epochs=70, optimizer="adam")
-        return with_step_sizes(
-            settings, data, rate=0.08, decay=0.0, layer_rate=0.01, steps=10, most_rows=np.inf
+        settings = settings.filled(
+            node_dropout=_RATING_DROPOUT, message_dropout=_RATING_DROPOUT, epochs=70, optimizer="adam"
         )
+        return with_step_sizes(settings, data, rate=0.08, decay=0.0, layer_rate=0.01, steps=10, most_rows=np.inf)
 
-    def _build(self, users: int, items: int, depth: int = MOST_DEPTH) -> Any:
-        if not self._rates:
-            return super()._build(users, items, depth)
-        names = {"hidden", "factors", "accumulate", "node_dropout", "message_dropout"}
-        return BilinearNetwork(users, items, self._levels, **self.settings.model_dump(include=names))
+    def rating_scale(self, biases: BiasScorer) -> RatingScale:
+        return RatingScale(0.0, 1.0)
 
-    def _step(self, network: Network, settings: GradientSettings, run: Run) -> Step:
-        return LevelStep(network, settings) if self._rates else super()._step(network, settings, run)
+    def build_network(self, users: int, items: int) -> BilinearNetwork:
+        options = {"hidden", "factors", "accumulate", "node_dropout", "message_dropout"}
+        return BilinearNetwork(users, items, self.levels, **self.settings.model_dump(include=options))
 
-    def _rating_scale(self, query: Query, items: np.ndarray | None) -> tuple[np.ndarray | float, float]:
-        return 0.0, 1.0
+    def make_step(self, network: Network, settings: GradientSettings, run: Run) -> Step:
+        assert isinstance(network, BilinearNetwork)
+        return AutogradStep(network, settings, loss=level_loss(network.level_of))
 
-    def _guess(self, query: Query, rows: sparse.csr_array) -> Tensor:
-        return GradientModel._guess(self, query, rows) if self._rates else super()._guess(query, rows)
-
-    def _working_numbers(self, network: Network, data: Interactions) -> int:
-        if not self._rates:
-            return super()._working_numbers(network, data)
+    def working_floats(self, network: Network, data: Interactions) -> int:
         return 6 * sum(data.shape) * network.get_parameter("users").shape[1] + 12 * len(data)
 
-    @property
-    def _reads_log(self) -> bool:
-        return self._rates
+    def fit(self, data: Interactions, run: Run, validation: Validation | None) -> int | None:
+        self.levels = rating_levels(whole_log(data, validation))
+        return super().fit(data, run, validation)
 
-    def _tidy(self) -> None:
-        return GradientModel._tidy(self) if self._rates else super()._tidy()
+    def attribute(self, query: Query, item: int) -> Attribution:
+        return replace(super().attribute(query, item), paths=paths_to(self.data, query, item))
 
-    def _state(self) -> Tensors:
-        return GradientModel._state(self) if self._rates else super()._state()
+    def exported_tables(self) -> ExportedTables:
+        return network_tables(self)
 
-    def _restore(self, state: Tensors) -> None:
-        if not self._rates:
-            return super()._restore(state)
-        self._levels = vector(state, "levels", np.float32)
-        require(len(self._levels) > 1, "levels")
-        return GradientModel._restore(self, state)
+    def load_state(self, state: Tensors, data: Interactions) -> None:
+        self.levels = vector(state, "levels", np.float32)
+        require(len(self.levels) > 1, "levels")
+        super().load_state(state, data)
+
+
+def rating_levels(data: Interactions) -> np.ndarray:
+    """Return the distinct ratings, or eleven even steps if so many edge types would each have too few edges."""
+    assert data.rating is not None
+    levels = np.unique(data.rating[~np.isnan(data.rating)])
+    if len(levels) > _MOST_LEVELS:
+        return np.linspace(levels[0], levels[-1], 11, dtype=np.float32)
+    return levels

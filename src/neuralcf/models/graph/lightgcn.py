@@ -1,4 +1,4 @@
-"""LightGCN (He et al., SIGIR 2020): E^l = S E^(l-1), and a node's vector is the mean of its layers."""
+"""LightGCN: graph convolution with no weights and no activation."""
 
 from typing import Any, ClassVar
 
@@ -28,11 +28,18 @@ class LightGCNSettings(GraphSettings):
     ranges: ClassVar[Ranges] = GraphSettings.ranges | {"layer_learning_rate": None}
 
 
-class LightGCN(GraphModel[LightGCNSettings]):
-    """Embeddings averaged over the user-item graph, with no weights and no activation."""
+class LightGCNScorer(GraphScorer[LightGCNSettings]):
+    """Embeddings averaged over the graph, with no layers.
+
+    E^l = S E^(l-1), with S the symmetrically normalised adjacency matrix. A node's final embedding is the mean
+    of its layers.
+
+    He et al., "LightGCN: Simplifying and Powering Graph Convolution Network for Recommendation", SIGIR 2020.
+    """
 
     name = "lightgcn"
     Settings = LightGCNSettings
 
-    def _resolve(self, settings: LightGCNSettings, data: Interactions) -> LightGCNSettings:
-        return super()._resolve(settings.filled(combine="mean"), data)
+    @classmethod
+    def resolve_settings(cls, settings: LightGCNSettings, data: Interactions) -> LightGCNSettings:
+        return super().resolve_settings(settings.filled(combine="mean"), data)

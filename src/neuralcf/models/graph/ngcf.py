@@ -1,4 +1,4 @@
-"""Neural graph collaborative filtering (Wang et al., SIGIR 2019), with the layer types that it compares."""
+"""NGCF: neural graph collaborative filtering, with the layer types that its paper compares."""
 
 from typing import Annotated, Any, ClassVar, Literal, Self
 
@@ -14,9 +14,9 @@ from neuralcf.models.graph.family import (
     GraphModel,
     GraphSettings,
 )
-from neuralcf.models.graph.layers import CodeLayer, GCMCLayer, Layer, PaperLayer, PinSageLayer
+from neuralcf.models.graph.layers import NGCFCodeConv, GCMCConv, LightGCNConv, NGCFConv, PinSageConv
 
-_LAYERS = {"paper": PaperLayer, "code": CodeLayer, "svdpp": Layer, "gcmc": GCMCLayer, "pinsage": PinSageLayer}
+_LAYERS = {"paper": NGCFConv, "code": NGCFCodeConv, "svdpp": LightGCNConv, "gcmc": GCMCConv, "pinsage": PinSageConv}
 
 Widths = Annotated[
     Annotated[tuple[PositiveInt, ...], Field(max_length=MOST_DEPTH)] | None, BeforeValidator(parse_widths)
@@ -47,8 +47,11 @@ class NGCFSettings(GraphSettings):
         return super().all_widths if self.widths is None else (self.factors, *self.widths)
 
     @property
-    def layer(self) -> type[Layer]:
+    def layer(self) -> type[GraphConv]:
         return _LAYERS[self.equations if self.layer_type == "ngcf" else self.layer_type]
+
+    def without_layers(self) -> Self:
+        return super().without_layers().model_copy(update={"widths": None})
 
     @model_validator(mode="after")
     def _widths_fit(self) -> Self:
@@ -69,14 +72,22 @@ class NGCFSettings(GraphSettings):
         return unused
 
 
-class NGCF(GraphModel[NGCFSettings]):
-    """Embeddings propagated over the user-item graph by learned layers, with a product term."""
+class NGCFScorer(GraphScorer[NGCFSettings]):
+    """Embeddings propagated over the graph by learned layers.
+
+    E^l = LeakyReLU((S + I) E^(l-1) W_1 + (S E^(l-1) * E^(l-1)) W_2), with S the symmetrically normalised
+    adjacency matrix.
+
+    Wang et al., "Neural Graph Collaborative Filtering", SIGIR 2019.
+    """
 
     name = "ngcf"
     Settings = NGCFSettings
 
-    def _resolve(self, settings: NGCFSettings, data: Interactions) -> NGCFSettings:
+    @classmethod
+    def resolve_settings(cls, settings: NGCFSettings, data: Interactions) -> NGCFSettings:
         depth = 3 if settings.widths is None else len(settings.widths)
         combine = "sum" if settings.layer_type == "svdpp" else "mean"
-        combine = "concat" if len(set(settings.all_widths)) > 1 else combine
-        return super()._resolve(settings.filled(depth=depth, combine=combine), data)
+        if len(set(settings.all_widths)) > 1:
+            combine = "concat"
+        return super().resolve_settings(settings.filled(depth=depth, combine=combine), data)

@@ -1,4 +1,4 @@
-"""PinSage (Ying et al., KDD 2018) as NGCF's baseline: two layers over the user-item graph."""
+"""PinSage, as NGCF's paper uses it for a baseline: two layers over the user-item graph."""
 
 from typing import Any, ClassVar, Literal
 
@@ -10,7 +10,7 @@ from neuralcf.core.settings import Grid, one_of, setting
 from neuralcf.data.interactions import Interactions
 from neuralcf.models.graph.edges import Edges, adjacency
 from neuralcf.models.graph.family import AS_NGCF_BASELINE, NGCF_DROPOUTS, NGCF_GRID, GraphModel, GraphSettings
-from neuralcf.models.graph.layers import Layer, PinSageLayer
+from neuralcf.models.graph.layers import LightGCNConv, PinSageConv
 from neuralcf.models.graph.network import GraphNetwork
 from neuralcf.models.graph.walks import step
 from neuralcf.nn.network import Network
@@ -25,7 +25,7 @@ class PinSageSettings(GraphSettings):
     task: Literal["ranking"] = ranking_only()
     neighbours: int = setting(
         20,
-        "A node hears the so many that walks from it visit most. 0 means its own edges, equally.",
+        "Neighbours per node, chosen by random-walk visit counts. 0 means its own edges, equally weighted.",
         ge=0,
         search=one_of(0, 10, 20, 50),
     )
@@ -38,8 +38,8 @@ class PinSageSettings(GraphSettings):
     grids: ClassVar[dict[str, Grid]] = {"paper": NGCF_GRID | {"message_dropout": NGCF_DROPOUTS}}
 
     @property
-    def layer(self) -> type[Layer]:
-        return PinSageLayer
+    def layer(self) -> type[GraphConv]:
+        return PinSageConv
 
     def unused(self) -> dict[str, str]:
         return super().unused() | ({} if self.neighbours else {"walks": "neighbours is 0"})
@@ -48,39 +48,57 @@ class PinSageSettings(GraphSettings):
 def most_visited(
     graph: sparse.csr_array, count: int, walks: int, rng: np.random.Generator
 ) -> sparse.csr_array:
-    """For each node, the others that walks from it visit most, with their shares of those visits."""
+    """Return each node's `count` most visited nodes on random walks, weighted by their shares of visits."""
     parts, size = [], _BLOCK_WALKS // walks
-    for low in range(0, graph.shape[0], size):
-        degrees = np.diff(graph.indptr[low : low + size + 1])
+    for first in range(0, graph.shape[0], size):
+        degrees = np.diff(graph.indptr[first : first + size + 1])
         rows = np.repeat(np.flatnonzero(degrees), walks)
-        nodes, met = low + rows, np.empty((_STEPS, len(rows)), np.int64)
-        for visits in met:
-            nodes = visits[:] = step(graph, nodes, rng)
-        cells = np.tile(rows, _STEPS), met.ravel()
-        elsewhere = (cells[1] != low + cells[0]).astype(np.float32)
-        found = sparse.csr_array((elsewhere, cells), (len(degrees), graph.shape[1]))
-        row = np.repeat(np.arange(len(degrees)), np.diff(found.indptr))
-        order = np.argsort(row + 1 / (2 + found.data + rng.random(found.nnz)))
-        found.data[order[np.arange(found.nnz) - found.indptr[row] >= count]] = 0
-        found.data /= np.maximum(found.sum(axis=1), 1)[row]
-        found.eliminate_zeros()
-        parts.append(found)
+        nodes, visited = first + rows, np.empty((_STEPS, len(rows)), np.int64)
+        for visits in visited:
+            nodes = visits[:] = random_neighbours(graph, nodes, rng)
+        cells = np.tile(rows, _STEPS), visited.ravel()
+        elsewhere = (cells[1] != first + cells[0]).astype(np.float32)
+        counts = sparse.csr_array((elsewhere, cells), (len(degrees), graph.shape[1]))
+        row = np.repeat(np.arange(len(degrees)), np.diff(counts.indptr))
+        order = np.argsort(row + 1 / (2 + counts.data + rng.random(counts.nnz)))
+        counts.data[order[np.arange(counts.nnz) - counts.indptr[row] >= count]] = 0
+        counts.data /= np.maximum(counts.sum(axis=1), 1)[row]
+        counts.eliminate_zeros()
+        parts.append(counts)
     return sparse.vstack(parts, format="csr")
 
 
-class PinSage(GraphModel[PinSageSettings]):
-    """Layers that join a node's vector with a weighted mean of its most visited neighbours'."""
+class PinSageScorer(GraphScorer[PinSageSettings]):
+    """Layers over the neighbours that random walks find.
+
+    A layer joins a node's embedding with a mean of its neighbours', weighted by importance pooling.
+
+    Ying et al., "Graph Convolutional Neural Networks for Web-Scale Recommender Systems", KDD 2018.
+    """
 
     name = "pinsage"
     Settings = PinSageSettings
+    walk_seed = 0
+    """The seed of the first fit, so that an update finds much the same neighbours."""
 
-    def _resolve(self, settings: PinSageSettings, data: Interactions) -> PinSageSettings:
-        return super()._resolve(settings.filled(depth=2, combine="mean", epochs=8), data)
+    @classmethod
+    def resolve_settings(cls, settings: PinSageSettings, data: Interactions) -> PinSageSettings:
+        return super().resolve_settings(settings.filled(depth=2, combine="mean", epochs=8), data)
 
-    def _use(self, network: Network, data: Interactions) -> None:
-        if not (s := self.settings).neighbours:
-            return super()._use(network, data)
+    def fit(self, data: Interactions, run: Run, validation: Validation | None) -> int | None:
+        self.walk_seed = run.seed
+        return super().fit(data, run, validation)
+
+    def partial_fit(self, data: Interactions, run: Run, plan: UpdatePlan) -> Self:
+        seeded = self.clone()
+        seeded.walk_seed = plan.training_seed
+        return super(PinSageScorer, seeded).partial_fit(data, run, plan)
+
+    def connect(self, network: Network, data: Interactions) -> None:
+        if not self.settings.neighbours:
+            super().connect(network, data)
+            return
         assert isinstance(network, GraphNetwork)
-        graph, rng = adjacency(data.matrix, "mean"), generator(self._report.seed, _STREAM)
-        network.edges = Edges.of(most_visited(graph, s.neighbours, s.walks, rng), network.users.device)
-        return None
+        graph, rng = adjacency(data.matrix, "mean"), generator(self.walk_seed, _STREAM)
+        neighbours = most_visited(graph, self.settings.neighbours, self.settings.walks, rng)
+        network.edges = SparseAdjacency.of(neighbours, network.users.device)

@@ -1,4 +1,4 @@
-"""EASE (Steck, WWW 2019): each item is a ridge regression on all the others."""
+"""EASE: each item is a ridge regression on all the others, solved in closed form."""
 
 from typing import Any, ClassVar
 
@@ -10,15 +10,16 @@ from neuralcf.core.errors import NeuralCFError
 from neuralcf.core.resources import require_memory
 from neuralcf.core.run import Run
 from neuralcf.core.settings import Settings, around, rounded, setting
+from neuralcf.core.spelling import option
 from neuralcf.data.interactions import Interactions
 from neuralcf.data.tensors import Tensors, matrix
-from neuralcf.evaluation.validation import Validation
 from neuralcf.kernels.sparse import times
-from neuralcf.models.closed_form import FromHistory
-from neuralcf.models.item_based.cooccurrence import co_occurrences
+from neuralcf.models.item_based.cooccurrence import gram_blocks
+from neuralcf.models.item_based.linear import LinearItemScorer
+from neuralcf.ranking.validation import Validation
 
-_SEARCH_UP_TO = 6000
-_BAND = 512
+_MOST_ITEMS_TO_TUNE = 6000
+_BAND_ROWS = 512
 
 
 class EASESettings(Settings):
@@ -29,41 +30,60 @@ class EASESettings(Settings):
     presets: ClassVar[dict[str, dict[str, Any]]] = {"paper": {"l2": 1320.0}}
 
 
-class EASE(FromHistory[EASESettings]):
-    """A table of item-to-item weights, solved exactly. Memory grows as the square of the catalogue."""
+class EASEScorer(LinearItemScorer[EASESettings]):
+    """Each item as a ridge regression on the others.
+
+    With X the users x items matrix and P = (X'X + l2 I)^-1, the weights are B_ij = -P_ij / P_jj, with a zero
+    diagonal. A user's scores are x B. Memory grows as the square of the catalogue.
+
+    Steck, "Embarrassingly Shallow Autoencoders for Sparse Data", WWW 2019.
+    """
 
     name = "ease"
     Settings = EASESettings
 
-    def _resolve(self, settings: EASESettings, data: Interactions) -> EASESettings:
-        copies = 3 if self._dials(data) else 2  # saving takes a second one
-        remedy = "Use -m graph-filter or -m ials, or drop rare items with --min-item-count."
-        require_memory(4 * copies * len(data.items) ** 2, f"ease on {len(data.items):,} items", remedy)
-        return settings.filled(l2=rounded(4 * float(np.sum(data.matrix.data**2)) / len(data.items)))
+    @classmethod
+    def resolve_settings(cls, settings: EASESettings, data: Interactions) -> EASESettings:
+        items = len(data.items)
+        copies = 3 if items <= _MOST_ITEMS_TO_TUNE else 2  # saving takes a second one, and tuning a third
+        remedy = (
+            f"Use {option('model', 'graph-filter')} or {option('model', 'ials')}, "
+            f"or drop rare items with {option('min_item_count')}."
+        )
+        require_memory(4 * copies * items**2, f"ease on {items:,} items", remedy)
+        mean_diagonal = float(np.sum(data.matrix.data**2)) / items
+        return settings.filled(l2=rounded(4 * mean_diagonal))
 
-    def _dials(self, data: Interactions) -> tuple[str, ...]:
-        return ("l2",) if len(data.items) <= _SEARCH_UP_TO else ()
+    def tuned_settings(self, data: Interactions) -> tuple[str, ...]:
+        return ("l2",) if len(data.items) <= _MOST_ITEMS_TO_TUNE else ()
 
-    def _solve(self, data: Interactions, run: Run, validation: Validation | None) -> None:
-        self.__dict__.pop("_weights", None)
-        table = np.empty((len(data.items),) * 2, np.float32)
-        for rows, counts in co_occurrences(data.matrix, run.threads):
-            table[rows] = counts
-        table[np.diag_indices_from(table)] += self.settings.l2 or 0
-        # LAPACK works in place on the transpose, and leaves the inverse in our lower triangle.
-        if spotrf(table.T, overwrite_a=True)[1] or spotri(table.T, overwrite_c=True)[1]:
+    def solve(self, data: Interactions, run: Run, validation: Validation | None) -> None:
+        # One items x items array holds in turn X'X, P and B.
+        self.weights = weights = np.empty((len(data.items),) * 2, np.float32)
+        for rows, block in gram_blocks(data.matrix, run.threads):
+            weights[rows] = block
+        weights[np.diag_indices_from(weights)] += self.settings.l2 or 0
+        if not invert_in_place(weights):
             raise NeuralCFError(f"l2={self.settings.l2:g} is too low to solve for in 32 bits. Raise it.")
-        for low in range(0, len(table), _BAND):
-            table[low : low + _BAND, low:] += np.triu(table[low:, low : low + _BAND].T, 1)
-        table /= -table.diagonal().copy()
-        np.fill_diagonal(table, 0)
-        self._weights = table
+        weights /= -weights.diagonal().copy()
+        np.fill_diagonal(weights, 0)
 
-    def _spread(self, rows: sparse.csr_array) -> np.ndarray:
-        return times(rows, self._weights)
+    def score_histories(self, histories: sparse.csr_array) -> np.ndarray:
+        return times(histories, self.weights)
 
-    def _state(self) -> Tensors:
-        return {"weights": self._weights}
+    def state(self) -> Tensors:
+        return {"weights": self.weights}
 
-    def _restore(self, state: Tensors) -> None:
-        self._weights = matrix(state, "weights", len(self._data.items), len(self._data.items))
+    def load_state(self, state: Tensors, data: Interactions) -> None:
+        self.data, self.weights = data, matrix(state, "weights", len(data.items), len(data.items))
+
+
+def invert_in_place(symmetric: np.ndarray) -> bool:
+    """Invert a float32 matrix by Cholesky decomposition. Returns False if it is not positive definite."""
+    # LAPACK works in place on the transpose, and leaves the inverse in our lower triangle.
+    if spotrf(symmetric.T, overwrite_a=True)[1] or spotri(symmetric.T, overwrite_c=True)[1]:
+        return False
+    for top in range(0, len(symmetric), _BAND_ROWS):
+        band = slice(top, top + _BAND_ROWS)
+        symmetric[band, top:] += np.triu(symmetric[top:, band].T, 1)
+    return True

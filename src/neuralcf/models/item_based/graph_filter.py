@@ -1,4 +1,4 @@
-"""Graph filters: GF-CF (Shen et al., CIKM 2021) and ChebyCF (Kim et al., SIGIR 2025). Nothing is trained."""
+"""Graph filters: a user's history, smoothed over the item graph. Nothing is trained."""
 
 from typing import Any, ClassVar, Literal
 
@@ -14,7 +14,7 @@ from neuralcf.evaluation.validation import Validation
 from neuralcf.kernels.sparse import times
 from neuralcf.models.closed_form import FromHistory
 
-_ROUNDS = 10
+_SUBSPACE_ITERATIONS = 10
 _STREAM = 103
 _OF_CHEBYSHEV = ("order", "flatness", "degree_power", "equations")
 
@@ -46,6 +46,7 @@ class GraphFilterSettings(Settings):
 
 
 def chebyshev_coefficients(order: int, flatness: float, exact: bool) -> np.ndarray:
+    """Return the coefficients that interpolate ChebyCF's plateau response, exactly or as its code does."""
     steps = np.arange(order + 1)
     angles = (steps + 0.5) * np.pi / (order + 1)
     points = np.cos(angles) if exact else np.cos(steps * np.pi / order).round(3)
@@ -54,67 +55,86 @@ def chebyshev_coefficients(order: int, flatness: float, exact: bool) -> np.ndarr
     return sums * np.where(steps, 2, 1) / (order + 1)
 
 
-class GraphFilter(FromHistory[GraphFilterSettings]):
-    """A user's history, smoothed over the graph. With Rn the normalised log, the graph is F = Rn'Rn."""
+class GraphFilterScorer(LinearItemScorer[GraphFilterSettings]):
+    """A history smoothed over the graph: ChebyCF, GF-CF.
+
+    With R the degree-normalised users x items matrix, the item graph is F = R'R. A history is passed through a
+    polynomial of F, plus an ideal low-pass filter: the projection onto F's leading eigenvectors.
+
+    Shen et al., "How Powerful is Graph Convolution for Recommendation?", CIKM 2021 (GF-CF). Kim et al., "Graph
+    Spectral Filtering with Chebyshev Interpolation for Recommendation", SIGIR 2025 (ChebyCF).
+    """
 
     name = "graph-filter"
     Settings = GraphFilterSettings
 
-    def _resolve(self, settings: GraphFilterSettings, data: Interactions) -> GraphFilterSettings:
+    @classmethod
+    def resolve_settings(cls, settings: GraphFilterSettings, data: Interactions) -> GraphFilterSettings:
         most, weight = (512, 0.2) if settings.form == "chebycf" else (256, 0.3)
         factors = min(settings.factors or min(max(min(data.shape) // 50, 2), most), *data.shape)
-        require_memory(30 * factors * sum(data.shape), self.name, "Lower factors.")
+        require_memory(30 * factors * sum(data.shape), cls.name, "Lower factors.")
         return settings.model_copy(update={"factors": factors}).filled(ideal_weight=weight)
 
-    def _normalise(self, data: Interactions) -> None:
-        of_users, self._degrees = (np.maximum(data.matrix.sum(axis=axis), 1e-9) for axis in (1, 0))
-        scaled = sparse.diags_array(of_users**-0.5) @ data.matrix @ sparse.diags_array(self._degrees**-0.5)
-        self._halves = scaled.tocsr().astype(np.float32), scaled.T.tocsr().astype(np.float32)
-
-    def _smooth(self, columns: np.ndarray, threads: int = 1) -> np.ndarray:
-        return times(self._halves[1], times(self._halves[0], columns, threads), threads)
-
-    def _solve(self, data: Interactions, run: Run, validation: Validation | None) -> None:
-        """F's leading eigenvectors by subspace iteration, which unlike Lanczos works at any rank."""
-        self._normalise(data)
+    def solve(self, data: Interactions, run: Run, validation: Validation | None) -> None:
+        """Find F's leading eigenvectors by subspace iteration, which unlike Lanczos works at any rank."""
+        self._set_graph(data)
         factors, items = self.settings.factors or 0, len(data.items)
         basis = run.generator(_STREAM).standard_normal((items, min(factors * 5 // 4 + 8, items)), np.float32)
-        for _ in range(_ROUNDS):
-            basis = self._smooth(self._smooth(basis, run.threads), run.threads)
+        for _ in range(_SUBSPACE_ITERATIONS):
+            basis = self._propagate(self._propagate(basis, run.threads), run.threads)
             basis = linalg.lu(basis, permute_l=True, check_finite=False)[0]
         basis = linalg.qr(basis, mode="economic", check_finite=False)[0]
-        turn = linalg.eigh(basis.T @ self._smooth(basis, run.threads))[1]
-        self._vectors = basis @ turn[:, ::-1][:, :factors]
+        rotation = linalg.eigh(basis.T @ self._propagate(basis, run.threads))[1]
+        self.eigenvectors = basis @ rotation[:, ::-1][:, :factors]
 
-    def _widest(self) -> int:
-        return max(self._data.shape)  # F goes by way of the users
+    def score_histories(self, histories: sparse.csr_array) -> np.ndarray:
+        settings = self.settings
+        degrees = self.item_degrees ** np.float32(0.5 if settings.form == "gf-cf" else settings.degree_power)
+        signals = (histories @ sparse.diags_array(1 / degrees)).tocsr()
+        filtered = self.eigenvectors @ (settings.ideal_weight * times(signals, self.eigenvectors)).T
+        if settings.form == "gf-cf":
+            return (self._propagate(histories.T.toarray(order="C")) + filtered * degrees[:, None]).T
+        self._add_chebyshev_filter(signals.T.toarray(order="C"), filtered)
+        return (filtered * degrees[:, None]).T
 
-    def _spread(self, rows: sparse.csr_array) -> np.ndarray:
-        s = self.settings
-        power = self._degrees ** np.float32(0.5 if s.form == "gf-cf" else s.degree_power)
-        scaled = (rows @ sparse.diags_array(1 / power)).tocsr()
-        ideal = self._vectors @ (s.ideal_weight * times(scaled, self._vectors)).T
-        if s.form == "gf-cf":
-            return (self._smooth(rows.T.toarray(order="C")) + ideal * power[:, None]).T
-        first, *later = chebyshev_coefficients(s.order, s.flatness, s.equations == "paper").tolist()
-        term, before = scaled.T.toarray(order="C"), None
-        ideal += first * term
-        for coefficient in later:  # T_1 = I - 2F, and then T_m = 2 T_1 T_(m-1) - T_(m-2)
-            step = self._smooth(term)
-            step *= -2
-            step += term
-            if before is not None:
-                step *= 2
-                step -= before
-            term, before = step, term
-            if abs(coefficient) > 1e-9:
-                ideal += coefficient * term
-        return (ideal * power[:, None]).T
+    @property
+    def row_width(self) -> int:
+        return max(self.data.shape)  # F is applied by way of the users
 
-    def _state(self) -> Tensors:
-        return {"vectors": self._vectors}
+    def state(self) -> Tensors:
+        return {"vectors": self.eigenvectors}
 
-    def _restore(self, state: Tensors) -> None:
+    def load_state(self, state: Tensors, data: Interactions) -> None:
         require(self.settings.ideal_weight is not None, "vectors")
-        self._vectors = matrix(state, "vectors", len(self._data.items), self.settings.factors or 0)
-        self._normalise(self._data)
+        self.eigenvectors = matrix(state, "vectors", len(data.items), self.settings.factors or 0)
+        self._set_graph(data)
+
+    def _set_graph(self, data: Interactions) -> None:
+        self.data = data
+        user_degrees, self.item_degrees = (np.maximum(data.matrix.sum(axis=axis), 1e-9) for axis in (1, 0))
+        normalised = sparse.diags_array(user_degrees**-0.5) @ data.matrix
+        normalised = normalised @ sparse.diags_array(self.item_degrees**-0.5)
+        self.to_users = normalised.tocsr().astype(np.float32)
+        self.to_items = normalised.T.tocsr().astype(np.float32)
+
+    def _propagate(self, signals: np.ndarray, threads: int = 1) -> np.ndarray:
+        """Return F times an items x signals matrix."""
+        return times(self.to_items, times(self.to_users, signals, threads), threads)
+
+    def _add_chebyshev_filter(self, signals: np.ndarray, total: np.ndarray) -> None:
+        """Add the sum of c_m T_m x to `total`, with T_1 = I - 2F and T_m = 2 T_1 T_(m-1) - T_(m-2)."""
+        settings = self.settings
+        exact = settings.equations == "paper"
+        first, *later = chebyshev_coefficients(settings.order, settings.flatness, exact).tolist()
+        term, previous = signals, None
+        total += first * term
+        for coefficient in later:
+            following = self._propagate(term)
+            following *= -2
+            following += term
+            if previous is not None:
+                following *= 2
+                following -= previous
+            term, previous = following, term
+            if abs(coefficient) > 1e-9:
+                total += coefficient * term

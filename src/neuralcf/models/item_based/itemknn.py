@@ -1,4 +1,4 @@
-"""ItemKNN: an item's score is the sum of its similarities to those of its neighbours that the user has."""
+"""Item-based nearest neighbours."""
 
 from typing import Any, ClassVar, Literal
 
@@ -13,9 +13,9 @@ from neuralcf.kernels.sparse import row_products
 from neuralcf.models.closed_form import FromNeighbours
 from neuralcf.models.item_based.cooccurrence import closest, require_room
 
-_K1, _B = 1.2, 0.75
+_K1, _B = 1.2, 0.75  # BM25's usual constants
 _LEAST_IDF = 0.01  # it would be negative for a user who has everything
-_SEARCH_UP_TO = 10_000
+_MOST_ITEMS_TO_TUNE = 10_000
 
 
 class ItemKNNSettings(Settings):
@@ -34,27 +34,34 @@ class ItemKNNSettings(Settings):
     }
 
 
-class ItemKNN(FromNeighbours[ItemKNNSettings]):
-    """Each item's nearest items by cosine."""
+class ItemKNNScorer(NeighbourhoodScorer[ItemKNNSettings]):
+    """Each item's nearest items by cosine.
+
+    An item's score is the sum of its similarities to those of its neighbours that the user has.
+
+    Deshpande and Karypis, "Item-Based Top-N Recommendation Algorithms", ACM TOIS 2004.
+    """
 
     name = "itemknn"
     Settings = ItemKNNSettings
 
-    def _resolve(self, settings: ItemKNNSettings, data: Interactions) -> ItemKNNSettings:
+    @classmethod
+    def resolve_settings(cls, settings: ItemKNNSettings, data: Interactions) -> ItemKNNSettings:
         return settings.filled(neighbours=100, shrink=100.0 if settings.weighting == "bm25" else 10.0)
 
-    def _dials(self, data: Interactions) -> tuple[str, ...]:
-        return ("neighbours", "shrink") if len(data.items) <= _SEARCH_UP_TO else ()
+    def tuned_settings(self, data: Interactions) -> tuple[str, ...]:
+        return ("neighbours", "shrink") if len(data.items) <= _MOST_ITEMS_TO_TUNE else ()
 
-    def _solve(self, data: Interactions, run: Run, validation: Validation | None) -> None:
-        s, pairs, of_items = self.settings, data.matrix, np.ones(len(data.items))
-        require_room(pairs, s.neighbours or 0, self.name, "Lower neighbours, or use -m ials.")
-        if s.weighting == "bm25":  # an item is a document, and its users are its words
-            of_users = np.log(len(data.items) / (1 + data.activity)).clip(_LEAST_IDF)
-            of_items = (_K1 + 1) / (1 + _K1 * (1 - _B + _B * data.popularity / data.popularity.mean()))
-            pairs = (sparse.diags_array(of_users) @ pairs @ sparse.diags_array(of_items)).tocsr()
-        near = closest(pairs, s.neighbours or 0, s.shrink or 0, run.threads, lambda counts, cosines: cosines)
-        self._weights = (near @ sparse.diags_array(of_items)).T.tocsr().astype(np.float32)
+    def solve(self, data: Interactions, run: Run, validation: Validation | None) -> None:
+        neighbours, matrix, item_weights = self.settings.neighbours or 0, data.matrix, np.ones(len(data.items))
+        remedy = f"Lower neighbours, or use {option('model', 'ials')}."
+        require_neighbour_memory(matrix, neighbours, self.name, remedy)
+        if self.settings.weighting == "bm25":  # an item is a document, and its users are its words
+            idf = np.log(len(data.items) / (1 + data.activity)).clip(_LEAST_IDF)
+            item_weights = (_K1 + 1) / (1 + _K1 * (1 - _B + _B * data.popularity / data.popularity.mean()))
+            matrix = (sparse.diags_array(idf) @ matrix @ sparse.diags_array(item_weights)).tocsr()
+        similarities = nearest_items(matrix, neighbours, self.settings.shrink or 0, run.threads, "cosines")
+        self.weights = (similarities @ sparse.diags_array(item_weights)).T.tocsr().astype(np.float32)
 
-    def _spread(self, rows: sparse.csr_array) -> np.ndarray:
-        return row_products(rows, self._weights)
+    def score_histories(self, histories: sparse.csr_array) -> np.ndarray:
+        return row_products(histories, self.weights)

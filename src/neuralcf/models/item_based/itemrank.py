@@ -1,4 +1,4 @@
-"""ItemRank (Gori and Pucci, IJCAI 2007): label propagation, s = d C s + (1 - d) x, on the items' graph."""
+"""ItemRank: personalised PageRank on the graph of items that share users."""
 
 import math
 from typing import Any, ClassVar
@@ -16,7 +16,7 @@ from neuralcf.models.closed_form import FromNeighbours
 from neuralcf.models.item_based.cooccurrence import closest, require_room
 from neuralcf.recommender.explain import Lifts
 
-_SEARCH_UP_TO = 10_000
+_MOST_ITEMS_TO_TUNE = 10_000
 
 
 class ItemRankSettings(Settings):
@@ -38,34 +38,42 @@ class ItemRankSettings(Settings):
     presets: ClassVar[dict[str, dict[str, Any]]] = {"paper": {"damping": 0.85, "neighbours": 0}}
 
 
-class ItemRank(FromNeighbours[ItemRankSettings]):
-    """A user's history, spread over the graph of items that share users."""
+class ItemRankScorer(NeighbourhoodScorer[ItemRankSettings]):
+    """Label propagation among items that share users.
+
+    The scores are the fixed point of s = d C s + (1 - d) x, where C is the column-normalised co-occurrence
+    matrix and x is the user's history, scaled to sum to 1.
+
+    Gori and Pucci, "ItemRank: A Random-Walk Based Scoring Algorithm for Recommender Engines", IJCAI 2007.
+    """
 
     name = "itemrank"
     Settings = ItemRankSettings
 
-    def _resolve(self, settings: ItemRankSettings, data: Interactions) -> ItemRankSettings:
+    @classmethod
+    def resolve_settings(cls, settings: ItemRankSettings, data: Interactions) -> ItemRankSettings:
         return settings.filled(damping=0.85)
 
-    def _dials(self, data: Interactions) -> tuple[str, ...]:
-        return ("damping",) if len(data.items) <= _SEARCH_UP_TO else ()
+    def tuned_settings(self, data: Interactions) -> tuple[str, ...]:
+        return ("damping",) if len(data.items) <= _MOST_ITEMS_TO_TUNE else ()
 
-    def _solve(self, data: Interactions, run: Run, validation: Validation | None) -> None:
-        count = self.settings.neighbours or len(data.items)
-        require_room(data.matrix, count, self.name, "Give each item fewer neighbours, or use -m ials.")
-        counts = closest(data.matrix, count, 0, run.threads, lambda counts, cosines: counts)
-        shares = sparse.diags_array(1 / np.maximum(counts.sum(axis=1), 1e-30)) @ counts
-        self._weights = shares.T.tocsr().astype(np.float32)
+    def solve(self, data: Interactions, run: Run, validation: Validation | None) -> None:
+        neighbours = self.settings.neighbours or len(data.items)
+        remedy = f"Give each item fewer neighbours, or use {option('model', 'ials')}."
+        require_neighbour_memory(data.matrix, neighbours, self.name, remedy)
+        counts = nearest_items(data.matrix, neighbours, 0, run.threads, "counts")
+        transitions = sparse.diags_array(1 / np.maximum(counts.sum(axis=1), 1e-30)) @ counts
+        self.weights = transitions.T.tocsr().astype(np.float32)
 
-    def _spread(self, rows: sparse.csr_array) -> np.ndarray:
-        damping, start = self.settings.damping or 0, rows.T.toarray(order="C")
+    def score_histories(self, histories: sparse.csr_array) -> np.ndarray:
+        damping, start = self.settings.damping or 0, histories.T.toarray(order="C")
         scores = start = start / start.sum(axis=0)
-        passing, kept = self._weights * damping, (1 - damping) * start
+        damped, restart = self.weights * damping, (1 - damping) * start
         for _ in range(math.ceil(math.log(self.settings.tolerance, damping))):
-            scores = times(passing, scores)
-            scores += kept
+            scores = times(damped, scores)
+            scores += restart
         return scores.T
 
-    def _lifts(self, query: Query, item: int) -> Lifts:
-        alone, weights = super()._lifts(query, item), self._rows(query).data
-        return alone._replace(values=alone.values / weights.sum())
+    def attribute(self, query: Query, item: int) -> Attribution:
+        unscaled = super().attribute(query, item)
+        return replace(unscaled, lifts=unscaled.lifts / query.interactions(self.data.matrix).data.sum())

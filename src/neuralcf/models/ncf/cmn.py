@@ -1,4 +1,4 @@
-"""The collaborative memory network (Ebesu et al., SIGIR 2018): attention over an item's other users."""
+"""CMN: the collaborative memory network."""
 
 import math
 from typing import Any, ClassVar
@@ -19,18 +19,14 @@ from neuralcf.nn.network import PairScoringNetwork
 
 
 class MemoryNetwork(PairScoringNetwork):
-    """A user's row is [m ; c]: what attention looks at, and what it then reads."""
+    """A user's row is [m ; c]: the memory that attention is computed on, and the one that it reads."""
 
     keeps_users_apart = False
 
     def __init__(self, users: int, items: int, factors: int, hops: int, neighbours: int, init: str) -> None:
         super().__init__(0, items, factors)
-        self.factors, self.most, self.init, self.pair_numbers = (
-            factors,
-            neighbours,
-            init,
-            2 * factors * neighbours,
-        )
+        self.factors, self.most_neighbours, self.init = factors, neighbours, init
+        self.pair_numbers = 2 * factors * neighbours
         self.users = nn.Parameter(torch.empty(users, 2 * factors))
         self.hops = nn.Parameter(torch.empty(hops - 1, factors, factors + 1))
         self.joined = nn.Parameter(torch.empty(factors + 2, 2 * factors + 1))
@@ -47,16 +43,16 @@ class MemoryNetwork(PairScoringNetwork):
             self.joined[:2, : self.factors] = self.w[:2, None]
 
     def set_data(self, data: Interactions) -> None:
-        """Each item's users, or always the same random few of them, padded with -1."""
+        """Store each item's users, or always the same random sample of them, padded with -1."""
         by_item = data.by_item
         item = np.repeat(np.arange(len(data.items)), data.popularity)
         order = np.argsort(item + generator(0).random(len(item)))
-        place = np.arange(len(item)) - by_item.indptr[item]
-        width = min(self.most, int(place.max()) + 1)
+        position = np.arange(len(item)) - by_item.indptr[item]
+        width = min(self.most_neighbours, int(position.max()) + 1)
         require_memory(4 * len(data.items) * width, f"cmn on {len(data.items):,} items", "Lower neighbours.")
         self.neighbours = np.full((len(data.items), width), -1, np.int32)
-        kept = place < self.most
-        self.neighbours[item[kept], place[kept]] = by_item.indices[order[kept]]
+        sampled = position < self.most_neighbours
+        self.neighbours[item[sampled], position[sampled]] = by_item.indices[order[sampled]]
 
     def embed(self, users: Tensor, items: Tensor) -> tuple[Tensor, Tensor]:
         return self.users.index_select(0, users)[:, : self.factors], self.items.index_select(0, items)
@@ -64,10 +60,10 @@ class MemoryNetwork(PairScoringNetwork):
     def embed_all(self) -> tuple[Tensor, Tensor]:
         return self.users.detach()[:, : self.factors], self.items.detach()
 
-    def recall(self, z: Tensor, others: Tensor) -> Tensor:
-        """The last hop's o, for pairs that start at z [P, d] and have the neighbours `others` [P, n]."""
-        rows = self.users.index_select(0, others.clamp(min=0).flatten()).unflatten(0, others.shape)
-        (m, c), absent = rows.split(self.factors, dim=2), others < 0
+    def attend(self, z: Tensor, neighbours: Tensor) -> Tensor:
+        """Return the last hop's output o, for pairs with the state z [P, d] and the neighbours [P, n]."""
+        rows = self.users.index_select(0, neighbours.clamp(min=0).flatten()).unflatten(0, neighbours.shape)
+        (m, c), absent = rows.split(self.factors, dim=2), neighbours < 0
 
         def read(z: Tensor) -> Tensor:
             logits = (m * z[:, None]).sum(dim=2).masked_fill(absent, -1e30)
@@ -79,17 +75,17 @@ class MemoryNetwork(PairScoringNetwork):
             o = read(z)
         return o
 
-    def score_offset(self, query: Query, asked: Tensor, items: np.ndarray | None) -> Tensor:
-        """The network's score, less the m.e that `match` gives. A user is never their own neighbour."""
+    def score_offset(self, query: Query, embeddings: Tensor, items: np.ndarray | None) -> Tensor:
+        """Return the score less the m.e that `score_pairs` gives. A user is never their own neighbour."""
         assert items is not None
-        others = self.neighbours[items]
-        others = np.where(others == query.users[:, None, None], -1, others).reshape(items.size, -1)
-        numbers, others = (
-            torch.as_tensor(part, device=asked.device).long() for part in (items.ravel(), others)
+        neighbours = self.neighbours[items]
+        neighbours = np.where(neighbours == query.users[:, None, None], -1, neighbours).reshape(items.size, -1)
+        indices, neighbours = (
+            torch.as_tensor(part, device=embeddings.device).long() for part in (items.ravel(), neighbours)
         )
-        m, e = asked.repeat_interleave(items.shape[1], dim=0), self.items.index_select(0, numbers)
+        m, e = embeddings.repeat_interleave(items.shape[1], dim=0), self.items.index_select(0, indices)
         hidden = linear(
-            torch.cat([m * e, self.recall(m + e, others)], dim=1), self.joined[:, :-1], self.joined[:, -1]
+            torch.cat([m * e, self.attend(m + e, neighbours)], dim=1), self.joined[:, :-1], self.joined[:, -1]
         )
         return (hidden.relu() @ self.w - (m * e).sum(dim=1)).view(items.shape)
 
@@ -106,16 +102,19 @@ class CMNSettings(RerankerSettings):
     grids: ClassVar[dict[str, Grid]] = {"paper": NGCF_GRID}
 
 
-class CMN(Reranker[CMNSettings]):
-    """A pair's product, joined with what attention reads from the item's other users."""
+class CMNScorer(RerankerScorer[CMNSettings]):
+    """Attention over the other users of an item.
+
+    The product of a user's and an item's embedding is joined with what several hops of attention read from
+    the item's other users.
+
+    Ebesu et al., "Collaborative Memory Network for Recommendation Systems", SIGIR 2018.
+    """
 
     name = "cmn"
     Settings = CMNSettings
+    reads_log = True
 
-    def _build(self, users: int, items: int) -> MemoryNetwork:
-        s = self.settings
-        return MemoryNetwork(users, items, s.factors, s.hops, s.neighbours, s.init)
-
-    @property
-    def _reads_log(self) -> bool:
-        return True
+    def build_network(self, users: int, items: int) -> MemoryNetwork:
+        settings = self.settings
+        return MemoryNetwork(users, items, settings.factors, settings.hops, settings.neighbours, settings.init)

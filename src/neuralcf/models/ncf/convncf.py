@@ -1,4 +1,4 @@
-"""ConvNCF (He et al., IJCAI 2018): 2 x 2 convolutions of stride 2 shrink the outer product to one score."""
+"""ConvNCF: a convolutional network over the outer product of two embeddings."""
 
 import math
 from functools import cache
@@ -14,10 +14,10 @@ from neuralcf.nn.network import PairScoringNetwork
 
 
 @cache
-def _spread(depth: int, side: int) -> Tensor:
-    """[d, d * d]: copies each number to its cells. A product with it is much faster than broadcasting."""
-    places = torch.arange(4**depth)
-    sources = sum(((places >> (2 * bit + side)) & 1) << bit for bit in range(depth))
+def _z_order_expansion(depth: int, side: int) -> Tensor:
+    """Return the [d, d * d] matrix that copies each number to its cells: much faster than broadcasting."""
+    positions = torch.arange(4**depth)
+    sources = sum(((positions >> (2 * bit + side)) & 1) << bit for bit in range(depth))
     return (torch.arange(2**depth)[:, None] == sources).float()
 
 
@@ -48,8 +48,8 @@ class ConvNetwork(PairScoringNetwork):
             self.w.mul_(0.1)[:2] = signs
 
     def outer(self, users: Tensor, items: Tensor) -> Tensor:
-        """[B, K, d * d]: p_a q_b, at the place whose bits are those of a and b in turn."""
-        of_users, of_items = (_spread(len(self.kernels), side).to(users) for side in (1, 0))
+        """Return [B, K, d * d], with p_a q_b at the position that interleaves the bits of a and b."""
+        of_users, of_items = (_z_order_expansion(len(self.kernels), side).to(users) for side in (1, 0))
         return (users @ of_users)[:, None] * (items @ of_items)
 
     def score_pairs(self, users: Tensor, items: Tensor) -> Tensor:
@@ -74,12 +74,19 @@ class ConvNCFSettings(RerankerSettings):
         return self
 
 
-class ConvNCF(Reranker[ConvNCFSettings]):
-    """Convolutions over the outer product of a user's and an item's embedding."""
+class ConvNCFScorer(RerankerScorer[ConvNCFSettings]):
+    """Convolutions over the user-item outer product.
+
+    2 x 2 convolutions of stride 2 shrink the interaction map to one score.
+
+    He et al., "Outer Product-based Neural Collaborative Filtering", IJCAI 2018.
+    """
 
     name = "convncf"
     Settings = ConvNCFSettings
 
-    def _build(self, users: int, items: int) -> ConvNetwork:
-        s = self.settings
-        return ConvNetwork(users, items, s.factors, s.channels, s.init)
+    def build_network(self, users: int, items: int) -> ConvNetwork:
+        return ConvNetwork(users, items, self.settings.factors, self.settings.channels, self.settings.init)
+
+    def exported_tables(self) -> ExportedTables:
+        return network_tables(self)

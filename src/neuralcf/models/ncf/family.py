@@ -35,23 +35,24 @@ PAPER = {
     "init": "glorot",
     "init_scale": 0.01,
 }
+"""How the NCF paper trained its models."""
 PAPER_GRID: Grid = {"batch_size": (128, 256, 512, 1024), "learning_rate": (0.0001, 0.0005, 0.001, 0.005)}
 PAPER_TOWERS = {8: "64-32-16-8", 16: "128-64-32-16", 32: "256-128-64-32", 64: "512-256-128-64"}
 """The paper's predictive factors, each with the tower that ends in it."""
 
 
-def _tower(widths: tuple[int, ...]) -> tuple[int, ...]:
+def _check_tower(widths: tuple[int, ...]) -> tuple[int, ...]:
     if not 0 < len(widths) <= MOST_LAYERS or widths[0] % 2:
         raise ValueError(f"give 1 to {MOST_LAYERS} widths such as 64-32-16-8; the first, [p;q], must be even")
     return widths
 
 
 Layers = Annotated[
-    Annotated[tuple[PositiveInt, ...], AfterValidator(_tower)] | None, BeforeValidator(parse_widths)
+    Annotated[tuple[PositiveInt, ...], AfterValidator(_check_tower)] | None, BeforeValidator(parse_widths)
 ]
 
 
-class FamilySettings(GradientSettings):
+class NCFSettings(GradientSettings):
     init: Literal["ones", "glorot", "normal"] = setting(
         "ones",
         "glorot is the authors' code; ones also starts h at 1, as plain MF; normal draws every parameter "
@@ -60,13 +61,17 @@ class FamilySettings(GradientSettings):
     init_scale: float = setting(0.01, "The standard deviation of the starting embeddings.", gt=0)
 
 
-class ProductSettings(FamilySettings):
+class ProductSettings(NCFSettings):
+    """The settings of a model with a GMF branch."""
+
     factors: int | None = setting(
         None, "The width of the embeddings that are multiplied.", ge=1, search=one_of(16, 32, 64, 128, 256)
     )
 
 
-class TowerSettings(FamilySettings):
+class TowerSettings(NCFSettings):
+    """The settings of a model with an MLP branch."""
+
     layers: Layers = setting(
         None,
         "The tower's widths, its input first: 64-32-16-8 has embeddings of 32 and three hidden layers.",
@@ -86,41 +91,47 @@ class TowerSettings(FamilySettings):
         return super().unused() | dict.fromkeys(idle, "a tower of one width has no hidden layer")
 
 
-def family_step(network: Network, settings: GradientSettings, run: Run) -> Step:
-    if isinstance(network, NCF) and FusedStep.fits(network, settings):
-        return FusedStep(network, settings, run.threads)
-    return AutogradStep(network, settings)
+def _step_multiplier(settings: NCFSettings, usual_factors: int) -> int:
+    """Return how many times the usual number of steps an epoch needs.
 
-
-def _more_steps(settings: FamilySettings, usual_factors: int) -> int:
-    """A wide product finds its directions side by side; a narrow one, or a tower alone, in turn."""
+    A wide product finds its directions side by side. A narrow one, or a tower alone, finds them in turn.
+    """
     factors = getattr(settings, "factors", 1)
-    return 1 if settings.task == "ratings" or factors >= usual_factors else 4 if factors > 16 else 8
+    if settings.predicts_ratings or factors >= usual_factors:
+        return 1
+    return 4 if factors > 16 else 8
 
 
-F = TypeVar("F", bound=FamilySettings)
+F = TypeVar("F", bound=NCFSettings)
 
 
-class Family(GradientModel[F]):
+class NCFScorer(GradientScorer[F]):
+    """A scorer whose network is an `NCF`, trained by the fused kernel where that applies."""
+
     decay: ClassVar[float] = 5.5
+    """The weight decay for an epoch of one step, as `with_step_sizes` takes it."""
     layer_rate: ClassVar[float] = 0.0005
 
-    def _step(self, network: Network, settings: GradientSettings, run: Run) -> Step:
-        return family_step(network, settings, run)
-
-    def _resolve(self, settings: F, data: Interactions) -> F:
-        """docs/models.md gives the reasons for these rules."""
+    @classmethod
+    def resolve_settings(cls, settings: F, data: Interactions) -> F:
+        """Derive the widths, epochs and rates from the size of the log. docs/models.md gives the reasons."""
         wanted = min(1.8 * math.sqrt(len(data.items)), _TABLE_NUMBERS / sum(data.shape))
         factors = min(max(2 ** round(math.log2(wanted)), 32), 128)
         shape = {"factors": factors, "layers": (64, 32, 16, 8), "shortlist": shortlist_for(data)}
         settings = settings.filled(**{k: v for k, v in shape.items() if k in type(settings).model_fields})
         settings = settings.filled(epochs=epochs_for(data, 12e6), shared_negatives=False)
         settings = with_negatives(settings, data, per_row=8, temperature=1.0)
-        more = _more_steps(settings, factors)
-        steps = max(min(64 * more, data.matrix.nnz // 256), 64)
-        sizes: dict[str, Any] = {
-            "rate": 0.15,
-            "decay": self.decay,
-            "layer_rate": self.layer_rate * more * (1 + (more == 8)),
-        }
-        return with_step_sizes(settings, data, **sizes, steps=steps)
+        multiplier = _step_multiplier(settings, factors)
+        steps = max(min(64 * multiplier, data.matrix.nnz // 256), 64)
+        layer_rate = cls.layer_rate * multiplier * (2 if multiplier == 8 else 1)
+        return with_step_sizes(settings, data, rate=0.15, decay=cls.decay, layer_rate=layer_rate, steps=steps)
+
+    def make_step(self, network: Network, settings: GradientSettings, run: Run) -> Step:
+        from neuralcf.models.ncf.fused import FusedStep  # it loads Numba
+
+        if isinstance(network, NCF) and FusedStep.fits(network, settings):
+            return FusedStep(network, settings, run.threads)
+        return super().make_step(network, settings, run)
+
+    def exported_tables(self) -> ExportedTables:
+        return network_tables(self)

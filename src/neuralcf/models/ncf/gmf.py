@@ -1,4 +1,4 @@
-"""Generalised matrix factorisation: s = h.(p*q) + b."""
+"""GMF: generalised matrix factorisation."""
 
 from typing import Any, ClassVar
 
@@ -12,16 +12,18 @@ class GMFSettings(ProductSettings):
     grids: ClassVar[dict[str, Grid]] = {"paper": PAPER_GRID | {"factors": tuple(PAPER_TOWERS)}}
 
 
-def product_network(users: int, items: int, s: ProductSettings) -> NCF:
-    return NCF(users, items, factors=s.factors or 0, init=s.init, init_scale=s.init_scale)
+class GMFScorer(NCFScorer[ProductSettings]):
+    """A learned weighting of the user-item product.
 
+    s = h . (p_u * q_i) + b. With h fixed at 1, this would be plain matrix factorisation.
 
-class GMF(Family[GMFSettings]):
-    """A learned weighting of the element-wise product of a user's and an item's embedding."""
+    He et al., "Neural Collaborative Filtering", WWW 2017.
+    """
 
     name = "gmf"
     Settings = GMFSettings
     scores_per_sample = 20
 
-    def _build(self, users: int, items: int) -> NCF:
-        return product_network(users, items, self.settings)
+    def build_network(self, users: int, items: int) -> NCF:
+        settings = self.settings
+        return NCF(users, items, factors=settings.factors or 0, init=settings.init, init_scale=settings.init_scale)

@@ -1,4 +1,4 @@
-"""LRML (Tay et al., WWW 2018): s = -|p + r - q|^2, where attention over a small memory gives r."""
+"""LRML: latent relational metric learning."""
 
 from typing import Literal
 
@@ -36,14 +36,16 @@ class LRMLSettings(GradientSettings):
 
 
 class RelationNetwork(PairScoringNetwork):
+    """Embeddings in the unit ball, and a memory of relation vectors with a key for each."""
+
     def __init__(self, users: int, items: int, factors: int, memories: int, as_coded: bool) -> None:
         super().__init__(users, items, factors)
         self.as_coded, self.pair_numbers = as_coded, 4 * factors + 2 * memories
         self.keys, self.memories = (nn.Parameter(torch.empty(memories, factors)) for _ in range(2))
 
     def reset_parameters(self) -> None:
-        for part, spread in ((self.users, 0.01), (self.items, 0.01), (self.keys, 1), (self.memories, 0.01)):
-            part.normal_(0, spread, generator=self.generator)
+        for part, std in ((self.users, 0.01), (self.items, 0.01), (self.keys, 1), (self.memories, 0.01)):
+            part.normal_(0, std, generator=self.generator)
 
     def embed(self, users: Tensor, items: Tensor) -> tuple[Tensor, Tensor]:
         p, q = super().embed(users, items)
@@ -53,7 +55,7 @@ class RelationNetwork(PairScoringNetwork):
         return _in_unit_ball(self.users.detach()), _in_unit_ball(self.items.detach())
 
     def distances(self, users: Tensor, items: Tensor, related: Tensor) -> Tensor:
-        """Squared, with the r of the `related` items."""
+        """Return |p + r - q|^2, where r is the relation between each user and the `related` items."""
         r = ((users[:, None] * related) @ self.keys.T).softmax(dim=-1) @ self.memories
         return (users[:, None] + r - items).square().sum(dim=-1)
 
@@ -70,34 +72,29 @@ def _in_unit_ball(vectors: Tensor) -> Tensor:
     return vectors / vectors.norm(dim=1, keepdim=True).clamp(min=1)
 
 
-class HingeStep(AutogradStep):
-    settings: LRMLSettings
+class LRMLScorer(GradientScorer[LRMLSettings]):
+    """Metric learning, with a learned step from user to item.
 
-    def losses(self, scores: Tensor, batch: Batch, part: slice, numbers: np.ndarray) -> Tensor:
-        short = (self.settings.margin + scores[:, 1:] - scores[:, :1]).relu()
-        return self._tensor(batch.weights[part]) * short.mean(dim=1)
+    s = -|p_u + r - q_i|^2, where attention over a small memory gives the relation r.
 
-
-class LRML(GradientModel[LRMLSettings]):
-    """Metric learning, with a step from user to item that depends on both."""
+    Tay et al., "Latent Relational Metric Learning via Memory-based Attention for Collaborative Ranking",
+    WWW 2018.
+    """
 
     name = "lrml"
     Settings = LRMLSettings
     scores_per_sample = 2
 
-    def _resolve(self, settings: LRMLSettings, data: Interactions) -> LRMLSettings:
-        settings = with_negatives(
-            settings.filled(epochs=epochs_for(data, 6e6), shortlist=shortlist_for(data)),
-            data,
-            per_row=2,
-            temperature=1.0,
-        )
+    @classmethod
+    def resolve_settings(cls, settings: LRMLSettings, data: Interactions) -> LRMLSettings:
+        settings = settings.filled(epochs=epochs_for(data, 6e6), shortlist=shortlist_for(data))
+        settings = with_negatives(settings, data, per_row=2, temperature=1.0)
         decay = 3.0 if data.matrix.nnz > 1000 else 18.0  # a hinge learns a tiny log's gaps by heart
         return with_step_sizes(settings, data, rate=0.1, decay=decay, layer_rate=0.002)
 
-    def _build(self, users: int, items: int) -> RelationNetwork:
-        s = self.settings
-        return RelationNetwork(users, items, s.factors, s.memories, s.equations == "code")
+    def build_network(self, users: int, items: int) -> RelationNetwork:
+        settings = self.settings
+        return RelationNetwork(users, items, settings.factors, settings.memories, settings.equations == "code")
 
-    def _step(self, network: Network, settings: GradientSettings, run: Run) -> Step:
-        return HingeStep(network, settings)
+    def make_step(self, network: Network, settings: GradientSettings, run: Run) -> Step:
+        return AutogradStep(network, settings, loss=hinge_loss(self.settings.margin))

@@ -1,4 +1,4 @@
-"""Matrix factorisation: s = p.q, with biases if asked for."""
+"""MF: matrix factorisation, trained by gradient descent."""
 
 from typing import Any, ClassVar
 
@@ -18,34 +18,35 @@ class MFSettings(ProductSettings):
 
     @property
     def cosine(self) -> bool:
+        """Whether the embeddings are normalised, so that the score is their cosine."""
         return self.loss in SOFTMAX and not self.biases
 
     def lacks_vectors(self) -> str | None:
         return "biases are added to them" if self.biases else None
 
 
-class MF(Family[MFSettings]):
-    """A plain dot product. Under the softmax and bsl losses it is a cosine, in training and in ranking."""
+class MFScorer(NCFScorer[MFSettings]):
+    """Matrix factorisation: a plain dot product.
+
+    s = p_u . q_i, with biases if they are asked for. Under the softmax and bsl losses it is a cosine, in
+    training and in ranking.
+
+    Koren et al., "Matrix Factorization Techniques for Recommender Systems", IEEE Computer 2009.
+    """
 
     name = "mf"
     Settings = MFSettings
     scores_per_sample = 20
     decay = 3.0
 
-    def _resolve(self, settings: MFSettings, data: Interactions) -> MFSettings:
-        if settings.cosine:
-            settings = settings.filled(temperature=0.12)
-        return super()._resolve(settings, data)
+    @classmethod
+    def resolve_settings(cls, settings: MFSettings, data: Interactions) -> MFSettings:
+        return super().resolve_settings(settings.filled(temperature=0.12) if settings.cosine else settings, data)
 
-    def _build(self, users: int, items: int) -> NCF:
-        s = self.settings
-        return NCF(
-            users,
-            items,
-            factors=s.factors or 0,
-            weighted=False,
-            biases=s.biases,
-            cosine=s.cosine,
-            init=s.init,
-            init_scale=s.init_scale,
-        )
+    def build_network(self, users: int, items: int) -> NCF:
+        settings = self.settings
+        options = settings.model_dump(include={"biases", "init", "init_scale"})
+        return NCF(users, items, factors=settings.factors or 0, weighted=False, cosine=settings.cosine, **options)
+
+    def stored_factors(self) -> tuple[str, str] | None:
+        return None if self.settings.biases or self.settings.cosine else ("users", "items")

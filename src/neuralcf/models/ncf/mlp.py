@@ -1,4 +1,4 @@
-"""The multi-layer perceptron: z_0 = [p;q], z_l = act(W_l z_(l-1) + b_l), s = h.z_k + b."""
+"""MLP: a multi-layer perceptron on a user's and an item's embedding."""
 
 from typing import Any, ClassVar
 
@@ -14,25 +14,24 @@ class MLPSettings(TowerSettings):
     grids: ClassVar[dict[str, Grid]] = {"paper": PAPER_GRID | {"layers": tuple(PAPER_TOWERS.values())}}
 
 
-def tower_network(users: int, items: int, s: TowerSettings, **product: Any) -> NCF:
-    return NCF(
-        users,
-        items,
-        layers=s.layers or (),
-        activation=s.activation,
-        dropout=s.dropout,
-        init=s.init,
-        init_scale=s.init_scale,
-        **product,
-    )
+def tower_options(settings: TowerSettings) -> dict[str, Any]:
+    """Return the arguments of `NCF` that describe its MLP branch and its initialisation."""
+    options = settings.model_dump(include={"activation", "dropout", "init", "init_scale"})
+    return options | {"layers": settings.layers or ()}
 
 
-class MLP(Family[MLPSettings]):
-    """A tower on the concatenated embeddings. `layers=16` is the paper's MLP-0, and `16-8` its MLP-1."""
+class MLPScorer(NCFScorer[TowerSettings]):
+    """A tower of layers on the concatenated user and item.
+
+    z_0 = [p_u ; q_i], z_l = act(W_l z_(l-1) + b_l), and s = h . z_L + b. `layers=16` is the paper's MLP-0, and
+    `layers=16-8` its MLP-1.
+
+    He et al., "Neural Collaborative Filtering", WWW 2017.
+    """
 
     name = "mlp"
     Settings = MLPSettings
     scores_per_sample = 3
 
-    def _build(self, users: int, items: int) -> NCF:
-        return tower_network(users, items, self.settings)
+    def build_network(self, users: int, items: int) -> NCF:
+        return NCF(users, items, **tower_options(self.settings))

@@ -1,4 +1,4 @@
-"""Neural matrix factorisation: s = h.[p*q ; z_k] + b, a GMF and an MLP under one output layer."""
+"""NeuMF: a GMF and an MLP under one output layer. The network itself is `NCF`, in network.py."""
 
 from typing import Any, ClassVar, Literal, Self
 
@@ -39,6 +39,7 @@ class NeuMFSettings(TowerSettings, ProductSettings):
 
     @property
     def shared(self) -> bool:
+        """Whether the two branches use the same embeddings."""
         return self.embeddings == "shared" or self.fusion == "additive"
 
     @model_validator(mode="after")
@@ -47,7 +48,7 @@ class NeuMFSettings(TowerSettings, ProductSettings):
             raise ValueError("fusion=additive needs shared embeddings")
         if self.shared and self.pretrain:
             raise ValueError("Pre-training needs separate embeddings, as each branch learns its own")
-        if self.layers and (self.shared or self.fusion == "additive"):
+        if self.layers and self.shared:
             width = self.factors or self.layers[0] // 2
             if self.fusion == "additive" and self.layers != (2 * width, width):
                 raise ValueError(
@@ -67,76 +68,63 @@ class NeuMFSettings(TowerSettings, ProductSettings):
         )
 
 
-class _FineTuning(NeuMFSettings):
+class _FineTuningSettings(NeuMFSettings):
     rate_name = "finetune_learning_rate"
 
 
-class NeuMF(Family[NeuMFSettings]):
-    """GMF and an MLP, joined in one output layer (He et al., WWW 2017)."""
+class NeuMFScorer(NCFScorer[NeuMFSettings]):
+    """GMF and an MLP, joined in one output layer.
+
+    s = h . [p_u * q_i ; z_L] + b, where z_L is the MLP's last hidden layer, and each branch has embeddings of
+    its own unless they are shared.
+
+    He et al., "Neural Collaborative Filtering", WWW 2017.
+    """
 
     name = "neumf"
     Settings = NeuMFSettings
     scores_per_sample = 4
 
-    def _resolve(self, settings: NeuMFSettings, data: Interactions) -> NeuMFSettings:
+    @classmethod
+    def resolve_settings(cls, settings: NeuMFSettings, data: Interactions) -> NeuMFSettings:
         if settings.shared:
-            given = settings.layers and settings.layers[0] // 2
-            width = settings.factors or given or super()._resolve(settings, data).factors or 0
+            tower_width = settings.layers and settings.layers[0] // 2
+            width = settings.factors or tower_width or super().resolve_settings(settings, data).factors or 0
             layers = (2 * width, width) if settings.fusion == "additive" else (2 * width, 32, 16, 8)
             settings = settings.filled(factors=width, layers=layers, embeddings="shared")
-        settings = super()._resolve(settings.filled(embeddings="separate"), data)
+        settings = super().resolve_settings(settings.filled(embeddings="separate"), data)
+        if not settings.pretrain:
+            return settings
         # The loss is a mean, so one embedding's gradient shrinks as the batch grows.
-        return settings.filled(
-            finetune_learning_rate=rounded(_SGD_RATE * (settings.batch_size or 0))
-            if settings.pretrain
-            else None
+        return settings.filled(finetune_learning_rate=rounded(_SGD_RATE * (settings.batch_size or 0)))
+
+    def build_network(self, users: int, items: int) -> NCF:
+        settings = self.settings
+        return NCF(
+            users,
+            items,
+            factors=settings.factors or 0,
+            shared=settings.shared,
+            additive=settings.fusion == "additive",
+            **tower_options(settings),
         )
 
-    def _build(self, users: int, items: int) -> NCF:
-        s = self.settings
-        return tower_network(
-            users, items, s, factors=s.factors, shared=s.shared, additive=s.fusion == "additive"
-        )
+    # Pre-training, as in section 3.4.1 of the paper
 
-    def _learn(self, data: Interactions, run: Run, validation: Validation | None) -> int | None:
-        s = self.settings
-        if not s.pretrain:
-            return super()._learn(data, run, validation)
-        self._check_memory(data, run, validation is not None)
-        gmf, mlp, joined = (
-            product_network(*data.shape, s),
-            tower_network(*data.shape, s),
-            self._build(*data.shape),
-        )
-        for network in (gmf, mlp, joined):
-            self._fresh(network, data, run)
-        alpha = 1.0
-        try:
-            self._train("gmf", gmf, s, data, run, validation)
-            self._train("mlp", mlp, s, data, run, validation)
-            alpha = s.alpha
-        finally:  # even a run that is interrupted ends with a whole NeuMF
-            self._network = join(gmf, mlp, alpha, joined)
-            self._refresh()
-        plain = {
-            "optimizer": "sgd",
-            "learning_rate": s.finetune_learning_rate,
-            "layer_learning_rate": min(s.finetune_learning_rate or 0, _SGD_RATE),
-        }
-        tuning = _FineTuning.model_construct(**dict(s)).model_copy(update=plain | {"weight_decay": 0.0})
-        return self._train("train", joined, tuning, data, run, validation, judge_start=True)
+    def pretraining(self, data: Interactions) -> list[Pretraining]:
+        if not self.settings.pretrain:
+            return []
+        return [Pretraining("gmf", GMFScorer(self.settings)), Pretraining("mlp", MLPScorer(self.settings))]
 
+    def load_pretrained(self, network: Network, pretrained: list[Network], completed: bool) -> None:
+        gmf, mlp = pretrained
+        assert isinstance(network, NCF) and isinstance(gmf, NCF) and isinstance(mlp, NCF)
+        network.load_pretrained(gmf, mlp, self.settings.alpha if completed else 1.0)
 
-@torch.no_grad()
-def join(gmf: NCF, mlp: NCF, alpha: float, neumf: NCF) -> NCF:
-    """Fill `neumf` so that it scores alpha s_GMF + (1 - alpha) s_MLP."""
-    state = mlp.state_dict() | {
-        "users": torch.cat([gmf.users, mlp.users], dim=1),
-        "items": torch.cat([gmf.items, mlp.items], dim=1),
-        "h": alpha * gmf.get_parameter("h"),
-        "b": alpha * gmf.get_parameter("b") + (1 - alpha) * mlp.get_parameter("b"),
-    }
-    neumf.load_state_dict(state)
-    for output in neumf.weights[-1:] if neumf.offsets else neumf.weights:
-        output *= 1 - alpha
-    return neumf
+    def fine_tuning_settings(self) -> GradientSettings | None:
+        """Fine-tune with plain SGD, as the joined network has no moments for Adam."""
+        if not self.settings.pretrain:
+            return None
+        rate = self.settings.finetune_learning_rate or 0
+        sgd = {"optimizer": "sgd", "learning_rate": rate, "layer_learning_rate": min(rate, _SGD_RATE)}
+        return _FineTuningSettings.model_construct(**dict(self.settings) | sgd | {"weight_decay": 0.0})

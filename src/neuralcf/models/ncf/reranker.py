@@ -1,4 +1,4 @@
-"""What ConvNCF and CMN share: they start from BPR-MF's embeddings, whose product draws up a shortlist."""
+"""What ConvNCF and CMN share: they start from BPR-MF's embeddings, whose dot product retrieves a shortlist."""
 
 from typing import Any, ClassVar, Literal, TypeVar
 
@@ -48,39 +48,31 @@ class RerankerSettings(GradientSettings):
 R = TypeVar("R", bound=RerankerSettings)
 
 
-class Reranker(GradientModel[R]):
+class RerankerScorer(GradientScorer[R]):
+    """A costly pair-scoring network, which re-ranks the best items by the dot product of its embeddings."""
+
     scores_per_sample = 8
 
-    def _resolve(self, settings: R, data: Interactions) -> R:
-        settings = settings.filled(
-            epochs=epochs_for(data, 1e5, 1, 3) if settings.pretrain else epochs_for(data, 5e6)
-        )
-        settings = with_negatives(settings, data, per_row=1, temperature=1.0)
+    @classmethod
+    def resolve_settings(cls, settings: R, data: Interactions) -> R:
+        epochs = epochs_for(data, 1e5, 1, 3) if settings.pretrain else epochs_for(data, 5e6)
+        settings = with_negatives(settings.filled(epochs=epochs), data, per_row=1, temperature=1.0)
         rate, decay = (0.02, 0.0) if settings.pretrain else (0.15, 3.0)
         return with_step_sizes(settings, data, rate=rate, decay=decay, layer_rate=0.001, most_rows=4096)
 
-    def _step(self, network: Network, settings: GradientSettings, run: Run) -> Step:
-        return family_step(network, settings, run)
+    def pretraining(self, data: Interactions) -> list[Pretraining]:
+        if not self.settings.pretrain:
+            return []
+        settings = BPRScorer.resolve_settings(BPRSettings.make({"factors": self.settings.factors}), data)
+        return [Pretraining("mf", BPRScorer(settings), early_stopping=False)]
 
-    def _start(self, data: Interactions, run: Run, validation: Validation | None) -> Network:
-        network = super()._start(data, run, validation)
-        if self.settings.pretrain:
-            bpr = BPR(factors=self.settings.factors)
-            bpr.settings = bpr._resolve(bpr.settings, data)
-            mf = self._fresh(bpr._build(*data.shape), data, run)
-            try:
-                self._train("mf", mf, bpr.settings, data, run, None)
-            finally:  # even a run that is interrupted ends with a whole network
-                with torch.no_grad():
-                    for name, table in mf.state_dict().items():
-                        network.get_parameter(name)[:, : self.settings.factors] = table
-                self._network = network
-                self._refresh()
-        return network
-
-    def _rough(self, state: Asked, items: np.ndarray | None) -> np.ndarray:
-        return (state.vectors @ rows_of(self._vectors[1], items).T).cpu().numpy()
+    def load_pretrained(self, network: Network, pretrained: list[Network], completed: bool) -> None:
+        for name in network.tables:
+            network.get_parameter(name)[:, : self.settings.factors] = pretrained[0].get_parameter(name)
 
     @property
-    def _shortlist(self) -> int | None:
-        return super()._shortlist if self.settings.product_ranks else None
+    def shortlist(self) -> int | None:
+        return super().shortlist if self.settings.product_ranks else None
+
+    def approximate_scores(self, query: Query, items: np.ndarray | None) -> np.ndarray:
+        return (encode(self, query).embeddings @ rows_of(self.item_embeddings, items).T).cpu().numpy()

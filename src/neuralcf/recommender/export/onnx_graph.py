@@ -1,4 +1,4 @@
-"""The ONNX graph around a match: look the vectors up, and turn a score into a rating."""
+"""The ONNX graph around pair scoring: it looks the vectors up, and turns a score into a rating."""
 
 from importlib.metadata import version
 
@@ -7,19 +7,20 @@ from onnx import GraphProto, ModelProto, NodeProto, TensorProto, helper, numpy_h
 from onnx.helper import make_node
 
 OPSET, _IR_VERSION = 18, 8
-VECTORS, MATCH = ["user_vectors", "item_vectors"], "match"
-"""What a match takes, [B, D] and [K, D], and what it gives, [B, K]."""
+VECTORS, PAIR_SCORES = ["user_vectors", "item_vectors"], "match"
+"""What pair scoring takes, [B, D] and [K, D], and what it gives, [B, K]."""
 
 
-def onnx_model(tables: dict[str, np.ndarray], match: GraphProto, metadata: dict[str, str]) -> ModelProto:
-    last = _to_ratings() if "scale" in tables else [make_node("Identity", [MATCH], ["scores"])]
+def onnx_model(tables: dict[str, np.ndarray], scoring: GraphProto, metadata: dict[str, str]) -> ModelProto:
+    """Return the whole model, from user and item indices to scores."""
+    last = _to_ratings() if "scale" in tables else [make_node("Identity", [PAIR_SCORES], ["scores"])]
     constants = {"first_row": np.array(0, np.int64), "no_row": np.array(2**31 - 1, np.int64)}
     graph = helper.make_graph(
-        [*_look_up("user"), *_look_up("item"), *match.node, *last],
+        [*_look_up("user"), *_look_up("item"), *scoring.node, *last],
         metadata["model"],
         [helper.make_tensor_value_info(name, TensorProto.INT64, [name]) for name in ("users", "items")],
         [helper.make_tensor_value_info("scores", TensorProto.FLOAT, ["users", "items"])],
-        match.initializer,
+        scoring.initializer,
     )
     model = helper.make_model(
         graph,
@@ -35,7 +36,7 @@ def onnx_model(tables: dict[str, np.ndarray], match: GraphProto, metadata: dict[
 
 
 def _look_up(side: str) -> list[NodeProto]:
-    """Gather counts a negative number from the end, so an unknown id's -1 would get another's scores."""
+    """Return the nodes that fetch vectors. They refuse an index of -1, which Gather would count from the end."""
     return [
         make_node("Less", [f"{side}s", "first_row"], [f"{side}_unknown"]),
         make_node("Where", [f"{side}_unknown", "no_row", f"{side}s"], [f"{side}_rows"]),
@@ -47,7 +48,7 @@ def _to_ratings() -> list[NodeProto]:
     return [
         make_node("Gather", ["user_offsets", "user_rows"], ["user_offset"]),
         make_node("Gather", ["item_offsets", "item_rows"], ["item_offset"]),
-        make_node("Mul", [MATCH, "scale"], ["scaled_match"]),
+        make_node("Mul", [PAIR_SCORES, "scale"], ["scaled_match"]),
         make_node("Sum", ["scaled_match", "user_offset", "item_offset"], ["rating"]),
         make_node("Clip", ["rating", "lowest", "highest"], ["scores"]),
     ]

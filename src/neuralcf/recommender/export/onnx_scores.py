@@ -1,4 +1,4 @@
-"""A model's vectors, and as an ONNX graph the way that it matches a user's with an item's."""
+"""The ONNX graph that scores a user's vector against an item's: a dot product, or a network's own."""
 
 import logging
 import warnings
@@ -15,38 +15,22 @@ from neuralcf.models.factorization.als import Alternating
 from neuralcf.models.ncf.network import NCF
 from neuralcf.models.scoring import NetworkModel
 from neuralcf.nn.network import Network, PairScoringNetwork
-from neuralcf.recommender.export.onnx_graph import MATCH, OPSET, VECTORS
+from neuralcf.recommender.export.onnx_graph import PAIR_SCORES, OPSET, VECTORS
 from neuralcf.recommender.recommender import Recommender
 
 
 @torch.no_grad()
-def match_of(model: Recommender[Any]) -> tuple[np.ndarray, np.ndarray, GraphProto]:
-    if isinstance(model, Alternating):
-        return *model._vectors, _dot_product()
-    assert isinstance(model, NetworkModel)
-    network, (users, items) = model._network, model._vectors
-    if isinstance(network, NCF) and not network.widths:
-        users, items = _as_factors(network, users, items)
-    elif type(network).score_pairs is not Network.score_pairs:
-        return users.numpy(), items.numpy(), _traced(network, users.shape[1], items.shape[1])
-    return users.numpy(), items.numpy(), _dot_product()
+def pair_scoring_graph(exported: ExportedTables) -> GraphProto:
+    """Return the graph that takes VECTORS and gives PAIR_SCORES."""
+    if exported.network is None:
+        dot_product = helper.make_node("Gemm", VECTORS, [PAIR_SCORES], transB=1)
+        return helper.make_graph([dot_product], PAIR_SCORES, [], [])
+    return _traced(exported.network, exported.users.shape[1], exported.items.shape[1])
 
 
-def _dot_product() -> GraphProto:
-    return helper.make_graph([helper.make_node("Gemm", VECTORS, [MATCH], transB=1)], MATCH, [], [])
+class _AllPairs(nn.Module):
+    """Scores every user of a batch against every item, as the exported file does."""
 
-
-def _as_factors(network: NCF, users: Tensor, items: Tensor) -> tuple[Tensor, Tensor]:
-    """With no tower the score is [h*p ; 1 ; b + b_u].[q ; b_i ; 1], which takes no memory for each pair."""
-    own, theirs = (side[:, -1] * network.biases for side in (users, items))
-    overall = 0.0 if network.b is None else network.b
-    return (
-        torch.column_stack([network.sides(users, items)[0], torch.ones_like(own), overall + own]),
-        torch.column_stack([items[:, : network.factors], theirs, torch.ones_like(theirs)]),
-    )
-
-
-class _Match(nn.Module):
     def __init__(self, network: Network) -> None:
         super().__init__()
         self.network = network
@@ -57,15 +41,15 @@ class _Match(nn.Module):
 
 
 def _traced(network: Network, user_width: int, item_width: int) -> GraphProto:
-    """PyTorch exports the network's own `match`, so there is no second definition to keep equal."""
-    match, examples = _Match(network).eval(), (torch.zeros(2, user_width), torch.zeros(3, item_width))
-    match(*examples)  # a constant that is cached on first use must not be made while tracing
+    """Export the network's own `score_pairs`, so that there is no second definition to keep equal."""
+    module, examples = _AllPairs(network).eval(), (torch.zeros(2, user_width), torch.zeros(3, item_width))
+    module(*examples)  # a constant that is cached on first use must not be made while tracing
     with _quiet():
         program = torch.onnx.export(
-            match,
+            module,
             examples,
             input_names=VECTORS,
-            output_names=[MATCH],
+            output_names=[PAIR_SCORES],
             dynamic_shapes=[{0: torch.export.Dim(name)} for name in ("users", "items")],
             opset_version=OPSET,
             dynamo=True,
@@ -80,7 +64,7 @@ def _traced(network: Network, user_width: int, item_width: int) -> GraphProto:
 
 @contextmanager
 def _quiet() -> Iterator[None]:
-    """The exporter reports on its own workings, such as the absence of torchvision."""
+    """Silence the exporter's reports on its own workings, such as the absence of torchvision."""
     logger = logging.getLogger("torch.onnx")
     level = logger.level
     logger.setLevel(logging.ERROR)

@@ -1,4 +1,4 @@
-"""BPR-MF (Rendle et al., UAI 2009): a dot product, trained so that a positive outscores a negative."""
+"""BPR-MF: matrix factorisation under the pairwise ranking loss."""
 
 from typing import Any, ClassVar, Literal
 
@@ -25,14 +25,22 @@ class BPRSettings(ProductSettings):
         return super().unused() | idle
 
 
-class BPR(Family[BPRSettings]):
-    """Matrix factorisation under the pairwise loss."""
+class BPRScorer(NCFScorer[BPRSettings]):
+    """Matrix factorisation under the pairwise loss.
+
+    s = p_u . q_i, trained so that a positive outscores a sampled negative.
+
+    Rendle et al., "BPR: Bayesian Personalized Ranking from Implicit Feedback", UAI 2009.
+    """
 
     name = "bpr"
     Settings = BPRSettings
     scores_per_sample = 20
     decay = 2.0
 
-    def _build(self, users: int, items: int) -> NCF:
-        s = self.settings
-        return NCF(users, items, factors=s.factors or 0, weighted=False, init=s.init, init_scale=s.init_scale)
+    def build_network(self, users: int, items: int) -> NCF:
+        options = self.settings.model_dump(include={"init", "init_scale"})
+        return NCF(users, items, factors=self.settings.factors or 0, weighted=False, **options)
+
+    def stored_factors(self) -> tuple[str, str]:
+        return "users", "items"

@@ -1,0 +1,26 @@
+"""Look up the entries of a sparse users x items matrix, where an index of -1 stands for an unknown id."""
+
+import numpy as np
+from scipy import sparse
+
+
+def contains(matrix: sparse.csr_array, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    """Return whether each (row, column) is an entry of the matrix. The two arrays are broadcast together."""
+    rows, columns = np.broadcast_arrays(rows, columns)
+    known = (rows >= 0) & (columns >= 0)
+    found = np.zeros(rows.shape, dtype=bool)
+    if known.any():
+        found[known] = np.asarray(matrix[rows[known], columns[known]]) != 0
+    return found
+
+
+def entries(matrix: sparse.csr_array, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the entries of some rows as two arrays: each entry's position in `rows`, and its column."""
+    starts = matrix.indptr[rows]
+    counts = np.where(rows < 0, 0, matrix.indptr[rows + 1] - starts)
+    return np.repeat(np.arange(len(rows)), counts), matrix.indices[concatenated_ranges(starts, counts)]
+
+
+def concatenated_ranges(starts: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """Return `range(start, start + count)` for each start and count, joined end to end."""
+    return np.arange(counts.sum()) + np.repeat(starts - (np.cumsum(counts) - counts), counts)

@@ -1,0 +1,33 @@
+"""The published form of context-aware NCF, which `form=paper` selects."""
+
+import math
+
+
+class PaperContextScorer(ContextAwareScorer):
+    """y = alpha GMF(p, q) + (1 - alpha) MLP([p ; q ; c]), where the context c is the weekday and the hour."""
+
+    @classmethod
+    def resolve_settings(cls, settings: ContextSettings, data: Interactions) -> ContextSettings:
+        check_inputs(settings, data)
+        factors = settings.factors or (settings.layers[0] // 2 - 1 if settings.layers else paper_factors(*data.shape))
+        steps_per_epoch = math.ceil(len(data) / (settings.batch_size or 256))
+        settings = settings.filled(
+            factors=factors,
+            layers=(2 * factors + 2, 2 * factors + 2, factors + 1),
+            epochs=max(20, math.ceil(1000 / steps_per_epoch)),
+            **available_inputs(data) | dict.fromkeys(INPUTS[2:], False),
+        )
+        return with_training_defaults(settings, data)
+
+    @classmethod
+    def unused_inputs_warning(cls, inputs: str) -> str:
+        return f"The paper form learns nothing from {inputs}. The default form does."
+
+    def build_network(self, users: int, items: int) -> PaperNetwork:
+        settings = self.settings
+        uses = bool(settings.weekday), bool(settings.hour)
+        return PaperNetwork(users, items, settings.layers or (), settings.alpha, settings.dropout or 0, uses)
+
+    def rating_scale(self, biases: BiasScorer) -> RatingScale:
+        """Scale ratings to run from 0 to 1, as the paper does."""
+        return RatingScale(biases.low, biases.high - biases.low)

@@ -1,0 +1,78 @@
+"""Route each row of a query to a model, or to a fallback where the model knows nothing of the user."""
+
+from dataclasses import dataclass
+from enum import IntEnum
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from neuralcf.data.interactions import Interactions
+from neuralcf.data.query import Query
+from neuralcf.ranking.protocols import FoldIn
+from neuralcf.ranking.scorer import Scorer
+from neuralcf.ranking.scores import OnDevice, Reranked, ScoreFunction, item_rows
+
+
+class Source(IntEnum):
+    """What answers a row. The `source` column of a list shows these names in lower case."""
+
+    POPULAR = 0
+    """The fallback, for a user with no positive and no history."""
+    MODEL = 1
+    HISTORY = 2
+    """The model, by fold-in of a fresh history."""
+
+
+@dataclass(frozen=True)
+class WithFallback:
+    """A score function that can answer any row of a query."""
+
+    scorer: Scorer[Any]
+    fallback: ScoreFunction
+    data: Interactions
+
+    def sources(self, query: Query) -> np.ndarray:
+        """Return the `Source` of each row. A model knows the users who have a positive in its log."""
+        known = (query.users >= 0) & (self.data.activity[query.users] > 0)
+        if query.history is None or not isinstance(self.scorer, FoldIn):
+            return known.astype(int)
+        return np.where(query.history.lengths > 0, Source.HISTORY, known)
+
+    def knows(self, query: Query) -> np.ndarray:
+        """Return a mask of the rows that the model itself answers."""
+        return self.sources(query) != Source.POPULAR
+
+    def __call__(self, query: Query, items: np.ndarray | None) -> np.ndarray:
+        return self._route(self.scorer, query, items)
+
+    def for_lists(self) -> ScoreFunction:
+        """Return the scorer's own way of making lists, with the fallback added to each part of it."""
+        score = self.scorer.for_lists()
+        if isinstance(score, Reranked):
+            return score.wrapped(lambda stage: partial(self._route, stage))
+        if isinstance(score, OnDevice):
+            return OnDevice(self, partial(self._route_on_device, score))
+        return self
+
+    def _route(self, score: ScoreFunction, query: Query, items: np.ndarray | None) -> np.ndarray:
+        sources = self.sources(query)
+        present = np.unique(sources)
+        if len(present) > 1:
+            masks = [sources == source for source in present]
+            parts = [self._route(score, query[rows], item_rows(items, rows)) for rows in masks]
+            return np.concatenate(parts)[np.argsort(np.argsort(sources, kind="stable"))]
+        if not present.any():
+            return self.fallback(query, items)
+        return score(query if present[0] == Source.HISTORY else query.without_history(), items)
+
+    def _route_on_device(self, score: OnDevice, query: Query, items: np.ndarray | None) -> Any:
+        """Score known users on the device, and upload the scores of the other rows."""
+        known = self.sources(query) == Source.MODEL
+        of_known = score.as_tensor(query[known].without_history(), items)
+        if known.all():
+            return of_known
+        scores = of_known.new_empty(len(query), of_known.shape[1])
+        scores[np.flatnonzero(known)] = of_known
+        scores[np.flatnonzero(~known)] = scores.new_tensor(self(query[~known], items))
+        return scores

@@ -1,0 +1,68 @@
+"""What the item-based models share: a user's scores are a linear function of their row of the log."""
+
+from abc import abstractmethod
+
+import numpy as np
+from scipy import sparse
+
+from neuralcf.data.interactions import Interactions
+from neuralcf.data.query import Histories, Query
+from neuralcf.data.tensors import Tensors, pack_square, unpack_square
+from neuralcf.kernels.sparse import row_products
+from neuralcf.models.closed_form import ClosedFormScorer
+from neuralcf.ranking.protocols import SHARES, Attribution, Side
+from neuralcf.ranking.scorer import S
+from neuralcf.ranking.scores import ScoreFunction
+
+
+class LinearItemScorer(ClosedFormScorer[S]):
+    """scores = x W, for a user's row x. Nothing is learned per user, so a cold user needs no fitting."""
+
+    @abstractmethod
+    def score_histories(self, histories: sparse.csr_array) -> np.ndarray:
+        """Return x W for each row x of a rows x items matrix."""
+
+    def score_all(self, encoded: Query) -> np.ndarray:
+        return self.score_histories(encoded.interactions(self.data.matrix))
+
+    def fold_in(self, query: Query) -> Query:
+        return query
+
+    def attribute(self, query: Query, item: int) -> Attribution:
+        history = query.interactions(self.data.matrix)
+        weights = self._weight_rows(Query(history.indices), np.array([item]))[:, 0]
+        return Attribution(history.indices, history.data * weights, SHARES)
+
+    def similarity(self, side: Side) -> ScoreFunction:
+        """Compare items by their rows of W, and users by the cosine of their histories."""
+        if side == "item":
+            return self._weight_rows
+        matrix = self.data.matrix
+        norms = np.sqrt((matrix * matrix).sum(axis=1)).clip(1e-9)
+
+        def cosines(query: Query, users: np.ndarray | None) -> np.ndarray:
+            scores = row_products(matrix[query.users], self.data.by_item) / norms / norms[query.users, None]
+            return scores if users is None else scores[:, users]
+
+        return cosines
+
+    def _weight_rows(self, query: Query, items: np.ndarray | None) -> np.ndarray:
+        """Return the rows of W for the items in `query.users`, by scoring a history of each item alone."""
+        alone = Histories(np.arange(len(query) + 1), query.users, len(self.data.items))
+        return self.score(Query(np.full(len(query), -1), history=alone), items)
+
+
+class NeighbourhoodScorer(LinearItemScorer[S]):
+    """A linear item model that learns only a sparse items x items matrix."""
+
+    weights: sparse.csr_array
+
+    def state(self) -> Tensors:
+        return pack_square("weights", self.weights)
+
+    def load_state(self, state: Tensors, data: Interactions) -> None:
+        self.data, self.weights = data, unpack_square("weights", state, len(data.items))
+
+    @property
+    def parameter_count(self) -> int:
+        return self.weights.nnz

@@ -1,0 +1,1 @@
+"""What every scorer with a PyTorch network shares: scoring, fold-in, shortlists and gradient training."""

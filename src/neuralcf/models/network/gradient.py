@@ -1,0 +1,262 @@
+"""How a network is fitted: pre-training, early stopping, finishing on all rows, and updates."""
+
+import math
+from dataclasses import replace
+from functools import partial
+from typing import Any, ClassVar, NamedTuple, Self
+
+import numpy as np
+import torch
+
+from neuralcf.core import device as devices
+from neuralcf.core.errors import counted
+from neuralcf.core.resources import require_memory
+from neuralcf.core.run import Run
+from neuralcf.data.interactions import Interactions
+from neuralcf.models.network.replay import Replay
+from neuralcf.models.network.scorer import G, NetworkScorer
+from neuralcf.models.ratings import RatingScale
+from neuralcf.nn.network import Network
+from neuralcf.ranking.biases import BiasScorer
+from neuralcf.ranking.protocols import UpdatePlan
+from neuralcf.ranking.validation import Validation
+from neuralcf.training.batches import POOL_ROWS, Examples, rows_per_batch
+from neuralcf.training.autograd import AutogradStep
+from neuralcf.training.early_stopping import EarlyStopping
+from neuralcf.training.loop import train_stage
+from neuralcf.training.sampling.on_device import DeviceExamples
+from neuralcf.training.settings import GradientSettings
+from neuralcf.training.step import Step
+from neuralcf.training.trainer import Trainer
+
+FINISH_SHARE = 0.25
+"""The finishing passes over all rows take this share of the examples that training took."""
+FINISH_LR_SCALE = 0.25
+"""They start at this share of the learning rates."""
+_UPDATE_PASSES, _UPDATE_BATCHES, _UPDATE_LR_SCALE = 4, 2, 0.5
+_VALIDATION_SHARE = 0.15
+_SHARED_NEGATIVE_COST = 1 / 32  # against a negative of a row's own
+_INIT_STREAM = 102
+
+
+class Pretraining(NamedTuple):
+    """A simpler scorer whose network is trained first, to start this one's from."""
+
+    stage: str
+    scorer: "GradientScorer[Any]"
+    early_stopping: bool = True
+
+
+class GradientScorer(NetworkScorer[G]):
+    """A scorer that is trained by gradient descent. A subclass supplies the network and resolves settings."""
+
+    distributes = True
+    scores_per_sample: ClassVar[float] = 8
+    """How many scores can be computed and ranked in the time of training on one labelled pair."""
+    by_event: ClassVar[bool] = False
+    """Whether it learns to rank from each event, with its time and context, and not from distinct pairs."""
+
+    _trainer: Trainer | None = None
+    """From `fit` to `refit` alone, so that the finishing passes go on with the optimiser's moments."""
+
+    # What a subclass may change
+
+    def make_step(self, network: Network, settings: GradientSettings, run: Run) -> Step:
+        """Return what computes a batch's loss and gradients."""
+        return AutogradStep(network, settings)
+
+    def make_examples(self, data: Interactions, settings: GradientSettings, device: torch.device) -> Examples:
+        """Return the training examples of a log, which are batched on the GPU where they can be."""
+        examples = Examples(data, settings, self.by_event, data.rating if settings.predicts_ratings else None)
+        if devices.is_gpu(device) and not self.reads_log and DeviceExamples.fits(examples):
+            return DeviceExamples(examples, device)
+        return examples
+
+    def pretraining(self, data: Interactions) -> list[Pretraining]:
+        """Return the stages of pre-training, in order."""
+        return []
+
+    def load_pretrained(self, network: Network, pretrained: list[Network], completed: bool) -> None:
+        """Start a network from those of the stages. `completed` is False if Ctrl-C cut them short."""
+        raise NotImplementedError
+
+    def fine_tuning_settings(self) -> GradientSettings | None:
+        """Return the settings for a network that pre-training has already made a candidate, if it has."""
+        return None
+
+    def working_floats(self, network: Network, data: Interactions) -> int:
+        """Return about how many floats a step holds, beside the parameters and the optimiser's moments."""
+        settings = self.settings
+        width = max(network.get_parameter(name).shape[1] for name in network.tables)
+        rows = min(rows_per_batch(settings), data.matrix.nnz)
+        pairs = rows * (1 + settings.draws)
+        shared_logits = POOL_ROWS * (settings.negatives or 0) if settings.shared_negatives else 0
+        return 16 * pairs + 2 * width * (rows + min(pairs, len(data.items))) + shared_logits
+
+    def prepare_update(self, data: Interactions, plan: UpdatePlan) -> dict[str, np.ndarray]:
+        """Adapt this clone to an update's log, and return the old rows that stay in each table that loses some."""
+        return {name: plan.retained_users for name, index in self.network.tables.items() if index == "user"}
+
+    def rating_scale(self, biases: BiasScorer) -> RatingScale:
+        """Learn what the biases leave of a rating, in units of its standard deviation."""
+        return RatingScale(biases, biases.residual_std)
+
+    # Fitting
+
+    @property
+    def validation_metric(self) -> str:
+        return self.settings.stop_on
+
+    def validation_budget(self, data: Interactions) -> float:
+        """Allow validation a fixed share of the time of an epoch."""
+        negatives = self.settings.draws or _SHARED_NEGATIVE_COST * (self.settings.negatives or 0)
+        return _VALIDATION_SHARE * (data.matrix.nnz * (1 + negatives)) * self.scores_per_sample
+
+    def fit(self, data: Interactions, run: Run, validation: Validation | None) -> int | None:
+        self._check_memory(data, run, holds_best=validation is not None)
+        network, fine_tuning = self.initial_network(data, run), self.fine_tuning_settings()
+        try:
+            self._pretrain(network, data, run, validation)
+            self._trainer = self._make_trainer(network, fine_tuning or self.settings, run)
+            return self._train("train", self._trainer, data, validation, include_start=bool(fine_tuning))
+        finally:  # after Ctrl-C too, when the network holds the best state reached
+            self.set_network(network, data)
+
+    def refit(self, data: Interactions, run: Run, validation: Validation) -> None:
+        """Go on from the best epoch in short passes, each over all the held-out rows and some of the rest."""
+        network, trainer = self.network, self._trainer
+        assert trainer is not None
+        examples = self.make_examples(data, trainer.settings, network.generator.device)
+        replay = Replay.of(examples, validation.train, validation.held_out)
+        epochs = sum(epoch.stage == "train" for epoch in run.epochs)
+        effort = FINISH_SHARE * epochs
+        if self.by_event and data.time is not None and validation.by in ("time", "last"):
+            # What is recent counts most for a model of events, so it sees those rows as often as the others.
+            passes, lr_scale = epochs, 2 * FINISH_LR_SCALE
+        else:
+            passes, lr_scale = math.ceil(effort), FINISH_LR_SCALE
+        replayed = max(int(effort / passes * len(replay.old)) - len(replay.new), len(replay.new))
+        _start_at_mean(network, validation.train)
+        self.connect(network, data)
+        try:
+            train_stage(trainer, "finish", examples, passes, order=partial(replay.order, replayed), lr_scale=lr_scale)
+        finally:
+            self.set_network(network, data)
+
+    def partial_fit(self, data: Interactions, run: Run, plan: UpdatePlan) -> Self:
+        """Grow a copy of the network, and make short passes over the new rows and a replay of the old."""
+        updated = self.clone()
+        retained = updated.prepare_update(data, plan)
+        updated._check_memory(data, run, holds_best=True)  # this scorer's network stays in memory too
+        network = updated.initial_network(data, run)
+        _copy_parameters(self.network, network, retained)
+        # An item that is still only a negative has earned its low scores.
+        _start_at_mean(network, plan.learned, np.flatnonzero(data.popularity[: len(self.data.items)] == 0))
+        if len(data) > len(plan.learned):
+            updated._train_on_new_rows(network, data, run, plan.learned)
+        updated.set_network(network, data)
+        return updated
+
+    def finalize(self, data: Interactions) -> None:
+        # What the network took from the log does not move with it, and after Ctrl-C lacks the held-out rows.
+        reconnect = devices.is_gpu(self.item_embeddings.device) or len(data) != len(self.data)
+        self.data, self._trainer = data, None
+        self.network.zero_grad()
+        self.move_to(torch.device("cpu"))
+        if self.reads_log and reconnect:
+            self.connect(self.network, data)
+            self.set_network(self.network, data)
+
+    def initial_network(self, data: Interactions, run: Run) -> Network:
+        """Return an untrained network. It is initialised on the CPU, so a seed means one start on any device."""
+        device, network = devices.choose_device(run.device), self.build_network(*data.shape)
+        network.generator.manual_seed(int(run.generator(_INIT_STREAM).integers(2**62)))
+        with torch.no_grad():
+            network.reset_parameters()
+        network.generator = torch.Generator(device)
+        network.mixed = device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
+        self.connect(network.to(device).eval(), data)
+        return network
+
+    def _pretrain(self, network: Network, data: Interactions, run: Run, validation: Validation | None) -> None:
+        stages = self.pretraining(data)
+        if not stages:
+            return
+        pretrained, completed = [stage.scorer.initial_network(data, run) for stage in stages], False
+        try:
+            for (stage, scorer, early_stopping), source in zip(stages, pretrained, strict=True):
+                trainer = scorer._make_trainer(source, scorer.settings, run)
+                scorer._train(stage, trainer, data, validation if early_stopping else None)
+            completed = True
+        finally:  # even a run that is interrupted ends with a whole network
+            with torch.no_grad():
+                self.load_pretrained(network, pretrained, completed)
+
+    def _make_trainer(self, network: Network, settings: GradientSettings, run: Run) -> Trainer:
+        return Trainer(network, self.make_step(network, settings, run), settings, run)
+
+    def _train(
+        self,
+        stage: str,
+        trainer: Trainer,
+        data: Interactions,
+        validation: Validation | None,
+        include_start: bool = False,
+    ) -> int | None:
+        """Run a stage's epochs. Early stopping scores a snapshot, so this scorer is not touched."""
+        network, settings, early_stopping = trainer.network, trainer.settings, None
+        if validation is not None:
+            early_stopping = EarlyStopping(
+                lambda: validation.score(self.with_network(network, data)),
+                validation.metric,
+                include_start=include_start,
+            )
+        examples = self.make_examples(data, settings, network.generator.device)
+        return train_stage(trainer, stage, examples, settings.epochs or 0, early_stopping=early_stopping)
+
+    def _train_on_new_rows(self, network: Network, data: Interactions, run: Run, learned: Interactions) -> None:
+        examples = self.make_examples(data, self.settings, network.generator.device)
+        replay = Replay.of(examples, learned, np.arange(len(data)) >= len(learned))
+        if not len(replay.new):
+            return
+        passes = min(self.settings.epochs or 0, _UPDATE_PASSES)
+        replayed = max(2 * len(replay.new), _UPDATE_BATCHES * examples.batch_rows - len(replay.new))
+        trainer = self._make_trainer(network, self.settings, replace(run, seed=run.seed + len(data)))
+        order = partial(replay.order, replayed)
+        train_stage(trainer, "update", examples, passes, order=order, lr_scale=_UPDATE_LR_SCALE)
+
+    def _check_memory(self, data: Interactions, run: Run, holds_best: bool) -> None:
+        with torch.device("meta"):
+            network = self.build_network(*data.shape)
+        copies = 1 + holds_best + 2 * (self.settings.optimizer == "adam")
+        parameters = sum(parameter.numel() for parameter in network.parameters())
+        size = 4 * (copies * parameters + self.working_floats(network, data))
+        remedy = "Lower factors, the other widths or batch_size, or set optimizer=row-adam."
+        if run.group is None:
+            require_memory(size, f"Training {self.name}", remedy)
+            return
+        workers = run.group.worker.local_size
+        with run.group.shared_errors():  # none allocates while another still counts what is free
+            job = f"Training {self.name} with {counted(workers, 'worker')} on one machine"
+            require_memory(size * workers, job, f"Each holds the whole model. {remedy}")
+
+
+def _copy_parameters(old: Network, new: Network, retained: dict[str, np.ndarray]) -> None:
+    """Copy each parameter into the first rows of its twin: of some tables, only the `retained` rows."""
+    state = new.state_dict()
+    for name, parameter in old.named_parameters():  # a buffer follows the new log instead
+        values = parameter.detach()[retained.get(name, slice(None))]
+        state[name][: len(values)] = values[: len(state[name])]
+
+
+def _start_at_mean(network: Network, learned: Interactions, spared_items: np.ndarray | None = None) -> None:
+    """Set the embeddings of the users and items with no positive in `learned` to the mean of the others."""
+    trained = {"user": learned.activity > 0, "item": learned.popularity > 0}
+    for name, index in network.tables.items():
+        if index not in trained or not trained[index].any():
+            continue
+        table, untrained = network.get_parameter(name).detach(), ~trained[index]
+        if index == "item" and spared_items is not None:
+            untrained[spared_items] = False
+        rows = torch.as_tensor(trained[index], device=table.device)
+        table[torch.as_tensor(untrained, device=table.device)] = rows.to(table.dtype) @ table / rows.sum()

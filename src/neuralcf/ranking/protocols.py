@@ -1,0 +1,118 @@
+"""What a scorer may offer beyond scores. It has one of these abilities just by defining the method."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple, Protocol, Self, runtime_checkable
+
+import numpy as np
+
+from neuralcf.core.run import Run
+from neuralcf.data.interactions import Interactions
+from neuralcf.data.query import Query
+from neuralcf.ranking.scores import ScoreFunction
+
+Side = Literal["user", "item"]
+
+
+@runtime_checkable
+class FoldIn(Protocol):
+    def fold_in(self, query: Query) -> Any:
+        """Encode a query whose rows have fresh histories, and whose users may be cold, without training."""
+
+
+@runtime_checkable
+class Embeddings(Protocol):
+    def embeddings(self, side: Side) -> np.ndarray:
+        """Return a vector for each user or for each item. Both sides have the same width."""
+
+
+@runtime_checkable
+class Similarity(Protocol):
+    def similarity(self, side: Side) -> ScoreFunction:
+        """Return a function that scores users against users, or items against items.
+
+        The `users` of its query are indices on that side. A scorer with `Embeddings` needs none: it gets
+        their cosine.
+        """
+
+
+class AttributionMethod(NamedTuple):
+    exact: bool
+    meaning: str
+
+
+SHARES = AttributionMethod(
+    True, "A lift is the item's share of the score: the lifts of the whole history add up to it."
+)
+REMOVAL = AttributionMethod(
+    True, "A lift is how much lower the score is with that item taken out of the history."
+)
+SOLVED_SHARES = AttributionMethod(
+    False, "A lift is the item's share of the score once the user is solved for exactly."
+)
+INFLUENCE = AttributionMethod(
+    False, "A lift is about how much lower the score would be had the user not taken that item."
+)
+
+
+class Paths(NamedTuple):
+    """Paths of three edges from a user to an item: through one of the user's items, and then another user."""
+
+    items: np.ndarray
+    users: np.ndarray
+    weights: np.ndarray
+
+
+@dataclass(frozen=True)
+class Attribution:
+    """What one item's score for one user is owed to."""
+
+    items: np.ndarray
+    """The items of the user's history."""
+    lifts: np.ndarray
+    """What each of them adds to the score, in the sense of `method`."""
+    method: AttributionMethod
+    inputs: Mapping[str, float] = field(default_factory=dict)
+    """What each other input, such as trend, adds."""
+    paths: Paths | None = None
+
+
+@runtime_checkable
+class Attributable(Protocol):
+    def attribute(self, query: Query, item: int) -> Attribution:
+        """Attribute an item's score, for a query of one row, to the user's history."""
+
+
+@dataclass(frozen=True)
+class UpdatePlan:
+    """How the log after an update relates to the log that a scorer has learned."""
+
+    learned: Interactions
+    """The events learned already, indexed like the new log, which starts with them."""
+    retained_users: np.ndarray
+    """The old indices of the users who stay. They come first in the new log, as do all the old items."""
+    training_seed: int
+    """The seed of the original fit."""
+
+
+@runtime_checkable
+class PartialFit(Protocol):
+    def partial_fit(self, data: Interactions, run: Run, plan: UpdatePlan) -> Self:
+        """Return a new scorer that goes on from this one to learn `data`. This one must not change."""
+
+
+class ExportedTables(NamedTuple):
+    """A model as a table of user vectors, a table of item vectors and a way to score pairs of them."""
+
+    users: np.ndarray
+    items: np.ndarray
+    network: Any = None
+    """The `Network` whose `score_pairs` gives the score, or None for a dot product."""
+    note: str | None = None
+    """A caveat for whoever uses the exported scores."""
+
+
+@runtime_checkable
+class Exportable(Protocol):
+    def exported_tables(self) -> ExportedTables:
+        """Return the parts from which an ONNX file is made."""

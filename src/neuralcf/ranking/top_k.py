@@ -1,0 +1,38 @@
+"""The k best columns of each row of a score matrix."""
+
+import sys
+
+import numpy as np
+
+from neuralcf.ranking.scores import not_finite
+
+Cells = tuple[np.ndarray, ...]
+"""Some cells of a matrix: their rows, in order, and their columns."""
+_NO_CELLS: Cells = (np.empty(0, np.int64),) * 2
+_QUICKER_THAN_LOADING_NUMBA = 2**20
+
+
+def top_k(scores: np.ndarray, k: int, tie_losers: Cells | None = None) -> np.ndarray:
+    """Return each row's k best columns in order, padded with -1. A score of -inf is never chosen.
+
+    Among equal scores the lower column wins, except that the cells in `tie_losers` come after all others.
+    """
+    if tie_losers is None and scores.size < _QUICKER_THAN_LOADING_NUMBA and "numba" not in sys.modules:
+        return top_k_by_sorting(scores, k)
+    from neuralcf.kernels.top_k import top_k as kernel
+
+    rows, columns = tie_losers or _NO_CELLS
+    best = np.empty((len(scores), k), np.int32)
+    if not kernel(scores, columns.astype(np.int64), np.searchsorted(rows, np.arange(len(best) + 1)), best):
+        raise not_finite()
+    return best
+
+
+def top_k_by_sorting(scores: np.ndarray, k: int) -> np.ndarray:
+    """Return the same as `top_k` with NumPy alone, for a process that only makes a few lists."""
+    if np.isnan(scores).any():
+        raise not_finite()
+    order = np.argsort(-scores, axis=1, kind="stable")[:, :k]
+    best = np.full((len(scores), k), -1, np.int32)
+    best[:, : order.shape[1]] = np.where(np.take_along_axis(scores, order, axis=1) == -np.inf, -1, order)
+    return best

@@ -1,0 +1,107 @@
+"""A fitted model: a scorer together with the log, the baselines and the record that it answers from."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, TypeVar
+
+from neuralcf.core.device import check_device
+from neuralcf.core.report import TrainingReport
+from neuralcf.core.run import Run
+from neuralcf.core.settings import Settings
+from neuralcf.data.interactions import Interactions
+from neuralcf.models.fallback import WithFallback
+from neuralcf.models.popularity import PopularScorer, TrendingScorer, TrendingSettings
+from neuralcf.models.ratings import RatingScorer
+from neuralcf.ranking.biases import BiasScorer, MeanRatingScorer
+from neuralcf.ranking.scorer import Scorer
+from neuralcf.ranking.scores import Reranked, ScoreFunction
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True, eq=False)
+class FittedModel:
+    """All that a fit leaves. It never changes: `fit` and `update` make a new one and swap it in."""
+
+    name: str
+    data: Interactions
+    scorer: Scorer[Any]
+    """Gives the scores: the named model's scorer, within a `RatingScorer` if it predicts ratings."""
+    report: TrainingReport
+    _cache: dict[str, Any] = field(default_factory=dict, init=False, repr=False)
+
+    @property
+    def algorithm(self) -> Scorer[Any]:
+        """The named model's own scorer, with no wrapper."""
+        return algorithm_of(self.scorer)
+
+    @property
+    def settings(self) -> Settings:
+        """The resolved settings."""
+        return self.algorithm.settings
+
+    @property
+    def biases(self) -> BiasScorer | None:
+        """The biases under a model that predicts ratings, and None for a model that ranks."""
+        return self.scorer.biases if isinstance(self.scorer, RatingScorer) else None
+
+    @cached_property
+    def baselines(self) -> dict[str, Scorer[Any]]:
+        return baselines_for(self.scorer, self.data, self.report.half_life)
+
+    @cached_property
+    def scores(self) -> WithFallback:
+        """The score function for any query. The best of the baselines answers for cold users."""
+        fallback = list(self.baselines.values())[-1] if self.scorer.personalised else self.scorer
+        return WithFallback(self.scorer, fallback, self.data)
+
+    def for_lists(self, device: str = "cpu", rows: int = 1) -> ScoreFunction:
+        """Return the score function by which so many lists are made, on a device if the model can use it."""
+        check_device(device)
+        scorer = self.scorer.on_device(device, rows)
+        return WithFallback(scorer, self.scores.fallback, self.data).for_lists()
+
+    @cached_property
+    def shortlist(self) -> int | None:
+        """How many items are re-ranked for each list, or None if the whole catalogue is scored."""
+        score = self.scorer.for_lists()
+        return score.shortlist if isinstance(score, Reranked) else None
+
+    def cached(self, key: str, compute: Callable[[], T]) -> T:
+        """Return something that is derived from this model, computing it only the first time."""
+        if key not in self._cache:
+            self._cache[key] = compute()
+        return self._cache[key]
+
+    def info(self, preset: str | None) -> dict[str, Any]:
+        """Return what the model holds and how it was trained, as plain values."""
+        return {
+            "model": self.name,
+            "preset": preset,
+            **self.data.sizes,
+            "shortlist": self.shortlist,
+            "parameters": self.algorithm.parameter_count,
+            "settings": self.settings.model_dump(mode="json"),
+            "columns": self.data.schema.model_dump(mode="json"),
+            **self.report.model_dump(mode="json"),
+        }
+
+
+def algorithm_of(scorer: Scorer[Any]) -> Scorer[Any]:
+    """Return the scorer that a `RatingScorer` wraps, or else the scorer itself."""
+    return scorer.regressor if isinstance(scorer, RatingScorer) else scorer
+
+
+def baselines_for(scorer: Scorer[Any], data: Interactions, half_life: float | None) -> dict[str, Scorer[Any]]:
+    """Return the scorers whose figures are shown beside a model's, from the plainest to the best."""
+    if isinstance(scorer, RatingScorer):
+        mean = MeanRatingScorer(Settings())
+        mean.fit(data, Run(), None)
+        return {"mean": mean, "biases": scorer.biases}
+    baselines: dict[str, Scorer[Any]] = {"popular": PopularScorer(Settings())}
+    if half_life is not None:
+        baselines["trending"] = TrendingScorer(TrendingSettings(half_life=half_life))
+    for baseline in baselines.values():
+        baseline.fit(data, Run(), None)
+    return baselines

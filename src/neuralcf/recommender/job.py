@@ -1,0 +1,103 @@
+"""How a fit is run: on which threads and device, by how many workers, and with which checkpoint."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from neuralcf.core.device import check_device
+from neuralcf.core.errors import NeuralCFError, log, warn
+from neuralcf.core.run import Run, whole_number
+from neuralcf.core.settings import RequestedSettings
+from neuralcf.core.spelling import option
+from neuralcf.core.threads import limit_threads
+from neuralcf.core.workers import is_distributed
+from neuralcf.data.interactions import Interactions
+from neuralcf.ranking.scorer import Scorer
+from neuralcf.recommender.fit import fit_model, for_task, resolve_scorer, validation_for
+from neuralcf.recommender.fitted import FittedModel
+
+if TYPE_CHECKING:
+    from neuralcf.training.distributed.group import ProcessGroup
+
+
+def check_distributes(kind: type[Scorer[Any]]) -> None:
+    """Refuse workers for a model whose training they cannot share."""
+    if not kind.distributes:
+        raise NeuralCFError(
+            f"{kind.name} is not trained in steps that workers could share. Run it in one process, "
+            f"where {option('threads')} sets its cores, or choose a network such as neumf."
+        )
+
+
+@dataclass(frozen=True)
+class FitJob:
+    """A model to fit, with the options of `Recommender.fit`."""
+
+    kind: type[Scorer[Any]]
+    requested: RequestedSettings[Any]
+    validation: bool
+    validate_by: str | None
+    seed: int
+    threads: int | None
+    device: str
+    progress: bool
+    workers: int | None
+    checkpoint: str | Path | None
+    resume: bool
+
+    def check(self) -> None:
+        """Refuse options that cannot work, before any data is read."""
+        if self.validate_by and not self.validation:
+            raise NeuralCFError(f"Give either {option('validate_by')} or {option('validation', False)}, not both.")
+        if not self.validation and (idle := self.requested.given & {"patience", "stop_on"}):
+            warn(f"With no validation, {' and '.join(sorted(idle))} will have no effect.")
+        check_device(self.device)
+        whole_number("seed", self.seed, 0)
+        if is_distributed(self.workers):
+            check_distributes(self.kind)
+        if self.resume and self.checkpoint is None:
+            raise NeuralCFError("resume needs the path of a checkpoint to resume from.")
+        if self.resume and not self.kind.distributes:
+            log.info(f"{self.kind.name} keeps no checkpoint, so it starts afresh.")
+
+    def run(self, data: Interactions) -> FittedModel:
+        """Fit the model, in this process alone or as the main worker of a group."""
+        algorithm = resolve_scorer(self.kind, self.requested, data)
+        if not is_distributed(self.workers):
+            return _fit(None, self, algorithm, data)
+        from neuralcf.training.distributed.launch import process_group
+
+        # `replace` leaves the log's cached matrices behind, so that they are not sent to each worker.
+        for_others = replace(self, progress=False), algorithm, replace(data)
+        with process_group(self.workers, self.device, _fit, *for_others) as group:
+            return _fit(group, self, algorithm, data)
+
+
+def _fit(group: "ProcessGroup | None", job: FitJob, algorithm: Scorer[Any], data: Interactions) -> FittedModel:
+    """Do one process's part of a job."""
+    with limit_threads(job.threads if group is None else group.worker.threads(job.threads)) as threads:
+        device = job.device if group is None else str(group.device)
+        run = Run(int(job.seed), threads, device, job.progress, group=group)
+        if group is not None:
+            group.require_same(_identity(job, algorithm, data))
+        if job.checkpoint is not None and algorithm.distributes:
+            from neuralcf.training.checkpoint import Checkpoint
+
+            identity = _identity(job, algorithm, data)
+            run = replace(run, checkpoint=Checkpoint(Path(job.checkpoint), identity, job.resume, group))
+        scorer = for_task(algorithm)
+        validation = validation_for(scorer, data, job.validate_by, run) if job.validation else None
+        return fit_model(job.kind.name, scorer, data, run, validation)
+
+
+def _identity(job: FitJob, algorithm: Scorer[Any], data: Interactions) -> dict[str, Any]:
+    """Return all that decides what a run learns, under the names by which a difference is reported."""
+    from importlib.metadata import version
+
+    return {
+        "data": data.digest,
+        "settings": [job.kind.name, algorithm.settings.model_dump(mode="json")],
+        "validation options": [job.validation, job.validate_by and job.validate_by.lower()],
+        "random numbers (seed)": int(job.seed),
+        "code (the release of neuralcf)": version("neuralcf"),
+    }

@@ -1,0 +1,70 @@
+"""Open a saved model, and describe models."""
+
+from pathlib import Path
+from typing import Any
+
+from neuralcf.core.errors import NeuralCFError
+from neuralcf.models.abilities import abilities, summary
+from neuralcf.models.registry import model_names, scorer_class
+from neuralcf.ranking.scorer import Scorer
+from neuralcf.recommender.recommender import Recommender, recommender_class
+from neuralcf.recommender.storage import file
+from neuralcf.recommender.storage.members import refusing_misfits, stored_scorer_class
+
+
+def load(path: str | Path) -> Recommender[Any]:
+    """Open a saved model. It needs nothing but the file, and nothing in the file is run.
+
+    Args:
+        path: A file that `Recommender.save` or `neuralcf train` wrote, in this or any earlier release.
+
+    Returns:
+        The model, ready to answer.
+
+    Example:
+        >>> neuralcf.load("shop.ncf").recommend("12347")
+    """
+    stored = file.read(path)
+    model = recommender_class(stored_scorer_class(path, stored))()
+    with refusing_misfits(path):
+        model.restore(stored)
+    return model
+
+
+def info(subject: str | Path | None = None) -> dict[str, Any]:
+    """Describe all models, one model's settings, or a saved model.
+
+    Args:
+        subject: None for all models, a model's name, or the path of a saved model.
+
+    Returns:
+        Plain values, as `neuralcf info --json` prints them.
+
+    Example:
+        >>> neuralcf.info("ease")["abilities"]
+        ['personalised', 'history']
+    """
+    if subject is None:
+        return {"models": [_describe(scorer_class(name)) for name in model_names()]}
+    if Path(subject).is_file() or Path(subject).suffix or len(Path(subject).parts) > 1:
+        return load(subject).info()
+    if str(subject).strip().lower() == "auto":
+        raise NeuralCFError(
+            "auto is context-ncf if the log has times, context or features, and otherwise neumf. "
+            "Ask about one of those."
+        )
+    scorer = scorer_class(str(subject))
+    settings = [
+        {
+            "name": name,
+            "default": scorer.Settings.default(name),
+            "choices": next((part["enum"] for part in spec.get("anyOf", [spec]) if "enum" in part), None),
+            "help": spec.get("description", ""),
+        }
+        for name, spec in scorer.Settings.model_json_schema()["properties"].items()
+    ]
+    return _describe(scorer) | {"settings": settings, "presets": scorer.Settings.presets}
+
+
+def _describe(scorer: type[Scorer[Any]]) -> dict[str, Any]:
+    return {"name": scorer.name, "summary": summary(scorer), "abilities": abilities(scorer)}

@@ -1,0 +1,1 @@
+"""The model file: its format, the migrations from earlier formats, and a model's form within it."""

@@ -1,0 +1,120 @@
+"""The model file: one safetensors file that stands alone. docs/model-file.md gives the format."""
+
+import json
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict
+from safetensors import SafetensorError
+
+from neuralcf.core.checksummed import ChecksumError, read_checksummed, write_checksummed
+from neuralcf.core.errors import NeuralCFError, file_error
+from neuralcf.core.report import TrainingReport
+from neuralcf.core.resources import require_memory
+from neuralcf.data.interactions import Interactions
+from neuralcf.data.schema import Schema
+from neuralcf.data.tensors import Tensors
+from neuralcf.recommender.storage.migrations import migrate
+
+FORMAT_VERSION = 2
+_KEY = "neuralcf"
+_MEMBERS = "members."
+
+
+class Member(BaseModel):
+    """One scorer of a model. Its tensors are named `members.<member>.<tensor>`."""
+
+    model_config = ConfigDict(extra="forbid", defer_build=True)
+
+    scorer: str
+    """A name in the registry, never a module or a class."""
+    settings: dict[str, Any]
+    """Every setting, as resolved."""
+    factors: tuple[str, str] | None = None
+    """The two of its tensors whose dot product is a known user's score, if there are such."""
+
+
+class Header(BaseModel):
+    model_config = ConfigDict(extra="forbid", defer_build=True)
+
+    format_version: Literal[2] = 2
+    model: str
+    preset: str | None
+    requested: dict[str, Any] | None
+    """The settings that the user gave, from which a new fit starts. None if format 1 did not record them."""
+    members: dict[str, Member]
+    columns: Schema
+    training: TrainingReport
+
+
+@dataclass(frozen=True)
+class StoredModel:
+    """The content of a model file."""
+
+    header: Header
+    data: Interactions
+    states: dict[str, Tensors]
+    """Each member's tensors."""
+
+
+def write(path: str | Path, stored: StoredModel) -> None:
+    """Write a file whole, or not at all."""
+    if not _is_finite(stored.states):
+        raise NeuralCFError("The model holds numbers that are not finite, so it was not saved.")
+    tensors = {
+        f"{_MEMBERS}{member}.{name}": array
+        for member, state in stored.states.items()
+        for name, array in state.items()
+    }
+    # Without timings, the same data, settings and seed give the same bytes.
+    timings = {"seconds": True, "epochs": {"__all__": {"seconds", "exchange_seconds"}}}
+    text = stored.header.model_dump_json(exclude={"training": timings})  # type: ignore[arg-type]
+    write_checksummed(path, _KEY, text, tensors | stored.data.to_tensors())
+
+
+def read(path: str | Path) -> StoredModel:
+    """Read and check a file of any format so far. Nothing is allocated but the bytes that it really has."""
+    try:
+        size = Path(path).stat().st_size
+        if not Path(path).is_file():
+            raise invalid(path, "it is not a regular file")
+        require_memory(size, f"Loading {path}", "Use a machine with more.")
+        text, tensors = read_checksummed(path, _KEY, partial(_check_version, path))
+        fields, tensors = migrate(json.loads(text), tensors)
+        header = Header.model_validate(fields)
+        states = {member: _with_prefix(tensors, f"{_MEMBERS}{member}.") for member in header.members}
+        if not _is_finite(states):
+            raise invalid(path, "it holds numbers that are not finite")
+        return StoredModel(header, Interactions.from_tensors(tensors, header.columns), states)
+    except NeuralCFError:
+        raise
+    except ChecksumError:
+        raise invalid(path, "its checksum does not match, so it was damaged or edited") from None
+    except OSError as error:
+        raise file_error("read", path, error) from None
+    except (SafetensorError, ValueError, LookupError, TypeError, AttributeError, RecursionError):
+        raise invalid(path, "it is damaged, or was not written by neuralcf") from None
+
+
+def invalid(path: str | Path, reason: str) -> NeuralCFError:
+    """Return the error for a file that cannot be loaded."""
+    return NeuralCFError(f"{path} is not a valid model file: {reason}.")
+
+
+def _check_version(path: str | Path, text: str) -> None:
+    if (version := json.loads(text)["format_version"]) > FORMAT_VERSION:
+        raise NeuralCFError(
+            f"{path} has format version {version}, and this release reads up to version {FORMAT_VERSION}. "
+            "Upgrade neuralcf."
+        )
+
+
+def _with_prefix(tensors: Tensors, prefix: str) -> Tensors:
+    return {name.removeprefix(prefix): array for name, array in tensors.items() if name.startswith(prefix)}
+
+
+def _is_finite(states: dict[str, Tensors]) -> bool:
+    return all(np.isfinite(array).all() for state in states.values() for array in state.values())

@@ -1,0 +1,98 @@
+"""From a fitted model to the members of a file, and back."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from neuralcf.core.errors import NeuralCFError
+from neuralcf.core.settings import RequestedSettings, Settings
+from neuralcf.data.tensors import UnsoundTensors, require
+from neuralcf.models.factorization.dot_product import DotProductScorer, StoredFactors
+from neuralcf.models.ratings import RatingScorer
+from neuralcf.models.registry import ENTRY_POINT_GROUP, is_model, scorer_class
+from neuralcf.ranking.biases import BiasScorer
+from neuralcf.ranking.scorer import Scorer
+from neuralcf.recommender.fitted import FittedModel
+from neuralcf.recommender.storage import file
+from neuralcf.recommender.storage.file import Header, Member, StoredModel
+
+
+def store(model: FittedModel, preset: str | None, requested: RequestedSettings[Any] | None) -> StoredModel:
+    """Return what a model's file holds."""
+    scorers: dict[str, Scorer[Any]] = {"model": model.algorithm}
+    if model.biases is not None:
+        scorers["biases"] = model.biases
+    members = {
+        role: Member(scorer=scorer.name, settings=scorer.settings.model_dump(mode="json"))
+        for role, scorer in scorers.items()
+    }
+    if isinstance(model.scorer, StoredFactors):
+        members["model"].factors = model.scorer.stored_factors()
+    header = Header(
+        model=model.name,
+        preset=preset,
+        requested=None if requested is None else requested.given_values(),
+        members=members,
+        columns=model.data.schema,
+        training=model.report,
+    )
+    return StoredModel(header, model.data, {role: scorer.state() for role, scorer in scorers.items()})
+
+
+def restore(kind: type[Scorer[Any]], stored: StoredModel) -> FittedModel:
+    """Rebuild a model from its members. Raises `UnsoundTensors` or `ValidationError` if they do not fit."""
+    header, data = stored.header, stored.data
+    require("model" in header.members and header.members["model"].scorer == kind.name, "members")
+    settings = kind.Settings.model_validate(kind.Settings.defaults | header.members["model"].settings)
+    scorer = kind.variant(settings)(settings)
+    if settings.predicts_ratings:
+        biases = BiasScorer()
+        biases.load_state(stored.states.get("biases", {}), data)
+        scorer = RatingScorer(scorer, biases)
+    scorer.load_state(stored.states["model"], data)
+    return _fitted(stored, scorer)
+
+
+def stored_scorer_class(path: str | Path, stored: StoredModel) -> type[Scorer[Any]]:
+    """Return the scorer that a file names, which must be built in or registered."""
+    if not is_model(stored.header.model):
+        raise NeuralCFError(
+            f"{path} holds a model of kind {stored.header.model!r}, unknown here. Upgrade neuralcf, or if it "
+            f"is a model of your own, call neuralcf.register or install its {ENTRY_POINT_GROUP} entry point."
+        )
+    return scorer_class(stored.header.model)
+
+
+@contextmanager
+def refusing_misfits(path: str | Path) -> Iterator[None]:
+    """Turn the errors of `restore` into the refusal of a file."""
+    try:
+        yield
+    except (UnsoundTensors, ValidationError):
+        raise file.invalid(path, "its parameters do not fit its settings") from None
+
+
+def load_for_lists(path: str | Path, known_users_only: bool) -> FittedModel:
+    """Open a model that will only make lists, as quickly as can be.
+
+    If no history will be folded in, a model whose scores are a dot product of two stored tables is served
+    from those, and neither its network nor PyTorch is loaded.
+    """
+    stored = file.read(path)
+    member = stored.header.members.get("model")
+    with refusing_misfits(path):
+        if not known_users_only or member is None or member.factors is None:
+            return restore(stored_scorer_class(path, stored), stored)
+        state, scorer = stored.states["model"], DotProductScorer(Settings())
+        require(set(member.factors) <= set(state), "factors")
+        scorer.load_state({"users": state[member.factors[0]], "items": state[member.factors[1]]}, stored.data)
+        return _fitted(stored, scorer)
+
+
+def _fitted(stored: StoredModel, scorer: Scorer[Any]) -> FittedModel:
+    has_trending = stored.data.time is not None and not isinstance(scorer, RatingScorer)
+    require((stored.header.training.half_life is not None) == has_trending, "half_life")
+    return FittedModel(stored.header.model, stored.data, scorer, stored.header.training)
