@@ -18,32 +18,34 @@ if TYPE_CHECKING:
     from neuralcf.experiments.train import train
     from neuralcf.experiments.tuning.tune import tune
     from neuralcf.io.read import read
-    from neuralcf.models.context.context_ncf import ContextNCF
-    from neuralcf.models.factorization.bpr import BPR
-    from neuralcf.models.factorization.eals import EALS
-    from neuralcf.models.factorization.fism import FISM
-    from neuralcf.models.factorization.hoprec import HOPRec
-    from neuralcf.models.factorization.ials import IALS
-    from neuralcf.models.factorization.svdpp import SVDPP
-    from neuralcf.models.graph.gcmc import GCMC
-    from neuralcf.models.graph.lightgcn import LightGCN
-    from neuralcf.models.graph.ngcf import NGCF
-    from neuralcf.models.graph.pinsage import PinSage
-    from neuralcf.models.graph.spectralcf import SpectralCF
-    from neuralcf.models.item_based.ease import EASE
-    from neuralcf.models.item_based.graph_filter import GraphFilter
-    from neuralcf.models.item_based.itemknn import ItemKNN
-    from neuralcf.models.item_based.itemrank import ItemRank
-    from neuralcf.models.ncf.cmn import CMN
-    from neuralcf.models.ncf.convncf import ConvNCF
-    from neuralcf.models.ncf.gmf import GMF
-    from neuralcf.models.ncf.lrml import LRML
-    from neuralcf.models.ncf.mf import MF
-    from neuralcf.models.ncf.mlp import MLP
-    from neuralcf.models.ncf.neumf import NeuMF
-    from neuralcf.models.popularity import Popular
-    from neuralcf.models.registry import info, load
-    from neuralcf.models.trending import Trending
+    from neuralcf.recommender.classes import ContextNCF
+    from neuralcf.recommender.classes import BPR
+    from neuralcf.recommender.classes import EALS
+    from neuralcf.recommender.classes import FISM
+    from neuralcf.recommender.classes import HOPRec
+    from neuralcf.recommender.classes import IALS
+    from neuralcf.recommender.classes import SVDPP
+    from neuralcf.recommender.classes import GCMC
+    from neuralcf.recommender.classes import LightGCN
+    from neuralcf.recommender.classes import NGCF
+    from neuralcf.recommender.classes import PinSage
+    from neuralcf.recommender.classes import SpectralCF
+    from neuralcf.recommender.classes import EASE
+    from neuralcf.recommender.classes import GraphFilter
+    from neuralcf.recommender.classes import ItemKNN
+    from neuralcf.recommender.classes import ItemRank
+    from neuralcf.recommender.classes import CMN
+    from neuralcf.recommender.classes import ConvNCF
+    from neuralcf.recommender.classes import GMF
+    from neuralcf.recommender.classes import LRML
+    from neuralcf.recommender.classes import MF
+    from neuralcf.recommender.classes import MLP
+    from neuralcf.recommender.classes import NeuMF
+    from neuralcf.recommender.classes import Popular
+    from neuralcf.models.registry import register
+    from neuralcf.ranking.scorer import Scorer
+    from neuralcf.recommender.load import info, load
+    from neuralcf.recommender.classes import Trending
     from neuralcf.recommender.recommender import Recommender
     from neuralcf.serving.server import serve
 
@@ -75,6 +77,7 @@ __all__ = [
     "PinSage",
     "Popular",
     "Recommender",
+    "Scorer",
     "SpectralCF",
     "Trending",
     "compare",
@@ -83,6 +86,7 @@ __all__ = [
     "info",
     "load",
     "read",
+    "register",
     "reproduce",
     "serve",
     "split",
@@ -93,12 +97,14 @@ __all__ = [
 _HOMES = {
     "Interactions": "data.interactions",
     "Recommender": "recommender.recommender",
+    "Scorer": "ranking.scorer",
     "compare": "experiments.compare",
     "demo": "experiments.demo",
     "evaluate": "experiments.evaluate",
-    "info": "models.registry",
-    "load": "models.registry",
+    "info": "recommender.load",
+    "load": "recommender.load",
     "read": "io.read",
+    "register": "models.registry",
     "reproduce": "experiments.reproduce",
     "serve": "serving.server",
     "split": "data.splits",
@@ -108,12 +114,9 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
-    from neuralcf.models.registry import ENTRIES
-
-    homes = _HOMES | {entry.class_name: entry.module for entry in ENTRIES.values()}
-    if name not in homes:
+    if name not in __all__:
         raise AttributeError(f"module 'neuralcf' has no attribute {name!r}")
-    return getattr(import_module(f"neuralcf.{homes[name]}"), name)
+    return getattr(import_module(f"neuralcf.{_HOMES.get(name, 'recommender.classes')}"), name)
 
 
 def __dir__() -> list[str]:
