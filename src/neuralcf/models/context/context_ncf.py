@@ -16,7 +16,7 @@ class ContextNCFScorer(ContextAwareScorer):
     """NCF with time, context, features, recent history and trend.
 
     A tower encodes the user, their recent history and the context. Its dot product with an item's embedding is
-    added to terms for the item's trend and for repeats. docs/context.md has the formula, and the source of the
+    added to terms for the item's trend and for repeats. docs/context.md has its formula, and that of the
     published form that `form=paper` selects.
 
     It extends He et al., "Neural Collaborative Filtering", WWW 2017.
