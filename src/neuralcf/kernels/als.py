@@ -1,7 +1,8 @@
-"""Half a sweep of alternating least squares: every row of one table, with the other held still.
+"""Half a sweep of alternating least squares, which solves every row of one table with the other held fixed.
 
 Row r minimises  p'(scale_r G + ridge_r I)p + the sum over its entries j of (square_j s_j^2 - 2 pull_j s_j),
-where s_j = p.q_j. Both solvers start from the row as it stands, and return the sum of what they reached.
+where s_j = p.q_j and G is the fixed table's Gram matrix. Both solvers start from the rows as they stand,
+change them in place, and return the sum of their shard's objectives.
 """
 
 from typing import NamedTuple
@@ -11,107 +12,126 @@ from numba import njit
 
 from neuralcf.kernels.shards import OPTIONS
 
-_CHUNK = 16
-_SOLVED = np.float32(1e-20)
+_CHUNK_ROWS = 16
+_CONVERGED = np.float32(1e-20)
 
 
 class Problem(NamedTuple):
+    """The coefficients of the rows' objectives, with their entries in CSR order."""
+
     starts: np.ndarray
+    """Row r has the entries from `starts[r]` up to `starts[r + 1]`."""
     columns: np.ndarray
+    """Per entry, its row in the fixed table."""
     square: np.ndarray
+    """Per entry, the coefficient of its squared score."""
     pull: np.ndarray
+    """Per entry, the coefficient of its score: its confidence times its target."""
     scale: np.ndarray
+    """Per row, the weight of the Gram matrix, which stands for all the unobserved pairs."""
     ridge: np.ndarray
+    """Per row, the L2 penalty."""
 
 
 @njit(**OPTIONS, inline="always")
-def _dot(one: np.ndarray, other: np.ndarray) -> np.float32:
+def _dot(left: np.ndarray, right: np.ndarray) -> np.float32:
     total = np.float32(0)
-    for at in range(len(one)):
-        total += one[at] * other[at]
+    for k in range(len(left)):
+        total += left[k] * right[k]
     return total
 
 
 @njit(**OPTIONS, inline="always")
-def _add(total: np.ndarray, factor: np.float32, part: np.ndarray) -> None:
-    for at in range(len(total)):
-        total[at] += factor * part[at]
+def _add_scaled(total: np.ndarray, factor: np.float32, vector: np.ndarray) -> None:
+    for k in range(len(total)):
+        total[k] += factor * vector[k]
 
 
 @njit(**OPTIONS)
 def conjugate_gradients(
-    shard: int, shards: int, job: Problem, rows: np.ndarray, others: np.ndarray, gram: np.ndarray, steps: int
+    shard: int,
+    shards: int,
+    problem: Problem,
+    rows: np.ndarray,
+    fixed: np.ndarray,
+    gram: np.ndarray,
+    steps: int,
 ) -> float:
-    """G must be diagonal, and is given as a vector. It then also preconditions the steps."""
-    width, total, mean = rows.shape[1], 0.0, gram / np.float32(len(others))
-    diagonal, inverse = np.empty(width, np.float32), np.empty(width, np.float32)
-    residual, way, bent = (
-        np.empty(width, np.float32),
-        np.empty(width, np.float32),
-        np.empty(width, np.float32),
-    )
-    for first in range(shard * _CHUNK, len(rows), shards * _CHUNK):
-        for row in range(first, min(first + _CHUNK, len(rows))):
-            p, low, high = rows[row], job.starts[row], job.starts[row + 1]
-            for at in range(width):
-                diagonal[at] = job.scale[row] * gram[at] + job.ridge[row]
-                inverse[at] = np.float32(1) / (diagonal[at] + np.float32(high - low) * mean[at])
-                residual[at] = -diagonal[at] * p[at]
+    """Take up to `steps` preconditioned conjugate gradient steps on each row.
+
+    G must be diagonal, and `gram` is its diagonal. The Jacobi preconditioner is estimated from it.
+    """
+    width = rows.shape[1]
+    mean_square = gram / np.float32(len(fixed))
+    total = 0.0
+    diagonal, preconditioner = np.empty(width, np.float32), np.empty(width, np.float32)
+    residual = np.empty(width, np.float32)
+    direction = np.empty(width, np.float32)
+    a_direction = np.empty(width, np.float32)  # the system's matrix times the direction
+    for first in range(shard * _CHUNK_ROWS, len(rows), shards * _CHUNK_ROWS):
+        for row in range(first, min(first + _CHUNK_ROWS, len(rows))):
+            p, low, high = rows[row], problem.starts[row], problem.starts[row + 1]
+            for k in range(width):
+                diagonal[k] = problem.scale[row] * gram[k] + problem.ridge[row]
+                preconditioner[k] = np.float32(1) / (diagonal[k] + np.float32(high - low) * mean_square[k])
+                residual[k] = -diagonal[k] * p[k]
             total -= _dot(p, residual)
             for entry in range(low, high):
-                q = others[job.columns[entry]]
+                q = fixed[problem.columns[entry]]
                 score = _dot(p, q)
-                _add(residual, job.pull[entry] - job.square[entry] * score, q)
-                total += (job.square[entry] * score - 2 * job.pull[entry]) * score
-            way[:], size = 0, np.float32(1)
+                _add_scaled(residual, problem.pull[entry] - problem.square[entry] * score, q)
+                total += (problem.square[entry] * score - 2 * problem.pull[entry]) * score
+            direction[:] = 0
+            rho = np.float32(1)  # the residual's squared norm under the preconditioner
             for _ in range(steps):
-                before, size = size, np.float32(0)
-                for at in range(width):
-                    size += residual[at] * residual[at] * inverse[at]
-                if size < _SOLVED:
+                previous_rho, rho = rho, np.float32(0)
+                for k in range(width):
+                    rho += residual[k] * residual[k] * preconditioner[k]
+                if rho < _CONVERGED:
                     break
-                for at in range(width):
-                    way[at] = residual[at] * inverse[at] + size / before * way[at]
-                    bent[at] = diagonal[at] * way[at]
+                for k in range(width):
+                    direction[k] = residual[k] * preconditioner[k] + rho / previous_rho * direction[k]
+                    a_direction[k] = diagonal[k] * direction[k]
                 for entry in range(low, high):
-                    q = others[job.columns[entry]]
-                    _add(bent, job.square[entry] * _dot(way, q), q)
-                length = size / _dot(way, bent)
-                _add(p, length, way)
-                _add(residual, -length, bent)
-                total -= length * size
+                    q = fixed[problem.columns[entry]]
+                    _add_scaled(a_direction, problem.square[entry] * _dot(direction, q), q)
+                step_size = rho / _dot(direction, a_direction)
+                _add_scaled(p, step_size, direction)
+                _add_scaled(residual, -step_size, a_direction)
+                total -= step_size * rho
     return total
 
 
 @njit(**OPTIONS)
 def coordinates(
-    shard: int, shards: int, job: Problem, rows: np.ndarray, others: np.ndarray, gram: np.ndarray
+    shard: int, shards: int, problem: Problem, rows: np.ndarray, fixed: np.ndarray, gram: np.ndarray
 ) -> float:
-    """The exact minimiser of one number at a time, in order."""
-    width, total = rows.shape[1], 0.0
-    longest = np.diff(job.starts).max()
-    room, scores = np.empty(width * longest, np.float32), np.empty(longest, np.float32)
-    for first in range(shard * _CHUNK, len(rows), shards * _CHUNK):
-        for row in range(first, min(first + _CHUNK, len(rows))):
-            p, low, high = rows[row], job.starts[row], job.starts[row + 1]
-            square, pull, s = job.square[low:high], job.pull[low:high], scores[: high - low]
-            turned = room[: width * len(s)].reshape(width, len(s))
+    """Take one sweep of coordinate descent on each row, minimising exactly in each factor in turn."""
+    width = rows.shape[1]
+    total = 0.0
+    longest = np.diff(problem.starts).max()
+    buffer, scores = np.empty(width * longest, np.float32), np.empty(longest, np.float32)
+    for first in range(shard * _CHUNK_ROWS, len(rows), shards * _CHUNK_ROWS):
+        for row in range(first, min(first + _CHUNK_ROWS, len(rows))):
+            p, low, high = rows[row], problem.starts[row], problem.starts[row + 1]
+            square, pull, s = problem.square[low:high], problem.pull[low:high], scores[: high - low]
+            transposed = buffer[: width * len(s)].reshape(width, len(s))
             for j in range(len(s)):
-                q = others[job.columns[low + j]]
+                q = fixed[problem.columns[low + j]]
                 s[j] = _dot(p, q)
                 for f in range(width):
-                    turned[f, j] = q[f]
+                    transposed[f, j] = q[f]
             for f in range(width):
-                q = turned[f]
-                slope = -job.scale[row] * _dot(p, gram[f]) - job.ridge[row] * p[f]
-                curve = job.scale[row] * gram[f, f] + job.ridge[row]
+                q = transposed[f]
+                descent = -problem.scale[row] * _dot(p, gram[f]) - problem.ridge[row] * p[f]
+                curvature = problem.scale[row] * gram[f, f] + problem.ridge[row]
                 for j in range(len(s)):
-                    slope += (pull[j] - square[j] * s[j]) * q[j]
-                    curve += square[j] * q[j] * q[j]
-                p[f] += slope / curve
-                _add(s, slope / curve, q)
+                    descent += (pull[j] - square[j] * s[j]) * q[j]
+                    curvature += square[j] * q[j] * q[j]
+                p[f] += descent / curvature
+                _add_scaled(s, descent / curvature, q)
             for f in range(width):
-                total += p[f] * (job.scale[row] * _dot(p, gram[f]) + job.ridge[row] * p[f])
+                total += p[f] * (problem.scale[row] * _dot(p, gram[f]) + problem.ridge[row] * p[f])
             for j in range(len(s)):
                 total += (square[j] * s[j] - 2 * pull[j]) * s[j]
     return total

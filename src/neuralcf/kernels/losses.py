@@ -1,4 +1,4 @@
-"""Losses and their derivatives on rows of scores, for the fused step. training/losses.py defines them."""
+"""Losses and their derivatives on rows of scores, for the fused step. nn/losses.py defines them."""
 
 import math
 from typing import NamedTuple
@@ -15,6 +15,8 @@ _LOG_ROOT_TWO_PI = 0.5 * math.log(2 * math.pi)
 
 
 class Loss(NamedTuple):
+    """A loss and its settings, in a form that Numba can take. `kind` is an index into `NAMES`."""
+
     kind: int
     sigmoid: bool
     """Whether the squared loss is taken after a sigmoid."""
@@ -24,14 +26,16 @@ class Loss(NamedTuple):
 
 @njit(**OPTIONS)
 def _softplus(x: float) -> tuple[float, float]:
-    """ln(1 + e^x) and its derivative."""
-    small = np.exp(-abs(float32(x)))
-    return max(x, 0) + np.log(float32(1) + small), (float32(1) if x > 0 else small) / (float32(1) + small)
+    """Return ln(1 + e^x) and its derivative, the sigmoid."""
+    exponential = np.exp(-abs(float32(x)))
+    return max(x, 0) + np.log(float32(1) + exponential), (float32(1) if x > 0 else exponential) / (
+        float32(1) + exponential
+    )
 
 
 @njit(**OPTIONS)
 def _probit(x: float) -> tuple[float, float]:
-    """-ln Phi(-x) and its derivative. Far out, Phi underflows and its asymptotic series takes over."""
+    """Return -ln Phi(-x) and its derivative. Where Phi underflows, its asymptotic series is used."""
     log_density = -0.5 * x * x - _LOG_ROOT_TWO_PI
     if x < 30:
         log_tail = math.log(0.5 * math.erfc(x / math.sqrt(2)))
@@ -42,41 +46,49 @@ def _probit(x: float) -> tuple[float, float]:
 
 @njit(**OPTIONS)
 def differentiate(loss: Loss, scores: np.ndarray, weights: np.ndarray, scale: float) -> float:
-    """Return `scale` times the summed loss of the rows, and replace each score by its derivative."""
+    """Return `scale` times the summed loss of the rows, and replace each score by its derivative.
+
+    Each row of `scores` holds a positive's score and then its negatives'. `weights` has one for each row.
+    """
     rows, width = scores.shape
     total = 0.0
     for row in range(rows):
         weight = scale * weights[row]
         if loss.kind == BPR:
-            pull = 0.0
-            for at in range(1, width):
-                value, slope = _softplus(scores[row, at] - scores[row, 0])
+            negatives_gradient = 0.0
+            for column in range(1, width):
+                value, derivative = _softplus(scores[row, column] - scores[row, 0])
                 total += weight * value / (width - 1)
-                scores[row, at] = weight * slope / (width - 1)
-                pull += scores[row, at]
-            scores[row, 0] = -pull
+                scores[row, column] = weight * derivative / (width - 1)
+                negatives_gradient += scores[row, column]
+            scores[row, 0] = -negatives_gradient
         elif loss.kind == SOFTMAX:
-            top, mass = scores[row, 0], 0.0
-            for at in range(width):
-                top = max(top, scores[row, at])
-            total += weight * (top - scores[row, 0]) / loss.temperature
-            for at in range(width):
-                scores[row, at] = np.exp(float32((scores[row, at] - top) / loss.temperature))
-                mass += scores[row, at]
-            total += weight * math.log(mass)
-            for at in range(width):
-                scores[row, at] = weight / loss.temperature * (scores[row, at] / mass - (at == 0))
+            max_score, normalizer = scores[row, 0], 0.0
+            for column in range(width):
+                max_score = max(max_score, scores[row, column])
+            total += weight * (max_score - scores[row, 0]) / loss.temperature
+            for column in range(width):
+                scores[row, column] = np.exp(float32((scores[row, column] - max_score) / loss.temperature))
+                normalizer += scores[row, column]
+            total += weight * math.log(normalizer)
+            for column in range(width):
+                scores[row, column] = (
+                    weight / loss.temperature * (scores[row, column] / normalizer - (column == 0))
+                )
         else:
-            for at in range(width):
-                score, sign = scores[row, at], -1.0 if at == 0 else 1.0
+            for column in range(width):
+                score, sign = scores[row, column], -1.0 if column == 0 else 1.0
                 if loss.kind == SQUARED:
                     output = _softplus(score)[1] if loss.sigmoid else score
-                    error = output - (at == 0)
-                    value, slope = error * error, 2 * error * (output * (1 - output) if loss.sigmoid else 1)
+                    error = output - (column == 0)
+                    value, derivative = (
+                        error * error,
+                        2 * error * (output * (1 - output) if loss.sigmoid else 1),
+                    )
                 else:
-                    value, slope = _softplus(sign * score) if loss.kind == LOG else _probit(sign * score)
-                    slope *= sign
-                share = (weight if at == 0 else scale * loss.negative_weight) / width
-                total += share * value
-                scores[row, at] = share * slope
+                    value, derivative = _softplus(sign * score) if loss.kind == LOG else _probit(sign * score)
+                    derivative *= sign
+                pair_weight = (weight if column == 0 else scale * loss.negative_weight) / width
+                total += pair_weight * value
+                scores[row, column] = pair_weight * derivative
     return total

@@ -1,48 +1,108 @@
-"""How often, and how lately, a user took given items before."""
+"""Codes for how often, and how recently, a user took given items before.
+
+A single request is answered by NumPy, so that it does not wait for Numba to load.
+"""
 
 import math
+from collections.abc import Callable
+from functools import cache
 
 import numpy as np
-from numba import njit
 
 from neuralcf.kernels.shards import OPTIONS
 
-COUNTS, AGES = 12, 60
-"""Both are counted in half octaves: of times taken, and of seconds since the last."""
+COUNTS = 12
+"""The number of buckets for how many times an item was taken. Each is half an octave wide."""
+AGES = 60
+"""The number of buckets for the seconds since it was last taken. Each is half an octave wide."""
 MOST_EVENTS = 5000
-"""Only so many of a user's latest events are looked at, which keeps the work linear."""
+"""Only so many of a user's latest events are read, which keeps the work linear in the log's length."""
+
+_MICROSECONDS = 10**6
 
 
-@njit(**OPTIONS)
 def encode(
     first: np.ndarray,
     stop: np.ndarray,
     now: np.ndarray,
-    item: np.ndarray,
-    time: np.ndarray,
-    wanted: np.ndarray,
+    event_items: np.ndarray,
+    event_times: np.ndarray,
+    items: np.ndarray,
     catalogue: int,
     codes: np.ndarray,
 ) -> None:
-    """Where an item was taken, set its code to 1 + AGES * (the count's step) + (the age's step)."""
-    width = wanted.shape[1]
-    place = np.zeros(catalogue, np.int32)  # an item's column plus 1; the spare column 0 saves a branch
-    counts, latest = np.zeros(width + 1, np.int32), np.zeros(width + 1, np.int64)
+    """Set the code of each item that was taken before to 1 + AGES * its count's bucket + its age's bucket.
+
+    Args:
+        first: The position of the first event of each request's history, [B].
+        stop: The position after the last, [B].
+        now: Each request's time in microseconds, [B].
+        event_items: Each event's item. A history's events are in order of time.
+        event_times: Each event's time in microseconds.
+        items: The items to encode: [1, K] for all requests, or [B, K].
+        catalogue: The number of items that there are.
+        codes: The result [B, K], which must be all zeros at first.
+    """
+    if len(stop) == 1:
+        events = slice(max(first[0], stop[0] - MOST_EVENTS), stop[0])
+        codes[0] = _catalogue_codes(event_items[events], now[0] - event_times[events], catalogue)[items[0]]
+    else:
+        _compiled_encode()(first, stop, now, event_items, event_times, items, catalogue, codes)
+
+
+def _catalogue_codes(history: np.ndarray, ages: np.ndarray, catalogue: int) -> np.ndarray:
+    """Return every item's code, for one history and the age of each of its events in microseconds."""
+    taken, latest, counts = np.unique(history[::-1], return_index=True, return_counts=True)
+    seconds = ages[::-1][latest] // _MICROSECONDS
+    codes = np.zeros(catalogue, np.int32)
+    codes[taken] = 1 + AGES * _buckets(counts, COUNTS) + _buckets(1 + seconds, AGES)
+    return codes
+
+
+def _buckets(values: np.ndarray, count: int) -> np.ndarray:
+    """Return each value's half-octave bucket. Value and logarithm are rounded to float32, as in the loop."""
+    octaves = np.log2(values.astype(np.float32), dtype=np.float64).astype(np.float32)
+    return np.minimum((2 * octaves).astype(np.int32), count - 1)
+
+
+@cache
+def _compiled_encode() -> Callable[..., None]:
+    from numba import njit
+
+    return njit(**OPTIONS)(_encode_rows)
+
+
+def _encode_rows(
+    first: np.ndarray,
+    stop: np.ndarray,
+    now: np.ndarray,
+    event_items: np.ndarray,
+    event_times: np.ndarray,
+    items: np.ndarray,
+    catalogue: int,
+    codes: np.ndarray,
+) -> None:
+    """Do the work of `encode` in loops for Numba to compile."""
+    width = items.shape[1]
+    slot_of = np.zeros(catalogue, np.int32)  # an item's column plus 1; the spare slot 0 saves a branch
+    counts = np.zeros(width + 1, np.int32)
+    latest = np.zeros(width + 1, np.int64)
     for row in range(len(stop)):
-        items = wanted[row if len(wanted) > 1 else 0]
-        if row < len(wanted):
+        row_items = items[row if len(items) > 1 else 0]
+        if row < len(items):
             for column in range(width):
-                place[items[column]] = column + 1
+                slot_of[row_items[column]] = column + 1
         for event in range(max(first[row], stop[row] - MOST_EVENTS), stop[row]):
-            counts[place[item[event]]] += 1
-            latest[place[item[event]]] = time[event]
+            counts[slot_of[event_items[event]]] += 1
+            latest[slot_of[event_items[event]]] = event_times[event]
         for column in range(width):
-            slot = place[items[column]]
+            slot = slot_of[row_items[column]]
             if counts[slot]:
-                often = min(int(2 * math.log2(np.float32(counts[slot]))), COUNTS - 1)
-                lately = min(int(2 * math.log2(np.float32(1 + (now[row] - latest[slot]) // 10**6))), AGES - 1)
-                codes[row, column] = 1 + AGES * often + lately
+                seconds = (now[row] - latest[slot]) // _MICROSECONDS
+                count_bucket = min(int(2 * math.log2(np.float32(counts[slot]))), COUNTS - 1)
+                age_bucket = min(int(2 * math.log2(np.float32(1 + seconds))), AGES - 1)
+                codes[row, column] = 1 + AGES * count_bucket + age_bucket
         counts[:] = 0
-        if len(wanted) > 1:
+        if len(items) > 1:
             for column in range(width):
-                place[items[column]] = 0
+                slot_of[row_items[column]] = 0

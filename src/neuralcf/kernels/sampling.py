@@ -1,4 +1,7 @@
-"""Loops that turn uniform numbers into negatives. None of them rejects and redraws, so none can hang."""
+"""Loops for negative sampling. None of them rejects and redraws, so none can hang.
+
+`indptr` and `indices` are those of the users x items CSR matrix, with each row's indices sorted.
+"""
 
 import numpy as np
 from numba import njit, uint64
@@ -8,43 +11,52 @@ from neuralcf.kernels.shards import OPTIONS
 
 @njit(**OPTIONS)
 def unconsumed(
-    starts: np.ndarray, owned: np.ndarray, items: int, users: np.ndarray, draws: np.ndarray, out: np.ndarray
+    indptr: np.ndarray,
+    indices: np.ndarray,
+    item_count: int,
+    users: np.ndarray,
+    draws: np.ndarray,
+    out: np.ndarray,
 ) -> None:
-    """Map each draw in [0, 1) to one of the items that the row's user lacks, all equally likely.
+    """Map each draw in [0, 1) uniformly to an item that the row's user has not consumed.
 
-    The t-th missing item is t plus the number of owned items a_k with a_k - k <= t.
+    `draws` and `out` are [B, K]. With a_0 < a_1 < ... the consumed items, the unconsumed item of rank t is
+    t plus the number of k with a_k - k <= t.
     """
-    wanted, low = np.empty(draws.shape[1], np.int64), np.empty(draws.shape[1], np.int64)
+    ranks, low = np.empty(draws.shape[1], np.int64), np.empty(draws.shape[1], np.int64)
     for row in range(len(users)):
-        first = np.int64(starts[users[row]])
-        size = np.int64(starts[users[row] + 1]) - first
+        first = np.int64(indptr[users[row]])
+        remaining = np.int64(indptr[users[row] + 1]) - first
         for k in range(len(low)):
-            wanted[k], low[k] = np.int64(draws[row, k] * (items - size)), -1
-        while size > 0:  # a row's searches go in step and without branches, so that they overlap
-            half = (size + 1) >> 1
+            ranks[k], low[k] = np.int64(draws[row, k] * (item_count - remaining)), -1
+        # A row's binary searches advance together and without branches, so that their loads overlap.
+        while remaining > 0:
+            half = (remaining + 1) >> 1
             for k in range(len(low)):
                 probe = low[k] + half
-                low[k] += half & ((owned[uint64(first + probe)] - probe - wanted[k] - 1) >> 63)
-            size -= half
+                low[k] += half & ((indices[uint64(first + probe)] - probe - ranks[k] - 1) >> 63)
+            remaining -= half
         for k in range(len(low)):
-            out[row, k] = wanted[k] + low[k] + 1
+            out[row, k] = ranks[k] + low[k] + 1
 
 
 @njit(**OPTIONS)
-def owned_in_pool(starts: np.ndarray, owned: np.ndarray, users: np.ndarray, pool: np.ndarray) -> np.ndarray:
-    """Whether each user has each item of a sorted pool. The shorter list is sought in the longer."""
+def owned_in_pool(indptr: np.ndarray, indices: np.ndarray, users: np.ndarray, pool: np.ndarray) -> np.ndarray:
+    """Return whether each user has consumed each item of a sorted pool of negatives, [B, pool].
+
+    The items of the shorter list are searched for in the longer.
+    """
     found = np.zeros((len(users), len(pool)), np.bool_)
     for row in range(len(users)):
-        mine = owned[starts[users[row]] : starts[users[row] + 1]]
-        if len(mine) > len(pool):
+        consumed = indices[indptr[users[row]] : indptr[users[row] + 1]]
+        if len(consumed) > len(pool):
             for column in range(len(pool)):
-                found[row, column] = (
-                    mine[min(np.searchsorted(mine, pool[column]), len(mine) - 1)] == pool[column]
-                )
+                position = min(np.searchsorted(consumed, pool[column]), len(consumed) - 1)
+                found[row, column] = consumed[position] == pool[column]
         else:
-            for item in mine:
-                place = np.searchsorted(pool, item)
-                while place < len(pool) and pool[place] == item:
-                    found[row, place] = True
-                    place += 1
+            for item in consumed:
+                position = np.searchsorted(pool, item)
+                while position < len(pool) and pool[position] == item:
+                    found[row, position] = True
+                    position += 1
     return found

@@ -1,4 +1,4 @@
-"""The k best entries of each row of a score matrix."""
+"""Selecting the k highest entries of each row of a score matrix."""
 
 import numpy as np
 from numba import njit
@@ -11,6 +11,7 @@ _EMPTY = np.iinfo(np.int64).min
 
 @njit(cache=True, nogil=True)
 def _replace_root(heap: np.ndarray, size: int, key: int) -> None:
+    """Replace the smallest key of the min-heap `heap[:size]`, and sift the new key down."""
     node = 0
     while 2 * node + 1 < size:
         child = 2 * node + 1
@@ -24,46 +25,49 @@ def _replace_root(heap: np.ndarray, size: int, key: int) -> None:
 
 
 @njit(cache=True, nogil=True)
-def top_k(scores: np.ndarray, losers: np.ndarray, loser_starts: np.ndarray, best: np.ndarray) -> bool:
-    """Fill `best` with each row's best columns in order, then -1. Returns False on meeting a NaN.
+def top_k(scores: np.ndarray, tie_losers: np.ndarray, loser_starts: np.ndarray, best: np.ndarray) -> bool:
+    """Fill `best` [rows, k] with each row's best columns in order, padded with -1.
 
-    A score of -inf is never chosen. Among equal scores the lower column wins, except that the columns
-    `losers[loser_starts[row]:loser_starts[row + 1]]` come after all others. Each entry is packed into one
-    integer (score, tie flag, column) so that a plain min-heap holds that order.
+    Returns False on meeting a NaN, and True otherwise. A score of -inf is never chosen. Among equal scores
+    the lower column wins, except that the columns `tie_losers[loser_starts[row]:loser_starts[row + 1]]` come
+    after all others. Each entry is packed into one integer (score, tie flag, column), so that a plain
+    min-heap holds that order.
     """
     rows, columns = scores.shape
     k = best.shape[1]
     heap = np.empty(k, np.int64)
-    loses = np.zeros(columns, np.bool_)
+    loses_ties = np.zeros(columns, np.bool_)
     for row in range(rows):
         values = scores[row]
         bits = values.view(np.int32)
-        for at in range(loser_starts[row], loser_starts[row + 1]):
-            loses[losers[at]] = True
+        for i in range(loser_starts[row], loser_starts[row + 1]):
+            loses_ties[tie_losers[i]] = True
         heap[:] = _EMPTY
-        floor = np.finfo(np.float32).min
+        threshold = np.finfo(np.float32).min
         for start in range(0, columns, _CHUNK):
             chunk = values[start : start + _CHUNK]
-            contenders = np.int32(0)
-            for at in range(len(chunk)):  # vectorised: most chunks hold nothing above the floor
-                contenders |= np.int32(not chunk[at] < floor)
-            if not contenders:
+            any_above = np.int32(0)
+            for i in range(len(chunk)):  # vectorised: most chunks hold nothing above the threshold
+                any_above |= np.int32(not chunk[i] < threshold)
+            if not any_above:
                 continue
             for column in range(start, start + len(chunk)):
-                if values[column] < floor:
+                if values[column] < threshold:
                     continue
                 if np.isnan(values[column]):
                     return False
                 magnitude = np.int64(bits[column] & 0x7FFFFFFF)
-                order = -magnitude if bits[column] < 0 else magnitude
-                key = order * 2**32 + (0 if loses[column] else _WINS_TIES) + _LAST_COLUMN - column
+                sortable_score = -magnitude if bits[column] < 0 else magnitude
+                key = (
+                    sortable_score * 2**32 + (0 if loses_ties[column] else _WINS_TIES) + _LAST_COLUMN - column
+                )
                 if key > heap[0]:
                     _replace_root(heap, k, key)
                     if heap[0] != _EMPTY:
-                        floor = values[_LAST_COLUMN - (heap[0] & _LAST_COLUMN)]
+                        threshold = values[_LAST_COLUMN - (heap[0] & _LAST_COLUMN)]
         for size in range(k, 0, -1):
             best[row, size - 1] = -1 if heap[0] == _EMPTY else _LAST_COLUMN - (heap[0] & _LAST_COLUMN)
             _replace_root(heap, size - 1, heap[size - 1])
-        for at in range(loser_starts[row], loser_starts[row + 1]):
-            loses[losers[at]] = False
+        for i in range(loser_starts[row], loser_starts[row + 1]):
+            loses_ties[tie_losers[i]] = False
     return True
