@@ -1,4 +1,4 @@
-"""Ways into a gradient-trained model, for checks of its arithmetic."""
+"""Access to a gradient-trained model's network, for checks of its arithmetic."""
 
 import numpy as np
 import torch
@@ -8,7 +8,7 @@ from neuralcf.training.batches import Batch
 
 
 def shaken(model, data, **values):
-    """The model after one step, with these parameters set and all others drawn large enough to matter."""
+    """Fit the model for one step, set these parameters, and draw all others large enough to matter."""
     model.settings = model._asked = model._asked.model_copy(update={"epochs": 1, "batch_size": 10_000})
     model.fit(data, validation=False)
     random = torch.Generator().manual_seed(0)
@@ -23,14 +23,15 @@ def shaken(model, data, **values):
 
 
 def parameters(model):
-    return {name: part.detach().numpy().astype(float) for name, part in model._network.named_parameters()}
+    """Return the network's tensors in float64, under their names in the model file."""
+    return {name: array.astype(float) for name, array in model._network.to_tensors().items()}
 
 
 def step(model, users, items, **more):
-    """The loss of a batch whose rows have these items, the positive first, and its dense gradients."""
+    """Return the loss and the dense gradients of a batch whose rows have these items, the positive first."""
     batch = Batch(np.int32(users), np.int32(items), np.ones(len(users), np.float32), 0, **more)
     loss, found = model._step(model._network, model.settings, Run())(batch)
-    gradients = {name: np.zeros_like(part) for name, part in parameters(model).items()}
+    gradients = {name: np.zeros(part.shape) for name, part in model._network.state_dict().items()}
     for name in gradients.keys() & found.keys():
         values, rows = found[name]
         gradients[name][slice(None) if rows is None else rows.numpy()] = values.numpy()

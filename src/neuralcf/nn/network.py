@@ -1,7 +1,11 @@
-"""What the training loop asks of a network, and of a way to get its gradients."""
+"""The interface between a recommender's network and the code that trains, scores and saves it.
+
+In shapes, B counts users or requests, K the items that each of them has to itself, and N the items that all
+of them share. D is the width of a vector, L the number of its layers, and d the width of one layer.
+"""
 
 from collections.abc import Mapping
-from itertools import product
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
@@ -10,100 +14,186 @@ from torch.nn.functional import embedding, normalize
 
 from neuralcf.data.interactions import Interactions
 from neuralcf.data.query import Query
+from neuralcf.nn.tiling import add_tile_scores
 
-_TILE_NUMBERS = 2**21
+_TILE_ACTIVATIONS = 2**21
 
 
 class Network(nn.Module):
-    """Turns users and items into vectors once, and then pairs of vectors into scores (a dot product)."""
+    """A network that embeds users and items once, and then scores pairs of their vectors.
+
+    A subclass supplies `reset_parameters`, `embed` and `embed_all`. Its score is the vectors' dot product,
+    unless it also overrides `score_pairs` and `score_all`. A constructor only allocates, so that it can run
+    on the meta device and draws no random numbers.
+    """
 
     tables: Mapping[str, str] = {"users": "user", "items": "item"}
-    """The embedding tables among the parameters, and what indexes each: a user, item or positive, or else."""
+    """The parameters that are embedding tables, each with what indexes its rows.
+
+    That is "user", "item", "positive" (the positive item alone), or any other word for anything else.
+    """
+    file_names: ClassVar[dict[str, str]] = {}
+    """The name in the model file of each attribute that is stored under another name than its own.
+
+    A submodule may have a `file_names` too, for its own attributes.
+    """
     keeps_users_apart = True
-    """Whether a step has gradients for the rows of its own users alone."""
+    """Whether a training step has gradients only for the table rows of the users in its batch."""
     pair_numbers = 0
-    """The working numbers that scoring one pair takes, where they far exceed a vector's."""
+    """How many activations it takes to score one pair, where that far exceeds the width of a vector."""
     mixed = False
-    """Whether a tower's inner layers train in 16 bits. Tables, scores and losses never do."""
+    """Whether an MLP's inner layers train in bfloat16. Tables, scores and losses never do."""
     cosine = False
     """Whether training compares vectors by their cosine."""
 
     def __init__(self) -> None:
         super().__init__()
         self.generator = torch.Generator()
-        """The source of all randomness in the network. The loop seeds it for each step."""
+        """The source of all randomness in the network. Training seeds it for each step."""
 
     def reset_parameters(self) -> None:
-        """Give every parameter its starting value."""
+        """Initialise every parameter in place. The caller turns gradients off."""
         raise NotImplementedError
 
     def set_data(self, data: Interactions) -> None:
-        """Take note of the rows about to be trained on."""
+        """Take what the network needs from the training log, such as its graph."""
+
+    def forward(self, users: Tensor, items: Tensor) -> Tensor:
+        """Return the scores [B] of the pairs with these user indices [B] and item indices [B]."""
+        query = Query(users.cpu().numpy())
+        user_vectors, item_vectors = self.embed_query(query, items)
+        return self.score(query, user_vectors, items.cpu().numpy()[:, None], item_vectors[:, None])[:, 0]
+
+    # From indices to vectors
 
     def embed(self, users: Tensor, items: Tensor) -> tuple[Tensor, Tensor]:
-        """A vector for each of these users, and for each of these items."""
+        """Return the vectors [B, D] of these users and the vectors [N, D] of these items."""
         raise NotImplementedError
 
     def embed_query(self, query: Query, items: Tensor) -> tuple[Tensor, Tensor]:
-        """Like `embed`, for requests that may have a time and a context."""
+        """Return vectors as `embed` does, for requests that may also have a time and a context."""
         return self.embed(torch.as_tensor(query.users, device=items.device).long(), items)
 
-    def score_offset(self, query: Query, asked: Tensor, items: np.ndarray | None) -> Tensor | float:
-        """What to add to the match of requests, whose vectors are `asked`, with items: all, [K] or [B, K]."""
-        return 0.0
-
     def embed_all(self) -> tuple[Tensor, Tensor]:
-        """Every user's vector and every item's."""
+        """Return every user's vector and every item's."""
         raise NotImplementedError
 
     def embed_layers(self, users: Tensor, items: Tensor) -> tuple[Tensor, Tensor]:
-        """Like `embed`, but [B, L, d]: each vector's layers, not yet combined."""
-        of_users, of_items = self.embed(users, items)
-        return of_users[:, None], of_items[:, None]
+        """Return the users' layers [B, L, d] and the items' [N, L, d], before they are combined."""
+        user_vectors, item_vectors = self.embed(users, items)
+        return user_vectors[:, None], item_vectors[:, None]
 
     def pool(self, layers: Tensor) -> Tensor:
-        """Combine layers [..., L, d] into the vectors that `embed` gives."""
+        """Combine layers [..., L, d] into the vectors [..., D] that `embed` returns."""
         return layers[..., 0, :]
 
     def query(self, layers: Tensor) -> Tensor:
-        """From users' layers, what an item's vector in each layer is multiplied with: [B, L or 1, d]."""
+        """Return what an item's vector in each layer is multiplied by, [B, L or 1, d], from users' layers."""
         return self.pool(layers)[:, None]
 
+    # From vectors to scores
+
     def sides(self, users: Tensor, items: Tensor) -> tuple[Tensor, Tensor]:
-        """The two factors of the score, for a network whose score is a dot product."""
-        return (
-            (normalize(users, dim=-1), normalize(items, dim=-1))
-            if self.cosine and self.training
-            else (users, items)
-        )
+        """Return the two factors that a loss compares, for a network whose score is a dot product."""
+        if self.cosine and self.training:
+            return normalize(users, dim=-1), normalize(items, dim=-1)
+        return users, items
 
     def score_pairs(self, users: Tensor, items: Tensor) -> Tensor:
-        """Scores [B, K] of users [B, D] against items of their own [B, K, D]."""
+        """Return the scores [B, K] of users [B, D], each against items of its own [B, K, D]."""
         users, items = self.sides(users, items)
         return (users[:, None] * items).sum(dim=-1)
 
     def score_all(self, users: Tensor, items: Tensor) -> Tensor:
-        """Scores [B, N] of users [B, D] against the same items [N, D]."""
+        """Return the scores [B, N] of users [B, D], all against the same items [N, D]."""
         return users @ items.T
 
     def training_scores(self, users: Tensor, items: Tensor) -> Tensor:
-        """What the loss is taken of, where each row's first item is its positive."""
+        """Return what the loss takes, for users [B, D] and items [B, K, D] with the positive first."""
         return self.score_pairs(users, items)
 
-    def score(self, query: Query, asked: Tensor, items: np.ndarray | None, vectors: Tensor) -> Tensor:
-        """The whole score of requests against items (all, [K] or [B, K]) that have these vectors."""
-        scores = (self.score_pairs if vectors.ndim == 3 else self.score_all)(asked, vectors)
-        return (
-            scores + shift if isinstance(shift := self.score_offset(query, asked, items), Tensor) else scores
-        )
+    def score_offset(self, query: Query, query_vectors: Tensor, items: np.ndarray | None) -> Tensor | float:
+        """Return the part of the score that the two vectors alone do not give, such as an item's trend.
 
-    def drop(self, values: Tensor, chance: float) -> Tensor:
-        """Dropout, in training only."""
-        return values * mask(values.shape, chance, self.generator) if self.training and chance else values
+        `items` holds indices, [N] or [B, K], or is None for the whole catalogue.
+        """
+        return 0.0
+
+    def score(
+        self, query: Query, query_vectors: Tensor, items: np.ndarray | None, item_vectors: Tensor
+    ) -> Tensor:
+        """Return the whole scores, offset included, of requests against items with these vectors.
+
+        `items` holds indices, [N] or [B, K], or is None for the whole catalogue.
+        """
+        score_vectors = self.score_pairs if item_vectors.ndim == 3 else self.score_all
+        scores = score_vectors(query_vectors, item_vectors)
+        offset = self.score_offset(query, query_vectors, items)
+        return scores + offset if isinstance(offset, Tensor) else scores
+
+    def dot_product_factors(self, users: Tensor, items: Tensor) -> tuple[Tensor, Tensor] | None:
+        """Return two tables whose plain dot product is the score, given what `embed_all` returns.
+
+        The result is None where there are no such tables. That is assumed of any subclass that overrides
+        `score_pairs` or `score_offset`.
+        """
+        return (users, items) if self._scores_like(Network) else None
+
+    def _scores_like(self, base: type["Network"]) -> bool:
+        """Return whether this network's class leaves the score as `base` defines it."""
+        return type(self).score_pairs is base.score_pairs and type(self).score_offset is base.score_offset
+
+    def drop(self, values: Tensor, rate: float) -> Tensor:
+        """Apply dropout with the network's own generator, in training only."""
+        if not self.training or not rate:
+            return values
+        return values * dropout_mask(values.shape, rate, self.generator)
+
+    # The model file
+
+    def stored_name(self, name: str) -> str:
+        """Return the model file's name for the parameter or buffer with this dotted PyTorch name."""
+        owner: Any = self
+        parts = []
+        for attribute in name.split("."):
+            parts.append(getattr(owner, "file_names", {}).get(attribute, attribute))
+            owner = getattr(owner, attribute)
+        return ".".join(parts)
+
+    def to_tensors(self) -> dict[str, np.ndarray]:
+        """Return the parameters and buffers under their stored names. On the CPU they are not copied."""
+        return {self.stored_name(name): values.cpu().numpy() for name, values in self.state_dict().items()}
+
+    def load_tensors(self, tensors: Mapping[str, np.ndarray]) -> None:
+        """Make the arrays that `to_tensors` returned the network's own, without copying them.
+
+        The network may have been built on the meta device, so that nothing is allocated on the word of a
+        file's settings. It is left as it was if the tensors are refused.
+
+        Raises:
+            ValueError: A tensor is missing, is not the network's, has the wrong shape or is not float32.
+        """
+        state = self.state_dict()
+        names = {self.stored_name(name): name for name in state}
+        if missing := sorted(names.keys() - tensors.keys()):
+            raise ValueError(f"the tensor {missing[0]!r} is missing")
+        if extra := sorted(tensors.keys() - names.keys()):
+            raise ValueError(f"the tensor {extra[0]!r} does not belong to this network")
+        for stored, name in names.items():
+            array, shape = tensors[stored], tuple(state[name].shape)
+            if array.dtype != np.float32:
+                raise ValueError(f"the tensor {stored!r} is {array.dtype}, not float32")
+            if array.shape != shape:
+                raise ValueError(f"the tensor {stored!r} has the shape {array.shape}, not {shape}")
+        loaded = {name: torch.from_numpy(tensors[stored]) for stored, name in names.items()}
+        self.load_state_dict(loaded, assign=True)
 
 
 class PairScoringNetwork(Network):
-    """A network that takes each pair alone, so that many are scored a bounded tile at a time."""
+    """A network that passes each user-item pair through its layers, and so scores many pairs in tiles.
+
+    A subclass sets `pair_numbers`, which decides the size of a tile.
+    """
 
     def __init__(self, users: int, items: int, factors: int) -> None:
         super().__init__()
@@ -116,19 +206,22 @@ class PairScoringNetwork(Network):
     def embed_all(self) -> tuple[Tensor, Tensor]:
         return self.users.detach(), self.items.detach()
 
-    def score(self, query: Query, asked: Tensor, items: np.ndarray | None, vectors: Tensor) -> Tensor:
-        shape = len(asked), vectors.shape[-2]
-        items = np.broadcast_to(np.arange(shape[1]) if items is None else items, shape)
-        vectors, scores = vectors.expand(*shape, -1), asked.new_empty(shape)
-        pairs = max(_TILE_NUMBERS // self.pair_numbers, 1)
-        rows = max(pairs // shape[1], 1)
-        for top, left in product(range(0, shape[0], rows), range(0, shape[1], pairs)):
-            down = slice(top, top + rows)
-            tile = down, slice(left, left + pairs)
-            scores[tile] = super().score(query[down], asked[down], items[tile].copy(), vectors[tile])
-        return scores
+    def score(
+        self, query: Query, query_vectors: Tensor, items: np.ndarray | None, item_vectors: Tensor
+    ) -> Tensor:
+        shape = len(query_vectors), item_vectors.shape[-2]
+        indices = np.broadcast_to(np.arange(shape[1]) if items is None else items, shape)
+        vectors = item_vectors.expand(*shape, -1)
+        score_untiled = super().score
+
+        def score_tile(rows: slice, columns: slice) -> Tensor:
+            tile = rows, columns
+            return score_untiled(query[rows], query_vectors[rows], indices[tile].copy(), vectors[tile])
+
+        max_pairs = _TILE_ACTIVATIONS // self.pair_numbers
+        return add_tile_scores(query_vectors.new_zeros(shape), max_pairs, score_tile)
 
 
-def mask(shape: torch.Size, chance: float, generator: torch.Generator) -> Tensor:
-    """Dropout's factors: 0 with this chance, and otherwise what keeps the mean at 1."""
-    return torch.rand(shape, generator=generator, device=generator.device).ge_(chance).div_(1 - chance)
+def dropout_mask(shape: torch.Size, rate: float, generator: torch.Generator) -> Tensor:
+    """Return factors that are 0 with probability `rate` and otherwise 1 / (1 - rate), so their mean is 1."""
+    return torch.rand(shape, generator=generator, device=generator.device).ge_(rate).div_(1 - rate)

@@ -1,5 +1,10 @@
-"""Weighted sums of a table's rows, with a gradient for the rows used alone."""
+"""The differentiable product of a constant sparse matrix and a dense table.
 
+The matrix comes in two forms. `Bags` is made for one batch and uses few of the table's rows, so the table
+gets a sparse gradient. `SparseAdjacency` is a whole graph that every step uses, so it keeps its transpose.
+"""
+
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -9,57 +14,145 @@ from torch import Tensor
 from torch.nn.functional import embedding_bag
 
 
-def weighted_sums(starts: Tensor, rows: Tensor, weights: Tensor, table: Tensor) -> Tensor:
-    """A CSR matrix times a table: several times faster than any sparse product of SciPy's or PyTorch's."""
-    table = table.detach().contiguous()
-    return embedding_bag(
-        rows, table, starts, mode="sum", per_sample_weights=weights, include_last_offset=True
-    )
+class CSR(NamedTuple):
+    """A matrix in compressed sparse row form, as tensors on one device."""
+
+    indptr: Tensor
+    indices: Tensor
+    weights: Tensor
+
+    def multiply(self, table: Tensor) -> Tensor:
+        """Return `self @ table`, with no gradient.
+
+        `embedding_bag` does this several times faster than any sparse product of SciPy's or PyTorch's.
+        """
+        return embedding_bag(
+            self.indices,
+            table.detach().contiguous(),
+            self.indptr,
+            mode="sum",
+            per_sample_weights=self.weights,
+            include_last_offset=True,
+        )
 
 
 class Bags(NamedTuple):
-    """A CSR matrix that may have several sets of weights."""
+    """Bags of a table's rows, to be summed with weights: a CSR matrix that may have several sets of them."""
 
     starts: np.ndarray
+    """[bags + 1]: bag b has the entries from `starts[b]` up to `starts[b + 1]`."""
     rows: np.ndarray
+    """[entries]: the table row of each entry."""
     weights: np.ndarray
-    """float32 [sets, entries]"""
+    """[sets, entries], float32."""
 
     @classmethod
     def of(cls, matrix: sparse.csr_array) -> Self:
+        """Return a bag for each row of the matrix, with its values as the one set of weights."""
         return cls(matrix.indptr, matrix.indices, matrix.data[None])
 
     def __matmul__(self, table: Tensor) -> Tensor:
-        """[sets, bags, width]"""
-        return _Sums.apply(table, self)
+        """Return the weighted sums [sets, bags, width] of the rows of a table [rows, width]."""
+        return _SparseProduct.apply(table, self)
 
+    def multiply(self, table: Tensor) -> Tensor:
+        """Return `self @ table`, with no gradient."""
+        return torch.stack([matrix.multiply(table) for matrix in self._matrices(table)])
 
-def _tensors(bags: Bags, like: Tensor) -> list[Tensor]:
-    kinds = torch.int64, torch.int64, like.dtype
-    return [
-        torch.as_tensor(part, dtype=kind, device=like.device) for part, kind in zip(bags, kinds, strict=True)
-    ]
-
-
-class _Sums(torch.autograd.Function):
-    @staticmethod
-    def forward(context: Any, table: Tensor, bags: Bags) -> Tensor:
-        context.bags, context.shape = bags, table.shape
-        starts, rows, weights = _tensors(bags, table)
-        return torch.stack([weighted_sums(starts, rows, one, table) for one in weights])
-
-    @staticmethod
-    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None]:
-        bags, shape = context.bags, (len(context.bags.starts) - 1, context.shape[0])
-        turned = sparse.csr_array((np.arange(len(bags.rows)), bags.rows, bags.starts), shape).tocsc()
-        used = np.flatnonzero(np.diff(turned.indptr))
-        back = Bags(
-            np.append(turned.indptr[used], turned.nnz), turned.indices, bags.weights.take(turned.data, axis=1)
+    def table_gradient(self, gradient: Tensor, shape: torch.Size) -> Tensor:
+        """Return the gradient of a table of this shape, as a sparse tensor of the rows that are in a bag."""
+        transpose = _transposed_positions(self.starts, self.rows, (len(self.starts) - 1, shape[0]))
+        used_rows = np.flatnonzero(np.diff(transpose.indptr))
+        by_row = Bags(
+            starts=np.append(transpose.indptr[used_rows], transpose.nnz),
+            rows=transpose.indices,
+            weights=self.weights.take(transpose.data, axis=1),
         )
-        starts, rows, weights = _tensors(back, gradient)
-        first, *others = (weighted_sums(starts, rows, *pair) for pair in zip(weights, gradient, strict=True))
-        values = sum(others, first)
-        where = torch.as_tensor(used, device=gradient.device)[None]
-        return torch.sparse_coo_tensor(
-            where, values, context.shape, is_coalesced=True, check_invariants=False
-        ), None
+        matrices = by_row._matrices(gradient)
+        terms = [matrix.multiply(of_set) for matrix, of_set in zip(matrices, gradient, strict=True)]
+        indices = torch.as_tensor(used_rows, device=gradient.device)[None]
+        values = sum(terms[1:], terms[0])
+        return torch.sparse_coo_tensor(indices, values, shape, is_coalesced=True, check_invariants=False)
+
+    def _matrices(self, like: Tensor) -> list[CSR]:
+        """Return a matrix for each set of weights, on the device and in the type of `like`."""
+        indptr = torch.as_tensor(self.starts, dtype=torch.int64, device=like.device)
+        indices = torch.as_tensor(self.rows, dtype=torch.int64, device=like.device)
+        weight_sets = torch.as_tensor(self.weights, dtype=like.dtype, device=like.device)
+        return [CSR(indptr, indices, weights) for weights in weight_sets]
+
+
+@dataclass(frozen=True)
+class SparseAdjacency:
+    """A graph's weighted adjacency matrix, kept beside its transpose for the backward pass."""
+
+    matrix: CSR
+    transpose: CSR
+    permutation: Tensor
+    """For each entry of the transpose, its position among the entries of the matrix."""
+
+    @classmethod
+    def of(cls, matrix: sparse.csr_array, device: torch.device) -> Self:
+        """Return the adjacency whose entry (n, m) weighs the message that node n gets from node m."""
+        transpose = _transposed_positions(matrix.indptr, matrix.indices, matrix.shape)
+        permutation = transpose.data
+
+        def on_device(pattern: Any, weights: np.ndarray) -> CSR:
+            indptr = pattern.indptr.astype(permutation.dtype, copy=False)
+            indices = pattern.indices.astype(permutation.dtype, copy=False)
+            return CSR(*(torch.as_tensor(array, device=device) for array in (indptr, indices, weights)))
+
+        return cls(
+            matrix=on_device(matrix, matrix.data),
+            transpose=on_device(transpose, matrix.data[permutation]),
+            permutation=torch.as_tensor(permutation, device=device),
+        )
+
+    @property
+    def weights(self) -> Tensor:
+        """The weight of each edge."""
+        return self.matrix.weights
+
+    def scaled(self, factors: Tensor) -> Self:
+        """Return the same edges with each weight times its factor. Degrees are not counted again."""
+        weights = self.weights * factors
+        return replace(
+            self,
+            matrix=self.matrix._replace(weights=weights),
+            transpose=self.transpose._replace(weights=weights.index_select(0, self.permutation)),
+        )
+
+    def __matmul__(self, table: Tensor) -> Tensor:
+        """Return each node's weighted sum of its neighbours' rows of a table [nodes, width]."""
+        return _SparseProduct.apply(table, self)
+
+    def multiply(self, table: Tensor) -> Tensor:
+        """Return `self @ table`, with no gradient."""
+        return self.matrix.multiply(table)
+
+    def table_gradient(self, gradient: Tensor, shape: torch.Size) -> Tensor:
+        """Return the table's dense gradient, given the product's."""
+        return self.transpose.multiply(gradient)
+
+
+class _SparseProduct(torch.autograd.Function):
+    """`matrix @ table`, differentiable in the table alone."""
+
+    @staticmethod
+    def forward(ctx: Any, table: Tensor, matrix: Bags | SparseAdjacency) -> Tensor:
+        ctx.matrix, ctx.table_shape = matrix, table.shape
+        return matrix.multiply(table)
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:
+        return ctx.matrix.table_gradient(gradient, ctx.table_shape), None
+
+
+def _transposed_positions(indptr: np.ndarray, indices: np.ndarray, shape: tuple[int, int]) -> Any:
+    """Return the CSR arrays of a matrix's transpose, with each entry's position in the matrix as its data.
+
+    They come as a SciPy CSC array. The positions are int32 if every index of the matrix fits that type.
+    """
+    index_type: Any = np.int32 if max(len(indices), *shape) < 2**31 else np.int64
+    positions = np.arange(len(indices), dtype=index_type)
+    return sparse.csr_array((positions, indices, indptr), shape).tocsc()

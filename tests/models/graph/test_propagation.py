@@ -7,14 +7,15 @@ from logs import log_of
 from scipy import sparse
 from torch.nn.functional import leaky_relu
 
-from neuralcf.models.graph.edges import Edges, adjacency
-from neuralcf.models.graph.layers import CodeLayer, GCMCLayer, Layer, PaperLayer, PinSageLayer
+from neuralcf.models.graph.adjacency import adjacency
+from neuralcf.models.graph.layers import GCMCConv, LightGCNConv, NGCFCodeConv, NGCFConv, PinSageConv
 from neuralcf.models.graph.network import GraphNetwork
+from neuralcf.nn.sparse import SparseAdjacency
 
 CPU = torch.device("cpu")
 TOY = log_of([("u0", "i0"), ("u0", "i1"), ("u1", "i1")])
 TOY_EMBEDDINGS = torch.tensor([[1.0, 0], [0, 1], [1, 1], [2, -1]])
-LAYERS = [Layer, PaperLayer, CodeLayer, GCMCLayer, PinSageLayer]
+LAYERS = [LightGCNConv, NGCFConv, NGCFCodeConv, GCMCConv, PinSageConv]
 
 
 def random_log(users=6, items=5, rows=14):
@@ -24,7 +25,7 @@ def random_log(users=6, items=5, rows=14):
     return log_of([(f"u{u:04}", f"i{i:04}") for u, i in pairs])
 
 
-def network_of(data, widths, layer=Layer, **options):
+def network_of(data, widths, layer=LightGCNConv, **options):
     network = GraphNetwork(
         *data.shape, widths, layer, **{"init": "normal", "init_scale": 0.7} | options
     ).eval()
@@ -52,7 +53,7 @@ def close(found, expected):
 
 
 def test_the_papers_equations_on_the_toy_graph():
-    network = toy(PaperLayer)
+    network = toy(NGCFConv)
     close(
         list(network.propagate())[1],
         [[4.414214, 0.207107], [1.414214, -0.082843], [2.414214, 1], [3.5, -0.2]],
@@ -61,48 +62,51 @@ def test_the_papers_equations_on_the_toy_graph():
 
 
 def test_the_authors_code_on_the_toy_graph():
-    network = toy(CodeLayer)
+    network = toy(NGCFCodeConv)
     close(list(network.propagate())[1], [[2.666667, 0], [1, 0], [2, 1], [3, 0]])
     close(scores(network), [[1.894427, 3], [1.894427, 0]])
 
 
 def test_lightgcn_and_the_svdpp_layer_on_the_toy_graph():
-    close(scores(toy(Layer, combine="mean")), [[1.207107, 1.676777], [0.676777, 0.862437]])
-    close(scores(toy(Layer, 2, combine="mean")), [[1.190835, 1.629357], [0.673407, 0.794388]])
-    close(scores(toy(Layer, combine="sum")), [[4.828427, 6.707107], [2.707107, 3.449747]])
+    close(scores(toy(LightGCNConv, combine="mean")), [[1.207107, 1.676777], [0.676777, 0.862437]])
+    close(scores(toy(LightGCNConv, 2, combine="mean")), [[1.190835, 1.629357], [0.673407, 0.794388]])
+    close(scores(toy(LightGCNConv, combine="sum")), [[4.828427, 6.707107], [2.707107, 3.449747]])
 
 
-def test_the_weightings_keep_what_they_should():
+def test_each_normalization_has_its_fixed_point():
     data = random_log()
     degrees = np.concatenate([np.diff(data.matrix.indptr), data.popularity])
     np.testing.assert_allclose(adjacency(data.matrix, "symmetric") @ degrees**0.5, degrees**0.5, rtol=1e-6)
-    for weighting in ("mean", "mean with self"):
-        np.testing.assert_allclose(adjacency(data.matrix, weighting).sum(axis=1), 1, rtol=1e-6)
+    for normalization in ("mean", "mean with self"):
+        np.testing.assert_allclose(adjacency(data.matrix, normalization).sum(axis=1), 1, rtol=1e-6)
 
 
 def by_edges(kind, layer, vectors, neighbours):
-    """One layer, a message at a time."""
+    """Compute one layer, a message at a time."""
     rows = []
     for node, e in enumerate(vectors):
         others = [
             (vectors[n], (len(neighbours[node]) * len(neighbours[n])) ** -0.5) for n in neighbours[node]
         ]
         z = (e + sum(v for v, _ in others)) / (len(others) + 1)
-        if kind is Layer:
+        if kind is LightGCNConv:
             rows.append(sum(s * v for v, s in others))
-        elif kind is PaperLayer:
+        elif kind is NGCFConv:
             w1, w2 = layer.weights
             rows.append(leaky_relu(e @ w1 + sum(s * (v @ w1 + (v * e) @ w2) for v, s in others), 0.2))
-        elif kind is CodeLayer:
-            (w1, w2), (b1, b2) = layer.weights, layer.offsets[:, 0]
+        elif kind is NGCFCodeConv:
+            (w1, w2), (b1, b2) = layer.weights, layer.biases[:, 0]
             rows.append(leaky_relu(z @ w1 + b1, 0.2) + leaky_relu((z * e) @ w2 + b2, 0.2))
-        elif kind is GCMCLayer:
-            rows.append(leaky_relu(z @ layer.inner.weight + layer.inner.offset, 0.2))
+        elif kind is GCMCConv:
+            rows.append(leaky_relu(z @ layer.update_linear.weight + layer.update_linear.bias, 0.2))
         else:
-            heard = sum((v @ layer.message.weight + layer.message.offset).relu() for v, _ in others) / len(
-                others
-            )
-            joined = (torch.cat([e, heard]) @ layer.joined.weight + layer.joined.offset).relu()
+            messages = [
+                (v @ layer.message_linear.weight + layer.message_linear.bias).relu() for v, _ in others
+            ]
+            aggregated = sum(messages) / len(others)
+            joined = (
+                torch.cat([e, aggregated]) @ layer.update_linear.weight + layer.update_linear.bias
+            ).relu()
             rows.append(joined / joined.norm().clamp(min=1e-12))
     return torch.stack(rows)
 
@@ -111,7 +115,7 @@ def by_edges(kind, layer, vectors, neighbours):
 @torch.no_grad()
 def test_each_layer_equals_a_loop_over_edges(kind):
     data = random_log()
-    network = network_of(data, (3, 3, 3) if kind is Layer else (3, 5, 4), kind)
+    network = network_of(data, (3, 3, 3) if kind is LightGCNConv else (3, 5, 4), kind)
     pairs, users = data.matrix.toarray(), len(data.users)
     neighbours = [users + np.flatnonzero(row) for row in pairs] + [np.flatnonzero(row) for row in pairs.T]
     layers = list(network.propagate())
@@ -139,21 +143,21 @@ def test_combinations_of_layers():
     close(scores(network_of(data, (3, 3, 3))), sum(products))
     weighted = network_of(data, (3, 3, 3), combine="weighted")
     close(scores(weighted), scores(network_of(data, (3, 3, 3), combine="mean")))
-    weighted.shares[1] = 100
+    weighted.layer_logits[1] = 100
     close(scores(weighted), products[1])
     stack = torch.stack(layers, dim=1)
     close(network_of(data, (3, 3, 3), combine="max").pool(stack.flip(1)), stack.amax(dim=1))
     lstm = network_of(data, (3, 3, 3), combine="lstm")
     close(lstm.pool(stack), lstm.lstm(stack)[1][0][0])
     for combine in ("concat", "mean", "sum", "weighted", "max"):
-        close(scores(network_of(data, (3,), CodeLayer, combine=combine)), products[0])
+        close(scores(network_of(data, (3,), NGCFCodeConv, combine=combine)), products[0])
 
 
 def towards_users(pairs, weights):
-    """Edges that carry items to their users with each user's weight, and nothing back."""
+    """Return edges that carry items to their users with each user's weight, and nothing back."""
     matrix = adjacency(sparse.csr_array(pairs), "mean")
     matrix.data = np.repeat(np.append(weights, np.zeros(pairs.shape[1])), np.diff(matrix.indptr)).astype("f")
-    return Edges.of(matrix, CPU)
+    return SparseAdjacency.of(matrix, CPU)
 
 
 @torch.no_grad()
@@ -189,7 +193,7 @@ def test_dropout_acts_in_training_alone(kind, dropout):
     assert not torch.equal(plain.embed_all()[0], dropping.train().embed_all()[0])
 
 
-@pytest.mark.parametrize("kind", [Layer, PaperLayer])
+@pytest.mark.parametrize("kind", [LightGCNConv, NGCFConv])
 @pytest.mark.parametrize("dropout", ["message_dropout", "node_dropout", "edge_dropout"])
 @torch.no_grad()
 def test_dropout_keeps_the_mean(kind, dropout):
@@ -207,37 +211,37 @@ def test_a_dropped_node_is_silent_to_all_its_neighbours():
     assert silent == {0, 9}
 
 
-@pytest.mark.parametrize("weighting", ["symmetric", "mean", "mean with self"])
-def test_the_sparse_products_gradient_by_finite_differences(weighting):
-    edges = Edges.of(adjacency(random_log().matrix, weighting).astype(np.float64), CPU)
+@pytest.mark.parametrize("normalization", ["symmetric", "mean", "mean with self"])
+def test_the_sparse_products_gradient_by_finite_differences(normalization):
+    edges = SparseAdjacency.of(adjacency(random_log().matrix, normalization).astype(np.float64), CPU)
     values = torch.randn(11, 2, dtype=torch.float64, generator=torch.Generator(), requires_grad=True)
     uneven = torch.linspace(0, 2, len(edges.weights), dtype=torch.float64)
     assert torch.autograd.gradcheck(lambda v: (edges @ v, edges.scaled(uneven) @ v), values)
 
 
-@pytest.mark.parametrize("kind", [PaperLayer, CodeLayer])
+@pytest.mark.parametrize("kind", [NGCFConv, NGCFCodeConv])
 @pytest.mark.parametrize("dropout", [0, 0.3])
 def test_the_compiled_layer_equals_its_definition(kind, dropout):
     generator = torch.Generator()
     layer = kind(7, 19)
     with torch.no_grad():
         layer.reset_parameters(False, generator)
-    own, heard = (torch.randn(1301, 7, generator=generator, requires_grad=True) for _ in range(2))
-    keep, pull = torch.rand(1301, generator=generator), torch.randn(1301, 19, generator=generator)
-    fast = layer(own, heard, keep, dropout, generator)
+    x, aggregated = (torch.randn(1301, 7, generator=generator, requires_grad=True) for _ in range(2))
+    self_weights, upstream = torch.rand(1301, generator=generator), torch.randn(1301, 19, generator=generator)
+    fast = layer(x, aggregated, self_weights, dropout, generator)
     assert "Fused" in fast.grad_fn.name()
     assert (fast == 0).float().mean() == pytest.approx(dropout, abs=0.01)
-    slow = layer.update(own, heard, keep) * (fast != 0) / (1 - dropout)
+    slow = layer.update(x, aggregated, self_weights) * (fast != 0) / (1 - dropout)
     torch.testing.assert_close(fast, slow)
-    inputs = [own, heard, *layer.parameters()]
-    gradients = [torch.autograd.grad(values, inputs, pull) for values in (fast, slow)]
+    inputs = [x, aggregated, *layer.parameters()]
+    gradients = [torch.autograd.grad(values, inputs, upstream) for values in (fast, slow)]
     torch.testing.assert_close(*gradients, atol=2e-4, rtol=1e-4)
 
 
 def test_parameter_counts_on_gowalla():
     with torch.device("meta"):
         counts = [
-            sum(p.numel() for p in GraphNetwork(29_858, 40_981, (64,) * n, PaperLayer).parameters())
+            sum(p.numel() for p in GraphNetwork(29_858, 40_981, (64,) * n, NGCFConv).parameters())
             for n in (1, 4)
         ]
     assert counts == [4_533_696, 4_533_696 + 24_576]

@@ -124,6 +124,6 @@ def test_pairs_are_scored_in_bounded_tiles(pairs, monkeypatch):
     net, whole, sizes = model._network, all_scores(model), []
     recall = net.recall
     monkeypatch.setattr(net, "recall", lambda z, others: sizes.append(len(z)) or recall(z, others))
-    monkeypatch.setattr(network, "_TILE_NUMBERS", pairs * net.pair_numbers)
+    monkeypatch.setattr(network, "_TILE_ACTIVATIONS", pairs * net.pair_numbers)
     assert_allclose(all_scores(model), whole, atol=1e-5)
     assert max(sizes) <= pairs < sum(sizes) == 35

@@ -1,9 +1,16 @@
-"""The default network of context-ncf. docs/context.md gives its formula."""
+"""The default network of context-ncf: NeuMF's two branches (He et al., WWW 2017), fused on the query's side.
+
+    v     = user + situation + gains * history + MLP([user ; situation ; history ; history statistics])
+    score = v.item + the item's bias + the query's bias + w(query) trend + f(repeats)
+
+No pair passes through the MLP, so a whole catalogue is scored by one matrix product. docs/context.md
+describes the inputs.
+"""
 
 import math
 from collections.abc import Collection
 from copy import copy
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 import torch
@@ -16,14 +23,34 @@ from neuralcf.models.context.inputs import NUMBERS, RECENCY, TIME_TOKENS, Inputs
 from neuralcf.nn.network import Network
 from neuralcf.nn.sparse import Bags
 
-_UNKNOWN_SITUATION, _UNKNOWN_TOKEN, _UNKNOWN_ITEM = 0.2, 0.1, 0.1
-"""Training hides these shares, so that the network learns to do without."""
+# Training hides a whole situation, one of its tokens, and an item's id at these rates, so that the network
+# learns to do without them.
+_SITUATION_DROPOUT = 0.2
+_TOKEN_DROPOUT = 0.1
+_ITEM_DROPOUT = 0.1
+
 _REPEAT_UNITS = 16
-_PACE = 5.0  # the few weights of trend and repeats must travel far in few steps
+_SCALAR_GAIN = 5.0
+"""A factor on the few weights of trend, repeats and the query's bias, which must move far in few steps."""
 
 
 class ContextNetwork(Network):
-    """A request and an item each become a vector. Their product, the item's trend and its repeats add up."""
+    """A two-tower network over a request's user, situation and history, and an item's id and features.
+
+    A situation is the request's weekday, hour and context columns, as a bag of tokens. The owner sets
+    `inputs` before the network is used.
+
+    Args:
+        users: The number of users.
+        items: The number of items.
+        sizes: The number of tokens of each encoded input.
+        active: The names of the inputs in use.
+        factors: The width of the embeddings. A vector is 3 wider.
+        hidden: The width of the MLP's hidden layer.
+        dropout: The probability of dropping a hidden unit.
+        history_dropout: The probability of hiding an item of a history.
+        user_dropout: The probability of hiding a user's embedding, if there is a history to use instead.
+    """
 
     tables = {  # noqa: RUF012
         "users": "user",
@@ -32,6 +59,16 @@ class ContextNetwork(Network):
         "situations": "token",
         "user_features": "token",
         "item_features": "token",
+    }
+    file_names: ClassVar[dict[str, str]] = {
+        "history_gains": "gains",
+        "hidden_weight": "first",
+        "hidden_bias": "first_offset",
+        "output_weight": "second",
+        "statistics_weight": "level",
+        "trend_weight": "trend",
+        "repeat_hidden_weight": "repeat_in",
+        "repeat_output_weight": "repeat_out",
     }
     inputs: Inputs
 
@@ -48,7 +85,6 @@ class ContextNetwork(Network):
         history_dropout: float,
         user_dropout: float,
     ) -> None:
-        """`sizes` has the number of tokens of each encoded input; `active` names the inputs in use."""
         super().__init__()
         self.active, self.factors = set(active), factors
         self.dropout, self.history_dropout, self.user_dropout = dropout, history_dropout, user_dropout
@@ -56,111 +92,141 @@ class ContextNetwork(Network):
         def parameter(*shape: int) -> nn.Parameter:
             return nn.Parameter(torch.empty(shape))
 
-        self.users, self.items = parameter(users, factors), parameter(items, factors + 1)
+        # The embedding tables. Those on the item's side end in a column for its bias.
+        self.users = parameter(users, factors)
+        self.items = parameter(items, factors + 1)
         self.taken = parameter(items if "history" in active else 0, factors)
+        """Each item's embedding as a member of a history."""
         self.situations = parameter(TIME_TOKENS + sizes.get("context", 0), factors)
         self.user_features = parameter(sizes.get("user_features", 0), factors)
         self.item_features = parameter(sizes.get("item_features", 0), factors + 1)
-        self.gains = parameter(len(RECENCY), 1, factors)
-        self.first, self.first_offset = (
-            parameter(hidden, (2 + len(RECENCY)) * factors + NUMBERS),
-            parameter(hidden),
-        )
-        self.second, self.level = parameter(factors + 2, hidden), parameter(NUMBERS)
-        self.trend = parameter(3)
-        self.repeat_in, self.repeat_out = parameter(3, _REPEAT_UNITS), parameter(_REPEAT_UNITS + 3)
+
+        # The query's tower. A history is summed once for each half-life in RECENCY.
+        self.history_gains = parameter(len(RECENCY), 1, factors)
+        self.hidden_weight = parameter(hidden, (2 + len(RECENCY)) * factors + NUMBERS)
+        self.hidden_bias = parameter(hidden)
+        self.output_weight = parameter(factors + 2, hidden)
+        self.statistics_weight = parameter(NUMBERS)
+        """A linear path from the history's statistics to the query's bias."""
+
+        # The score's offset: a weight for each of trend's three half-lives, and a small MLP for repeats.
+        self.trend_weight = parameter(3)
+        self.repeat_hidden_weight = parameter(3, _REPEAT_UNITS)
+        self.repeat_output_weight = parameter(_REPEAT_UNITS + 3)
 
     def reset_parameters(self) -> None:
-        for part in self.parameters():
-            part.zero_()
+        """Draw the embeddings and the hidden layers. Output layers start at zero, and so add nothing."""
+        for parameter in self.parameters():
+            parameter.zero_()
         for name in self.tables:
             self.get_parameter(name).normal_(0, 0.01, generator=self.generator)
-        self.gains.fill_(1 / len(RECENCY))
-        self.first.normal_(0, math.sqrt(2 / self.first.shape[1]), generator=self.generator)
-        self.repeat_in.normal_(0, 1, generator=self.generator)
+        self.history_gains.fill_(1 / len(RECENCY))
+        self.hidden_weight.normal_(0, math.sqrt(2 / self.hidden_weight.shape[1]), generator=self.generator)
+        self.repeat_hidden_weight.normal_(0, 1, generator=self.generator)
 
     def without(self, name: str) -> Self:
-        """The same parameters, with one input hidden."""
-        other = copy(self)
-        other.active = self.active - {name}
-        return other
-
-    def _tensor(self, array: np.ndarray) -> Tensor:
-        return torch.as_tensor(array, device=self.users.device)
-
-    def _kept(self, count: int, chance: float) -> np.ndarray:
-        """1 for each of `count` things, or in training 0 with this chance."""
-        if not self.training or not chance:
-            return np.ones(count, np.float32)
-        draws = torch.rand(count, generator=self.generator, device=self.generator.device)
-        return draws.ge_(chance).cpu().numpy()
-
-    def encode_query(self, query: Query) -> Tensor:
-        """[the product branch + the tower; 1 for the item's bias; a level; the weight of trend]"""
-        rows, has_history = len(query), "history" in self.active
-        users, known = np.maximum(query.users, 0), (query.users >= 0).astype(np.float32)
-        who = embedding(self._tensor(users).long(), self.users, sparse=True)
-        who = who * self._tensor(self._kept(rows, self.user_dropout * has_history))[:, None]
-        if "user_features" in self.active:
-            who = who + (Bags.of(self.inputs.features["user_features"][users]) @ self.user_features)[0]
-        who = who * self._tensor(known)[:, None]
-
-        tokens = Bags.of(self.inputs.situation(query, self.active))
-        kept = np.repeat(self._kept(rows, _UNKNOWN_SITUATION), np.diff(tokens.starts))
-        tokens = tokens._replace(weights=tokens.weights * kept * self._kept(len(kept), _UNKNOWN_TOKEN))
-        situation = (tokens @ self.situations)[0] / 2
-
-        recent, numbers = who.new_zeros(len(RECENCY), *who.shape), who.new_zeros(rows, NUMBERS)
-        if has_history:
-            bags, array = self.inputs.recent(query)
-            kept = self._kept(len(bags.rows), self.history_dropout) / (
-                1 - self.training * self.history_dropout
-            )
-            recent, numbers = bags._replace(weights=bags.weights * kept) @ self.taken, self._tensor(array)
-
-        joined = torch.cat([who, situation, *recent, numbers], dim=1)
-        hidden = self.drop(linear(joined, self.first, self.first_offset).relu_(), self.dropout)
-        tower, level, trend = linear(hidden, self.second).split([self.factors, 1, 1], dim=1)
-        level = level + _PACE * (numbers @ self.level)[:, None]
-        vector = who + situation + (self.gains * recent).sum(dim=0) + tower
-        return torch.cat([vector, torch.ones_like(level), level, 1 + trend], dim=1)
-
-    def encode_items(self, items: Tensor) -> Tensor:
-        """[the item's vector; its bias; 1 for the request's level; 0]"""
-        vectors = embedding(items, self.items, sparse=True)
-        if "item_features" in self.active:
-            features = (
-                Bags.of(self.inputs.features["item_features"][items.cpu().numpy()]) @ self.item_features
-            )
-            vectors = vectors * self._tensor(self._kept(len(items), _UNKNOWN_ITEM))[:, None] + features[0] / 2
-        return torch.cat([vectors, vectors.new_tensor([1, 0]).expand(len(items), 2)], dim=1)
+        """Return a network that shares these parameters, with one input switched off."""
+        ablated = copy(self)
+        ablated.active = self.active - {name}
+        return ablated
 
     def embed_query(self, query: Query, items: Tensor) -> tuple[Tensor, Tensor]:
         return self.encode_query(query), self.encode_items(items)
 
-    def score_offset(self, query: Query, asked: Tensor, items: np.ndarray | None) -> Tensor | float:
-        shift: Tensor | float = 0.0
-        if "trend" in self.active:
-            trend = self.inputs.trend
-            if items is not None and items.ndim == 2:
-                lift = self._tensor(trend.of_pairs(query.time, items)).log1p() @ self.trend
-            else:
-                marks, rows = trend.marks_at(query.time, len(query))
-                lift = self._tensor(trend.counts(marks, items)).log1p() @ self.trend
-                lift = lift.index_select(0, self._tensor(rows))
-            shift = _PACE * asked[:, -1:] * lift
-        if "repeats" in self.active:
-            wanted = np.atleast_2d(np.arange(len(self.items)) if items is None else items)
-            history, spans = self.inputs.spans(query)
-            codes = self._tensor(history.repeats(spans, wanted))
-            shift = shift + self._repeat_scores().index_select(0, codes.flatten()).view(codes.shape)
-        return shift
+    def encode_query(self, query: Query) -> Tensor:
+        """Return the requests' vectors [B, factors + 3], each [v ; 1 ; its bias ; its weight for trend]."""
+        user = self._encode_user(query)
+        situation = self._encode_situation(query)
+        history, statistics = self._encode_history(query)
 
-    def _repeat_scores(self) -> Tensor:
-        """For each code, a small network's score of how often and how lately. Never before is 0."""
-        often, lately = (
-            torch.linspace(*span, device=self.users.device) for span in ((0, 3, COUNTS), (-8, 2, AGES))
-        )
-        steps = torch.cartesian_prod(often, lately / 2, often.new_ones(1))
-        scores = torch.cat([(steps @ self.repeat_in).tanh(), steps], dim=1) @ self.repeat_out
-        return torch.cat([scores.new_zeros(1), _PACE * scores])
+        mlp_input = torch.cat([user, situation, *history, statistics], dim=1)
+        hidden = self.drop(linear(mlp_input, self.hidden_weight, self.hidden_bias).relu_(), self.dropout)
+        mlp_output, bias, trend_gate = linear(hidden, self.output_weight).split([self.factors, 1, 1], dim=1)
+        bias = bias + _SCALAR_GAIN * (statistics @ self.statistics_weight)[:, None]
+        v = user + situation + (self.history_gains * history).sum(dim=0) + mlp_output
+        return torch.cat([v, torch.ones_like(bias), bias, 1 + trend_gate], dim=1)
+
+    def encode_items(self, items: Tensor) -> Tensor:
+        """Return the items' vectors [N, factors + 3], each [its embedding ; its bias ; 1 ; 0]."""
+        vectors = embedding(items, self.items, sparse=True)
+        if "item_features" in self.active:
+            tokens = Bags.of(self.inputs.features["item_features"][items.cpu().numpy()])
+            features = (tokens @ self.item_features)[0]
+            id_mask = self._tensor(self._keep_mask(len(items), _ITEM_DROPOUT))
+            vectors = vectors * id_mask[:, None] + features / 2
+        return torch.cat([vectors, vectors.new_tensor([1, 0]).expand(len(items), 2)], dim=1)
+
+    def _encode_user(self, query: Query) -> Tensor:
+        """Return each user's embedding plus their features' [B, factors]. A cold user gets zeros."""
+        users = np.maximum(query.users, 0)
+        vectors = embedding(self._tensor(users).long(), self.users, sparse=True)
+        id_mask = self._keep_mask(len(query), self.user_dropout if "history" in self.active else 0.0)
+        vectors = vectors * self._tensor(id_mask)[:, None]
+        if "user_features" in self.active:
+            tokens = Bags.of(self.inputs.features["user_features"][users])
+            vectors = vectors + (tokens @ self.user_features)[0]
+        is_known = (query.users >= 0).astype(np.float32)
+        return vectors * self._tensor(is_known)[:, None]
+
+    def _encode_situation(self, query: Query) -> Tensor:
+        """Return half the sum of the embeddings of each request's time and context tokens [B, factors]."""
+        tokens = Bags.of(self.inputs.situation(query, self.active))
+        request_mask = np.repeat(self._keep_mask(len(query), _SITUATION_DROPOUT), np.diff(tokens.starts))
+        token_mask = self._keep_mask(len(request_mask), _TOKEN_DROPOUT)
+        tokens = tokens._replace(weights=tokens.weights * request_mask * token_mask)
+        return (tokens @ self.situations)[0] / 2
+
+    def _encode_history(self, query: Query) -> tuple[Tensor, Tensor]:
+        """Return the histories' decayed sums [half-lives, B, factors] and their statistics [B, NUMBERS]."""
+        if "history" not in self.active:
+            zeros = self.users.new_zeros
+            return zeros(len(RECENCY), len(query), self.factors), zeros(len(query), NUMBERS)
+        recent_items, statistics = self.inputs.recent(query)
+        rate = self.history_dropout if self.training else 0.0
+        item_mask = self._keep_mask(len(recent_items.rows), rate) / (1 - rate)
+        recent_items = recent_items._replace(weights=recent_items.weights * item_mask)
+        return recent_items @ self.taken, self._tensor(statistics)
+
+    def score_offset(self, query: Query, query_vectors: Tensor, items: np.ndarray | None) -> Tensor | float:
+        """Return the terms of trend and of repeats."""
+        offset: Tensor | float = 0.0
+        if "trend" in self.active:
+            offset = _SCALAR_GAIN * query_vectors[:, -1:] * self._trend_scores(query, items)
+        if "repeats" in self.active:
+            offset = offset + self._repeat_scores(query, items)
+        return offset
+
+    def _trend_scores(self, query: Query, items: np.ndarray | None) -> Tensor:
+        """Return a weighted sum of the logs of each item's decayed counts at each request's time."""
+        trend = self.inputs.trend
+        if items is not None and items.ndim == 2:
+            return self._tensor(trend.of_pairs(query.time, items)).log1p() @ self.trend_weight
+        snapshots, snapshot_of_request = trend.marks_at(query.time, len(query))
+        by_snapshot = self._tensor(trend.counts(snapshots, items)).log1p() @ self.trend_weight
+        return by_snapshot.index_select(0, self._tensor(snapshot_of_request))
+
+    def _repeat_scores(self, query: Query, items: np.ndarray | None) -> Tensor:
+        """Return a score for how often and how recently each request's user took each item before."""
+        item_rows = np.atleast_2d(np.arange(len(self.items)) if items is None else items)
+        history, spans = self.inputs.spans(query)
+        codes = self._tensor(history.repeats(spans, item_rows))
+        return self._repeat_code_scores().index_select(0, codes.flatten()).view(codes.shape)
+
+    def _repeat_code_scores(self) -> Tensor:
+        """Return a small MLP's score for every code of `kernels.repeats`. Code 0, never taken, scores 0."""
+        frequency = torch.linspace(0, 3, COUNTS, device=self.users.device)
+        age = torch.linspace(-8, 2, AGES, device=self.users.device) / 2
+        grid = torch.cartesian_prod(frequency, age, frequency.new_ones(1))
+        hidden = (grid @ self.repeat_hidden_weight).tanh()
+        scores = torch.cat([hidden, grid], dim=1) @ self.repeat_output_weight
+        return torch.cat([scores.new_zeros(1), _SCALAR_GAIN * scores])
+
+    def _tensor(self, array: np.ndarray) -> Tensor:
+        return torch.as_tensor(array, device=self.users.device)
+
+    def _keep_mask(self, count: int, rate: float) -> np.ndarray:
+        """Return `count` ones. In training each is 0 with probability `rate`; the rest are not rescaled."""
+        if not self.training or not rate:
+            return np.ones(count, np.float32)
+        draws = torch.rand(count, generator=self.generator, device=self.generator.device)
+        return draws.ge_(rate).cpu().numpy()

@@ -1,9 +1,13 @@
-"""The published form of context-aware NCF: y = alpha h.(p*q) + (1 - alpha) MLP([p;q;c])."""
+"""The published form of context-aware NCF: y = alpha h.(p*q) + (1 - alpha) MLP([p;q;c]).
+
+It extends NeuMF (He et al., WWW 2017). p and q are a user's and an item's embeddings, and the context c is
+the weekday and the hour.
+"""
 
 import math
 from copy import copy
 from itertools import pairwise
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 import torch
@@ -13,23 +17,44 @@ from torch.nn.functional import embedding, linear
 from neuralcf.data.interactions import Interactions
 from neuralcf.data.query import Query
 from neuralcf.nn.network import Network
+from neuralcf.nn.tiling import add_tile_scores
 
-_TILE_NUMBERS = 2**22
+_CONTEXT = ("weekday", "hour")
+_TILE_ACTIVATIONS = 2**22
 
 
 def paper_factors(users: int, items: int) -> int:
-    return 16 if users + items < 5_000 else 32 if users + items <= 100_000 else 64
+    """Return the width of the embeddings that the published rule gives a log of this size."""
+    if users + items < 5_000:
+        return 16
+    return 32 if users + items <= 100_000 else 64
 
 
-def _context(week_hour: np.ndarray) -> np.ndarray:
-    """The weekday, from Monday = 1, and the hour, as plain numbers."""
+def _context_of(week_hour: np.ndarray) -> np.ndarray:
+    """Return c [B, 2] for hours since Monday 00:00: the weekday, from Monday = 1, and the hour, unscaled."""
     return np.stack([week_hour // 24 + 1, week_hour % 24], axis=1).astype(np.float32)
 
 
 class PaperNetwork(Network):
-    """Both branches share p and q, and only the MLP sees c. An unknown c is the training log's mean."""
+    """A GMF branch and an MLP on the same embeddings, of which only the MLP sees the context.
 
-    usual: Tensor
+    A part of the context that is unknown or switched off is replaced by its mean in the training log.
+
+    Args:
+        users: The number of users.
+        items: The number of items.
+        layers: The MLP's widths, starting with that of its input [p;q;c].
+        alpha: The weight of the GMF branch.
+        dropout: The probability of dropping a hidden unit.
+        uses: Whether the weekday is used, and whether the hour is.
+    """
+
+    file_names: ClassVar[dict[str, str]] = {
+        "mlp_weights": "weights",
+        "mlp_biases": "offsets",
+        "mean_context": "usual",
+    }
+    mean_context: Tensor
 
     def __init__(
         self,
@@ -40,66 +65,77 @@ class PaperNetwork(Network):
         dropout: float,
         uses: tuple[bool, bool],
     ) -> None:
-        """`layers` start with the MLP's input. `uses` says whether the weekday, and the hour, are given."""
         super().__init__()
-        self.factors, self.alpha, self.dropout, self.uses = layers[0] // 2 - 1, alpha, dropout, np.array(uses)
+        self.factors = (layers[0] - len(_CONTEXT)) // 2
+        self.alpha, self.dropout = alpha, dropout
+        self.uses = np.array(uses)
         self.users = nn.Parameter(torch.empty(users, self.factors))
         self.items = nn.Parameter(torch.empty(items, self.factors))
         self.h = nn.Parameter(torch.empty(self.factors))
-        self.weights = nn.ParameterList(
-            torch.empty(outputs, inputs) for inputs, outputs in pairwise((*layers, 1))
-        )
-        self.offsets = nn.ParameterList(torch.empty(outputs) for outputs in (*layers[1:], 1))
-        self.register_buffer("usual", torch.empty(2))
+        shapes = [(outputs, inputs) for inputs, outputs in pairwise((*layers, 1))]
+        self.mlp_weights = nn.ParameterList(torch.empty(shape) for shape in shapes)
+        self.mlp_biases = nn.ParameterList(torch.empty(outputs) for outputs, _ in shapes)
+        self.register_buffer("mean_context", torch.empty(len(_CONTEXT)))
 
     def reset_parameters(self) -> None:
         for table in (self.users, self.items):
             table.normal_(0, 0.01, generator=self.generator)
         self.h.fill_(1)
-        self.usual.zero_()
-        for weight, offset in zip(self.weights, self.offsets, strict=True):
+        self.mean_context.zero_()
+        for weight, bias in zip(self.mlp_weights, self.mlp_biases, strict=True):
             bound = math.sqrt(6 / sum(weight.shape))
             weight.uniform_(-bound, bound, generator=self.generator)
-            offset.fill_(0.1)
-        self.weights[0][:, -2:] /= torch.tensor([7.0, 24.0])  # or the raw hour would swamp the embeddings
+            bias.fill_(0.1)
+        # Without this, the unscaled weekday and hour would swamp the embeddings.
+        self.mlp_weights[0][:, -2:] /= torch.tensor([7.0, 24.0])
 
     def without(self, name: str) -> Self:
-        """The same parameters, with the weekday or the hour hidden."""
-        other = copy(self)
-        other.uses = self.uses & (np.array(["weekday", "hour"]) != name)
-        return other
+        """Return a network that shares these parameters, with "weekday" or "hour" switched off."""
+        ablated = copy(self)
+        ablated.uses = self.uses & (np.array(_CONTEXT) != name)
+        return ablated
 
     def set_data(self, data: Interactions) -> None:
         if data.week_hour is not None:
-            self.usual.copy_(torch.from_numpy(_context(data.week_hour).mean(axis=0, dtype=float)))
+            self.mean_context.copy_(torch.from_numpy(_context_of(data.week_hour).mean(axis=0, dtype=float)))
 
     def encode_query(self, query: Query) -> Tensor:
-        """[p;c]"""
-        week_hour = np.full(len(query), -1) if query.week_hour is None else query.week_hour
-        arrays = query.users, _context(week_hour), (week_hour[:, None] >= 0) & self.uses
-        users, context, known = (torch.as_tensor(array, device=self.users.device) for array in arrays)
+        """Return the requests' vectors [B, factors + 2], each [p;c]. A cold user's p is zero."""
+        device = self.users.device
+        users = torch.as_tensor(query.users, device=device)
         p = embedding(users.long().clamp(min=0), self.users, sparse=True) * (users >= 0)[:, None]
-        return torch.cat([p, context.where(known, self.usual)], dim=1)
+
+        week_hour = np.full(len(query), -1) if query.week_hour is None else query.week_hour
+        is_given = torch.as_tensor((week_hour[:, None] >= 0) & self.uses, device=device)
+        c = torch.as_tensor(_context_of(week_hour), device=device).where(is_given, self.mean_context)
+        return torch.cat([p, c], dim=1)
 
     def encode_items(self, items: Tensor) -> Tensor:
+        """Return the items' embeddings q [N, factors]."""
         return embedding(items, self.items, sparse=True)
 
     def embed_query(self, query: Query, items: Tensor) -> tuple[Tensor, Tensor]:
         return self.encode_query(query), self.encode_items(items)
 
     def branches(self, users: Tensor, items: Tensor) -> tuple[Tensor, Tensor]:
-        """g and m, each [B, K]."""
-        p, c = users[:, None].expand(-1, items.shape[1], -1).split([self.factors, 2], dim=-1)
+        """Return the GMF's and the MLP's scores, each [B, K], of requests [p;c] and items [B, K, factors]."""
+        p, c = users[:, None].expand(-1, items.shape[1], -1).split([self.factors, len(_CONTEXT)], dim=-1)
         hidden = torch.cat([p, items, c], dim=-1)
-        for layer, (weight, offset) in enumerate(zip(self.weights, self.offsets, strict=True)):
-            hidden = linear(self.drop(hidden.relu_(), self.dropout) if layer else hidden, weight, offset)
+        for layer, (weight, bias) in enumerate(zip(self.mlp_weights, self.mlp_biases, strict=True)):
+            if layer:
+                hidden = self.drop(hidden.relu_(), self.dropout)
+            hidden = linear(hidden, weight, bias)
         return (p * items) @ self.h, hidden[..., 0]
 
     def score_pairs(self, users: Tensor, items: Tensor) -> Tensor:
-        g, m = self.branches(users, items)
-        return self.alpha * g + (1 - self.alpha) * m
+        gmf, mlp = self.branches(users, items)
+        return self.alpha * gmf + (1 - self.alpha) * mlp
 
     def score_all(self, users: Tensor, items: Tensor) -> Tensor:
-        width = max(max(weight.shape) for weight in self.weights)
-        parts = items.split(max(_TILE_NUMBERS // (width * len(users)), 1))
-        return torch.cat([self.score_pairs(users, part.expand(len(users), -1, -1)) for part in parts], dim=1)
+        pair_items = items.expand(len(users), -1, -1)
+
+        def score_tile(rows: slice, columns: slice) -> Tensor:
+            return self.score_pairs(users[rows], pair_items[rows, columns])
+
+        max_pairs = _TILE_ACTIVATIONS // max(max(weight.shape) for weight in self.mlp_weights)
+        return add_tile_scores(users.new_zeros(len(users), len(items)), max_pairs, score_tile)

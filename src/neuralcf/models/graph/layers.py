@@ -1,4 +1,8 @@
-"""Propagation layers. Each makes a node's next vector from its own and the sum of its neighbours'."""
+"""Graph convolutions, each of which makes a node's next vector from its own and its neighbours'.
+
+In formulas, E [nodes, width] holds the nodes' vectors, and * is the element-wise product. With A the
+adjacency matrix and D the degrees, S = D^-1/2 A D^-1/2 and T = (D+I)^-1 (A+I).
+"""
 
 import math
 from typing import ClassVar
@@ -7,159 +11,215 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import leaky_relu, normalize
 
-from neuralcf.kernels.ngcf_layer import SLOPE
-from neuralcf.models.graph.edges import Weighting
-from neuralcf.models.graph.fused import LEAST_NODES, FusedLayer
-from neuralcf.nn.network import mask
+from neuralcf.kernels.constants import LEAKY_RELU_SLOPE, MIN_FUSED_NODES
+from neuralcf.models.graph.adjacency import Normalization
+from neuralcf.nn.network import dropout_mask
 
 
-class Layer(nn.Module):
-    """LightGCN's and SVD++'s layer: the sum of the neighbours, with no weights and no activation."""
+class GraphConv(nn.Module):
+    """One round of message passing, from vectors of width `inputs` to vectors of width `outputs`.
 
-    weighting: ClassVar[Weighting] = "symmetric"
-    drops_messages: ClassVar[bool] = False
-    """Whether message dropout takes whole messages, and not single numbers of the result."""
-    gain: ClassVar[float] = 1.0
-    """The identity is scaled by this, so that a layer starts by keeping the size of its vectors."""
-    shows_embedding: ClassVar[bool] = True
-    """Whether E^0 is part of a node's final vector."""
+    `GraphNetwork` calls `message` on every node, sums each node's incoming messages with the weights of the
+    adjacency matrix, and passes the sums to `forward`. A subclass supplies `update`.
+    """
+
+    normalization: ClassVar[Normalization] = "symmetric"
+    """How the adjacency matrix is normalised."""
+    drops_whole_messages: ClassVar[bool] = False
+    """Whether message dropout removes whole messages, and not single units of the layer's output."""
+    identity_gain: ClassVar[float] = 1.0
+    """The scale of the identity initialisation, at which the layer keeps the size of its vectors."""
+    includes_input: ClassVar[bool] = True
+    """Whether the embeddings E^0 are among the layers that make up a node's final vector."""
 
     def __init__(self, inputs: int, outputs: int) -> None:
         super().__init__()
 
     def reset_parameters(self, identity: bool, generator: torch.Generator) -> None:
-        """Xavier for everything; or with `identity`, weights that pass the neighbours' sum on as it is."""
-        for part in self.parameters():
-            fan_in, fan_out = (part.shape[-2], part.shape[-1]) if part.ndim > 1 else (1, len(part))
-            bound = math.sqrt(6 / (fan_in + fan_out))
-            part.uniform_(-bound, bound, generator=generator)
-            if identity:
-                part.zero_()
-        for matrix in self.passing() if identity else ():
-            matrix.fill_diagonal_(self.gain)
+        """Draw every parameter Xavier-uniform, or with `identity` make the layer pass its inputs on.
 
-    def passing(self) -> list[Tensor]:
-        """The matrices that start as the identity."""
+        The generator advances equally in both cases.
+        """
+        for parameter in self.parameters():
+            fan_in, fan_out = parameter.shape[-2:] if parameter.ndim > 1 else (1, len(parameter))
+            bound = math.sqrt(6 / (fan_in + fan_out))
+            parameter.uniform_(-bound, bound, generator=generator)
+        if identity:
+            for parameter in self.parameters():
+                parameter.zero_()
+            for matrix in self.identity_weights():
+                matrix.fill_diagonal_(self.identity_gain)
+
+    def identity_weights(self) -> list[Tensor]:
+        """Return the matrices that the identity initialisation sets. It sets everything else to zero."""
         return []
 
-    def send(self, vectors: Tensor) -> Tensor:
-        return vectors
+    def message(self, x: Tensor) -> Tensor:
+        """Return what nodes with the vectors x [nodes, inputs] send to their neighbours."""
+        return x
+
+    def update(self, x: Tensor, aggregated: Tensor, self_weights: Tensor) -> Tensor:
+        """Return the nodes' next vectors [nodes, outputs].
+
+        Args:
+            x: The nodes' vectors, [nodes, inputs].
+            aggregated: The weighted sum of each node's incoming messages, [nodes, inputs].
+            self_weights: The weight of each node's message to itself, [nodes]. It is 1 but for dropout.
+        """
+        raise NotImplementedError
 
     def forward(
-        self, own: Tensor, heard: Tensor, keep: Tensor, dropout: float, generator: torch.Generator
+        self, x: Tensor, aggregated: Tensor, self_weights: Tensor, dropout: float, generator: torch.Generator
     ) -> Tensor:
-        """The next layer's input. `keep` scales each node's message to itself."""
-        values = self.update(own, heard, keep)
-        return values * mask(values.shape, dropout, generator) if dropout else values
+        """Return the next layer's input: the result of `update`, after dropout at this rate."""
+        updated = self.update(x, aggregated, self_weights)
+        return updated * dropout_mask(updated.shape, dropout, generator) if dropout else updated
 
-    def update(self, own: Tensor, heard: Tensor, keep: Tensor) -> Tensor:
-        return heard
-
-    def show(self, vectors: Tensor) -> Tensor:
-        """What the layer adds to a node's final vector."""
-        return vectors
+    def readout(self, x: Tensor) -> Tensor:
+        """Return what this layer's output x contributes to a node's final vector."""
+        return x
 
 
-class PaperLayer(Layer):
-    """NGCF as the paper writes it: LReLU((S+I) E W1 + (S E * E) W2)."""
+class LightGCNConv(GraphConv):
+    """S E, with no weights and no activation (He et al., SIGIR 2020). It is also NGCF's SVD++ layer."""
 
-    drops_messages = True
-    gain = 0.5
+    def update(self, x: Tensor, aggregated: Tensor, self_weights: Tensor) -> Tensor:
+        return aggregated
+
+
+class NGCFConv(GraphConv):
+    """LeakyReLU((S+I) E W1 + (S E * E) W2), as NGCF's paper writes it (Wang et al., SIGIR 2019)."""
+
+    drops_whole_messages = True
+    identity_gain = 0.5
 
     def __init__(self, inputs: int, outputs: int) -> None:
         super().__init__(inputs, outputs)
         self.weights = nn.Parameter(torch.empty(2, inputs, outputs))
 
-    def passing(self) -> list[Tensor]:
+    def identity_weights(self) -> list[Tensor]:
         return [self.weights[0]]
 
-    def update(self, own: Tensor, heard: Tensor, keep: Tensor) -> Tensor:
-        return leaky_relu(
-            (heard + keep[:, None] * own) @ self.weights[0] + (heard * own) @ self.weights[1], SLOPE
-        )
+    def update(self, x: Tensor, aggregated: Tensor, self_weights: Tensor) -> Tensor:
+        sum_term = (aggregated + self_weights[:, None] * x) @ self.weights[0]
+        product_term = (aggregated * x) @ self.weights[1]
+        return leaky_relu(sum_term + product_term, LEAKY_RELU_SLOPE)
 
     def forward(
-        self, own: Tensor, heard: Tensor, keep: Tensor, dropout: float, generator: torch.Generator
+        self, x: Tensor, aggregated: Tensor, self_weights: Tensor, dropout: float, generator: torch.Generator
     ) -> Tensor:
-        if not own.is_cpu or own.dtype != torch.float32 or len(own) < LEAST_NODES:
-            return super().forward(own, heard, keep, dropout, generator)
+        """Return the next layer's input, by a compiled kernel where there are many nodes on the CPU."""
+        if not x.is_cpu or x.dtype != torch.float32 or len(x) < MIN_FUSED_NODES:
+            return super().forward(x, aggregated, self_weights, dropout, generator)
+        from neuralcf.models.graph.fused import FusedNGCFConv  # it imports Numba, which is slow to load
+
         key = int(torch.randint(2**32, (), generator=generator)) if dropout else 0
-        return FusedLayer.apply(heard, own, *self.branches(keep), dropout, key)
+        return FusedNGCFConv.apply(aggregated, x, *self._kernel_arguments(self_weights), dropout, key)
 
-    def branches(self, keep: Tensor) -> tuple[Tensor, Tensor, Tensor, bool]:
-        """This layer in the terms of the compiled one."""
-        return keep, self.weights, torch.zeros_like(self.weights[:, 0]), False
-
-
-class CodeLayer(PaperLayer):
-    """NGCF as its authors coded it: Z = T E; LReLU(Z W1 + b1) + LReLU((Z * E) W2 + b2), shown at length 1."""
-
-    weighting = "mean with self"
-    drops_messages = False
-    gain = 1.0
-
-    def __init__(self, inputs: int, outputs: int) -> None:
-        super().__init__(inputs, outputs)
-        self.offsets = nn.Parameter(torch.empty(2, 1, outputs))
-
-    def update(self, own: Tensor, heard: Tensor, keep: Tensor) -> Tensor:
-        return leaky_relu(torch.stack([heard, heard * own]) @ self.weights + self.offsets, SLOPE).sum(dim=0)
-
-    def branches(self, keep: Tensor) -> tuple[Tensor, Tensor, Tensor, bool]:
-        return torch.zeros_like(keep), self.weights, self.offsets[:, 0], True
-
-    def show(self, vectors: Tensor) -> Tensor:
-        return normalize(vectors)
+    def _kernel_arguments(self, self_weights: Tensor) -> tuple[Tensor, Tensor, Tensor, bool]:
+        """Return the kernel's self weights, weights and biases, and whether it activates each branch."""
+        return self_weights, self.weights, torch.zeros_like(self.weights[:, 0]), False
 
 
-class GCMCLayer(Layer):
-    """H = LReLU(T E W + b) goes on, and H W_out + b_out is shown."""
+class NGCFCodeConv(NGCFConv):
+    """NGCF's layer as its authors coded it: LeakyReLU(Z W1 + b1) + LeakyReLU((Z * E) W2 + b2), Z = T E.
 
-    weighting = "mean with self"
-    shows_embedding = False
+    Its readout is scaled to length 1.
+    """
+
+    normalization = "mean with self"
+    drops_whole_messages = False
+    identity_gain = 1.0
+    file_names: ClassVar[dict[str, str]] = {"biases": "offsets"}
 
     def __init__(self, inputs: int, outputs: int) -> None:
         super().__init__(inputs, outputs)
-        self.inner, self.outer = _Affine(inputs, outputs), _Affine(outputs, outputs)
+        self.biases = nn.Parameter(torch.empty(2, 1, outputs))
 
-    def passing(self) -> list[Tensor]:
-        return [self.inner.weight, self.outer.weight]
+    def update(self, x: Tensor, aggregated: Tensor, self_weights: Tensor) -> Tensor:
+        branches = torch.stack([aggregated, aggregated * x]) @ self.weights + self.biases
+        return leaky_relu(branches, LEAKY_RELU_SLOPE).sum(dim=0)
 
-    def update(self, own: Tensor, heard: Tensor, keep: Tensor) -> Tensor:
-        return leaky_relu(self.inner(heard), SLOPE)
+    def readout(self, x: Tensor) -> Tensor:
+        return normalize(x)
 
-    def show(self, vectors: Tensor) -> Tensor:
-        return self.outer(vectors)
+    def _kernel_arguments(self, self_weights: Tensor) -> tuple[Tensor, Tensor, Tensor, bool]:
+        return torch.zeros_like(self_weights), self.weights, self.biases[:, 0], True
 
 
-class PinSageLayer(Layer):
-    """ReLU([E ; mean of the neighbours' ReLU(E W_n + b_n)] W + b), at length 1."""
+class GCMCConv(GraphConv):
+    """H = LeakyReLU(T E W + b), read out as H W_out + b_out (GC-MC: van den Berg et al., 2017)."""
 
-    weighting = "mean"
+    normalization = "mean with self"
+    includes_input = False
+    file_names: ClassVar[dict[str, str]] = {"update_linear": "inner", "readout_linear": "outer"}
 
     def __init__(self, inputs: int, outputs: int) -> None:
         super().__init__(inputs, outputs)
-        self.message, self.joined = _Affine(inputs, inputs), _Affine(2 * inputs, outputs)
+        self.update_linear = _Linear(inputs, outputs)
+        self.readout_linear = _Linear(outputs, outputs)
 
-    def passing(self) -> list[Tensor]:
-        return [self.message.weight, *self.joined.weight.chunk(2)]
+    def identity_weights(self) -> list[Tensor]:
+        return [self.update_linear.weight, self.readout_linear.weight]
 
-    def send(self, vectors: Tensor) -> Tensor:
-        return self.message(vectors).relu_()
+    def update(self, x: Tensor, aggregated: Tensor, self_weights: Tensor) -> Tensor:
+        return leaky_relu(self.update_linear(aggregated), LEAKY_RELU_SLOPE)
 
-    def update(self, own: Tensor, heard: Tensor, keep: Tensor) -> Tensor:
-        return normalize(self.joined(torch.cat([keep[:, None] * own, heard], dim=1)).relu_())
+    def readout(self, x: Tensor) -> Tensor:
+        return self.readout_linear(x)
 
 
-class _Affine(nn.Module):
-    """Unlike `nn.Linear`, it draws nothing from the global random state when it is made."""
+class PinSageConv(GraphConv):
+    """ReLU([E ; D^-1 A ReLU(E W_n + b_n)] W + b), scaled to length 1 (PinSage: Ying et al., KDD 2018)."""
+
+    normalization = "mean"
+    file_names: ClassVar[dict[str, str]] = {"message_linear": "message", "update_linear": "joined"}
+
+    def __init__(self, inputs: int, outputs: int) -> None:
+        super().__init__(inputs, outputs)
+        self.message_linear = _Linear(inputs, inputs)
+        self.update_linear = _Linear(2 * inputs, outputs)
+
+    def identity_weights(self) -> list[Tensor]:
+        return [self.message_linear.weight, *self.update_linear.weight.chunk(2)]
+
+    def message(self, x: Tensor) -> Tensor:
+        return self.message_linear(x).relu_()
+
+    def update(self, x: Tensor, aggregated: Tensor, self_weights: Tensor) -> Tensor:
+        concatenated = torch.cat([self_weights[:, None] * x, aggregated], dim=1)
+        return normalize(self.update_linear(concatenated).relu_())
+
+
+class SpectralConv(GraphConv):
+    """sigmoid((U U' + U Lambda U') E W), the layer of SpectralCF (Zheng et al., RecSys 2018).
+
+    U and Lambda are the eigenvectors and eigenvalues of the Laplacian. For the symmetric Laplacian
+    U Lambda U' = I - S, so the operator is 2I - S and nothing has to be decomposed.
+    """
+
+    identity_gain = 0.5
+
+    def __init__(self, inputs: int, outputs: int) -> None:
+        super().__init__(inputs, outputs)
+        self.weight = nn.Parameter(torch.empty(inputs, outputs))
+
+    def identity_weights(self) -> list[Tensor]:
+        return [self.weight]
+
+    def update(self, x: Tensor, aggregated: Tensor, self_weights: Tensor) -> Tensor:
+        return ((2 * self_weights[:, None] * x - aggregated) @ self.weight).sigmoid()
+
+
+class _Linear(nn.Module):
+    """x W + b. Unlike `nn.Linear`, it draws nothing from the global random state when it is made."""
+
+    file_names: ClassVar[dict[str, str]] = {"bias": "offset"}
 
     def __init__(self, inputs: int, outputs: int) -> None:
         super().__init__()
-        self.weight, self.offset = (
-            nn.Parameter(torch.empty(inputs, outputs)),
-            nn.Parameter(torch.empty(outputs)),
-        )
+        self.weight = nn.Parameter(torch.empty(inputs, outputs))
+        self.bias = nn.Parameter(torch.empty(outputs))
 
-    def forward(self, values: Tensor) -> Tensor:
-        return torch.addmm(self.offset, values, self.weight)
+    def forward(self, x: Tensor) -> Tensor:
+        return torch.addmm(self.bias, x, self.weight)

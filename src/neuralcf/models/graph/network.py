@@ -1,8 +1,14 @@
-"""The network behind NGCF (Wang et al., SIGIR 2019) and LightGCN (He et al., SIGIR 2020)."""
+"""The network of NGCF, LightGCN and their relatives.
+
+Wang et al., "Neural Graph Collaborative Filtering", SIGIR 2019; He et al., "LightGCN", SIGIR 2020. The
+graph's nodes are the users and then the items. E^0 [nodes, widths[0]] holds their embeddings, and layer l
+makes E^l [nodes, widths[l]] from E^(l-1). The score is the dot product of two nodes' combined layers.
+"""
 
 import math
 from collections.abc import Iterator
 from itertools import pairwise
+from typing import ClassVar
 
 import numpy as np
 import torch
@@ -10,26 +16,43 @@ from scipy import sparse
 from torch import Tensor, nn
 
 from neuralcf.data.interactions import Interactions
-from neuralcf.models.graph.edges import Edges, adjacency
-from neuralcf.models.graph.layers import Layer
-from neuralcf.nn.network import Network, mask
-from neuralcf.nn.sparse import Bags
+from neuralcf.models.graph.adjacency import adjacency
+from neuralcf.models.graph.layers import GraphConv, LightGCNConv
+from neuralcf.nn.network import Network, dropout_mask
+from neuralcf.nn.sparse import Bags, SparseAdjacency
 
-_SHARE_PACE = 50.0  # at the layers' small rate, the few logits of the average would never move
+_LAYER_LOGIT_SCALE = 50.0
+"""Without this factor, the few logits of the weighted average would never move at the layers' small rate."""
 
 
 class GraphNetwork(Network):
-    """Embeddings are passed along the edges, layer by layer. A node's vector combines its layers."""
+    """Embeddings propagated over the user-item graph by a stack of graph convolutions.
+
+    Args:
+        users: The number of users.
+        items: The number of items.
+        widths: The width of the embeddings, and then that of each layer.
+        layer: The class of the convolutions.
+        combine: How a node's layers become one vector: "concat", "sum", "mean", "weighted", "max" or "lstm".
+        message_dropout: The probability of dropping a message, or a unit of a layer's output.
+        node_dropout: The probability that a node sends nothing in one layer.
+        edge_dropout: The probability of dropping an edge in all layers of one step.
+        cosine: Whether training compares vectors by their cosine.
+        init: "xavier" for Xavier-uniform parameters; "normal" for normal embeddings; "identity" for normal
+            embeddings and layers that start by passing their inputs on.
+        init_scale: The standard deviation of normal embeddings.
+    """
 
     keeps_users_apart = False
-    edges: Edges
+    file_names: ClassVar[dict[str, str]] = {"layer_logits": "shares"}
+    edges: SparseAdjacency
 
     def __init__(
         self,
         users: int,
         items: int,
         widths: tuple[int, ...],
-        layer: type[Layer] = Layer,
+        layer: type[GraphConv] = LightGCNConv,
         *,
         combine: str = "concat",
         message_dropout: float = 0.0,
@@ -39,29 +62,25 @@ class GraphNetwork(Network):
         init: str = "xavier",
         init_scale: float = 0.1,
     ) -> None:
-        """`widths` are the embeddings' and then each layer's."""
         super().__init__()
-        self.kind, self.combine, self.cosine, self.init, self.init_scale = (
-            layer,
-            combine,
-            cosine,
-            init,
-            init_scale,
-        )
-        self.message_dropout, self.node_dropout, self.edge_dropout = (
-            message_dropout,
-            node_dropout,
-            edge_dropout,
-        )
+        self.combine, self.cosine = combine, cosine
+        self.init, self.init_scale = init, init_scale
+        self.message_dropout = message_dropout
+        self.node_dropout = node_dropout
+        self.edge_dropout = edge_dropout
+        self.normalization = layer.normalization
+        self.includes_input = layer.includes_input or len(widths) == 1
+
         self.users = nn.Parameter(torch.empty(users, widths[0]))
         self.items = nn.Parameter(torch.empty(items, widths[0]))
-        self.layers = nn.ModuleList(layer(*shape) for shape in pairwise(widths))
-        self.shows_embedding = layer.shows_embedding or len(widths) == 1
+        self.layers = nn.ModuleList(layer(inputs, outputs) for inputs, outputs in pairwise(widths))
         if combine == "weighted":
-            self.shares = nn.Parameter(torch.empty(len(self.layers) + self.shows_embedding))
+            self.layer_logits = nn.Parameter(torch.empty(len(self.layers) + self.includes_input))
         if combine == "lstm":
-            self.lstm = nn.LSTM(widths[-1], widths[-1], batch_first=True, device="meta")
-            self.lstm.to_empty(device=self.users.device)
+            self.lstm = _UninitializedLSTM(widths[-1], widths[-1], batch_first=True)
+
+    def _convs(self) -> list[GraphConv]:
+        return list(self.layers)  # type: ignore[arg-type]
 
     def reset_parameters(self) -> None:
         for table in (self.users, self.items):
@@ -69,106 +88,137 @@ class GraphNetwork(Network):
                 nn.init.xavier_uniform_(table, generator=self.generator)
             else:
                 table.normal_(0, self.init_scale, generator=self.generator)
-        for layer in self._layers():
-            layer.reset_parameters(self.init == "identity", self.generator)
+        for conv in self._convs():
+            conv.reset_parameters(self.init == "identity", self.generator)
         if self.combine == "weighted":
-            self.shares.zero_()
+            self.layer_logits.zero_()
         if self.combine == "lstm":
             bound = 1 / math.sqrt(self.lstm.hidden_size)
-            for name, part in self.lstm.named_parameters():
-                part.uniform_(-bound, bound, generator=self.generator).mul_(name.startswith("weight"))
+            for name, parameter in self.lstm.named_parameters():
+                parameter.uniform_(-bound, bound, generator=self.generator)
+                if name.startswith("bias"):
+                    parameter.zero_()
 
     def set_data(self, data: Interactions) -> None:
-        self.edges = Edges.of(adjacency(data.matrix, self.kind.weighting), self.users.device)
+        self.edges = SparseAdjacency.of(adjacency(data.matrix, self.normalization), self.users.device)
 
-    def _layers(self) -> list[Layer]:
-        return list(self.layers)  # type: ignore[arg-type]
+    def propagate(self, output_nodes: Tensor | None = None) -> Iterator[Tensor]:
+        """Yield E^0, E^1, ..., each [nodes, width].
 
-    def propagate(self, last: Tensor | None = None) -> Iterator[Tensor]:
-        """E^0, E^1, ... for all nodes. If `last` lists nodes, the last layer is worked out for them alone."""
-        message, node, edge = (
-            self.training * chance for chance in (self.message_dropout, self.node_dropout, self.edge_dropout)
-        )
-        edges = (
-            self.edges.scaled(mask(self.edges.weights.shape, edge, self.generator)) if edge else self.edges
-        )
-        vectors = torch.cat([self.users, self.items])
-        yield vectors
-        for layer in self._layers():
-            links, sent, keep = edges, layer.send(vectors), vectors.new_ones(len(vectors))
-            if node:
-                keep = mask(keep.shape, node, self.generator)
-                sent = sent * keep[:, None]
-            if message and layer.drops_messages:
-                links = edges.scaled(mask(edges.weights.shape, message, self.generator))
-                keep = keep * mask(keep.shape, message, self.generator)
-            inputs = vectors, links @ sent, keep
-            if last is not None and layer is self.layers[-1]:
-                inputs = tuple(part.index_select(0, last) for part in inputs)  # type: ignore[assignment]
-            vectors = layer(*inputs, 0.0 if layer.drops_messages else message, self.generator)
-            yield vectors
+        If `output_nodes` is given, the last convolution's output has the rows of those nodes alone.
+        """
+        message_dropout = self.message_dropout if self.training else 0.0
+        node_dropout = self.node_dropout if self.training else 0.0
+        edges = self._drop_edges(self.edges, self.edge_dropout if self.training else 0.0)
 
-    def _shown(self, layers: list[Tensor]) -> list[Tensor]:
-        later = [layer.show(vectors) for layer, vectors in zip(self._layers(), layers[1:], strict=True)]
-        return layers[: self.shows_embedding] + later
+        x = torch.cat([self.users, self.items])
+        yield x
+        for conv in self._convs():
+            messages, self_weights = conv.message(x), x.new_ones(len(x))
+            if node_dropout:
+                self_weights = dropout_mask(self_weights.shape, node_dropout, self.generator)
+                messages = messages * self_weights[:, None]
+            layer_edges, unit_dropout = edges, message_dropout
+            if message_dropout and conv.drops_whole_messages:
+                layer_edges, unit_dropout = self._drop_edges(edges, message_dropout), 0.0
+                self_weights = self.drop(self_weights, message_dropout)
 
-    def _combined(self, shown: list[Tensor]) -> Tensor:
+            aggregated = layer_edges @ messages
+            if output_nodes is not None and conv is self.layers[-1]:
+                x = x.index_select(0, output_nodes)
+                aggregated = aggregated.index_select(0, output_nodes)
+                self_weights = self_weights.index_select(0, output_nodes)
+            x = conv(x, aggregated, self_weights, unit_dropout, self.generator)
+            yield x
+
+    def _drop_edges(self, edges: SparseAdjacency, rate: float) -> SparseAdjacency:
+        return edges.scaled(dropout_mask(edges.weights.shape, rate, self.generator)) if rate else edges
+
+    def _readouts(self, layers: list[Tensor]) -> list[Tensor]:
+        """Return what each of E^0, E^1, ... contributes to the final vectors. E^0 may be left out."""
+        readouts = [conv.readout(x) for conv, x in zip(self._convs(), layers[1:], strict=True)]
+        return [layers[0], *readouts] if self.includes_input else readouts
+
+    def _combine(self, readouts: list[Tensor]) -> Tensor:
+        """Combine L readouts, each [..., d], into the final vectors [..., D]."""
         if self.combine == "concat":
-            return torch.cat(shown, dim=-1)
+            return torch.cat(readouts, dim=-1)
         if self.combine in ("sum", "mean"):
-            return sum(shown[1:], shown[0]) / (len(shown) if self.combine == "mean" else 1)
-        stack = torch.stack(shown, dim=-2)
+            return sum(readouts[1:], readouts[0]) / (len(readouts) if self.combine == "mean" else 1)
+        stacked = torch.stack(readouts, dim=-2)
         if self.combine == "weighted":
-            return (_SHARE_PACE * self.shares).softmax(dim=0) @ stack
+            return (_LAYER_LOGIT_SCALE * self.layer_logits).softmax(dim=0) @ stacked
         if self.combine == "max":
-            return stack.amax(dim=-2)
-        return self.lstm(stack.flatten(0, -3))[0][:, -1].unflatten(0, stack.shape[:-2])
+            return stacked.amax(dim=-2)
+        outputs, _ = self.lstm(stacked.flatten(0, -3))
+        return outputs[:, -1].unflatten(0, stacked.shape[:-2])
 
-    def _of_batch(self, users: Tensor, items: Tensor) -> tuple[list[Tensor], Tensor, int]:
-        """The shown layers of the distinct users and then the items; each user's place; how many they are."""
-        distinct, places = users.unique(return_inverse=True)
-        nodes = torch.cat([distinct, len(self.users) + items])
-        layers = list(self.propagate(nodes))
-        whole = max(len(self.layers), 1)
-        return (
-            self._shown([e.index_select(0, nodes) for e in layers[:whole]] + layers[whole:]),
-            places,
-            len(distinct),
-        )
+    def embed_all(self) -> tuple[Tensor, Tensor]:
+        vectors = self._combine(self._readouts(list(self.propagate())))
+        return vectors[: len(self.users)], vectors[len(self.users) :]
 
     def embed(self, users: Tensor, items: Tensor) -> tuple[Tensor, Tensor]:
-        shown, places, count = self._of_batch(users, items)
-        of_users, of_items = self._combined(shown).split([count, len(items)])
-        return of_users.index_select(0, places), of_items
+        distinct_users, inverse = users.unique(return_inverse=True)
+        vectors = self._combine(self._batch_readouts(distinct_users, items))
+        user_vectors, item_vectors = vectors.split([len(distinct_users), len(items)])
+        return user_vectors.index_select(0, inverse), item_vectors
 
     def embed_layers(self, users: Tensor, items: Tensor) -> tuple[Tensor, Tensor]:
-        shown, places, count = self._of_batch(users, items)
-        of_users, of_items = torch.stack(shown, dim=1).split([count, len(items)])
-        return of_users.index_select(0, places), of_items
+        distinct_users, inverse = users.unique(return_inverse=True)
+        layers = torch.stack(self._batch_readouts(distinct_users, items), dim=1)
+        user_layers, item_layers = layers.split([len(distinct_users), len(items)])
+        return user_layers.index_select(0, inverse), item_layers
+
+    def _batch_readouts(self, users: Tensor, items: Tensor) -> list[Tensor]:
+        """Return each layer's readout [users + items, d] for these users and then these items."""
+        nodes = torch.cat([users, len(self.users) + items])
+        layers = list(self.propagate(nodes))
+        whole_count = max(len(self.layers), 1)  # all but the last convolution's output cover every node
+        selected = [x.index_select(0, nodes) for x in layers[:whole_count]]
+        return self._readouts(selected + layers[whole_count:])
 
     def pool(self, layers: Tensor) -> Tensor:
-        return self._combined(list(layers.unbind(dim=-2)))
+        return self._combine(list(layers.unbind(dim=-2)))
 
     def query(self, layers: Tensor) -> Tensor:
         return layers if self.combine == "concat" else super().query(layers)
 
-    def newcomers(
-        self, own: Tensor, rows: sparse.csr_array, items: list[Tensor], degrees: np.ndarray
+    def embed_cold_users(
+        self, own: Tensor, rows: sparse.csr_array, item_layers: list[Tensor], degrees: np.ndarray
     ) -> Tensor:
-        """The vectors of users with these embeddings and rows, while the items' layers and degrees stay."""
-        used, columns = np.unique(rows.indices, return_inverse=True)
-        counts = np.diff(rows.indptr) + (with_self := self.kind.weighting == "mean with self")
-        shares = 1 / np.repeat(counts, np.diff(rows.indptr))
-        if self.kind.weighting == "symmetric":
-            shares = np.sqrt(shares / np.maximum(degrees[rows.indices], 1))
-        bags, layers = Bags(rows.indptr, columns, shares[None]), [own]
-        for layer, sent in zip(self._layers(), [self.items, *items], strict=False):
-            heard = (bags @ layer.send(sent[used]))[0]
-            if with_self:
-                heard += layer.send(layers[-1]) / own.new_tensor(counts)[:, None]
-            layers.append(layer.update(layers[-1], heard, own.new_ones(len(own))))
-        return self._combined(self._shown(layers))
+        """Return the final vectors [B, D] of users outside the graph, with the items' side held fixed.
 
-    def embed_all(self) -> tuple[Tensor, Tensor]:
-        vectors = self._combined(self._shown(list(self.propagate())))
-        return vectors[: len(self.users)], vectors[len(self.users) :]
+        Args:
+            own: The embedding to assume for each user, [B, widths[0]].
+            rows: The users' items, as the stored entries of a matrix [B, items].
+            item_layers: The items' E^1, E^2, ..., as `propagate` yields them.
+            degrees: Each item's number of users in the graph.
+        """
+        used_items, columns = np.unique(rows.indices, return_inverse=True)
+        item_counts = np.diff(rows.indptr)
+        has_self_loops = self.normalization == "mean with self"
+        user_degrees = item_counts + has_self_loops
+        edge_weights = 1 / np.repeat(user_degrees, item_counts)
+        if self.normalization == "symmetric":
+            edge_weights = np.sqrt(edge_weights / np.maximum(degrees[rows.indices], 1))
+        edges = Bags(rows.indptr, columns, edge_weights[None])
+
+        layers = [own]
+        for conv, item_inputs in zip(self._convs(), [self.items, *item_layers], strict=False):
+            x = layers[-1]
+            aggregated = (edges @ conv.message(item_inputs[used_items]))[0]
+            if has_self_loops:
+                aggregated += conv.message(x) / x.new_tensor(user_degrees)[:, None]
+            layers.append(conv.update(x, aggregated, x.new_ones(len(x))))
+        return self._combine(self._readouts(layers))
+
+
+class _UninitializedLSTM(nn.LSTM):
+    """An LSTM that leaves its parameters for its owner to set.
+
+    `nn.LSTM` draws them from the global random state when it is made. Avoiding that by way of the meta device
+    and `to_empty` makes PyTorch import SymPy, which slows the loading of a model.
+    """
+
+    def reset_parameters(self) -> None:
+        pass

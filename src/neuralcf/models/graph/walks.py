@@ -4,9 +4,9 @@ import numpy as np
 from scipy import sparse
 
 
-def step(graph: sparse.csr_array, nodes: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """One of each node's neighbours, all equally likely. Each node must have one."""
+def random_neighbours(graph: sparse.csr_array, nodes: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Return a neighbour of each node, drawn uniformly. Every node must have one."""
     starts = graph.indptr[nodes]
-    return graph.indices[
-        starts + (rng.random(nodes.shape) * (graph.indptr[nodes + 1] - starts)).astype(np.int64)
-    ]
+    degrees = graph.indptr[nodes + 1] - starts
+    choices = (rng.random(nodes.shape) * degrees).astype(np.int64)
+    return graph.indices[starts + choices]

@@ -1,4 +1,7 @@
-"""The NCF network's gradients from compiled loops, on the CPU. Tests hold it equal to autograd."""
+"""The NCF network's training step on the CPU, by compiled kernels. Tests hold it equal to autograd.
+
+Importing this module imports Numba.
+"""
 
 from itertools import accumulate
 
@@ -14,11 +17,66 @@ from neuralcf.training.settings import GradientSettings
 from neuralcf.training.step import Gradient
 
 _SAMPLES_PER_SHARD = 2500
+_ITEMS_PER_SHARD = 2000
+
+
+def _pack(network: NCF) -> tuple[Tensor, ncf_step.PackedNCF]:
+    """Move all parameters but the tables into one flat tensor, and make the network's own views of it.
+
+    Returns that tensor, and the network as the kernels read it. A missing h is packed as ones, and a
+    missing b as zero.
+    """
+    h = torch.ones(network.factors) if network.h is None else network.h
+    b = torch.zeros(1) if network.b is None else network.b
+    parameters = [h, b, *network.mlp_weights, *network.mlp_biases]
+    dense = torch.cat([parameter.detach().flatten() for parameter in parameters])
+    starts = list(accumulate((parameter.numel() for parameter in parameters[:-1]), initial=0))
+    for parameter, start in zip(parameters, starts, strict=True):
+        parameter.data = dense[start : start + parameter.numel()].view(parameter.shape)
+
+    _, b_start, *mlp_starts = starts
+    weight_starts = mlp_starts[: len(network.mlp_weights)]
+    bias_starts = mlp_starts[len(network.mlp_weights) :]
+    return dense, ncf_step.PackedNCF(
+        users=network.users.detach().numpy(),
+        items=network.items.detach().numpy(),
+        dense=dense.numpy(),
+        factors=network.factors,
+        tower_column=network.mlp_columns.start,
+        bias_column=network.users.shape[1] - 1 if network.has_biases else -1,
+        widths=np.array(network.widths, dtype=np.int64),
+        weight_starts=np.array(weight_starts[:1] + weight_starts[2:], dtype=np.int64),
+        bias_starts=np.array([*bias_starts, b_start], dtype=np.int64),
+        activation=ncf_step.ACTIVATIONS.index(network.activation),
+        dropout=float(network.dropout),
+    )
+
+
+def _empty_groups(table_rows: int, positions: int) -> ncf_step.Groups:
+    """Return the buffers in which to group so many positions of a batch by their rows in a table."""
+    return ncf_step.Groups(
+        slot_of=np.full(table_rows, -1, np.int32),
+        rows=np.empty(positions, np.int64),
+        slots=np.empty(positions + 1, np.int32),
+        starts=np.empty(positions + 1, np.int32),
+        members=np.empty(positions + 1, np.int32),
+    )
+
+
+def _dropout_key(seed: int) -> int:
+    """Return a 32-bit Fibonacci hash of a batch's seed, so that close seeds give distant counters."""
+    return ((seed * 0x9E3779B97F4A7C15) >> 32) & 0xFFFFFFFF
 
 
 class FusedStep:
+    """A training step that computes the loss and all gradients in one pass, with no autograd graph.
+
+    Making one packs the network's dense parameters into a single tensor, "dense", of which they become views.
+    """
+
     @staticmethod
     def fits(network: NCF, settings: GradientSettings) -> bool:
+        """Return whether the kernels cover this network and these settings."""
         return (
             network.users.is_cpu
             and not (network.additive or network.cosine)
@@ -28,80 +86,72 @@ class FusedStep:
         )
 
     def __init__(self, network: NCF, settings: GradientSettings, threads: int) -> None:
-        """Moves the network's dense parameters into one flat buffer, of which they become views."""
-        self.threads, self.room = threads, 0
-        h = torch.ones(network.factors) if network.h is None else network.h
-        parts = [h, torch.zeros(1) if network.b is None else network.b, *network.weights, *network.offsets]
-        self.fixed = (network.h is None) * network.factors + (network.b is None)
-        dense = torch.cat([part.detach().flatten() for part in parts])
-        starts = [0, *accumulate(part.numel() for part in parts)]
-        for part, start in zip(parts, starts, strict=False):
-            part.data = dense[start : start + part.numel()].view(part.shape)
+        dense, self._packed = _pack(network)
         self.parameters: dict[str, Tensor] = {"users": network.users, "items": network.items, "dense": dense}
-
-        weight_at, offset_at = starts[2 : 2 + len(network.weights)], starts[2 + len(network.weights) : -1]
-        self.net = ncf_step.Net(
-            users=network.users.detach().numpy(),
-            items=network.items.detach().numpy(),
-            dense=dense.numpy(),
-            factors=network.factors,
-            tower_column=network.columns.start,
-            bias_column=network.users.shape[1] - 1 if network.biases else -1,
-            widths=np.array(network.widths, dtype=np.int64),
-            weight_at=np.array(weight_at[:1] + weight_at[2:], dtype=np.int64),
-            bias_at=np.array([*offset_at, network.factors], dtype=np.int64),
-            activation=ncf_step.ACTIVATIONS.index(network.activation),
-            dropout=float(network.dropout),
-        )
-        self.loss = losses.Loss(
+        self._constant_count = (network.factors if network.h is None else 0) + (network.b is None)
+        """How many values at the start of "dense" stand in for a missing h or b, and must not move."""
+        self._loss = losses.Loss(
             kind=losses.NAMES.index(settings.loss),
             sigmoid=settings.output_activation == "sigmoid",
             negative_weight=float(settings.negative_weight),
             temperature=float(settings.temperature or 1),
         )
+        self._threads = threads
+        self._row_capacity = 0
 
-    def _make_room(self, rows: int, samples: int) -> None:
-        def numbers(*shape: int) -> np.ndarray:
+    def _allocate(self, rows: int, samples: int) -> None:
+        """Make the buffers for batches of up to so many rows and samples."""
+
+        def empty(*shape: int) -> np.ndarray:
             return np.empty(shape, np.float32)
 
-        def groups(table: np.ndarray, size: int) -> ncf_step.Groups:
-            positions = (np.empty(size + 1, np.int32) for _ in range(3))
-            return ncf_step.Groups(np.full(len(table), -1, np.int32), np.empty(size, np.int64), *positions)
-
-        net, self.room = self.net, rows
-        first, width = int(net.widths[1]) if len(net.widths) else 0, net.users.shape[1]
-        distinct = min(samples, len(net.items))
-        self.by_user, self.by_item = groups(net.users, rows), groups(net.items, samples)
-        self.work = ncf_step.Work(
-            item_first=numbers(distinct, first),
-            weighted_user=numbers(rows, net.factors),
-            score_gradient=numbers(samples),
-            first_gradient=numbers(samples * first),
-            row_gradient=numbers(rows, width),
-            user_gradient=numbers(rows, width),
-            item_gradient=numbers(distinct, width),
-            dense_gradient=numbers(shard_count(samples, _SAMPLES_PER_SHARD, self.threads), len(net.dense)),
+        net = self._packed
+        first_width = int(net.widths[1]) if len(net.widths) else 0
+        table_width = net.users.shape[1]
+        distinct_items = min(samples, len(net.items))
+        self._row_capacity = rows
+        self._by_user = _empty_groups(len(net.users), rows)
+        self._by_item = _empty_groups(len(net.items), samples)
+        self._buffers = ncf_step.Buffers(
+            item_terms=empty(distinct_items, first_width),
+            weighted_user=empty(rows, net.factors),
+            score_gradient=empty(samples),
+            first_layer_gradient=empty(samples * first_width),
+            row_gradient=empty(rows, table_width),
+            user_gradient=empty(rows, table_width),
+            item_gradient=empty(distinct_items, table_width),
+            dense_gradient=empty(shard_count(samples, _SAMPLES_PER_SHARD, self._threads), len(net.dense)),
         )
-        self.dense_gradient = Gradient(torch.from_numpy(self.work.dense_gradient[0]))
+        self._dense_gradient = Gradient(torch.from_numpy(self._buffers.dense_gradient[0]))
 
     def __call__(self, batch: Batch) -> tuple[float, dict[str, Gradient]]:
-        if len(batch.users) > self.room:
-            self._make_room(len(batch.users), batch.items.size)
-        net, work, by_user, by_item = self.net, self.work, self.by_user, self.by_item
-        shards, key = len(work.dense_gradient), batch.seed * 0x9E3779B97F4A7C15 >> 32 & 0xFFFFFFFF
-        users, items = ncf_step.group(batch.users, by_user), ncf_step.group(batch.items.ravel(), by_item)
+        """Return the batch's mean loss and its gradients, which are valid until the next call."""
+        if len(batch.users) > self._row_capacity:
+            self._allocate(len(batch.users), batch.items.size)
+        net, buffers, by_user, by_item = self._packed, self._buffers, self._by_user, self._by_item
+        shards = len(buffers.dense_gradient)
+        user_count = ncf_step.group(batch.users, by_user)
+        item_count = ncf_step.group(batch.items.ravel(), by_item)
+
         if len(net.widths):
-            in_shards(ncf_step.item_halves, shard_count(items, 2000, shards), net, by_item, items, work)
-        rows = batch.users, batch.items, batch.weights
-        loss = sum(in_shards(ncf_step.through_rows, shards, net, self.loss, *rows, by_item.slots, work, key))
-        in_shards(ncf_step.sum_samples, shards, net, by_user, users, by_item, items, work)
+            item_shards = shard_count(item_count, _ITEMS_PER_SHARD, shards)
+            in_shards(ncf_step.item_halves, item_shards, net, by_item, item_count, buffers)
+        rows = batch.users, batch.items, batch.weights, by_item.slots
+        key = _dropout_key(batch.seed)
+        loss = sum(in_shards(ncf_step.through_rows, shards, net, self._loss, *rows, buffers, key))
+        in_shards(ncf_step.sum_samples, shards, net, by_user, user_count, by_item, item_count, buffers)
+
         for shard in range(1, shards):
-            with np.errstate(all="ignore"):  # the loop reports a loss that is not finite
-                work.dense_gradient[0] += work.dense_gradient[shard]
-        work.dense_gradient[0, : self.fixed] = 0
-        wrap = torch.from_numpy
+            with np.errstate(all="ignore"):  # the trainer reports a loss that is not finite
+                buffers.dense_gradient[0] += buffers.dense_gradient[shard]
+        buffers.dense_gradient[0, : self._constant_count] = 0
         return loss, {
-            "users": Gradient(wrap(work.user_gradient[:users]), wrap(by_user.rows[:users])),
-            "items": Gradient(wrap(work.item_gradient[:items]), wrap(by_item.rows[:items])),
-            "dense": self.dense_gradient,
+            "users": _table_gradient(buffers.user_gradient, by_user, user_count),
+            "items": _table_gradient(buffers.item_gradient, by_item, item_count),
+            "dense": self._dense_gradient,
         }
+
+
+def _table_gradient(buffer: np.ndarray, groups: ncf_step.Groups, count: int) -> Gradient:
+    """Return the gradient of the `count` distinct table rows that a batch used."""
+    return Gradient(torch.from_numpy(buffer[:count]), torch.from_numpy(groups.rows[:count]))

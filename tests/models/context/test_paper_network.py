@@ -1,4 +1,4 @@
-"""The published form."""
+"""The published form of context-aware NCF, against its worked example."""
 
 import numpy as np
 import pandas as pd
@@ -24,8 +24,8 @@ def example(log=LOG, **settings):
             part.zero_()
         network.users[0], network.items[0] = torch.tensor([[0.8, 0.3, 0.6], [0.7, 0.4, 0.5]])
         network.h.copy_(torch.tensor([1.2, 0.8, 1.0]))
-        network.weights[0][0, 6:] = torch.tensor([0.07, 0.02])
-        network.weights[1][0, 0] = network.weights[2][0, 0] = 1
+        network.mlp_weights[0][0, 6:] = torch.tensor([0.07, 0.02])
+        network.mlp_weights[1][0, 0] = network.mlp_weights[2][0, 0] = 1
     model._refresh()
     return model
 
@@ -43,11 +43,11 @@ def rating(model, at):
 def test_the_worked_example():
     model = example()
     network = model._network
-    assert [tuple(weight.shape) for weight in network.weights] == [(8, 8), (4, 8), (1, 4)]
-    asked, item = sides(network, [SATURDAY_AT_20])
-    assert asked[0].tolist() == pytest.approx([0.8, 0.3, 0.6, 6, 20])
-    assert [value.item() for value in network.branches(asked, item)] == pytest.approx([1.068, 0.82])
-    assert network.score_pairs(asked, item).item() == pytest.approx(0.944)
+    assert [tuple(weight.shape) for weight in network.mlp_weights] == [(8, 8), (4, 8), (1, 4)]
+    query_vectors, item = sides(network, [SATURDAY_AT_20])
+    assert query_vectors[0].tolist() == pytest.approx([0.8, 0.3, 0.6, 6, 20])
+    assert [value.item() for value in network.branches(query_vectors, item)] == pytest.approx([1.068, 0.82])
+    assert network.score_pairs(query_vectors, item).item() == pytest.approx(0.944)
     assert round(rating(model, "Sat 20:00"), 2) == 4.78
     assert model.predict(LOG)["predicted_rating"][0] == pytest.approx(4.776)
 

@@ -1,9 +1,11 @@
+"""The sparse products against dense ones."""
+
 import numpy as np
 import pytest
 import torch
 from scipy import sparse
 
-from neuralcf.nn.sparse import Bags
+from neuralcf.nn.sparse import Bags, SparseAdjacency
 
 
 def test_sums_and_gradient_match_the_dense_product():
@@ -30,3 +32,13 @@ def test_empty_bags_give_zeros_and_move_no_row(table_rows):
     assert sums.equal(torch.zeros(1, 2, 4))
     sums.sum().backward()
     assert table.grad.coalesce().values().numel() == 0
+
+
+def test_an_adjacency_that_is_not_square_matches_the_dense_product():
+    rng = np.random.default_rng(0)
+    dense = (rng.normal(size=(4, 6)) * (rng.random((4, 6)) < 0.5)).astype(np.float32)
+    table = torch.tensor(rng.normal(size=(6, 3)), dtype=torch.float32, requires_grad=True)
+    product = SparseAdjacency.of(sparse.csr_array(dense), torch.device("cpu")) @ table
+    expected = torch.tensor(dense) @ table
+    torch.testing.assert_close(product, expected)
+    torch.testing.assert_close(*(torch.autograd.grad(v.square().sum(), table) for v in (product, expected)))
