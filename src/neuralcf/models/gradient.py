@@ -241,7 +241,7 @@ class GradientModel(NetworkModel[G]):
     # State
 
     def _state(self) -> Tensors:
-        return {name: values.cpu().numpy() for name, values in self._network.state_dict().items()}
+        return self._network.to_tensors()
 
     def _restore(self, state: Tensors) -> None:
         self._load_network(state)
@@ -250,11 +250,9 @@ class GradientModel(NetworkModel[G]):
         self._refresh()
 
     def _load_network(self, state: Tensors) -> None:
-        if any(array.dtype != np.float32 for array in state.values()):
-            raise ValueError("dtype")
         with torch.device("meta"):  # nothing of the size that the settings claim is allocated
             self._network = self._build(*self._data.shape).eval()
-        self._network.load_state_dict({name: torch.from_numpy(a) for name, a in state.items()}, assign=True)
+        self._network.load_tensors(state)
 
     def _parameter_count(self) -> int:
         return sum(part.numel() for part in self._network.parameters())

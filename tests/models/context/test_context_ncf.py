@@ -119,7 +119,11 @@ def test_answers_repeat_and_survive_saving(model, tmp_path):
     assert not any(scores(model).equals(scores(model, at=at)) for at in hours)
 
 
-WEIGHTS = {name: name for name in INPUTS} | {"history": "taken", "repeats": "repeat_out"}
+WEIGHTS = {name: name for name in INPUTS} | {
+    "history": "taken",
+    "trend": "trend_weight",
+    "repeats": "repeat_output_weight",
+}
 
 
 @pytest.mark.filterwarnings("ignore:--.* changes no")

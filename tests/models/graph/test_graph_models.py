@@ -5,8 +5,8 @@ from logs import log_of, log_s, two_groups
 
 import neuralcf
 from neuralcf import MF, MLP, NGCF, LightGCN, NeuMF, NeuralCFError
-from neuralcf.models.graph.edges import Edges
 from neuralcf.models.graph.network import GraphNetwork
+from neuralcf.nn.sparse import SparseAdjacency
 from neuralcf.recommender import file
 
 VARIANTS = [
@@ -90,7 +90,7 @@ def test_settings_that_cannot_go_together_are_refused_at_once(model, settings, r
 def test_loading_and_recommending_propagate_nothing(tmp_path, monkeypatch):
     model = NGCF(message_dropout=0.5, widths="8-4", epochs=2).fit(log_s())
     model.save(tmp_path / "m.ncf")
-    monkeypatch.delattr(Edges, "__matmul__")
+    monkeypatch.delattr(SparseAdjacency, "__matmul__")
     again = neuralcf.load(tmp_path / "m.ncf")
     pd.testing.assert_frame_equal(again.recommend("u4"), model.recommend("u4"), check_exact=True)
     assert [tuple(layer.shape) for layer in again._item_layers] == [(4, 8), (4, 4)]

@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 from neuralcf import BPR, GCMC, HOPRec, NeuralCFError, PinSage, SpectralCF
 from neuralcf.data.query import Query
 from neuralcf.models.graph import pinsage
-from neuralcf.models.graph.edges import adjacency
+from neuralcf.models.graph.adjacency import adjacency
 from neuralcf.training.optimizers import Optimizer
 
 DATA = of_table(TOY_2)

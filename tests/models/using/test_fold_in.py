@@ -10,9 +10,15 @@ from logs import log_s
 import neuralcf
 from neuralcf import NeuralCFWarning
 from neuralcf.data.query import Query
-from neuralcf.models.graph.layers import CodeLayer, GCMCLayer, Layer, PaperLayer, PinSageLayer
+from neuralcf.models.graph.layers import (
+    GCMCConv,
+    LightGCNConv,
+    NGCFCodeConv,
+    NGCFConv,
+    PinSageConv,
+    SpectralConv,
+)
 from neuralcf.models.graph.network import GraphNetwork
-from neuralcf.models.graph.spectralcf import SpectralLayer
 from neuralcf.models.registry import ENTRIES
 
 
@@ -69,7 +75,7 @@ def test_least_squares_gives_a_trained_user_their_vector(case):
 
 
 @pytest.mark.parametrize("combine", ["concat", "mean", "lstm"])
-@pytest.mark.parametrize("layer", [Layer, PaperLayer, CodeLayer, GCMCLayer, PinSageLayer, SpectralLayer])
+@pytest.mark.parametrize("layer", [LightGCNConv, NGCFConv, NGCFCodeConv, GCMCConv, PinSageConv, SpectralConv])
 @torch.no_grad()
 def test_a_users_own_embedding_gives_their_graph_vector(layer, combine):
     data = log("plain")
@@ -77,7 +83,7 @@ def test_a_users_own_embedding_gives_their_graph_vector(layer, combine):
     network.reset_parameters()
     network.set_data(data)
     items = [vectors[len(data.users) :] for vectors in network.propagate()][1:]
-    found = network.newcomers(network.users, data.matrix, items, data.popularity)
+    found = network.embed_cold_users(network.users, data.matrix, items, data.popularity)
     np.testing.assert_allclose(found, network.embed_all()[0], atol=1e-5)
 
 

@@ -11,7 +11,7 @@ from neuralcf.core.run import Run
 from neuralcf.core.settings import Grid, one_of, setting
 from neuralcf.data.interactions import Interactions
 from neuralcf.models.factorization.bpr import BPR, BPRSettings
-from neuralcf.models.graph.walks import step
+from neuralcf.models.graph.walks import random_neighbours
 from neuralcf.nn.network import Network
 from neuralcf.training.autograd import AutogradStep
 from neuralcf.training.batches import Batch, Examples
@@ -56,7 +56,9 @@ class Walks(Examples):
         for batch in super().batches(order, rng, epoch, own):
             items = [batch.items]
             for _ in range(1, self.settings.hops):
-                met = step(pairs, step(turned, items[-1][:, 0], rng), rng).astype(np.int32)
+                met = random_neighbours(pairs, random_neighbours(turned, items[-1][:, 0], rng), rng).astype(
+                    np.int32
+                )
                 negatives = self.sampler.draw(batch.users, met, rng.random(batch.items[:, 1:].shape))
                 items.append(np.hstack([met[:, None], negatives]))
             shares = np.repeat(1 / np.arange(1, len(items) + 1, dtype=np.float32), len(batch.users))

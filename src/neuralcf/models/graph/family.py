@@ -13,7 +13,7 @@ from neuralcf.data.interactions import Interactions
 from neuralcf.data.query import Query
 from neuralcf.evaluation.validation import Validation
 from neuralcf.models.gradient import GradientModel
-from neuralcf.models.graph.layers import Layer
+from neuralcf.models.graph.layers import GraphConv, LightGCNConv
 from neuralcf.models.graph.network import GraphNetwork
 from neuralcf.nn.network import Network
 from neuralcf.recommender.file import Tensors
@@ -86,8 +86,8 @@ class GraphSettings(GradientSettings):
         return (self.factors,) * (1 + (self.depth or 0))
 
     @property
-    def layer(self) -> type[Layer]:
-        return Layer
+    def layer(self) -> type[GraphConv]:
+        return LightGCNConv
 
     @model_validator(mode="after")
     def _layers_can_be_combined(self) -> Self:
@@ -128,9 +128,9 @@ class GraphModel(GradientModel[F]):
             "decay": _DECAY / averaged,
             "layer_rate": _LAYER_RATE,
         }
-        if settings.layer is not Layer:  # learned layers fit the noise sooner
+        if settings.layer is not LightGCNConv:  # learned layers fit the noise sooner
             sizes["decay"] *= 1.3
-        if settings.combine == "lstm" or not settings.layer.shows_embedding:  # no path goes round the weights
+        if settings.combine == "lstm" or not settings.layer.includes_input:  # no path goes round the weights
             sizes = {"rate": 3 * _RATE, "decay": _DECAY / 8, "layer_rate": 30 * _LAYER_RATE}
         if settings.cosine:  # it cannot see the vectors' lengths
             sizes |= {"rate": _RATE, "decay": 0.0}
@@ -168,7 +168,7 @@ class GraphModel(GradientModel[F]):
 
     def _guess(self, query: Query, rows: sparse.csr_array) -> torch.Tensor:
         own = self._kept("mean user", lambda: self._network.users.detach().mean(dim=0)).expand(len(query), -1)
-        return self._network.newcomers(own, rows, self._item_layers, self._data.popularity)
+        return self._network.embed_cold_users(own, rows, self._item_layers, self._data.popularity)
 
     def _tidy(self) -> None:
         if hasattr(network := getattr(self, "_network", None), "edges"):
@@ -186,7 +186,7 @@ class GraphModel(GradientModel[F]):
     def _restore(self, state: Tensors) -> None:
         """Nothing is propagated: the file has the vectors."""
         (users, items), widths = self._data.shape, self.settings.all_widths
-        shown = widths[1:] if len(widths) > 1 and not self.settings.layer.shows_embedding else widths
+        shown = widths[1:] if len(widths) > 1 and not self.settings.layer.includes_input else widths
         width = sum(shown) if self.settings.combine == "concat" else widths[0]
         shapes = {"users": (users, width), "items": (items, width)}
         shapes |= {f"items.{number}": (items, width) for number, width in enumerate(widths[1:], 1)}

@@ -22,7 +22,7 @@ from neuralcf.models.graph.family import (
     GraphModel,
     GraphSettings,
 )
-from neuralcf.models.graph.layers import GCMCLayer, Layer
+from neuralcf.models.graph.layers import GCMCConv, GraphConv
 from neuralcf.nn.network import Network
 from neuralcf.training.defaults import with_step_sizes
 from neuralcf.training.settings import GradientSettings
@@ -52,8 +52,8 @@ class GCMCSettings(GraphSettings):
     ranges: ClassVar[Ranges] = GraphSettings.ranges | {"message_dropout": one_of(0, 0.1, 0.3, 0.5, 0.7)}
 
     @property
-    def layer(self) -> type[Layer]:
-        return GCMCLayer
+    def layer(self) -> type[GraphConv]:
+        return GCMCConv
 
     def unused(self) -> dict[str, str]:
         if self.task == "ratings":

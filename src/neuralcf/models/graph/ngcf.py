@@ -14,9 +14,22 @@ from neuralcf.models.graph.family import (
     GraphModel,
     GraphSettings,
 )
-from neuralcf.models.graph.layers import CodeLayer, GCMCLayer, Layer, PaperLayer, PinSageLayer
+from neuralcf.models.graph.layers import (
+    GCMCConv,
+    GraphConv,
+    LightGCNConv,
+    NGCFCodeConv,
+    NGCFConv,
+    PinSageConv,
+)
 
-_LAYERS = {"paper": PaperLayer, "code": CodeLayer, "svdpp": Layer, "gcmc": GCMCLayer, "pinsage": PinSageLayer}
+_LAYERS = {
+    "paper": NGCFConv,
+    "code": NGCFCodeConv,
+    "svdpp": LightGCNConv,
+    "gcmc": GCMCConv,
+    "pinsage": PinSageConv,
+}
 
 Widths = Annotated[
     Annotated[tuple[PositiveInt, ...], Field(max_length=MOST_DEPTH)] | None, BeforeValidator(parse_widths)
@@ -47,7 +60,7 @@ class NGCFSettings(GraphSettings):
         return super().all_widths if self.widths is None else (self.factors, *self.widths)
 
     @property
-    def layer(self) -> type[Layer]:
+    def layer(self) -> type[GraphConv]:
         return _LAYERS[self.equations if self.layer_type == "ngcf" else self.layer_type]
 
     @model_validator(mode="after")

@@ -8,12 +8,13 @@ from scipy import sparse
 from neuralcf.core.run import generator
 from neuralcf.core.settings import Grid, one_of, setting
 from neuralcf.data.interactions import Interactions
-from neuralcf.models.graph.edges import Edges, adjacency
+from neuralcf.models.graph.adjacency import adjacency
 from neuralcf.models.graph.family import AS_NGCF_BASELINE, NGCF_DROPOUTS, NGCF_GRID, GraphModel, GraphSettings
-from neuralcf.models.graph.layers import Layer, PinSageLayer
+from neuralcf.models.graph.layers import GraphConv, PinSageConv
 from neuralcf.models.graph.network import GraphNetwork
-from neuralcf.models.graph.walks import step
+from neuralcf.models.graph.walks import random_neighbours
 from neuralcf.nn.network import Network
+from neuralcf.nn.sparse import SparseAdjacency
 from neuralcf.training.settings import ranking_only
 
 _STEPS = 3
@@ -38,8 +39,8 @@ class PinSageSettings(GraphSettings):
     grids: ClassVar[dict[str, Grid]] = {"paper": NGCF_GRID | {"message_dropout": NGCF_DROPOUTS}}
 
     @property
-    def layer(self) -> type[Layer]:
-        return PinSageLayer
+    def layer(self) -> type[GraphConv]:
+        return PinSageConv
 
     def unused(self) -> dict[str, str]:
         return super().unused() | ({} if self.neighbours else {"walks": "neighbours is 0"})
@@ -55,7 +56,7 @@ def most_visited(
         rows = np.repeat(np.flatnonzero(degrees), walks)
         nodes, met = low + rows, np.empty((_STEPS, len(rows)), np.int64)
         for visits in met:
-            nodes = visits[:] = step(graph, nodes, rng)
+            nodes = visits[:] = random_neighbours(graph, nodes, rng)
         cells = np.tile(rows, _STEPS), met.ravel()
         elsewhere = (cells[1] != low + cells[0]).astype(np.float32)
         found = sparse.csr_array((elsewhere, cells), (len(degrees), graph.shape[1]))
@@ -82,5 +83,7 @@ class PinSage(GraphModel[PinSageSettings]):
             return super()._use(network, data)
         assert isinstance(network, GraphNetwork)
         graph, rng = adjacency(data.matrix, "mean"), generator(self._report.seed, _STREAM)
-        network.edges = Edges.of(most_visited(graph, s.neighbours, s.walks, rng), network.users.device)
+        network.edges = SparseAdjacency.of(
+            most_visited(graph, s.neighbours, s.walks, rng), network.users.device
+        )
         return None

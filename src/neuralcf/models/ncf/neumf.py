@@ -2,7 +2,6 @@
 
 from typing import Any, ClassVar, Literal, Self
 
-import torch
 from pydantic import model_validator
 
 from neuralcf.core.run import Run
@@ -116,7 +115,8 @@ class NeuMF(Family[NeuMFSettings]):
             self._train("mlp", mlp, s, data, run, validation)
             alpha = s.alpha
         finally:  # even a run that is interrupted ends with a whole NeuMF
-            self._network = join(gmf, mlp, alpha, joined)
+            joined.load_pretrained(gmf, mlp, alpha)
+            self._network = joined
             self._refresh()
         plain = {
             "optimizer": "sgd",
@@ -125,18 +125,3 @@ class NeuMF(Family[NeuMFSettings]):
         }
         tuning = _FineTuning.model_construct(**dict(s)).model_copy(update=plain | {"weight_decay": 0.0})
         return self._train("train", joined, tuning, data, run, validation, judge_start=True)
-
-
-@torch.no_grad()
-def join(gmf: NCF, mlp: NCF, alpha: float, neumf: NCF) -> NCF:
-    """Fill `neumf` so that it scores alpha s_GMF + (1 - alpha) s_MLP."""
-    state = mlp.state_dict() | {
-        "users": torch.cat([gmf.users, mlp.users], dim=1),
-        "items": torch.cat([gmf.items, mlp.items], dim=1),
-        "h": alpha * gmf.get_parameter("h"),
-        "b": alpha * gmf.get_parameter("b") + (1 - alpha) * mlp.get_parameter("b"),
-    }
-    neumf.load_state_dict(state)
-    for output in neumf.weights[-1:] if neumf.offsets else neumf.weights:
-        output *= 1 - alpha
-    return neumf

@@ -12,7 +12,6 @@ from onnx import GraphProto, helper
 from torch import Tensor, nn
 
 from neuralcf.models.factorization.als import Alternating
-from neuralcf.models.ncf.network import NCF
 from neuralcf.models.scoring import NetworkModel
 from neuralcf.nn.network import Network, PairScoringNetwork
 from neuralcf.recommender.export.onnx_graph import MATCH, OPSET, VECTORS
@@ -25,25 +24,14 @@ def match_of(model: Recommender[Any]) -> tuple[np.ndarray, np.ndarray, GraphProt
         return *model._vectors, _dot_product()
     assert isinstance(model, NetworkModel)
     network, (users, items) = model._network, model._vectors
-    if isinstance(network, NCF) and not network.widths:
-        users, items = _as_factors(network, users, items)
-    elif type(network).score_pairs is not Network.score_pairs:
+    factors = network.dot_product_factors(users, items)
+    if factors is None:
         return users.numpy(), items.numpy(), _traced(network, users.shape[1], items.shape[1])
-    return users.numpy(), items.numpy(), _dot_product()
+    return factors[0].numpy(), factors[1].numpy(), _dot_product()
 
 
 def _dot_product() -> GraphProto:
     return helper.make_graph([helper.make_node("Gemm", VECTORS, [MATCH], transB=1)], MATCH, [], [])
-
-
-def _as_factors(network: NCF, users: Tensor, items: Tensor) -> tuple[Tensor, Tensor]:
-    """With no tower the score is [h*p ; 1 ; b + b_u].[q ; b_i ; 1], which takes no memory for each pair."""
-    own, theirs = (side[:, -1] * network.biases for side in (users, items))
-    overall = 0.0 if network.b is None else network.b
-    return (
-        torch.column_stack([network.sides(users, items)[0], torch.ones_like(own), overall + own]),
-        torch.column_stack([items[:, : network.factors], theirs, torch.ones_like(theirs)]),
-    )
 
 
 class _Match(nn.Module):
