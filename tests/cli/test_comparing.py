@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 from logs import clubs
 
-from neuralcf.experiments.recipes import PAPERS
+from neuralcf.experiments.papers.recipes import PAPERS
 
 
 @pytest.fixture(autouse=True)

@@ -9,7 +9,7 @@ from neuralcf.cli.output import print_json, print_table, say, tell
 from neuralcf.cli.paths import check_target, paths_in
 
 if TYPE_CHECKING:
-    from neuralcf.experiments.comparison import Comparison
+    from neuralcf.experiments.comparison.result import Comparison
 
 
 @flags.reads_tables()
@@ -71,7 +71,7 @@ def compare(
     if report is not None:
         check_target(report, data, test, sampled, *paths_in(reading), flag="--report")
 
-    from neuralcf.experiments.compare import compare
+    from neuralcf.experiments.comparison.compare import compare
 
     result = compare(
         data,
@@ -103,7 +103,7 @@ def compare(
 
 
 def print_comparison(result: "Comparison") -> None:
-    from neuralcf.experiments.tables import main_table, protocol_line, remarks
+    from neuralcf.experiments.comparison.tables import main_table, protocol_line, remarks
 
     say(protocol_line(result))
     print_table(*main_table(result), figures=True)

@@ -47,8 +47,8 @@ def reproduce(
     if report is not None:
         check_target(report, data, *paths_in(reading), flag="--report")
 
-    from neuralcf.experiments.reproduce import reproduce
-    from neuralcf.experiments.tables import study_tables
+    from neuralcf.experiments.papers.reproduce import reproduce
+    from neuralcf.experiments.comparison.tables import study_tables
 
     result = reproduce(
         paper,

@@ -9,8 +9,8 @@ from pathlib import Path
 from neuralcf.core.errors import NeuralCFError, log
 from neuralcf.core.settings import Settings
 from neuralcf.evaluation.metrics import is_better
-from neuralcf.experiments.tuning.adviser import Adviser
-from neuralcf.experiments.tuning.bench import Bench
+from neuralcf.experiments.tuning.sampler import Adviser
+from neuralcf.experiments.tuning.objective import Bench
 from neuralcf.experiments.tuning.space import Point
 from neuralcf.experiments.tuning.study import Study, Trial
 

@@ -15,7 +15,7 @@ from neuralcf.core.run import Run, whole_number
 from neuralcf.core.settings import setting_name
 from neuralcf.core.threads import limit_threads
 from neuralcf.experiments.train import prepare
-from neuralcf.experiments.tuning.bench import Bench
+from neuralcf.experiments.tuning.objective import Bench
 from neuralcf.experiments.tuning.space import Space
 from neuralcf.experiments.tuning.study import Study, Trial
 from neuralcf.recommender.recommender import Recommender

@@ -9,9 +9,9 @@ from logs import clubs
 
 import neuralcf
 from neuralcf import NeuralCFError, Recommender, compare
-from neuralcf.experiments.projection import project
-from neuralcf.experiments.report.drawing import inline, panels
-from neuralcf.experiments.report.samples import samples
+from neuralcf.experiments.comparison.projection import project
+from neuralcf.experiments.comparison.report.drawing import inline, panels
+from neuralcf.experiments.comparison.report.samples import samples
 
 ODD = r'<script>alert("$\bad$")</script>'
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from neuralcf.data.interactions import Interactions
-from neuralcf.experiments.comparison import Comparison
-from neuralcf.experiments.outcome import LIST_LENGTH
+from neuralcf.experiments.comparison.result import Comparison
+from neuralcf.experiments.comparison.run_result import LIST_LENGTH
 
 _BEST = 3
 

@@ -8,9 +8,9 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
-from neuralcf.experiments import published
-from neuralcf.experiments.candidates import Candidate
-from neuralcf.experiments.published import Published
+from neuralcf.experiments.papers import published
+from neuralcf.experiments.comparison.run_config import Candidate
+from neuralcf.experiments.papers.published import Published
 
 
 @dataclass(frozen=True)

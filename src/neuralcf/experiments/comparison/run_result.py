@@ -13,9 +13,9 @@ from neuralcf.core.report import TrainingReport
 from neuralcf.core.run import Run, generator
 from neuralcf.core.threads import limit_threads
 from neuralcf.data.query import Query
-from neuralcf.experiments.contest import Contest
+from neuralcf.experiments.comparison.protocol import Contest
 from neuralcf.experiments.evaluate import evaluate
-from neuralcf.experiments.projection import Projection, project
+from neuralcf.experiments.comparison.projection import Projection, project
 from neuralcf.ranking.lists import ItemFilter, best_items
 from neuralcf.recommender.recommender import Recommender
 

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from neuralcf.experiments.groups import activity_groups
-from neuralcf.experiments.significance import error_shares, holm, mean_interval, paired, t_test
+from neuralcf.experiments.comparison.activity_groups import activity_groups
+from neuralcf.evaluation.significance import error_shares, holm, mean_interval, paired, t_test
 
 GAPS = np.array([0.1, 0, 0.2, -0.1, 0.3])
 

@@ -9,11 +9,11 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from neuralcf.core.files import atomic_write
 from neuralcf.core.settings import as_typed
-from neuralcf.experiments import tables
-from neuralcf.experiments.comparison import Comparison
-from neuralcf.experiments.report.drawing import COLOURS, inline
-from neuralcf.experiments.report.plots import Plots
-from neuralcf.experiments.report.samples import samples
+from neuralcf.experiments.comparison import tables
+from neuralcf.experiments.comparison.result import Comparison
+from neuralcf.experiments.comparison.report.drawing import COLOURS, inline
+from neuralcf.experiments.comparison.report.plots import Plots
+from neuralcf.experiments.comparison.report.samples import samples
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ class Section:
 
 def write_page(path: str | Path, title: str, sections: Sequence[Section], notes: Sequence[str] = ()) -> None:
     templates = Environment(
-        loader=PackageLoader("neuralcf.experiments.report", "."),
+        loader=PackageLoader("neuralcf.experiments.comparison.report", "."),
         autoescape=True,
         undefined=StrictUndefined,
         trim_blocks=True,

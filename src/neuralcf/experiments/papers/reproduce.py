@@ -9,13 +9,13 @@ from neuralcf.core.device import check_device
 from neuralcf.core.errors import NeuralCFError, log, unknown_name
 from neuralcf.core.run import Run, whole_number
 from neuralcf.core.threads import thread_count
-from neuralcf.experiments.cache import Cache, cache_folder
-from neuralcf.experiments.candidates import completed, preset_notes
-from neuralcf.experiments.comparison import Comparison, conclude
-from neuralcf.experiments.contest import Contest, named_set, read_parts
-from neuralcf.experiments.recipes import PAPERS, Paper, Study
-from neuralcf.experiments.report import check_report
-from neuralcf.experiments.runner import Runner, estimate, notices_once
+from neuralcf.experiments.comparison.cache import Cache, cache_folder
+from neuralcf.experiments.comparison.run_config import completed, preset_notes
+from neuralcf.experiments.comparison.result import Comparison, conclude
+from neuralcf.experiments.comparison.protocol import Contest, named_set, read_parts
+from neuralcf.experiments.papers.recipes import PAPERS, Paper, Study
+from neuralcf.experiments.comparison.report import check_report
+from neuralcf.experiments.comparison.runner import Runner, estimate, notices_once
 
 _QUICK = "These are our quick recipes, not the paper's. --preset paper uses theirs, and takes far longer."
 _THEIRS = (
@@ -96,7 +96,7 @@ def reproduce(
             }
             results[one.name] = conclude(contest, *runner.run(runs[one.name]), published=figures)
     if report is not None:
-        from neuralcf.experiments.report.page import Section, write_page
+        from neuralcf.experiments.comparison.report.page import Section, write_page
 
         sections = [Section(results[s.name], s.name, s.question, s.plots) for s in chosen]
         write_page(report, f"The studies of “{recipes.title}”", sections, notes)

@@ -10,8 +10,8 @@ from logs import log_of, log_s
 import neuralcf
 from neuralcf import NeuralCFError
 from neuralcf.evaluation.validation import ListValidation
-from neuralcf.experiments.tuning import bench, search
-from neuralcf.experiments.tuning.adviser import Adviser
+from neuralcf.experiments.tuning import objective as bench, search
+from neuralcf.experiments.tuning.sampler import Adviser
 from neuralcf.experiments.tuning.space import Space
 from neuralcf.models.registry import ENTRIES, model_class
 

@@ -8,11 +8,11 @@ import numpy as np
 import pandas as pd
 
 from neuralcf.core.settings import as_typed
-from neuralcf.experiments.contest import Contest
-from neuralcf.experiments.groups import activity_groups
-from neuralcf.experiments.outcome import metric_k
-from neuralcf.experiments.runner import Finished
-from neuralcf.experiments.significance import LEVEL, Interval, error_shares, holm, mean_interval, paired
+from neuralcf.experiments.comparison.protocol import Contest
+from neuralcf.experiments.comparison.activity_groups import activity_groups
+from neuralcf.experiments.comparison.run_result import metric_k
+from neuralcf.experiments.comparison.runner import Finished
+from neuralcf.evaluation.significance import LEVEL, Interval, error_shares, holm, mean_interval, paired
 
 _OF_THE_PROTOCOL = (
     *("protocol", "negatives", "seen", "users", "targets", "unknown_targets", "skipped_pairs"),

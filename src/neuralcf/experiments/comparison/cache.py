@@ -16,14 +16,14 @@ from neuralcf.core.device import choose_device
 from neuralcf.core.errors import NeuralCFError, warn
 from neuralcf.core.files import atomic_write
 from neuralcf.data.tensors import pack, unpack
-from neuralcf.experiments.contest import Contest
-from neuralcf.experiments.outcome import Outcome, Record, lengths
+from neuralcf.experiments.comparison.protocol import Contest
+from neuralcf.experiments.comparison.run_result import Outcome, Record, lengths
 from neuralcf.io.negatives import read_negatives
 from neuralcf.models.closed_form import Solved
 from neuralcf.recommender.recommender import Recommender
 
-_PACKAGE = Path(__file__).parents[1]
-_NOT_OF_A_RUN = ("cli/", "experiments/report/", "experiments/recipes.py", "experiments/published.py")
+_PACKAGE = Path(__file__).parents[2]
+_NOT_OF_A_RUN = ("cli/", "experiments/comparison/report/", "experiments/papers/")
 
 
 def cache_folder() -> Path:

@@ -4,11 +4,11 @@ from collections import defaultdict
 from typing import Any
 
 from neuralcf.core.errors import counted
-from neuralcf.experiments.comparison import Comparison
+from neuralcf.experiments.comparison.result import Comparison
 from neuralcf.experiments.evaluate import protocol_of
-from neuralcf.experiments.lineup import OUTSIDE
-from neuralcf.experiments.recipes import PAPERS
-from neuralcf.experiments.significance import Interval
+from neuralcf.experiments.comparison.default_models import OUTSIDE
+from neuralcf.experiments.papers.recipes import PAPERS
+from neuralcf.evaluation.significance import Interval
 
 Table = tuple[list[str], list[list[str]]]
 """A header, and rows of cells."""

@@ -5,7 +5,7 @@ from itertools import pairwise
 from typing import Any
 
 from neuralcf.data.interactions import Interactions
-from neuralcf.experiments.contest import Contest
+from neuralcf.experiments.comparison.protocol import Contest
 from neuralcf.models.ncf.reranker import Reranker
 from neuralcf.recommender.recommender import Recommender
 from neuralcf.training.settings import POINTWISE

@@ -8,11 +8,11 @@ from logs import clubs
 
 import neuralcf
 from neuralcf import NeuralCFError, reproduce
-from neuralcf.experiments.candidates import completed
-from neuralcf.experiments.recipes import PAPERS
+from neuralcf.experiments.comparison.run_config import completed
+from neuralcf.experiments.papers.recipes import PAPERS
 from neuralcf.io.datasets import named
 
-ROOT = Path(__file__).parents[2]
+ROOT = Path(__file__).parents[3]
 QUICK = {"epochs": 1, "batch_size": 4096}
 STUDIES = [(name, study) for name, paper in PAPERS.items() for study in paper.studies]
 

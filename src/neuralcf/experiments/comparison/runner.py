@@ -15,11 +15,11 @@ from neuralcf.core.errors import (
     warn,
 )
 from neuralcf.core.run import Run
-from neuralcf.experiments.cache import Cache, contest_key, run_key
-from neuralcf.experiments.candidates import Candidate
-from neuralcf.experiments.contest import Contest
-from neuralcf.experiments.costs import duration, seconds_for
-from neuralcf.experiments.outcome import Outcome, measure
+from neuralcf.experiments.comparison.cache import Cache, contest_key, run_key
+from neuralcf.experiments.comparison.run_config import Candidate
+from neuralcf.experiments.comparison.protocol import Contest
+from neuralcf.experiments.comparison.costs import duration, seconds_for
+from neuralcf.experiments.comparison.run_result import Outcome, measure
 
 
 @dataclass(frozen=True)

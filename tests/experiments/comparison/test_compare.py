@@ -7,10 +7,10 @@ from neuralcf import NeuralCFError, NeuralCFWarning, Recommender, compare
 from neuralcf.core import resources as machine
 from neuralcf.data.interactions import Interactions
 from neuralcf.data.vocabulary import Vocabulary
-from neuralcf.experiments import cache
-from neuralcf.experiments.contest import Contest, Parts, read_parts
-from neuralcf.experiments.lineup import lineup
-from neuralcf.experiments.significance import holm
+from neuralcf.experiments.comparison import cache
+from neuralcf.experiments.comparison.protocol import Contest, Parts, read_parts
+from neuralcf.experiments.comparison.default_models import lineup
+from neuralcf.evaluation.significance import holm
 
 QUICK = {"epochs": 1, "batch_size": 4096}
 

@@ -10,11 +10,11 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter
 from matplotlib.transforms import Bbox
 
-from neuralcf.experiments.comparison import Comparison
-from neuralcf.experiments.outcome import metric_k
-from neuralcf.experiments.projection import Points
-from neuralcf.experiments.report.drawing import COLOURS, GREY, INK, MARKERS, legend, panels
-from neuralcf.experiments.tables import group_name, shown_metrics
+from neuralcf.experiments.comparison.result import Comparison
+from neuralcf.experiments.comparison.run_result import metric_k
+from neuralcf.experiments.comparison.projection import Points
+from neuralcf.experiments.comparison.report.drawing import COLOURS, GREY, INK, MARKERS, legend, panels
+from neuralcf.experiments.comparison.tables import group_name, shown_metrics
 
 Row = dict[str, Any]
 _MOST_LINES = 12

@@ -10,14 +10,14 @@ from neuralcf.core.run import Run, whole_number
 from neuralcf.core.settings import setting_name
 from neuralcf.core.threads import thread_count
 from neuralcf.evaluation.ratings import check_ratings
-from neuralcf.experiments.cache import Cache, cache_folder
-from neuralcf.experiments.candidates import completed, preset_notes, swept
-from neuralcf.experiments.comparison import Comparison, conclude
-from neuralcf.experiments.contest import Contest, read_parts
+from neuralcf.experiments.comparison.cache import Cache, cache_folder
+from neuralcf.experiments.comparison.run_config import completed, preset_notes, swept
+from neuralcf.experiments.comparison.result import Comparison, conclude
+from neuralcf.experiments.comparison.protocol import Contest, read_parts
 from neuralcf.experiments.evaluate import list_lengths
-from neuralcf.experiments.lineup import lineup
-from neuralcf.experiments.report import check_report
-from neuralcf.experiments.runner import Runner, estimate, notices_once
+from neuralcf.experiments.comparison.default_models import lineup
+from neuralcf.experiments.comparison.report import check_report
+from neuralcf.experiments.comparison.runner import Runner, estimate, notices_once
 from neuralcf.experiments.train import auto_choice, task_name
 from neuralcf.models.registry import model_class
 from neuralcf.ranking.lists import seen_mode
@@ -76,7 +76,7 @@ def compare(
         runs, failed = runner.run(candidates)
     result = conclude(contest, runs, failed, left_out=left_out, notes=preset_notes(candidates, preset))
     if report is not None:
-        from neuralcf.experiments.report.page import Section, write_page
+        from neuralcf.experiments.comparison.report.page import Section, write_page
 
         write_page(report, f"Which model is best for {Path(parts.name).name}?", [Section(result)])
     return result

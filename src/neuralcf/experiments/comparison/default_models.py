@@ -1,9 +1,9 @@
 """Which models to compare when none is named."""
 
 from neuralcf.core.errors import NeuralCFError
-from neuralcf.experiments.candidates import Candidate
-from neuralcf.experiments.contest import Contest
-from neuralcf.experiments.costs import duration, seconds_for
+from neuralcf.experiments.comparison.run_config import Candidate
+from neuralcf.experiments.comparison.protocol import Contest
+from neuralcf.experiments.comparison.costs import duration, seconds_for
 from neuralcf.experiments.train import extras
 from neuralcf.models.registry import ENTRIES
 

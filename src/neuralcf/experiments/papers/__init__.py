@@ -1,0 +1,1 @@
+"""The studies of the NCF and NGCF papers as saved comparisons, with the published figures."""
