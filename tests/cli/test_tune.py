@@ -43,7 +43,7 @@ def test_ctrl_c_keeps_the_study_and_the_same_command_resumes(run, monkeypatch):
 
 
 def test_a_long_study_shows_its_first_and_best_trials(run, monkeypatch):
-    monkeypatch.setattr("neuralcf.cli.tune._MOST_ROWS", 2)
+    monkeypatch.setattr("neuralcf.cli.tune._MAX_ROWS", 2)
     out = run(f"{TUNE} --vary neighbours=1,15,2").out
     assert re.findall(r"^(\d+) +0\.", out, re.MULTILINE) == ["1", "3"]
     assert "Not shown: 2 other trials" in out

@@ -1,4 +1,4 @@
-"""neuralcf tune"""
+"""The `neuralcf tune` command."""
 
 import shlex
 from collections.abc import Mapping
@@ -13,7 +13,7 @@ from neuralcf.cli.paths import check_target, paths_in
 from neuralcf.core.errors import counted
 from neuralcf.core.settings import as_typed
 
-_MOST_ROWS = 40
+_MAX_ROWS = 40
 
 
 @flags.reads_tables()
@@ -58,7 +58,8 @@ def tune(
     Trials are scored on held-out rows, and the first has the defaults. They are kept in MODEL.study.json:
     the same command resumes after an interruption, and a larger --trials or --minutes goes further.
     """
-    fixed, grid = flags.key_values("-s", settings), flags.sweeps(vary)
+    fixed = flags.key_values("-s", settings)
+    grid = flags.sweeps(vary)
     study = Path(f"{output}.study.json")
     for target in (output, study):
         check_target(target, data, *paths_in(reading))
@@ -88,28 +89,28 @@ def tune(
             tell(f"The trials so far are in {study}. Run the same command to go on.")
         raise
     result.model.save(output)
-    about = result.to_dict()
+    summary = result.to_dict()
     if as_json:
-        print_json(about | {"output": output, "study": study})
+        print_json(summary | {"output": output, "study": study})
     else:
-        _print_trials(about)
+        _print_trials(summary)
         say()
-        _print_best(about)
-        say(f"{reports.trained(about['training'])} Saved to {output}.")
-    reports.warn_of_losses(about["training"])
+        _print_best(summary)
+        say(f"{reports.trained(summary['training'])} Saved to {output}.")
+    reports.warn_of_losses(summary["training"])
 
 
-def _print_trials(about: Mapping[str, Any]) -> None:
-    """All of them in order; of a long study, the first and the best."""
+def _print_trials(summary: Mapping[str, Any]) -> None:
+    """Print every trial in order, or for a long study the first trial and the best ones."""
     from neuralcf.evaluation.metrics import is_better
 
-    trials = shown = about["trials"]
-    if len(trials) > _MOST_ROWS:
+    trials = shown = summary["trials"]
+    if len(trials) > _MAX_ROWS:
         complete = [trial for trial in trials[1:] if trial["state"] == "complete"]
-        complete.sort(key=lambda trial: trial["score"], reverse=is_better(about["metric"], 1, 0))
-        shown = [trials[0], *complete[: _MOST_ROWS // 2]]
+        complete.sort(key=lambda trial: trial["score"], reverse=is_better(summary["metric"], 1, 0))
+        shown = [trials[0], *complete[: _MAX_ROWS // 2]]
     names = list(dict.fromkeys(name for trial in trials for name in trial["settings"]))
-    notes = {1: "defaults", about["best_trial"]: "best"}
+    notes = {1: "defaults", summary["best_trial"]: "best"}
     rows = [
         [
             str(trial["number"]),
@@ -120,22 +121,28 @@ def _print_trials(about: Mapping[str, Any]) -> None:
         ]
         for trial in shown
     ]
-    print_table(["trial", about["metric"], "", "seconds", *names], rows, figures=True)
+    print_table(["trial", summary["metric"], "", "seconds", *names], rows, figures=True)
     if len(shown) < len(trials):
         say(f"Not shown: {counted(len(trials) - len(shown), 'other trial')}, which --json lists.")
 
 
-def _print_best(about: Mapping[str, Any]) -> None:
-    metric, score, usual = about["metric"], about["score"], about["default_score"]
-    preset = about["training"]["preset"]
-    words = ["-m", about["model"], *(["--preset", preset] if preset else [])]
-    for name, value in about["settings"].items():
+def _print_best(summary: Mapping[str, Any]) -> None:
+    """Print the best settings as flags for `neuralcf train`, and their gain over the defaults."""
+    metric, score, default_score = summary["metric"], summary["score"], summary["default_score"]
+    preset = summary["training"]["preset"]
+    words = ["-m", summary["model"], *(["--preset", preset] if preset else [])]
+    for name, value in summary["settings"].items():
         words += ["-s", f"{name}={as_typed(value)}"]
     say(f"Best settings: {shlex.join(words)}")
-    if about["best_trial"] == 1:
+    if summary["best_trial"] == 1:
         say(f"No trial beat the defaults, whose validation {metric} is {score:.4f}.")
         return
-    gain = "where the defaults failed" if usual is None else f"against {usual:.4f} for the defaults"
-    say(f"Validation {metric}: {score:.4f}, {gain}{f' ({score / usual - 1:+.1%})' if usual else ''}.")
+    if default_score is None:
+        gain = "where the defaults failed"
+    else:
+        gain = f"against {default_score:.4f} for the defaults"
+    if default_score:
+        gain += f" ({score / default_score - 1:+.1%})"
+    say(f"Validation {metric}: {score:.4f}, {gain}.")
     say("A winner's score is a little optimistic, since the same rows chose it. 'neuralcf evaluate' on")
     say("other rows gives a fair one.")

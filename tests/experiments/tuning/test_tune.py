@@ -10,9 +10,9 @@ from logs import log_of, log_s
 import neuralcf
 from neuralcf import NeuralCFError
 from neuralcf.evaluation.validation import ListValidation
-from neuralcf.experiments.tuning import objective as bench, search
-from neuralcf.experiments.tuning.sampler import Adviser
-from neuralcf.experiments.tuning.space import Space
+from neuralcf.experiments.tuning import objective, search
+from neuralcf.experiments.tuning.sampler import Sampler
+from neuralcf.experiments.tuning.space import SearchSpace
 from neuralcf.models.registry import ENTRIES, model_class
 
 QUICK = {"epochs": 2, "factors": 8, "batch_size": 4096}
@@ -37,7 +37,7 @@ def tune(model, data=DATA, **options):
 
 
 def space_of(name, preset=None, **fixed):
-    return Space(model_class(name)(preset=preset, **fixed), DATA, fixed, {})
+    return SearchSpace(model_class(name)(preset=preset, **fixed), DATA, fixed, {})
 
 
 def column(result, key):
@@ -106,22 +106,22 @@ def test_the_declared_ranges_give_settings_that_the_model_accepts(name):
             axis.key: rng.integers(len(axis.choices)) if axis.choices else rng.choice([axis.low, axis.high])
             for axis in space.axes
         }
-        values = space.values(point)
+        values = space.settings_at(point)
         assert values
-        space.model(values)
+        space.build_model(values)
 
 
 @pytest.mark.parametrize("name", [name for name in ENTRIES if model_class(name).Settings.grids])
 def test_a_papers_grid_is_valid_to_its_far_corner(name):
     space = space_of(name, "paper")
-    assert [axis.key for axis in space.axes] == [axis.key for axis in space._of_grid()]
-    corner = space.values({axis.key: len(axis.choices) - 1 for axis in space.axes})
-    assert space.model(corner).preset == "paper"
+    assert [axis.key for axis in space.axes] == [axis.key for axis in space._preset_axes()]
+    corner = space.settings_at({axis.key: len(axis.choices) - 1 for axis in space.axes})
+    assert space.build_model(corner).preset == "paper"
 
 
 def test_the_tower_of_the_ncf_grid_ends_in_its_factors():
     space = space_of("neumf", "paper", batch_size=256)
-    found = [space.values(point) for point in space.points()]
+    found = [space.settings_at(point) for point in space.grid_points()]
     assert len(found) == 16
     assert {(values["factors"], values["layers"][-1]) for values in found} == {
         (f, f) for f in (8, 16, 32, 64)
@@ -130,20 +130,20 @@ def test_the_tower_of_the_ncf_grid_ends_in_its_factors():
 
 def test_a_range_follows_the_default_that_the_other_settings_lead_to():
     space = space_of("lightgcn")
-    pooled = space.origin() | {"negatives": 2.0, "learning_rate": 2.0}
-    assert space.values(pooled)["negatives"] == pytest.approx(512, abs=5)
-    assert space.values(pooled)["learning_rate"] == pytest.approx(2 * space.defaults.learning_rate)
-    pairwise = space.values(pooled | {"loss": 2})
+    pooled = space.default_point() | {"negatives": 2.0, "learning_rate": 2.0}
+    assert space.settings_at(pooled)["negatives"] == pytest.approx(512, abs=5)
+    assert space.settings_at(pooled)["learning_rate"] == pytest.approx(2 * space.defaults.learning_rate)
+    pairwise = space.settings_at(pooled | {"loss": 2})
     assert (pairwise["loss"], pairwise["negatives"]) == ("bpr", 16)
-    assert "temperature" in space.values(pooled).keys() - pairwise.keys()
+    assert "temperature" in space.settings_at(pooled).keys() - pairwise.keys()
 
 
 def test_the_sampler_closes_in_on_the_optimum():
-    adviser, places = Adviser(space_of("ease"), 0, higher_is_better=False), []
+    sampler, places = Sampler(space_of("ease"), 0, higher_is_better=False), []
     for number in range(1, 26):
-        point = next(adviser.points())
+        point = next(sampler.suggest())
         places.append(abs(np.log(point["l2"] / 8)))
-        adviser.learn(
+        sampler.add_trial(
             search.Trial(number=number, point=point, settings={}, state="complete", score=places[-1])
         )
     assert np.median(places[15:]) < 0.7
@@ -188,7 +188,7 @@ def test_a_hopeless_trial_is_pruned():
 @pytest.mark.parametrize(("model", "settings"), [("mf", QUICK), ("ials", {"factors": 4, "epochs": 3})])
 def test_time_stops_a_running_trial_but_not_the_first(model, settings, monkeypatch, tmp_path):
     clock = SimpleNamespace(now=0.0, monotonic=lambda: clock.now)
-    for module in (bench, search):
+    for module in (objective, search):
         monkeypatch.setattr(module, "time", clock)
     spy(monkeypatch, model_class(model), "_try", lambda *_: setattr(clock, "now", clock.now + 40))
     options = {"settings": settings, "study": tmp_path / "study"}
@@ -251,7 +251,7 @@ def test_a_study_of_something_else_is_refused_and_kept(change, cause, tmp_path):
     ("model", "options", "message"),
     [
         ("popular", {}, "no setting to search"),
-        ("ease", {"settings": {"l2": 5}}, "-s fixes all"),
+        ("ease", {"settings": {"l2": 5}}, "all that it would search is fixed by settings"),
         ("ease", {"preset": "paper"}, "has no grid"),
         ("ease", {"trials": 2, "minutes": 1}, "not both"),
         ("ease", {"trials": 0}, "at least 1"),
@@ -259,14 +259,14 @@ def test_a_study_of_something_else_is_refused_and_kept(change, cause, tmp_path):
         ("ease", {"data": log_s()}, "100 usable validation rows"),
         ("ease", {"vary": {"l2": [5, -1]}}, "Bad setting l2=-1"),
         ("ease", {"vary": {"l2": "5, 5"}}, "distinct values"),
-        ("ease", {"vary": {"l2": [5]}, "settings": {"l2": 6}}, "-s fixes it"),
+        ("ease", {"vary": {"l2": [5]}, "settings": {"l2": 6}}, "it is fixed by settings"),
         ("mf", {"vary": {"lr": [0.1]}}, "Did you mean 'learning_rate'"),
         ("mf", {"vary": {"rho": [2, 3]}}, "no effect"),
         ("mf", {"vary": {"stop_on": ["hr@5"]}}, "scored in one way"),
     ],
 )
 def test_a_bad_request_is_refused_before_any_trial(model, options, message, monkeypatch):
-    monkeypatch.setattr(bench.Bench, "run", lambda *_: pytest.fail("a trial ran"))
+    monkeypatch.setattr(objective.Objective, "run", lambda *_: pytest.fail("a trial ran"))
     with pytest.raises(NeuralCFError, match=message):
         tune(model, **options)
 

@@ -1,1 +1,1 @@
-"""The search for settings: what may be tried, what to try next, one trial, and the record of all."""
+"""Hyperparameter search: the search space, the sampler, the objective, and the study that records trials."""

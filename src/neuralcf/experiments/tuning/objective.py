@@ -1,4 +1,4 @@
-"""One trial: train on the same rows as every other, and score on the same users by the same metric."""
+"""Run one trial. All trials train on the same rows, and are scored on the same users by the same metric."""
 
 import logging
 import math
@@ -12,53 +12,69 @@ from weakref import proxy
 from neuralcf.core.errors import NeuralCFError, is_out_of_memory, log
 from neuralcf.core.report import Epoch
 from neuralcf.core.run import Run
+from neuralcf.core.spelling import option
 from neuralcf.evaluation.validation import FEWEST_ROWS, best_half_life, hold_out
-from neuralcf.experiments.tuning.space import Space
+from neuralcf.experiments.tuning.space import SearchSpace, train_command
 from neuralcf.experiments.tuning.study import Trial
 from neuralcf.recommender.recommender import Recommender
 
 
 class _Pruned(Exception):
-    pass
+    """Raised from the training callback to end a trial that trails the others."""
 
 
 class _OutOfTime(Exception):
-    pass
+    """Raised from the training callback to end a trial that has passed the deadline."""
 
 
-class Bench:
-    """Holds the validation rows and the sample of them that `train` would use under the defaults."""
+class Objective:
+    """The validation score of a model's settings, which the search optimises.
 
-    def __init__(self, space: Space, validate_by: str | None, run: Run) -> None:
-        usual, self.space = space.model({}), space
-        usual.settings, data = space.defaults, space.data
-        if (validation := hold_out(data, validate_by, run, usual._rates, quiet=True)) is None:
+    It holds the validation rows, and the sample of their users, that `train` would use with the default
+    settings.
+    """
+
+    def __init__(self, space: SearchSpace, validate_by: str | None, run: Run) -> None:
+        default_model = space.build_model({})
+        default_model.settings = space.defaults
+        predicts_ratings = default_model._rates
+        validation = hold_out(space.data, validate_by, run, predicts_ratings, quiet=True)
+        if validation is None:
             raise NeuralCFError(
                 f"Tuning needs {FEWEST_ROWS} usable validation rows, and this log gives fewer. "
-                "Try another --validate-by, or use 'neuralcf train'."
+                f"Try another {option('validate_by')}, or use {train_command()}."
             )
-        validation.limit(usual._validation_scores(validation.train))
-        self.validation, self.metric = validation, usual._validation_metric()
-        trends = data.time is not None and not usual._rates
-        self.half_life = best_half_life(data, run, validation) if trends else None
+        validation.limit(default_model._validation_scores(validation.train))
+        self.space = space
+        self.validation = validation
+        self.metric = default_model._validation_metric()
+        # The trend's half-life does not depend on the settings, so it is chosen once for all trials.
+        has_trend = space.data.time is not None and not predicts_ratings
+        self.half_life = best_half_life(space.data, run, validation) if has_trend else None
 
-    def run(self, trial: Trial, is_hopeless: Callable[[list[float]], bool], deadline: float) -> None:
-        """Fill in how the trial went. `deadline` is on the clock of `time.monotonic`."""
-        model = self.space.model(trial.settings)
-        seen = proxy(model)  # it holds `watch`, and a cycle would keep its memory into later trials
+    def run(self, trial: Trial, should_prune: Callable[[list[float]], bool], deadline: float) -> None:
+        """Train with the trial's settings, and write its state, score and learning curve into it.
 
-        def watch(epoch: Epoch | None) -> None:
+        `deadline` is on the clock of `time.monotonic`. Refused settings, divergence and lack of memory
+        fail the trial alone; any other error is raised.
+        """
+        model = self.space.build_model(trial.settings)
+        weak_model = proxy(model)  # the model holds `callback`, and a cycle would keep it into later trials
+
+        def callback(epoch: Epoch | None) -> None:
             if epoch is not None and epoch.stage == "train" and epoch.validation is not None:
-                trial.curve.append(_finite(epoch.validation))
-                if epoch.epoch < seen.settings.epochs and is_hopeless(trial.curve):
+                trial.curve.append(_require_finite(epoch.validation))
+                if epoch.epoch < weak_model.settings.epochs and should_prune(trial.curve):
                     raise _Pruned
             elif time.monotonic() > deadline:
                 raise _OutOfTime
 
         try:
-            trial.score, trial.state = self._score(model, watch), "complete"
+            trial.score = self._fit_and_score(model, callback)
+            trial.state = "complete"
         except _Pruned:
-            trial.score, trial.state = trial.curve[-1], "pruned"
+            trial.score = trial.curve[-1]
+            trial.state = "pruned"
         except _OutOfTime:
             trial.state = "stopped"
         except Exception as error:
@@ -67,23 +83,24 @@ class Bench:
             trial.state = "failed"
             trial.error = str(error) if isinstance(error, NeuralCFError) else "Out of memory."
 
-    def _score(self, model: Recommender[Any], watch: Callable[[Epoch | None], None]) -> float:
-        watched = copy(self.validation)
-        watched.run = replace(watched.run, trial=True, callback=watch)
-        log.addFilter(_unsaid)
+    def _fit_and_score(self, model: Recommender[Any], callback: Callable[[Epoch | None], None]) -> float:
+        """Fit the model without the validation rows, and return its score on them."""
+        validation = copy(self.validation)
+        validation.run = replace(validation.run, trial=True, callback=callback)
+        log.addFilter(_drop_notice)
         try:
-            model._try(self.space.data, watched, self.half_life)
+            model._try(self.space.data, validation, self.half_life)
         finally:
-            log.removeFilter(_unsaid)
-        return _finite(self.validation.score(model._scorer, self.metric)[0])
+            log.removeFilter(_drop_notice)
+        return _require_finite(self.validation.score(model._scorer, self.metric)[0])
 
 
-def _unsaid(record: logging.LogRecord) -> bool:
-    """What a trial's model chooses on its way is of no interest: the model is thrown away."""
+def _drop_notice(record: logging.LogRecord) -> bool:
+    """Filter out every log record. A trial's model is thrown away, so its notices are of no interest."""
     return False
 
 
-def _finite(score: float) -> float:
+def _require_finite(score: float) -> float:
     if not math.isfinite(score):
         raise NeuralCFError("The validation score is not finite.")
     return score

@@ -1,4 +1,4 @@
-"""The settings that a search may try: the ranges declared beside a model, or a grid."""
+"""The search space: the ranges that a model's settings declare, or a grid."""
 
 import itertools
 import math
@@ -10,41 +10,57 @@ from typing import Any
 
 from neuralcf.core.errors import NeuralCFError
 from neuralcf.core.settings import Grid, Settings, as_typed, rounded, setting_name, varied_values
+from neuralcf.core.spelling import on_command_line, option
 from neuralcf.data.interactions import Interactions
 from neuralcf.models.closed_form import Solved
 from neuralcf.recommender.recommender import Recommender
 
 Point = dict[str, float]
-"""For each axis, a number in its range, or the position of one of its choices."""
-_OF_THE_SCORE = ("task", "stop_on")
+"""A coordinate for each axis, by its key: a number in the axis's range, or the index of a choice."""
+_SETTINGS_OF_THE_METRIC = ("task", "stop_on")
+
+
+def train_command() -> str:
+    """Return how the reader of a message would train a model without tuning it."""
+    return "'neuralcf train'" if on_command_line() else "neuralcf.train"
 
 
 @dataclass(frozen=True)
 class Axis:
+    """One dimension of a search space: a list of choices, or else a range on a log scale."""
+
     names: tuple[str, ...]
-    """One setting, or several that move together."""
+    """The name of one setting, or those of several that move together."""
     choices: tuple[tuple[Any, ...], ...] = ()
+    """Each choice holds a value for each of `names`."""
     low: float = 1.0
     high: float = 1.0
     relative: bool = False
-    """Whether `low` and `high` are multiples of the default."""
+    """Whether `low` and `high` are multiples of the setting's default."""
 
     @property
     def key(self) -> str:
+        """The axis's key in a `Point`."""
         return "+".join(self.names)
 
     @property
-    def ordered(self) -> bool:
+    def is_ordinal(self) -> bool:
+        """Whether the choices are numbers in rising order, so that neighbours are likely to score alike."""
         values = [choice[0] for choice in self.choices]
         return all(isinstance(value, Real) for value in values) and values == sorted(values)
 
-    def values(self, place: float) -> dict[str, Any]:
-        chosen = self.choices[int(place)] if self.choices else (rounded(place),)
-        return dict(zip(self.names, chosen, strict=True))
+    def values_at(self, coordinate: float) -> dict[str, Any]:
+        """Return the value of each of the axis's settings at a coordinate."""
+        values = self.choices[int(coordinate)] if self.choices else (rounded(coordinate),)
+        return dict(zip(self.names, values, strict=True))
 
 
-class Space:
-    """Turns points into settings for one model and one log."""
+class SearchSpace:
+    """The axes to search for one model on one log, and the mapping from points to settings.
+
+    The axes are those of `vary` if it is given, else the grid of the model's preset if it has a preset,
+    else the ranges that its settings declare. The `fixed` settings are never searched.
+    """
 
     def __init__(
         self,
@@ -53,135 +69,176 @@ class Space:
         fixed: Mapping[str, Any],
         vary: Mapping[str, Sequence[Any]],
     ) -> None:
-        self.kind, self.preset, self.data, self.fixed = type(model), model.preset, data, dict(fixed)
-        self.defaults, self.is_grid = self.resolved({}), bool(vary or self.preset)
+        self.model_class = type(model)
+        self.preset = model.preset
+        self.data = data
+        self.fixed = dict(fixed)
+        self.defaults = self.resolve({})
+        self.is_grid = bool(vary or self.preset)
         if vary:
-            self.axes = [self._given(name, values) for name, values in vary.items()]
-            self._check_given()
+            self.axes = [self._varied_axis(name, values) for name, values in vary.items()]
+            self._check_varied_axes()
             return
-        axes = self._of_grid() if self.preset else self._of_ranges()
-        self.axes = [axis for axis in axes if not self.fixed.keys() & axis.names]
-        self.axes = [axis for axis in self.axes if self._can_matter(axis)]
+        declared = self._preset_axes() if self.preset else self._range_axes()
+        self.axes = [axis for axis in declared if not self.fixed.keys() & axis.names]
+        self.axes = [axis for axis in self.axes if self._can_have_effect(axis)]
         if not self.axes:
-            why = "-s fixes all that it would search" if axes else "it has no setting to search"
-            raise NeuralCFError(f"There is nothing to tune in {model.name}: {why}. Use 'neuralcf train'.")
+            reason = "it has no setting to search"
+            if declared:
+                reason = f"all that it would search is fixed by {option('settings')}"
+            raise NeuralCFError(f"There is nothing to tune in {model.name}: {reason}. Use {train_command()}.")
 
-    def model(self, values: Mapping[str, Any]) -> Recommender[Any]:
-        return self.kind(preset=self.preset, **self.fixed | dict(values))
+    def build_model(self, values: Mapping[str, Any]) -> Recommender[Any]:
+        """Return an unfitted model with these values on top of the preset and the fixed settings."""
+        return self.model_class(preset=self.preset, **self.fixed | dict(values))
 
-    def resolved(self, values: Mapping[str, Any]) -> Settings:
-        """Every setting, as training on these values would have it."""
-        model = self.kind()
-        model.settings = self.kind.Settings.make(self.fixed | dict(values), self.preset, optional=values)
+    def resolve(self, values: Mapping[str, Any]) -> Settings:
+        """Return every setting as training with these values would have it, the derived ones included."""
+        model = self.model_class()
+        model.settings = self._requested_settings(values)
         return model._resolve(model.settings, self.data)
 
-    def values(self, point: Point | None) -> dict[str, Any]:
-        """The settings to give for a point, or for the defaults. Raises if the model refuses them."""
-        values: dict[str, Any] = {}
-        if point is not None:
-            for axis in self.axes:
-                values |= {} if axis.relative else axis.values(point[axis.key])
-            derived = self.resolved(values)
-            for name in (axis.key for axis in self.axes if axis.relative):
-                if usual := getattr(derived, name):
-                    value = rounded(usual * point[name])
-                    values[name] = max(round(value), 1) if isinstance(usual, int) else value
-        settings = self.resolved(values)
-        plain = settings.model_dump(mode="json")
-        names = [*values, *self.dials(settings)]
-        return {name: plain[name] for name in names if name not in settings.unused()}
+    def _requested_settings(self, values: Mapping[str, Any]) -> Settings:
+        """Validate these values on top of the preset and the fixed settings. Some may have no effect."""
+        return self.model_class.Settings.make(self.fixed | dict(values), self.preset, optional=values)
 
-    def dials(self, settings: Settings) -> tuple[str, ...]:
-        """The settings that the model would search by itself, were a trial to leave them open."""
-        model = self.kind()
+    def settings_at(self, point: Point | None) -> dict[str, Any]:
+        """Return the settings to give the model at a point, or for None at the defaults.
+
+        Settings that would have no effect are left out. Those that the model would tune by itself are
+        given a value, so that a trial is a single fit. Raises NeuralCFError if the model refuses them.
+        """
+        values = {} if point is None else self._values_at(point)
+        settings = self.resolve(values)
+        dumped = settings.model_dump(mode="json")
+        names = [*values, *self.self_tuned_settings(settings)]
+        return {name: dumped[name] for name in names if name not in settings.unused()}
+
+    def _values_at(self, point: Point) -> dict[str, Any]:
+        """Return the axes' values. A relative axis scales the default that the other axes lead to."""
+        values: dict[str, Any] = {}
+        for axis in self.axes:
+            if not axis.relative:
+                values |= axis.values_at(point[axis.key])
+        derived = self.resolve(values)
+        for name in (axis.key for axis in self.axes if axis.relative):
+            if default := getattr(derived, name):
+                value = rounded(default * point[name])
+                values[name] = max(round(value), 1) if isinstance(default, int) else value
+        return values
+
+    def self_tuned_settings(self, settings: Settings) -> tuple[str, ...]:
+        """Return the names of the settings that the model would search by itself if they were left open."""
+        model = self.model_class()
         model.settings = settings
         return model._dials(self.data) if isinstance(model, Solved) else ()
 
-    def origin(self) -> Point:
-        """Where the defaults lie, on the axes that reach them."""
+    @property
+    def searched_settings(self) -> list[str]:
+        """The names of the settings on all axes."""
+        return [name for axis in self.axes for name in axis.names]
+
+    def default_point(self) -> Point:
+        """Return the coordinates of the default settings, on those axes that include them."""
         point: Point = {}
         for axis in self.axes:
-            usual = [getattr(self.defaults, name) for name in axis.names]
+            defaults = [getattr(self.defaults, name) for name in axis.names]
             if axis.choices:
-                with suppress(ValueError):
-                    point[axis.key] = list(map(_texts, axis.choices)).index(_texts(usual))
-            elif axis.relative or (usual[0] and axis.low <= usual[0] <= axis.high):
-                point[axis.key] = 1.0 if axis.relative else usual[0]
+                choices = [_as_typed(choice) for choice in axis.choices]
+                if _as_typed(defaults) in choices:
+                    point[axis.key] = choices.index(_as_typed(defaults))
+            elif axis.relative:
+                point[axis.key] = 1.0
+            elif defaults[0] and axis.low <= defaults[0] <= axis.high:
+                point[axis.key] = defaults[0]
         return point
 
     @property
     def size(self) -> int:
-        """How many points there are; 0 if an axis is continuous."""
+        """The number of points, or 0 if an axis is continuous."""
         return math.prod(len(axis.choices) for axis in self.axes)
 
-    def points(self) -> Iterator[Point]:
-        for places in itertools.product(*(range(len(axis.choices)) for axis in self.axes)):
-            yield {axis.key: place for axis, place in zip(self.axes, places, strict=True)}
+    def grid_points(self) -> Iterator[Point]:
+        """Yield every combination of choices in order, or nothing if an axis is continuous."""
+        for indices in itertools.product(*(range(len(axis.choices)) for axis in self.axes)):
+            yield {axis.key: index for axis, index in zip(self.axes, indices, strict=True)}
 
-    def _of_ranges(self) -> list[Axis]:
+    def _range_axes(self) -> list[Axis]:
+        """Return an axis for each setting that declares a range. Its default is added to its choices."""
         axes = []
-        for name, search in self.kind.Settings.search_ranges().items():
+        for name, search in self.model_class.Settings.search_ranges().items():
             if "choices" not in search:
-                axes.append(Axis((name,), (), search["low"], search["high"], "relative" in search))
+                axes.append(Axis((name,), (), search["low"], search["high"], relative="relative" in search))
                 continue
-            choices, usual = list(search["choices"]), getattr(self.defaults, name)
-            if usual is not None and as_typed(usual) not in map(as_typed, choices):
-                choices = sorted([*choices, usual]) if isinstance(usual, Real) else [*choices, usual]
-            axes.append(Axis((name,), tuple(zip(choices))))
+            choices = list(search["choices"])
+            default = getattr(self.defaults, name)
+            if default is not None and as_typed(default) not in _as_typed(choices):
+                choices.append(default)
+                if isinstance(default, Real):
+                    choices.sort()
+            axes.append(_choice_axis(name, choices))
         return axes
 
-    def _of_grid(self) -> list[Axis]:
-        grid: Grid | None = self.kind.Settings.grids.get(self.preset or "")
+    def _preset_axes(self) -> list[Axis]:
+        """Return the axes of the grid that the preset's authors searched."""
+        grid: Grid | None = self.model_class.Settings.grids.get(self.preset or "")
         if grid is None:
+            example = "--vary KEY=A,B,C" if on_command_line() else "vary={KEY: [A, B, C]}"
             raise NeuralCFError(
-                f"The {self.preset} preset of {self.kind.name} has no grid. "
-                "Give one with --vary KEY=A,B,C, or leave out --preset."
+                f"The {self.preset} preset of {self.model_class.name} has no grid. "
+                f"Give one with {example}, or leave out {option('preset')}."
             )
         return [
-            Axis((key,), tuple(zip(values))) if isinstance(key, str) else Axis(key, tuple(values))
+            _choice_axis(key, values) if isinstance(key, str) else Axis(key, tuple(values))
             for key, values in grid.items()
         ]
 
-    def _can_matter(self, axis: Axis) -> bool:
-        """Whether it has an effect under the defaults, or under some other choice for one setting."""
-        others = [other.values(place) for other in self.axes for place in range(len(other.choices))]
-        for values in [{}, *others]:
+    def _can_have_effect(self, axis: Axis) -> bool:
+        """Return whether an axis matters under the defaults, or under another choice on any one axis."""
+        alternatives = [other.values_at(index) for other in self.axes for index in range(len(other.choices))]
+        for values in [{}, *alternatives]:
             with suppress(NeuralCFError):
-                settings = self.resolved(values)
-                if axis.names[0] not in settings.unused() and (
-                    not axis.relative or getattr(settings, axis.key)
-                ):
+                settings = self.resolve(values)
+                is_used = axis.names[0] not in settings.unused()
+                scales_zero = axis.relative and not getattr(settings, axis.key)
+                if is_used and not scales_zero:
                     return True
         return False
 
-    def _given(self, typed: str, values: Sequence[Any]) -> Axis:
-        name = setting_name(typed)
-        if name in self.fixed or name in _OF_THE_SCORE:
-            why = "-s fixes it" if name not in _OF_THE_SCORE else "all trials must be scored in one way"
-            raise NeuralCFError(f"Cannot vary {name}: {why}.")
-        return Axis((name,), tuple(zip(varied_values(name, values))))
+    def _varied_axis(self, typed_name: str, values: Sequence[Any]) -> Axis:
+        """Return the axis for one entry of `vary`."""
+        name = setting_name(typed_name)
+        if name in _SETTINGS_OF_THE_METRIC:
+            raise NeuralCFError(f"Cannot vary {name}: all trials must be scored in one way.")
+        if name in self.fixed:
+            raise NeuralCFError(f"Cannot vary {name}: it is fixed by {option('settings')}.")
+        return _choice_axis(name, varied_values(name, values))
 
-    def _check_given(self) -> None:
+    def _check_varied_axes(self) -> None:
         """Refuse a value that no combination accepts, and a setting that has an effect in none."""
-        untried = {(axis.key, place): None for axis in self.axes for place in range(len(axis.choices))}
-        idle = dict.fromkeys((axis.key for axis in self.axes), "")
-        errors: dict[tuple[str, float], NeuralCFError] = {}
-        for point in self.points():
-            values = {axis.key: axis.values(point[axis.key])[axis.key] for axis in self.axes}
+        unaccepted = [(axis.key, index) for axis in self.axes for index in range(len(axis.choices))]
+        without_effect = dict.fromkeys((axis.key for axis in self.axes), "")  # the reason, by setting
+        first_errors: dict[tuple[str, float], NeuralCFError] = {}
+        for point in self.grid_points():
+            values = {axis.key: axis.values_at(point[axis.key])[axis.key] for axis in self.axes}
             try:
-                unused = self.kind.Settings.make(self.fixed | values, self.preset, optional=values).unused()
+                unused = self._requested_settings(values).unused()
             except NeuralCFError as error:
-                errors = dict.fromkeys(point.items(), error) | errors
+                first_errors = dict.fromkeys(point.items(), error) | first_errors
                 continue
-            untried = {choice: None for choice in untried if choice not in point.items()}
-            idle = {name: unused[name] for name in idle if name in unused}
-            if not untried and not idle:
+            unaccepted = [choice for choice in unaccepted if choice not in point.items()]
+            without_effect = {name: unused[name] for name in without_effect if name in unused}
+            if not unaccepted and not without_effect:
                 return
-        for choice in untried:
-            raise errors[choice]
-        for name, reason in idle.items():
-            raise NeuralCFError(f"The setting {name} would have no effect: {reason}.")
+        if unaccepted:
+            raise first_errors[unaccepted[0]]
+        name, reason = next(iter(without_effect.items()))
+        raise NeuralCFError(f"The setting {name} would have no effect: {reason}.")
 
 
-def _texts(values: Sequence[Any]) -> list[str]:
+def _choice_axis(name: str, values: Sequence[Any]) -> Axis:
+    return Axis((name,), tuple((value,) for value in values))
+
+
+def _as_typed(values: Sequence[Any]) -> list[str]:
     return [as_typed(value) for value in values]

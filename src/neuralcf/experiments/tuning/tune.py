@@ -13,19 +13,36 @@ from neuralcf.core.errors import NeuralCFError, counted, log, missing_extra
 from neuralcf.core.files import check_writable
 from neuralcf.core.run import Run, whole_number
 from neuralcf.core.settings import setting_name
+from neuralcf.core.spelling import option
 from neuralcf.core.threads import limit_threads
 from neuralcf.experiments.train import prepare
-from neuralcf.experiments.tuning.objective import Bench
-from neuralcf.experiments.tuning.space import Space
+from neuralcf.experiments.tuning.objective import Objective
+from neuralcf.experiments.tuning.space import SearchSpace, train_command
 from neuralcf.experiments.tuning.study import Study, Trial
+from neuralcf.experiments.tuning.subject import study_subject
 from neuralcf.recommender.recommender import Recommender
 
-_TRIALS = 30
+_DEFAULT_TRIALS = 30
 
 
 @dataclass(frozen=True)
 class Tuning:
-    """docs/tuning.md describes the fields."""
+    """The result of `neuralcf.tune`.
+
+    Attributes:
+        model: The model with the best settings, trained on all rows.
+        settings: The fixed and the chosen settings. With the same preset, `train` takes them as they are.
+        metric: The validation metric that scored the trials.
+        score: The best trial's score. It is a little optimistic, since the same rows chose that trial.
+        default_score: The score of trial 1, which has the defaults, or None if it failed.
+        best_trial: The best trial's number, from 1.
+        trials: For each trial, its `number`, `state`, `score`, `settings`, `curve`, `seconds` and `error`.
+        seconds: The time of the search, including the time before it was resumed.
+
+    Example:
+        >>> result = neuralcf.tune("ml-100k", "ease", trials=10)
+        >>> gain = result.score - result.default_score
+    """
 
     model: Recommender[Any]
     settings: dict[str, Any]
@@ -37,8 +54,9 @@ class Tuning:
     seconds: float
 
     def to_dict(self) -> dict[str, Any]:
-        plain = {field.name: getattr(self, field.name) for field in fields(self)}
-        return plain | {"model": self.model.name, "training": self.model.info()}
+        """Return plain values, with the model's name as `model` and its `info` as `training`."""
+        values = {field.name: getattr(self, field.name) for field in fields(self)}
+        return values | {"model": self.model.name, "training": self.model.info()}
 
 
 def tune(
@@ -59,44 +77,73 @@ def tune(
     progress: bool = False,
     **reading: Any,
 ) -> Tuning:
-    """Find the named model's best settings for `data`, and train it with them. The rest is as in `train`.
+    """Find a model's best settings on validation rows, and train it with them on all rows.
 
-    `settings` are held fixed. The search is over the model's declared ranges, or a grid: `vary`, or that of
-    `preset`. It ends after `minutes` or `trials`; by default, 30 trials or the whole grid. `study` names a
-    file that keeps the trials, from which the same call resumes.
+    The search covers the ranges that the model declares, or a grid: `vary`, or else that of `preset`. With
+    neither `minutes` nor `trials`, it runs 30 trials or the whole grid. It needs the `tune` extra.
+
+    Args:
+        data: The log, as anything that `neuralcf.read` takes.
+        model: The model's name. `auto` chooses one as `neuralcf.train` does.
+        minutes: How long to search. Training the best settings comes on top.
+        trials: How many trials to run, in place of `minutes`. The first has the defaults.
+        task: `ranking` (the default) or `ratings`.
+        preset: A fixed recipe, such as `paper`, to run over its grid.
+        settings: Settings to hold fixed.
+        vary: The values to try for each setting. Only this grid is searched.
+        validate_by: Which rows score the trials: `time`, `last`, `random` or `row`. The default is `time`
+            if the log has times, and otherwise `random`.
+        study: A file that records the trials, from which the same call resumes.
+        seed: The seed of the validation split, the sampler and training.
+        threads: How many CPU threads to use. The default is all.
+        device: Where to train, such as `auto`, `cpu` or `cuda`.
+        progress: Whether to show progress bars.
+        **reading: The options of `neuralcf.read`.
+
+    Returns:
+        The trained model, its settings and every trial.
+
+    Example:
+        >>> result = neuralcf.tune("purchases.csv", "ials", trials=20, study="ials.study.json")
+        >>> result.model.save("shop.ncf")
     """
     if find_spec("optuna") is None:
         raise missing_extra("tune", "Tuning")
-    from neuralcf.experiments.tuning.search import Search
+    from neuralcf.experiments.tuning.search import Search  # it imports Optuna
 
     _check_budget(minutes, trials)
-    seed, path = whole_number("seed", seed, 0), None if study is None else Path(study)
-    if path is not None:
-        check_writable(path)
-    usual, data = prepare(data, model, task, preset, settings, threads, device, reading)
+    seed = whole_number("seed", seed, 0)
+    study_path = None if study is None else Path(study)
+    if study_path is not None:
+        check_writable(study_path)
+    default_model, data = prepare(data, model, task, preset, settings, threads, device, reading)
     fixed = {setting_name(name): value for name, value in (settings or {}).items()}
-    if usual._rates or "task" in usual._given:
-        fixed["task"] = usual.settings.task
-    space = Space(usual, usual._usable(data), fixed, vary or {})
+    if default_model._rates or "task" in default_model._given:
+        fixed["task"] = default_model.settings.task
+    space = SearchSpace(default_model, default_model._usable(data), fixed, vary or {})
     if trials is None and minutes is None and not space.is_grid:
-        trials = _TRIALS
-    with limit_threads(threads) as count:
-        bench = Bench(space, validate_by, Run(seed, count, device, progress and stderr().is_terminal))
-        record = Study.open(path, _subject(bench))
-        _announce(bench, minutes, trials)
-        search = Search(bench, record, path)
+        trials = _DEFAULT_TRIALS
+
+    with limit_threads(threads) as thread_count:
+        run = Run(seed, thread_count, device, progress and stderr().is_terminal)
+        objective = Objective(space, validate_by, run)
+        record = Study.open(study_path, study_subject(space, seed, objective.validation.by))
+        _log_plan(objective, minutes, trials)
+        search = Search(objective, record, study_path)
         search.run(trials or math.inf, 60 * (minutes or math.inf))
-    if (best := search.best) is None:
+    best = search.best
+    if best is None:
         raise NeuralCFError(f"No trial gave a score. The first failed so: {record.trials[0].error}")
-    rows = [_row(trial, space) for trial in record.trials if trial.state != "running"]
+
+    rows = [_trial_row(trial, space) for trial in record.trials if trial.state != "running"]
     log.info(f"Training the settings of trial {best.number} on all rows.")
-    trained = space.model(best.settings).fit(
+    trained = space.build_model(best.settings).fit(
         data, validate_by=validate_by, seed=seed, threads=threads, device=device, progress=progress
     )
     return Tuning(
         model=trained,
         settings=fixed | best.settings,
-        metric=bench.metric,
+        metric=objective.metric,
         score=best.score or 0.0,
         default_score=record.trials[0].score,
         best_trial=best.number,
@@ -106,46 +153,37 @@ def tune(
 
 
 def _check_budget(minutes: Any, trials: Any) -> None:
+    """Refuse two budgets at once, or one that is not a positive number."""
     if minutes is not None and trials is not None:
-        raise NeuralCFError("Give either --minutes or --trials, not both.")
+        raise NeuralCFError(f"Give either {option('minutes')} or {option('trials')}, not both.")
     if trials is not None:
         whole_number("trials", trials, 1)
     if minutes is not None and not (isinstance(minutes, Real) and 0 < float(minutes) < math.inf):
-        raise NeuralCFError(f"minutes must be a number above 0, not {minutes!r}.")
+        raise NeuralCFError(f"{option('minutes')} must be a number above 0, not {minutes!r}.")
 
 
-def _subject(bench: Bench) -> dict[str, str]:
-    """A cause comes before its effects, since the first difference is the one that is reported."""
-    space, validation = bench.space, bench.validation
-    return {
-        "model": space.kind.name,
-        "data": space.data.digest,
-        "preset": space.preset or "",
-        "seed": str(validation.run.seed),
-        "way of validating": validation.by,
-        "fixed settings or defaults": f"{sorted(space.fixed)} {space.defaults.model_dump_json()}",
-        "grid or ranges": repr(space.axes),
-    }
-
-
-def _announce(bench: Bench, minutes: float | None, trials: int | None) -> None:
-    space, validation = bench.space, bench.validation
-    names = ", ".join(name for axis in space.axes for name in axis.names)
+def _log_plan(objective: Objective, minutes: float | None, trials: int | None) -> None:
+    """Tell the user what will be searched, for how long, and how trials are scored."""
+    space, validation = objective.space, objective.validation
     grid = f" ({counted(space.size, 'combination')})" if space.is_grid else ""
-    budget = f" for {minutes:g} min" if minutes else f" in {counted(trials, 'trial')}" if trials else ""
-    log.info(f"Tuning {space.kind.name}{budget}: {names}{grid}.")
-    log.info(
-        f"Trials are scored by {bench.metric} on {counted(int(validation.held.sum()), 'held-out row')}, "
-        f"for {counted(validation.users, 'user')}."
-    )
-    if dials := [name for name in space.dials(space.defaults) if name not in space.fixed]:
-        log.info(f"Trial 1 has the {' and '.join(dials)} from which 'train' would start its own search.")
+    budget = ""
+    if minutes:
+        budget = f" for {minutes:g} min"
+    elif trials:
+        budget = f" in {counted(trials, 'trial')}"
+    log.info(f"Tuning {space.model_class.name}{budget}: {', '.join(space.searched_settings)}{grid}.")
+    rows = counted(int(validation.held.sum()), "held-out row")
+    log.info(f"Trials are scored by {objective.metric} on {rows}, for {counted(validation.users, 'user')}.")
+    self_tuned = [name for name in space.self_tuned_settings(space.defaults) if name not in space.fixed]
+    if self_tuned:
+        names = " and ".join(self_tuned)
+        log.info(f"Trial 1 has the {names} from which {train_command()} would start its own search.")
 
 
-def _row(trial: Trial, space: Space) -> dict[str, Any]:
-    """With a value for each searched setting that had an effect, whether it was given or derived."""
-    settings = space.resolved(trial.settings)
-    plain, names = settings.model_dump(mode="json"), [name for axis in space.axes for name in axis.names]
-    return trial.model_dump(include={"number", "state", "score", "curve", "seconds", "error"}) | {
-        "settings": {name: plain[name] for name in names if name not in settings.unused()}
-    }
+def _trial_row(trial: Trial, space: SearchSpace) -> dict[str, Any]:
+    """Return a trial as plain values, with each searched setting that had an effect, given or derived."""
+    settings = space.resolve(trial.settings)
+    dumped = settings.model_dump(mode="json")
+    searched = {name: dumped[name] for name in space.searched_settings if name not in settings.unused()}
+    row = trial.model_dump(include={"number", "state", "score", "curve", "seconds", "error"})
+    return row | {"settings": searched}
