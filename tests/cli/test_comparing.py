@@ -22,6 +22,15 @@ def test_compare_prints_a_table_and_ends_with_the_verdict(run):
     assert shown.out.splitlines()[-1].startswith("ease wins")
 
 
+def test_compare_says_which_default_models_the_time_budget_left_out(run, monkeypatch):
+    monkeypatch.setattr("neuralcf.experiments.comparison.compare.DEFAULT_SECONDS", 0)
+    shown = run("compare log.csv")
+    assert (
+        "Left out itemknn, ials, ease, bpr, context-ncf, neumf, lightgcn, ngcf: the time budget" in shown.out
+    )
+    assert "Left out unless named with -m: " in shown.out
+
+
 def test_compare_gives_json_for_a_test_file_read_like_the_log(run, run_cache):
     table = clubs().rename(columns={"user": "a", "item": "b"})
     table[::2].to_csv("one.csv", index=False)
@@ -40,6 +49,7 @@ def test_compare_gives_json_for_a_test_file_read_like_the_log(run, run_cache):
         ("compare log.csv --vary factors", "KEY=VALUE"),
         ("compare log.csv --vary l2=1 --vary l2=2", "twice"),
         ("compare log.csv --report log.csv", "Give --report another path"),
+        ("compare log.csv -m ease --vary seed=1,2", "Give --seed"),
         ("compare log.csv --epochs 3", "-s KEY=VALUE"),
         ("reproduce ngcf --data log.csv --report log.csv", "reads that file"),
         ("reproduce ngcf --study factors", "Unknown study"),

@@ -1,4 +1,4 @@
-"""neuralcf compare"""
+"""The `neuralcf compare` command."""
 
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -17,7 +17,12 @@ def compare(
     data: flags.Data,
     models: Annotated[
         list[str] | None,
-        Option("-m", "--model", metavar="NAME", help="Repeatable. Default: a set that suits the data."),
+        Option(
+            "-m",
+            "--model",
+            metavar="NAME",
+            help="Repeatable. Default: those that suit the data, within 400 s.",
+        ),
     ] = None,
     test: Annotated[
         str | None,
@@ -67,7 +72,8 @@ def compare(
     Every model gets the same split, and each is tested against the best. Finished runs are kept, so after
     Ctrl-C or with one more model, only what is missing is trained.
     """
-    chosen, sweeps = flags.key_values("-s", settings), flags.sweeps(vary)
+    fixed = flags.key_values("-s", settings)
+    sweeps = flags.sweeps(vary)
     if report is not None:
         check_target(report, data, test, sampled, *paths_in(reading), flag="--report")
 
@@ -84,7 +90,7 @@ def compare(
         sampled=flags.count_or_file(sampled),
         task=task,
         preset=preset,
-        settings=chosen,
+        settings=fixed,
         vary=sweeps,
         report=report,
         cache=not no_cache,
@@ -103,6 +109,7 @@ def compare(
 
 
 def print_comparison(result: "Comparison") -> None:
+    """Print the protocol, the main table, the remarks, and last the verdict."""
     from neuralcf.experiments.comparison.tables import main_table, protocol_line, remarks
 
     say(protocol_line(result))

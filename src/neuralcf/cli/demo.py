@@ -1,4 +1,4 @@
-"""neuralcf demo"""
+"""The `neuralcf demo` command."""
 
 from neuralcf.cli import flags, reports
 from neuralcf.cli.output import print_json, print_table, say
@@ -37,9 +37,8 @@ def demo(
     if result.by_time:
         say()
         say("Horror and comedy were planted on weekend evenings. The same user, with --at:")
-        print_table(
-            list(result.by_time), zip(*(table["title"] for table in result.by_time.values()), strict=True)
-        )
+        columns = [table["title"] for table in result.by_time.values()]
+        print_table(list(result.by_time), zip(*columns, strict=True))
     say()
     say("Now with a log of your own, which needs only a user column and an item column:")
     say("  neuralcf train purchases.csv -o shop.ncf")

@@ -1,4 +1,4 @@
-"""neuralcf reproduce"""
+"""The `neuralcf reproduce` command."""
 
 from typing import Annotated, Any
 
@@ -37,25 +37,25 @@ def reproduce(
 ) -> None:
     """Run a paper's studies, with its figures beside ours.
 
-    It estimates its time first. Finished runs are kept, so it can be stopped and started again.
+    Finished runs are kept, so it can be stopped and started again.
 
     \b
     ncf:  factors, pretraining, epochs, negatives, depth, activations, loss, embeddings, interactions
     ngcf: main, sparsity, depth, layer-types, combinations, dropout, epochs, embeddings
     """
-    chosen = flags.key_values("-s", settings)
+    fixed = flags.key_values("-s", settings)
     if report is not None:
         check_target(report, data, *paths_in(reading), flag="--report")
 
     from neuralcf.experiments.papers.reproduce import reproduce
-    from neuralcf.experiments.comparison.tables import study_tables
+    from neuralcf.experiments.papers.tables import study_tables
 
     result = reproduce(
         paper,
         studies,
         data=data,
         preset=preset,
-        settings=chosen,
+        settings=fixed,
         report=report,
         cache=not no_cache,
         seed=seed,
@@ -71,10 +71,10 @@ def reproduce(
         return
     for note in result.notes:
         say(note)
-    for name, study in result.studies.items():
+    for name, comparison in result.studies.items():
         say()
-        say(f"{name}, on {study.data['name']}: {result.questions[name]}")
-        print_comparison(study)
-        for table in study_tables(result.paper, name, study):
+        say(f"{name}, on {comparison.data['name']}: {result.questions[name]}")
+        print_comparison(comparison)
+        for table in study_tables(result.paper, name, comparison):
             say()
             print_table(*table, figures=True)

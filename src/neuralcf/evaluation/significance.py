@@ -1,4 +1,7 @@
-"""Whether a difference is more than the luck of which users were tested."""
+"""Confidence intervals and paired significance tests over users.
+
+They account for which users happened to be tested, and not for the randomness of training.
+"""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -8,84 +11,105 @@ from scipy import stats
 
 from neuralcf.core.run import generator
 
-LEVEL = 0.05
-_RESAMPLES = 2000
-_RESAMPLED_AT_ONCE = 2**22
-_MOST_FLIPPED = 12  # so few values are far from normal, and all 2^12 flips of their signs can be tried
+SIGNIFICANCE_LEVEL = 0.05
+_BOOTSTRAP_RESAMPLES = 2000
+_BOOTSTRAP_BATCH_VALUES = 2**22  # how many resampled values are in memory at once
+_MAX_SIGN_FLIP_USERS = 12  # so few values are far from normal, and all 2^12 flips of their signs can be tried
 _STREAM = 105
 
 Interval = tuple[float, float]
 
 
-class Difference(NamedTuple):
+class PairedDifference(NamedTuple):
+    """The difference between two models' scores on the same users."""
+
     mean: float
     interval: Interval | None
+    """The mean's 95% bootstrap interval, or None for a single user."""
     p: float
+    """The two-sided p-value."""
     test: str
+    """Which test gave `p`: `identical`, `binomial`, `sign-flip` or `t`."""
 
 
 def mean_interval(values: np.ndarray) -> Interval | None:
-    """Student's 95% interval for the mean of a figure that cannot be negative. One user gives none."""
+    """Return Student's 95% interval for the mean of a non-negative score, or None for a single value."""
     if len(values) < 2:
         return None
-    reach = stats.t.ppf(1 - LEVEL / 2, len(values) - 1) * stats.sem(values)
-    return max(float(values.mean() - reach), 0.0), float(values.mean() + reach)
+    margin = stats.t.ppf(1 - SIGNIFICANCE_LEVEL / 2, len(values) - 1) * stats.sem(values)
+    return max(float(values.mean() - margin), 0.0), float(values.mean() + margin)
 
 
-def paired(one: np.ndarray, other: np.ndarray, seed: int = 0) -> Difference:
-    """`one` less `other`, which hold a value for each of the same users. The test is two-sided."""
-    gaps = one - other
-    if not gaps.any():
-        return Difference(0.0, (0.0, 0.0), 1.0, "identical")
-    if len(np.unique(np.abs(gaps[gaps != 0]))) == 1:  # as with hits: only who wins can matter
-        p, test = binomial_test(gaps), "binomial"
-    elif len(gaps) <= _MOST_FLIPPED:
-        p, test = sign_flip_test(gaps), "sign-flip"
+def paired_test(first: np.ndarray, second: np.ndarray, seed: int = 0) -> PairedDifference:
+    """Test whether `first - second` has a mean of 0. Both hold a score for each of the same users.
+
+    The test is exact where the t-test would be poor: for differences of one size, and for few users.
+    """
+    differences = first - second
+    if not differences.any():
+        return PairedDifference(0.0, (0.0, 0.0), 1.0, "identical")
+    sizes = np.unique(np.abs(differences[differences != 0]))
+    if len(sizes) == 1:  # as with hits: all that can matter is which model wins
+        p, test = binomial_test(differences), "binomial"
+    elif len(differences) <= _MAX_SIGN_FLIP_USERS:
+        p, test = sign_flip_test(differences), "sign-flip"
     else:
-        p, test = t_test(gaps), "t"
-    return Difference(float(gaps.mean()), _bootstrap(gaps, seed), p, test)
+        p, test = t_test(differences), "t"
+    return PairedDifference(float(differences.mean()), _bootstrap_interval(differences, seed), p, test)
 
 
-def t_test(gaps: np.ndarray) -> float:
-    return float(stats.ttest_1samp(gaps, 0).pvalue)
+def t_test(differences: np.ndarray) -> float:
+    """Return the p-value of the paired t-test."""
+    return float(stats.ttest_1samp(differences, 0).pvalue)
 
 
-def binomial_test(gaps: np.ndarray) -> float:
-    """Exact, on the users where the two models disagree."""
-    return float(stats.binomtest(int((gaps > 0).sum()), int((gaps != 0).sum())).pvalue)
+def binomial_test(differences: np.ndarray) -> float:
+    """Return the p-value of the exact sign test, over the users on whom the two models disagree."""
+    wins = int((differences > 0).sum())
+    disagreements = int((differences != 0).sum())
+    return float(stats.binomtest(wins, disagreements).pvalue)
 
 
-def sign_flip_test(gaps: np.ndarray) -> float:
-    """Exact, over every way to flip the signs."""
-    flips = stats.permutation_test((gaps,), np.mean, permutation_type="samples", n_resamples=2 ** len(gaps))
-    return float(flips.pvalue)
+def sign_flip_test(differences: np.ndarray) -> float:
+    """Return the p-value of the exact permutation test, over every way to flip the differences' signs."""
+    result = stats.permutation_test(
+        (differences,), np.mean, permutation_type="samples", n_resamples=2 ** len(differences)
+    )
+    return float(result.pvalue)
 
 
-def _bootstrap(gaps: np.ndarray, seed: int) -> Interval | None:
-    if len(gaps) < 2:
+def _bootstrap_interval(differences: np.ndarray, seed: int) -> Interval | None:
+    """Return the 95% percentile bootstrap interval of the mean, or None for a single value."""
+    if len(differences) < 2:
         return None
-    rng, batch = generator(seed, _STREAM), max(_RESAMPLED_AT_ONCE // len(gaps), 1)
     low, high = stats.bootstrap(
-        (gaps,), np.mean, n_resamples=_RESAMPLES, batch=batch, method="percentile", random_state=rng
+        (differences,),
+        np.mean,
+        n_resamples=_BOOTSTRAP_RESAMPLES,
+        batch=max(_BOOTSTRAP_BATCH_VALUES // len(differences), 1),
+        method="percentile",
+        random_state=generator(seed, _STREAM),
     ).confidence_interval
     return float(low), float(high)
 
 
-def holm(p_values: Sequence[float]) -> list[float]:
-    """Holm's correction: with these, the chance of any false finding among them stays at the level."""
+def holm_correction(p_values: Sequence[float]) -> list[float]:
+    """Return p-values corrected by Holm's method, which bounds the chance of any false finding among them."""
     order = np.argsort(p_values)
+    scaled = np.take(p_values, order) * np.arange(len(order), 0, -1)
     corrected = np.empty(len(order))
-    corrected[order] = np.maximum.accumulate(np.take(p_values, order) * np.arange(len(order), 0, -1))
+    corrected[order] = np.maximum.accumulate(scaled)
     return np.minimum(corrected, 1).tolist()
 
 
-def error_shares(metric: str, errors: np.ndarray, counts: np.ndarray) -> np.ndarray:
-    """From each user's `rmse` or `mae` over `counts` ratings, values that can be treated like any others.
+def linearised_errors(metric: str, errors: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """Turn each user's `rmse` or `mae` over `counts` ratings into a score that can be averaged and tested.
 
-    Their mean is the error over all the ratings. Their spread gives its standard error when users are
-    sampled, each with all of their ratings (the delta method).
+    This is the delta method. The scores' mean is the error over all ratings. Their standard error is that
+    error's, when users are sampled each with all of their ratings.
     """
     power = 2 if metric == "rmse" else 1
-    mean = np.average(errors**power, weights=counts)
-    overall = mean ** (1 / power)
-    return overall + counts / counts.mean() * (errors**power - mean) / (power * overall ** (power - 1) or 1)
+    mean_loss = np.average(errors**power, weights=counts)
+    overall_error = mean_loss ** (1 / power)
+    slope = power * overall_error ** (power - 1) or 1  # of the mean loss against the error
+    return overall_error + counts / counts.mean() * (errors**power - mean_loss) / slope

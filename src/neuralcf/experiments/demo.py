@@ -1,4 +1,4 @@
-"""The whole job in seconds, on a generated log."""
+"""Train, evaluate and recommend in seconds, on a generated log."""
 
 import json
 from dataclasses import dataclass, field
@@ -14,37 +14,49 @@ from neuralcf.io.read import read
 from neuralcf.recommender.recommender import Recommender
 
 _USER = "u1"
-_SHOWN = 5
-_TIMES = ("Wed 12:00", "Sat 20:00")
+_LIST_LENGTH = 5
+_TIMES_OF_WEEK = ("Wed 12:00", "Sat 20:00")
 
 
 @dataclass(frozen=True)
 class Demo:
-    """A model of the generated film log, its scores on the latest tenth, and one user's list."""
+    """The result of `neuralcf.demo`.
+
+    Attributes:
+        model: A model trained on the generated film log, without its latest tenth.
+        evaluation: The model's scores on that tenth.
+        user: The id of one user.
+        history: The titles that this user watched last, latest first.
+        recommendations: This user's list.
+        by_time: This user's list at two times of the week. It is empty unless the model learns from times.
+
+    Example:
+        >>> result = neuralcf.demo()
+        >>> print(result.evaluation.metrics["ndcg@10"])
+    """
 
     model: Recommender[Any]
     evaluation: Evaluation
     user: str
     history: list[str]
-    """The titles that `user` watched last, latest first."""
     recommendations: pd.DataFrame = field(repr=False, compare=False)
     by_time: dict[str, pd.DataFrame] = field(repr=False, compare=False)
-    """The same user's list at two times of the week, if the model has learned from times."""
 
     def to_dict(self) -> dict[str, Any]:
-        """As plain values, with the keys of an evaluation at the top."""
+        """Return the result as plain values, with the evaluation's keys at the top level."""
         return self.evaluation.to_dict() | {
             "data": "demo",
             "generated": True,
             "training": self.model.info(),
             "user": self.user,
             "history": self.history,
-            "recommendations": _plain(self.recommendations),
-            "by_time": {at: _plain(table) for at, table in self.by_time.items()},
+            "recommendations": _records(self.recommendations),
+            "by_time": {at: _records(table) for at, table in self.by_time.items()},
         }
 
 
-def _plain(table: pd.DataFrame) -> list[dict[str, Any]]:
+def _records(table: pd.DataFrame) -> list[dict[str, Any]]:
+    """Return a table's rows as plain values."""
     return json.loads(table.to_json(orient="records", double_precision=6))
 
 
@@ -56,20 +68,32 @@ def demo(
     device: str = "auto",
     progress: bool = False,
 ) -> Demo:
-    """Train, evaluate and recommend on the generated `demo` log. It needs no files and no network."""
-    log = demo_log()
-    past, future = split(read(log, title_col="title", threads=threads), by="time")
-    trained = train(past, model, seed=seed, threads=threads, device=device, progress=progress)
-    watched = log["title"][(log["user"] == _USER) & (log.index < len(past))]  # the log is in time order
+    """Train, evaluate and recommend on the generated `demo` log. It needs no files and no network.
+
+    Args:
+        model: The model's name. `auto` chooses one as `neuralcf.train` does.
+        seed: The seed of training. The log is always the same.
+        threads: How many CPU threads to use. The default is all.
+        device: Where to train, such as `auto`, `cpu` or `cuda`.
+        progress: Whether to show progress bars.
+
+    Returns:
+        The model, its scores, and one user's history and list.
+
+    Example:
+        >>> print(neuralcf.demo("ease").recommendations)
+    """
+    table = demo_log()
+    train_part, test_part = split(read(table, title_col="title", threads=threads), by="time")
+    trained = train(train_part, model, seed=seed, threads=threads, device=device, progress=progress)
+    in_training = table.index < len(train_part)  # the table is in time order
+    watched = table["title"][(table["user"] == _USER) & in_training].tolist()
+    times = _TIMES_OF_WEEK if trained.uses_context else ()
     return Demo(
-        trained,
-        evaluate(trained, future, threads=threads, device=device),
-        _USER,
-        watched.tolist()[::-1][:_SHOWN],
-        trained.recommend(_USER, k=_SHOWN, threads=threads),
-        {
-            at: trained.recommend(_USER, k=_SHOWN, at=at, threads=threads)
-            for at in _TIMES
-            if trained.uses_context
-        },
+        model=trained,
+        evaluation=evaluate(trained, test_part, threads=threads, device=device),
+        user=_USER,
+        history=watched[::-1][:_LIST_LENGTH],
+        recommendations=trained.recommend(_USER, k=_LIST_LENGTH, threads=threads),
+        by_time={at: trained.recommend(_USER, k=_LIST_LENGTH, at=at, threads=threads) for at in times},
     )

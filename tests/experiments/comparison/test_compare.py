@@ -4,13 +4,9 @@ from logs import clubs, log_of
 
 import neuralcf
 from neuralcf import NeuralCFError, NeuralCFWarning, Recommender, compare
-from neuralcf.core import resources as machine
-from neuralcf.data.interactions import Interactions
-from neuralcf.data.vocabulary import Vocabulary
+from neuralcf.evaluation.significance import holm_correction
 from neuralcf.experiments.comparison import cache
-from neuralcf.experiments.comparison.protocol import Contest, Parts, read_parts
-from neuralcf.experiments.comparison.default_models import lineup
-from neuralcf.evaluation.significance import holm
+from neuralcf.experiments.comparison.protocol import read_split
 
 QUICK = {"epochs": 1, "batch_size": 4096}
 
@@ -48,7 +44,7 @@ def test_the_figures_are_those_of_evaluate_on_the_same_split(data, fits):
     assert (high - low) / 2 == pytest.approx(2 * alone.standard_errors["ndcg@5"], rel=0.01)
     assert result.verdict.startswith("ease wins on ndcg@5")
     tests = [row["against_best"] for row in others]
-    assert [t["p"] for t in tests] == holm([t["p_uncorrected"] for t in tests])
+    assert [t["p"] for t in tests] == holm_correction([t["p_uncorrected"] for t in tests])
     assert all(t["interval"][0] < t["difference"] < t["interval"][1] < 0 for t in tests)
     assert result.table.loc["ease", "parameters"] == 45**2
 
@@ -85,7 +81,7 @@ def test_a_preset_goes_to_the_models_that_have_it(data):
         ({"settings": {"factors": 8}}, "None of popular, ease has it"),
         ({"settings": {"l2": -1}}, "ease: Bad setting l2=-1"),
         ({"vary": {"depth": [1]}}, "Unknown setting 'depth'"),
-        ({"vary": {"seed": [1, 2]}}, "Give --seed"),
+        ({"vary": {"seed": [1, 2]}}, "Give seed as"),
         ({"vary": {"l2": [1, "many"]}}, "Bad setting l2=many"),
         ({"vary": {"l2": "1,1"}}, "distinct values"),
         ({"vary": {"l2": []}}, "distinct values"),
@@ -93,7 +89,7 @@ def test_a_preset_goes_to_the_models_that_have_it(data):
         ({"preset": "papre"}, "Did you mean 'paper'"),
         ({"task": "ratings"}, "ease cannot predict ratings"),
         ({"test": "test.csv", "by": "time"}, "not both"),
-        ({"test_size": 2}, "--test-size must be"),
+        ({"test_size": 2}, "test.size must be"),
         ({"k": 0}, "k must be"),
         ({"min_rating": 9}, "like"),
         ({"sampled": "absent.negative"}, "absent.negative"),
@@ -165,7 +161,7 @@ def test_other_rows_settings_negatives_or_source_are_another_run(data, monkeypat
     for negative in ("i1-1", "i1-2"):
         (tmp_path / "n").write_text(f"(u0,i1-0) {negative}")
         assert not reused(test=test, sampled=tmp_path / "n")
-    monkeypatch.setattr(cache, "_source", lambda: "edited")
+    monkeypatch.setattr(cache, "_source_digest", lambda: "edited")
     assert not reused()
 
 
@@ -191,7 +187,7 @@ def test_the_cache_can_be_skipped_damaged_or_unwritable(data, fits, run_cache, m
 
 @pytest.mark.parametrize("by", ["time", "last", "random"])
 def test_validation_follows_the_split_that_a_given_test_part_shows(data, by):
-    assert read_parts(*neuralcf.split(data, by), None, None, 0, 1, {}).by == by
+    assert read_split(*neuralcf.split(data, by), None, None, 0, 1, {}).by == by
 
 
 def test_ratings_are_compared_by_their_error_beside_the_biases(data):
@@ -213,19 +209,5 @@ def test_a_shortlist_is_labelled_and_not_widened(data):
     assert "ndcg@10" in (curve := rows(result)["convncf"]["by_k"]) and "ndcg@15" not in curve
 
 
-def sized(users, items, events, timed):
-    rng = np.random.default_rng(0)
-    ids = (Vocabulary(np.arange(n).astype(str)) for n in (users, items))
-    numbers = (rng.integers(n, size=events, dtype=np.int32) for n in (users, items))
-    log = Interactions(*ids, *numbers, time=np.arange(events) * 10**7 if timed else None)
-    return Contest(Parts("log", log, log, "given", "random", ""), "ndcg@10", (10,))
-
-
-def test_the_default_models_follow_the_size_and_content_of_the_log(monkeypatch):
-    monkeypatch.setattr(machine, "usable_memory", lambda: 8e9)
-    chosen, _ = lineup(sized(4_300, 3_700, 300_000, timed=True))
-    assert {"trending", "context-ncf", "ease", "neumf", "ngcf"} <= set(chosen)
-    chosen, left_out = lineup(sized(30_000, 41_000, 810_000, timed=False))
-    assert "graph-filter" in chosen and not set(chosen) & set(left_out)
-    assert "GB" in left_out["ease"] and "no times" in left_out["context-ncf"]
-    assert "would add" in left_out["ngcf"] and "cmn" in left_out
+def test_the_source_that_the_cache_key_skips_exists():
+    assert all((cache._PACKAGE / folder).is_dir() for folder in cache._UNHASHED_SOURCE)

@@ -10,8 +10,8 @@ from logs import clubs
 import neuralcf
 from neuralcf import NeuralCFError, Recommender, compare
 from neuralcf.experiments.comparison.projection import project
-from neuralcf.experiments.comparison.report.drawing import inline, panels
-from neuralcf.experiments.comparison.report.samples import samples
+from neuralcf.experiments.comparison.report.drawing import data_url, new_figure
+from neuralcf.experiments.comparison.report.samples import sample_users
 
 ODD = r'<script>alert("$\bad$")</script>'
 
@@ -57,15 +57,15 @@ def test_a_report_from_kept_runs_stands_alone_and_keeps_ids_as_text(tmp_path, mo
 
 
 def test_text_in_a_plot_is_not_a_formula():
-    figure, (axes,) = panels(1, 1, 1)
+    figure, (axes,) = new_figure(1, 1, 1)
     axes.set_xticks([0], [r"$\bad$"])
-    assert rb"$\bad$" in base64.b64decode(inline(figure).partition(",")[2])
+    assert rb"$\bad$" in base64.b64decode(data_url(figure).partition(",")[2])
 
 
 def test_sample_lists_are_the_models_own_beside_the_latest_history():
     train, test = neuralcf.split(neuralcf.read(clubs()), "random", 0.3)
     model, past, later = neuralcf.EASE().fit(train), train.to_frame(), test.to_frame()
-    found = samples(compare(train, "ease", test=test))
+    found = sample_users(compare(train, "ease", test=test))
     assert len(found) == 4
     for sample in found:
         assert sample.history == past[past.user == sample.user].sort_values("time").item.tolist()[::-1]

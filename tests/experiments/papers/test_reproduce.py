@@ -8,7 +8,7 @@ from logs import clubs
 
 import neuralcf
 from neuralcf import NeuralCFError, reproduce
-from neuralcf.experiments.comparison.run_config import completed
+from neuralcf.experiments.comparison.run_config import complete_configs
 from neuralcf.experiments.papers.recipes import PAPERS
 from neuralcf.io.datasets import named
 
@@ -21,7 +21,7 @@ STUDIES = [(name, study) for name, paper in PAPERS.items() for study in paper.st
 def test_every_recipe_is_valid_distinct_and_documented(paper, study):
     data = neuralcf.read(clubs(6))
     for preset in (None, "paper"):
-        runs = completed(study.runs, "ranking", preset, {})
+        runs = complete_configs(study.runs, "ranking", preset, {})
         models = [run.build() for run in runs]
         assert len({(model.name, model._resolve(model.settings, data)) for model in models}) == len(runs)
     assert {study.data, *study.published} <= set(named.SETS)
@@ -65,10 +65,10 @@ def test_compare_uses_an_official_test_part_unless_told_to_split(stand_in):
     assert "not the official" in neuralcf.compare("ml-1m-ncf", "popular", by="random").data["description"]
 
 
-def test_studies_share_runs_and_the_estimate_comes_first(caplog):
+def test_studies_share_runs_and_their_count_comes_first(caplog):
     with caplog.at_level(logging.INFO, "neuralcf"):
         result = reproduce("ngcf", ["sparsity", "embeddings"], data=clubs(), settings=QUICK, cache=False)
-    assert re.search(r"(?s)our quick recipes.*3 to train\. Estimated time.*popular: training", caplog.text)
+    assert re.search(r"(?s)our quick recipes.*3 to train\..*popular: training", caplog.text)
     first, second = result.studies.values()
     assert not any(row["reused"] for row in first.models) and all(row["reused"] for row in second.models)
     assert (first.metric, first.evaluation["protocol"], first.data["by"]) == ("recall@20", "full", "random")
@@ -88,7 +88,7 @@ def test_the_paper_preset_says_which_models_lack_it():
         ({"study": "factor"}, "Did you mean 'factors'"),
         ({"preset": "fast"}, "Unknown preset"),
         ({"settings": {"depth": 2}}, "Unknown setting"),
-        ({"data": None, "sep": ";"}, "describe --data"),
+        ({"data": None, "sep": ";"}, "describe data"),
     ],
 )
 def test_bad_input_is_refused_before_any_reading(options, expected):

@@ -1,4 +1,4 @@
-"""Finished runs, kept as plain arrays and JSON under a hash of all that decides their result."""
+"""The cache of finished runs: plain arrays and JSON, under a hash of everything that decides a result."""
 
 import hashlib
 import json
@@ -16,18 +16,19 @@ from neuralcf.core.device import choose_device
 from neuralcf.core.errors import NeuralCFError, warn
 from neuralcf.core.files import atomic_write
 from neuralcf.data.tensors import pack, unpack
-from neuralcf.experiments.comparison.protocol import Contest
-from neuralcf.experiments.comparison.run_result import Outcome, Record, lengths
+from neuralcf.experiments.comparison.protocol import Protocol
+from neuralcf.experiments.comparison.run_result import RunRecord, RunResult, cutoffs
 from neuralcf.io.negatives import read_negatives
 from neuralcf.models.closed_form import Solved
 from neuralcf.recommender.recommender import Recommender
 
 _PACKAGE = Path(__file__).parents[2]
-_NOT_OF_A_RUN = ("cli/", "experiments/comparison/report/", "experiments/papers/")
+_UNHASHED_SOURCE = ("cli/", "experiments/comparison/report/", "experiments/papers/")
+"""The source that cannot change a run's result, so that editing it leaves the cache valid."""
 
 
 def cache_folder() -> Path:
-    """NEURALCF_CACHE, or else a folder in the user's cache folder."""
+    """Return the folder that NEURALCF_CACHE names, or else one in the user's cache folder."""
     if folder := os.environ.get("NEURALCF_CACHE"):
         return Path(folder).expanduser()
     import pooch
@@ -35,54 +36,62 @@ def cache_folder() -> Path:
     return Path(pooch.os_cache("neuralcf")) / "runs"
 
 
-def contest_key(contest: Contest, device: str) -> str:
-    parts, sampled = contest.parts, contest.sampled
+def protocol_key(protocol: Protocol, device: str) -> str:
+    """Return a hash of what a comparison's runs share: the source, data, rules and kind of device."""
+    split, sampled = protocol.split, protocol.sampled
     negatives = list(read_negatives(sampled).items()) if isinstance(sampled, str | Path) else str(sampled)
-    content = parts.train.digest, parts.test.digest
-    rules = parts.by, contest.rates, contest.seen, negatives, contest.seed
-    return _digest(_source(), content, rules, choose_device(device).type)
+    content = split.train.digest, split.test.digest
+    rules = split.by, protocol.predicts_ratings, protocol.seen, negatives, protocol.seed
+    return _digest(_source_digest(), content, rules, choose_device(device).type)
 
 
-def run_key(model: Recommender[Any], contest: Contest, of_contest: str) -> str:
-    """A setting that is given the value that it would have had anyway makes no new run.
+def run_key(model: Recommender[Any], protocol: Protocol, shared_key: str) -> str:
+    """Return the cache key of an unfitted model's run. `shared_key` is the protocol's `protocol_key`.
 
-    That does not hold for the models that try other values for a setting left open, nor where a model
-    may leave out some of the catalogue before it derives its settings.
+    The key holds the resolved settings, so giving a setting the value that it would have had anyway makes no
+    new run. It holds the requested settings instead for a model that tries other values for a setting left
+    open, and where a model may drop some of the catalogue before it derives its settings.
     """
-    data = contest.parts.train
-    as_given = isinstance(model, Solved) or model.uses_context or data.item_features is not None
-    settings = model.settings if as_given else model._resolve(model.settings, data)
-    return _digest(of_contest, model.name, settings.model_dump(mode="json"), lengths(model, contest))
+    data = protocol.split.train
+    as_requested = isinstance(model, Solved) or model.uses_context or data.item_features is not None
+    settings = model.settings if as_requested else model._resolve(model.settings, data)
+    return _digest(shared_key, model.name, settings.model_dump(mode="json"), cutoffs(model, protocol))
 
 
-class Cache:
-    """With no folder, it only keeps a run from happening twice in one job."""
+class RunCache:
+    """Holds results in memory and in a folder. With no folder, it only stops one job from repeating a run."""
 
     def __init__(self, folder: Path | None) -> None:
-        self._folder, self._writable = folder, True
-        self._held: dict[str, Outcome] = {}
+        self._folder = folder
+        self._writable = True
+        self._results: dict[str, RunResult] = {}
 
-    def get(self, key: str) -> Outcome | None:
-        """A file that is missing or damaged is a run still to do."""
-        if key in self._held or self._folder is None:
-            return self._held.get(key)
+    def get(self, key: str) -> RunResult | None:
+        """Return a run's result, or None if it must be run, as when its file is missing or damaged."""
+        if key in self._results or self._folder is None:
+            return self._results.get(key)
         try:
             with (self._folder / f"{key}.npz").open("rb") as file:
                 arrays = dict(np.load(file, allow_pickle=False))
             users = pd.Index(unpack("users", arrays), name="user")
             per_user = pd.DataFrame(arrays["values"], users, unpack("metrics", arrays))
-            self._held[key] = Outcome(Record.model_validate_json(arrays["record"].tobytes()), per_user)
+            record = RunRecord.model_validate_json(arrays["record"].tobytes())
         except (OSError, EOFError, ValueError, LookupError, TypeError, zipfile.BadZipFile, zlib.error):
             return None
-        return self._held[key]
+        self._results[key] = RunResult(record, per_user)
+        return self._results[key]
 
-    def put(self, key: str, outcome: Outcome) -> None:
-        self._held[key] = outcome
+    def put(self, key: str, result: RunResult) -> None:
+        """Store a run's result. If the folder cannot be written, warn once and go on in memory."""
+        self._results[key] = result
         if self._folder is None or not self._writable:
             return
-        per_user, record = outcome.per_user, outcome.record.model_dump_json().encode()
-        arrays: dict[str, Any] = {"values": per_user.to_numpy(), "record": np.frombuffer(record, np.uint8)}
-        arrays |= pack("users", per_user.index.tolist()) | pack("metrics", per_user.columns.tolist())
+        arrays: dict[str, Any] = {
+            "values": result.per_user.to_numpy(),
+            "record": np.frombuffer(result.record.model_dump_json().encode(), np.uint8),
+            **pack("users", result.per_user.index.tolist()),
+            **pack("metrics", result.per_user.columns.tolist()),
+        }
         try:
             self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
             with atomic_write(self._folder / f"{key}.npz") as temporary:
@@ -97,8 +106,13 @@ def _digest(*values: Any) -> str:
 
 
 @cache
-def _source() -> str:
+def _source_digest() -> str:
+    """Return a hash of the package's source, so that a change to the code invalidates every run."""
     files = {path.relative_to(_PACKAGE).as_posix(): path for path in _PACKAGE.rglob("*.py")}
     return _digest(
-        {name: path.read_text("utf-8") for name, path in files.items() if not name.startswith(_NOT_OF_A_RUN)}
+        {
+            name: path.read_text("utf-8")
+            for name, path in files.items()
+            if not name.startswith(_UNHASHED_SOURCE)
+        }
     )

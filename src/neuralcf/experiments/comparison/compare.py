@@ -1,4 +1,4 @@
-"""Which model is best for this data?"""
+"""Find which model is best for a log."""
 
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -10,14 +10,15 @@ from neuralcf.core.run import Run, whole_number
 from neuralcf.core.settings import setting_name
 from neuralcf.core.threads import thread_count
 from neuralcf.evaluation.ratings import check_ratings
-from neuralcf.experiments.comparison.cache import Cache, cache_folder
-from neuralcf.experiments.comparison.run_config import completed, preset_notes, swept
-from neuralcf.experiments.comparison.result import Comparison, conclude
-from neuralcf.experiments.comparison.protocol import Contest, read_parts
-from neuralcf.experiments.evaluate import list_lengths
-from neuralcf.experiments.comparison.default_models import lineup
+from neuralcf.experiments.comparison.budget import DEFAULT_SECONDS, TimeBudget
+from neuralcf.experiments.comparison.cache import RunCache, cache_folder
+from neuralcf.experiments.comparison.default_models import default_models
+from neuralcf.experiments.comparison.protocol import Protocol, read_split
 from neuralcf.experiments.comparison.report import check_report
-from neuralcf.experiments.comparison.runner import Runner, estimate, notices_once
+from neuralcf.experiments.comparison.result import Comparison, summarise
+from neuralcf.experiments.comparison.run_config import complete_configs, expand_sweeps, preset_notes
+from neuralcf.experiments.comparison.runner import Runner, without_repeated_notices, workload_notice
+from neuralcf.experiments.evaluate import list_lengths
 from neuralcf.experiments.train import auto_choice, task_name
 from neuralcf.models.registry import model_class
 from neuralcf.ranking.lists import seen_mode
@@ -45,44 +46,80 @@ def compare(
     progress: bool = False,
     **reading: Any,
 ) -> Comparison:
-    """Train and score the named models, or a set that suits the data, on one split beside a baseline.
+    """Train and score several models on one split, beside a baseline, and test each against the best.
 
-    The test rows are `test`, or a named set's official ones, or else are split off as `neuralcf.split`
-    does. `settings` and `vary` (a list of values for each setting) apply to the models that have those
-    settings. Models are ordered by NDCG at the first `k`, or by RMSE. `report` is an HTML file to write.
+    Models are ordered by NDCG at the first `k`, or by RMSE for ratings. A model that fails is reported in
+    the result, and the others go on.
+
+    Args:
+        data: The log, as anything that `neuralcf.read` takes.
+        model: One model's name or several, all of which run. With none, the default models that suit the
+            log run, cheap ones first, as far as a time budget of 400 s goes.
+        test: The test rows. The default is a named set's official ones, or else a split of `data`.
+        by: How to split `data`, as in `neuralcf.split`: `time`, `last`, `random` or `row`.
+        test_size: The share of `data` to hold out. The default is 0.1.
+        k: The length of a list, or several lengths.
+        seen: What to do with the items that a user has in training: `exclude`, `include` or `only`.
+        sampled: A number of negatives to rank each target against, or a file of them. The default is to
+            rank every item.
+        task: `ranking` (the default) or `ratings`.
+        preset: A fixed recipe, such as `paper`, for the models that have it.
+        settings: Settings, each for the models that have it.
+        vary: The values to try for each setting, for the models that have it. Several make a grid.
+        report: An HTML file to write. It needs the `report` extra.
+        cache: Whether to reuse finished runs, and to keep new ones.
+        seed: The seed of the split, training and the tests.
+        threads: How many CPU threads to use. The default is all.
+        device: Where to train, such as `auto`, `cpu` or `cuda`.
+        progress: Whether to show progress bars.
+        **reading: The options of `neuralcf.read`.
+
+    Returns:
+        The verdict, and each run's metrics, intervals and costs.
+
+    Example:
+        >>> result = neuralcf.compare("ml-100k", ["neumf", "ials"], vary={"factors": [16, 64]})
+        >>> print(result.verdict)
     """
-    names = [_name(name) for name in ([model] if isinstance(model, str) else model or ())]
+    names = [_model_name(name) for name in ([model] if isinstance(model, str) else model or ())]
     settings = {setting_name(name): value for name, value in (settings or {}).items()}
     task = task_name(task or settings.get("task")) or "ranking"
-    ks, seen = list_lengths(k), seen_mode(seen)
+    ks = list_lengths(k)
+    seen = seen_mode(seen)
     run = Run(whole_number("seed", seed, 0), thread_count(threads), device, progress)
     check_device(device)
     check_report(report)
 
-    parts = read_parts(data, test, by, test_size, run.seed, threads, reading)
-    contest = Contest(parts, "rmse" if task == "ratings" else f"ndcg@{ks[0]}", ks, seen, sampled, run.seed)
-    if contest.rates:
-        check_ratings(parts.train)
+    split = read_split(data, test, by, test_size, run.seed, threads, reading)
+    protocol = Protocol(split, "rmse" if task == "ratings" else f"ndcg@{ks[0]}", ks, seen, sampled, run.seed)
+    if protocol.predicts_ratings:
+        check_ratings(split.train)
+    budget = None
     left_out: dict[str, str] = {}
     if not names:
-        names, left_out = lineup(contest)
-        log.info(f"Models chosen for this log: {', '.join(names)}.")
-    names = [auto_choice(parts.train) if name == "auto" else name for name in names]
-    candidates = completed(swept(names, vary or {}, settings), task, preset, settings)
+        names, left_out = default_models(split.train, task)
+        budget = TimeBudget(DEFAULT_SECONDS)
+        log.info(f"Models that suit this log, cheap ones first: {', '.join(names)}.")
+    names = [auto_choice(split.train) if name == "auto" else name for name in names]
+    configs = complete_configs(expand_sweeps(names, vary or {}, settings), task, preset, settings)
 
-    runner = Runner(contest, Cache(cache_folder() if cache else None), run)
-    log.info(estimate(runner.to_do(candidates)))
-    with notices_once():
-        runs, failed = runner.run(candidates)
-    result = conclude(contest, runs, failed, left_out=left_out, notes=preset_notes(candidates, preset))
+    runner = Runner(protocol, RunCache(cache_folder() if cache else None), run)
+    log.info(workload_notice(len(runner.uncached_keys(configs)), budget))
+    with without_repeated_notices():
+        finished, failed = runner.run(configs, budget)
+    if budget is not None:
+        left_out = budget.left_out | left_out
+    notes = preset_notes([config for config in configs if config.model not in left_out], preset)
+    comparison = summarise(protocol, finished, failed, left_out=left_out, notes=notes)
     if report is not None:
-        from neuralcf.experiments.comparison.report.page import Section, write_page
+        from neuralcf.experiments.comparison.report.page import Section, write_page  # needs the extra
 
-        write_page(report, f"Which model is best for {Path(parts.name).name}?", [Section(result)])
-    return result
+        write_page(report, f"Which model is best for {Path(split.name).name}?", [Section(comparison)])
+    return comparison
 
 
-def _name(typed: str) -> str:
+def _model_name(typed: str) -> str:
+    """Return a model's name as the registry spells it, or `auto`."""
     if not isinstance(typed, str):
         raise NeuralCFError(f"Give models by name, such as 'neumf', and their settings apart, not {typed!r}.")
     return "auto" if typed.strip().lower() == "auto" else model_class(typed).name

@@ -1,46 +1,51 @@
-"""Which models to compare when none is named."""
+"""The models that `compare` runs when none is named."""
 
 from neuralcf.core.errors import NeuralCFError
-from neuralcf.experiments.comparison.run_config import Candidate
-from neuralcf.experiments.comparison.protocol import Contest
-from neuralcf.experiments.comparison.costs import duration, seconds_for
+from neuralcf.data.interactions import Interactions
+from neuralcf.experiments.comparison.run_config import RunConfig
 from neuralcf.experiments.train import extras
 from neuralcf.models.registry import ENTRIES
 
-_BUDGET = 400.0  # seconds on two cores
-_FOR_RANKING = (
-    *("trending", "graph-filter", "itemknn", "ials", "context-ncf", "ease", "lightgcn", "neumf", "bpr"),
-    "ngcf",
-)
-_FOR_RATINGS = ("mf", "context-ncf", "svdpp", "neumf", "gcmc", "lightgcn")
-"""Both in the order in which they get a share of the time."""
-OUTSIDE = "not in the default set"
+_DEFAULT_MODELS = {
+    "ranking": (
+        *("trending", "graph-filter", "itemknn", "ials", "ease"),
+        *("bpr", "context-ncf", "neumf", "lightgcn", "ngcf"),
+    ),
+    "ratings": ("mf", "svdpp", "neumf", "context-ncf", "lightgcn", "gcmc"),
+}
+"""For each task, the models in the order in which they run: the cheap ones first, as `TimeBudget` needs."""
+_MAX_EASE_ITEMS = 25_000  # its time grows with the cube of the catalogue, which no earlier model's time shows
+NOT_A_DEFAULT = "not in the default set"
 
 
-def lineup(contest: Contest) -> tuple[list[str], dict[str, str]]:
-    """The models that suit the data and fit the time, and for each other one why it is left out.
-
-    However large the log, one personalised model is kept.
-    """
-    task, usual = ("ratings", _FOR_RATINGS) if contest.rates else ("ranking", _FOR_RANKING)
-    data, left = contest.parts.train, _BUDGET
-    chosen: list[str] = []
+def default_models(data: Interactions, task: str) -> tuple[list[str], dict[str, str]]:
+    """Return the default models that suit a log, in order, and why the task's others are left out."""
+    suitable = []
     left_out = {}
-    for name in usual:
-        if name == "trending" and data.time is None:
-            left_out[name] = "the log has no dates"
-        elif name == "context-ncf" and not extras(data):
-            left_out[name] = "the log has no times, context or features"
+    for name in _DEFAULT_MODELS[task]:
+        if reason := _why_unsuitable(name, data, task):
+            left_out[name] = reason
         else:
-            try:
-                seconds = seconds_for(Candidate(name, name, task=task).build(), contest)
-            except NeuralCFError as error:
-                left_out[name] = str(error).partition(". ")[0].rstrip(".")
-                continue
-            if seconds > left and set(chosen) - {"trending"}:
-                left_out[name] = f"it would add about {duration(seconds)}"
-            else:
-                chosen.append(name)
-                left -= seconds
-    able = [name for name, entry in ENTRIES.items() if task == "ranking" or task in entry.abilities]
-    return chosen, left_out | {name: OUTSIDE for name in able if name not in (*usual, "popular")}
+            suitable.append(name)
+    for name, entry in ENTRIES.items():
+        does_task = task == "ranking" or task in entry.abilities
+        if does_task and name not in (*_DEFAULT_MODELS[task], "popular"):
+            left_out[name] = NOT_A_DEFAULT
+    return suitable, left_out
+
+
+def _why_unsuitable(name: str, data: Interactions, task: str) -> str | None:
+    """Return why a default model should not run on this log, or None if it should."""
+    if name == "trending" and data.time is None:
+        return "the log has no dates"
+    if name == "context-ncf" and not extras(data):
+        return "the log has no times, context or features"
+    try:
+        model = RunConfig(name, name, task=task).build()
+        model._resolve(model.settings, data)  # refuses if the model can tell that it will not fit in memory
+    except NeuralCFError as error:
+        first_sentence = str(error).partition(". ")[0]
+        return first_sentence.rstrip(".")
+    if name == "ease" and len(data.items) > _MAX_EASE_ITEMS:
+        return f"it is slow on more than {_MAX_EASE_ITEMS:,} items"
+    return None

@@ -1,4 +1,4 @@
-"""A model's user and item vectors on a plane, by principal components."""
+"""Project a model's user and item embeddings onto their first two principal components."""
 
 from typing import Any
 
@@ -8,61 +8,79 @@ from pydantic import BaseModel
 from neuralcf.core.run import generator
 from neuralcf.recommender.recommender import Recommender
 
-_USERS, _ITEMS, _OWN_ITEMS = 400, 1200, 25
+_MAX_USERS = 400
+_MAX_ITEMS = 1200
+_MAX_ITEMS_PER_USER = 25
 _STREAM = 106
 
 Points = list[tuple[float, float]]
 
 
 class Projection(BaseModel):
+    """Seeded samples of users and items as points on a plane, for the report's map."""
+
     users: Points
     items: Points
-    """Both are seeded samples."""
     marked: list[Points]
     """For each marked user: their own point, and then those of some of their training items."""
     variance: float
-    """The share that the two directions keep."""
+    """The share of the variance that the two components explain."""
     closeness: float
     """The mean cosine of a user and one of their training items, before projecting."""
 
 
-def project(model: Recommender[Any], marked: np.ndarray, seed: int) -> Projection | None:
-    """None for a model with no vectors. `marked` holds the numbers of some users."""
-    pairs, rng = model.data.matrix, generator(seed, _STREAM)
+def project(model: Recommender[Any], marked_users: np.ndarray, seed: int) -> Projection | None:
+    """Return the projection of a model's embeddings, or None if it has none.
 
-    def some(numbers: np.ndarray, most: int) -> np.ndarray:
-        return rng.choice(numbers, min(most, len(numbers)), replace=False)
-
-    users = np.concatenate([marked, some(np.flatnonzero(model.data.activity), _USERS)])
-    if (everyone := model._embeddings("user")) is None or (of_items := model._embeddings("item")) is None:
+    `marked_users` holds the indices of the users to show with their own items. Users and items are each
+    centred and scaled to length 1 first.
+    """
+    user_embeddings = model._embeddings("user")
+    item_embeddings = None if user_embeddings is None else model._embeddings("item")
+    if user_embeddings is None or item_embeddings is None:
         return None
-    items = some(np.flatnonzero(model.data.popularity), _ITEMS)
-    own = [some(pairs.indices[pairs.indptr[user] : pairs.indptr[user + 1]], _OWN_ITEMS) for user in users]
-    of_users, of_items = (
-        everyone[users] - everyone[users].mean(axis=0),
-        of_items - of_items[items].mean(axis=0),
-    )
-    of_users, of_items = _unit(of_users), _unit(of_items)
+    rng = generator(seed, _STREAM)
 
-    cloud = np.concatenate([of_users, of_items[items]]).astype(np.float64)
-    centre = cloud.mean(axis=0)
-    _, spreads, directions = np.linalg.svd(cloud - centre, full_matrices=False)
+    def sample(indices: np.ndarray, limit: int) -> np.ndarray:
+        return rng.choice(indices, min(limit, len(indices)), replace=False)
+
+    matrix = model.data.matrix
+    users = np.concatenate([marked_users, sample(np.flatnonzero(model.data.activity), _MAX_USERS)])
+    items = sample(np.flatnonzero(model.data.popularity), _MAX_ITEMS)
+    items_by_row = [
+        sample(matrix.indices[matrix.indptr[user] : matrix.indptr[user + 1]], _MAX_ITEMS_PER_USER)
+        for user in users
+    ]
+    # `user_vectors` has a row for each of `users`, and `item_vectors` one for every item.
+    user_vectors = _normalise(user_embeddings[users] - user_embeddings[users].mean(axis=0))
+    item_vectors = _normalise(item_embeddings - item_embeddings[items].mean(axis=0))
+
+    vectors = np.concatenate([user_vectors, item_vectors[items]]).astype(np.float64)
+    centre = vectors.mean(axis=0)
+    _, singular_values, components = np.linalg.svd(vectors - centre, full_matrices=False)
     plane = np.zeros((len(centre), 2))
-    plane[:, : len(directions[:2])] = directions[:2].T
+    plane[:, : len(components[:2])] = components[:2].T  # a model with one factor has one component
 
     def points(rows: np.ndarray) -> Points:
         return [(x, y) for x, y in ((rows - centre) @ plane).round(4).tolist()]
 
-    cosines = [(of_items[own[row]] @ of_users[row]).mean() for row in range(len(users)) if len(own[row])]
+    cosines = [
+        (item_vectors[own_items] @ user_vectors[row]).mean()
+        for row, own_items in enumerate(items_by_row)
+        if len(own_items)
+    ]
     return Projection(
-        users=points(of_users[len(marked) :]),
-        items=points(of_items[items]),
-        marked=[points(np.vstack([of_users[row], of_items[own[row]]])) for row in range(len(marked))],
-        variance=float((spreads[:2] ** 2).sum() / ((spreads**2).sum() or 1)),
+        users=points(user_vectors[len(marked_users) :]),
+        items=points(item_vectors[items]),
+        marked=[
+            points(np.vstack([user_vectors[row], item_vectors[items_by_row[row]]]))
+            for row in range(len(marked_users))
+        ],
+        variance=float((singular_values[:2] ** 2).sum() / ((singular_values**2).sum() or 1)),
         closeness=float(np.mean(cosines)),
     )
 
 
-def _unit(vectors: np.ndarray) -> np.ndarray:
-    """A vector's length mostly says how popular or active its owner is, and would swamp the picture."""
+def _normalise(vectors: np.ndarray) -> np.ndarray:
+    """Scale rows to length 1. A length mostly reflects popularity or activity, and would swamp the map."""
     return vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-12)

@@ -1,4 +1,4 @@
-"""What all the models of a comparison share: the two parts of the data, and the rules of scoring."""
+"""What all runs of a comparison share: the split into training and test rows, and the rules of scoring."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -9,59 +9,74 @@ from typing import Any
 import numpy as np
 
 from neuralcf.core.errors import NeuralCFError, log
+from neuralcf.core.spelling import on_command_line, option
 from neuralcf.data.interactions import Interactions
 from neuralcf.data.schema import TEST_SIZE
 from neuralcf.data.splits import split, split_method
 from neuralcf.io.datasets import named
 from neuralcf.io.read import read, read_like
 
-_FOR_BOTH_PARTS = ("where", "sep", "encoding", "format", "time_format", "timezone")
-_HELD_OUT = {
+_TEST_READ_OPTIONS = ("where", "sep", "encoding", "format", "time_format", "timezone")
+"""The reading options that apply to the test rows too. Their columns follow the training part's schema."""
+_TEST_ROW_PHRASES = {
     "time": "the latest {:g}% of the rows",
     "last": "each user's last rows",
     "random": "{:g}% of each user's items, drawn at random",
     "row": "{:g}% of the rows, drawn at random",
 }
-_VALIDATED = {"time": "by time", "last": "as each user's last", "random": "at random", "row": "by row"}
+_VALIDATION_PHRASES = {
+    "time": "by time",
+    "last": "as each user's last",
+    "random": "at random",
+    "row": "by row",
+}
 
 
 @dataclass(frozen=True)
-class Parts:
+class Split:
+    """A log's training and test rows, and where they came from."""
+
     name: str
+    """The name of the log, for messages."""
     train: Interactions
     test: Interactions
     source: str
     """Where the test rows come from: `split`, `official` or `given`."""
     by: str
-    """How they were held out, or seem to have been. Validation rows are held out the same way."""
+    """How the test rows were held out, or seem to have been. Validation rows are held out the same way."""
     description: str
 
 
 @dataclass(frozen=True)
-class Contest:
-    parts: Parts
+class Protocol:
+    """An evaluation protocol. `seen`, `sampled` and `seed` are as in `neuralcf.evaluate`."""
+
+    split: Split
     metric: str
-    """The one that orders the models."""
+    """The metric that orders the models."""
     ks: tuple[int, ...]
+    """The list lengths that were asked for."""
     seen: str = "exclude"
     sampled: int | str | Path | None = None
     seed: int = 0
 
     @property
-    def rates(self) -> bool:
+    def predicts_ratings(self) -> bool:
+        """Whether models are scored by the errors of their ratings, and not by their lists."""
         return "@" not in self.metric
 
     @cached_property
     def activity(self) -> np.ndarray:
-        """For each user of the training part, their distinct positives; last, a 0 for an unknown user."""
-        return np.append(self.parts.train.activity, 0)
+        """Each training user's number of distinct positives, and then a 0 for a cold user's index of -1."""
+        return np.append(self.split.train.activity, 0)
 
 
 def named_set(data: Any) -> named.NamedSet | None:
+    """Return the data set that `data` names, or None if it is a file or a table."""
     return named.SETS.get(data) if named.is_name(data) else None
 
 
-def read_parts(
+def read_split(
     data: Any,
     test: Any,
     by: str | None,
@@ -69,40 +84,61 @@ def read_parts(
     seed: int,
     threads: int | None,
     reading: Mapping[str, Any],
-) -> Parts:
-    """The test rows are `test`, or a named set's own unless a split is asked for, or else split off."""
-    splits = by is not None or test_size is not None
-    if test is not None and splits:
-        raise NeuralCFError("Give either --test, or --by and --test-size to split DATA, not both.")
-    name, whole = _name(data), read(data, threads=threads, **reading)
-    official = test is None and (entry := named_set(data)) is not None and entry.test is not None
-    if test is not None or (official and not splits):
-        options = {} if isinstance(test, Interactions) else reading
-        options = {option: value for option, value in options.items() if option in _FOR_BOTH_PARTS}
-        train, later = whole, read_like(data if official else test, whole.schema, threads=threads, **options)
-        source, by = "official" if official else "given", _seeming_method(train, later)
-        rows = f"the official test part of {name}" if official else _name(test)
+) -> Split:
+    """Read a log, and find its test rows.
+
+    They are `test` if that is given. Otherwise they are a named set's official test part, unless it has none
+    or `by` or `test_size` asks for a split: then they are split off the log.
+    """
+    asks_for_split = by is not None or test_size is not None
+    if test is not None and asks_for_split:
+        raise NeuralCFError(
+            f"Give either {option('test')}, or {option('by')} and {option('test_size')} to split "
+            f"{'DATA' if on_command_line() else 'data'}, not both."
+        )
+    name = _display_name(data)
+    whole = read(data, threads=threads, **reading)
+    data_set = named_set(data)
+    has_official = test is None and data_set is not None and data_set.test is not None
+    if test is not None or (has_official and not asks_for_split):
+        options = {key: value for key, value in reading.items() if key in _TEST_READ_OPTIONS}
+        if isinstance(test, Interactions):
+            options = {}
+        train = whole
+        test_part = read_like(data if has_official else test, whole.schema, threads=threads, **options)
+        source = "official" if has_official else "given"
+        by = _infer_split_method(train, test_part)
+        test_rows = f"the official test part of {name}" if has_official else _display_name(test)
     else:
-        source, by, size = "split", split_method(whole, by), TEST_SIZE if test_size is None else test_size
-        train, later = split(whole, by, size, seed=seed)
-        rows = _HELD_OUT[by].format(100 * size) + (", and not the official test part" if official else "")
+        source = "split"
+        by = split_method(whole, by)
+        size = TEST_SIZE if test_size is None else test_size
+        train, test_part = split(whole, by, size, seed=seed)
+        test_rows = _TEST_ROW_PHRASES[by].format(100 * size)
+        if has_official:
+            test_rows += ", and not the official test part"
     if not train.matrix.nnz:
-        raise NeuralCFError("No training row counts as a like. Lower --min-rating, or check the weights.")
-    description = f"Test rows: {rows}. Validation rows come from the training part, {_VALIDATED[by]}."
+        raise NeuralCFError(
+            f"No training row counts as a like. Lower {option('min_rating')}, or check the weights."
+        )
+    description = (
+        f"Test rows: {test_rows}. Validation rows come from the training part, {_VALIDATION_PHRASES[by]}."
+    )
     log.info(description)
-    return Parts(name, train, later, source, by, description)
+    return Split(name, train, test_part, source, by, description)
 
 
-def _name(source: Any) -> str:
+def _display_name(source: Any) -> str:
     return str(source) if isinstance(source, str | Path) else "the given table"
 
 
-def _seeming_method(train: Interactions, test: Interactions) -> str:
-    """The kind of split that would give these two parts."""
+def _infer_split_method(train: Interactions, test: Interactions) -> str:
+    """Return the kind of split that would give these two parts: `time`, `last` or `random`."""
     if train.time is None or test.time is None or not len(train) or not len(test):
         return "random"
     if test.time.min() >= train.time.max():
         return "time"
-    latest = np.full(len(train.users) + 1, np.iinfo(np.int64).min)
-    np.maximum.at(latest, train.user, train.time)
-    return "last" if (test.time >= latest[train.users.indices(test.users.ids)[test.user]]).all() else "random"
+    last_train_time = np.full(len(train.users) + 1, np.iinfo(np.int64).min)  # the extra one is for cold users
+    np.maximum.at(last_train_time, train.user, train.time)
+    test_users = train.users.indices(test.users.ids)[test.user]
+    return "last" if (test.time >= last_train_time[test_users]).all() else "random"

@@ -1,4 +1,4 @@
-"""From finished runs to the result: a row of figures for each, tests against the best, and a verdict."""
+"""Summarise finished runs: a row of figures for each, significance tests against the best, and a verdict."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -8,30 +8,61 @@ import numpy as np
 import pandas as pd
 
 from neuralcf.core.settings import as_typed
-from neuralcf.experiments.comparison.protocol import Contest
+from neuralcf.core.spelling import option
+from neuralcf.evaluation.significance import (
+    SIGNIFICANCE_LEVEL,
+    Interval,
+    holm_correction,
+    linearised_errors,
+    mean_interval,
+    paired_test,
+)
 from neuralcf.experiments.comparison.activity_groups import activity_groups
+from neuralcf.experiments.comparison.protocol import Protocol
 from neuralcf.experiments.comparison.run_result import metric_k
-from neuralcf.experiments.comparison.runner import Finished
-from neuralcf.evaluation.significance import LEVEL, Interval, error_shares, holm, mean_interval, paired
+from neuralcf.experiments.comparison.runner import FinishedRun
 
-_OF_THE_PROTOCOL = (
+Row = dict[str, Any]
+"""One run's figures as plain values. docs/comparing.md lists the keys."""
+_SHARED_EVALUATION_KEYS = (
     *("protocol", "negatives", "seen", "users", "targets", "unknown_targets", "skipped_pairs"),
     *("users_without_targets", "unknown_users"),
 )
-_MOST_NAMED = 5
+_MAX_NAMES_IN_VERDICT = 5
 
 
 @dataclass(frozen=True)
 class Comparison:
-    """docs/comparing.md describes each part."""
+    """The result of `neuralcf.compare`, or of one study of `neuralcf.reproduce`.
+
+    docs/comparing.md lists the keys of the nested values.
+
+    Attributes:
+        verdict: A sentence that names the winner, or the runs that cannot be told apart.
+        metric: The metric that orders the runs.
+        best: The label of the best run.
+        tied: The labels of the other runs that cannot be told apart from the best.
+        models: A row of figures for each run, the best first.
+        data: The log's name, the sizes of its two parts, and how it was split.
+        evaluation: The protocol, and the counts of users and targets.
+        groups: For each activity group, its number of users and their fewest and most training items.
+        failed: The reason for each run that failed, by label.
+        left_out: With no model named, the reason for each model that did not run.
+        notes: Cautions about the figures.
+        seed: The seed of the split, training and the tests.
+        protocol: For tables and the report, the data and the rules of scoring. It may change in any release.
+        runs: For the report, the finished runs in the order asked for. They may change in any release.
+
+    Example:
+        >>> result = neuralcf.compare("ml-100k", ["ease", "itemknn"])
+        >>> score = result.table.loc[result.best, result.metric]
+    """
 
     verdict: str
     metric: str
     best: str
     tied: list[str]
-    """The others that cannot be told apart from the best."""
-    models: list[dict[str, Any]] = field(repr=False)
-    """The best first."""
+    models: list[Row] = field(repr=False)
     data: dict[str, Any] = field(repr=False)
     evaluation: dict[str, Any] = field(repr=False)
     groups: list[dict[str, int]] = field(repr=False)
@@ -39,111 +70,143 @@ class Comparison:
     left_out: dict[str, str] = field(repr=False)
     notes: list[str]
     seed: int
-    _contest: Contest = field(repr=False, compare=False)
-    _runs: list[Finished] = field(repr=False, compare=False)
-    """In the order that they were asked for."""
+    protocol: Protocol = field(repr=False, compare=False)
+    runs: list[FinishedRun] = field(repr=False, compare=False)
 
     @property
     def table(self) -> pd.DataFrame:
-        """A row for each model: its metrics, the interval of the main one, its corrected p, and its costs."""
-        rows = [
-            row["metrics"]
-            | dict(zip(("low", "high"), row["intervals"][self.metric] or (np.nan, np.nan), strict=True))
-            | {"p": row["against_best"]["p"] if row["against_best"] else np.nan}
-            | {name: row[name] for name in ("parameters", "train_seconds", "list_seconds", "shortlist")}
-            for row in self.models
-        ]
+        """A row for each run: its metrics, the main one's interval, its corrected p-value and its costs."""
+        rows = []
+        for row in self.models:
+            low, high = row["intervals"][self.metric] or (np.nan, np.nan)
+            p = row["against_best"]["p"] if row["against_best"] else np.nan
+            costs = {name: row[name] for name in ("parameters", "train_seconds", "list_seconds", "shortlist")}
+            rows.append(row["metrics"] | {"low": low, "high": high, "p": p} | costs)
         return pd.DataFrame(rows, pd.Index([row["label"] for row in self.models], name="model"))
 
     def to_dict(self) -> dict[str, Any]:
-        """Every figure, as plain values."""
-        return {name: value for name, value in vars(self).items() if not name.startswith("_")}
+        """Return everything but `protocol` and `runs`, as plain values."""
+        return {name: value for name, value in vars(self).items() if name not in ("protocol", "runs")}
 
 
-def conclude(
-    contest: Contest,
-    runs: list[Finished],
+def summarise(
+    protocol: Protocol,
+    runs: list[FinishedRun],
     failed: dict[str, str],
     *,
     left_out: dict[str, str] | None = None,
     notes: Sequence[str] = (),
     published: Mapping[str, Any] | None = None,
 ) -> Comparison:
-    users, metric = _Users(contest, runs[0].outcome.per_user.index), contest.metric
-    sign = 1 if contest.rates else -1
-    ranked = sorted(runs, key=lambda run: sign * run.outcome.record.evaluation["metrics"][metric])
-    rows = [_row(run, contest, users) for run in ranked]
-    best = users.values(ranked[0], metric)
-    gaps = [paired(users.values(run, metric), best, contest.seed) for run in ranked[1:]]
-    for row, gap, p in zip(rows[1:], gaps, holm([gap.p for gap in gaps]) if gaps else [], strict=True):
-        row["against_best"] = {"difference": gap.mean, "interval": gap.interval, "p": p}
-        row["against_best"] |= {"p_uncorrected": gap.p, "test": gap.test}
+    """Rank the runs, and test each against the best. `published` holds others' figures, by a run's label."""
+    metric, split = protocol.metric, protocol.split
+    users = _ScoredUsers(protocol, runs[0].result.per_user.index)
+    higher_is_better = not protocol.predicts_ratings
+    ranked = sorted(
+        runs, key=lambda run: run.result.record.evaluation["metrics"][metric], reverse=higher_is_better
+    )
+    rows = [_row(run, protocol, users) for run in ranked]
+    for row, test in zip(rows[1:], _tests_against_best(ranked, protocol, users), strict=True):
+        row["against_best"] = test
     if published is not None:
         for row in rows:
             row["published"] = published.get(row["label"])
-    tied = [row["label"] for row in rows[1:] if row["against_best"]["p"] >= LEVEL]
-    parts, scored = contest.parts, runs[0].outcome.record.evaluation
+    tied = [row["label"] for row in rows[1:] if row["against_best"]["p"] >= SIGNIFICANCE_LEVEL]
+    baseline_evaluation = runs[0].result.record.evaluation
     return Comparison(
         verdict=_verdict(rows, tied, metric),
         metric=metric,
         best=rows[0]["label"],
         tied=tied,
         models=rows,
-        data={"name": parts.name, "train": parts.train.sizes, "test": parts.test.sizes}
-        | {"test_source": parts.source, "by": parts.by, "description": parts.description},
-        evaluation={name: scored[name] for name in _OF_THE_PROTOCOL},
-        groups=users.bounds(),
+        data={
+            "name": split.name,
+            "train": split.train.sizes,
+            "test": split.test.sizes,
+            "test_source": split.source,
+            "by": split.by,
+            "description": split.description,
+        },
+        evaluation={key: baseline_evaluation[key] for key in _SHARED_EVALUATION_KEYS},
+        groups=users.describe_groups(),
         failed=failed,
         left_out=left_out or {},
-        notes=[*notes, *_cautions(rows, contest)],
-        seed=contest.seed,
-        _contest=contest,
-        _runs=runs,
+        notes=[*notes, *_cautions(rows, protocol)],
+        seed=protocol.seed,
+        protocol=protocol,
+        runs=runs,
     )
 
 
-class _Users:
-    """The scored users, in one order for all the runs."""
+class _ScoredUsers:
+    """The scored users in one order for all runs, so that their scores can be paired, and their groups."""
 
-    def __init__(self, contest: Contest, ids: pd.Index) -> None:
-        train, test = contest.parts.train, contest.parts.test
-        self.ids, self.activity = ids, contest.activity[train.users.indices(ids.to_numpy())]
-        numbers = activity_groups(self.activity)
-        self.groups = [numbers == number for number in np.unique(numbers)]
-        self.ratings = None
-        if contest.rates and test.rating is not None:
+    def __init__(self, protocol: Protocol, ids: pd.Index) -> None:
+        train, test = protocol.split.train, protocol.split.test
+        self._ids = ids
+        self._activity = protocol.activity[train.users.indices(ids.to_numpy())]
+        groups = activity_groups(self._activity)
+        self.group_masks = [groups == group for group in np.unique(groups)]
+        self._rating_counts = None
+        if protocol.predicts_ratings and test.rating is not None:
             counts = np.bincount(test.user[~np.isnan(test.rating)], minlength=len(test.users))
-            self.ratings = counts[test.users.indices(ids.to_numpy())]
+            self._rating_counts = counts[test.users.indices(ids.to_numpy())]
 
-    def values(self, run: Finished, metric: str, among: np.ndarray | slice = slice(None)) -> np.ndarray:
-        """One for each user. Their mean is the metric."""
-        values = run.outcome.per_user[metric].loc[self.ids].to_numpy()[among]
-        return values if self.ratings is None else error_shares(metric, values, self.ratings[among])
+    def scores(self, run: FinishedRun, metric: str, subset: np.ndarray | slice = slice(None)) -> np.ndarray:
+        """Return a score for each user of the subset, such that their mean is the subset's metric."""
+        scores = run.result.per_user[metric].loc[self._ids].to_numpy()[subset]
+        if self._rating_counts is None:
+            return scores
+        return linearised_errors(metric, scores, self._rating_counts[subset])
 
-    def bounds(self) -> list[dict[str, int]]:
+    def describe_groups(self) -> list[dict[str, int]]:
+        """Return each activity group's number of users, and the fewest and most items that one has."""
         return [
             {"fewest": int(counts.min()), "most": int(counts.max()), "users": len(counts)}
-            for counts in (self.activity[group] for group in self.groups)
+            for counts in (self._activity[mask] for mask in self.group_masks)
         ]
 
 
-def _row(run: Finished, contest: Contest, users: _Users) -> dict[str, Any]:
-    candidate, record = run.candidate, run.outcome.record
-    every, training = record.evaluation["metrics"], record.training.model_dump(mode="json")
-    metrics = {name: value for name, value in every.items() if metric_k(name) in (None, *contest.ks)}
-    per_user = [name for name in metrics if name in run.outcome.per_user]
+def _tests_against_best(
+    ranked: list[FinishedRun], protocol: Protocol, users: _ScoredUsers
+) -> list[dict[str, Any]]:
+    """Return the paired test of each later run against the first, with Holm's correction over them all."""
+    best, *others = (users.scores(run, protocol.metric) for run in ranked)
+    tests = [paired_test(scores, best, protocol.seed) for scores in others]
+    corrected = holm_correction([test.p for test in tests]) if tests else []
+    return [
+        {
+            "difference": test.mean,
+            "interval": test.interval,
+            "p": p,
+            "p_uncorrected": test.p,
+            "test": test.test,
+        }
+        for test, p in zip(tests, corrected, strict=True)
+    ]
 
-    def interval(name: str, among: np.ndarray | slice = slice(None)) -> Interval | None:
-        found = mean_interval(users.values(run, name, among))
-        return found if found is None or contest.rates else (found[0], min(found[1], 1.0))
+
+def _row(run: FinishedRun, protocol: Protocol, users: _ScoredUsers) -> Row:
+    """Return the figures of one run that do not depend on the others."""
+    config, record = run.config, run.result.record
+    training = record.training.model_dump(mode="json")
+    all_metrics = record.evaluation["metrics"]
+    metrics = {name: value for name, value in all_metrics.items() if metric_k(name) in (None, *protocol.ks)}
+    per_user_metrics = [name for name in metrics if name in run.result.per_user]  # so not coverage
+
+    def interval(metric: str, subset: np.ndarray | slice = slice(None)) -> Interval | None:
+        bounds = mean_interval(users.scores(run, metric, subset))
+        if bounds is None or protocol.predicts_ratings:
+            return bounds
+        return bounds[0], min(bounds[1], 1.0)  # no ranking metric exceeds 1
 
     return {
-        "label": candidate.label,
-        "model": candidate.model,
-        "preset": candidate.preset,
-        "varied": {name: as_typed(value) for name, value in candidate.varied.items()},
+        "label": config.label,
+        "model": config.model,
+        "preset": config.preset,
+        "varied": {name: as_typed(value) for name, value in config.varied.items()},
         "metrics": metrics,
-        "intervals": {name: interval(name) for name in per_user},
+        "intervals": {name: interval(name) for name in per_user_metrics},
         "against_best": None,
         "shortlist": record.evaluation["shortlist"],
         "parameters": record.parameters,
@@ -151,13 +214,13 @@ def _row(run: Finished, contest: Contest, users: _Users) -> dict[str, Any]:
         "list_seconds": record.list_seconds,
         "threads": record.threads,
         "reused": run.reused,
-        "by_k": {} if contest.rates else every,
+        "by_k": {} if protocol.predicts_ratings else all_metrics,
         "by_activity": [
             {
-                "metrics": {name: float(users.values(run, name, group).mean()) for name in per_user},
-                "interval": interval(contest.metric, group),
+                "metrics": {name: float(users.scores(run, name, mask).mean()) for name in per_user_metrics},
+                "interval": interval(protocol.metric, mask),
             }
-            for group in users.groups
+            for mask in users.group_masks
         ],
         "embeddings": record.projection and record.projection.model_dump(include={"variance", "closeness"}),
         "settings": record.settings,
@@ -166,34 +229,40 @@ def _row(run: Finished, contest: Contest, users: _Users) -> dict[str, Any]:
     }
 
 
-def _verdict(rows: list[dict[str, Any]], tied: list[str], metric: str) -> str:
-    best, score = rows[0]["label"], f"{rows[0]['metrics'][metric]:.4f}"
+def _verdict(rows: list[Row], tied: list[str], metric: str) -> str:
+    """Return the sentence that names the winner, or the runs that cannot be told apart."""
+    best = rows[0]["label"]
+    score = f"{rows[0]['metrics'][metric]:.4f}"
     if len(rows) == 1:
         return f"Only {best} was scored ({metric} {score}), so there is nothing to compare it with."
     if not tied:
         second = f"the next is {rows[1]['label']}, with {rows[1]['metrics'][metric]:.4f}"
         return f"{best} wins on {metric}, with {score}, and is clearly ahead: {second}."
     names = [best, *tied]
-    if len(names) > _MOST_NAMED + 1:
-        names[_MOST_NAMED:] = [f"{len(names) - _MOST_NAMED} more"]
-    together = f"{', '.join(names[:-1])} and {names[-1]}"
-    return f"{together} cannot be told apart on {metric}; the best figure is {score}."
+    if len(names) > _MAX_NAMES_IN_VERDICT + 1:
+        names[_MAX_NAMES_IN_VERDICT:] = [f"{len(names) - _MAX_NAMES_IN_VERDICT} more"]
+    listed = f"{', '.join(names[:-1])} and {names[-1]}"
+    return f"{listed} cannot be told apart on {metric}; the best figure is {score}."
 
 
-def _cautions(rows: list[dict[str, Any]], contest: Contest) -> list[str]:
+def _cautions(rows: list[Row], protocol: Protocol) -> list[str]:
+    """Return a note on each thing that makes the rows less comparable than they look."""
     notes = [
         f"{row['label']} re-ranks a shortlist of {row['shortlist']:,} items, and does not score them all."
         for row in rows
         if row["shortlist"]
     ]
-    if contest.sampled is not None:
+    if protocol.sampled is not None:
         notes.append("Sampled figures run higher than those of full ranking, and can order models otherwise.")
-    train = contest.parts.train
+    train = protocol.split.train
     if train.item_features is not None and len(train.compact(keep_items=False).items) < len(train.items):
         notes.append(
             "Some items have features and no events. Only context-ncf can rank those, so its catalogue, "
             "and any negatives drawn from it, differ from the other models'."
         )
     if len({row["threads"] for row in rows}) > 1:
-        notes.append("Reused runs had other --threads, so times are not comparable. --no-cache repeats them.")
+        notes.append(
+            f"Reused runs had other {option('threads')}, so times are not comparable. "
+            f"{option('cache', False)} repeats them."
+        )
     return notes

@@ -1,4 +1,4 @@
-"""What is to be compared: from model names, settings and sweeps to a labelled list of runs."""
+"""Turn model names, settings and sweeps into a labelled list of runs."""
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
@@ -11,6 +11,7 @@ import numpy as np
 from neuralcf.core.errors import NeuralCFError, unknown_name
 from neuralcf.core.run import Run
 from neuralcf.core.settings import OF_THE_RUN, Settings, as_typed, setting_name, varied_values
+from neuralcf.core.spelling import on_command_line, option
 from neuralcf.data.interactions import Interactions
 from neuralcf.data.query import Query
 from neuralcf.evaluation.validation import Validation
@@ -19,10 +20,11 @@ from neuralcf.models.registry import model_class
 from neuralcf.recommender.recommender import Recommender
 
 BASELINES = {"ranking": "popular", "ratings": "biases"}
+"""For each task, the model that every comparison includes."""
 
 
 class _Biases(Recommender[Settings]):
-    """The baseline for ratings as a model: it adds nothing to the biases that all such models start from."""
+    """The baseline for ratings. It adds nothing to the biases that every model of ratings starts from."""
 
     name = "biases"
 
@@ -44,12 +46,14 @@ class _Biases(Recommender[Settings]):
 
 
 @dataclass(frozen=True)
-class Candidate:
+class RunConfig:
+    """One run of a comparison: a model, its settings, and its label in tables."""
+
     label: str
     model: str
     settings: Mapping[str, Any] = field(default_factory=dict)
     varied: Mapping[str, Any] = field(default_factory=dict)
-    """Its place in each sweep that it is part of."""
+    """The run's value in each sweep that it is part of."""
     preset: str | None = None
     task: str = "ranking"
 
@@ -58,85 +62,104 @@ class Candidate:
         return self.model == BASELINES[self.task]
 
     def build(self) -> Recommender[Any]:
+        """Return the unfitted model. Raises NeuralCFError if it refuses the settings."""
         if self.model == _Biases.name:
             return _Biases()
         return named_model(self.model, self.task, self.preset, dict(self.settings))
 
 
-def swept(names: Sequence[str], vary: Mapping[str, Any], given: Mapping[str, Any]) -> list[Candidate]:
-    """Each model once for every combination of the varied settings that it has."""
-    sweeps = {setting_name(name): varied_values(name, values) for name, values in vary.items()}
-    _check_known(sweeps, names)
-    if both := sorted(set(sweeps) & set(map(setting_name, given))):
-        raise NeuralCFError(f"{both[0]} is both set with -s and varied with --vary. Give one of the two.")
-    if "task" in sweeps:
-        raise NeuralCFError("The two tasks have no metric in common. Give one with --task.")
-    candidates = []
-    for name in names:
-        own = {key: values for key, values in sweeps.items() if key in _fields(name)}
-        for values in product(*own.values()):
-            varied = dict(zip(own, values, strict=True))
-            label = " ".join([name, *(f"{key}={as_typed(value)}" for key, value in varied.items())])
-            candidates.append(Candidate(label, name, varied, varied))
-    return candidates
+def expand_sweeps(
+    models: Sequence[str], vary: Mapping[str, Any], fixed: Mapping[str, Any]
+) -> list[RunConfig]:
+    """Return a run of each model for every combination of the varied settings that it has.
 
-
-def completed(
-    candidates: Sequence[Candidate], task: str, preset: str | None, settings: Mapping[str, Any]
-) -> list[Candidate]:
-    """With the baseline first, distinct labels, and the preset and settings wherever a model has them.
-
-    A bad setting is refused here, before any training.
+    `fixed` is only checked against `vary`: `complete_configs` applies it.
     """
-    if not any(one.model == BASELINES[task] for one in candidates):
-        candidates = [Candidate(BASELINES[task], BASELINES[task]), *candidates]
+    sweeps = {setting_name(name): varied_values(name, values) for name, values in vary.items()}
+    _check_setting_names(sweeps, models)
+    if both := sorted(set(sweeps) & set(map(setting_name, fixed))):
+        raise NeuralCFError(
+            f"{both[0]} is both set with {option('settings')} and varied with {option('vary')}. "
+            "Give one of the two."
+        )
+    if "task" in sweeps:
+        raise NeuralCFError(f"The two tasks have no metric in common. Give one with {option('task')}.")
+    configs = []
+    for model in models:
+        model_sweeps = {name: values for name, values in sweeps.items() if name in _setting_names(model)}
+        for values in product(*model_sweeps.values()):
+            varied = dict(zip(model_sweeps, values, strict=True))
+            label = " ".join([model, *(f"{name}={as_typed(value)}" for name, value in varied.items())])
+            configs.append(RunConfig(label, model, settings=varied, varied=varied))
+    return configs
+
+
+def complete_configs(
+    configs: Sequence[RunConfig], task: str, preset: str | None, settings: Mapping[str, Any]
+) -> list[RunConfig]:
+    """Return the runs ready to start, with the task's baseline first and with distinct labels.
+
+    The preset and each setting go to the models that have them; a run's own settings take precedence. A bad
+    setting is refused here, before any training.
+    """
+    baseline = BASELINES[task]
+    if not any(config.model == baseline for config in configs):
+        configs = [RunConfig(baseline, baseline), *configs]
     settings = {setting_name(name): value for name, value in settings.items()}
-    _check_known(settings, [one.model for one in candidates])
-    presets = {name for one in candidates for name in _settings_of(one.model).presets}
-    if preset is not None and (preset := preset.strip().lower()) not in presets:
-        raise unknown_name("preset", preset, presets, "" if presets else "None of these models has one.")
-    ready, labels = [], Counter[str]()
-    for one in candidates:
-        labels[one.label] += 1
-        one = replace(
-            one,
-            label=one.label if labels[one.label] == 1 else f"{one.label} ({labels[one.label]})",
-            settings={k: v for k, v in settings.items() if k in _fields(one.model)} | dict(one.settings),
-            preset=preset if preset in _settings_of(one.model).presets else None,
+    _check_setting_names(settings, [config.model for config in configs])
+    if preset is not None:
+        preset = preset.strip().lower()
+        presets = {name for config in configs for name in _settings_class(config.model).presets}
+        if preset not in presets:
+            raise unknown_name("preset", preset, presets, "" if presets else "None of these models has one.")
+
+    completed = []
+    label_counts = Counter[str]()
+    for config in configs:
+        label_counts[config.label] += 1
+        count = label_counts[config.label]
+        shared = {name: value for name, value in settings.items() if name in _setting_names(config.model)}
+        config = replace(
+            config,
+            label=config.label if count == 1 else f"{config.label} ({count})",
+            settings=shared | dict(config.settings),
+            preset=preset if preset in _settings_class(config.model).presets else None,
             task=task,
         )
         try:
-            one.build()
+            config.build()
         except NeuralCFError as error:
-            named = str(error).startswith(one.model)
-            raise NeuralCFError(str(error) if named else f"{one.label}: {error}") from None
-        ready.append(one)
-    return sorted(ready, key=lambda one: not one.is_baseline)
+            names_model = str(error).startswith(config.model)
+            raise NeuralCFError(str(error) if names_model else f"{config.label}: {error}") from None
+        completed.append(config)
+    return sorted(completed, key=lambda config: not config.is_baseline)
 
 
-def preset_notes(candidates: Iterable[Candidate], preset: str | None) -> list[str]:
-    """Says which models have settings, and none from this preset."""
+def preset_notes(configs: Iterable[RunConfig], preset: str | None) -> list[str]:
+    """Return a note that names the models that have settings but lack this preset, if there are any."""
     lacking = dict.fromkeys(
-        one.model for one in candidates if preset and not one.preset and _fields(one.model)
+        config.model for config in configs if preset and not config.preset and _setting_names(config.model)
     )
     return [f"No {preset} preset exists for {', '.join(lacking)}, so our defaults apply."] if lacking else []
 
 
-def _settings_of(model: str) -> type[Settings]:
+def _settings_class(model: str) -> type[Settings]:
     return (_Biases if model == _Biases.name else model_class(model)).Settings
 
 
-def _fields(model: str) -> set[str]:
-    return set(_settings_of(model).model_fields)
+def _setting_names(model: str) -> set[str]:
+    return set(_settings_class(model).model_fields)
 
 
-def _check_known(settings: Iterable[str], models: Sequence[str]) -> None:
-    known = sorted(set().union(*map(_fields, models)))
-    for name in settings:
+def _check_setting_names(names: Iterable[str], models: Sequence[str]) -> None:
+    """Refuse a setting that none of the models has."""
+    known = sorted(set().union(*map(_setting_names, models)))
+    for name in names:
         if name in (*OF_THE_RUN, "preset"):
-            raise NeuralCFError(f"{name} is not a model's setting. Give --{name}.")
-        if name not in known:
-            remedy = (
-                f"None of {', '.join(dict.fromkeys(models))} has it; 'neuralcf info NAME' lists settings."
+            raise NeuralCFError(
+                f"{name} is not a model's setting. Give {option(name)} as an option of its own."
             )
+        if name not in known:
+            info = "'neuralcf info NAME'" if on_command_line() else "neuralcf.info(NAME)"
+            remedy = f"None of {', '.join(dict.fromkeys(models))} has it; {info} lists settings."
             raise unknown_name("setting", name, known, remedy)

@@ -1,5 +1,6 @@
-"""One run: train a model, score it, and keep all that a table or a report will want of it."""
+"""Carry out one run: train a model, score it, and record all that a table or a report needs of it."""
 
+import time
 import timeit
 from dataclasses import dataclass
 from functools import partial
@@ -13,90 +14,114 @@ from neuralcf.core.report import TrainingReport
 from neuralcf.core.run import Run, generator
 from neuralcf.core.threads import limit_threads
 from neuralcf.data.query import Query
-from neuralcf.experiments.comparison.protocol import Contest
-from neuralcf.experiments.evaluate import evaluate
 from neuralcf.experiments.comparison.projection import Projection, project
+from neuralcf.experiments.comparison.protocol import Protocol
+from neuralcf.experiments.evaluate import evaluate
 from neuralcf.ranking.lists import ItemFilter, best_items
 from neuralcf.recommender.recommender import Recommender
 
-LIST_LENGTH = 10
-_CURVE = (*range(1, 11), 15, 20)
-_USUAL_KS = (10, 20)
+SAMPLE_LIST_LENGTH = 10
+_CURVE_KS = (*range(1, 11), 15, 20)
+_PER_USER_KS = (10, 20)
 _TIMED_USERS = 256
 _SAMPLE_QUANTILES = (0.2, 0.5, 0.8, 0.95)
 _STREAM = 107
 
 
-class Record(BaseModel):
+class RunRecord(BaseModel):
+    """The part of a run's result that is stored as JSON."""
+
     evaluation: dict[str, Any]
-    """An `Evaluation` as plain values, at every k of the curve."""
+    """An `Evaluation` as plain values, at every k of the report's curve."""
     settings: dict[str, Any]
+    """The settings that the fit used."""
     training: TrainingReport
     parameters: int
+    seconds: float
+    """The time of the whole run, with scoring. It counts against a time budget whenever the run is reused."""
     list_seconds: float
+    """The time to make one list, as part of a batch."""
     threads: int
     lists: dict[str, list[str]]
-    """The items that a few users would be served."""
+    """The items that a few sample users would be served, by user id."""
     projection: Projection | None
 
 
 @dataclass(frozen=True)
-class Outcome:
-    record: Record
+class RunResult:
+    """All that is kept of a run. The model itself is not."""
+
+    record: RunRecord
     per_user: pd.DataFrame
+    """A row for each scored user, and a column for each metric."""
 
 
-def lengths(model: Recommender[Any], contest: Contest) -> tuple[list[int], list[int]]:
-    """The ks at which a run is scored, and those at which each user's values are kept.
+def cutoffs(model: Recommender[Any], protocol: Protocol) -> tuple[list[int], list[int]]:
+    """Return the values of k at which a run is scored, and those at which each user's scores are stored.
 
-    Both go beyond what is asked, so that another -k seldom needs another run; but not beyond a shortlist,
-    which would grow to match.
+    Both go beyond what was asked for, so that another k seldom needs another run. Neither goes beyond the
+    model's shortlist, which would grow to match.
     """
-    most = max(getattr(model.settings, "shortlist", 0) or _CURVE[-1], *contest.ks)
-    scored, kept = ({k for k in usual if k <= most} | set(contest.ks) for usual in (_CURVE, _USUAL_KS))
-    return sorted(scored), sorted(kept)
+    largest = max(getattr(model.settings, "shortlist", 0) or _CURVE_KS[-1], *protocol.ks)
+
+    def with_asked(ks: tuple[int, ...]) -> list[int]:
+        return sorted({k for k in ks if k <= largest} | set(protocol.ks))
+
+    return with_asked(_CURVE_KS), with_asked(_PER_USER_KS)
 
 
-def measure(model: Recommender[Any], contest: Contest, run: Run) -> Outcome:
-    parts, (scored, kept) = contest.parts, lengths(model, contest)
-    how: dict[str, Any] = {"seed": run.seed, "threads": run.threads, "device": run.device}
-    model.fit(parts.train, validate_by=parts.by, progress=run.progress, **how)
-    result = evaluate(model, parts.test, scored, seen=contest.seen, sampled=contest.sampled, **how)
-    per_user = result.per_user[[m for m in result.per_user if contest.rates or metric_k(str(m)) in kept]]
+def train_and_evaluate(model: Recommender[Any], protocol: Protocol, run: Run) -> RunResult:
+    """Fit a model on the protocol's training rows, and measure it on its test rows."""
+    started = time.perf_counter()
+    split = protocol.split
+    scored_ks, per_user_ks = cutoffs(model, protocol)
+    options: dict[str, Any] = {"seed": run.seed, "threads": run.threads, "device": run.device}
+    model.fit(split.train, validate_by=split.by, progress=run.progress, **options)
+    evaluation = evaluate(
+        model, split.test, scored_ks, seen=protocol.seen, sampled=protocol.sampled, **options
+    )
+    per_user = evaluation.per_user
+    per_user = per_user[[metric for metric in per_user if metric_k(str(metric)) in (None, *per_user_ks)]]
 
     users = model.data.users.indices(per_user.index.to_numpy())
     users = users[model._knows(Query(users))]
     users = generator(run.seed, _STREAM).permutation(users)
-    allowed, samples = ItemFilter(model.data.seen, contest.seen), _sample_users(model, users)
-    lists = best_items(model._scorer, Query(samples), LIST_LENGTH, allowed, threads=run.threads).items
-    timed = Query(users[:_TIMED_USERS] if len(users) else np.zeros(1, np.int32))
-    serve = partial(best_items, model._scorer, timed, LIST_LENGTH, allowed, threads=run.threads)
-    list_seconds = min(timeit.repeat(serve, number=1, repeat=3)) / len(timed)
-    with limit_threads(run.threads):
-        projection = project(model, samples, run.seed)
+    item_filter = ItemFilter(model.data.seen, protocol.seen)
+    top_items = partial(best_items, model._scorer, threads=run.threads)
 
-    record = Record(
-        evaluation=result.to_dict(),
+    sample_users = _sample_users(model, users)
+    sample_lists = top_items(Query(sample_users), SAMPLE_LIST_LENGTH, item_filter).items
+    batch = Query(users[:_TIMED_USERS] if len(users) else np.zeros(1, np.int32))
+    batch_times = timeit.repeat(lambda: top_items(batch, SAMPLE_LIST_LENGTH, item_filter), number=1, repeat=3)
+    with limit_threads(run.threads):
+        projection = project(model, sample_users, run.seed)
+
+    record = RunRecord(
+        evaluation=evaluation.to_dict(),
         settings=model.settings.model_dump(mode="json"),
         training=model._report,
         parameters=model._parameter_count(),
-        list_seconds=list_seconds,
+        seconds=time.perf_counter() - started,
+        list_seconds=min(batch_times) / len(batch),
         threads=run.threads,
         lists={
             model.data.users.ids[user]: model.data.items.ids[items[items >= 0]].tolist()
-            for user, items in zip(samples, lists, strict=True)
+            for user, items in zip(sample_users, sample_lists, strict=True)
         },
         projection=projection,
     )
-    return Outcome(record, per_user)
+    return RunResult(record, per_user)
 
 
 def metric_k(metric: str) -> int | None:
-    """10 for `ndcg@10`, and None for `rmse`."""
-    return int(k) if (k := metric.partition("@")[2]) else None
+    """Return a metric's cutoff: 10 for `ndcg@10`, and None for `rmse`."""
+    k = metric.partition("@")[2]
+    return int(k) if k else None
 
 
 def _sample_users(model: Recommender[Any], users: np.ndarray) -> np.ndarray:
-    """A few of these, from less to more active. Every model of a contest gets the same ones."""
-    ordered = users[np.argsort(model.data.activity[users], kind="stable")]
-    return ordered[sorted({int(share * len(users)) for share in _SAMPLE_QUANTILES})] if len(users) else users
+    """Return a few of these users, from less to more active. All runs of a comparison get the same ones."""
+    if not len(users):
+        return users
+    by_activity = users[np.argsort(model.data.activity[users], kind="stable")]
+    return by_activity[sorted({int(quantile * len(users)) for quantile in _SAMPLE_QUANTILES})]

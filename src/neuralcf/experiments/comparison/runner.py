@@ -1,6 +1,7 @@
-"""Run the candidates of a contest in turn, reusing what has finished and outliving what fails."""
+"""Carry out the runs of a comparison in turn, reusing cached results and going on past failures."""
 
 import logging
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -15,78 +16,102 @@ from neuralcf.core.errors import (
     warn,
 )
 from neuralcf.core.run import Run
-from neuralcf.experiments.comparison.cache import Cache, contest_key, run_key
-from neuralcf.experiments.comparison.run_config import Candidate
-from neuralcf.experiments.comparison.protocol import Contest
-from neuralcf.experiments.comparison.costs import duration, seconds_for
-from neuralcf.experiments.comparison.run_result import Outcome, measure
+from neuralcf.experiments.comparison.budget import TimeBudget
+from neuralcf.experiments.comparison.cache import RunCache, protocol_key, run_key
+from neuralcf.experiments.comparison.protocol import Protocol
+from neuralcf.experiments.comparison.run_config import RunConfig
+from neuralcf.experiments.comparison.run_result import RunResult, train_and_evaluate
 
 
 @dataclass(frozen=True)
-class Finished:
-    candidate: Candidate
-    outcome: Outcome
+class FinishedRun:
+    """A run's configuration and result, and whether that result came from the cache."""
+
+    config: RunConfig
+    result: RunResult
     reused: bool
 
 
 class Runner:
-    def __init__(self, contest: Contest, cache: Cache, run: Run) -> None:
-        self.contest, self._cache, self._run = contest, cache, run
-        self._key = contest_key(contest, run.device)
+    """Trains and scores models under one protocol, through a cache."""
 
-    def to_do(self, candidates: Sequence[Candidate]) -> dict[str, float]:
-        """The estimated seconds of each run that has not finished, by its key."""
-        seconds = {}
-        for model in (candidate.build() for candidate in candidates):
-            with suppress(NeuralCFError):  # it will fail at once
-                if self._cache.get(key := run_key(model, self.contest, self._key)) is None:
-                    seconds[key] = seconds_for(model, self.contest)
-        return seconds
+    def __init__(self, protocol: Protocol, cache: RunCache, run: Run) -> None:
+        self.protocol = protocol
+        self._cache = cache
+        self._run_options = run
+        self._protocol_key = protocol_key(protocol, run.device)
 
-    def run(self, candidates: Sequence[Candidate]) -> tuple[list[Finished], dict[str, str]]:
-        """Those that finished, and why each other one did not.
+    def uncached_keys(self, configs: Sequence[RunConfig]) -> set[str]:
+        """Return the cache keys of the runs that would need training. Equal runs share a key."""
+        keys = set()
+        for config in configs:
+            with suppress(NeuralCFError):  # such a run will fail at once, with no training
+                keys.add(run_key(config.build(), self.protocol, self._protocol_key))
+        return {key for key in keys if self._cache.get(key) is None}
 
-        The baseline comes first. Whatever stops it is wrong with the data or the protocol, and is raised.
+    def run(
+        self, configs: Sequence[RunConfig], budget: TimeBudget | None = None
+    ) -> tuple[list[FinishedRun], dict[str, str]]:
+        """Return the runs that finished, and by label the reason for each one that failed.
+
+        Runs that `budget` does not admit are skipped. The baseline must come first. Whatever stops it is a
+        fault of the data or the protocol, and is raised.
         """
-        finished, failed = [], {}
-        for number, candidate in enumerate(candidates, 1):
+        finished = []
+        failed = {}
+        for number, config in enumerate(configs, 1):
+            if budget is not None and not budget.admit(config):
+                continue
+            started = time.perf_counter()
             try:
-                finished.append(self._one(candidate, f"[{number}/{len(candidates)}] {candidate.label}"))
+                run = self._run_or_reuse(config, f"[{number}/{len(configs)}] {config.label}")
             except Exception as error:
-                if candidate.is_baseline or from_ctrl_c(error):
+                if config.is_baseline or from_ctrl_c(error):
                     raise
-                failed[candidate.label] = _reason(error)
-                warn(f"{candidate.label} failed, and the others go on. {failed[candidate.label]}")
+                failed[config.label] = _failure_reason(error)
+                warn(f"{config.label} failed, and the others go on. {failed[config.label]}")
+                seconds = time.perf_counter() - started
+            else:
+                finished.append(run)
+                seconds = run.result.record.seconds  # even if reused, so that a rerun picks the same models
+            if budget is not None:
+                budget.charge(config, seconds, finished=config.label not in failed)
         return finished, failed
 
-    def _one(self, candidate: Candidate, title: str) -> Finished:
-        model = candidate.build()
-        outcome = self._cache.get(key := run_key(model, self.contest, self._key))
-        reused = outcome is not None
-        if outcome is None:
+    def _run_or_reuse(self, config: RunConfig, title: str) -> FinishedRun:
+        """Take a run's result from the cache, or else train the model and cache its result."""
+        model = config.build()
+        key = run_key(model, self.protocol, self._protocol_key)
+        result = self._cache.get(key)
+        reused = result is not None
+        if result is None:
             log.info(f"{title}: training")
-            self._cache.put(key, outcome := measure(model, self.contest, self._run))
-        score = outcome.record.evaluation["metrics"][self.contest.metric]
-        log.info(f"{title}: {self.contest.metric} {score:.4f}{' (reused)' if reused else ''}")
-        return Finished(candidate, outcome, reused)
+            result = train_and_evaluate(model, self.protocol, self._run_options)
+            self._cache.put(key, result)
+        score = result.record.evaluation["metrics"][self.protocol.metric]
+        log.info(f"{title}: {self.protocol.metric} {score:.4f}{' (reused)' if reused else ''}")
+        return FinishedRun(config, result, reused)
 
 
-def estimate(to_do: dict[str, float]) -> str:
-    if not to_do:
+def workload_notice(uncached_runs: int, budget: TimeBudget | None = None) -> str:
+    """Return the line that tells the user how many runs are to be trained."""
+    if not uncached_runs:
         return "Nothing to train: every result is reused."
-    runs = f"{len(to_do):,} to train"
-    return f"Runs: {runs}. Estimated time: roughly {duration(sum(to_do.values()))} on two cores."
+    if budget is None:
+        return f"Runs: {uncached_runs:,} to train."
+    return f"Runs: up to {uncached_runs:,} to train, as far as a time budget of {budget.seconds:.0f} s goes."
 
 
 @contextmanager
-def notices_once() -> Iterator[None]:
-    """Every fit would say the same things about the data."""
-    said = set()
+def without_repeated_notices() -> Iterator[None]:
+    """Log each notice only once within the block, since every fit says the same things about the data."""
+    logged = set()
 
     def is_new(record: logging.LogRecord) -> bool:
-        new = (message := record.getMessage()) not in said
-        said.add(message)
-        return new or message.startswith("[")
+        message = record.getMessage()
+        is_repeat = message in logged
+        logged.add(message)
+        return not is_repeat or message.startswith("[")  # progress lines are always shown
 
     log.addFilter(is_new)
     try:
@@ -95,7 +120,7 @@ def notices_once() -> Iterator[None]:
         log.removeFilter(is_new)
 
 
-def _reason(error: Exception) -> str:
+def _failure_reason(error: Exception) -> str:
     if isinstance(error, NeuralCFError):
         return str(error)
     if is_out_of_memory(error):

@@ -1,49 +1,54 @@
-"""A comparison in words and cells, the same on a terminal and in the report."""
+"""Format a comparison as lines and cells, which the terminal and the report share."""
 
 from collections import defaultdict
-from typing import Any
 
 from neuralcf.core.errors import counted
-from neuralcf.experiments.comparison.result import Comparison
-from neuralcf.experiments.evaluate import protocol_of
-from neuralcf.experiments.comparison.default_models import OUTSIDE
-from neuralcf.experiments.papers.recipes import PAPERS
+from neuralcf.core.spelling import on_command_line, option
 from neuralcf.evaluation.significance import Interval
+from neuralcf.experiments.comparison.default_models import NOT_A_DEFAULT
+from neuralcf.experiments.comparison.result import Comparison, Row
+from neuralcf.experiments.evaluate import protocol_of
 
 Table = tuple[list[str], list[list[str]]]
 """A header, and rows of cells."""
 
 
-def shown_metrics(result: Comparison) -> list[str]:
-    """The main metric, and the one that is usually read beside it, at each k."""
-    if result._contest.rates:
+def shown_metrics(comparison: Comparison) -> list[str]:
+    """Return the metrics to show: at each k, the main one and the one that is usually read beside it."""
+    if comparison.protocol.predicts_ratings:
         return ["rmse", "mae"]
-    main = result.metric.partition("@")[0]
-    one_each = (
-        result.evaluation["protocol"] == "sampled"
-        or result.evaluation["targets"] == result.evaluation["users"]
-    )
-    other = "ndcg" if main != "ndcg" else "hr" if one_each else "recall"
-    return [f"{name}@{k}" for k in result._contest.ks for name in (main, other)]
+    main = comparison.metric.partition("@")[0]
+    evaluation = comparison.evaluation
+    if main != "ndcg":
+        second = "ndcg"
+    elif evaluation["protocol"] == "sampled" or evaluation["targets"] == evaluation["users"]:
+        second = "hr"  # each list has one target
+    else:
+        second = "recall"
+    return [f"{name}@{k}" for k in comparison.protocol.ks for name in (main, second)]
 
 
-def main_table(result: Comparison) -> Table:
-    rows = [_cells(row, result) for row in result.models]
-    header = [name for name in rows[0] if any(row[name] for row in rows)]
-    return header, [[row[name] for name in header] for row in rows]
+def main_table(comparison: Comparison) -> Table:
+    """Return a row for each run, the best first, without the columns that would be empty."""
+    rows = [_cells(row, comparison) for row in comparison.models]
+    header = [column for column in rows[0] if any(row[column] for row in rows)]
+    return header, [[row[column] for column in header] for row in rows]
 
 
-def _cells(row: dict[str, Any], result: Comparison) -> dict[str, str]:
-    metrics, gap, (main, *others) = row["metrics"], row["against_best"], shown_metrics(result)
-    published, coverage = row.get("published") or {"metrics": {}}, f"coverage@{result._contest.ks[0]}"
+def _cells(row: Row, comparison: Comparison) -> dict[str, str]:
+    """Return a run's cells in the main table, by column."""
+    metrics, against_best = row["metrics"], row["against_best"]
+    main, *others = shown_metrics(comparison)
+    published = row.get("published") or {"metrics": {}}
+    coverage = f"coverage@{comparison.protocol.ks[0]}"
     return {
         "model": row["label"] + (f" (shortlist of {row['shortlist']:,})" if row["shortlist"] else ""),
         main: f"{metrics[main]:.4f}",
-        "95% interval": _span(row["intervals"][main]),
+        "95% interval": _format_interval(row["intervals"][main]),
         **{name: f"{metrics[name]:.4f}" for name in others},
-        "published": _as_published(list(published["metrics"].values())),
-        "against best": f"{gap['difference']:+.4f}" if gap else "",
-        "p": "" if not gap else "<0.001" if gap["p"] < 0.001 else f"{gap['p']:.3f}",
+        "published": _format_published(list(published["metrics"].values())),
+        "against best": f"{against_best['difference']:+.4f}" if against_best else "",
+        "p": _format_p(against_best["p"]) if against_best else "",
         "coverage": f"{metrics[coverage]:.1%}" if coverage in metrics else "",
         "parameters": f"{row['parameters']:,}",
         "training": f"{row['train_seconds']:,.1f} s",
@@ -51,63 +56,73 @@ def _cells(row: dict[str, Any], result: Comparison) -> dict[str, str]:
     }
 
 
-def _as_published(values: list[float]) -> str:
+def _format_published(values: list[float]) -> str:
+    """Format published figures with the three or four decimals that their source gives."""
     places = 3 if all(value == round(value, 3) for value in values) else 4
     return " / ".join(f"{value:.{places}f}" for value in values)
 
 
-def _span(interval: Interval | None) -> str:
+def _format_interval(interval: Interval | None) -> str:
     return "" if interval is None else f"{interval[0]:.4f}-{interval[1]:.4f}"
 
 
-def protocol_line(result: Comparison) -> str:
-    scored, ranks = result.evaluation, not result._contest.rates
-    line = protocol_of(scored)
-    if ranks and scored["seen"] != "exclude":
-        line += f" Items already seen: {scored['seen']}."
-    if ranks and scored["unknown_users"]:
-        line += f" Not scored: {counted(scored['unknown_users'], 'user')} with nothing in training."
+def _format_p(p: float) -> str:
+    return "<0.001" if p < 0.001 else f"{p:.3f}"
+
+
+def protocol_line(comparison: Comparison) -> str:
+    """Return the line that says how the runs were scored, and on how many users."""
+    evaluation = comparison.evaluation
+    line = protocol_of(evaluation)
+    if comparison.protocol.predicts_ratings:
+        return line
+    if evaluation["seen"] != "exclude":
+        line += f" Items already seen: {evaluation['seen']}."
+    if evaluation["unknown_users"]:
+        line += f" Not scored: {counted(evaluation['unknown_users'], 'user')} with nothing in training."
     return line
 
 
-def remarks(result: Comparison) -> list[str]:
-    """What a reader of the table should know."""
-    lines = [f"{label} failed. {reason}" for label, reason in result.failed.items()]
-    sources: dict[str, list[str]] = defaultdict(list)
-    for row in result.models:
+def remarks(comparison: Comparison) -> list[str]:
+    """Return the lines under the main table: failures, published sources, cautions and models left out."""
+    lines = [f"{label} failed. {reason}" for label, reason in comparison.failed.items()]
+    labels_by_source: dict[str, list[str]] = defaultdict(list)
+    for row in comparison.models:
         if published := row.get("published"):
-            sources[f"{' / '.join(published['metrics'])}, from {published['source']}"].append(row["label"])
-    for source, labels in sources.items():
-        lines.append(f"Published{'' if len(sources) == 1 else ' for ' + ', '.join(labels)}: {source}.")
-    return [*lines, *result.notes, *left_out_lines(result.left_out)]
+            source = f"{' / '.join(published['metrics'])}, from {published['source']}"
+            labels_by_source[source].append(row["label"])
+    for source, labels in labels_by_source.items():
+        scope = "" if len(labels_by_source) == 1 else f" for {', '.join(labels)}"
+        lines.append(f"Published{scope}: {source}.")
+    return [*lines, *comparison.notes, *_left_out_lines(comparison.left_out)]
 
 
-def left_out_lines(left_out: dict[str, str]) -> list[str]:
-    lines = [f"Left out {name}: {reason}." for name, reason in left_out.items() if reason != OUTSIDE]
-    if others := [name for name, reason in left_out.items() if reason == OUTSIDE]:
-        lines.append(f"Left out unless named with -m: {', '.join(others)}.")
+def _left_out_lines(left_out: dict[str, str]) -> list[str]:
+    """Return a line for each reason, with the models that were left out for it."""
+    names_by_reason: dict[str, list[str]] = defaultdict(list)
+    for name, reason in left_out.items():
+        names_by_reason[reason].append(name)
+    not_defaults = names_by_reason.pop(NOT_A_DEFAULT, [])
+    lines = [f"Left out {', '.join(names)}: {reason}." for reason, names in names_by_reason.items()]
+    if not_defaults:
+        how = f"with {option('model')}" if on_command_line() else "in the model argument"
+        lines.append(f"Left out unless named {how}: {', '.join(not_defaults)}.")
     return lines
 
 
-def activity_table(result: Comparison) -> Table:
-    """The main metric in each group of users."""
-    header = [f"{result.metric} by training items", *map(group_name, result.groups)]
+def activity_table(comparison: Comparison) -> Table:
+    """Return each run's main metric in each activity group, under a row of the groups' sizes."""
+    metric = comparison.metric
+    header = [f"{metric} by training items", *map(group_name, comparison.groups)]
+    sizes = ["users", *(f"{group['users']:,}" for group in comparison.groups)]
     rows = [
-        [row["label"], *(f"{group['metrics'][result.metric]:.4f}" for group in row["by_activity"])]
-        for row in result.models
+        [row["label"], *(f"{group['metrics'][metric]:.4f}" for group in row["by_activity"])]
+        for row in comparison.models
     ]
-    return header, [["users", *(f"{group['users']:,}" for group in result.groups)], *rows]
+    return header, [sizes, *rows]
 
 
 def group_name(group: dict[str, int]) -> str:
-    return "-".join(f"{bound:,}" for bound in dict.fromkeys((group["fewest"], group["most"])))
-
-
-def study_tables(paper: str, name: str, result: Comparison) -> list[Table]:
-    """For a terminal, the figures that answer a study's question and that the main table lacks."""
-    plots = next(study.plots for study in PAPERS[paper].studies if study.name == name)
-    tables = [activity_table(result)] if "activity" in plots else []
-    if "map" in plots:
-        rows = [[r["label"], f"{r['embeddings']['closeness']:.3f}"] for r in result.models if r["embeddings"]]
-        tables.append((["model", "mean cosine of a user and their items"], rows))
-    return tables
+    """Return an activity group's range of training items, such as `5-12`, or `5` if all have as many."""
+    fewest, most = group["fewest"], group["most"]
+    return f"{fewest:,}" if fewest == most else f"{fewest:,}-{most:,}"

@@ -6,28 +6,31 @@ Each pair is HR@10 and NDCG@10 for the NCF paper, and recall@20 and NDCG@20 for 
 from typing import NamedTuple
 
 
-class Figure(NamedTuple):
+class PublishedFigure(NamedTuple):
+    """A run's two published metrics, and who published them."""
+
     values: tuple[float, float]
     source: str
 
 
-Published = dict[str, dict[str, Figure]]
+Published = dict[str, dict[str, PublishedFigure]]
+"""Figures by data set, and then by a run's label."""
 _Rows = dict[str, tuple[tuple[float, float], ...]]
 
-_NCF = "He et al. 2017, as quoted by others"
-_RERUN = "Ferrari Dacrema et al. 2021"
-_NGCF = "Wang et al. 2019 (revised), as quoted by others"
+_NCF_SOURCE = "He et al. 2017, as quoted by others"
+_RERUN_SOURCE = "Ferrari Dacrema et al. 2021"
+_NGCF_SOURCE = "Wang et al. 2019 (revised), as quoted by others"
 _NCF_SETS = ("ml-1m-ncf", "pinterest")
 _NGCF_SETS = ("gowalla", "yelp2018", "amazon-book")
 
 
 def _table(sets: tuple[str, ...], *parts: tuple[str, _Rows]) -> Published:
-    """A row has a pair for each set, or for the first few."""
+    """Regroup each source's rows by data set. A row has a pair for each of `sets`, or for the first few."""
     table: Published = {name: {} for name in sets}
     for source, rows in parts:
         for label, pairs in rows.items():
             for name, pair in zip(sets, pairs, strict=False):
-                table[name][label] = Figure(pair, source)
+                table[name][label] = PublishedFigure(pair, source)
     return table
 
 
@@ -59,16 +62,18 @@ _TOWERS: _Rows = {
 }
 _ITEMKNN: _Rows = {"itemknn": ((0.6694, 0.3979), (0.8762, 0.5628))}
 
-NCF_FACTORS = _table(_NCF_SETS, (_NCF, _FROM_SCRATCH | _MLP_2), (_RERUN, _POPULAR | _ITEMKNN))
-NCF_PRETRAINING = _table(_NCF_SETS, (_NCF, _FROM_SCRATCH | _PRETRAINED), (_RERUN, _POPULAR))
+NCF_FACTORS = _table(_NCF_SETS, (_NCF_SOURCE, _FROM_SCRATCH | _MLP_2), (_RERUN_SOURCE, _POPULAR | _ITEMKNN))
+NCF_PRETRAINING = _table(_NCF_SETS, (_NCF_SOURCE, _FROM_SCRATCH | _PRETRAINED), (_RERUN_SOURCE, _POPULAR))
 NCF_NEGATIVES = _table(
-    _NCF_SETS, (_NCF, {"neumf negatives=4": _FROM_SCRATCH["neumf factors=16"]}), (_RERUN, _POPULAR)
+    _NCF_SETS,
+    (_NCF_SOURCE, {"neumf negatives=4": _FROM_SCRATCH["neumf factors=16"]}),
+    (_RERUN_SOURCE, _POPULAR),
 )
-NCF_DEPTH = _table(_NCF_SETS, (_NCF, _TOWERS), (_RERUN, _POPULAR))
+NCF_DEPTH = _table(_NCF_SETS, (_NCF_SOURCE, _TOWERS), (_RERUN_SOURCE, _POPULAR))
 NCF_EPOCHS = _table(
     _NCF_SETS,
-    (_NCF, {"neumf": _FROM_SCRATCH["neumf factors=8"], "mlp": _TOWERS["MLP-2"]}),
-    (_RERUN, _POPULAR),
+    (_NCF_SOURCE, {"neumf": _FROM_SCRATCH["neumf factors=8"], "mlp": _TOWERS["MLP-2"]}),
+    (_RERUN_SOURCE, _POPULAR),
 )
 
 _DEPTHS: _Rows = {
@@ -93,7 +98,7 @@ _LAYER_TYPES: _Rows = {
     "ngcf layer_type=pinsage": ((0.1534, 0.1308), (0.0516, 0.0420), (0.0293, 0.0231)),
 }
 
-NGCF_MODELS = _table(_NGCF_SETS, (_NGCF, _MODELS))
-NGCF_DEPTH = _table(_NGCF_SETS, (_NGCF, _DEPTHS))
-NGCF_LAYER_TYPES = _table(_NGCF_SETS, (_NGCF, _LAYER_TYPES))
-NGCF_COMBINATIONS = _table(_NGCF_SETS, (_NGCF, {"ngcf combine=concat": _DEPTHS["NGCF-3"]}))
+NGCF_MODELS = _table(_NGCF_SETS, (_NGCF_SOURCE, _MODELS))
+NGCF_DEPTH = _table(_NGCF_SETS, (_NGCF_SOURCE, _DEPTHS))
+NGCF_LAYER_TYPES = _table(_NGCF_SETS, (_NGCF_SOURCE, _LAYER_TYPES))
+NGCF_COMBINATIONS = _table(_NGCF_SETS, (_NGCF_SOURCE, {"ngcf combine=concat": _DEPTHS["NGCF-3"]}))

@@ -8,17 +8,20 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
+from neuralcf.experiments.comparison.run_config import RunConfig
 from neuralcf.experiments.papers import published
-from neuralcf.experiments.comparison.run_config import Candidate
 from neuralcf.experiments.papers.published import Published
 
 
 @dataclass(frozen=True)
-class Study:
+class PaperStudy:
+    """One experiment of a paper, as a saved comparison."""
+
     name: str
     question: str
     data: str
-    runs: list[Candidate]
+    """The named data set that it runs on by default."""
+    runs: list[RunConfig]
     plots: tuple[str, ...]
     """The parts of the report that bear on the question."""
     published: Published = field(default_factory=dict)
@@ -26,113 +29,129 @@ class Study:
 
 @dataclass(frozen=True)
 class Paper:
+    """A paper's evaluation protocol and its studies."""
+
     title: str
     k: int
+    """The length of a list."""
     metrics: tuple[str, str]
-    """Those of its tables. The first orders the models."""
+    """The metrics of its tables. The first orders the models."""
     negatives: int | None
-    """How many to draw, for a set that has no file of them. None ranks every item."""
+    """How many negatives to draw for a set that has no file of them, or None to rank every item."""
     by: str
     test_size: float | None
-    """With `by`, the split of a set that has no official one."""
-    studies: tuple[Study, ...]
+    """Together with `by`, how to split a set that has no official split."""
+    studies: tuple[PaperStudy, ...]
 
 
-def _run(model: str, label: str | None = None, **settings: Any) -> Candidate:
-    return Candidate(label or model, model, settings)
+def _run(model: str, label: str | None = None, **settings: Any) -> RunConfig:
+    """Return a single run, labelled by default with its model's name."""
+    return RunConfig(label or model, model, settings)
 
 
-def _sweep(model: str, name: str, values: Iterable[Any], **fixed: Any) -> list[Candidate]:
-    return [Candidate(f"{model} {name}={one}", model, fixed | {name: one}, {name: one}) for one in values]
+def _sweep(model: str, name: str, values: Iterable[Any], **fixed: Any) -> list[RunConfig]:
+    """Return a run of the model for each value of one setting."""
+    return [
+        RunConfig(f"{model} {name}={value}", model, fixed | {name: value}, {name: value}) for value in values
+    ]
 
 
 def _tower(factors: int, hidden: int = 2) -> tuple[int, ...]:
-    """Each layer halves the width. The paper's text gives 32-16-8 for 8 factors."""
+    """Return an MLP's widths, which halve down to `factors`. The paper's text gives 32-16-8 for 8."""
     return tuple(factors << layer for layer in range(hidden, -1, -1))
 
 
-def _sized(model: str, factors: int) -> dict[str, Any]:
-    product = {} if model == "mlp" else {"factors": factors}
-    return product | ({"layers": _tower(factors)} if model in ("mlp", "neumf") else {})
+def _size_settings(model: str, factors: int) -> dict[str, Any]:
+    """Return the settings that give a model this many predictive factors, in the NCF paper's sense."""
+    settings: dict[str, Any] = {} if model == "mlp" else {"factors": factors}
+    if model in ("mlp", "neumf"):
+        settings["layers"] = _tower(factors)
+    return settings
 
 
-def _by_factors(model: str, sizes: Iterable[int], label: str = "", **fixed: Any) -> list[Candidate]:
+def _factor_sweep(model: str, sizes: Iterable[int], label: str = "", **fixed: Any) -> list[RunConfig]:
+    """Return a run of the model for each number of predictive factors."""
     return [
-        Candidate(f"{label or model} factors={size}", model, _sized(model, size) | fixed, {"factors": size})
+        RunConfig(
+            f"{label or model} factors={size}", model, _size_settings(model, size) | fixed, {"factors": size}
+        )
         for size in sizes
     ]
 
 
-def _for_each(models: str, runs: Callable[[str], list[Candidate]]) -> list[Candidate]:
+def _for_each(models: str, runs: Callable[[str], list[RunConfig]]) -> list[RunConfig]:
+    """Return the runs of each model. `models` holds their names, with spaces between."""
     return [run for model in models.split() for run in runs(model)]
 
 
-_NCF = (
-    Study(
+_NCF_STUDIES = (
+    PaperStudy(
         "factors",
         "Does NeuMF beat its two halves and the baselines, at 8 to 64 factors and at every k?",
         "ml-1m-ncf",
-        [*_for_each("gmf mlp neumf bpr eals", lambda m: _by_factors(m, (8, 16, 32, 64))), _run("itemknn")],
+        [*_for_each("gmf mlp neumf bpr eals", lambda m: _factor_sweep(m, (8, 16, 32, 64))), _run("itemknn")],
         ("sweeps", "k"),
         published.NCF_FACTORS,
     ),
-    Study(
+    PaperStudy(
         "pretraining",
         "Does NeuMF gain by starting from a trained GMF and MLP?",
         "ml-1m-ncf",
-        _by_factors("neumf", (8, 32)) + _by_factors("neumf", (8, 32), "pre-trained", pretrain=True),
+        _factor_sweep("neumf", (8, 32)) + _factor_sweep("neumf", (8, 32), "pre-trained", pretrain=True),
         ("sweeps",),
         published.NCF_PRETRAINING,
     ),
-    Study(
+    PaperStudy(
         "epochs",
         "How do the loss and the accuracy move from epoch to epoch, at 8 factors?",
         "ml-100k",
-        _for_each("gmf mlp neumf", lambda m: [_run(m, **_sized(m, 8))]),
+        _for_each("gmf mlp neumf", lambda m: [_run(m, **_size_settings(m, 8))]),
         ("epochs",),
         published.NCF_EPOCHS,
     ),
-    Study(
+    PaperStudy(
         "negatives",
         "How many negatives does the log loss need, and does it then beat BPR, at 16 factors?",
         "ml-1m-ncf",
         [
-            *_for_each("gmf neumf", lambda m: _sweep(m, "negatives", (1, 2, 4, 7, 10), **_sized(m, 16))),
+            *_for_each(
+                "gmf neumf", lambda m: _sweep(m, "negatives", (1, 2, 4, 7, 10), **_size_settings(m, 16))
+            ),
             _run("bpr", factors=16),
         ],
         ("sweeps",),
         published.NCF_NEGATIVES,
     ),
-    Study(
+    PaperStudy(
         "depth",
         "Is a deeper tower better, from MLP-0 to MLP-4 at 8 factors?",
         "ml-1m-ncf",
-        [Candidate(f"MLP-{n}", "mlp", {"layers": _tower(8, n)}, {"hidden layers": n}) for n in range(5)],
+        [RunConfig(f"MLP-{n}", "mlp", {"layers": _tower(8, n)}, {"hidden layers": n}) for n in range(5)],
         ("sweeps",),
         published.NCF_DEPTH,
     ),
-    Study(
+    PaperStudy(
         "activations",
         "Is ReLU better than tanh, and tanh better than the sigmoid?",
         "ml-100k",
-        _sweep("mlp", "activation", ("relu", "tanh", "sigmoid"), **_sized("mlp", 8)),
+        _sweep("mlp", "activation", ("relu", "tanh", "sigmoid"), **_size_settings("mlp", 8)),
         ("accuracy", "epochs"),
     ),
-    Study(
+    PaperStudy(
         "loss",
         "Is the log loss better than the squared loss?",
         "ml-100k",
-        _for_each("gmf neumf", lambda m: _sweep(m, "loss", ("log", "squared"), **_sized(m, 8))),
+        _for_each("gmf neumf", lambda m: _sweep(m, "loss", ("log", "squared"), **_size_settings(m, 8))),
         ("accuracy",),
     ),
-    Study(
+    PaperStudy(
         "embeddings",
         "Do NeuMF's two branches need embeddings of their own?",
         "ml-100k",
         _sweep("neumf", "embeddings", ("separate", "shared"), factors=16, layers=_tower(8)),
         ("accuracy",),
     ),
-    Study(
+    PaperStudy(
         "interactions",
         "Should two embeddings of 32 be joined by their product, concatenation or outer product?",
         "ml-100k",
@@ -145,33 +164,34 @@ _NCF = (
     ),
 )
 
-_MF, _GRAPH = _run("bpr", factors=64), _run("ngcf")
-_NGCF = (
-    Study(
+_MF = _run("bpr", factors=64)  # what the NGCF paper calls MF
+_NGCF = _run("ngcf")
+_NGCF_STUDIES = (
+    PaperStudy(
         "main",
         "Does NGCF beat MF, NeuMF and the other graph models, at 64 factors?",
         "gowalla",
-        [_MF, _run("neumf", factors=64), *map(_run, ("cmn", "hoprec", "gcmc", "pinsage")), _GRAPH],
+        [_MF, _run("neumf", factors=64), *map(_run, ("cmn", "hoprec", "gcmc", "pinsage")), _NGCF],
         ("accuracy", "activity"),
         published.NGCF_MODELS,
     ),
-    Study(
+    PaperStudy(
         "sparsity",
         "Does NGCF gain most over MF for the least active users?",
         "ml-100k",
-        [_MF, _GRAPH],
+        [_MF, _NGCF],
         ("activity",),
         published.NGCF_MODELS,
     ),
-    Study(
+    PaperStudy(
         "depth",
         "Do more propagation layers help, from 1 to 4?",
         "gowalla",
-        [Candidate(f"NGCF-{n}", "ngcf", {"depth": n}, {"depth": n}) for n in range(1, 5)],
+        [RunConfig(f"NGCF-{n}", "ngcf", {"depth": n}, {"depth": n}) for n in range(1, 5)],
         ("sweeps",),
         published.NGCF_DEPTH,
     ),
-    Study(
+    PaperStudy(
         "layer-types",
         "Is one NGCF layer better than one of SVD++, GC-MC or PinSage?",
         "ml-100k",
@@ -179,7 +199,7 @@ _NGCF = (
         ("accuracy",),
         published.NGCF_LAYER_TYPES,
     ),
-    Study(
+    PaperStudy(
         "combinations",
         "Is concatenation the best way to combine the layers?",
         "ml-100k",
@@ -187,21 +207,21 @@ _NGCF = (
         ("accuracy",),
         published.NGCF_COMBINATIONS,
     ),
-    Study(
+    PaperStudy(
         "dropout",
         "Does dropout help, and is it better to drop nodes or messages?",
         "ml-100k",
         [
             _run("ngcf", "no dropout", message_dropout=0),
             *(
-                Candidate(f"{kind} dropout={p}", "ngcf", {"message_dropout": 0} | {name: p}, {"dropout": p})
+                RunConfig(f"{kind} dropout={p}", "ngcf", {"message_dropout": 0} | {name: p}, {"dropout": p})
                 for kind, name in (("node", "node_dropout"), ("message", "message_dropout"))
                 for p in (0.1, 0.3, 0.6)
             ),
         ],
         ("sweeps",),
     ),
-    Study(
+    PaperStudy(
         "epochs",
         "Does NGCF need fewer epochs than MF, and what does it add in parameters and time?",
         "ml-100k",
@@ -209,19 +229,25 @@ _NGCF = (
         ("accuracy", "epochs"),
         published.NGCF_MODELS,
     ),
-    Study(
+    PaperStudy(
         "embeddings",
         "Does propagation draw a user's items closer to the user than MF does?",
         "ml-100k",
-        [_MF, _GRAPH],
+        [_MF, _NGCF],
         ("map",),
         published.NGCF_MODELS,
     ),
 )
 
 PAPERS = {
-    "ncf": Paper("Neural Collaborative Filtering", 10, ("hr@10", "ndcg@10"), 99, "last", None, _NCF),
+    "ncf": Paper("Neural Collaborative Filtering", 10, ("hr@10", "ndcg@10"), 99, "last", None, _NCF_STUDIES),
     "ngcf": Paper(
-        "Neural Graph Collaborative Filtering", 20, ("recall@20", "ndcg@20"), None, "random", 0.2, _NGCF
+        "Neural Graph Collaborative Filtering",
+        20,
+        ("recall@20", "ndcg@20"),
+        None,
+        "random",
+        0.2,
+        _NGCF_STUDIES,
     ),
 }

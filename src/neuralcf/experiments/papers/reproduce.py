@@ -1,4 +1,4 @@
-"""Run the studies of a paper, with its figures beside ours."""
+"""Run the studies of a paper, and set its published figures beside ours."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -8,23 +8,33 @@ from typing import Any
 from neuralcf.core.device import check_device
 from neuralcf.core.errors import NeuralCFError, log, unknown_name
 from neuralcf.core.run import Run, whole_number
+from neuralcf.core.spelling import option
 from neuralcf.core.threads import thread_count
-from neuralcf.experiments.comparison.cache import Cache, cache_folder
-from neuralcf.experiments.comparison.run_config import completed, preset_notes
-from neuralcf.experiments.comparison.result import Comparison, conclude
-from neuralcf.experiments.comparison.protocol import Contest, named_set, read_parts
-from neuralcf.experiments.papers.recipes import PAPERS, Paper, Study
+from neuralcf.experiments.comparison.cache import RunCache, cache_folder
+from neuralcf.experiments.comparison.protocol import Protocol, named_set, read_split
 from neuralcf.experiments.comparison.report import check_report
-from neuralcf.experiments.comparison.runner import Runner, estimate, notices_once
-
-_QUICK = "These are our quick recipes, not the paper's. --preset paper uses theirs, and takes far longer."
-_THEIRS = (
-    "These are the paper's recipes. Epochs are chosen on validation rows, where the paper used test rows."
-)
+from neuralcf.experiments.comparison.result import Comparison, summarise
+from neuralcf.experiments.comparison.run_config import RunConfig, complete_configs, preset_notes
+from neuralcf.experiments.comparison.runner import Runner, without_repeated_notices, workload_notice
+from neuralcf.experiments.papers.recipes import PAPERS, Paper, PaperStudy
 
 
 @dataclass(frozen=True)
 class Reproduction:
+    """The result of `neuralcf.reproduce`.
+
+    Attributes:
+        paper: `ncf` or `ngcf`.
+        preset: The preset that the runs started from, or None for our quick recipes.
+        notes: How the recipes differ from the paper's.
+        questions: The question that each study asks, by the study's name.
+        studies: The comparison that answers it, by the study's name.
+
+    Example:
+        >>> result = neuralcf.reproduce("ncf", "loss")
+        >>> print(result.questions["loss"], result.studies["loss"].verdict)
+    """
+
     paper: str
     preset: str | None
     notes: list[str]
@@ -32,10 +42,10 @@ class Reproduction:
     studies: dict[str, Comparison]
 
     def to_dict(self) -> dict[str, Any]:
-        """Every figure, as plain values."""
+        """Return the result as plain values, with the studies as a list."""
         studies = [
-            {"study": name, "question": self.questions[name]} | result.to_dict()
-            for name, result in self.studies.items()
+            {"study": name, "question": self.questions[name]} | comparison.to_dict()
+            for name, comparison in self.studies.items()
         ]
         return {"paper": self.paper, "preset": self.preset, "notes": self.notes, "studies": studies}
 
@@ -55,68 +65,138 @@ def reproduce(
     progress: bool = False,
     **reading: Any,
 ) -> Reproduction:
-    """Run the named studies of `ncf` or `ngcf`, or all of them, each on its own data set or on `data`.
+    """Run studies of the NCF or the NGCF paper, each as a comparison under that paper's protocol.
 
-    The recipes are our quick ones unless `preset` is "paper". `settings` apply wherever a model has them
-    and a study leaves them open. `report` is an HTML file to write.
+    Published figures are set beside ours where the data is a named set's official split, read as it is.
+
+    Args:
+        paper: `ncf` (He et al., 2017) or `ngcf` (Wang et al., 2019).
+        study: One study's name or several. The default is all; docs/comparing.md lists them.
+        data: A log to use in place of each study's own data set, as anything that `neuralcf.read` takes.
+        preset: `paper` for the published recipes, which take far longer than our quick ones.
+        settings: Settings, each for the runs whose model has it and whose study leaves it open.
+        report: An HTML file to write. It needs the `report` extra.
+        cache: Whether to reuse finished runs, and to keep new ones.
+        seed: The seed of the split, training and the tests.
+        threads: How many CPU threads to use. The default is all.
+        device: Where to train, such as `auto`, `cpu` or `cuda`.
+        progress: Whether to show progress bars.
+        **reading: The options of `neuralcf.read`, for `data`.
+
+    Returns:
+        A comparison for each study.
+
+    Example:
+        >>> result = neuralcf.reproduce("ncf", ["loss", "activations"])
+        >>> print(result.studies["loss"].table)
     """
-    if (recipes := PAPERS.get(paper := paper.strip().lower())) is None:
+    paper = paper.strip().lower()
+    if paper not in PAPERS:
         raise unknown_name("paper", paper, PAPERS)
-    chosen = _chosen(recipes, study)
+    recipe = PAPERS[paper]
+    studies = _select_studies(recipe, study)
     if reading and data is None:
-        raise NeuralCFError("Reading flags describe --data. Give that too, or leave them out.")
+        raise NeuralCFError(f"Reading options describe {option('data')}. Give that too, or leave them out.")
     run = Run(whole_number("seed", seed, 0), thread_count(threads), device, progress)
     check_device(device)
     check_report(report)
     preset = None if preset is None else preset.strip().lower()
-    runs = {one.name: completed(one.runs, "ranking", preset, settings or {}) for one in chosen}
-    notes = [_THEIRS if preset else _QUICK, *preset_notes((r for of in runs.values() for r in of), preset)]
-    if settings:
-        notes.append(f"Changed from the recipes: {', '.join(f'{k}={v}' for k, v in settings.items())}.")
+    configs = {
+        name: complete_configs(studies[name].runs, "ranking", preset, settings or {}) for name in studies
+    }
+    notes = _recipe_notes([config for runs in configs.values() for config in runs], preset, settings)
     for note in notes:
         log.info(note)
 
-    kept = Cache(cache_folder() if cache else None)
-    sources = {one.data: one.data for one in chosen} if data is None else {"": data}
-    ready = {
-        name: Runner(_contest(recipes, source, run, reading), kept, run) for name, source in sources.items()
-    }
-    runners = {one.name: ready[one.data if data is None else ""] for one in chosen}
-    log.info(estimate({k: v for name in runs for k, v in runners[name].to_do(runs[name]).items()}))
-    results = {}
-    with notices_once():
-        for one in chosen:
-            contest = (runner := runners[one.name]).contest
-            log.info(f"Study {one.name}, on {contest.parts.name}.")
-            comparable = contest.parts.source == "official" and not reading
-            figures = {
-                label: {"metrics": dict(zip(recipes.metrics, values, strict=True)), "source": source}
-                for label, (values, source) in one.published.get(contest.parts.name, {}).items()
-                if comparable
-            }
-            results[one.name] = conclude(contest, *runner.run(runs[one.name]), published=figures)
+    runners = _runners(recipe, studies, data, RunCache(cache_folder() if cache else None), run, reading)
+    uncached = {key for name in studies for key in runners[name].uncached_keys(configs[name])}
+    log.info(workload_notice(len(uncached)))
+    comparisons = {}
+    with without_repeated_notices():
+        for name, runner in runners.items():
+            split = runner.protocol.split
+            log.info(f"Study {name}, on {split.name}.")
+            is_comparable = split.source == "official" and not reading
+            published = _published_figures(recipe, studies[name], split.name) if is_comparable else {}
+            finished, failed = runner.run(configs[name])
+            comparisons[name] = summarise(runner.protocol, finished, failed, published=published)
+    questions = {name: studies[name].question for name in studies}
     if report is not None:
-        from neuralcf.experiments.comparison.report.page import Section, write_page
+        from neuralcf.experiments.comparison.report.page import Section, write_page  # needs the extra
 
-        sections = [Section(results[s.name], s.name, s.question, s.plots) for s in chosen]
-        write_page(report, f"The studies of “{recipes.title}”", sections, notes)
-    return Reproduction(paper, preset, notes, {one.name: one.question for one in chosen}, results)
+        sections = [
+            Section(comparisons[name], name, questions[name], studies[name].plots) for name in studies
+        ]
+        write_page(report, f"The studies of “{recipe.title}”", sections, notes)
+    return Reproduction(paper, preset, notes, questions, comparisons)
 
 
-def _chosen(paper: Paper, studies: str | Iterable[str] | None) -> list[Study]:
+def _select_studies(paper: Paper, typed: str | Iterable[str] | None) -> dict[str, PaperStudy]:
+    """Return the named studies of a paper, or all of them, by name."""
     known = {study.name: study for study in paper.studies}
-    typed = [studies] if isinstance(studies, str) else studies or known
-    names = dict.fromkeys(name.strip().lower().replace("_", "-") for name in typed)
+    names = [typed] if isinstance(typed, str) else typed or known
+    selected = {}
     for name in names:
+        name = name.strip().lower().replace("_", "-")
         if name not in known:
             raise unknown_name("study", name, known)
-    return [known[name] for name in names]
+        selected[name] = known[name]
+    return selected
 
 
-def _contest(paper: Paper, data: Any, run: Run, reading: Mapping[str, Any]) -> Contest:
-    """The paper's protocol, with the authors' own split and negatives where a set has them."""
-    entry = named_set(data)
-    by, size = (None, None) if entry and entry.test else (paper.by, paper.test_size)
-    parts = read_parts(data, None, by, size, run.seed, run.threads, reading)
-    sampled = data if paper.negatives and entry and entry.negatives else paper.negatives
-    return Contest(parts, paper.metrics[0], (paper.k,), sampled=sampled, seed=run.seed)
+def _recipe_notes(
+    configs: list[RunConfig], preset: str | None, settings: Mapping[str, Any] | None
+) -> list[str]:
+    """Return the notes that say how these runs differ from the paper's."""
+    if preset:
+        notes = [
+            "These are the paper's recipes. "
+            "Epochs are chosen on validation rows, where the paper used test rows."
+        ]
+    else:
+        notes = [
+            "These are our quick recipes, not the paper's. "
+            f"{option('preset', 'paper')} uses theirs, and takes far longer."
+        ]
+    notes += preset_notes(configs, preset)
+    if settings:
+        changes = ", ".join(f"{name}={value}" for name, value in settings.items())
+        notes.append(f"Changed from the recipes: {changes}.")
+    return notes
+
+
+def _runners(
+    paper: Paper,
+    studies: Mapping[str, PaperStudy],
+    data: Any,
+    cache: RunCache,
+    run: Run,
+    reading: Mapping[str, Any],
+) -> dict[str, Runner]:
+    """Return a runner for each study. Each log is read once, and before any training."""
+
+    def runner_on(source: Any) -> Runner:
+        return Runner(_protocol(paper, source, run, reading), cache, run)
+
+    if data is not None:
+        return dict.fromkeys(studies, runner_on(data))
+    data_sets = dict.fromkeys(study.data for study in studies.values())
+    by_data_set = {data_set: runner_on(data_set) for data_set in data_sets}
+    return {name: by_data_set[study.data] for name, study in studies.items()}
+
+
+def _protocol(paper: Paper, data: Any, run: Run, reading: Mapping[str, Any]) -> Protocol:
+    """Return the paper's protocol on a log, with the authors' own split and negatives where it has them."""
+    data_set = named_set(data)
+    by, test_size = (None, None) if data_set and data_set.test else (paper.by, paper.test_size)
+    split = read_split(data, None, by, test_size, run.seed, run.threads, reading)
+    sampled = data if paper.negatives and data_set and data_set.negatives else paper.negatives
+    return Protocol(split, paper.metrics[0], (paper.k,), sampled=sampled, seed=run.seed)
+
+
+def _published_figures(paper: Paper, study: PaperStudy, data_set: str) -> dict[str, dict[str, Any]]:
+    """Return the published metrics for a study on a data set, and their source, by a run's label."""
+    return {
+        label: {"metrics": dict(zip(paper.metrics, figure.values, strict=True)), "source": figure.source}
+        for label, figure in study.published.get(data_set, {}).items()
+    }

@@ -1,4 +1,4 @@
-"""Fill the template, and write it as one file that loads nothing from elsewhere."""
+"""Fill in the template, and write it as one file that loads nothing from elsewhere."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,21 +10,26 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from neuralcf.core.files import atomic_write
 from neuralcf.core.settings import as_typed
 from neuralcf.experiments.comparison import tables
-from neuralcf.experiments.comparison.result import Comparison
-from neuralcf.experiments.comparison.report.drawing import COLOURS, inline
+from neuralcf.experiments.comparison.report.drawing import COLOURS, data_url
 from neuralcf.experiments.comparison.report.plots import Plots
-from neuralcf.experiments.comparison.report.samples import samples
+from neuralcf.experiments.comparison.report.samples import sample_users
+from neuralcf.experiments.comparison.result import Comparison
 
 
 @dataclass(frozen=True)
 class Section:
-    result: Comparison
+    """One comparison on the page."""
+
+    comparison: Comparison
     name: str = ""
+    """The name of the paper's study that it is, if it is one."""
     question: str = ""
     parts: tuple[str, ...] = ("accuracy", "sweeps", "k", "activity", "epochs", "map", "samples")
+    """The plots and lists to include, where the runs have anything to show in them."""
 
 
 def write_page(path: str | Path, title: str, sections: Sequence[Section], notes: Sequence[str] = ()) -> None:
+    """Write the report to `path` atomically, with `notes` under the title."""
     templates = Environment(
         loader=PackageLoader("neuralcf.experiments.comparison.report", "."),
         autoescape=True,
@@ -34,37 +39,42 @@ def write_page(path: str | Path, title: str, sections: Sequence[Section], notes:
     )
     templates.filters |= {"count": "{:,}".format, "typed": as_typed}
     page = templates.get_template("template.html").render(
-        title=title, notes=notes, sections=[_content(section) for section in sections], colours=COLOURS
+        title=title,
+        notes=notes,
+        sections=[_template_values(section) for section in sections],
+        colours=COLOURS,
     )
     with atomic_write(path) as temporary:
         temporary.write_text(page, encoding="utf-8", errors="backslashreplace")
 
 
-def _content(section: Section) -> dict[str, Any]:
-    result, parts = section.result, set(section.parts)
-    plots = Plots(result, only_sweeps=parts == {"sweeps"})
-    if result._contest.rates:
+def _template_values(section: Section) -> dict[str, Any]:
+    """Draw a section's plots, and return all that the template shows of it."""
+    comparison = section.comparison
+    parts = set(section.parts)
+    plots = Plots(comparison, only_sweeps=parts == {"sweeps"})
+    if comparison.protocol.predicts_ratings:
         parts.discard("k")
-    drawers = {
+    plotters = {  # for each image of the template: the part that it belongs to, and what draws it
         "accuracy": ("accuracy", plots.accuracy),
         "k": ("k", plots.against_k),
         "activity": ("activity", plots.activity),
         "validation": ("epochs", plots.validation),
         "losses": ("epochs", plots.losses),
-        "map": ("map", plots.maps),
+        "map": ("map", plots.embedding_maps),
     }
-    figures = {name: draw() if part in parts else None for name, (part, draw) in drawers.items()}
-    varied = dict.fromkeys(name for run in result._runs for name in run.candidate.varied if "sweeps" in parts)
+    figures = {name: draw() if part in parts else None for name, (part, draw) in plotters.items()}
+    varied = dict.fromkeys(name for run in comparison.runs for name in run.config.varied)
     return vars(section) | {
         "parts": parts,
-        "protocol": tables.protocol_line(result),
-        "table": tables.main_table(result),
-        "activity": tables.activity_table(result),
-        "remarks": tables.remarks(result),
-        "swatches": [plots.style(row)["color"] for row in result.models],
-        "thinned": plots.thinned,
-        "images": {name: figure and inline(figure) for name, figure in figures.items()},
-        "sweeps": {name: inline(plots.sweep(name)) for name in varied},
-        "samples": samples(result) if parts & {"samples", "map"} else [],
-        "timed": result._contest.parts.train.time is not None,
+        "protocol": tables.protocol_line(comparison),
+        "table": tables.main_table(comparison),
+        "activity": tables.activity_table(comparison),
+        "remarks": tables.remarks(comparison),
+        "swatches": [plots.style(row)["color"] for row in comparison.models],
+        "best_runs_only": plots.best_runs_only,
+        "images": {name: figure and data_url(figure) for name, figure in figures.items()},
+        "sweeps": {name: data_url(plots.sweep(name)) for name in varied if "sweeps" in parts},
+        "samples": sample_users(comparison) if parts & {"samples", "map"} else [],
+        "has_times": comparison.protocol.split.train.time is not None,
     }

@@ -1,4 +1,4 @@
-"""The plots of one comparison."""
+"""Draw the plots of one comparison."""
 
 from collections import defaultdict
 from itertools import groupby
@@ -10,71 +10,91 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter
 from matplotlib.transforms import Bbox
 
-from neuralcf.experiments.comparison.result import Comparison
-from neuralcf.experiments.comparison.run_result import metric_k
 from neuralcf.experiments.comparison.projection import Points
-from neuralcf.experiments.comparison.report.drawing import COLOURS, GREY, INK, MARKERS, legend, panels
+from neuralcf.experiments.comparison.report.drawing import (
+    COLOURS,
+    GREY,
+    MARKERS,
+    TEXT_COLOUR,
+    add_legend,
+    new_figure,
+)
+from neuralcf.experiments.comparison.result import Comparison, Row
+from neuralcf.experiments.comparison.run_result import metric_k
 from neuralcf.experiments.comparison.tables import group_name, shown_metrics
 
-Row = dict[str, Any]
-_MOST_LINES = 12
+_MAX_LINES = 12
 
 
 class Plots:
-    def __init__(self, result: Comparison, only_sweeps: bool) -> None:
-        self.result, self.metric, self.metrics = result, result.metric, shown_metrics(result)[:2]
-        self.runs = {run.candidate.label: run for run in result._runs}
-        self.thinned = len(result.models) > _MOST_LINES and any(row["varied"] for row in result.models)
-        """Whether a plot with a line for each run shows only the best run of each model."""
-        self._by_series = self.thinned or only_sweeps
-        self.rows = {row["label"]: row for row in result.models}
-        best: dict[str, Row] = {}
-        for row in result.models:
-            best.setdefault(self._family(row), row)
-        self.shown = list(best.values())
-        asked = (self.rows[label] for label, run in self.runs.items() if not run.candidate.is_baseline)
-        self._families = list(dict.fromkeys(map(self._family, asked)))
+    """Draws the plots of one comparison, in colours that agree across them.
 
-    def _family(self, row: Row) -> str:
-        """The runs of one family have one colour."""
-        return _without(row, *row["varied"]) if self._by_series else row["label"]
+    Runs belong to series, and each series has one colour. Usually each run is a series of its own. With
+    `only_sweeps`, or with too many runs to tell apart, a series is all the runs of one model's sweep, and
+    plots with a line for each run show only the best run of each series.
+    """
 
-    def style(self, row: Row, **changes: Any) -> dict[str, Any]:
-        if self.runs[row["label"]].candidate.is_baseline:
-            return {"color": GREY, "marker": "o"} | changes
-        lap, place = divmod(self._families.index(self._family(row)), len(COLOURS))
-        return {"color": COLOURS[place], "marker": MARKERS[lap % len(MARKERS)]} | changes
+    def __init__(self, comparison: Comparison, only_sweeps: bool) -> None:
+        rows = comparison.models
+        self.best_runs_only = len(rows) > _MAX_LINES and any(row["varied"] for row in rows)
+        """Whether there are so many runs that some plots show only the best of each model."""
+        self._comparison = comparison
+        self._metric = comparison.metric
+        self._metrics = shown_metrics(comparison)[:2]
+        self._runs = {run.config.label: run for run in comparison.runs}
+        self._rows = {row["label"]: row for row in rows}
+        self._groups_sweeps = self.best_runs_only or only_sweeps
+        best_by_series: dict[str, Row] = {}
+        for row in rows:  # the best come first
+            best_by_series.setdefault(self._series(row), row)
+        self._shown_rows = list(best_by_series.values())
+        coloured = [self._rows[label] for label, run in self._runs.items() if not run.config.is_baseline]
+        self._series_order = list(dict.fromkeys(map(self._series, coloured)))
+
+    def _series(self, row: Row) -> str:
+        """Return the name of the series that a run belongs to."""
+        return _label_without(row, *row["varied"]) if self._groups_sweeps else row["label"]
+
+    def style(self, row: Row, **overrides: Any) -> dict[str, Any]:
+        """Return a run's colour and marker. The baseline is grey. Markers change if colours run out."""
+        if self._runs[row["label"]].config.is_baseline:
+            return {"color": GREY, "marker": "o"} | overrides
+        cycle, colour = divmod(self._series_order.index(self._series(row)), len(COLOURS))
+        return {"color": COLOURS[colour], "marker": MARKERS[cycle % len(MARKERS)]} | overrides
 
     def accuracy(self) -> Figure:
-        rows = self.result.models
-        figure, (ranking, cost) = panels(2, 2, max(3.2, 0.9 + 0.26 * len(rows)))
-        for place, row in enumerate(rows):
-            value, reach, style = row["metrics"][self.metric], _reach(row, self.metric), self.style(row)
-            ranking.errorbar(value, place, xerr=reach, linewidth=2, **style)
-            cost.plot(*self._point(row), **style)
-        ranking.axvline(rows[0]["metrics"][self.metric], color=GREY, linewidth=0.8, linestyle=":", zorder=1)
+        """Plot each run's main metric with its interval, and beside that against its training time."""
+        rows = self._comparison.models
+        figure, (ranking, cost) = new_figure(2, 2, max(3.2, 0.9 + 0.26 * len(rows)))
+        for position, row in enumerate(rows):
+            style = self.style(row)
+            value = row["metrics"][self._metric]
+            ranking.errorbar(value, position, xerr=_error_bar(row, self._metric), linewidth=2, **style)
+            cost.plot(*self._cost_point(row), **style)
+        ranking.axvline(rows[0]["metrics"][self._metric], color=GREY, linewidth=0.8, linestyle=":", zorder=1)
         ranking.set_yticks(range(len(rows)), [row["label"] for row in rows])
-        ranking.set(xlabel=self.metric, ylim=(len(rows) - 0.5, -0.5))
+        ranking.set(xlabel=self._metric, ylim=(len(rows) - 0.5, -0.5))
         ranking.grid(False, axis="y")
-        cost.set(xscale="log", xlabel="training time (seconds)", ylabel=self.metric)
+        cost.set(xscale="log", xlabel="training time (seconds)", ylabel=self._metric)
         low, high = cost.get_xlim()
         cost.set_xlim(low / 1.5, high * 3)
         cost.xaxis.set_major_locator(LogLocator(subs=(1, 3)))
         cost.xaxis.set_major_formatter(FuncFormatter(lambda seconds, _: f"{seconds:g}"))
         cost.xaxis.set_minor_formatter(NullFormatter())
-        self._name_points(figure, cost)
+        self._label_points(figure, cost)
         return figure
 
-    def _point(self, row: Row) -> tuple[float, float]:
-        return max(row["train_seconds"], 0.01), row["metrics"][self.metric]
+    def _cost_point(self, row: Row) -> tuple[float, float]:
+        """Return a run's training time, kept above 0 for the log scale, and its main metric."""
+        return max(row["train_seconds"], 0.01), row["metrics"][self._metric]
 
-    def _name_points(self, figure: Figure, axes: Axes) -> None:
-        """Each name goes in the first free place beside its point. With none free, the colour must do."""
+    def _label_points(self, figure: Figure, axes: Axes) -> None:
+        """Put each run's label in the first free place beside its point. With none free, it has no label."""
         figure.draw_without_rendering()
-        spots = axes.transData.transform([self._point(row) for row in self.result.models])
-        taken = [Bbox.from_bounds(x - 4, y - 4, 8, 8) for x, y in spots]
-        for row in self.shown:
-            point = self._point(row)
+        pixels = axes.transData.transform([self._cost_point(row) for row in self._comparison.models])
+        occupied = [Bbox.from_bounds(x - 4, y - 4, 8, 8) for x, y in pixels]
+        for row in self._shown_rows:
+            point = self._cost_point(row)
             for x, y in ((6, 0), (-6, 0), (2, 9), (2, -9), (-2, 9), (-2, -9)):
                 name = axes.annotate(
                     row["label"], point, (x, y), textcoords="offset points", fontsize=8, parse_math=False
@@ -82,141 +102,159 @@ class Plots:
                 name.set(ha="left" if x > 0 else "right", va="center", color=self.style(row)["color"])
                 name.set_in_layout(False)
                 box = name.get_window_extent()
-                if axes.bbox.x0 < box.x0 and box.x1 < axes.bbox.x1 and not box.count_overlaps(taken):
-                    taken.append(box)
+                if axes.bbox.x0 < box.x0 and box.x1 < axes.bbox.x1 and not box.count_overlaps(occupied):
+                    occupied.append(box)
                     break
                 name.remove()
 
     def sweep(self, setting: str) -> Figure:
-        """A line for each model that has the setting, and a level for each that has not."""
-        figure, made = panels(2, 2, 3.4)
-        asked = [self.rows[label] for label in self.runs]
-        values = list(dict.fromkeys(row["varied"][setting] for row in asked if setting in row["varied"]))
-        lines: dict[str, list[Row]] = defaultdict(list)
-        for row in asked:
-            if setting in row["varied"]:
-                lines[_without(row, setting)].append(row)
-        levels = [row for row in self.shown if setting not in row["varied"]]
-        numeric = all(value.replace(".", "", 1).replace("e-", "", 1).isdigit() for value in values)
-        if numeric:
+        """Plot two metrics against a setting: a line for each model that varies it, or else a level."""
+        figure, all_axes = new_figure(2, 2, 3.4)
+        swept = [self._rows[label] for label in self._runs if setting in self._rows[label]["varied"]]
+        values = list(dict.fromkeys(row["varied"][setting] for row in swept))
+        is_numeric = all(value.replace(".", "", 1).replace("e-", "", 1).isdigit() for value in values)
+        if is_numeric:
             values.sort(key=float)
-        for axes, metric in zip(made, self.metrics, strict=True):
+        positions = {row["label"]: values.index(row["varied"][setting]) for row in swept}
+        lines: dict[str, list[Row]] = defaultdict(list)
+        for row in swept:
+            lines[_label_without(row, setting)].append(row)
+        for axes, metric in zip(all_axes, self._metrics, strict=True):
             for number, (name, rows) in enumerate(lines.items()):
-                rows = sorted(rows, key=lambda row: values.index(row["varied"][setting]))
-                aside = 0.12 * (number - (len(lines) - 1) / 2) / len(lines)
+                rows = sorted(rows, key=lambda row: positions[row["label"]])
+                offset = 0.12 * (number - (len(lines) - 1) / 2) / len(lines)  # keeps error bars apart
                 axes.errorbar(
-                    [values.index(row["varied"][setting]) + aside for row in rows],
+                    [positions[row["label"]] + offset for row in rows],
                     [row["metrics"][metric] for row in rows],
-                    np.hstack([_reach(row, metric) for row in rows]),
+                    np.hstack([_error_bar(row, metric) for row in rows]),
                     **self.style(rows[0], marker=MARKERS[number % len(MARKERS)]),
-                    linestyle="-" if numeric else "none",
+                    linestyle="-" if is_numeric else "none",
                     elinewidth=0.7,
                     markersize=5,
                     label=name,
                 )
-                published = [row for row in rows if row.get("published")]
-                if published:
+                if published := [row for row in rows if row.get("published")]:
                     axes.plot(
-                        [values.index(row["varied"][setting]) + aside for row in published],
+                        [positions[row["label"]] + offset for row in published],
                         [row["published"]["metrics"][metric] for row in published],
                         "x:",
                         color=self.style(rows[0])["color"],
                         label=f"{name}, published",
                     )
-            low, high = axes.get_ylim()
-            for row in levels:  # one far below the rest would squeeze them into a band
-                value, colour = row["metrics"][metric], self.style(row)["color"]
-                if low - (high - low) < value < high + (high - low):
-                    axes.axhline(value, color=colour, linestyle="--", linewidth=1.2, label=row["label"])
-                else:
-                    axes.plot([], [], " ", label=f"{row['label']}: off the scale")
+            self._draw_levels(axes, [row for row in self._shown_rows if setting not in row["varied"]], metric)
             axes.set_xticks(range(len(values)), values)
             axes.set(xlabel=setting, ylabel=metric, xlim=(-0.3, len(values) - 0.7))
-        legend(figure, made[0])
+        add_legend(figure, all_axes[0])
         return figure
 
+    def _draw_levels(self, axes: Axes, rows: list[Row], metric: str) -> None:
+        """Draw each run as a horizontal line, unless it is so far off that it would flatten the sweep."""
+        low, high = axes.get_ylim()
+        for row in rows:
+            value = row["metrics"][metric]
+            if low - (high - low) < value < high + (high - low):
+                colour = self.style(row)["color"]
+                axes.axhline(value, color=colour, linestyle="--", linewidth=1.2, label=row["label"])
+            else:
+                axes.plot([], [], " ", label=f"{row['label']}: off the scale")
+
     def against_k(self) -> Figure:
-        figure, made = panels(2, 2, 3.4)
-        for axes, metric in zip(made, self.metrics, strict=True):
+        """Plot two metrics against the length of a list."""
+        figure, all_axes = new_figure(2, 2, 3.4)
+        for axes, metric in zip(all_axes, self._metrics, strict=True):
             name = metric.partition("@")[0]
-            for row in self.shown:
+            for row in self._shown_rows:
                 curve = {metric_k(key) or 0: v for key, v in row["by_k"].items() if key.startswith(name)}
                 axes.plot(
                     list(curve), list(curve.values()), markersize=3, label=row["label"], **self.style(row)
                 )
             axes.xaxis.set_major_locator(MaxNLocator(6, integer=True, steps=[1, 2, 5, 10]))
             axes.set(xlabel="k, the length of a list", ylabel=f"{name}@k")
-        legend(figure, made[0])
+        add_legend(figure, all_axes[0])
         return figure
 
     def activity(self) -> Figure:
-        figure, (axes,) = panels(1, 1, 3.4)
-        groups = self.result.groups
-        for number, row in enumerate(self.shown):
-            values = np.array([group["metrics"][self.metric] for group in row["by_activity"]])
-            spans = [group["interval"] or (v, v) for group, v in zip(row["by_activity"], values, strict=True)]
-            aside = min(0.08, 0.6 / len(self.shown)) * (number - (len(self.shown) - 1) / 2)
-            reach = np.abs(np.transpose(spans) - values)
+        """Plot the main metric, with its interval, in each activity group."""
+        figure, (axes,) = new_figure(1, 1, 3.4)
+        groups = self._comparison.groups
+        for number, row in enumerate(self._shown_rows):
+            values = np.array([group["metrics"][self._metric] for group in row["by_activity"]])
+            intervals = [
+                group["interval"] or (v, v) for group, v in zip(row["by_activity"], values, strict=True)
+            ]
+            offset = min(0.08, 0.6 / len(self._shown_rows)) * (number - (len(self._shown_rows) - 1) / 2)
+            error_bars = np.abs(np.transpose(intervals) - values)
             style = self.style(row, linestyle="none", elinewidth=1.2, markersize=5)
-            axes.errorbar(np.arange(len(groups)) + aside, values, reach, label=row["label"], **style)
+            axes.errorbar(np.arange(len(groups)) + offset, values, error_bars, label=row["label"], **style)
         axes.set_xticks(range(len(groups)), [f"{group_name(g)}\n{g['users']:,} users" for g in groups])
-        axes.set(xlabel="a user's items in training", ylabel=self.metric, xlim=(-0.5, len(groups) - 0.5))
+        axes.set(xlabel="a user's items in training", ylabel=self._metric, xlim=(-0.5, len(groups) - 0.5))
         axes.grid(False, axis="x")
-        legend(figure, axes)
+        add_legend(figure, axes)
         return figure
 
     def validation(self) -> Figure | None:
-        """The main stage of training, with a plot for each metric that was watched."""
-        watched: dict[str, list[tuple[Row, list[Row]]]] = defaultdict(list)
-        for row in self.shown:
-            if epochs := [e for e in row["epochs"] if e["stage"] == "train" and e["validation"] is not None]:
-                watched[row["validation"]["metric"]].append((row, epochs))
-        if not watched:
+        """Plot the validation curves of the main stage of training, with a plot for each metric."""
+        curves_by_metric: dict[str, list[tuple[Row, dict[int, float]]]] = defaultdict(list)
+        for row in self._shown_rows:
+            scores = {
+                epoch["epoch"]: epoch["validation"]
+                for epoch in row["epochs"]
+                if epoch["stage"] == "train" and epoch["validation"] is not None
+            }
+            if scores:
+                curves_by_metric[row["validation"]["metric"]].append((row, scores))
+        if not curves_by_metric:
             return None
-        figure, made = panels(len(watched), 1, 3.2)
-        for axes, (metric, curves) in zip(made, watched.items(), strict=True):
-            for row, epochs in curves:
-                scores, style = {e["epoch"]: e["validation"] for e in epochs}, self.style(row)
+        figure, all_axes = new_figure(len(curves_by_metric), 1, 3.2)
+        for axes, (metric, curves) in zip(all_axes, curves_by_metric.items(), strict=True):
+            for row, scores in curves:
+                style = self.style(row)
                 axes.plot(list(scores), list(scores.values()), markersize=3, label=row["label"], **style)
-                if (kept := row["validation"]["best_epoch"]) in scores:
-                    axes.plot(kept, scores[kept], "o", markersize=10, fillstyle="none", color=style["color"])
+                best = row["validation"]["best_epoch"]
+                if best in scores:
+                    axes.plot(best, scores[best], "o", markersize=10, fillstyle="none", color=style["color"])
             axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
             axes.set(xlabel="epoch", ylabel=f"validation {metric}")
             axes.legend(loc="upper left", bbox_to_anchor=(1.01, 1), frameon=False, fontsize=9)
         return figure
 
     def losses(self) -> Figure | None:
-        """A plot for each model, as their losses are on different scales."""
-        if not (rows := [row for row in self.shown if row["epochs"]]):
+        """Plot the training losses, with a plot for each run since their scales differ."""
+        rows = [row for row in self._shown_rows if row["epochs"]]
+        if not rows:
             return None
-        figure, made = panels(len(rows), _columns(len(rows)), 2.2)
-        for axes, row in zip(made, rows, strict=True):
-            done, style = 0, self.style(row, markersize=2.5)
+        figure, all_axes = new_figure(len(rows), _column_count(len(rows)), 2.2)
+        for axes, row in zip(all_axes, rows, strict=True):
+            style = self.style(row, markersize=2.5)
+            drawn = 0
             for stage, epochs in groupby(row["epochs"], key=lambda epoch: epoch["stage"]):
-                if stage != "finish" or not done:
+                if stage != "finish" or not drawn:  # finishing passes show only if they are all there is
                     losses = [epoch["loss"] for epoch in epochs]
-                    numbers = range(done + 1, (done := done + len(losses)) + 1)
+                    numbers = range(drawn + 1, drawn + len(losses) + 1)
+                    drawn += len(losses)
                     axes.plot(numbers, losses, linestyle="-" if stage == "train" else ":", **style)
             axes.xaxis.set_major_locator(MaxNLocator(5, integer=True, min_n_ticks=1))
             axes.yaxis.set_major_locator(MaxNLocator(4))
             axes.set_title(row["label"], fontsize=10)
             axes.set_xlabel("epoch", fontsize=9)
-        made[0].set_ylabel("training loss", fontsize=9)
+        all_axes[0].set_ylabel("training loss", fontsize=9)
         return figure
 
-    def maps(self) -> Figure | None:
-        found = {row["label"]: self.runs[row["label"]].outcome.record.projection for row in self.shown}
-        if not (maps := {label: projection for label, projection in found.items() if projection}):
+    def embedding_maps(self) -> Figure | None:
+        """Plot the projection of each run that has embeddings, with the sample users marked."""
+        records = {row["label"]: self._runs[row["label"]].result.record for row in self._shown_rows}
+        maps = {label: record.projection for label, record in records.items() if record.projection}
+        if not maps:
             return None
         columns = 2 if len(maps) in (1, 2, 4) else 3
-        figure, made = panels(len(maps), columns, 9.5 / columns)
-        for axes, (label, projection) in zip(made, maps.items(), strict=True):
+        figure, all_axes = new_figure(len(maps), columns, 9.5 / columns)
+        for axes, (label, projection) in zip(all_axes, maps.items(), strict=True):
             _scatter(axes, projection.items, s=7, c="#c5ccd4", linewidths=0, rasterized=True)
             _scatter(axes, projection.users, s=9, c=GREY, marker="+", linewidths=0.5, rasterized=True)
             for colour, (user, *items) in zip(COLOURS, projection.marked, strict=False):
                 _scatter(axes, items, s=18, c=colour, edgecolors="white", linewidths=0.4)
                 _scatter(axes, [user], s=230, c=colour, marker="*", edgecolors="white", zorder=3)
-            axes.set_title(label, fontsize=10, color=INK)
+            axes.set_title(label, fontsize=10, color=TEXT_COLOUR)
             axes.set(xticks=[], yticks=[])
             axes.spines[:].set(visible=True, color="#c5ccd4")
             axes.set_xlabel(
@@ -225,8 +263,8 @@ class Plots:
         return figure
 
 
-def _without(row: Row, *varied: str) -> str:
-    """What a run's label has in common with those that differ from it only in these settings."""
+def _label_without(row: Row, *varied: str) -> str:
+    """Return what a run's label has in common with those that differ from it only in these settings."""
     label = row["label"]
     for name in varied:
         label = label.replace(f" {name}={row['varied'][name]}", "")
@@ -237,11 +275,14 @@ def _scatter(axes: Axes, points: Points, **style: Any) -> None:
     axes.scatter([x for x, _ in points], [y for _, y in points], **style)
 
 
-def _reach(row: Row, metric: str) -> np.ndarray:
-    """How far a metric's interval goes below and above it, as a column."""
+def _error_bar(row: Row, metric: str) -> np.ndarray:
+    """Return how far a metric's interval reaches below and above it, as a column."""
     value = row["metrics"][metric]
     return np.abs(np.subtract(row["intervals"][metric] or (value, value), value))[:, None]
 
 
-def _columns(count: int) -> int:
-    return 3 if count in (3, 5, 6, 9) else 2 if count <= 2 else 4
+def _column_count(count: int) -> int:
+    """Return a number of columns that leaves few gaps in a grid of `count` plots."""
+    if count <= 2:
+        return 2
+    return 3 if count in (3, 5, 6, 9) else 4
