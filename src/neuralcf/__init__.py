@@ -11,10 +11,10 @@ from neuralcf.core.errors import NeuralCFError, NeuralCFWarning
 if TYPE_CHECKING:
     from neuralcf.data.interactions import Interactions
     from neuralcf.data.splits import split
-    from neuralcf.experiments.compare import compare
+    from neuralcf.experiments.comparison.compare import compare
     from neuralcf.experiments.demo import demo
     from neuralcf.experiments.evaluate import evaluate
-    from neuralcf.experiments.reproduce import reproduce
+    from neuralcf.experiments.papers.reproduce import reproduce
     from neuralcf.experiments.train import train
     from neuralcf.experiments.tuning.tune import tune
     from neuralcf.io.read import read
@@ -93,13 +93,13 @@ __all__ = [
 _HOMES = {
     "Interactions": "data.interactions",
     "Recommender": "recommender.recommender",
-    "compare": "experiments.compare",
+    "compare": "experiments.comparison.compare",
     "demo": "experiments.demo",
     "evaluate": "experiments.evaluate",
     "info": "models.registry",
     "load": "models.registry",
     "read": "io.read",
-    "reproduce": "experiments.reproduce",
+    "reproduce": "experiments.papers.reproduce",
     "serve": "serving.server",
     "split": "data.splits",
     "train": "experiments.train",

@@ -15,8 +15,8 @@ import neuralcf
 from neuralcf.core import device as devices
 from neuralcf.core.run import Run
 from neuralcf.data.query import Query
-from neuralcf.experiments.tuning.bench import Bench
-from neuralcf.experiments.tuning.space import Space
+from neuralcf.experiments.tuning.objective import Objective
+from neuralcf.experiments.tuning.space import SearchSpace
 from neuralcf.experiments.tuning.study import Trial
 from neuralcf.models.registry import ENTRIES, model_class
 from neuralcf.nn.network import Network
@@ -105,12 +105,15 @@ def test_a_model_trained_on_a_gpu_answers_on_the_cpu(name, log, tmp_path):
 
 
 def test_a_trial_lets_go_of_its_model_without_the_collector(log, monkeypatch):
-    space, models = Space(neuralcf.GMF(epochs=1), neuralcf.read(log), {"epochs": 1}, {}), weakref.WeakSet()
-    bench, learn = Bench(space, None, Run()), neuralcf.GMF._learn
+    space, models = (
+        SearchSpace(neuralcf.GMF(epochs=1), neuralcf.read(log), {"epochs": 1}, {}),
+        weakref.WeakSet(),
+    )
+    objective, learn = Objective(space, None, Run()), neuralcf.GMF._learn
     monkeypatch.setattr(neuralcf.GMF, "_learn", lambda self, *given: models.add(self) or learn(self, *given))
     gc.disable()
     try:
-        bench.run(trial := Trial(number=1, point={}, settings={}), lambda curve: False, np.inf)
+        objective.run(trial := Trial(number=1, point={}, settings={}), lambda curve: False, np.inf)
         assert trial.state == "complete"
         assert not models
     finally:
