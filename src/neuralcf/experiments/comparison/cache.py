@@ -1,0 +1,119 @@
+"""The cache of finished runs: plain arrays and JSON, under a hash of everything that decides a result."""
+
+import hashlib
+import json
+import os
+import zipfile
+import zlib
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from neuralcf.core.device import choose_device
+from neuralcf.core.errors import NeuralCFError, warn
+from neuralcf.core.files import atomic_write
+from neuralcf.data.tensors import pack, unpack
+from neuralcf.experiments.comparison.protocol import Protocol
+from neuralcf.experiments.comparison.run_result import RunRecord, RunResult, cutoffs
+from neuralcf.io.negatives import read_negatives
+from neuralcf.models.closed_form import Solved
+from neuralcf.recommender.recommender import Recommender
+
+_PACKAGE = Path(__file__).parents[2]
+_UNHASHED_SOURCE = ("cli/", "experiments/comparison/report/", "experiments/papers/")
+"""The source that cannot change a run's result, so that editing it leaves the cache valid."""
+
+
+def cache_folder() -> Path:
+    """Return the folder that NEURALCF_CACHE names, or else one in the user's cache folder."""
+    if folder := os.environ.get("NEURALCF_CACHE"):
+        return Path(folder).expanduser()
+    import pooch
+
+    return Path(pooch.os_cache("neuralcf")) / "runs"
+
+
+def protocol_key(protocol: Protocol, device: str) -> str:
+    """Return a hash of what a comparison's runs share: the source, data, rules and kind of device."""
+    split, sampled = protocol.split, protocol.sampled
+    negatives = list(read_negatives(sampled).items()) if isinstance(sampled, str | Path) else str(sampled)
+    content = split.train.digest, split.test.digest
+    rules = split.by, protocol.predicts_ratings, protocol.seen, negatives, protocol.seed
+    return _digest(_source_digest(), content, rules, choose_device(device).type)
+
+
+def run_key(model: Recommender[Any], protocol: Protocol, shared_key: str) -> str:
+    """Return the cache key of an unfitted model's run. `shared_key` is the protocol's `protocol_key`.
+
+    The key holds the resolved settings, so giving a setting the value that it would have had anyway makes no
+    new run. It holds the requested settings instead for a model that tries other values for a setting left
+    open, and where a model may drop some of the catalogue before it derives its settings.
+    """
+    data = protocol.split.train
+    kind = model.scorer_class
+    as_requested = issubclass(kind, ClosedFormScorer) or kind.uses_context or data.item_features is not None
+    settings = model.settings if as_requested else resolve_scorer(kind, model.requested, data).settings
+    return _digest(shared_key, model.name, settings.model_dump(mode="json"), cutoffs(model, protocol))
+
+
+class RunCache:
+    """Holds results in memory and in a folder. With no folder, it only stops one job from repeating a run."""
+
+    def __init__(self, folder: Path | None) -> None:
+        self._folder = folder
+        self._writable = True
+        self._results: dict[str, RunResult] = {}
+
+    def get(self, key: str) -> RunResult | None:
+        """Return a run's result, or None if it must be run, as when its file is missing or damaged."""
+        if key in self._results or self._folder is None:
+            return self._results.get(key)
+        try:
+            with (self._folder / f"{key}.npz").open("rb") as file:
+                arrays = dict(np.load(file, allow_pickle=False))
+            users = pd.Index(unpack("users", arrays), name="user")
+            per_user = pd.DataFrame(arrays["values"], users, unpack("metrics", arrays))
+            record = RunRecord.model_validate_json(arrays["record"].tobytes())
+        except (OSError, EOFError, ValueError, LookupError, TypeError, zipfile.BadZipFile, zlib.error):
+            return None
+        self._results[key] = RunResult(record, per_user)
+        return self._results[key]
+
+    def put(self, key: str, result: RunResult) -> None:
+        """Store a run's result. If the folder cannot be written, warn once and go on in memory."""
+        self._results[key] = result
+        if self._folder is None or not self._writable:
+            return
+        arrays: dict[str, Any] = {
+            "values": result.per_user.to_numpy(),
+            "record": np.frombuffer(result.record.model_dump_json().encode(), np.uint8),
+            **pack("users", result.per_user.index.tolist()),
+            **pack("metrics", result.per_user.columns.tolist()),
+        }
+        try:
+            self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            with atomic_write(self._folder / f"{key}.npz") as temporary:
+                np.savez_compressed(temporary, **arrays)
+        except (OSError, NeuralCFError):
+            self._writable = False
+            warn(f"Cannot keep results in {self._folder}. Set NEURALCF_CACHE to a writable folder.")
+
+
+def _digest(*values: Any) -> str:
+    return hashlib.sha256(json.dumps(values, sort_keys=True, default=str).encode()).hexdigest()[:32]
+
+
+@cache
+def _source_digest() -> str:
+    """Return a hash of the package's source, so that a change to the code invalidates every run."""
+    files = {path.relative_to(_PACKAGE).as_posix(): path for path in _PACKAGE.rglob("*.py")}
+    return _digest(
+        {
+            name: path.read_text("utf-8")
+            for name, path in files.items()
+            if not name.startswith(_UNHASHED_SOURCE)
+        }
+    )

@@ -1,0 +1,288 @@
+"""Draw the plots of one comparison."""
+
+from collections import defaultdict
+from itertools import groupby
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter
+from matplotlib.transforms import Bbox
+
+from neuralcf.experiments.comparison.projection import Points
+from neuralcf.experiments.comparison.report.drawing import (
+    COLOURS,
+    GREY,
+    MARKERS,
+    TEXT_COLOUR,
+    add_legend,
+    new_figure,
+)
+from neuralcf.experiments.comparison.result import Comparison, Row
+from neuralcf.experiments.comparison.run_result import metric_k
+from neuralcf.experiments.comparison.tables import group_name, shown_metrics
+
+_MAX_LINES = 12
+
+
+class Plots:
+    """Draws the plots of one comparison, in colours that agree across them.
+
+    Runs belong to series, and each series has one colour. Usually each run is a series of its own. With
+    `only_sweeps`, or with too many runs to tell apart, a series is all the runs of one model's sweep, and
+    plots with a line for each run show only the best run of each series.
+    """
+
+    def __init__(self, comparison: Comparison, only_sweeps: bool) -> None:
+        rows = comparison.models
+        self.best_runs_only = len(rows) > _MAX_LINES and any(row["varied"] for row in rows)
+        """Whether there are so many runs that some plots show only the best of each model."""
+        self._comparison = comparison
+        self._metric = comparison.metric
+        self._metrics = shown_metrics(comparison)[:2]
+        self._runs = {run.config.label: run for run in comparison.runs}
+        self._rows = {row["label"]: row for row in rows}
+        self._groups_sweeps = self.best_runs_only or only_sweeps
+        best_by_series: dict[str, Row] = {}
+        for row in rows:  # the best come first
+            best_by_series.setdefault(self._series(row), row)
+        self._shown_rows = list(best_by_series.values())
+        coloured = [self._rows[label] for label, run in self._runs.items() if not run.config.is_baseline]
+        self._series_order = list(dict.fromkeys(map(self._series, coloured)))
+
+    def _series(self, row: Row) -> str:
+        """Return the name of the series that a run belongs to."""
+        return _label_without(row, *row["varied"]) if self._groups_sweeps else row["label"]
+
+    def style(self, row: Row, **overrides: Any) -> dict[str, Any]:
+        """Return a run's colour and marker. The baseline is grey. Markers change if colours run out."""
+        if self._runs[row["label"]].config.is_baseline:
+            return {"color": GREY, "marker": "o"} | overrides
+        cycle, colour = divmod(self._series_order.index(self._series(row)), len(COLOURS))
+        return {"color": COLOURS[colour], "marker": MARKERS[cycle % len(MARKERS)]} | overrides
+
+    def accuracy(self) -> Figure:
+        """Plot each run's main metric with its interval, and beside that against its training time."""
+        rows = self._comparison.models
+        figure, (ranking, cost) = new_figure(2, 2, max(3.2, 0.9 + 0.26 * len(rows)))
+        for position, row in enumerate(rows):
+            style = self.style(row)
+            value = row["metrics"][self._metric]
+            ranking.errorbar(value, position, xerr=_error_bar(row, self._metric), linewidth=2, **style)
+            cost.plot(*self._cost_point(row), **style)
+        ranking.axvline(rows[0]["metrics"][self._metric], color=GREY, linewidth=0.8, linestyle=":", zorder=1)
+        ranking.set_yticks(range(len(rows)), [row["label"] for row in rows])
+        ranking.set(xlabel=self._metric, ylim=(len(rows) - 0.5, -0.5))
+        ranking.grid(False, axis="y")
+        cost.set(xscale="log", xlabel="training time (seconds)", ylabel=self._metric)
+        low, high = cost.get_xlim()
+        cost.set_xlim(low / 1.5, high * 3)
+        cost.xaxis.set_major_locator(LogLocator(subs=(1, 3)))
+        cost.xaxis.set_major_formatter(FuncFormatter(lambda seconds, _: f"{seconds:g}"))
+        cost.xaxis.set_minor_formatter(NullFormatter())
+        self._label_points(figure, cost)
+        return figure
+
+    def _cost_point(self, row: Row) -> tuple[float, float]:
+        """Return a run's training time, kept above 0 for the log scale, and its main metric."""
+        return max(row["train_seconds"], 0.01), row["metrics"][self._metric]
+
+    def _label_points(self, figure: Figure, axes: Axes) -> None:
+        """Put each run's label in the first free place beside its point. With none free, it has no label."""
+        figure.draw_without_rendering()
+        pixels = axes.transData.transform([self._cost_point(row) for row in self._comparison.models])
+        occupied = [Bbox.from_bounds(x - 4, y - 4, 8, 8) for x, y in pixels]
+        for row in self._shown_rows:
+            point = self._cost_point(row)
+            for x, y in ((6, 0), (-6, 0), (2, 9), (2, -9), (-2, 9), (-2, -9)):
+                name = axes.annotate(
+                    row["label"], point, (x, y), textcoords="offset points", fontsize=8, parse_math=False
+                )
+                name.set(ha="left" if x > 0 else "right", va="center", color=self.style(row)["color"])
+                name.set_in_layout(False)
+                box = name.get_window_extent()
+                if axes.bbox.x0 < box.x0 and box.x1 < axes.bbox.x1 and not box.count_overlaps(occupied):
+                    occupied.append(box)
+                    break
+                name.remove()
+
+    def sweep(self, setting: str) -> Figure:
+        """Plot two metrics against a setting: a line for each model that varies it, or else a level."""
+        figure, all_axes = new_figure(2, 2, 3.4)
+        swept = [self._rows[label] for label in self._runs if setting in self._rows[label]["varied"]]
+        values = list(dict.fromkeys(row["varied"][setting] for row in swept))
+        is_numeric = all(value.replace(".", "", 1).replace("e-", "", 1).isdigit() for value in values)
+        if is_numeric:
+            values.sort(key=float)
+        positions = {row["label"]: values.index(row["varied"][setting]) for row in swept}
+        lines: dict[str, list[Row]] = defaultdict(list)
+        for row in swept:
+            lines[_label_without(row, setting)].append(row)
+        for axes, metric in zip(all_axes, self._metrics, strict=True):
+            for number, (name, rows) in enumerate(lines.items()):
+                rows = sorted(rows, key=lambda row: positions[row["label"]])
+                offset = 0.12 * (number - (len(lines) - 1) / 2) / len(lines)  # keeps error bars apart
+                axes.errorbar(
+                    [positions[row["label"]] + offset for row in rows],
+                    [row["metrics"][metric] for row in rows],
+                    np.hstack([_error_bar(row, metric) for row in rows]),
+                    **self.style(rows[0], marker=MARKERS[number % len(MARKERS)]),
+                    linestyle="-" if is_numeric else "none",
+                    elinewidth=0.7,
+                    markersize=5,
+                    label=name,
+                )
+                if published := [row for row in rows if row.get("published")]:
+                    axes.plot(
+                        [positions[row["label"]] + offset for row in published],
+                        [row["published"]["metrics"][metric] for row in published],
+                        "x:",
+                        color=self.style(rows[0])["color"],
+                        label=f"{name}, published",
+                    )
+            self._draw_levels(axes, [row for row in self._shown_rows if setting not in row["varied"]], metric)
+            axes.set_xticks(range(len(values)), values)
+            axes.set(xlabel=setting, ylabel=metric, xlim=(-0.3, len(values) - 0.7))
+        add_legend(figure, all_axes[0])
+        return figure
+
+    def _draw_levels(self, axes: Axes, rows: list[Row], metric: str) -> None:
+        """Draw each run as a horizontal line, unless it is so far off that it would flatten the sweep."""
+        low, high = axes.get_ylim()
+        for row in rows:
+            value = row["metrics"][metric]
+            if low - (high - low) < value < high + (high - low):
+                colour = self.style(row)["color"]
+                axes.axhline(value, color=colour, linestyle="--", linewidth=1.2, label=row["label"])
+            else:
+                axes.plot([], [], " ", label=f"{row['label']}: off the scale")
+
+    def against_k(self) -> Figure:
+        """Plot two metrics against the length of a list."""
+        figure, all_axes = new_figure(2, 2, 3.4)
+        for axes, metric in zip(all_axes, self._metrics, strict=True):
+            name = metric.partition("@")[0]
+            for row in self._shown_rows:
+                curve = {metric_k(key) or 0: v for key, v in row["by_k"].items() if key.startswith(name)}
+                axes.plot(
+                    list(curve), list(curve.values()), markersize=3, label=row["label"], **self.style(row)
+                )
+            axes.xaxis.set_major_locator(MaxNLocator(6, integer=True, steps=[1, 2, 5, 10]))
+            axes.set(xlabel="k, the length of a list", ylabel=f"{name}@k")
+        add_legend(figure, all_axes[0])
+        return figure
+
+    def activity(self) -> Figure:
+        """Plot the main metric, with its interval, in each activity group."""
+        figure, (axes,) = new_figure(1, 1, 3.4)
+        groups = self._comparison.groups
+        for number, row in enumerate(self._shown_rows):
+            values = np.array([group["metrics"][self._metric] for group in row["by_activity"]])
+            intervals = [
+                group["interval"] or (v, v) for group, v in zip(row["by_activity"], values, strict=True)
+            ]
+            offset = min(0.08, 0.6 / len(self._shown_rows)) * (number - (len(self._shown_rows) - 1) / 2)
+            error_bars = np.abs(np.transpose(intervals) - values)
+            style = self.style(row, linestyle="none", elinewidth=1.2, markersize=5)
+            axes.errorbar(np.arange(len(groups)) + offset, values, error_bars, label=row["label"], **style)
+        axes.set_xticks(range(len(groups)), [f"{group_name(g)}\n{g['users']:,} users" for g in groups])
+        axes.set(xlabel="a user's items in training", ylabel=self._metric, xlim=(-0.5, len(groups) - 0.5))
+        axes.grid(False, axis="x")
+        add_legend(figure, axes)
+        return figure
+
+    def validation(self) -> Figure | None:
+        """Plot the validation curves of the main stage of training, with a plot for each metric."""
+        curves_by_metric: dict[str, list[tuple[Row, dict[int, float]]]] = defaultdict(list)
+        for row in self._shown_rows:
+            scores = {
+                epoch["epoch"]: epoch["validation"]
+                for epoch in row["epochs"]
+                if epoch["stage"] == "train" and epoch["validation"] is not None
+            }
+            if scores:
+                curves_by_metric[row["validation"]["metric"]].append((row, scores))
+        if not curves_by_metric:
+            return None
+        figure, all_axes = new_figure(len(curves_by_metric), 1, 3.2)
+        for axes, (metric, curves) in zip(all_axes, curves_by_metric.items(), strict=True):
+            for row, scores in curves:
+                style = self.style(row)
+                axes.plot(list(scores), list(scores.values()), markersize=3, label=row["label"], **style)
+                best = row["validation"]["best_epoch"]
+                if best in scores:
+                    axes.plot(best, scores[best], "o", markersize=10, fillstyle="none", color=style["color"])
+            axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+            axes.set(xlabel="epoch", ylabel=f"validation {metric}")
+            axes.legend(loc="upper left", bbox_to_anchor=(1.01, 1), frameon=False, fontsize=9)
+        return figure
+
+    def losses(self) -> Figure | None:
+        """Plot the training losses, with a plot for each run since their scales differ."""
+        rows = [row for row in self._shown_rows if row["epochs"]]
+        if not rows:
+            return None
+        figure, all_axes = new_figure(len(rows), _column_count(len(rows)), 2.2)
+        for axes, row in zip(all_axes, rows, strict=True):
+            style = self.style(row, markersize=2.5)
+            drawn = 0
+            for stage, epochs in groupby(row["epochs"], key=lambda epoch: epoch["stage"]):
+                if stage != "finish" or not drawn:  # finishing passes show only if they are all there is
+                    losses = [epoch["loss"] for epoch in epochs]
+                    numbers = range(drawn + 1, drawn + len(losses) + 1)
+                    drawn += len(losses)
+                    axes.plot(numbers, losses, linestyle="-" if stage == "train" else ":", **style)
+            axes.xaxis.set_major_locator(MaxNLocator(5, integer=True, min_n_ticks=1))
+            axes.yaxis.set_major_locator(MaxNLocator(4))
+            axes.set_title(row["label"], fontsize=10)
+            axes.set_xlabel("epoch", fontsize=9)
+        all_axes[0].set_ylabel("training loss", fontsize=9)
+        return figure
+
+    def embedding_maps(self) -> Figure | None:
+        """Plot the projection of each run that has embeddings, with the sample users marked."""
+        records = {row["label"]: self._runs[row["label"]].result.record for row in self._shown_rows}
+        maps = {label: record.projection for label, record in records.items() if record.projection}
+        if not maps:
+            return None
+        columns = 2 if len(maps) in (1, 2, 4) else 3
+        figure, all_axes = new_figure(len(maps), columns, 9.5 / columns)
+        for axes, (label, projection) in zip(all_axes, maps.items(), strict=True):
+            _scatter(axes, projection.items, s=7, c="#c5ccd4", linewidths=0, rasterized=True)
+            _scatter(axes, projection.users, s=9, c=GREY, marker="+", linewidths=0.5, rasterized=True)
+            for colour, (user, *items) in zip(COLOURS, projection.marked, strict=False):
+                _scatter(axes, items, s=18, c=colour, edgecolors="white", linewidths=0.4)
+                _scatter(axes, [user], s=230, c=colour, marker="*", edgecolors="white", zorder=3)
+            axes.set_title(label, fontsize=10, color=TEXT_COLOUR)
+            axes.set(xticks=[], yticks=[])
+            axes.spines[:].set(visible=True, color="#c5ccd4")
+            axes.set_xlabel(
+                f"{projection.variance:.0%} of the variance; closeness {projection.closeness:.2f}", fontsize=9
+            )
+        return figure
+
+
+def _label_without(row: Row, *varied: str) -> str:
+    """Return what a run's label has in common with those that differ from it only in these settings."""
+    label = row["label"]
+    for name in varied:
+        label = label.replace(f" {name}={row['varied'][name]}", "")
+    return row["model"] if varied and label == row["label"] else label
+
+
+def _scatter(axes: Axes, points: Points, **style: Any) -> None:
+    axes.scatter([x for x, _ in points], [y for _, y in points], **style)
+
+
+def _error_bar(row: Row, metric: str) -> np.ndarray:
+    """Return how far a metric's interval reaches below and above it, as a column."""
+    value = row["metrics"][metric]
+    return np.abs(np.subtract(row["intervals"][metric] or (value, value), value))[:, None]
+
+
+def _column_count(count: int) -> int:
+    """Return a number of columns that leaves few gaps in a grid of `count` plots."""
+    if count <= 2:
+        return 2
+    return 3 if count in (3, 5, 6, 9) else 4
