@@ -1,1 +1,1 @@
-"""Errors, run options, files and settings: what every other part leans on."""
+"""Errors, run options, files and settings, on which every other package depends."""

@@ -1,4 +1,4 @@
-"""A safetensors file with one text and a checksum: what a model file and a checkpoint both are."""
+"""Safetensors files with one text and a checksum, such as model files and checkpoints."""
 
 import zlib
 from collections.abc import Callable, Mapping
@@ -11,7 +11,7 @@ from safetensors.numpy import save_file
 from neuralcf.core.errors import NeuralCFError
 from neuralcf.core.files import atomic_write
 
-_CHECKSUM = "checksum"
+_CHECKSUM_TENSOR = "checksum"
 
 
 class ChecksumError(ValueError):
@@ -19,16 +19,17 @@ class ChecksumError(ValueError):
 
 
 def checksum(text: str, tensors: Mapping[str, np.ndarray]) -> int:
-    total = zlib.crc32(text.encode())
+    """Return the CRC-32 of the text, and of each tensor's name and bytes in order of name."""
+    crc = zlib.crc32(text.encode())
     for name, array in sorted(tensors.items()):
-        total = zlib.crc32(np.ascontiguousarray(array).reshape(-1).data, zlib.crc32(name.encode(), total))
-    return total
+        crc = zlib.crc32(np.ascontiguousarray(array).reshape(-1).data, zlib.crc32(name.encode(), crc))
+    return crc
 
 
 def write_checksummed(path: str | Path, key: str, text: str, tensors: Mapping[str, np.ndarray]) -> None:
-    """`text` goes into the metadata, under `key`."""
+    """Write the tensors and their checksum atomically, with `text` in the metadata under `key`."""
     arrays = {name: np.require(array, requirements="C") for name, array in tensors.items()}
-    arrays[_CHECKSUM] = np.array([checksum(text, arrays)], dtype=np.int64)
+    arrays[_CHECKSUM_TENSOR] = np.array([checksum(text, arrays)], dtype=np.int64)
     with atomic_write(path) as temporary:
         try:
             save_file(arrays, temporary, {key: text})
@@ -39,10 +40,14 @@ def write_checksummed(path: str | Path, key: str, text: str, tensors: Mapping[st
 def read_checksummed(
     path: str | Path, key: str, check: Callable[[str], None] = lambda text: None
 ) -> tuple[str, dict[str, np.ndarray]]:
-    """`check` sees the text before any tensor is read."""
+    """Return a file's text and tensors, or raise `ChecksumError` if they are damaged.
+
+    `check` is called with the text before any tensor is read, and may raise to refuse the file.
+    """
     with safe_open(path, framework="numpy") as file:
-        check(text := (file.metadata() or {})[key])
+        text = (file.metadata() or {})[key]
+        check(text)
         tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
-    if tensors.pop(_CHECKSUM).tolist() != [checksum(text, tensors)]:
+    if tensors.pop(_CHECKSUM_TENSOR).tolist() != [checksum(text, tensors)]:
         raise ChecksumError
     return text, tensors

@@ -1,9 +1,10 @@
-"""Which device a run uses."""
+"""Choose and check the device that a run uses."""
 
 import re
 from typing import TYPE_CHECKING
 
 from neuralcf.core.errors import NeuralCFError, unknown_name
+from neuralcf.core.spelling import option
 
 if TYPE_CHECKING:
     import torch
@@ -16,12 +17,15 @@ def check_device(name: str) -> None:
 
 
 def is_gpu(device: "torch.device") -> bool:
-    """Whether sampling and ranking stay there. Tests say so of the CPU, to run those paths anywhere."""
+    """Return whether sampling and ranking stay on the device.
+
+    Tests patch this to be true of the CPU, to run those paths on any machine.
+    """
     return device.type != "cpu"
 
 
 def choose_device(name: str) -> "torch.device":
-    """`auto` is the GPU where there is one. Asking for one that is absent is an error."""
+    """Return the device of this name. `auto` is the GPU if there is one, and an absent GPU is an error."""
     import torch
 
     name = str(name).strip().lower()
@@ -29,9 +33,14 @@ def choose_device(name: str) -> "torch.device":
         name = "cuda" if torch.cuda.is_available() else "cpu"
     if name == "cpu":
         return torch.device("cpu")
-    if not (match := re.fullmatch(r"(?:cuda|gpu)(?::(\d+))?", name)):
+    match = re.fullmatch(r"(?:cuda|gpu)(?::(\d+))?", name)
+    if not match:
         raise unknown_name("device", name, ["auto", "cpu", "cuda", "cuda:1"])
-    if (number := int(match[1] or 0)) >= (present := torch.cuda.device_count()):
-        found = f"only {present} here" if present else "no CUDA GPU here"
-        raise NeuralCFError(f"Cannot use the device {name!r}: PyTorch finds {found}. Use --device cpu.")
-    return torch.device("cuda", number)
+    index = int(match[1] or 0)
+    gpus = torch.cuda.device_count()
+    if index >= gpus:
+        found = f"only {gpus} here" if gpus else "no CUDA GPU here"
+        raise NeuralCFError(
+            f"Cannot use the device {name!r}: PyTorch finds {found}. Use {option('device', 'cpu')}."
+        )
+    return torch.device("cuda", index)

@@ -1,4 +1,4 @@
-"""What the user is told when something is wrong, or worth knowing."""
+"""The package's errors, warnings and log, and helpers that word their messages."""
 
 import difflib
 import logging
@@ -12,24 +12,37 @@ from itertools import islice
 from pathlib import Path
 from traceback import walk_stack
 
+from neuralcf.core.spelling import option
+
 log = logging.getLogger("neuralcf")
 """Choices made on the user's behalf go here at INFO level; the command line prints them."""
 _notices: ContextVar[list[str] | None] = ContextVar("notices", default=None)
 
 
 class NeuralCFError(ValueError):
-    """Bad input or an impossible request. The message names the cause and the remedy."""
+    """The error for bad input or an impossible request. Its message names the cause and the remedy.
+
+    Example:
+        >>> try:
+        ...     neuralcf.load("absent.ncf")
+        ... except neuralcf.NeuralCFError as error:
+        ...     print(error)
+    """
 
 
 class NeuralCFWarning(UserWarning):
-    """The job went on, but not quite as asked: rows were dropped, or an id was unknown."""
+    """The warning that a job went on, but not quite as asked: rows were dropped, or an id was unknown.
+
+    Example:
+        >>> warnings.simplefilter("error", neuralcf.NeuralCFWarning)
+    """
 
 
 def _caller_level() -> int:
     """Return the `stacklevel`, as seen from `warn`, of the line that called into this package."""
     frames = [frame for frame, _ in walk_stack(sys._getframe(1))]
-    ours = [frame.f_globals.get("__name__", "").partition(".")[0] == "neuralcf" for frame in frames]
-    return len(ours) - ours[::-1].index(True) + 1
+    in_package = [frame.f_globals.get("__name__", "").partition(".")[0] == "neuralcf" for frame in frames]
+    return len(in_package) - in_package[::-1].index(True) + 1
 
 
 def warn(message: str) -> None:
@@ -42,7 +55,10 @@ def warn(message: str) -> None:
 
 @contextmanager
 def collect_notices() -> Iterator[list[str]]:
-    """Gather what this thread would warn of. Python's own way to catch warnings is not thread-safe."""
+    """Yield a list that gathers the messages of `warn` in this context, in place of warnings.
+
+    Python's own way to catch warnings is not thread-safe.
+    """
     notices: list[str] = []
     token = _notices.set(notices)
     try:
@@ -52,52 +68,62 @@ def collect_notices() -> Iterator[list[str]]:
 
 
 def unknown_name(kind: str, name: str, known: Iterable[str], otherwise: str = "") -> NeuralCFError:
-    """The error for a name that is not one of `known`: with the nearest one, `otherwise`, or the list."""
+    """Return the error for a name that is not one of `known`.
+
+    It suggests the nearest name. If none is near, it says `otherwise`, or else lists them all.
+    """
     names = list(known)
-    near = difflib.get_close_matches(name.lower(), names, n=1)
-    remedy = f"Did you mean {near[0]!r}?" if near else otherwise or f"Choose from: {', '.join(names)}."
+    nearest = difflib.get_close_matches(name.lower(), names, n=1)
+    remedy = f"Did you mean {nearest[0]!r}?" if nearest else otherwise or f"Choose from: {', '.join(names)}."
     return NeuralCFError(f"Unknown {kind} {name!r}. {remedy}")
 
 
 def missing_extra(extra: str, job: str) -> NeuralCFError:
+    """Return the error for a job that needs an optional dependency that is not installed."""
     return NeuralCFError(
         f"{job} needs the '{extra}' extra. In the project's folder, run: pip install \".[{extra}]\""
     )
 
 
 def file_error(verb: str, path: str | Path, error: OSError) -> NeuralCFError:
+    """Return the error for a file operation that failed, such as `Cannot read PATH: ...`."""
     return NeuralCFError(f"Cannot {verb} {path}: {error.strerror or error}.")
 
 
 def from_ctrl_c(error: BaseException | None) -> bool:
-    """Native code, such as DuckDB's and Numba's, wraps an interrupt in an error of its own."""
+    """Return whether Ctrl-C caused an error.
+
+    Native code, such as DuckDB's and Numba's, wraps an interrupt in an error of its own.
+    """
     if error is None or isinstance(error, KeyboardInterrupt):
         return error is not None
     return from_ctrl_c(error.__cause__ or error.__context__)
 
 
 def is_out_of_memory(error: BaseException) -> bool:
-    """As Python, DuckDB or PyTorch says it."""
+    """Return whether an error is Python's, DuckDB's or PyTorch's report that memory ran out."""
     return isinstance(error, MemoryError) or bool(re.search("OutOfMemory|DefaultCPUAllocator", repr(error)))
 
 
 def out_of_memory(error: BaseException, remedy: str) -> str:
+    """Return the message for running out of memory. `remedy` is the advice unless it was the GPU's memory."""
     if "CUDA" in str(error):
-        return "Out of memory on the GPU. Use a smaller model or batch_size, or --device cpu."
+        return f"Out of memory on the GPU. Use a smaller model or batch_size, or {option('device', 'cpu')}."
     return f"Out of memory. {remedy}, or a machine with more memory."
 
 
 def unexpected(error: BaseException) -> str:
+    """Return one line that describes an error that the package did not foresee."""
     first_line = str(error).strip().partition("\n")[0][:200]
     return f"Unexpected {type(error).__name__}: {first_line}"
 
 
 def counted(count: int, noun: str) -> str:
-    """`1 row`, `2,500 rows`."""
+    """Return a count with its noun, such as `1 row` or `2,500 rows`."""
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def some(values: Collection[object], limit: int = 3) -> str:
-    """The first few values, quoted, for a message."""
+    """Return the first few values in quotes, and how many more there are, for a message."""
     shown = ", ".join(repr(str(value)) for value in islice(values, limit))
     return shown + (f" and {len(values) - limit:,} more" if len(values) > limit else "")

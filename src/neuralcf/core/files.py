@@ -1,4 +1,4 @@
-"""Files are written whole or not at all, and small ones are read as UTF-8."""
+"""Write files atomically, and read small text files."""
 
 import glob
 import os
@@ -11,10 +11,11 @@ from pathlib import Path
 
 from neuralcf.core.errors import NeuralCFError, file_error
 
-_SCRATCH = ".neuralcf-"
+_TEMPORARY_PREFIX = ".neuralcf-"
 
 
 def read_lines(path: str | Path) -> list[str]:
+    """Return the lines of a UTF-8 file, without any byte order mark."""
     try:
         return Path(path).read_text("utf-8-sig").split("\n")
     except OSError as error:
@@ -43,7 +44,7 @@ def atomic_write(path: str | Path) -> Iterator[Path]:
     """
     check_writable(path)
     target = Path(path).resolve()
-    temporary = target.parent / f"{_SCRATCH}{secrets.token_hex(6)}" / target.name
+    temporary = target.parent / f"{_TEMPORARY_PREFIX}{secrets.token_hex(6)}" / target.name
     try:
         temporary.parent.mkdir()
         temporary.touch()
@@ -63,8 +64,11 @@ def atomic_write(path: str | Path) -> Iterator[Path]:
 
 
 def remove_leftovers(path: str | Path, *, is_pattern: bool = False) -> None:
-    """Remove what killed processes had written towards `path`. Nothing else may be writing it now."""
+    """Remove the temporary files that killed processes left while writing `path`.
+
+    Nothing else may be writing it now. With `is_pattern`, the file's name is a glob.
+    """
     target = Path(path).resolve()
     name = target.name if is_pattern else glob.escape(target.name)
-    for unfinished in list(target.parent.glob(f"{_SCRATCH}*/{name}")):
+    for unfinished in list(target.parent.glob(f"{_TEMPORARY_PREFIX}*/{name}")):
         shutil.rmtree(unfinished.parent, ignore_errors=True)
