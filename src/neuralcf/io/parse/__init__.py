@@ -1,1 +1,1 @@
-"""Times and numbers, as people write them."""
+"""Parse times and numbers as people write them."""

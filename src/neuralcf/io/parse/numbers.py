@@ -1,4 +1,4 @@
-"""Numbers as people write them, with one decimal mark for a whole column."""
+"""Parse numbers as people write them, with one decimal mark for a whole column."""
 
 import numpy as np
 import pyarrow as pa
@@ -8,11 +8,14 @@ from neuralcf.core.errors import warn
 from neuralcf.io.tables.cells import TEXT, present
 from neuralcf.io.tables.table import Column
 
-_GROUPING = " '\u2019\u00a0\u202f"
+_THOUSANDS_SEPARATORS = " '\u2019\u00a0\u202f"
 
 
 def parse_numbers(column: Column, remedy: str = "") -> pa.ChunkedArray:
-    """The cells as int64 if all are written as whole numbers, else as floats. A gap is null or NaN."""
+    """Return the cells as int64 if all are written as whole numbers, or else as floats.
+
+    A missing value is null or NaN. `remedy` is added to the advice of an error.
+    """
     cells = column.cells
     if pa.types.is_integer(cells.type) or pa.types.is_floating(cells.type):
         return cells
@@ -20,39 +23,47 @@ def parse_numbers(column: Column, remedy: str = "") -> pa.ChunkedArray:
         return cells.cast(pa.float64())
     if cells.type != TEXT:
         raise column.type_error("numbers", remedy)
-    for kind in (pa.int64(), pa.float64()):
+    for arrow_type in (pa.int64(), pa.float64()):
         try:
-            cells.slice(0, 100).cast(kind)  # a cast that fails is slow
-            numbers = cells.cast(kind)
+            cells.slice(0, 100).cast(arrow_type)  # a cast that fails is slow
+            numbers = cells.cast(arrow_type)
         except pa.ArrowInvalid:
             continue
-        if kind == pa.float64():
-            _note_grouping_points(column)
+        if arrow_type == pa.float64():
+            _warn_of_ambiguous_points(column)
         return numbers
-    text = present(cells)
+    return _parse_formatted(column, remedy)
+
+
+def _parse_formatted(column: Column, remedy: str) -> pa.ChunkedArray:
+    """Parse text that a cast cannot: with missing values, thousands separators or a decimal comma."""
+    text = present(column.cells)
     distinct = pc.unique(text).drop_null()
     codes = pc.index_in(text, distinct)
     distinct = pc.replace_substring(pc.replace_substring_regex(distinct, r"^\+", ""), "\u2212", "-")
     if pc.all(pc.match_substring_regex(distinct, r"^-?(\d{1,18}|[1-8]\d{18})$")).as_py():
         return distinct.cast(pa.int64()).take(codes)
-    point, comma = _with_mark(distinct, ".", ","), _with_mark(distinct, ",", ".")
+    as_point = _parse_with_decimal_mark(distinct, ".", ",")
+    as_comma = _parse_with_decimal_mark(distinct, ",", ".")
 
     def error(wrong: np.ndarray, complaint: str) -> Exception:
         return column.error(pc.index(codes, int(wrong.argmax())).as_py(), complaint)
 
-    if (neither := np.isnan(point) & np.isnan(comma)).any():
+    neither = np.isnan(as_point) & np.isnan(as_comma)
+    if neither.any():
         raise error(neither, f"is not a number. Correct it{remedy}.")
-    fitting = [values for values in (point, comma) if not np.isnan(values).any()]
+    fitting = [values for values in (as_point, as_comma) if not np.isnan(values).any()]
     if not fitting:
-        later = max(np.isnan(point), np.isnan(comma), key=lambda wrong: int(wrong.argmax()))
+        later = max(np.isnan(as_point), np.isnan(as_comma), key=lambda wrong: int(wrong.argmax()))
         raise error(later, "has another decimal mark than the rows above it. Use one for the column.")
-    if (differ := fitting[0] != fitting[-1]).any() and pc.any(pc.match_substring(distinct, ",")).as_py():
+    differ = fitting[0] != fitting[-1]
+    if differ.any() and pc.any(pc.match_substring(distinct, ",")).as_py():
         raise error(differ, "may have a decimal comma or a thousands separator. Save numbers with neither.")
     return pa.array(fitting[0]).take(codes)
 
 
-def _note_grouping_points(column: Column) -> None:
-    """`1.200` among whole numbers is read as a fraction, but a spreadsheet may have meant 1200."""
+def _warn_of_ambiguous_points(column: Column) -> None:
+    """Warn that `1.200` among whole numbers is read as a fraction: a spreadsheet may have meant 1200."""
     for cells in (column.cells.slice(0, 100), column.cells):
         dotted = cells.filter(pc.match_substring(cells, "."))
         if pc.all(pc.match_substring_regex(dotted, r"^-?[1-9]\d{0,2}\.\d{3}$")).as_py() is False:
@@ -64,9 +75,9 @@ def _note_grouping_points(column: Column) -> None:
         )
 
 
-def _with_mark(text: pa.Array, mark: str, other: str) -> np.ndarray:
-    """Each text as a number whose decimal mark is `mark`; NaN where it is not one."""
-    group = f"[{other}{_GROUPING}]"
+def _parse_with_decimal_mark(text: pa.Array, mark: str, other: str) -> np.ndarray:
+    """Return each text as a number whose decimal mark is `mark`, or NaN. `other` may group thousands."""
+    group = f"[{other}{_THOUSANDS_SEPARATORS}]"
     number = rf"(\d+|[1-9]\d{{0,2}}({group}\d{{2,3}})*{group}\d{{3}})([{mark}]\d*)?|[{mark}]\d+"
     fits = pc.match_substring_regex(text, rf"(?i)^-?(({number})(e[-+]?\d+)?|inf|infinity)$")
     bare = pc.replace_substring(pc.replace_substring_regex(text, group, ""), mark, ".")
@@ -74,7 +85,7 @@ def _with_mark(text: pa.Array, mark: str, other: str) -> np.ndarray:
 
 
 def as_array(cells: pa.ChunkedArray, dtype: type) -> np.ndarray:
-    """Numbers as one NumPy array, with no second copy on the way. A gap becomes NaN."""
+    """Return numbers as one NumPy array, with no second copy on the way. A null becomes NaN."""
     values: np.ndarray = np.empty(len(cells), dtype=dtype)
     start = 0
     with np.errstate(over="ignore"):

@@ -1,1 +1,1 @@
-"""From a file or a frame to a table of named columns. Nothing here knows what the columns mean."""
+"""Open a file or a data frame as a table of named columns. Nothing here knows what the columns mean."""

@@ -1,4 +1,4 @@
-"""Cells of any type as text, and long columns of repeated text in little memory."""
+"""Convert Arrow cells of any type to text, and dictionary-encode long columns in little memory."""
 
 import numpy as np
 import pyarrow as pa
@@ -8,41 +8,46 @@ from neuralcf.core.errors import NeuralCFError
 from neuralcf.data.vocabulary import as_id
 
 TEXT = pa.large_string()
-_MISSING = pa.array(["", "-", "na", "n/a", "#n/a", "nan", "nat", "null", "none", "\\n"], TEXT)
+_MISSING_MARKERS = pa.array(["", "-", "na", "n/a", "#n/a", "nan", "nat", "null", "none", "\\n"], TEXT)
 _LEAST_MERGE = 2**22
+"""The number of pending distinct texts below which `DictionaryEncoder` does not merge."""
 
 
-def is_numeric(kind: pa.DataType) -> bool:
-    return pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind)
+def is_numeric(dtype: pa.DataType) -> bool:
+    """Return whether an Arrow type is an integer, a float or a decimal."""
+    return pa.types.is_integer(dtype) or pa.types.is_floating(dtype) or pa.types.is_decimal(dtype)
 
 
-def is_dated(kind: pa.DataType) -> bool:
-    return pa.types.is_timestamp(kind) or pa.types.is_date(kind)
+def is_dated(dtype: pa.DataType) -> bool:
+    """Return whether an Arrow type is a timestamp or a date."""
+    return pa.types.is_timestamp(dtype) or pa.types.is_date(dtype)
 
 
 def plain(cells: pa.Array) -> pa.Array:
-    """One type for all kinds of text, and no dictionaries."""
+    """Return the cells with any dictionary decoded, and with every kind of text as `TEXT`."""
     if pa.types.is_dictionary(cells.type):
         return plain(cells.dictionary).take(cells.indices)
     return cells.cast(TEXT) if cells.type in (pa.null(), pa.string(), pa.string_view()) else cells
 
 
 def trimmed(cells: pa.Array) -> pa.Array:
+    """Return the cells as text without surrounding white space. A null becomes the empty string."""
     return pc.utf8_trim_whitespace(cells.cast(TEXT)).fill_null("")
 
 
 def present(cells: pa.Array) -> pa.Array:
-    """Trimmed text of a column of numbers or times, with the usual marks for a gap made null."""
+    """Return a column of numbers or times as trimmed text, with markers such as `n/a` made null."""
     text = trimmed(cells)
-    return pc.if_else(pc.is_in(pc.ascii_lower(text), _MISSING), None, text)
+    return pc.if_else(pc.is_in(pc.ascii_lower(text), _MISSING_MARKERS), None, text)
 
 
 def id_text(cells: pa.Array) -> pa.Array:
-    """What `as_id` gives for each cell, and "" for an empty one."""
+    """Return what `as_id` gives for each cell, and the empty string for an empty cell."""
     if pa.types.is_floating(cells.type):
         values = cells.to_numpy(zero_copy_only=False)
-        exact = 2.0 ** (np.finfo(values.dtype).nmant + 1)
-        if len(large := values[np.abs(values) >= exact]):
+        exact_limit = 2.0 ** (np.finfo(values.dtype).nmant + 1)
+        large = values[np.abs(values) >= exact_limit]
+        if len(large):
             raise NeuralCFError(f"the float id {float(large[0])!r} may have lost digits. Give ids as text.")
         return pa.array(["" if value != value else as_id(value) for value in values.tolist()], TEXT)
     if isinstance(cells.type, pa.BaseExtensionType) or cells.type == pa.bool_():
@@ -53,36 +58,43 @@ def id_text(cells: pa.Array) -> pa.Array:
         raise NeuralCFError(f"values of type {cells.type} cannot be read as text. Convert them.") from None
 
 
-class Coder:
-    """Gathers a column, batch by batch, as 4 bytes a row and one copy of each distinct text."""
+class DictionaryEncoder:
+    """Encodes a column, batch by batch, in 4 bytes a row and one copy of each distinct text."""
 
     def __init__(self) -> None:
-        self._known = pa.array([], TEXT)
+        self._dictionary = pa.array([], TEXT)
         self._codes: list[np.ndarray] = []
-        self._waiting: list[tuple[pa.Array, np.ndarray]] = []
+        self._pending: list[tuple[pa.Array, np.ndarray]] = []
 
     def append(self, cells: pa.Array) -> None:
+        """Add a batch of cells. It has its own dictionary until enough are pending to merge."""
         try:
-            coded = pc.dictionary_encode(cells, null_encoding="encode")
+            encoded = pc.dictionary_encode(cells, null_encoding="encode")
         except pa.ArrowNotImplementedError:
-            coded = pc.dictionary_encode(id_text(cells))
-        self._waiting.append((id_text(coded.dictionary), coded.indices.to_numpy()))
-        if sum(len(texts) for texts, _ in self._waiting) > max(_LEAST_MERGE, 2 * len(self._known)):
+            encoded = pc.dictionary_encode(id_text(cells))
+        self._pending.append((id_text(encoded.dictionary), encoded.indices.to_numpy()))
+        if sum(len(texts) for texts, _ in self._pending) > max(_LEAST_MERGE, 2 * len(self._dictionary)):
             self._merge()
 
     def _merge(self) -> None:
-        """Texts are numbered by first appearance, so the known ones keep their numbers."""
-        merged = pa.concat_arrays([self._known, *(texts for texts, _ in self._waiting)]).dictionary_encode()
-        numbers = merged.indices.to_numpy()[len(self._known) :]
-        for texts, codes in self._waiting:
-            self._codes.append(numbers[codes])
-            numbers = numbers[len(texts) :]
-        self._known, self._waiting = merged.dictionary, []
+        """Merge the pending dictionaries into the main one.
+
+        Texts are indexed by first appearance, so those that are already there keep their indices.
+        """
+        merged = pa.concat_arrays(
+            [self._dictionary, *(texts for texts, _ in self._pending)]
+        ).dictionary_encode()
+        indices = merged.indices.to_numpy()[len(self._dictionary) :]
+        for texts, codes in self._pending:
+            self._codes.append(indices[codes])
+            indices = indices[len(texts) :]
+        self._dictionary = merged.dictionary
+        self._pending = []
 
     def finish(self) -> pa.DictionaryArray:
-        """The column, with its distinct texts in sorted order."""
+        """Return the whole column, with its dictionary in sorted order."""
         self._merge()
-        order = pc.sort_indices(self._known).to_numpy()
+        order = pc.sort_indices(self._dictionary).to_numpy()
         rank = np.empty(len(order), dtype=np.int32)
         rank[order] = np.arange(len(order))
         codes = np.empty(sum(map(len, self._codes)), dtype=np.int32)
@@ -91,4 +103,4 @@ class Coder:
             last = self._codes.pop()
             codes[end - len(last) : end] = rank[last]
             end -= len(last)
-        return pa.DictionaryArray.from_arrays(codes, self._known.take(order), safe=False)
+        return pa.DictionaryArray.from_arrays(codes, self._dictionary.take(order), safe=False)

@@ -1,17 +1,27 @@
-"""DuckDB, set up to install nothing and leave nothing behind."""
+"""DuckDB, set up to install nothing and leave nothing behind.
+
+It is slow to import, and answering from a model does not need it, so it is imported on first use.
+"""
 
 import glob
 import re
 from collections.abc import Iterator
 from pathlib import Path
+from typing import TYPE_CHECKING, TypeAlias
 
-import duckdb
 import pyarrow as pa
 
+if TYPE_CHECKING:
+    from duckdb import DuckDBPyConnection
+
+Connection: TypeAlias = "DuckDBPyConnection"
 BATCH_ROWS = 2**19
 
 
-def connect(threads: int, *, files: bool = True) -> duckdb.DuckDBPyConnection:
+def connect(threads: int, *, files: bool = True) -> Connection:
+    """Return a connection to a new in-memory database. Without `files`, its queries can open no file."""
+    import duckdb
+
     connection = duckdb.connect(
         config={
             "threads": threads,
@@ -29,30 +39,40 @@ def connect(threads: int, *, files: bool = True) -> duckdb.DuckDBPyConnection:
 
 
 def literal(text: str) -> str:
+    """Return the text as an SQL string literal."""
     return "'" + text.replace("'", "''") + "'"
 
 
 def identifier(name: str) -> str:
+    """Return the name as a quoted SQL identifier."""
     return '"' + name.replace('"', '""') + '"'
 
 
 def file_literal(path: Path) -> str:
-    """A path that DuckDB takes for one local file, never for a pattern or a URL."""
+    """Return an SQL literal that DuckDB takes for one local file, never for a pattern or a URL."""
     return literal(glob.escape(str(path.absolute())))
 
 
-def stream(connection: duckdb.DuckDBPyConnection, query: str) -> Iterator[pa.RecordBatch]:
-    """A query's rows, in order and in bounded batches."""
+def stream(connection: Connection, query: str) -> Iterator[pa.RecordBatch]:
+    """Yield a query's rows, in order and in batches of bounded size."""
     result = connection.sql(query)
     reader = getattr(result, "to_arrow_reader", None) or result.fetch_arrow_reader  # renamed in 1.5
     yield from reader(BATCH_ROWS)
 
 
-FAILURES = (duckdb.Error, pa.ArrowException, OSError, UnicodeError)
-"""What reading a bad file can raise. In mid-stream, DuckDB's errors arrive as Arrow's."""
+def duckdb_error() -> type[Exception]:
+    """Return the base class of DuckDB's errors. In an `except` clause it is called only after a failure."""
+    import duckdb
+
+    return duckdb.Error
+
+
+def read_errors() -> tuple[type[Exception], ...]:
+    """Return the errors that reading a bad file can raise. In mid-stream, DuckDB's arrive as Arrow's."""
+    return duckdb_error(), pa.ArrowException, OSError, UnicodeError
 
 
 def reason(error: Exception) -> str:
-    """The first line of an error, without its class or the name of a working copy."""
+    """Return the first line of an error, without its class or the name of a working copy."""
     line = str(error).strip().partition("\n")[0].rpartition("Error: ")[2]
     return re.sub(' in file ".*?"', "", line)[:200].rstrip(".!")

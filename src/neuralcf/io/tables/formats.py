@@ -1,4 +1,4 @@
-"""Parquet, JSON Lines, xlsx and adjacency lists."""
+"""Read Parquet, JSON Lines, xlsx and adjacency lists."""
 
 import re
 import warnings
@@ -7,20 +7,21 @@ from contextlib import closing
 from itertools import islice
 from pathlib import Path
 
-import duckdb
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from neuralcf.core.errors import NeuralCFError, file_error, log, missing_extra
 from neuralcf.io.tables.cells import TEXT
-from neuralcf.io.tables.engine import file_literal, literal, stream
+from neuralcf.io.tables.engine import Connection, duckdb_error, file_literal, literal, stream
 from neuralcf.io.tables.header import HEAD_ROWS, Expected, filled_width, find_header
 from neuralcf.io.tables.table import Part, check_width, distinct_names, in_batches
 from neuralcf.io.tables.text import TextFile
 
 
-def _queried(name: str, columns: list[str], source: str, connection: duckdb.DuckDBPyConnection) -> Part:
+def _sql_part(name: str, columns: list[str], source: str, connection: Connection) -> Part:
+    """Return a part whose rows DuckDB reads from the SQL table expression `source`."""
+
     def scan(positions: list[int]) -> Iterator[Sequence[pa.Array]]:
         cells = ", ".join(f"#{position + 1}" for position in positions)
         return (batch.columns for batch in stream(connection, f"SELECT {cells} FROM {source}"))
@@ -28,16 +29,20 @@ def _queried(name: str, columns: list[str], source: str, connection: duckdb.Duck
     return Part(name, distinct_names(columns), scan)
 
 
-def parquet_part(name: str, path: Path, connection: duckdb.DuckDBPyConnection) -> Part:
+def parquet_part(name: str, path: Path, connection: Connection) -> Part:
+    """Open a Parquet file."""
     source = f"read_parquet({file_literal(path)}, hive_partitioning=false)"
     try:
-        return _queried(name, connection.sql(f"FROM {source}").columns, source, connection)
-    except duckdb.Error:
+        return _sql_part(name, connection.sql(f"FROM {source}").columns, source, connection)
+    except duckdb_error():
         raise NeuralCFError(f"{name} is not a whole Parquet file. Write or copy it again.") from None
 
 
-def json_part(text: TextFile, connection: duckdb.DuckDBPyConnection, scratch: Path) -> Part:
-    """Every value is read as text, so that no id is taken for a number and no time loses its offset."""
+def json_part(text: TextFile, connection: Connection, scratch: Path) -> Part:
+    """Open a file of JSON Lines, or one that holds a JSON array of objects.
+
+    Every value is read as text, so that no id is taken for a number and no time loses its offset.
+    """
     name = str(text.path)
     layout = "array" if next(text.blocks(), "").lstrip().startswith("[") else "newline_delimited"
     file = f"{file_literal(text.copy(scratch))}, format='{layout}', hive_partitioning=false"
@@ -49,19 +54,20 @@ def json_part(text: TextFile, connection: duckdb.DuckDBPyConnection, scratch: Pa
                       FROM read_json_objects({file}))
             ) GROUP BY key ORDER BY min((row, position))"""
         ).fetchall()
-    except duckdb.Error as error:
+    except duckdb_error() as error:
         line = re.search(r"in line (\d+)", str(error))
         place = f" near line {line[1]}" if line else ""
         raise NeuralCFError(f"{name} is not valid JSON Lines{place}. Give one whole object a line.") from None
-    if not (keys := [key for (key,) in found if key]):
+    keys = [key for (key,) in found if key]
+    if not keys:
         raise NeuralCFError(f"{name} has no rows. JSON Lines has one object a line.")
     check_width(name, len(keys))
     columns = ", ".join(f"{literal(key)}: 'VARCHAR'" for key in keys)
-    return _queried(name, keys, f"read_json({file}, records=true, columns={{{columns}}})", connection)
+    return _sql_part(name, keys, f"read_json({file}, records=true, columns={{{columns}}})", connection)
 
 
 def adjacency_part(text: TextFile) -> Part:
-    """Lines of `user item item ...`. A user with no items gives a row with an empty item."""
+    """Open a file of lines `user item item ...`. A user with no items gives a row with an empty item."""
 
     def scan(positions: list[int]) -> Iterator[Sequence[pa.Array]]:
         for block in text.blocks():
@@ -80,43 +86,44 @@ def adjacency_part(text: TextFile) -> Part:
 
 
 def xlsx_part(name: str, path: Path, expected: Expected) -> Part:
-    """The first sheet with the expected header, or else the first that is not empty."""
-    numbered = _sheet(name, path, expected)
+    """Open the first sheet that has the expected header, or else the first that is not empty."""
+    numbered = _read_sheet(name, path, expected)
     header = find_header(name, [cells for _, cells in numbered[:HEAD_ROWS]], expected)
     rows = numbered[header.start :]
 
     def scan(positions: list[int]) -> Iterator[Sequence[pa.Array]]:
-        return in_batches([pa.array([row[n] for _, row in rows], TEXT) for n in positions])
+        return in_batches([pa.array([row[at] for _, row in rows], TEXT) for at in positions])
 
     return Part(name, header.columns, scan, header.headed, lambda row: f"row {rows[row][0]}")
 
 
-def _sheet(name: str, path: Path, expected: Expected) -> list[tuple[int, list[str]]]:
+def _read_sheet(name: str, path: Path, expected: Expected) -> list[tuple[int, list[str]]]:
+    """Return the number and the cells of each row of the chosen sheet that is not empty."""
     try:
         import openpyxl
     except ImportError:
         raise missing_extra("excel", "Reading xlsx") from None
 
-    def rows(sheet: "openpyxl.worksheet.worksheet.Worksheet") -> Iterator[tuple[int, list[str]]]:
+    def filled_rows(sheet: "openpyxl.worksheet.worksheet.Worksheet") -> Iterator[tuple[int, list[str]]]:
         sheet.reset_dimensions()  # some programs state them wrongly
         for number, row in enumerate(sheet.iter_rows(), 1):
-            cells = [_shown(cell) for cell in row]
+            cells = [_cell_text(cell) for cell in row]
             if width := filled_width(cells):
                 check_width(name, width)
                 yield number, cells[:width]
 
-    def merit(sheet: object) -> tuple[bool, bool]:
-        head = [cells for _, cells in islice(rows(sheet), HEAD_ROWS)]
+    def preference(sheet: object) -> tuple[bool, bool]:
+        head = [cells for _, cells in islice(filled_rows(sheet), HEAD_ROWS)]
         return any(map(expected.is_header, head)), bool(head)
 
     try:
         with path.open("rb") as file, warnings.catch_warnings():
             warnings.filterwarnings("ignore", module="openpyxl")  # about styles and the like
             with closing(openpyxl.load_workbook(file, read_only=True, data_only=True)) as book:
-                chosen = max(book.worksheets, key=merit)
+                chosen = max(book.worksheets, key=preference)
                 if len(book.worksheets) > 1:
                     log.info(f"Reading only the sheet {chosen.title!r} of {name}.")
-                found = list(rows(chosen))
+                found = list(filled_rows(chosen))
     except NeuralCFError:
         raise
     except PermissionError as error:
@@ -129,8 +136,8 @@ def _sheet(name: str, path: Path, expected: Expected) -> list[tuple[int, list[st
     return [(number, cells + [""] * (width - len(cells))) for number, cells in found]
 
 
-def _shown(cell: object) -> str:
-    """A cell as text. A whole number has no `.0`, and has the leading zeros that its format shows."""
+def _cell_text(cell: object) -> str:
+    """Return a cell as text. A whole number has no `.0`, and has the leading zeros that its format shows."""
     value, style = getattr(cell, "value", None), getattr(cell, "number_format", None) or ""
     if isinstance(value, float) and value.is_integer() and abs(value) < 2**53:
         value = int(value)

@@ -1,4 +1,4 @@
-"""Tables that are already in memory: pandas, Polars, Arrow and SciPy sparse."""
+"""Read tables that are already in memory: pandas, Polars, Arrow and SciPy sparse."""
 
 import json
 from typing import Any
@@ -16,10 +16,11 @@ from neuralcf.io.tables.table import Part, distinct_names, in_batches
 
 
 def frame_part(source: Any, expected: Expected, name: str) -> Part:
+    """Wrap a table that is in memory. `name` is what messages call it."""
     if isinstance(source, pd.DataFrame):
         return _pandas_part(name, flat(source), expected)
     if sparse.issparse(source):
-        return _arrow_part("the matrix", _entries(source))
+        return _arrow_part("the matrix", _sparse_table(source))
     if hasattr(source, "collect_schema") and hasattr(source, "collect"):  # a lazy Polars frame
         source = source.collect()
     if hasattr(source, "__arrow_c_stream__") and not isinstance(source, pd.Series):
@@ -34,56 +35,69 @@ def frame_part(source: Any, expected: Expected, name: str) -> Part:
 
 
 def flat(frame: pd.DataFrame) -> pd.DataFrame:
-    """The frame with its named index levels as columns."""
+    """Return the frame with its named index levels as columns."""
     levels = [name for name in frame.index.names if name is not None and name not in frame.columns]
     return frame.reset_index(levels) if levels else frame
 
 
 def _arrow_part(name: str, table: pa.Table) -> Part:
-    return Part(name, distinct_names(table.column_names), lambda at: in_batches([table[n] for n in at]))
+    return Part(
+        name,
+        distinct_names(table.column_names),
+        lambda positions: in_batches([table[position] for position in positions]),
+    )
 
 
 def _pandas_part(name: str, frame: pd.DataFrame, expected: Expected) -> Part:
-    names, width = distinct_names(frame.columns), frame.shape[1]
+    """Wrap a pandas frame. One whose columns are named 0, 1, ... counts as having no header."""
+    names = distinct_names(frame.columns)
+    width = frame.shape[1]
     headed = not frame.columns.equals(pd.RangeIndex(width))
     if not headed:
         names = expected.names([[str(cell) for cell in row] for row in frame.head().to_numpy(object)], width)
     return Part(
         name,
         names,
-        lambda at: in_batches([_cells(frame.iloc[:, n]) for n in at]),
+        lambda positions: in_batches([_to_arrow(frame.iloc[:, position]) for position in positions]),
         headed,
         first_column=0,
     )
 
 
-def _cells(column: pd.Series) -> pa.Array:
-    """Arrow would force a column of mixed objects into one type, so that is read as text."""
+def _to_arrow(column: pd.Series) -> pa.Array:
+    """Convert a column to Arrow. Mixed objects become text, since Arrow would force them into one type."""
     if column.dtype != object or pd.api.types.infer_dtype(column) in ("string", "integer", "floating"):
         try:
             return pa.array(column)
         except (pa.ArrowException, OverflowError, TypeError):
             pass
     try:
-        cells = [None if gap else _text(cell) for cell, gap in zip(column, column.isna(), strict=True)]
+        cells = [
+            None if is_missing else _object_text(cell)
+            for cell, is_missing in zip(column, column.isna(), strict=True)
+        ]
     except NeuralCFError as error:
         raise NeuralCFError(f"The table, column {column.name!r}: {error}") from None
     return pa.array(cells, TEXT)
 
 
-def _text(value: object) -> str:
+def _object_text(value: object) -> str:
+    """Return a Python object as text: a collection as a JSON list, and anything else as an id."""
     if isinstance(value, list | set | np.ndarray):
-        return json.dumps([_text(member) for member in value if member is not None], ensure_ascii=False)
+        return json.dumps(
+            [_object_text(member) for member in value if member is not None], ensure_ascii=False
+        )
     return str(value) if isinstance(value, float) and np.isinf(value) else as_id(value)
 
 
-def _entries(matrix: Any) -> pa.Table:
-    """Rows are users and columns are items, each named by its number."""
+def _sparse_table(matrix: Any) -> pa.Table:
+    """Return a sparse matrix's entries as a table. Its rows are users and its columns items, by index."""
     if matrix.ndim != 2 or matrix.dtype.kind == "c":
         raise NeuralCFError("A sparse matrix must be users x items, with real values.")
     entries = matrix.tocoo()
     table = pa.table({"user": entries.row, "item": entries.col, "value": entries.data})
-    if zeros := len(table) - np.count_nonzero(entries.data):
+    zeros = len(table) - np.count_nonzero(entries.data)
+    if zeros:
         warn(f"Dropped {counted(int(zeros), 'stored zero')} of the matrix.")
         return table.filter(entries.data != 0)
     return table

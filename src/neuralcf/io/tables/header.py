@@ -1,4 +1,4 @@
-"""Which of a sheet's first rows is its header, if any is."""
+"""Find which of a table's first rows is its header, if any is."""
 
 import re
 from collections import Counter
@@ -9,7 +9,7 @@ from neuralcf.core.errors import NeuralCFError, counted, warn
 from neuralcf.io.tables.table import check_width, distinct_names
 
 HEAD_ROWS = 200
-_VALUE = re.compile(r"[-+]?\d[\d\s.,:/+TZ-]*")
+_NUMBER_OR_DATE = re.compile(r"[-+]?\d[\d\s.,:/+TZ-]*")
 
 Rows = Sequence[Sequence[str]]
 
@@ -30,11 +30,14 @@ class Expected:
     """A separator to consider besides the usual ones."""
 
     def names(self, rows: Rows, width: int) -> list[str]:
+        """Return `width` column names for a table with no header, given its first rows."""
         return distinct_names([*self.default_names(rows), *[""] * width][:width])
 
 
 @dataclass(frozen=True)
 class Header:
+    """A table's column names, whether a header gave them, and where its data starts."""
+
     columns: list[str]
     headed: bool
     start: int
@@ -42,40 +45,54 @@ class Header:
 
 
 def filled_width(row: Sequence[str]) -> int:
+    """Return the number of cells in a row, not counting empty ones at its end."""
     return max((number for number, cell in enumerate(row, 1) if cell.strip()), default=0)
 
 
 def find_header(name: str, rows: Rows, expected: Expected) -> Header:
-    """`rows` are the first of the sheet. What stands above the table is skipped, with a warning."""
+    """Find the header among a table's first rows. Rows above the table are skipped, with a warning."""
     rows = [[cell.strip() for cell in row] for row in rows]
     widths = [filled_width(row) for row in rows]
     if not any(widths):
         raise NeuralCFError(f"{name} has no rows.")
     check_width(name, max(widths))
-    if naming := [number for number, row in enumerate(rows) if expected.is_header(row)]:
-        first, headed = max(naming, key=widths.__getitem__), True
+    header_rows = [index for index, row in enumerate(rows) if expected.is_header(row)]
+    if header_rows:
+        first = max(header_rows, key=widths.__getitem__)
+        headed = True
     else:
-        usual = Counter(width for width in reversed(widths) if width).most_common(1)[0][0]
-        full = (n for n, row in enumerate(rows) if len(row) >= usual and sum(map(bool, row)) >= min(2, usual))
-        first = next(full, widths.index(usual))
+        first = _first_full_row(rows, widths)
         headed = not (
-            expected.headless or expected.is_data(rows[first]) or _is_data(rows[first], rows[first + 1 :])
+            expected.headless
+            or expected.is_data(rows[first])
+            or _looks_like_data(rows[first], rows[first + 1 :])
         )
-    if above := [" ".join(row).strip() for row in rows[:first] if any(row)]:
+    above = [" ".join(row).strip() for row in rows[:first] if any(row)]
+    if above:
         warn(f"Skipped {counted(len(above), 'line')} above the table in {name}, from {above[0][:40]!r}.")
     width = min(len(rows[first]), max(widths[first:]))
     columns = distinct_names(rows[first][:width]) if headed else expected.names(rows[first:], width)
     return Header(columns, headed, first + headed)
 
 
-def _is_data(row: Sequence[str], below: Rows) -> bool:
-    """A header holds no number or date, and nothing like the cells under it (`u1` over `u2`)."""
+def _first_full_row(rows: Rows, widths: list[int]) -> int:
+    """Return the index of the first row that has the commonest width and is more than a one-cell title."""
+    usual_width = Counter(width for width in reversed(widths) if width).most_common(1)[0][0]
+    for index, row in enumerate(rows):
+        if len(row) >= usual_width and sum(map(bool, row)) >= min(2, usual_width):
+            return index
+    return widths.index(usual_width)
+
+
+def _looks_like_data(row: Sequence[str], below: Rows) -> bool:
+    """Return whether a row holds a number, a date, or a cell like one below it (`u1` above `u2`)."""
 
     def shape(cell: str) -> str:
         return re.sub(r"\d+", "0", cell)
 
     return any(
-        _VALUE.fullmatch(cell) or any(shape(cell) == shape(other[n]) for other in below if n < len(other))
-        for n, cell in enumerate(row)
+        _NUMBER_OR_DATE.fullmatch(cell)
+        or any(shape(cell) == shape(other[column]) for other in below if column < len(other))
+        for column, cell in enumerate(row)
         if cell
     )

@@ -8,13 +8,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from neuralcf.core.errors import NeuralCFError, some
-from neuralcf.io.tables.cells import TEXT, Coder, plain
-from neuralcf.io.tables.engine import BATCH_ROWS, FAILURES, reason
+from neuralcf.io.tables.cells import TEXT, DictionaryEncoder, plain
+from neuralcf.io.tables.engine import BATCH_ROWS, read_errors, reason
 
 MAX_COLUMNS = 1_000
 
 
 def check_width(name: str, columns: int) -> None:
+    """Refuse a table with more than `MAX_COLUMNS` columns."""
     if columns > MAX_COLUMNS:
         raise NeuralCFError(
             f"{name} has {columns:,} columns, and the limit is {MAX_COLUMNS:,}. "
@@ -23,57 +24,63 @@ def check_width(name: str, columns: int) -> None:
 
 
 def distinct_names(names: Iterable[object]) -> list[str]:
-    """Trimmed names, with a name made up for a column that has none or repeats another's."""
-    made: dict[str, str] = {}
+    """Return the names trimmed, with a name made up for a column that has none or repeats another's."""
+    by_lower_case: dict[str, str] = {}
     for number, given in enumerate(names, 1):
         name = str(given).strip() or f"column{number}"
-        while name.lower() in made:
+        while name.lower() in by_lower_case:
             name = f"{name}_{number}"
-        made[name.lower()] = name
-    return list(made.values())
+        by_lower_case[name.lower()] = name
+    return list(by_lower_case.values())
 
 
 @dataclass(frozen=True)
 class Part:
-    """One file or frame."""
+    """One file or data frame of a table."""
 
     name: str
     columns: list[str]
     scan: Callable[[list[int]], Iterator[Sequence[pa.Array]]]
-    """The columns at these positions, in batches of rows."""
+    """Yields the columns at the given positions, in batches of rows."""
     headed: bool = True
     """False where the column names were made up."""
     place: Callable[[int], str] = lambda row: f"row {row + 1}"
+    """Returns where a row is in the source, such as `line 3`, for a message."""
     first_column: int = 1
-    """The number that its user knows the first column by."""
+    """The number by which a user refers to the first column: 1 in a file, and 0 in pandas."""
 
 
 def in_batches(columns: Sequence[pa.Array | pa.ChunkedArray]) -> Iterator[Sequence[pa.Array]]:
+    """Yield columns that are in memory in batches of rows, as `Part.scan` does."""
     table = pa.table(list(columns), names=[str(number) for number in range(len(columns))])
     return (batch.columns for batch in table.to_batches(BATCH_ROWS))
 
 
 @dataclass(frozen=True)
 class Column:
-    """Cells, and what a message needs to point at one of them."""
+    """A column's cells, with its name and a way to locate a row, so that an error can point at a cell."""
 
     name: str
     cells: pa.ChunkedArray
     place: Callable[[int], str]
 
     def distinct(self) -> tuple["Column", np.ndarray]:
-        """The distinct cells, each in the place where it first stands, and each row's number among them."""
+        """Return the distinct cells, each located where it first occurs, and each row's index among them."""
         cells = pc.unique(self.cells)
         codes = pc.index_in(self.cells, cells).to_numpy()
-        return Column(
-            self.name, pa.chunked_array([cells]), lambda n: self.place(int((codes == n).argmax()))
-        ), codes
+
+        def first_place(code: int) -> str:
+            return self.place(int((codes == code).argmax()))
+
+        return Column(self.name, pa.chunked_array([cells]), first_place), codes
 
     def error(self, row: int, complaint: str) -> NeuralCFError:
+        """Return an error that locates and quotes the cell of a row, followed by the complaint."""
         cell = self.cells[int(row)].cast(TEXT).as_py() or ""
         return NeuralCFError(f"{self.place(int(row))}, column {self.name!r}: {cell[:60]!r} {complaint}")
 
     def type_error(self, wanted: str, remedy: str) -> NeuralCFError:
+        """Return the error for a column whose type is not the `wanted` one."""
         return NeuralCFError(
             f"The column {self.name!r} holds {self.cells.type}, not {wanted}. Convert it{remedy}."
         )
@@ -83,34 +90,42 @@ class Table:
     """The rows of one or more parts that have the same columns, one part after another."""
 
     def __init__(self, name: str, parts: list[Part]) -> None:
-        self.name, self.columns, self.headed = name, parts[0].columns, parts[0].headed
+        self.name = name
+        self.columns = parts[0].columns
+        self.headed = parts[0].headed
         self.first_column = parts[0].first_column
-        self._parts, self._sizes = parts, [0] * len(parts)
+        self._parts = parts
+        self._sizes = [0] * len(parts)
+        expected = {column.lower() for column in self.columns}
         for part in parts:
             check_width(part.name, len(part.columns))
-            if odd := sorted({c.lower() for c in part.columns} ^ {c.lower() for c in self.columns}):
+            unshared = sorted({column.lower() for column in part.columns} ^ expected)
+            if unshared:
                 raise NeuralCFError(
-                    f"{parts[0].name} and {part.name} differ in their columns ({some(odd)}). "
+                    f"{parts[0].name} and {part.name} differ in their columns ({some(unshared)}). "
                     "Use a pattern that matches files of one kind."
                 )
 
     def load(
         self, columns: Sequence[str] = (), coded: Sequence[str] = ()
     ) -> tuple[dict[str, pa.ChunkedArray], dict[str, pa.DictionaryArray]]:
-        """In one pass: `columns` as they are, and `coded` as trimmed text with a sorted dictionary."""
+        """Read some columns in one pass, and return two dictionaries of them by name.
+
+        The first has `columns` as they are. The second has `coded` as trimmed text with a sorted dictionary.
+        """
         chunks: dict[str, list[pa.Array]] = {name: [] for name in columns}
-        coders = {name: Coder() for name in coded}
-        for batch in self._batches(list(chunks | coders)):
-            for name, gathered in chunks.items():
-                gathered.append(batch[name])
-            for name, coder in coders.items():
+        encoders = {name: DictionaryEncoder() for name in coded}
+        for batch in self._batches(list(chunks | encoders)):
+            for name, column_chunks in chunks.items():
+                column_chunks.append(batch[name])
+            for name, encoder in encoders.items():
                 try:
-                    coder.append(batch[name])
+                    encoder.append(batch[name])
                 except NeuralCFError as error:
                     raise NeuralCFError(f"{self.name}, column {name!r}: {error}") from None
         return (
-            {name: self._joined(name, gathered) for name, gathered in chunks.items()},
-            {name: coder.finish() for name, coder in coders.items()},
+            {name: self._concatenate(name, column_chunks) for name, column_chunks in chunks.items()},
+            {name: encoder.finish() for name, encoder in encoders.items()},
         )
 
     @property
@@ -119,10 +134,11 @@ class Table:
         return some([name[:40] for name in self.columns], 12) or "none"
 
     def whole(self) -> pa.Table:
+        """Read and return every column."""
         return pa.table(self.load(self.columns)[0])
 
     def place(self, row: int) -> str:
-        """Where a loaded row came from: `log.csv, line 3`."""
+        """Return where a loaded row came from, such as `log.csv, line 3`."""
         for part, size in zip(self._parts, self._sizes, strict=True):
             if row < size:
                 return f"{part.name}, {part.place(row)}"
@@ -130,16 +146,19 @@ class Table:
         raise IndexError(row)
 
     def _batches(self, names: list[str]) -> Iterator[dict[str, pa.Array]]:
-        for number, part in enumerate(self._parts):
-            lowered, self._sizes[number] = [name.lower() for name in part.columns], 0
+        """Yield the named columns of each part in batches, and count each part's rows for `place`."""
+        for index, part in enumerate(self._parts):
+            lowered = [name.lower() for name in part.columns]
+            self._sizes[index] = 0
             try:
                 for batch in part.scan([lowered.index(name.lower()) for name in names]):
-                    self._sizes[number] += len(batch[0])
+                    self._sizes[index] += len(batch[0])
                     yield dict(zip(names, map(plain, batch), strict=True))
-            except FAILURES as error:
+            except read_errors() as error:
                 raise NeuralCFError(f"Cannot read {part.name}: {reason(error)}.") from None
 
-    def _joined(self, name: str, chunks: list[pa.Array]) -> pa.ChunkedArray:
+    def _concatenate(self, name: str, chunks: list[pa.Array]) -> pa.ChunkedArray:
+        """Join a column's chunks. If the files differ in its type, it becomes text."""
         types = {chunk.type for chunk in chunks}
         if len(types) == 1:
             return pa.chunked_array(chunks)

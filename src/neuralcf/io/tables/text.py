@@ -1,4 +1,4 @@
-"""A file's text: unzipped, decoded, and checked for what DuckDB would pass over or cannot read."""
+"""Read a file as text: unzip it, decode it, and check for what DuckDB would skip or cannot read."""
 
 import codecs
 import gzip
@@ -12,15 +12,16 @@ from pathlib import Path
 from typing import IO, cast
 
 from neuralcf.core.errors import NeuralCFError, file_error
+from neuralcf.core.spelling import option
 
 MAX_LINE = 1_000_000
-"""In characters."""
-_BLOCK = 2**18
+"""The most characters in a line."""
+_BLOCK_SIZE = 2**18
 
 
 @contextmanager
 def open_bytes(path: Path) -> Iterator[IO[bytes]]:
-    """A file's content, unzipped if it is gzip."""
+    """Open a file to read its bytes, unzipping them if it is gzip."""
     try:
         with path.open("rb") as file:
             yield cast(IO[bytes], gzip.GzipFile(fileobj=file)) if file.peek(2)[:2] == b"\x1f\x8b" else file
@@ -31,13 +32,18 @@ def open_bytes(path: Path) -> Iterator[IO[bytes]]:
 
 
 @dataclass(frozen=True)
-class Survey:
+class LineStats:
+    """What a pass over a file's lines found."""
+
     lines: int
-    """Those that are not empty."""
+    """The line_number of lines that are not empty."""
     quotes: bool
+    """Whether any line holds a double quote."""
 
 
 class TextFile:
+    """A text file, possibly gzipped, in a given encoding (by default UTF-8)."""
+
     def __init__(self, path: Path, encoding: str | None) -> None:
         self.path = path
         try:
@@ -45,69 +51,75 @@ class TextFile:
             self.encoding = codecs.lookup(encoding or "utf-8").name.removesuffix("-sig")
         except (LookupError, ValueError):
             raise NeuralCFError(f"Unknown encoding {encoding!r}. Try cp1252, latin-1 or utf-16.") from None
-        self.regular = False
+        self.readable_by_duckdb = False
         """After a full pass: whether it is UTF-8 with one kind of line end, as DuckDB needs."""
 
     def blocks(self, skip: int = 0) -> Iterator[str]:
-        """The text after `skip` lines, in blocks of whole lines that end in a line feed."""
-        number = 1
+        """Yield the text after `skip` lines, in blocks of whole lines that end in a line feed."""
+        next_line = 1
         with open_bytes(self.path) as raw, io.TextIOWrapper(raw, self.encoding) as file:
             try:
-                while block := file.read(_BLOCK):
+                while block := file.read(_BLOCK_SIZE):
                     block += file.readline(MAX_LINE + 1)
-                    block = (block.lstrip("\ufeff") if number == 1 else block).removesuffix("\n")
+                    block = (block.lstrip("\ufeff") if next_line == 1 else block).removesuffix("\n")
                     if "\0" in block:
-                        raise self._not_text()
-                    skipped, number = max(skip + 1 - number, 0), number + block.count("\n") + 1
+                        raise self._encoding_error()
+                    skipped = max(skip + 1 - next_line, 0)
+                    next_line += block.count("\n") + 1
                     if len(block) - block.rfind("\n") - 1 > MAX_LINE:
                         raise NeuralCFError(
-                            f"{self.path}, line {number - 1} is longer than the limit of {MAX_LINE:,} "
+                            f"{self.path}, line {next_line - 1} is longer than the limit of {MAX_LINE:,} "
                             "characters. Give one row per line."
                         )
-                    if skip < number - 1:
+                    if skip < next_line - 1:
                         yield block.split("\n", skipped)[-1] + "\n"
             except UnicodeError:
-                raise self._not_text() from None
-            self.regular = self.encoding == "utf-8" and file.newlines in (None, "\n", "\r\n")
+                raise self._encoding_error() from None
+            self.readable_by_duckdb = self.encoding == "utf-8" and file.newlines in (None, "\n", "\r\n")
 
-    def survey(self, skip: int = 0) -> Survey:
+    def line_stats(self, skip: int = 0) -> LineStats:
+        """Count the lines after the first `skip`, and look for quotes in them."""
         lines, quotes = 0, False
         for block in self.blocks(skip):
             empty = len(re.findall("\n(?=\n)", block)) if "\n\n" in block else 0
             lines += block.count("\n") - empty - block.startswith("\n")
             quotes = quotes or '"' in block
-        return Survey(lines, quotes)
+        return LineStats(lines, quotes)
 
-    def copy(self, target: Path, skip: int = 0, change: Callable[[str], str] = str) -> Path:
-        """Write the text again as plain UTF-8."""
+    def copy(self, target: Path, skip: int = 0, transform: Callable[[str], str] = str) -> Path:
+        """Write the text after `skip` lines to `target` as plain UTF-8, transforming each block."""
         try:
             with target.open("w", encoding="utf-8", newline="\n") as file:
-                file.writelines(map(change, self.blocks(skip)))
+                file.writelines(map(transform, self.blocks(skip)))
         except OSError as error:
             raise file_error("write a working copy in (TMPDIR)", target.parent, error) from None
         return target
 
-    def _not_text(self) -> NeuralCFError:
-        name, likely, place = self.encoding.upper(), "cp1252", ""
+    def _encoding_error(self) -> NeuralCFError:
+        """Return the error for a file that cannot be decoded. For UTF-8 it names the first bad line."""
+        name = self.encoding.upper()
+        likely = "cp1252"
+        place = ""
         with open_bytes(self.path) as raw:
-            number = 1
-            for block in (
-                iter(lambda: raw.read(_BLOCK) + raw.readline(MAX_LINE), b"") if name == "UTF-8" else ()
-            ):
-                if number == 1 and (block[:2] in (b"\xff\xfe", b"\xfe\xff") or 0 in block[:2]):
+            line_number = 1
+            blocks = (
+                iter(lambda: raw.read(_BLOCK_SIZE) + raw.readline(MAX_LINE), b"") if name == "UTF-8" else ()
+            )
+            for block in blocks:
+                if line_number == 1 and (block[:2] in (b"\xff\xfe", b"\xfe\xff") or 0 in block[:2]):
                     likely, place = "utf-16", " (line 1)"
                     break
                 text = block.decode(errors="surrogateescape")
                 good, *bad = re.split("([\0\udc80-\udcff])", text, maxsplit=1)
-                number += good.count("\n")
+                line_number += good.count("\n")
                 if bad and bad[0] == "\0":
                     return NeuralCFError(
-                        f"{self.path}, line {number} holds a NUL byte. Remove it, or give a text file."
+                        f"{self.path}, line {line_number} holds a NUL byte. Remove it, or give a text file."
                     )
                 if bad:
-                    place = f" (line {number})"
+                    place = f" (line {line_number})"
                     break
         return NeuralCFError(
             f"{self.path} is not {name} text{place}. "
-            f"Name its encoding, as in --encoding {likely}, or save it as UTF-8."
+            f"Name its encoding, as in {option('encoding', likely)}, or save it as UTF-8."
         )

@@ -114,7 +114,7 @@ def test_cells_are_kept_whole(tmp_path, text, options, expected):
 @pytest.mark.parametrize("encoding", ["latin-1", "cp1252", "utf-16", "utf-16-le"])
 def test_other_encodings_are_named_not_guessed(tmp_path, encoding):
     path = saved(tmp_path, "user,item\nu,a\nu,café\n".encode(encoding))
-    with pytest.raises(NeuralCFError, match=r"not UTF-8 text \(line [13]\).*--encoding"):
+    with pytest.raises(NeuralCFError, match=r"not UTF-8 text \(line [13]\).*encoding="):
         read(path)
     assert list(read(path, encoding=encoding).items.ids) == ["a", "café"]
 
@@ -127,7 +127,7 @@ REFUSED = {
     "too many cells, no header": (BODY + "u,a,1\n" * 300 + "u,a,4,5\n", "line 303 has 4 cells"),
     "open quote": (CLEAN + 'u,"a,1\nu,b,2\n', "line 4: a quote"),
     "NUL": (CLEAN + "u,a\0,1\n", "line 4 holds a NUL"),
-    "adjacency": ("0 5 6 7\n1 5\n2 6 7 8 9\n", "--format adjacency"),
+    "adjacency": ("0 5 6 7\n1 5\n2 6 7 8 9\n", "format='adjacency'"),
     "long line": (CLEAN + "x" * (MAX_LINE + 1), "line 4 is longer than the limit"),
     "many columns": ("user,item" + ",x" * 5000 + "\n", "5,002 columns.*limit"),
     "cut gzip": (gzip.compress((CLEAN + BODY * 1000).encode())[:-10], "incomplete gzip"),
@@ -152,7 +152,7 @@ def test_bad_paths_and_options(tmp_path):
         (tmp_path, {}, "is a folder"),
         ("", {}, "No file matches"),
         (saved(tmp_path, CLEAN), {"encoding": "zip"}, "Unknown encoding"),
-        (saved(tmp_path, CLEAN), {"sep": '"'}, "Bad --sep"),
+        (saved(tmp_path, CLEAN), {"sep": '"'}, "Bad sep"),
         (saved(tmp_path, PARQUET, "p"), {"sep": ";"}, "no effect"),
     ]:
         with pytest.raises(NeuralCFError, match=message):

@@ -1,3 +1,5 @@
+"""Times in the ways that people write them give the right instants, or a message that names the cause."""
+
 from datetime import UTC, date, datetime
 
 import pandas as pd
@@ -86,19 +88,19 @@ def test_spellings(cells, options, expected):
 @pytest.mark.parametrize(
     ("cells", "options", "message"),
     [
-        (["01/02/2020", "03/04/2020"], {}, "day and month cannot be told apart.*--time-format %d/%m/%Y"),
+        (["01/02/2020", "03/04/2020"], {}, "day and month cannot be told apart.*time_format='%d/%m/%Y'"),
         (["01/02/2020", "13/04/2020", "04/13/2020"], {}, "row 3.*'04/13/2020' is not written like"),
         (["2020-01-01", "2020-02-30"], {}, "row 2.*not a time"),
         (["2020-01-01", "2020-01-01 25:00"], {}, "row 2.*not a time"),
-        (["soon", "later"], {}, "--time-col none"),
+        (["soon", "later"], {}, "time.col.+none"),
         (["1700000000", "2020-01-01"], {}, "row 2"),
         ([1700000000, 1700000000000], {}, "row 1.*different units"),
         ([1700000000000, 1700000000001], {"time_format": "s"}, "not a Unix time in s"),
         ([1.0, float("inf")], {}, "row 2"),
         ([True, False], {}, "holds bool"),
         (["2020-01-01", "2020-01-02"], {"time_format": "%d/%m/%Y"}, "row 1.*does not fit"),
-        (["2020-01-01", "2020-01-02"], {"time_format": "dd/mm/yyyy"}, "Bad --time-format"),
-        (["2020-01-01", "2020-01-02"], {"time_format": "%Q"}, "Bad --time-format"),
+        (["2020-01-01", "2020-01-02"], {"time_format": "dd/mm/yyyy"}, "Bad time_format"),
+        (["2020-01-01", "2020-01-02"], {"time_format": "%Q"}, "Bad time_format"),
         ([1, 2], {"timezone": "London"}, "Did you mean 'Europe/London'"),
     ],
 )
@@ -114,7 +116,7 @@ def test_one_value_is_no_times(cells):
 
 @pytest.mark.parametrize("cells", [["1", " ", "2"], [1, None, 2], pd.to_datetime([1, None, 2], unit="s")])
 def test_rows_with_no_time_are_counted(cells):
-    with pytest.warns(NeuralCFWarning, match="1 row with no time.*--time-col none"):
+    with pytest.warns(NeuralCFWarning, match="1 row with no time.*time.col.+none"):
         assert list(times(cells)) == [10**6, 2 * 10**6]
     assert times(cells, time_col="none") is None
 
