@@ -1,6 +1,7 @@
 import threading
 import time
 from contextlib import ExitStack, contextmanager
+from contextvars import copy_context
 
 import httpx
 import numpy as np
@@ -10,8 +11,8 @@ from logs import log_s
 
 import neuralcf
 from neuralcf.io.datasets.generated import demo_log
-from neuralcf.serving import watcher
-from neuralcf.serving.server import prepared
+from neuralcf.serving import reload
+from neuralcf.serving.server import open_server
 
 
 class Client(httpx.Client):
@@ -34,8 +35,8 @@ class Client(httpx.Client):
 
 @contextmanager
 def running(path, only_file=None, exclude_file=None, page=None):
-    with prepared(path, "127.0.0.1", 0, only_file, exclude_file, page, 1) as server:
-        thread = threading.Thread(target=server.run)
+    with open_server(path, "127.0.0.1", 0, only_file, exclude_file, page, 1) as server:
+        thread = threading.Thread(target=copy_context().run, args=[server.run])  # as `serve` would have it
         thread.start()
         try:
             with Client(base_url=server.url, trust_env=False, verify=False, timeout=30) as client:
@@ -49,7 +50,7 @@ def running(path, only_file=None, exclude_file=None, page=None):
 def _surroundings():
     with pytest.MonkeyPatch.context() as patch:
         patch.delenv("NEURALCF_API_KEY", raising=False)
-        patch.setattr(watcher, "POLL_SECONDS", 0.01)
+        patch.setattr(reload, "POLL_SECONDS", 0.01)
         yield
 
 

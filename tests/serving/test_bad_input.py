@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from schemathesis.checks import not_a_server_error
 from schemathesis.specs.openapi import checks
 
-from neuralcf.serving import batches, limits
+from neuralcf.serving import batching, limits
 
 PAIR = {"user": "u1", "item": "f1"}
 
@@ -41,8 +41,8 @@ PAIR = {"user": "u1", "item": "f1"}
         ("/recommend", {"history": ["f1"] * (limits.HISTORY + 1)}, 422, "Bad history"),
         ("/recommend", {"only": [1] * (limits.FILTER + 1)}, 422, "Bad only"),
         ("/recommend", {"seen": "all"}, 422, "Bad seen"),
-        ("/recommend", {"at": "soon"}, 422, "Bad `at` 'soon'"),
-        ("/recommend", {"at": 10**40}, 422, "Bad `at`"),
+        ("/recommend", {"at": "soon"}, 422, "Bad at 'soon'"),
+        ("/recommend", {"at": 10**40}, 422, "Bad at"),
         ("/recommend", {"context": {"weather": "rain"}}, 422, "Unknown context 'weather'"),
         ("/recommend", {"context": {"degrees": "warm"}}, 422, "degrees"),
         ("/recommend", {"context": {"device": {}}}, 422, "Bad context['device']"),
@@ -84,16 +84,16 @@ def test_a_body_that_never_comes_is_not_waited_for(films, monkeypatch, length, s
 
 def test_slow_requests_fill_only_their_own_queue(serve, s_file, monkeypatch):
     monkeypatch.setitem(limits.WAITING, "slow", 2)
-    client, long, read = serve(s_file), {"history": ["a"] * 500}, batches._read
+    client, long, read = serve(s_file), {"history": ["a"] * 500}, batching._resolve
     entered, released = threading.Event(), threading.Event()
 
-    def held_up(served, body):
+    def held_up(state, body):
         if len(body.history or ()) == 500:
             entered.set()
             released.wait(30)
-        return read(served, body)
+        return read(state, body)
 
-    monkeypatch.setattr(batches, "_read", held_up)
+    monkeypatch.setattr(batching, "_resolve", held_up)
     with ThreadPoolExecutor(3) as pool:
         try:
             slow = [pool.submit(client.items, **long)]

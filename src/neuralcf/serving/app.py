@@ -1,6 +1,7 @@
-"""The routes. Each hands its work to a lane, so the event loop only reads and writes."""
+"""The FastAPI app. Its routes hand their work to a queue, so the event loop only reads and writes."""
 
 from collections.abc import Awaitable, Callable, Mapping
+from functools import partial
 from importlib.metadata import version
 from importlib.resources import files
 from typing import Any
@@ -12,20 +13,22 @@ from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp
 
-from neuralcf.serving import batches, bodies, lookups, questions, shapes
-from neuralcf.serving.guard import Access, Guard
-from neuralcf.serving.lanes import Lane, lane_for, one_by_one
+from neuralcf.core.spelling import option
+from neuralcf.serving import batching, handlers, page_handlers
+from neuralcf.serving.encoding import EncodedResponse, encode_error, encode_result
 from neuralcf.serving.metrics import Metrics
-from neuralcf.serving.replies import Reply, answered, refused
-from neuralcf.serving.watcher import Watcher
+from neuralcf.serving.middleware import AccessPolicy, RequestMiddleware
+from neuralcf.serving.queues import RequestQueue, as_batch_handler, queue_for_predict, queue_for_recommend
+from neuralcf.serving.reload import Reloader
+from neuralcf.serving.schemas import requests, responses
 
 _PAGE_FILES = {
     "/": ("index.html", "text/html"),
     "/page/page.css": ("page.css", "text/css"),
     "/page/page.js": ("page.js", "text/javascript"),
 }
-_PUBLIC = {"/health", "/openapi.json", *_PAGE_FILES}
-_REFUSALS = {
+_PUBLIC_ROUTES = {"/health", "/openapi.json", *_PAGE_FILES}
+_ERROR_DESCRIPTIONS = {
     400: "The body cannot be read.",
     401: "The API key is missing or wrong.",
     403: "The request is not allowed here.",
@@ -34,10 +37,14 @@ _REFUSALS = {
     422: "A field is wrong, or the model cannot answer this.",
     503: "Too many requests are waiting.",
 }
-_MEDIUM_PAIRS = 200
 
 
-def make_app(watcher: Watcher, lanes: Mapping[str, Lane], access: Access, metrics: Metrics) -> ASGIApp:
+def create_app(
+    reloader: Reloader, queues: Mapping[str, RequestQueue], access: AccessPolicy, metrics: Metrics
+) -> ASGIApp:
+    """Return the app with all its routes, wrapped in the middleware."""
+    # Only the operator can turn the page on, so that remedy is spelt as they started the server.
+    page_option = option("page", True)
     app = FastAPI(
         title="neuralcf",
         version=version("neuralcf"),
@@ -46,118 +53,138 @@ def make_app(watcher: Watcher, lanes: Mapping[str, Lane], access: Access, metric
         redoc_url=None,
         redirect_slashes=False,
         generate_unique_id_function=lambda route: route.name,
-        exception_handlers={RequestValidationError: _invalid, HTTPException: _unroutable},
+        exception_handlers={
+            RequestValidationError: _on_validation_error,
+            HTTPException: partial(_on_http_error, page_option),
+        },
     )
-    _add_questions(app, watcher, lanes)
-    _add_state(app, watcher, metrics)
-    if watcher.served.shows_people:
-        _add_page(app, watcher, lanes["medium"])
-    description = app.openapi()
-    if access.key:
-        description["components"]["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
-        description["security"], description["paths"]["/health"]["get"]["security"] = [{"key": []}], []
-    return Guard(app, access, {getattr(route, "path", "") for route in app.routes}, _PUBLIC, metrics)
+    _add_model_routes(app, reloader, queues, page_option)
+    _add_status_routes(app, reloader, metrics)
+    if reloader.state.exposes_users:
+        _add_page_routes(app, reloader, queues["medium"])
+    openapi = app.openapi()  # FastAPI caches this dictionary, so changes to it are served
+    if access.api_key:
+        openapi["components"]["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
+        openapi["security"] = [{"key": []}]
+        openapi["paths"]["/health"]["get"]["security"] = []
+    routes = {getattr(route, "path", "") for route in app.routes}
+    return RequestMiddleware(app, access, routes, _PUBLIC_ROUTES, metrics)
 
 
-def _add_questions(app: FastAPI, watcher: Watcher, lanes: Mapping[str, Lane]) -> None:
-    predicting, comparing = one_by_one(questions.predict), one_by_one(questions.similar)
-    explaining = one_by_one(questions.explain)
-    refusals = _described(*_REFUSALS)
+def _add_model_routes(
+    app: FastAPI, reloader: Reloader, queues: Mapping[str, RequestQueue], page_option: str
+) -> None:
+    """Add the routes that query the model. Their docstrings appear in the OpenAPI description."""
+    predict_batch = as_batch_handler(handlers.predict)
+    similar_batch = as_batch_handler(handlers.similar)
+    explain_batch = as_batch_handler(handlers.explain)
+    errors = _error_schemas(*_ERROR_DESCRIPTIONS)
 
-    @app.post("/recommend", response_model=shapes.Recommendations, responses=refusals)
-    async def recommend(body: bodies.RecommendRequest) -> Response:
+    @app.post("/recommend", response_model=responses.Recommendations, responses=errors)
+    async def recommend(body: requests.RecommendRequest) -> Response:
         """The best items for a user, a history, or both. An unknown user gets popular items."""
-        lane = lane_for(len(body.history or ()), len(body.only or ()) + len(body.exclude or ()))
-        return _sent(await lanes[lane].ask(batches.recommend, body))
+        filter_ids = len(body.only or ()) + len(body.exclude or ())
+        queue = queues[queue_for_recommend(len(body.history or ()), filter_ids)]
+        return _to_response(await queue.submit(batching.recommend, body))
 
-    @app.post("/predict", response_model=shapes.Predictions, responses=refusals)
-    async def predict(body: bodies.PredictRequest) -> Response:
+    @app.post("/predict", response_model=responses.Predictions, responses=errors)
+    async def predict(body: requests.PredictRequest) -> Response:
         """Score pairs of a user and an item, in order."""
-        return _sent(
-            await lanes["slow" if len(body.pairs) > _MEDIUM_PAIRS else "medium"].ask(predicting, body)
-        )
+        queue = queues[queue_for_predict(len(body.pairs))]
+        return _to_response(await queue.submit(predict_batch, body))
 
-    @app.post("/similar", response_model=shapes.SimilarItems | shapes.SimilarUsers, responses=refusals)
-    async def similar(body: bodies.SimilarRequest) -> Response:
+    @app.post("/similar", response_model=responses.SimilarItems | responses.SimilarUsers, responses=errors)
+    async def similar(body: requests.SimilarRequest) -> Response:
         """The items most like an item, or the users most like a user."""
-        if body.user is not None and not watcher.served.shows_people:
-            return _sent(
-                refused(403, "Asking by user lists other people, so it needs a server run with --page.")
-            )
-        return _sent(await lanes["medium"].ask(comparing, body))
+        if body.user is not None and not reloader.state.exposes_users:
+            message = f"Asking by user lists other people, so it needs a server run with {page_option}."
+            return _to_response(encode_error(403, message))
+        return _to_response(await queues["medium"].submit(similar_batch, body))
 
-    @app.post("/explain", response_model=shapes.Explanation, responses=refusals)
-    async def explain(body: bodies.ExplainRequest) -> Response:
+    @app.post("/explain", response_model=responses.Explanation, responses=errors)
+    async def explain(body: requests.ExplainRequest) -> Response:
         """Which items of a history lifted an item's score, and what else did."""
-        return _sent(await lanes["slow"].ask(explaining, body))
+        return _to_response(await queues["slow"].submit(explain_batch, body))
 
 
-def _add_state(app: FastAPI, watcher: Watcher, counts: Metrics) -> None:
-    @app.get("/health", response_model=shapes.Health, responses=_described(403))
+def _add_status_routes(app: FastAPI, reloader: Reloader, collected: Metrics) -> None:
+    """Add the routes that report on the server. They are answered on the event loop."""
+
+    @app.get("/health", response_model=responses.Health, responses=_error_schemas(403))
     async def health() -> Response:
         """Answers once a model is ready. It needs no key."""
-        return _sent(answered({"status": "stale" if watcher.problems else "ok"}))
+        return _to_response(encode_result({"status": "stale" if reloader.problems else "ok"}))
 
-    @app.get("/info", response_model=shapes.Info, responses=_described(401, 403))
+    @app.get("/info", response_model=responses.Info, responses=_error_schemas(401, 403))
     async def info() -> Response:
         """The model in use, the limits, and any file that was refused."""
-        return _sent(answered(watcher.info()))
+        return _to_response(encode_result(reloader.info()))
 
     as_json = {"application/json": {"schema": {"$ref": "#/components/schemas/Problem"}}}
-    refusals: Any = {status: {"description": _REFUSALS[status], "content": as_json} for status in (401, 403)}
+    errors: Any = {
+        status: {"description": _ERROR_DESCRIPTIONS[status], "content": as_json} for status in (401, 403)
+    }
 
-    @app.get("/metrics", response_class=PlainTextResponse, responses=refusals)
+    @app.get("/metrics", response_class=PlainTextResponse, responses=errors)
     async def metrics() -> Response:
         """Counts and timings, for Prometheus."""
-        return Response(generate_latest(counts.registry), media_type=CONTENT_TYPE_LATEST)
+        return Response(generate_latest(collected.registry), media_type=CONTENT_TYPE_LATEST)
 
 
-def _add_page(app: FastAPI, watcher: Watcher, lane: Lane) -> None:
-    """These routes are the page's own and may change with it, so the description leaves them out."""
-    searching, recalling = one_by_one(lookups.search), one_by_one(lookups.history)
-    for path, (name, kind) in _PAGE_FILES.items():
-        app.get(path, include_in_schema=False)(_file(name, kind))
+def _add_page_routes(app: FastAPI, reloader: Reloader, queue: RequestQueue) -> None:
+    """Add the page and its routes. They may change with it, so the OpenAPI description leaves them out."""
+    search_batch = as_batch_handler(page_handlers.search)
+    history_batch = as_batch_handler(page_handlers.history)
+    for path, (name, media_type) in _PAGE_FILES.items():
+        app.get(path, include_in_schema=False)(_static_route(name, media_type))
 
     @app.get("/page/about", include_in_schema=False)
     async def about() -> Response:
-        return _sent(answered(lookups.about(watcher.served)))
+        return _to_response(encode_result(page_handlers.about(reloader.state)))
 
     @app.post("/page/search", include_in_schema=False)
-    async def search(body: bodies.SearchRequest) -> Response:
-        return _sent(await lane.ask(searching, body))
+    async def search(body: requests.SearchRequest) -> Response:
+        return _to_response(await queue.submit(search_batch, body))
 
     @app.post("/page/history", include_in_schema=False)
-    async def history(body: bodies.HistoryRequest) -> Response:
-        return _sent(await lane.ask(recalling, body))
+    async def history(body: requests.HistoryRequest) -> Response:
+        return _to_response(await queue.submit(history_batch, body))
 
 
-def _file(name: str, kind: str) -> Callable[[], Awaitable[Response]]:
+def _static_route(name: str, media_type: str) -> Callable[[], Awaitable[Response]]:
+    """Return a route that sends one of the page's files, which is read now."""
     content = (files("neuralcf.serving") / "page" / name).read_bytes()
 
     async def send() -> Response:
-        return Response(content, media_type=kind)
+        return Response(content, media_type=media_type)
 
     return send
 
 
-def _described(*statuses: int) -> dict[int | str, dict[str, Any]]:
-    return {status: {"model": shapes.Problem, "description": _REFUSALS[status]} for status in statuses}
+def _error_schemas(*statuses: int) -> dict[int | str, dict[str, Any]]:
+    """Return the OpenAPI entries for these error statuses."""
+    return {
+        status: {"model": responses.Problem, "description": _ERROR_DESCRIPTIONS[status]}
+        for status in statuses
+    }
 
 
-def _sent(reply: Reply, headers: Mapping[str, str] | None = None) -> Response:
-    return Response(reply.body, reply.status, headers, "application/json")
+def _to_response(encoded: EncodedResponse, headers: Mapping[str, str] | None = None) -> Response:
+    return Response(encoded.body, encoded.status, headers, "application/json")
 
 
-async def _invalid(request: Request, error: RequestValidationError) -> Response:
-    return _sent(refused(422, bodies.complaint(error.errors())))
+async def _on_validation_error(request: Request, error: RequestValidationError) -> Response:
+    return _to_response(encode_error(422, requests.describe_validation_error(error.errors())))
 
 
-async def _unroutable(request: Request, error: HTTPException) -> Response:
+async def _on_http_error(page_option: str, request: Request, error: HTTPException) -> Response:
+    """Replace Starlette's own errors with messages that give the remedy."""
     messages = {
         400: "The body cannot be read as JSON. Send UTF-8, with no very deep nesting or very long number.",
         404: "No such route. GET /openapi.json lists them.",
         405: f"This route does not take {request.method}. GET /openapi.json describes it.",
     }
     if error.status_code == 404 and request.scope["path"] == "/":
-        messages[404] = "The page shows people's histories, and is off. Run the server with --page to see it."
-    return _sent(refused(error.status_code, messages.get(error.status_code, error.detail)), error.headers)
+        messages[404] = f"The page shows people's histories, and is off. Run the server with {page_option}."
+    message = messages.get(error.status_code, error.detail)
+    return _to_response(encode_error(error.status_code, message), error.headers)

@@ -1,4 +1,4 @@
-"""Open the port, load the files, and answer until told to stop."""
+"""Open the port, load the files, and answer requests until told to stop."""
 
 import errno
 import ipaddress
@@ -9,23 +9,31 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from importlib.util import find_spec
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from neuralcf.core.errors import NeuralCFError, log, missing_extra, warn
 from neuralcf.core.run import whole_number
+from neuralcf.core.spelling import option
 from neuralcf.core.threads import limit_threads
 from neuralcf.serving import limits
 
-_EXTRA = ("fastapi", "uvicorn", "httptools", "prometheus_client")
-_SWITCH_SECONDS = 0.0005
+if TYPE_CHECKING:
+    import uvicorn
+    from starlette.types import ASGIApp
+
+_KEY_VARIABLE = "NEURALCF_API_KEY"
+_REQUIRED_MODULES = ("fastapi", "uvicorn", "httptools", "prometheus_client")
+_GIL_SWITCH_SECONDS = 0.0005
 _DRAIN_SECONDS = 10
 
 
 class Server(NamedTuple):
+    """A handle on a server that is ready to run."""
+
     url: str
     page: bool
     run: Callable[[], None]
-    """Answers until a signal comes, or `stop` is called from another thread."""
+    """Answer requests until a signal comes, or `stop` is called from another thread."""
     stop: Callable[[], None]
 
 
@@ -39,18 +47,32 @@ def serve(
     page: bool | None = None,
     threads: int | None = None,
 ) -> None:
-    """Answer HTTP requests from a model file, until interrupted. A replaced file is taken up as it runs.
+    """Answer HTTP requests from a model file until interrupted, and reload the file when it is replaced.
 
-    `only_file` and `exclude_file` list item ids, one on each line. `page` says whether to serve the page, and
-    all else that shows people's ids; by default, on loopback alone. If the environment has NEURALCF_API_KEY,
-    requests must carry it.
+    This needs the `serve` extra. If NEURALCF_API_KEY is set in the environment, requests must carry that key.
+
+    Args:
+        model: The path of a saved model.
+        host: The address to listen on. "0.0.0.0" lets other machines in.
+        port: The port to listen on. 0 takes any free port.
+        only_file: A file of item ids, one on each line. Lists hold these items alone. It is reloaded too.
+        exclude_file: A file of the same form, with items that no list may hold.
+        page: Whether to serve the page, and everything else that shows users' ids. By default they are served
+            on loopback alone.
+        threads: The most threads to score with. The default is one for each CPU.
+
+    Raises:
+        NeuralCFError: If the port cannot be opened, or a file cannot be loaded at the start.
+
+    Example:
+        >>> neuralcf.serve("shop.ncf", port=8080, only_file="in-stock.txt")
     """
-    with prepared(model, host, port, only_file, exclude_file, page, threads) as server:
+    with open_server(model, host, port, only_file, exclude_file, page, threads) as server:
         server.run()
 
 
 @contextmanager
-def prepared(
+def open_server(
     model: str | Path,
     host: str,
     port: int,
@@ -59,85 +81,96 @@ def prepared(
     page: bool | None,
     threads: int | None,
 ) -> Iterator[Server]:
-    """A server that listens and has a warm model. Requests wait until it is run."""
-    if not all(map(find_spec, _EXTRA)):
+    """Yield a server that is listening and has a warm model. Requests wait until its `run` is called."""
+    if not all(map(find_spec, _REQUIRED_MODULES)):
         raise missing_extra("serve", "Serving")
     if not isinstance(model, str | Path):
         raise NeuralCFError("Give the path of a model file to serve. model.save(path) writes one.")
     with ExitStack() as stack:
         listener = stack.enter_context(_listen(host, port))
 
-        import uvicorn
-
-        from neuralcf.serving.app import make_app
-        from neuralcf.serving.guard import KEY_VARIABLE, Access
-        from neuralcf.serving.lanes import Lane
+        # These are slow to import and need the extra, so they come after the checks above.
+        from neuralcf.serving.app import create_app
         from neuralcf.serving.metrics import Metrics
-        from neuralcf.serving.watcher import Watcher
+        from neuralcf.serving.middleware import AccessPolicy
+        from neuralcf.serving.queues import RequestQueue
+        from neuralcf.serving.reload import Reloader
 
         address, port = listener.getsockname()[:2]
-        is_local = _is_loopback(address)
-        access = Access(_key(KEY_VARIABLE), host if is_local else None)
-        page = is_local if page is None else page
-        given = {"model": model, "only_file": only_file, "exclude_file": exclude_file}
-        paths = {name: Path(path) for name, path in given.items() if path is not None}
+        is_loopback = _is_loopback(address)
+        access = AccessPolicy(_read_api_key(), host if is_loopback else None)
+        page = is_loopback if page is None else page
+        files = {"model": model, "only_file": only_file, "exclude_file": exclude_file}
+        paths = {name: Path(path) for name, path in files.items() if path is not None}
 
         metrics = Metrics(paths)
-        watcher = Watcher(paths, page, stack.enter_context(limit_threads(threads)), metrics)
-        stack.callback(watcher.stop)
-        watcher.start()
-        lanes = {name: Lane(name, lambda: watcher.served) for name in limits.WAITING}
-        for name, lane in lanes.items():
-            stack.callback(lane.stop)
-            metrics.waiting.labels(name).set_function(lane.waiting)
+        reloader = Reloader(paths, page, stack.enter_context(limit_threads(threads)), metrics)
+        stack.callback(reloader.stop)
+        reloader.start()
+        queues = {name: RequestQueue(name, lambda: reloader.state) for name in limits.WAITING}
+        for name, queue in queues.items():
+            stack.callback(queue.stop)
+            metrics.waiting.labels(name).set_function(queue.size)
         # Scoring lets go of the GIL at each array operation, and would wait 5 ms for it behind a busy thread.
         stack.callback(sys.setswitchinterval, sys.getswitchinterval())
-        sys.setswitchinterval(_SWITCH_SECONDS)
+        sys.setswitchinterval(_GIL_SWITCH_SECONDS)
 
-        config = uvicorn.Config(
-            make_app(watcher, lanes, access, metrics),
-            loop="asyncio",
-            http="httptools",
-            ws="none",
-            lifespan="off",
-            log_config=None,
-            log_level="error",
-            access_log=False,
-            proxy_headers=False,
-            server_header=False,
-            limit_concurrency=limits.CONNECTIONS,
-            timeout_keep_alive=75,  # longer than a proxy's, which would otherwise reuse a closing connection
-            timeout_graceful_shutdown=_DRAIN_SECONDS,
-        )
-        running = uvicorn.Server(config)
+        http_server = _create_uvicorn(create_app(reloader, queues, access, metrics))
         url = f"http://[{address}]:{port}" if ":" in address else f"http://{address}:{port}"
-        if not is_local and not access.key:
-            warn(f"Anyone who can reach {url} can read any user's lists and history. Set {KEY_VARIABLE}.")
-        log.info(f"Serving {model} at {url}{', with its page' * page}. Ctrl-C stops it.")
-        yield Server(
-            url, page, lambda: running.run([listener]), lambda: setattr(running, "should_exit", True)
-        )
+        if not is_loopback and not access.api_key:
+            warn(f"Anyone who can reach {url} can read any user's lists and history. Set {_KEY_VARIABLE}.")
+        log.info(f"Serving {model} at {url}{', with its page' if page else ''}. Ctrl-C stops it.")
+
+        def stop() -> None:
+            http_server.should_exit = True
+
+        yield Server(url, page, lambda: http_server.run([listener]), stop)
+
+
+def _create_uvicorn(app: "ASGIApp") -> "uvicorn.Server":
+    import uvicorn
+
+    config = uvicorn.Config(
+        app,
+        loop="asyncio",
+        http="httptools",
+        ws="none",
+        lifespan="off",
+        log_config=None,
+        log_level="error",
+        access_log=False,
+        proxy_headers=False,
+        server_header=False,
+        limit_concurrency=limits.CONNECTIONS,
+        timeout_keep_alive=75,  # longer than a proxy's, which would otherwise reuse a closing connection
+        timeout_graceful_shutdown=_DRAIN_SECONDS,
+    )
+    return uvicorn.Server(config)
 
 
 def _is_loopback(address: str) -> bool:
     return ipaddress.ip_address(address).is_loopback
 
 
-def _key(variable: str) -> bytes | None:
-    key = os.environ.get(variable, "").strip()
+def _read_api_key() -> bytes | None:
+    """Return the API key from the environment, or None if it is unset or blank."""
+    key = os.environ.get(_KEY_VARIABLE, "").strip()
     if not (key.isascii() and key.isprintable()):
-        raise NeuralCFError(f"{variable} must be plain ASCII on one line, as it travels in an HTTP header.")
+        raise NeuralCFError(
+            f"{_KEY_VARIABLE} must be plain ASCII on one line, as it travels in an HTTP header."
+        )
     return key.encode() or None
 
 
 @contextmanager
 def _listen(host: str, port: int) -> Iterator[socket.socket]:
-    if whole_number("port", port, 0) > 65535:
-        raise NeuralCFError(f"port must be at most 65535, not {port}.")
+    """Yield a listening socket, on an IPv4 address of the host if it has one."""
+    if whole_number(option("port"), port, 0) > 65535:
+        raise NeuralCFError(f"{option('port')} must be at most 65535, not {port}.")
     with ExitStack() as stack:
         try:
-            found = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM, proto=socket.IPPROTO_TCP)
-            family, kind, protocol, _, address = min(found, key=lambda one: one[0] != socket.AF_INET)
+            addresses = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM, proto=socket.IPPROTO_TCP)
+            family, kind, protocol, _, address = min(addresses, key=lambda info: info[0] != socket.AF_INET)
             # asyncio turns off Nagle's delay only where the socket names its protocol.
             listener = stack.enter_context(socket.socket(family, kind, protocol))
             if os.name == "posix":
@@ -147,10 +180,11 @@ def _listen(host: str, port: int) -> Iterator[socket.socket]:
         except (OSError, UnicodeError) as error:
             if getattr(error, "errno", None) == errno.EADDRINUSE:
                 raise NeuralCFError(
-                    f"Port {port} is in use. Stop what uses it, or give another --port."
+                    f"Port {port} is in use. Stop what uses it, or give another {option('port')}."
                 ) from None
             cause = getattr(error, "strerror", None) or "it is not a host name"
             raise NeuralCFError(
-                f"Cannot listen on {host!r}, port {port}: {cause}. Check --host and --port."
+                f"Cannot listen on {host!r}, port {port}: {cause}. "
+                f"Check {option('host')} and {option('port')}."
             ) from None
         yield listener

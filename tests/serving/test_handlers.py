@@ -9,14 +9,14 @@ import pytest
 
 import neuralcf
 from neuralcf.cli import main
-from neuralcf.serving import batches
-from neuralcf.serving.bodies import RecommendRequest
-from neuralcf.serving.served import Served
+from neuralcf.serving import batching
+from neuralcf.serving.schemas.requests import RecommendRequest
+from neuralcf.serving.state import ServerState
 
 pytestmark = pytest.mark.filterwarnings("ignore::neuralcf.NeuralCFWarning")
 
 FILMS = [f"f{number}" for number in range(1, 241)]
-ASKS = [
+REQUESTS = [
     {"user": "u1"},
     {"user": "u2", "k": 3, "at": "Sat 20:00"},
     {"user": "u3", "k": 70, "at": "2024-03-01 12:00"},
@@ -48,9 +48,9 @@ def assert_as_library(answer, model, ask):
     assert set(table["source"]) <= {answer["source"]}
 
 
-def in_one_batch(model, asks):
-    replies = batches.recommend(Served(model, True), [RecommendRequest(**ask) for ask in asks])
-    return [reply.status for reply in replies], [json.loads(reply.body) for reply in replies]
+def in_one_batch(model, requests):
+    responses = batching.recommend(ServerState(model, True), [RecommendRequest(**ask) for ask in requests])
+    return [response.status for response in responses], [json.loads(response.body) for response in responses]
 
 
 @pytest.mark.parametrize(
@@ -63,13 +63,15 @@ def in_one_batch(model, asks):
     ],
 )
 def test_a_batch_gives_each_request_the_librarys_list(name, settings, film_log, film_file, monkeypatch):
-    monkeypatch.setattr(batches, "_together_or_apart", batches._together)  # which would hide a broken batch
+    monkeypatch.setattr(
+        batching, "_answer_isolating_failures", batching._answer_batch
+    )  # which would hide a broken batch
     if settings is None:
-        model, asks = neuralcf.load(film_file), ASKS + IN_CONTEXT
+        model, requests = neuralcf.load(film_file), REQUESTS + IN_CONTEXT
     else:
         data = neuralcf.read(film_log, title_col="title", rating_col="stars")
-        model, asks = getattr(neuralcf, name)(**settings).fit(data, validation=False, threads=1), ASKS
-    for answer, ask in zip(in_one_batch(model, asks)[1], asks, strict=True):
+        model, requests = getattr(neuralcf, name)(**settings).fit(data, validation=False, threads=1), REQUESTS
+    for answer, ask in zip(in_one_batch(model, requests)[1], requests, strict=True):
         assert_as_library(answer, model, ask)
 
 
@@ -84,20 +86,20 @@ def test_requests_share_a_call_and_a_bad_one_fails_alone(film_file, monkeypatch)
         return score(state, items)
 
     monkeypatch.setattr(model, "_score", failing)
-    asks = [
+    requests = [
         {"user": "u1", "k": 2},
         {"user": "u2", "at": "soon"},
         {"user": "u4", "at": "Sat 20:00", "exclude": ["f1"]},
     ]
-    assert (in_one_batch(model, asks)[0], sizes) == ([200, 422, 200], [2])
-    statuses, answers = in_one_batch(model, [*asks, {"user": "u3"}])
+    assert (in_one_batch(model, requests)[0], sizes) == ([200, 422, 200], [2])
+    statuses, answers = in_one_batch(model, [*requests, {"user": "u3"}])
     assert statuses == [200, 422, 200, 500]
     assert "secret" not in answers[3]["detail"]
 
 
 def test_server_library_and_command_line_agree(films, film_file, capsys):
     model = neuralcf.load(film_file)
-    for ask in ASKS + IN_CONTEXT:
+    for ask in REQUESTS + IN_CONTEXT:
         assert_as_library(films.ask("/recommend", **ask), model, ask)
     assert main(["recommend", str(film_file), "--user", "u2", "--at", "Sat 20:00", "--json"]) == 0
     printed = [row["item"] for row in json.loads(capsys.readouterr().out)]
@@ -127,8 +129,8 @@ def test_notices_come_in_their_own_answer_and_nowhere_else(serve, s_file, caplog
         answer = client.ask("/recommend", user="zed", k=2, at="Sat 20:00", exclude=["--at"])
     assert ([entry["item"] for entry in answer["items"]], answer["source"]) == (["a", "b"], "popular")
     assert answer["notices"] == [
-        "`at` changes no score of this popular model, which does not use times.",
-        "Skipped 1 unknown item in `exclude`: '--at'.",
+        "at changes no score of this popular model, which does not use times.",
+        "Skipped 1 unknown item in exclude: '--at'.",
         "1 unknown user got popular items: 'zed'.",
     ]
     assert not caught

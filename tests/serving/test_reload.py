@@ -11,7 +11,7 @@ import pytest
 from logs import log_of
 
 import neuralcf
-from neuralcf.serving import watcher
+from neuralcf.serving import reload
 
 
 def favouring(item):
@@ -69,7 +69,7 @@ def test_a_bad_model_file_leaves_the_old_model_and_shows(serve, s_file, tmp_path
 def test_a_model_that_loads_but_cannot_score_is_refused(serve, s_file, tmp_path, monkeypatch):
     client, broken = serve(path := shutil.copy(s_file, tmp_path / "live.ncf")), favouring("x")
     broken._scores = lambda query, items: np.full((len(query), 2), np.nan)
-    monkeypatch.setattr(watcher, "load", lambda path: broken)
+    monkeypatch.setattr(reload, "load", lambda path: broken)
     broken.save(path)
     assert "gives no lists" in client.until(lambda state: state["problems"])["problems"]["model"]
     assert client.items(user="u2") == ["d"]
@@ -78,7 +78,11 @@ def test_a_model_that_loads_but_cannot_score_is_refused(serve, s_file, tmp_path,
 def test_a_model_is_warm_when_it_is_served_and_freed_when_it_is_replaced(
     serve, film_file, tmp_path, monkeypatch
 ):
-    loaded = []
+    loaded, indexed, warm_up = [], [], reload.warm_up
+
+    def warm_up_and_record(state):
+        indexed.append(set(state.search_indexes))
+        warm_up(state)
 
     def load(path):
         model = neuralcf.load(path)
@@ -86,7 +90,8 @@ def test_a_model_is_warm_when_it_is_served_and_freed_when_it_is_replaced(
         loaded.append(weakref.ref(model))
         return model
 
-    monkeypatch.setattr(watcher, "load", load)
+    monkeypatch.setattr(reload, "load", load)
+    monkeypatch.setattr(reload, "warm_up", warm_up_and_record)
     client = serve(path := shutil.copy(film_file, tmp_path / "live.ncf"))
     client.ask("/explain", 422, user="u1", item="ghost")
     client.items(user="u1")
@@ -97,7 +102,8 @@ def test_a_model_is_warm_when_it_is_served_and_freed_when_it_is_replaced(
     finally:
         gc.enable()
     model = loaded[1]()
-    assert {"similar items", "similar users", "item search"} <= set(model._derived)
+    assert {"similar items", "similar users"} <= set(model._derived)
+    assert indexed == [{"user", "item"}] * 2
     assert {"_table", "_latest"} <= set(vars(model._network.inputs.trend))
 
 

@@ -1,78 +1,105 @@
-"""The shapes of the answers, for the OpenAPI description. The tests hold the answers to them."""
+"""The schemas of the responses. They serve the OpenAPI description, and the tests hold responses to them.
+
+The classes' names are published in /openapi.json, from which clients are generated, so they do not change.
+"""
 
 from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
 
-class _Shape(BaseModel):
+class _Schema(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
 
-class _Answer(_Shape):
+class _Response(_Schema):
     notices: list[str] = Field([], description="Where the answer is not quite as asked. Left out if empty.")
 
 
-class Problem(_Shape):
+class Problem(_Schema):
+    """An error."""
+
     detail: str = Field(description="The cause and the remedy.")
 
 
-class Listed(_Shape):
+class Listed(_Schema):
+    """An item of a ranked list."""
+
     item: str
     rank: int
     score: float
     title: str | None
 
 
-class ListedUser(_Shape):
+class ListedUser(_Schema):
+    """A user of a ranked list."""
+
     user: str
     rank: int
     score: float
 
 
-class Recommendations(_Answer):
+class Recommendations(_Response):
+    """A ranked list of items, and what it was made from."""
+
     items: list[Listed]
     source: Literal["model", "history", "popular"]
 
 
-class Scored(_Shape):
+class Scored(_Schema):
+    """A pair with a ranking model's score."""
+
     user: str
     item: str
     score: float | None = Field(description="It only orders one user's items. Null for an unknown id.")
 
 
-class Rated(_Shape):
+class Rated(_Schema):
+    """A pair with a ratings model's prediction."""
+
     user: str
     item: str
     predicted_rating: float
 
 
-class Predictions(_Answer):
+class Predictions(_Response):
+    """The scored pairs, in the order of the request."""
+
     pairs: list[Scored | Rated]
 
 
-class SimilarItems(_Answer):
+class SimilarItems(_Response):
+    """The items most similar to an item."""
+
     items: list[Listed]
 
 
-class SimilarUsers(_Answer):
+class SimilarUsers(_Response):
+    """The users most similar to a user."""
+
     users: list[ListedUser]
 
 
-class Reason(_Shape):
+class Reason(_Schema):
+    """An item of the history, and how much it adds to the score."""
+
     item: str
     title: str | None
     lift: float
 
 
-class GraphPath(_Shape):
+class GraphPath(_Schema):
+    """A path from an item of the history, through another user, to the explained item."""
+
     item: str
     title: str | None
     user: str | None = Field(description="Null unless the server shows people.")
     weight: float
 
 
-class Explanation(_Answer):
+class Explanation(_Response):
+    """The reasons for one score."""
+
     user: str | None
     item: str
     title: str | None
@@ -84,13 +111,17 @@ class Explanation(_Answer):
     paths: list[GraphPath]
 
 
-class Health(_Shape):
+class Health(_Schema):
+    """Whether the files in use are the latest."""
+
     status: Literal["ok", "stale"] = Field(
         description="stale: a file was refused, and its last good one holds."
     )
 
 
-class Serving(_Shape):
+class Serving(_Schema):
+    """The state of the server."""
+
     swaps: int = Field(description="How often a replaced file has been taken into use.")
     since: str = Field(description="When the model and the stock lists now in use were taken up.")
     offered: int = Field(description="How many items the stock lists allow.")

@@ -1,0 +1,50 @@
+"""The handlers of POST /predict, /similar and /explain. They give the library's results without pandas."""
+
+from dataclasses import replace
+from typing import Any
+
+from neuralcf.data.query import Query
+from neuralcf.data.vocabulary import as_id
+from neuralcf.ranking.lists import best_items
+from neuralcf.recommender.predict import predictions, score_name
+from neuralcf.recommender.request import query_for
+from neuralcf.recommender.similar import likeness
+from neuralcf.serving.schemas.requests import ExplainRequest, PredictRequest, SimilarRequest
+from neuralcf.serving.state import ServerState
+
+
+def predict(state: ServerState, body: PredictRequest) -> dict[str, Any]:
+    """Return each pair of a user and an item with its score or predicted rating, in the order given."""
+    model = state.model
+    users = [as_id(pair.user) for pair in body.pairs]
+    items = [as_id(pair.item) for pair in body.pairs]
+    query = query_for(model, model.data.users.indices(users), body.at, body.context)
+    scores = predictions(model, query, model.data.items.indices(items), None).tolist()
+    score_key = score_name(model)
+    rows = zip(users, items, scores, strict=True)
+    return {"pairs": [{"user": user, "item": item, score_key: score} for user, item, score in rows]}
+
+
+def similar(state: ServerState, body: SimilarRequest) -> dict[str, Any]:
+    """Return the items in stock that are most similar to an item, or the users most similar to a user."""
+    if body.user is None:
+        score, allowed, indices = likeness(state.model, "item", body.item)
+        allowed = replace(allowed, candidates=state.in_stock(allowed.candidates))
+    else:
+        score, allowed, indices = likeness(state.model, "user", body.user)
+    (neighbours,), (scores,) = best_items(score, Query(indices), body.k, allowed)
+    if body.user is None:
+        return {"items": state.format_items(neighbours, scores)}
+    users = state.model.data.users.ids[neighbours[neighbours >= 0]]
+    rows = enumerate(zip(users, scores.tolist(), strict=False), 1)
+    return {"users": [{"user": user, "rank": rank, "score": score} for rank, (user, score) in rows]}
+
+
+def explain(state: ServerState, body: ExplainRequest) -> dict[str, Any]:
+    """Return the explanation of a score. Other users' ids are removed unless the server may show them."""
+    explanation = state.model.explain(
+        body.user, body.item, history=body.history or None, k=body.k, at=body.at, context=body.context
+    )
+    if not state.exposes_users:
+        explanation = replace(explanation, paths=[path | {"user": None} for path in explanation.paths])
+    return explanation.to_dict()

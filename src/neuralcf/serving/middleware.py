@@ -1,0 +1,155 @@
+"""The ASGI middleware that every request passes first."""
+
+import asyncio
+import hashlib
+import hmac
+import ipaddress
+import re
+import time
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from functools import lru_cache
+
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from neuralcf.core.spelling import command_line_spelling
+from neuralcf.serving import limits
+from neuralcf.serving.encoding import EncodedResponse, encode_error
+from neuralcf.serving.metrics import Metrics
+
+_CONTENT_SECURITY_POLICY = (
+    b"default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; img-src data:; "
+    b"base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
+)
+_SECURITY_HEADERS = [
+    (b"content-security-policy", _CONTENT_SECURITY_POLICY),
+    (b"x-content-type-options", b"nosniff"),
+    (b"cache-control", b"no-store"),
+]
+_HEADERS_BY_STATUS = {401: [(b"www-authenticate", b"Bearer")], 503: [(b"retry-after", b"1")]}
+_JSON_HEADER = (b"content-type", b"application/json")
+_HOST_HEADER = re.compile(r"(?:\[(?P<ipv6>[0-9a-f:.]+)\]|(?P<name>[^:]+?)\.?)(?::\d*)?")
+_TOO_LARGE = encode_error(413, f"The body is over the limit of {limits.BODY_BYTES:,} bytes.")
+
+
+@dataclass(frozen=True)
+class AccessPolicy:
+    """Who may call the server."""
+
+    api_key: bytes | None
+    loopback_host: str | None
+    """The host name that a server on loopback was given, or None if other machines can reach the server."""
+
+
+class RequestMiddleware:
+    """Checks a request's host, API key and size, adds security headers, and counts and times the response.
+
+    `routes` are the paths that the metrics may name. `public_routes` need no key, as they show nothing of
+    the model.
+    """
+
+    def __init__(
+        self,
+        app: ASGIApp,
+        access: AccessPolicy,
+        routes: Collection[str],
+        public_routes: Collection[str],
+        metrics: Metrics,
+    ) -> None:
+        self._app = app
+        self._routes = routes
+        self._public_routes = public_routes
+        self._metrics = metrics
+        self._loopback_host = access.loopback_host
+        self._key_digest = access.api_key and _digest(access.api_key)
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        started = time.perf_counter()
+        route = scope["path"] if scope["path"] in self._routes else "other"
+
+        async def respond(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                status = message["status"]
+                added = [*_SECURITY_HEADERS, *_HEADERS_BY_STATUS.get(status, ())]
+                message["headers"] = [*message["headers"], *added]
+                self._metrics.record_request(route, status, time.perf_counter() - started)
+            await send(message)
+
+        body_or_error = self._check_headers(scope, dict(scope["headers"])) or await _read_body(receive)
+        if isinstance(body_or_error, EncodedResponse):
+            await _send_response(body_or_error, respond)
+        elif body_or_error is not None:
+            await self._call_app(scope, body_or_error, receive, respond)
+
+    async def _call_app(self, scope: Scope, body: bytes, receive: Receive, send: Send) -> None:
+        """Pass on a request whose body has been read already."""
+        # Every body is JSON, whatever `curl -d` calls it.
+        scope["headers"] = [_JSON_HEADER, *(pair for pair in scope["headers"] if pair[0] != b"content-type")]
+        unread = [{"type": "http.request", "body": body}]
+
+        async def replay_body() -> Message:
+            return unread.pop() if unread else await receive()
+
+        # The event loop inherits the context of `neuralcf serve`, but a client has fields and no flags.
+        with command_line_spelling(False):
+            await self._app(scope, replay_body, send)
+
+    def _check_headers(self, scope: Scope, headers: Mapping[bytes, bytes]) -> EncodedResponse | None:
+        """Return the error for a request that its headers alone rule out, or else None."""
+        # DNS rebinding: a web page can point a name of its own at 127.0.0.1, and then read the responses.
+        host = headers.get(b"host", b"localhost")[:300]
+        if self._loopback_host and not _names_loopback(host, self._loopback_host):
+            message = "This server is on loopback, so the Host header must be localhost or 127.0.0.1."
+            return encode_error(403, message)
+        if scope["method"] == "POST" and headers.get(b"sec-fetch-site") == b"cross-site":
+            return encode_error(403, "Pages of other sites may not call this server.")
+        if self._key_digest and scope["path"] not in self._public_routes:
+            scheme, _, token = headers.get(b"authorization", b"").partition(b" ")
+            key = headers.get(b"x-api-key") or (token if scheme.lower() == b"bearer" else b"")
+            if not hmac.compare_digest(_digest(key.strip()), self._key_digest):
+                message = "The API key is missing or wrong. Send it as 'Authorization: Bearer KEY'."
+                return encode_error(401, message)
+        return _TOO_LARGE if int(headers.get(b"content-length", 0)) > limits.BODY_BYTES else None
+
+
+def _digest(key: bytes) -> bytes:
+    """Hash a key. All digests have one length, so comparing them does not give away the key's length."""
+    return hashlib.sha256(key).digest()
+
+
+@lru_cache(maxsize=16)
+def _names_loopback(host_header: bytes, own_name: str) -> bool:
+    """Return whether a Host header names a loopback address, `localhost` or the server's own name."""
+    match = _HOST_HEADER.fullmatch(host_header.decode("latin-1").lower())
+    if not match:
+        return False
+    name = match["ipv6"] or match["name"]
+    try:
+        return ipaddress.ip_address(name).is_loopback
+    except ValueError:
+        return name in ("localhost", own_name.lower())
+
+
+async def _read_body(receive: Receive) -> bytes | EncodedResponse | None:
+    """Return the body, an error if it is too large or too slow, or None if the client has gone.
+
+    A chunked body declares no length, so the bytes are counted as they arrive.
+    """
+    body = bytearray()
+    try:
+        async with asyncio.timeout(limits.BODY_SECONDS):
+            while (message := await receive())["type"] == "http.request":
+                body += message.get("body", b"")
+                if len(body) > limits.BODY_BYTES:
+                    return _TOO_LARGE
+                if not message.get("more_body"):
+                    return bytes(body)
+    except TimeoutError:
+        return encode_error(408, f"The body did not arrive within {limits.BODY_SECONDS} seconds.")
+    return None
+
+
+async def _send_response(response: EncodedResponse, send: Send) -> None:
+    headers = [_JSON_HEADER, (b"content-length", b"%d" % len(response.body))]
+    await send({"type": "http.response.start", "status": response.status, "headers": headers})
+    await send({"type": "http.response.body", "body": response.body})

@@ -1,0 +1,123 @@
+"""Bounded request queues, each with a worker thread, so that slow requests wait only for each other.
+
+The queues are named `quick`, `medium` and `slow`. The metrics give that name in the label `lane`.
+"""
+
+import asyncio
+import threading
+from collections import deque
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+from neuralcf.core.spelling import command_line_spelling
+from neuralcf.core.threads import hold_threads
+from neuralcf.serving import limits
+from neuralcf.serving.encoding import EncodedResponse, call_and_encode, encode_error, encode_exception
+from neuralcf.serving.state import ServerState
+
+BatchHandler = Callable[[ServerState, Sequence[Any]], list[EncodedResponse]]
+"""A function that returns a response for each of several request bodies."""
+
+_MAX_BATCH_SIZE = {"quick": 64, "medium": 8, "slow": 1}
+_MAX_QUICK_FILTER_IDS = 200
+_MAX_MEDIUM_FILTER_IDS = 5000
+_MAX_MEDIUM_HISTORY = 100
+_MAX_MEDIUM_PAIRS = 200
+
+
+def queue_for_recommend(history_length: int, filter_ids: int) -> str:
+    """Name the queue for a list, from the length of its history and the number of ids in its filters."""
+    if history_length > _MAX_MEDIUM_HISTORY or filter_ids > _MAX_MEDIUM_FILTER_IDS:
+        return "slow"
+    return "medium" if history_length or filter_ids > _MAX_QUICK_FILTER_IDS else "quick"
+
+
+def queue_for_predict(pairs: int) -> str:
+    """Name the queue for a request to score this many pairs."""
+    return "slow" if pairs > _MAX_MEDIUM_PAIRS else "medium"
+
+
+def as_batch_handler(handler: Callable[[ServerState, Any], Mapping[str, Any]]) -> BatchHandler:
+    """Wrap a handler of one request, so that it answers the requests of a batch in turn."""
+    return lambda state, bodies: [call_and_encode(handler, state, body) for body in bodies]
+
+
+class _Job(NamedTuple):
+    handler: BatchHandler
+    body: Any
+    response: asyncio.Future[EncodedResponse]
+
+
+class RequestQueue:
+    """A bounded queue, and the thread that answers its requests in order, in batches where it can."""
+
+    def __init__(self, name: str, get_state: Callable[[], ServerState]) -> None:
+        self._get_state = get_state
+        self._capacity = limits.WAITING[name]
+        self._max_batch_size = _MAX_BATCH_SIZE[name]
+        self._jobs: deque[_Job] = deque()
+        self._changed = threading.Condition()
+        self._stopping = False
+        self._thread = threading.Thread(target=self._work, name=f"neuralcf-{name}", daemon=True)
+        self._thread.start()
+
+    def size(self) -> int:
+        """Return the number of requests that are waiting."""
+        return len(self._jobs)
+
+    async def submit(self, handler: BatchHandler, body: Any) -> EncodedResponse:
+        """Queue a request and wait for its response. If the queue is full, return 503 at once."""
+        if self.size() >= self._capacity:
+            message = f"The server is busy: {self._capacity} such requests are waiting. Try again soon."
+            return encode_error(503, message)
+        job = _Job(handler, body, asyncio.get_running_loop().create_future())
+        with self._changed:
+            self._jobs.append(job)
+            self._changed.notify()
+        return await job.response
+
+    def stop(self) -> None:
+        """Stop the thread, and wait for it to finish its current batch."""
+        with self._changed:
+            self._stopping = True
+            self._changed.notify()
+        self._thread.join()
+
+    def _work(self) -> None:
+        # From Python 3.14 a thread may inherit its starter's context, and so the command line's spelling.
+        with command_line_spelling(False):
+            while jobs := self._next_batch():
+                responses = self._answer(jobs)
+                with suppress(RuntimeError):  # the event loop has closed
+                    jobs[0].response.get_loop().call_soon_threadsafe(_set_results, jobs, responses)
+
+    def _next_batch(self) -> list[_Job]:
+        """Wait for a job, and take it with those straight behind it that have the same handler.
+
+        An empty list means that the queue is stopping.
+        """
+        with self._changed:
+            self._changed.wait_for(lambda: self._jobs or self._stopping)
+            if self._stopping:
+                return []
+            batch = [self._jobs.popleft()]
+            handler = batch[0].handler
+            while self._jobs and len(batch) < self._max_batch_size and self._jobs[0].handler is handler:
+                batch.append(self._jobs.popleft())
+            return batch
+
+    def _answer(self, jobs: Sequence[_Job]) -> list[EncodedResponse]:
+        try:
+            state = self._get_state()
+            hold_threads(state.threads)
+            return jobs[0].handler(state, [job.body for job in jobs])
+        except Exception as error:
+            return [encode_exception(error)] * len(jobs)
+
+
+def _set_results(jobs: Sequence[_Job], responses: Sequence[EncodedResponse]) -> None:
+    """On the event loop, complete the futures that have not been cancelled."""
+    for job, response in zip(jobs, responses, strict=True):
+        if not job.response.done():
+            job.response.set_result(response)

@@ -1,0 +1,204 @@
+"""Load the model file and the stock lists, and reload them on a background thread when they change."""
+
+import ctypes
+import gc
+import threading
+import weakref
+from collections.abc import Mapping
+from concurrent.futures import Future
+from contextlib import suppress
+from contextvars import copy_context
+from dataclasses import replace
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+from neuralcf.core.errors import NeuralCFError, collect_notices, counted, log
+from neuralcf.core.spelling import command_line_spelling
+from neuralcf.core.threads import hold_threads
+from neuralcf.io.id_lists import read_ids
+from neuralcf.models.registry import load
+from neuralcf.recommender.request import candidates_for
+from neuralcf.serving import limits
+from neuralcf.serving.encoding import escape_surrogates
+from neuralcf.serving.metrics import Metrics
+from neuralcf.serving.search import build_search_indexes
+from neuralcf.serving.state import ServerState
+from neuralcf.serving.warmup import warm_up
+
+POLL_SECONDS = 0.25
+_Fingerprint = tuple[int, ...] | None
+"""A file's inode, size and times, or None if it is missing."""
+
+
+class Reloader:
+    """Keeps `state` in step with the files. When a new file is bad, the last good one stays in use.
+
+    `paths` must have the key `model`, first, and may have `only_file` and `exclude_file`.
+    """
+
+    state: ServerState
+    _info: dict[str, Any]
+
+    def __init__(
+        self, paths: Mapping[str, Path], exposes_users: bool, threads: int, metrics: Metrics
+    ) -> None:
+        self._paths = paths
+        self._exposes_users = exposes_users
+        self._threads = threads
+        self._metrics = metrics
+        self.problems: dict[str, str] = {}
+        """The reason for each file that is refused. It is replaced whole, as other threads read it."""
+        self._stock_lists: dict[str, list[str]] = {}
+        self._attempted: dict[str, _Fingerprint] = {}
+        """Each file's fingerprint when it was last loaded or refused."""
+        self._swaps = 0
+        self._stopping = threading.Event()
+
+    def start(self) -> None:
+        """Start the thread, and return once it has loaded the files. Raise its error if it cannot."""
+        started: Future[None] = Future()
+        # Errors at start-up, and the log, are for whoever started the server: keep their spelling of options.
+        run = copy_context().run
+        threading.Thread(target=run, args=[self._run, started], name="neuralcf-reload", daemon=True).start()
+        started.result()
+
+    def stop(self) -> None:
+        self._stopping.set()
+
+    def info(self) -> dict[str, Any]:
+        """Return the document of GET /info."""
+        info = self._info
+        return info | {"serving": info["serving"] | {"problems": self.problems, "limits": limits.REPORTED}}
+
+    def _run(self, started: Future[None]) -> None:
+        try:
+            self._load_all()
+        except Exception as error:
+            started.set_exception(error)
+            return
+        started.set_result(None)
+        self._poll()
+
+    def _load_all(self) -> None:
+        """Load every file for the first time. Any error ends the start-up."""
+        self._attempted = self._fingerprints()
+        state = self._load_model()
+        for name in self._paths:
+            if name != "model":
+                self._stock_lists[name] = self._read_stock_list(name, state)
+        self._publish(state, list(self._paths))
+
+    def _poll(self) -> None:
+        """Reload the files that change, until stopped."""
+        previous = dict(self._attempted)
+        replaced_model: weakref.ref[Any] | None = None
+        while not self._stopping.wait(POLL_SECONDS):
+            if replaced_model is not None:  # its last requests have had one interval to finish
+                _free_memory(replaced_model)
+            current = self._fingerprints()
+            # A file that is written in place is left alone until it has stopped changing.
+            changed = {
+                name: fingerprint
+                for name, fingerprint in current.items()
+                if fingerprint != self._attempted[name] and fingerprint == previous[name]
+            }
+            old_model = weakref.ref(self.state.model)
+            if changed:
+                self._reload(changed)
+            replaced_model = None if old_model() is self.state.model else old_model
+            previous = current
+
+    def _fingerprints(self) -> dict[str, _Fingerprint]:
+        return {name: _fingerprint(path) for name, path in self._paths.items()}
+
+    def _reload(self, changed: Mapping[str, _Fingerprint]) -> None:
+        """Swap in those of the changed files that are good, and record why the others are not."""
+        self._attempted |= changed
+        state = self.state
+        loaded: list[str] = []
+        for name, path in self._paths.items():
+            # What a line of a stock list means depends on the model's ids, so a new model reads it again.
+            read_again = "model" in loaded and _fingerprint(path) == self._attempted[name]
+            if name not in changed and not read_again:
+                continue
+            try:
+                with command_line_spelling(False):  # GET /info shows the error
+                    if name == "model":
+                        state = self._load_model()
+                    else:
+                        self._stock_lists[name] = self._read_stock_list(name, state)
+                loaded.append(name)
+            except Exception as error:
+                self._record_problem(name, error)
+        if loaded:
+            self._swaps += 1
+            self._publish(state, [name for name in loaded if name in changed or name in self.problems])
+
+    def _load_model(self) -> ServerState:
+        """Return a state with the model loaded and warmed up, and no stock lists yet."""
+        path = self._paths["model"]
+        model = load(path)
+        search_indexes = build_search_indexes(model.data) if self._exposes_users else {}
+        state = ServerState(model, self._exposes_users, self._threads, search_indexes=search_indexes)
+        hold_threads(state.threads)
+        try:
+            warm_up(state)
+        except NeuralCFError as error:
+            raise NeuralCFError(f"{path} gives no lists. {error}") from None
+        return state
+
+    def _read_stock_list(self, name: str, state: ServerState) -> list[str]:
+        """Return the item ids in `only_file` or `exclude_file`."""
+        path, data = self._paths[name], state.model.data
+        if path.exists() and not path.is_file():
+            raise NeuralCFError(f"Cannot watch {path}: it is not a regular file. Save the ids in one.")
+        with collect_notices():
+            ids = read_ids(path, data.items, data.schema.item_col)
+        if _fingerprint(path) != self._attempted[name]:
+            raise NeuralCFError(f"{path} changed while it was read. Write it elsewhere and then rename it.")
+        if name == "only_file" and not (data.items.indices(ids) >= 0).any():
+            raise NeuralCFError(f"{path} holds no item that the model knows, so every list would be empty.")
+        return ids
+
+    def _record_problem(self, name: str, error: Exception) -> None:
+        """Report a refused file in the metrics, in GET /info and in the log."""
+        cause = str(error) if isinstance(error, NeuralCFError) else f"{self._paths[name]}: {error!r}"
+        self._metrics.record_file_load(name, "refused")
+        self.problems = self.problems | {name: escape_surrogates(cause)}
+        log.warning(f"Still serving the last good {name.replace('_', ' ')}. {cause}")
+
+    def _publish(self, state: ServerState, loaded: list[str]) -> None:
+        """Apply the stock lists to `state` and make it current. `loaded` names the files that are new."""
+        items, lists = state.model.data.items, self._stock_lists
+        with collect_notices() as notices:
+            stock = candidates_for(items, lists.get("only_file"), lists.get("exclude_file"))
+        offered = len(items if stock is None else stock)
+        since = datetime.now(UTC).isoformat(" ", "seconds")
+        info = state.model.info() | {"serving": {"swaps": self._swaps, "since": since, "offered": offered}}
+        for name in loaded:
+            self._metrics.record_file_load(name, "taken")
+        self.problems = {name: cause for name, cause in self.problems.items() if name not in loaded}
+        self.state = replace(state, stock=stock)
+        self._info = info
+        if self._swaps:
+            names = " and ".join(str(self._paths[name]) for name in loaded)
+            log.info(f"Took up {names}: {counted(offered, 'item')} on offer.")
+        for notice in notices:
+            log.info(notice)
+
+
+def _fingerprint(path: Path) -> _Fingerprint:
+    try:
+        status = path.stat()
+    except OSError:
+        return None
+    return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
+def _free_memory(model: weakref.ref[Any]) -> None:
+    """Give a replaced model's memory back. Some models hold cycles, and glibc keeps what is freed."""
+    if model() is not None:
+        gc.collect()
+    with suppress(AttributeError, OSError, TypeError):  # another C library
+        ctypes.CDLL(None).malloc_trim(0)

@@ -1,0 +1,1 @@
+"""The Pydantic models of the JSON that the server accepts (`requests`) and sends (`responses`)."""

@@ -1,0 +1,50 @@
+"""Warm a model up, so that no client waits for a kernel to compile or a table to be built."""
+
+import json
+from contextlib import suppress
+
+import numpy as np
+
+from neuralcf.core.errors import NeuralCFError, collect_notices
+from neuralcf.serving import batching, handlers, page_handlers
+from neuralcf.serving.schemas.requests import (
+    ExplainRequest,
+    Pair,
+    PredictRequest,
+    RecommendRequest,
+    SearchRequest,
+    SimilarRequest,
+)
+from neuralcf.serving.state import ServerState
+
+
+def warm_up(state: ServerState) -> None:
+    """Run one request of every kind. Raise `NeuralCFError` if the model cannot recommend."""
+    data = state.model.data
+    # The least active user who has any items is the quickest to explain.
+    activity = np.where(data.activity > 0, data.activity, data.activity.max() + 1)
+    user = data.users.ids[activity.argmin()]
+    item = data.items.ids[data.popularity.argmax()]
+    bodies: list[dict[str, object]] = [
+        {"user": user},
+        {"user": user, "at": "Sat 20:00", "exclude": [item]},
+        {"user": user, "at": "1971-01-01 12:00", "context": dict.fromkeys(data.schema.context)},
+        {"user": user, "only": [item]},
+        {"at": "1971-01-01 12:00"},
+        {"history": [item]},
+        {"history": [item], "user": user},
+    ]
+    requests = [RecommendRequest.model_validate(body) for body in bodies]
+    for response in batching.recommend(state, requests[:1]) + batching.recommend(state, requests):
+        if response.status != 200:
+            raise NeuralCFError(json.loads(response.body)["detail"])
+    with collect_notices():
+        handlers.predict(state, PredictRequest(pairs=[Pair(user=user, item=item)]))
+        with suppress(NeuralCFError):  # not every model can explain a score, or measure similarity
+            handlers.explain(state, ExplainRequest(user=user, item=item))
+        with suppress(NeuralCFError):
+            handlers.similar(state, SimilarRequest(item=item))
+        if state.exposes_users:
+            with suppress(NeuralCFError):
+                handlers.similar(state, SimilarRequest(user=user))
+            page_handlers.search(state, SearchRequest(side="item", text="a"))
