@@ -1,8 +1,8 @@
-"""The command line: parse, call the library, print.
+"""The command line, which parses arguments, calls the library and prints the result.
 
 A command imports the library inside its function, so that `--help` loads nothing heavy.
 """
 
-from neuralcf.cli.running import main
+from neuralcf.cli.entry import main
 
 __all__ = ["main"]

@@ -1,68 +1,63 @@
-"""The commands. To add one, write its function and list it here."""
+"""The Typer app, and the dispatch of a command line to its command."""
 
+from collections.abc import Iterable
 from contextlib import suppress
+from importlib import import_module
 from typing import Annotated, Any
 
 import typer
 
-from neuralcf.cli import (
-    compare,
-    demo,
-    evaluate,
-    explain,
-    export,
-    info,
-    predict,
-    recommend,
-    reproduce,
-    serve,
-    similar,
-    split,
-    train,
-    tune,
-    update,
-)
+from neuralcf.cli.startup import paused_gc
 from neuralcf.core.errors import NeuralCFError
 from neuralcf.core.workers import torchrun_worker
 
 COMMANDS = (
-    demo.demo,
-    train.train,
-    recommend.recommend,
-    predict.predict,
-    similar.similar,
-    explain.explain,
-    update.update,
-    split.split,
-    evaluate.evaluate,
-    compare.compare,
-    reproduce.reproduce,
-    tune.tune,
-    serve.serve,
-    export.export,
-    info.info,
+    "demo",
+    "train",
+    "recommend",
+    "predict",
+    "similar",
+    "explain",
+    "update",
+    "split",
+    "evaluate",
+    "compare",
+    "reproduce",
+    "tune",
+    "serve",
+    "export",
+    "info",
 )
+"""Each command is the function NAME of the module `neuralcf.cli.NAME`. To add one, list it here."""
+
+_DISTRIBUTED_COMMANDS = ("train", "recommend")
+_COMMANDS_WITH_SETTINGS = ("train", "compare", "tune")
+_COMMANDS_WITH_DATA = ("train", "update", "split", "evaluate", "compare", "tune")
 _UsageError: Any = typer.BadParameter.__base__  # Click's, of which some releases of Typer carry a copy
 
-app = typer.Typer(
-    add_completion=False,
-    rich_markup_mode=None,  # plain help: Rich's takes as long to import as everything else together
-    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
-)
-for command in COMMANDS:
-    app.command()(command)
+
+def build_app(commands: Iterable[str] = COMMANDS) -> typer.Typer:
+    """Return an app with these commands. Only their modules are imported."""
+    app = typer.Typer(
+        add_completion=False,
+        rich_markup_mode=None,  # plain help: Rich's takes as long to import as everything else together
+        context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+    )
+    app.callback()(_root)
+    for name in commands:
+        app.command()(getattr(import_module(f"neuralcf.cli.{name}"), name))
+    return app
 
 
-def _print_version(asked: bool) -> None:
-    if asked:
+def _print_version(requested: bool) -> None:
+    if requested:
         from importlib.metadata import version
 
         print(f"neuralcf {version('neuralcf')}")
         raise typer.Exit
 
 
-@app.callback()
-def neuralcf(
+def _root(
     version: Annotated[
         bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
     ] = False,
@@ -76,29 +71,32 @@ def neuralcf(
     """
 
 
-def run(args: list[str]) -> None:
-    """Parse and run. Typer's own entry point is not used, since it would choose how errors end."""
-    if torchrun_worker() is not None and args[0] not in ("train", "recommend"):
+def dispatch(args: list[str]) -> None:
+    """Parse the arguments and run the command.
+
+    Typer's own entry point is not used, since it would choose how errors end.
+    """
+    command = args[0]
+    if torchrun_worker() is not None and command not in _DISTRIBUTED_COMMANDS:
         raise NeuralCFError(
-            f"Only train and recommend --all are shared among workers. Run {args[0]} without torchrun."
+            f"Only train and recommend --all are shared among workers. Run {command} without torchrun."
         )
-    group = typer.main.get_command(app)
+    with paused_gc():
+        # The general help, and the suggestion for a misspelt command, need every command.
+        group = typer.main.get_command(build_app([command] if command in COMMANDS else COMMANDS))
     try:
         with suppress(typer.Exit), group.make_context("neuralcf", args) as context:
             group.invoke(context)
     except _UsageError as error:
-        path = f"neuralcf {args[0]}" if args[0] in (command.__name__ for command in COMMANDS) else "neuralcf"
-        raise NeuralCFError(
-            f"{error.format_message()}\n{_hint(args[0], error)}See '{path} --help'."
-        ) from None
+        path = f"neuralcf {command}" if command in COMMANDS else "neuralcf"
+        hint = _usage_hint(command, error)
+        raise NeuralCFError(f"{error.format_message()}\n{hint}See '{path} --help'.") from None
 
 
-def _hint(command: str, error: Exception) -> str:
-    """For the two commonest slips: a setting given as a flag, and a glob that the shell expanded."""
-    if command in ("train", "compare", "tune") and type(error).__name__ == "NoSuchOption":
+def _usage_hint(command: str, error: Exception) -> str:
+    """Return advice on the two commonest slips: a setting given as a flag, and a glob the shell expanded."""
+    if command in _COMMANDS_WITH_SETTINGS and type(error).__name__ == "NoSuchOption":
         return "A model's settings are given as -s KEY=VALUE. "
-    if command in ("train", "update", "split", "evaluate", "compare", "tune") and "extra argument" in str(
-        error
-    ):
+    if command in _COMMANDS_WITH_DATA and "extra argument" in str(error):
         return "To read several files, give one pattern in quotes, such as 'logs/*.csv'. "
     return ""

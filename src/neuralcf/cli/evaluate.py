@@ -1,4 +1,4 @@
-"""neuralcf evaluate"""
+"""The command `neuralcf evaluate`."""
 
 from typing import Annotated, Any
 
@@ -7,6 +7,7 @@ from typer import Argument, Option
 from neuralcf.cli import flags
 from neuralcf.cli.output import print_json
 from neuralcf.cli.reports import print_evaluation
+from neuralcf.cli.startup import paused_gc
 
 
 @flags.reads_tables()
@@ -31,12 +32,14 @@ def evaluate(
 
     TEST is read with the column names that the model was trained with, unless others are given.
     """
-    from neuralcf.experiments.evaluate import evaluate
-    from neuralcf.models.registry import load
-
     negatives = flags.count_or_file(sampled)
+    with paused_gc():
+        from neuralcf.experiments.evaluate import evaluate
+        from neuralcf.models.registry import load
+
+        loaded = load(model)
     result = evaluate(
-        load(model),
+        loaded,
         test,
         k or 10,
         seen=seen,
@@ -46,4 +49,7 @@ def evaluate(
         device=device,
         **reading,
     )
-    (print_json if as_json else print_evaluation)(result.to_dict())
+    if as_json:
+        print_json(result.to_dict())
+    else:
+        print_evaluation(result.to_dict())

@@ -1,4 +1,4 @@
-"""neuralcf explain"""
+"""The command `neuralcf explain`."""
 
 from collections.abc import Mapping
 from typing import Annotated, Any
@@ -7,6 +7,7 @@ from typer import Option
 
 from neuralcf.cli import flags
 from neuralcf.cli.output import print_json, print_table, say
+from neuralcf.cli.startup import paused_gc
 
 
 def explain(
@@ -21,32 +22,36 @@ def explain(
     as_json: flags.Json = False,
 ) -> None:
     """Show which of a user's items lifted an item's score, and what else did."""
-    from neuralcf.models.registry import load
+    context_values = flags.key_values("--context", context)
+    with paused_gc():
+        from neuralcf.models.registry import load
 
-    situation = flags.key_values("--context", context)
-    why = load(model).explain(
-        user, item, history=history or None, k=k, at=at, context=situation, threads=threads
+        loaded = load(model)
+    explanation = loaded.explain(
+        user, item, history=history or None, k=k, at=at, context=context_values, threads=threads
     )
     if as_json:
-        print_json(why.to_dict())
+        print_json(explanation.to_dict())
         return
-    who = f"user {why.user}" if why.user else "this history"
-    say(f"{_named(why.to_dict())} scores {why.score:.4f} for {who}.")
+    subject = f"user {explanation.user}" if explanation.user else "this history"
+    say(f"{_item_label(explanation.to_dict())} scores {explanation.score:.4f} for {subject}.")
     say()
     print_table(
-        ["lift", "because of"], [[f"{reason['lift']:+.4f}", _named(reason)] for reason in why.reasons]
+        ["lift", "because of"],
+        [[f"{reason['lift']:+.4f}", _item_label(reason)] for reason in explanation.reasons],
     )
-    say(f"{'Exact' if why.exact else 'An estimate'}. {why.method}")
-    if why.inputs:
+    say(f"{'Exact' if explanation.exact else 'An estimate'}. {explanation.method}")
+    if explanation.inputs:
         say()
-        print_table(["lift", "input"], [[f"{lift:+.4f}", name] for name, lift in why.inputs.items()])
+        print_table(["lift", "input"], [[f"{lift:+.4f}", name] for name, lift in explanation.inputs.items()])
         say("Exact. A lift is how much lower the score is with that input hidden.")
-    if why.paths:
+    if explanation.paths:
         say()
-        rows = [[f"{path['weight']:.2e}", _named(path), path["user"]] for path in why.paths]
+        rows = [[f"{path['weight']:.2e}", _item_label(path), path["user"]] for path in explanation.paths]
         print_table(["weight", "from", "through user"], rows)
         say("These users took both items. A weight is the product of a path's edges, not a score.")
 
 
-def _named(thing: Mapping[str, Any]) -> str:
-    return f"{thing['item']} ({thing['title']})" if thing["title"] else thing["item"]
+def _item_label(entry: Mapping[str, Any]) -> str:
+    """Return an item's id, followed by its title if it has one."""
+    return f"{entry['item']} ({entry['title']})" if entry["title"] else entry["item"]

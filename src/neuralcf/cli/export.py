@@ -1,4 +1,4 @@
-"""neuralcf export"""
+"""The command `neuralcf export`."""
 
 from pathlib import Path
 from typing import Annotated
@@ -8,6 +8,7 @@ from typer import Option
 from neuralcf.cli import flags
 from neuralcf.cli.output import print_json, say
 from neuralcf.cli.paths import check_target
+from neuralcf.cli.startup import paused_gc
 from neuralcf.core.errors import counted
 
 
@@ -22,11 +23,13 @@ def export(
     """
     check_target(output, model)
 
-    from neuralcf.models.registry import load
+    with paused_gc():
+        from neuralcf.models.registry import load
 
-    about = load(model).export(output)
+        loaded = load(model)
+    summary = loaded.export(output)
     if as_json:
-        print_json(about | {"output": output})
+        print_json(summary | {"output": output})
         return
-    size = f"{counted(about['users'], 'user')} and {counted(about['items'], 'item')}"
-    say(f"Exported {about['model']} with {size} to {output} ({counted(about['bytes'], 'byte')}).")
+    size = f"{counted(summary['users'], 'user')} and {counted(summary['items'], 'item')}"
+    say(f"Exported {summary['model']} with {size} to {output} ({counted(summary['bytes'], 'byte')}).")

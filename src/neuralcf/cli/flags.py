@@ -5,12 +5,14 @@ import re
 from collections.abc import Callable, Collection, Iterator
 from functools import wraps
 from pathlib import Path
-from typing import Annotated, Any, get_args, get_origin
+from typing import TYPE_CHECKING, Annotated, Any, get_args, get_origin
 
 from typer import Argument, Option
 
 from neuralcf.core.errors import NeuralCFError
-from neuralcf.io.options import ReadOptions
+
+if TYPE_CHECKING:
+    from pydantic.fields import FieldInfo
 
 Data = Annotated[
     str, Argument(metavar="DATA", help="A file, a quoted glob, or a named data set such as demo or ml-100k.")
@@ -43,7 +45,7 @@ History = Annotated[
     Option(
         "--history",
         metavar="ITEM",
-        help="What a stranger took, or a user took since. Repeatable, oldest first.",
+        help="A cold user's items, or a known user's since training. Repeatable, oldest first.",
     ),
 ]
 At = Annotated[
@@ -72,16 +74,23 @@ Command = Callable[..., None]
 
 
 def reads_tables(only: Collection[str] | None = None) -> Callable[[Command], Command]:
-    """Give a command a flag for each field of ReadOptions. Those given arrive in its `**reading`."""
+    """Return a decorator that gives a command a flag for each field of `ReadOptions`, or for `only` those.
+
+    The flags that the user gives arrive in the command's `**reading`.
+    """
+    from neuralcf.io.options import ReadOptions  # here, so that other commands do not load it
+
     names = [name for name in ReadOptions.model_fields if only is None or name in only]
 
     def decorate(command: Command) -> Command:
         @wraps(command)
         def with_flags(**values: Any) -> None:
-            command(**{name: v for name, v in values.items() if name not in names or v not in (None, [])})
+            unset = {name for name in names if values.get(name) in (None, [])}
+            command(**{name: value for name, value in values.items() if name not in unset})
 
-        own = [p for p in inspect.signature(command).parameters.values() if p.kind is not p.VAR_KEYWORD]
-        parameters = [*own, *map(_reading_flag, names)]
+        declared = inspect.signature(command).parameters.values()
+        parameters = [parameter for parameter in declared if parameter.kind is not parameter.VAR_KEYWORD]
+        parameters += [_reading_flag(name, ReadOptions.model_fields[name]) for name in names]
         with_flags.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
         with_flags.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
         return with_flags
@@ -89,13 +98,15 @@ def reads_tables(only: Collection[str] | None = None) -> Callable[[Command], Com
     return decorate
 
 
-def _reading_flag(name: str) -> inspect.Parameter:
-    """Typer only converts the text; ReadOptions checks the value, as it does for a caller in Python."""
-    field = ReadOptions.model_fields[name]
-    parts = list(_types_in(field.annotation))
-    kind: Any = next((kind for kind in (Path, float, int) if kind in parts), str)
+def _reading_flag(name: str, field: "FieldInfo") -> inspect.Parameter:
+    """Return the parameter from which Typer makes the flag of one reading option.
+
+    Typer only converts the text. `ReadOptions` checks the value, as it does for a caller in Python.
+    """
+    types = list(_types_in(field.annotation))
+    kind: Any = next((kind for kind in (Path, float, int) if kind in types), str)
     metavar = "COLUMN" if name.endswith("_col") else {Path: "FILE", float: "X", int: "N", str: "TEXT"}[kind]
-    if tuple in parts or list in parts:
+    if tuple in types or list in types:
         kind = list[kind]
     flag = Option(f"--{name.replace('_', '-')}", metavar=metavar, help=field.description)
     return inspect.Parameter(
@@ -104,18 +115,19 @@ def _reading_flag(name: str) -> inspect.Parameter:
 
 
 def _types_in(annotation: Any) -> Iterator[Any]:
+    """Yield every type that an annotation mentions, at any depth."""
     yield get_origin(annotation) or annotation
     for part in get_args(annotation):
         yield from _types_in(part)
 
 
 def count_or_file(text: str | None) -> int | str | None:
-    """What --sampled says."""
+    """Parse the value of --sampled, which is a number of negatives or a file of them."""
     return int(text) if text and re.fullmatch(r"[+-]?[0-9]+", text) else text
 
 
 def key_values(flag: str, given: list[str] | None) -> dict[str, str]:
-    """What a repeated KEY=VALUE flag says. The last value for a key wins."""
+    """Parse the values of a repeated KEY=VALUE flag. The last value for a key wins."""
     pairs = [text.partition("=") for text in given or []]
     for key, equals, value in pairs:
         if not (key.strip() and equals):
@@ -126,7 +138,8 @@ def key_values(flag: str, given: list[str] | None) -> dict[str, str]:
 
 
 def sweeps(given: list[str] | None) -> dict[str, str]:
-    """What --vary says."""
-    if len(found := key_values("--vary", given)) < len(given or ()):
+    """Parse the values of --vary, in which a setting may appear only once."""
+    grid = key_values("--vary", given)
+    if len(grid) < len(given or ()):
         raise NeuralCFError("--vary names a setting twice. Give its values together, as in factors=8,16,32.")
-    return found
+    return grid

@@ -1,4 +1,4 @@
-"""Output paths are checked before the work starts, and an output never replaces an input."""
+"""Check output paths before the work starts, so that an output never replaces an input."""
 
 import glob
 from collections.abc import Iterator
@@ -9,32 +9,37 @@ from neuralcf.core.files import check_writable
 
 
 def check_target(output: Path, *inputs: object, flag: str = "-o") -> None:
-    """`inputs` are paths, globs and data set names; anything else among them is passed over."""
+    """Refuse an output that cannot be written, or that is one of the inputs.
+
+    `inputs` are paths, globs and names of data sets. Anything else among them is ignored.
+    """
     check_writable(output)
     if not output.exists():
         return
     for source in inputs:
-        if isinstance(source, str | Path) and any(map(output.samefile, _files_of(str(source)))):
+        if isinstance(source, str | Path) and any(map(output.samefile, _input_files(str(source)))):
             raise NeuralCFError(
                 f"Cannot write {output}: this command reads that file. Give {flag} another path."
             )
 
 
 def check_rows_target(output: Path | None, *inputs: object) -> None:
-    """The same for a table, whose format must be known too."""
+    """Check the output of a table, if there is one, as `check_target` does. Its format must be known too."""
+    if output is None:
+        return
     from neuralcf.io.write import check_output
 
-    if output is not None:
-        check_target(output, *inputs)
-        check_output(output)
+    check_target(output, *inputs)
+    check_output(output)
 
 
 def paths_in(options: dict[str, object]) -> list[Path]:
-    """The files that reading options name."""
+    """Return the files that the reading options name."""
     return [value for value in options.values() if isinstance(value, Path)]
 
 
-def _files_of(source: str) -> Iterator[Path]:
+def _input_files(source: str) -> Iterator[Path]:
+    """Return the existing files that a path, a glob or the name of a data set stands for."""
     from neuralcf.io.datasets import named
 
     path = Path(source).expanduser()

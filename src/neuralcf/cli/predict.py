@@ -1,4 +1,4 @@
-"""neuralcf predict"""
+"""The command `neuralcf predict`."""
 
 from typing import Annotated, Any
 
@@ -6,6 +6,7 @@ from typer import Argument
 
 from neuralcf.cli import flags
 from neuralcf.cli.paths import check_rows_target, paths_in
+from neuralcf.cli.startup import paused_gc
 from neuralcf.io.options import FOR_PAIRS
 
 
@@ -25,7 +26,9 @@ def predict(
     """
     check_rows_target(output, model, pairs, *paths_in(reading))
 
-    from neuralcf.cli.rows import deliver
-    from neuralcf.models.registry import load
+    with paused_gc():
+        from neuralcf.cli.rows import deliver
+        from neuralcf.models.registry import load
 
-    deliver([load(model).predict(pairs, threads=threads, **reading)], output, as_json)
+        loaded = load(model)
+    deliver([loaded.predict(pairs, threads=threads, **reading)], output, as_json)

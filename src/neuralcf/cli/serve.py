@@ -1,4 +1,4 @@
-"""neuralcf serve"""
+"""The command `neuralcf serve`."""
 
 import sys
 from pathlib import Path
@@ -37,9 +37,9 @@ def serve(
     When MODEL or a file of items is replaced, the server switches to it and drops no request. If
     NEURALCF_API_KEY is set, requests must carry that key.
     """
-    from neuralcf.serving.server import prepared
+    from neuralcf.serving.server import open_server
 
-    with prepared(model, host, port, only_file, exclude_file, page, threads) as server:
+    with open_server(model, host, port, only_file, exclude_file, page, threads) as server:
         if as_json:
             print_json({"url": server.url, "page": server.page})
             sys.stdout.flush()

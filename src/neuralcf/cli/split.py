@@ -1,4 +1,4 @@
-"""neuralcf split"""
+"""The command `neuralcf split`."""
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -50,7 +50,7 @@ def split(
 
     paths = {part: output / f"{part}.csv" for part in ("train", "test")}
     parts: dict[str, dict[str, Any]] = {}
-    with _folder(output), ExitStack() as files:  # neither file takes its place until both are written
+    with _output_folder(output), ExitStack() as files:  # neither file takes its place until both are written
         for path in paths.values():
             check_target(path, data, *paths_in(reading))
         log, rows = read_with_rows(data, threads=threads, **reading)
@@ -59,7 +59,8 @@ def split(
         for (part, path), mask in zip(paths.items(), (~test, test), strict=True):
             write_table(rows.filter(mask), files.enter_context(atomic_write(path)))
             events = log.take(mask).compact(keep_items=False)
-            parts[part] = {"output": path} | dict(zip(_COUNTS, (len(events), *events.shape), strict=True))
+            users, items = events.shape
+            parts[part] = {"output": path, "rows": len(events), "users": users, "items": items}
     if as_json:
         print_json({"by": by} | parts)
         return
@@ -69,11 +70,11 @@ def split(
 
 
 @contextmanager
-def _folder(path: Path) -> Iterator[None]:
-    """Make the folder, and take away what was made if nothing comes to be in it."""
+def _output_folder(path: Path) -> Iterator[None]:
+    """Create a folder and its parents, and afterwards remove those new ones that are still empty."""
     if path.exists() and not path.is_dir():
         raise NeuralCFError(f"{path} is a file. Give -o a folder, for train.csv and test.csv.")
-    made = [folder for folder in (path, *path.parents) if not folder.exists()]
+    created = [folder for folder in (path, *path.parents) if not folder.exists()]
     try:
         path.mkdir(parents=True, exist_ok=True)
     except OSError as error:
@@ -82,5 +83,5 @@ def _folder(path: Path) -> Iterator[None]:
         yield
     finally:
         with suppress(OSError):
-            for folder in made:
+            for folder in created:
                 folder.rmdir()

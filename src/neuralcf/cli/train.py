@@ -1,4 +1,4 @@
-"""neuralcf train"""
+"""The command `neuralcf train`."""
 
 from pathlib import Path
 from typing import Annotated, Any
@@ -8,6 +8,7 @@ from typer import Option
 from neuralcf.cli import flags, reports
 from neuralcf.cli.output import print_json, say, tell
 from neuralcf.cli.paths import check_target, paths_in
+from neuralcf.cli.startup import paused_gc
 from neuralcf.core.errors import NeuralCFError
 from neuralcf.core.files import remove_leftovers
 from neuralcf.core.workers import is_main_process
@@ -54,14 +55,17 @@ def train(
     Some rows are held out to stop early and to score the model; the saved model has learned from them too.
     Ctrl-C saves the best so far to MODEL.partial. Each epoch is kept in MODEL.checkpoint until the end.
     """
-    chosen = flags.key_values("-s", settings)
-    partial, checkpoint = Path(f"{output}.partial"), Path(f"{output}.checkpoint")
-    for target in (output, partial, checkpoint) if is_main_process() else ():
-        check_target(target, data, *paths_in(reading))
-        remove_leftovers(target)
+    setting_values = flags.key_values("-s", settings)
+    partial = Path(f"{output}.partial")
+    checkpoint = Path(f"{output}.checkpoint")
+    if is_main_process():
+        for target in (output, partial, checkpoint):
+            check_target(target, data, *paths_in(reading))
+            remove_leftovers(target)
 
-    from neuralcf.experiments.train import train
-    from neuralcf.recommender.recommender import Interrupted
+    with paused_gc():
+        from neuralcf.experiments.train import train
+        from neuralcf.recommender.recommender import Interrupted
 
     try:
         trained = train(
@@ -69,7 +73,7 @@ def train(
             model,
             task=task,
             preset=preset,
-            settings=chosen,
+            settings=setting_values,
             validation=not no_validation,
             validate_by=validate_by,
             seed=seed,
@@ -93,14 +97,15 @@ def train(
         raise
     if not is_main_process():
         return
-    is_kept = trained.distributes and checkpoint.exists()  # beside a solved model, it is another run's
+    # A closed-form model writes no checkpoint, so one beside it is another run's.
+    has_checkpoint = trained.distributes and checkpoint.exists()
     try:
         trained.save(output)
     except NeuralCFError as error:
-        if not is_kept:
+        if not has_checkpoint:
             raise
         raise NeuralCFError(f"{error}\nThe training is kept in {checkpoint}: --resume saves it.") from None
-    if is_kept:
+    if has_checkpoint:
         checkpoint.unlink(missing_ok=True)
     info = trained.info()
     if as_json:

@@ -1,4 +1,4 @@
-"""neuralcf update"""
+"""The command `neuralcf update`."""
 
 from pathlib import Path
 from typing import Annotated, Any
@@ -8,6 +8,7 @@ from typer import Argument, Option
 from neuralcf.cli import flags, reports
 from neuralcf.cli.output import print_json, say
 from neuralcf.cli.paths import check_target, paths_in
+from neuralcf.cli.startup import paused_gc
 from neuralcf.core.errors import counted
 
 
@@ -36,7 +37,8 @@ def update(
     """
     check_target(output, data, *paths_in(reading))
 
-    from neuralcf.models.registry import load
+    with paused_gc():
+        from neuralcf.models.registry import load
 
     updated = load(model).update(
         data,
@@ -52,10 +54,11 @@ def update(
     if as_json:
         print_json(info | {"output": output})
         return
-    done = info["update"]
+    report = info["update"]
     if data is not None:
-        news = ", ".join(counted(done[f"new_{noun}s"], f"new {noun}") for noun in ("event", "user", "item"))
-        say(f"Learned {news}. Passed over {counted(done['repeated_events'], 'row')} held already.")
+        counts = [counted(report[f"new_{noun}s"], f"new {noun}") for noun in ("event", "user", "item")]
+        repeated = counted(report["repeated_events"], "row")
+        say(f"Learned {', '.join(counts)}. Passed over {repeated} held already.")
     if forget_user:
-        say(f"Forgot {counted(done['forgotten_users'], 'user')}.")
+        say(f"Forgot {counted(report['forgotten_users'], 'user')}.")
     say(f"It now has {reports.size_of(info)}. That took {info['seconds']:.1f} s. Saved to {output}.")

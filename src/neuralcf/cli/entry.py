@@ -1,14 +1,15 @@
-"""Run one command: messages go to standard error, and every ending becomes an exit status."""
+"""The entry point. Messages go to standard error, and every ending becomes an exit status."""
 
 import logging
 import os
 import sys
 import warnings
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from io import TextIOWrapper
 
 from neuralcf.cli.output import tell
+from neuralcf.cli.startup import owning_process, paused_gc
 from neuralcf.core.errors import (
     NeuralCFError,
     NeuralCFWarning,
@@ -21,36 +22,48 @@ from neuralcf.core.errors import (
 from neuralcf.core.spelling import command_line_spelling
 from neuralcf.core.workers import is_main_process
 
-FAILED = 2
-INTERRUPTED = 130
-_DEBUG = "NEURALCF_DEBUG"
+EXIT_FAILED = 2
+EXIT_INTERRUPTED = 130
+_DEBUG_VARIABLE = "NEURALCF_DEBUG"
 
 
 def main(args: Sequence[str] | None = None) -> int:
-    """Run `neuralcf` with these arguments (by default, the process's) and return its exit status."""
+    """Run `neuralcf` with these arguments, and return its exit status.
+
+    With no `args` it is the program itself: it reads `sys.argv`, and tunes the garbage collector for a
+    process that is about to exit. With `args` it leaves the collector alone.
+    """
+    with owning_process() if args is None else nullcontext():
+        return _run(list(sys.argv[1:] if args is None else args) or ["--help"])
+
+
+def _run(args: list[str]) -> int:
+    """Run a command, and turn however it ends into a message and an exit status."""
     # PyTorch's idle threads would spin for milliseconds, and starve ours whenever a core is busy.
     os.environ.setdefault("GOMP_SPINCOUNT", "3000")
     if isinstance(sys.stdout, TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        from neuralcf.cli.app import run  # here, so that Ctrl-C during the import is caught too
+        with paused_gc():
+            from neuralcf.cli.app import dispatch  # here, so that Ctrl-C during the import is caught too
 
         with _messages_to_stderr(is_main_process()), command_line_spelling():
-            run(list(sys.argv[1:] if args is None else args) or ["--help"])
+            dispatch(args)
         print(end="", flush=True)
     except BrokenPipeError:  # the reader has all it wants, as with `| head`
         _drop_unwritten_output()
     except (KeyboardInterrupt, Exception) as error:
         if from_ctrl_c(error):
             tell(f"Interrupted. {error}" if isinstance(error, NeuralCFError) else "Interrupted.")
-            return INTERRUPTED
-        tell(f"Error: {_explain(error)}", "red")
+            return EXIT_INTERRUPTED
+        tell(f"Error: {_error_message(error)}", "red")
         _drop_unwritten_output()
-        return FAILED
+        return EXIT_FAILED
     return 0
 
 
-def _explain(error: BaseException) -> str:
+def _error_message(error: BaseException) -> str:
+    """Return a short message for an error. If debugging is on, raise an unexpected error again."""
     if isinstance(error, NeuralCFError):
         return str(error)
     if is_out_of_memory(error):
@@ -59,41 +72,49 @@ def _explain(error: BaseException) -> str:
         return f"{error.object[:60]!r} is not valid text. Give ids, names and paths in UTF-8."
     if isinstance(error, OSError) and error.strerror:
         return f"{error.strerror}: {error.filename or 'cannot write the output'}."
-    if os.environ.get(_DEBUG):
+    if os.environ.get(_DEBUG_VARIABLE):
         raise error
-    return f"{unexpected(error)}\nSet {_DEBUG}=1 to see the traceback."
+    return f"{unexpected(error)}\nSet {_DEBUG_VARIABLE}=1 to see the traceback."
 
 
 def _drop_unwritten_output() -> None:
-    """Python flushes standard output as it exits, and would complain again of a closed pipe or full disk."""
+    """Discard output that cannot be written.
+
+    Python flushes standard output as it exits, and would complain again of a closed pipe or a full disk.
+    """
     try:
         print(end="", flush=True)
     except OSError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
-class _Notices(logging.Handler):
+class _StderrHandler(logging.Handler):
+    """Prints the library's log records to standard error."""
+
     def emit(self, record: logging.LogRecord) -> None:
         tell(record.getMessage())
 
 
 def _show_warning(message: Warning | str, category: type[Warning], *_: object, **__: object) -> None:
-    """Other libraries' warnings are addressed to programmers, so only debugging shows them."""
+    """Print a warning. Those of other libraries are meant for programmers, so only debugging shows them."""
     if issubclass(category, NeuralCFWarning):
         tell(f"Warning: {message}", "yellow")
-    elif os.environ.get(_DEBUG):
+    elif os.environ.get(_DEBUG_VARIABLE):
         tell(f"{category.__name__}: {message}")
 
 
 @contextmanager
-def _messages_to_stderr(shown: bool) -> Iterator[None]:
-    """Of the workers that torchrun starts, only the first shows notices and warnings."""
-    handler, level = _Notices(), log.level
+def _messages_to_stderr(verbose: bool) -> Iterator[None]:
+    """Print the library's notices and warnings in this block, or only its errors if not `verbose`.
+
+    Of the workers that torchrun starts, only the first is verbose.
+    """
+    handler, level = _StderrHandler(), log.level
     log.addHandler(handler)
-    log.setLevel(logging.INFO if shown else logging.ERROR)
+    log.setLevel(logging.INFO if verbose else logging.ERROR)
     try:
         with warnings.catch_warnings():
-            warnings.simplefilter("always" if shown else "ignore", NeuralCFWarning)
+            warnings.simplefilter("always" if verbose else "ignore", NeuralCFWarning)
             warnings.showwarning = _show_warning
             yield
     finally:

@@ -11,7 +11,7 @@ from neuralcf.cli.app import COMMANDS
 from neuralcf.io.options import ReadOptions
 from neuralcf.models import registry
 
-NAMES = [command.__name__ for command in COMMANDS]
+NAMES = list(COMMANDS)
 
 
 def test_help_loads_nothing_heavy():

@@ -1,0 +1,42 @@
+"""A command imports only what it needs, and tunes the garbage collector only in a process of its own."""
+
+import gc
+import subprocess
+import sys
+
+
+def run_python(script, *args):
+    done = subprocess.run([sys.executable, "-c", script, *args], capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (0, "")
+    return done.stdout
+
+
+def test_a_list_imports_no_other_command_and_no_reader_or_writer(shop):
+    script = "import sys; from neuralcf.cli import main; assert main() == 0; print(*sys.modules)"
+    loaded = set(run_python(script, "recommend", "s.ncf", "--user", "u2").split())
+    assert "neuralcf.cli.recommend" in loaded
+    assert not loaded & {"neuralcf.cli.train", "neuralcf.io.write", "duckdb", "rich.console"}
+
+
+def test_tables_and_parsers_import_no_duckdb():
+    run_python(
+        "import sys, neuralcf.io.tables.sources, neuralcf.io.parse.moments\n"
+        "assert 'duckdb' not in sys.modules"
+    )
+
+
+def test_the_collector_pauses_for_imports_and_runs_during_the_work():
+    run_python(
+        "import gc; from neuralcf.cli.startup import owning_process, paused_gc\n"
+        "with owning_process():\n"
+        "    with paused_gc():\n"
+        "        with paused_gc(): pass\n"
+        "        assert not gc.isenabled()\n"
+        "    assert gc.isenabled() and gc.get_freeze_count()"
+    )
+
+
+def test_main_with_arguments_leaves_the_collector_alone(run, shop):
+    frozen = gc.get_freeze_count()
+    run("predict s.ncf s.csv")
+    assert (gc.isenabled(), gc.get_freeze_count()) == (True, frozen)
