@@ -11,14 +11,14 @@ import typer
 from fitted import RATINGS, Case, fitted, scores
 
 import neuralcf
-from neuralcf.cli.app import app
+from neuralcf.cli.app import build_app
 from neuralcf.io.options import ReadOptions
 from neuralcf.models.registry import ENTRIES, model_class
 from neuralcf.recommender.file import FORMAT_VERSION
-from neuralcf.serving import bodies
+from neuralcf.serving.schemas import requests
 
 RELEASED = Path(__file__).with_name("released")
-COMMANDS = typer.main.get_command(app).commands
+COMMANDS = typer.main.get_command(build_app()).commands
 METHODS = ("fit", "update", "recommend", "predict", "explain", "similar", "info", "save", "export")
 _NARROW = {"factors": 4, "hidden": 5, "epochs": 2}
 
@@ -45,7 +45,7 @@ def names():
         yield from (f"neuralcf {name} {flag}" for flag in flags if flag.startswith("-"))
     for route in ("Recommend", "Predict", "Similar", "Explain"):
         yield from (
-            f"POST /{route.lower()} {name}" for name in getattr(bodies, f"{route}Request").model_fields
+            f"POST /{route.lower()} {name}" for name in getattr(requests, f"{route}Request").model_fields
         )
     for model in ENTRIES:
         settings = model_class(model).Settings

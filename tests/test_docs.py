@@ -21,14 +21,14 @@ from stand_ins import write_stand_ins
 
 import neuralcf
 from neuralcf.cli import main
-from neuralcf.cli.app import app
+from neuralcf.cli.app import build_app
 from neuralcf.experiments.tuning.search import Search
 from neuralcf.serving import server
 from neuralcf.training.trainer import Trainer
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-COMMANDS = typer.main.get_command(app).commands
+COMMANDS = typer.main.get_command(build_app()).commands
 
 NOT_RUN = {
     r"make ": "it installs packages, or runs this suite",
@@ -143,12 +143,12 @@ class Reader:
         assert answer.status_code == 200, answer.text
         assert answer.json().get("source") != "popular", "The model knows none of those ids."
 
-    def serve_behind(self, prepared):
+    def serve_behind(self, open_server):
         """Makes `serve` take a free port and return at once, as if it ran in another terminal."""
 
         @contextmanager
         def behind(model, host, port, *more):
-            running = self.servers.enter_context(prepared(model, "127.0.0.1", 0, *more))
+            running = self.servers.enter_context(open_server(model, "127.0.0.1", 0, *more))
             thread = threading.Thread(target=running.run)
             thread.start()
             self.servers.callback(thread.join)
@@ -195,7 +195,7 @@ def reader(page, stand_ins, _quick, run_cache, tmp_path, monkeypatch, capsys):
     monkeypatch.setenv("COLUMNS", "1000")  # a warning stays on one line
     monkeypatch.delenv("NEURALCF_API_KEY", raising=False)
     reader = Reader(page, capsys)
-    monkeypatch.setattr(server, "prepared", reader.serve_behind(server.prepared))
+    monkeypatch.setattr(server, "open_server", reader.serve_behind(server.open_server))
     with reader.servers:
         yield reader
 

@@ -8,6 +8,7 @@ from typer import Option
 from neuralcf.cli import flags
 from neuralcf.cli.output import tell
 from neuralcf.cli.paths import check_rows_target
+from neuralcf.cli.startup import paused_gc
 from neuralcf.core.errors import NeuralCFError
 from neuralcf.core.workers import is_distributed, is_main_process
 
@@ -61,12 +62,13 @@ def recommend(
     elif not everyone or output is None or output.suffix.lower() not in ("", ".parquet"):
         raise NeuralCFError("Workers write every user's list as Parquet parts. Give --all and -o FOLDER.")
 
-    from neuralcf.cli.rows import deliver, say_written
-    from neuralcf.io.id_lists import gather_ids
-    from neuralcf.models.registry import load
-    from neuralcf.recommender.recommend import list_tables
+    with paused_gc():
+        from neuralcf.cli.rows import deliver, say_written
+        from neuralcf.io.id_lists import gather_ids
+        from neuralcf.models.registry import load
+        from neuralcf.recommender.recommend import list_tables
 
-    loaded = load(model)
+        loaded = load(model)
     asked: dict[str, Any] = {
         "history": history or None,
         "k": k,

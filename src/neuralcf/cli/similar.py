@@ -6,6 +6,7 @@ from typer import Option
 
 from neuralcf.cli import flags
 from neuralcf.cli.paths import check_rows_target
+from neuralcf.cli.startup import paused_gc
 from neuralcf.core.errors import NeuralCFError
 
 
@@ -31,8 +32,10 @@ def similar(
         )
     check_rows_target(output, model)
 
-    from neuralcf.cli.rows import deliver
-    from neuralcf.models.registry import load
-    from neuralcf.recommender.similar import similar_tables
+    with paused_gc():
+        from neuralcf.cli.rows import deliver
+        from neuralcf.models.registry import load
+        from neuralcf.recommender.similar import similar_tables
 
-    deliver(similar_tables(load(model), item or None, user or None, all_users, k, threads), output, as_json)
+        loaded = load(model)
+    deliver(similar_tables(loaded, item or None, user or None, all_users, k, threads), output, as_json)

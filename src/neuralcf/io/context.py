@@ -8,6 +8,7 @@ import pandas as pd
 import pyarrow as pa
 
 from neuralcf.core.errors import NeuralCFError, log, some, warn
+from neuralcf.core.spelling import option
 from neuralcf.data.attributes import Attributes
 from neuralcf.data.schema import Schema, Written
 from neuralcf.io.columns import match, position
@@ -57,7 +58,7 @@ def context_of(mapping: Mapping[str, object], schema: Schema) -> Attributes:
         raise NeuralCFError("Give the context as names with values, such as {'weather': 'sunny'}.")
     given = {_known_name(str(name), schema): value for name, value in mapping.items()}
     columns = {
-        name: Column(name, pa.chunked_array([[_text(value)]], TEXT), lambda _: "Bad --context")
+        name: Column(name, pa.chunked_array([[_text(value)]], TEXT), lambda _: f"Bad {option('context')}")
         for name, value in given.items()
     }
     return _as_for(schema, columns, 1)
@@ -69,7 +70,7 @@ def _known_name(name: str, schema: Schema) -> str:
     remedy = (
         f"Choose from: {some(schema.context, 30)}."
         if schema.context
-        else "The model has no context columns: leave it out, or train with --context-col."
+        else f"The model has no context columns: leave it out, or train with {option('context_col')}."
     )
     raise NeuralCFError(f"Unknown context {name[:60]!r}. {remedy}")
 

@@ -10,6 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from neuralcf.core.errors import NeuralCFError, counted, some, warn
+from neuralcf.core.spelling import option
 from neuralcf.data.query import Query
 from neuralcf.data.vocabulary import UNKNOWN, Vocabulary, as_ids
 from neuralcf.io.context import context_of
@@ -47,13 +48,16 @@ def query_for(
         week_hour = np.full(len(users), moment.week_hour)
         time = None if moment.time is None else np.full(len(users), moment.time)
         if "week_hour" not in heeded and "time" not in heeded:
-            warn(f"--at changes no score of this {model.name} model, which does not use times.")
+            warn(f"{option('at')} changes no score of this {model.name} model, which does not use times.")
         elif "week_hour" not in heeded and time is None:
-            warn(f"--at changes nothing without a date, as this {model.name} model uses no weekday or hour.")
+            warn(
+                f"{option('at')} changes nothing without a date, "
+                f"as this {model.name} model uses no weekday or hour."
+            )
     if context is not None and context != {}:
         situation = context_of(context, schema)[np.zeros(len(users), int)]
         if "context" not in heeded:
-            warn(f"--context changes nothing, as this {model.name} model does not use context.")
+            warn(f"{option('context')} changes nothing, as this {model.name} model does not use context.")
     return Query(users, time, week_hour, situation)
 
 
@@ -72,5 +76,5 @@ def known_items(items: Vocabulary, ids: list[str], flag: str) -> np.ndarray:
     """The numbers of these ids, in order, with a warning for those that have none."""
     numbers = items.indices(ids)
     if unknown := [ids[at] for at in np.flatnonzero(numbers < 0)]:
-        warn(f"Skipped {counted(len(unknown), 'unknown item')} in --{flag}: {some(unknown)}.")
+        warn(f"Skipped {counted(len(unknown), 'unknown item')} in {option(flag)}: {some(unknown)}.")
     return numbers[numbers >= 0]
