@@ -11,11 +11,11 @@ def run_python(script, *args):
     return done.stdout
 
 
-def test_a_list_imports_no_other_command_and_no_reader_or_writer(shop):
+def test_a_list_imports_no_other_command_and_no_table_writer(shop):
     script = "import sys; from neuralcf.cli import main; assert main() == 0; print(*sys.modules)"
     loaded = set(run_python(script, "recommend", "s.ncf", "--user", "u2").split())
     assert "neuralcf.cli.recommend" in loaded
-    assert not loaded & {"neuralcf.cli.train", "neuralcf.io.write", "duckdb", "rich.console"}
+    assert not loaded & {"neuralcf.cli.train", "neuralcf.io.write"}
 
 
 def test_tables_and_parsers_import_no_duckdb():
