@@ -61,13 +61,14 @@ def recommend(
     elif not everyone or output is None or output.suffix.lower() not in ("", ".parquet"):
         raise NeuralCFError("Workers write every user's list as Parquet parts. Give --all and -o FOLDER.")
 
-    from neuralcf.cli.rows import deliver, say_written
-    from neuralcf.io.id_lists import gather_ids
-    from neuralcf.recommender.recommend import recommendation_tables
-    from neuralcf.recommender.request import Request
-    from neuralcf.recommender.storage.members import load_for_lists
+    with paused_gc():
+        from neuralcf.cli.rows import deliver, say_written
+        from neuralcf.io.id_lists import gather_ids
+        from neuralcf.recommender.recommend import recommendation_tables
+        from neuralcf.recommender.request import Request
+        from neuralcf.recommender.storage.members import load_for_lists
 
-    loaded = load_for_lists(model, known_users_only=bool(user) and not history and device in ("auto", "cpu"))
+        loaded = load_for_lists(model, known_users_only=bool(user) and not history and device in ("auto", "cpu"))
     request = Request(
         user=gather_ids(loaded.data, "user", user, user_file),
         history=history or None,

@@ -31,9 +31,10 @@ def similar(
         )
     check_rows_target(output, model)
 
-    from neuralcf.cli.rows import deliver
-    from neuralcf.models.registry import load
-    from neuralcf.recommender.similar import similar_tables
+    with paused_gc():
+        from neuralcf.cli.rows import deliver
+        from neuralcf.recommender.load import load
+        from neuralcf.recommender.similar import similar_tables
 
-    tables = similar_tables(load(model).fitted, item or None, user or None, all_users, k, threads)
-    deliver(tables, output, as_json)
+        loaded = load(model).fitted
+    deliver(similar_tables(loaded, item or None, user or None, all_users, k, threads), output, as_json)

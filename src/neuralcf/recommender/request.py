@@ -30,11 +30,7 @@ class ResolvedRequest:
 
     def item_filter(self, model: FittedModel) -> ItemFilter:
         """Return the filter that this request's lists must pass."""
-        candidates = self.only
-        if len(self.exclude):
-            allowed = np.arange(len(model.data.items)) if candidates is None else candidates
-            candidates = allowed[~np.isin(allowed, self.exclude, kind="table")]
-        return ItemFilter(model.data.seen, self.seen, candidates)
+        return ItemFilter(model.data.seen, self.seen, _without(self.only, self.exclude, len(model.data.items)))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -56,8 +52,7 @@ class Request:
         """Check the request and translate it, with a warning for each part that the model cannot use."""
         k, seen, items = whole_number("k", self.k, 1), seen_mode(self.seen), model.data.items
         user_ids, query = self.resolve_query(model)
-        only = None if self.only is None else np.unique(_item_indices(items, self.only, "only"))
-        exclude = _item_indices(items, () if self.exclude is None else self.exclude, "exclude")
+        only, exclude = self._item_lists(items)
         unknown = user_ids[(query.users == UNKNOWN) & ~model.scores.knows(query)]
         if len(unknown) and unknown[0] is not None:
             warn(f"{counted(len(unknown), 'unknown user')} got popular items: {some(unknown)}.")
@@ -66,20 +61,22 @@ class Request:
     def resolve_query(self, model: FittedModel) -> tuple[np.ndarray, Query]:
         """Return the users' ids, and a query with a row for each."""
         users, items = model.data.users, model.data.items
-        if self.user is not None:
-            user_ids = np.array(list(dict.fromkeys(as_ids(self.user))), dtype=object)
-            indices = users.indices(user_ids)
-        else:
-            user_ids, indices = users.ids, np.arange(len(users) if self.history is None else 0, dtype=np.int32)
+        if self.user is None and self.history is None:
+            return users.ids, self.situate(model, np.arange(len(users), dtype=np.int32))
+        user_ids = np.array(list(dict.fromkeys(as_ids(() if self.user is None else self.user))), dtype=object)
         if self.history is None:
-            return user_ids, self.situate(model, indices)
+            return user_ids, self.situate(model, users.indices(user_ids))
 
-        if len(indices) > 1:
+        if len(user_ids) > 1:
             raise NeuralCFError("A history is one person's. Give it with one user, or with none.")
-        if not len(indices):
-            user_ids, indices = np.array([None]), np.full(1, UNKNOWN, np.int32)
-        query, history = self.situate(model, indices), _item_indices(items, self.history, "history")
-        return user_ids, replace(query, history=Histories.of([history], len(items)) if len(history) else None)
+        query = self.situate(model, users.indices(user_ids) if len(user_ids) else np.full(1, UNKNOWN, np.int32))
+        if len(history := _item_indices(items, self.history, "history")):
+            query = replace(query, history=Histories.of([history], len(items)))
+        return user_ids if len(user_ids) else np.array([None]), query
+
+    def candidates(self, items: Vocabulary) -> np.ndarray | None:
+        """Return the sorted indices of the items that `only` and `exclude` leave, or None for all."""
+        return _without(*self._item_lists(items), len(items))
 
     def situate(self, model: FittedModel, users: np.ndarray) -> Query:
         """Return a query about these user indices, all at this request's time and in its context."""
@@ -91,10 +88,10 @@ class Request:
             time = None if moment.time is None else np.full(len(users), moment.time)
             query = replace(query, time=time, week_hour=np.full(len(users), moment.week_hour))
             if not used & {"time", "week_hour"}:
-                warn(f"{option('at')} changes no score of this {model.name} model, which does not use times.")
+                warn(f"The option {option('at')} changes no score of this {model.name} model, which does not use times.")
             elif "week_hour" not in used and time is None:
                 warn(
-                    f"{option('at')} changes nothing without a date, "
+                    f"The option {option('at')} changes nothing without a date, "
                     f"as this {model.name} model uses no weekday or hour."
                 )
         if self.context is not None and self.context != {}:
@@ -102,13 +99,26 @@ class Request:
 
             query = replace(query, context=context_of(self.context, schema)[np.zeros(len(users), int)])
             if "context" not in used:
-                warn(f"{option('context')} changes nothing, as this {model.name} model does not use context.")
+                warn(f"The option {option('context')} changes nothing, as this {model.name} model does not use context.")
         return query
+
+    def _item_lists(self, items: Vocabulary) -> tuple[np.ndarray | None, np.ndarray]:
+        only = None if self.only is None else np.unique(_item_indices(items, self.only, "only"))
+        return only, _item_indices(items, () if self.exclude is None else self.exclude, "exclude")
+
+
+def _without(only: np.ndarray | None, exclude: np.ndarray, catalog_size: int) -> np.ndarray | None:
+    if not len(exclude):
+        return only
+    allowed = np.arange(catalog_size) if only is None else only
+    return allowed[~np.isin(allowed, exclude, kind="table")]
 
 
 def _item_indices(items: Vocabulary, given: Any, name: str) -> np.ndarray:
     """Return the indices of the ids in one field of a request, in order, and warn of those that have none."""
     ids = as_ids(given)
+    if not ids:
+        return np.empty(0, np.int32)
     indices = items.indices(ids)
     if unknown := list(dict.fromkeys(ids[position] for position in np.flatnonzero(indices == UNKNOWN))):
         warn(f"Skipped {counted(len(unknown), 'unknown item')} in {option(name)}: {some(unknown)}.")

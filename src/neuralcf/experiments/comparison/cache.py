@@ -22,6 +22,8 @@ from neuralcf.io.negatives import read_negatives
 from neuralcf.models.closed_form import Solved
 from neuralcf.recommender.recommender import Recommender
 
+_IN_MEMORY_ONLY = "outside-"
+"""Marks the key of a model from outside the package, whose code may change without our knowing."""
 _PACKAGE = Path(__file__).parents[2]
 _UNHASHED_SOURCE = ("cli/", "experiments/comparison/report/", "experiments/papers/")
 """The source that cannot change a run's result, so that editing it leaves the cache valid."""
@@ -56,7 +58,8 @@ def run_key(model: Recommender[Any], protocol: Protocol, shared_key: str) -> str
     kind = model.scorer_class
     as_requested = issubclass(kind, ClosedFormScorer) or kind.uses_context or data.item_features is not None
     settings = model.settings if as_requested else resolve_scorer(kind, model.requested, data).settings
-    return _digest(shared_key, model.name, settings.model_dump(mode="json"), cutoffs(model, protocol))
+    key = _digest(shared_key, model.name, settings.model_dump(mode="json"), cutoffs(model, protocol))
+    return key if kind.__module__.startswith("neuralcf.") else _IN_MEMORY_ONLY + key
 
 
 class RunCache:
@@ -85,7 +88,7 @@ class RunCache:
     def put(self, key: str, result: RunResult) -> None:
         """Store a run's result. If the folder cannot be written, warn once and go on in memory."""
         self._results[key] = result
-        if self._folder is None or not self._writable:
+        if self._folder is None or not self._writable or key.startswith(_IN_MEMORY_ONLY):
             return
         arrays: dict[str, Any] = {
             "values": result.per_user.to_numpy(),
