@@ -5,8 +5,8 @@ import pytest
 import torch
 
 from neuralcf.training.batches import Batch
-from neuralcf.training.optimizers import Adam, Optimizer, RowAdam, Rule
-from neuralcf.training.penalty import penalise
+from neuralcf.training.optimizers import SGD, Adam, Optimizer, RowAdam
+from neuralcf.training.penalty import add_l2_penalty
 from neuralcf.training.settings import GradientSettings
 from neuralcf.training.step import Gradient
 
@@ -22,7 +22,7 @@ def gradients(by_rows):
 
 @pytest.mark.parametrize("compiled", [True, False])
 @pytest.mark.parametrize("by_rows", [True, False])
-@pytest.mark.parametrize(("rule", "peer"), [(Adam, torch.optim.Adam), (Rule, torch.optim.SGD)])
+@pytest.mark.parametrize(("rule", "peer"), [(Adam, torch.optim.Adam), (SGD, torch.optim.SGD)])
 def test_rules_equal_pytorchs(rule, peer, by_rows, compiled):
     ours, theirs = rule(torch.ones(9, 5), 2), torch.ones(9, 5, requires_grad=True)
     ours.compiled, optimizer = compiled, peer([theirs], lr=0.1, foreach=False)
@@ -54,7 +54,7 @@ def test_weight_decay_shrinks_tables_and_nothing_else():
     optimizer = Optimizer(parameters, ["users"], settings, 1)
     for _ in range(50):
         optimizer.step({}, 0.5)
-    optimizer.settle()
+    optimizer.apply_weight_decay()
     assert parameters["users"][0, 0].item() == pytest.approx(math.exp(-50 * 0.5 * 0.01 * 0.3))
     assert parameters["layer"].tolist() == [1, 1]
 
@@ -71,7 +71,7 @@ def test_l2_is_half_the_squared_embeddings_per_row():
         "users": Gradient(torch.zeros(4, 3)),
         "items": Gradient(torch.zeros(3, 3), torch.tensor([3, 0, 1])),
     }
-    value = penalise(batch, 0.7, {"users": ("user", users), "items": ("item", items)}, found)
+    value = add_l2_penalty(batch, 0.7, {"users": ("user", users), "items": ("item", items)}, found)
     assert value == pytest.approx(expected.item())
     torch.testing.assert_close(found["users"].values, users.grad)
     torch.testing.assert_close(found["items"].values, items.grad[[3, 0, 1]])

@@ -1,1 +1,1 @@
-"""The one gradient loop, with its losses, samplers and optimisers."""
+"""Gradient training, shared by every network: the trainer and its loop, losses, samplers and optimisers."""

@@ -1,6 +1,6 @@
-"""A step's gradients by PyTorch's autograd: for any network, on any device."""
+"""A batch's gradients by PyTorch's autograd, for any network on any device."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from itertools import chain
 from typing import Any, NamedTuple
 
@@ -10,149 +10,215 @@ from torch import Tensor
 
 from neuralcf.data.query import Query
 from neuralcf.kernels.shards import in_shards
-from neuralcf.nn.losses import pool_losses, row_losses, squared
 from neuralcf.nn.network import Network
 from neuralcf.training.batches import POOL_ROWS, Batch, Pool
+from neuralcf.training.losses import BatchLoss, LossInputs, default_loss, pool_losses
 from neuralcf.training.sampling.miners import MINERS, Miner
 from neuralcf.training.settings import GradientSettings
-from neuralcf.training.step import Gradient
+from neuralcf.training.step import Gradient, LossAndGradients
 
-_SLICE_NUMBERS = {"cpu": 2**21, "cuda": 2**28}
-_HEAVY_SLICES = 4  # a heavy network's slices may be so many times as large
+_SLICE_ELEMENTS = {"cpu": 2**21, "cuda": 2**28}
+_HEAVY_SLICE_FACTOR = 4  # the slices of a network with costly pair scores may be this many times as large
 
 
-class _Slice(NamedTuple):
-    part: slice
-    cells: Tensor
+class _EmbeddedBatch(NamedTuple):
+    """A batch with its vectors, detached from the network. A slot is a position in `items`."""
+
+    batch: Batch
+    query: Query
+    users: Tensor
+    """The vector of each row's user: [B, layers, d]."""
+    items: Tensor
+    """The vector of each distinct item: [N, layers, d]."""
+    item_indices: Tensor
+    """The index in the catalogue of the item in each slot."""
+    row_slots: Tensor
+    """The slots of `batch.items`."""
+    pool_slots: list[Tensor]
+    """The slots of each pool's items."""
+
+
+class _SliceResult(NamedTuple):
+    """What a slice of rows adds to a batch's loss and gradients."""
+
+    rows: slice
+    item_cells: Tensor
+    """The rows of the item vectors, flattened to [N * layers, d], that `item_gradient` is for."""
     loss: Tensor
-    gradients: tuple[Any, ...]
-    """For its users, for its items, and then for each parameter or None."""
-
-
-def _side_by_side(job: Callable[[int], _Slice], starts: range) -> list[_Slice]:
-    """Whole slices, one to a thread. They come back in order, so sums over them do not depend on timing."""
-
-    def share(shard: int, shards: int) -> list[_Slice]:
-        torch.set_num_threads(1)
-        return [job(start) for start in starts[shard::shards]]
-
-    threads = torch.get_num_threads()
-    try:
-        shares = in_shards(share, min(threads, len(starts)))
-    finally:
-        torch.set_num_threads(threads)
-    return sorted(chain(*shares), key=lambda done: done.part.start)
+    user_gradient: Tensor
+    item_gradient: Tensor
+    parameter_gradients: list[Tensor | None]
+    """The gradient of each parameter that scoring used directly, and None for the others."""
 
 
 class AutogradStep:
-    """Embeds once, takes the loss in slices that fit the cache, then goes back through the embedding once."""
+    """Computes a batch's loss and gradients in three steps.
 
-    def __init__(self, network: Network, settings: GradientSettings) -> None:
-        self.network, self.settings = network, settings
+    1. Embed the batch's users and distinct items once. For a graph network, that is the costly part.
+    2. Score, take the loss and differentiate as far as those vectors, in slices of rows that fit the cache.
+    3. Backpropagate the vectors' summed gradients through the embedding once.
+
+    `loss` replaces the loss that the settings name, for rows that have their own negatives or a rating.
+    """
+
+    def __init__(self, network: Network, settings: GradientSettings, loss: BatchLoss | None = None) -> None:
+        self.network = network
+        self.settings = settings
+        self.loss = loss or default_loss(settings)
         self.miner = MINERS.get(settings.sampler or "", Miner)(network, settings)
         self.parameters: dict[str, Tensor] = dict(network.named_parameters()) | self.miner.parameters
         self.device = next(network.parameters()).device
 
-    def __call__(self, batch: Batch) -> tuple[float, dict[str, Gradient]]:
+    def __call__(self, batch: Batch) -> LossAndGradients:
         for parameter in self.parameters.values():
             parameter.grad = None
         self.network.generator.manual_seed(batch.seed)
-        own = self._tensor(batch.items)
-        wanted = torch.cat([own.flatten(), *(self._tensor(pool.items) for pool in batch.pools)])
-        distinct, slots = wanted.long().unique(return_inverse=True)
-        own, *pools = slots.split([own.numel(), *(len(pool.items) for pool in batch.pools)])
-        own = own.view(batch.items.shape)
+        vectors, embedded = self._embed(batch)
+        loss, vector_gradients = self._accumulate(embedded, self._slice_results(embedded))
+        torch.autograd.backward(vectors, vector_gradients)
+        return float(loss), self._gradients()
+
+    def _embed(self, batch: Batch) -> tuple[tuple[Tensor, Tensor], _EmbeddedBatch]:
+        """Return the users' and items' vectors with their autograd graph, and the batch without it."""
+        parts = [self._tensor(batch.items).flatten(), *(self._tensor(pool.items) for pool in batch.pools)]
+        item_indices, slots = torch.cat(parts).long().unique(return_inverse=True)
+        row_slots, *pool_slots = slots.split([len(part) for part in parts])
+        row_slots = row_slots.view(batch.items.shape)
         query = Query(batch.users, target=batch.items[:, 0]) if batch.query is None else batch.query
-        vectors = self.miner.embed(query, distinct)
-        users, items = (part.detach() for part in vectors)
-        to_users, to_items = torch.empty_like(users), torch.zeros_like(items)
+        users, items = self.miner.embed(query, item_indices)
+        embedded = _EmbeddedBatch(
+            batch, query, users.detach(), items.detach(), item_indices, row_slots, pool_slots
+        )
+        return (users, items), embedded
 
-        total, layers = users.new_zeros(()), items.shape[1]
-        row_numbers = own.shape[1] * max(items[0].numel(), self.network.pair_numbers // _HEAVY_SLICES)
-        size = POOL_ROWS if pools else max(_SLICE_NUMBERS[self.device.type] // row_numbers, 1)
-        parameters = list(self.parameters.values())
+    def _slice_results(self, embedded: _EmbeddedBatch) -> Iterable[_SliceResult]:
+        """Differentiate each slice of the batch, and give the results in order."""
+        batch, size = embedded.batch, self._rows_per_slice(embedded)
+        slices = [slice(start, start + size) for start in range(0, len(embedded.users), size)]
+        # Threads can take whole slices only with pools, where nothing is random. That pays for events, whose
+        # many operations are each too small for PyTorch to share among its own threads.
+        if batch.pools and batch.query is not None and embedded.users.is_cpu:
+            return _map_in_threads(lambda rows: self._differentiate(embedded, rows), slices)
+        return (self._differentiate(embedded, rows) for rows in slices)
 
-        def through(start: int) -> _Slice:
-            part, number = slice(start, start + size), start // size
-            if pools:
-                chosen = torch.cat([own[part, 0], pools[number]])[:, None]
-            else:
-                chosen = self.miner.choose(users[part], items, own[part], batch.epoch)
-            cells = (chosen * layers + torch.arange(layers, device=self.device)).flatten()
-            user = users[part].requires_grad_()
-            item = items.flatten(0, 1).index_select(0, cells).requires_grad_()
-            if pools:
-                losses = self._against_pool(batch, part, query[part], user[:, 0], item, batch.pools[number])
-            else:
-                numbers: Any = distinct[chosen[..., 0]]
-                numbers = numbers.cpu().numpy() if isinstance(batch.items, np.ndarray) else numbers
-                losses = self._against_own(
-                    batch, part, query[part], user, item.unflatten(0, chosen.shape), numbers
+    def _rows_per_slice(self, embedded: _EmbeddedBatch) -> int:
+        """Return the number of rows that share a pool, or else as many as fit the cache."""
+        if embedded.pool_slots:
+            return POOL_ROWS
+        per_pair = max(embedded.items[0].numel(), self.network.pair_numbers // _HEAVY_SLICE_FACTOR)
+        per_row = embedded.row_slots.shape[1] * per_pair
+        return max(_SLICE_ELEMENTS[self.device.type] // per_row, 1)
+
+    def _differentiate(self, embedded: _EmbeddedBatch, rows: slice) -> _SliceResult:
+        """Return these rows' part of the batch's mean loss, with its gradients."""
+        batch, query = embedded.batch, embedded.query[rows]
+        slots = self._choose_slots(embedded, rows)
+        layers = embedded.items.shape[1]
+        item_cells = (slots * layers + torch.arange(layers, device=self.device)).flatten()
+        users = embedded.users[rows].requires_grad_()
+        items = embedded.items.flatten(0, 1).index_select(0, item_cells).requires_grad_()
+        if batch.pools:
+            pool = batch.pools[rows.start // POOL_ROWS]
+            losses = self._pool_losses(batch, rows, query, users[:, 0], items, pool)
+        else:
+            indices: Any = embedded.item_indices[slots[..., 0]]
+            if isinstance(batch.items, np.ndarray):
+                indices = indices.cpu().numpy()
+            losses = self._row_losses(batch, rows, query, users, items.unflatten(0, slots.shape), indices)
+        loss = losses.sum() / len(embedded.users)
+        leaves = [users, items, *self.parameters.values()]
+        user_gradient, item_gradient, *others = torch.autograd.grad(loss, leaves, allow_unused=True)
+        return _SliceResult(rows, item_cells, loss.detach(), user_gradient, item_gradient, [*others])
+
+    def _choose_slots(self, embedded: _EmbeddedBatch, rows: slice) -> Tensor:
+        """Return the slots of the items that these rows are scored against, with a last axis for layers.
+
+        With a pool, they are the rows' positives and then the pool. Otherwise, the miner chooses each row's.
+        """
+        row_slots = embedded.row_slots[rows]
+        if embedded.pool_slots:
+            return torch.cat([row_slots[:, 0], embedded.pool_slots[rows.start // POOL_ROWS]])[:, None]
+        return self.miner.choose(embedded.users[rows], embedded.items, row_slots, embedded.batch.epoch)
+
+    def _row_losses(
+        self, batch: Batch, rows: slice, query: Query, users: Tensor, items: Tensor, item_indices: np.ndarray
+    ) -> Tensor:
+        """Return the weighted losses of rows that have their own negatives, or a rating."""
+        scores, auxiliary_loss = self.miner.training_scores(users, items)
+        scores = scores + self.network.score_offset(query, users[:, 0], item_indices)
+        inputs = LossInputs(
+            weights=self._tensor(batch.weights[rows]),
+            ratings=None if batch.ratings is None else self._tensor(batch.ratings[rows]),
+            margins=None if batch.margins is None else self._tensor(batch.margins[rows]),
+            log_q=0.0 if batch.log_q is None else self._tensor(batch.log_q[item_indices]),
+        )
+        return self.loss(scores, inputs) + inputs.weights * auxiliary_loss
+
+    def _pool_losses(
+        self, batch: Batch, rows: slice, query: Query, users: Tensor, items: Tensor, pool: Pool
+    ) -> Tensor:
+        """Return the weighted losses of rows that share a pool of negatives."""
+        positive_offsets = self._logit_offsets(batch, query, users, batch.items[rows])
+        pool_offsets = self._logit_offsets(batch, query, users, pool.items)
+        users, items = self.network.sides(users, items)
+        false_negatives = self._tensor(pool.false_negatives)
+        losses = pool_losses(
+            self.settings, users, items, positive_offsets[:, 0], pool_offsets, false_negatives
+        )
+        return self._tensor(batch.weights[rows]) * losses
+
+    def _logit_offsets(self, batch: Batch, query: Query, users: Tensor, item_indices: np.ndarray) -> Tensor:
+        """Return what these items' logits have beside the dot product: the network's offset, less logQ."""
+        offsets = self.network.score_offset(query, users, item_indices) / (self.settings.temperature or 1)
+        if batch.log_q is None:  # the offset may be a plain 0, and the loss needs a tensor
+            return offsets - torch.zeros(item_indices.shape, device=self.device)
+        return offsets - self._tensor(batch.log_q[item_indices])
+
+    def _accumulate(
+        self, embedded: _EmbeddedBatch, results: Iterable[_SliceResult]
+    ) -> tuple[Tensor, list[Tensor]]:
+        """Sum the slices. Return the loss and the vectors' gradients, and leave the parameters' in `grad`."""
+        loss = embedded.users.new_zeros(())
+        user_gradient = torch.empty_like(embedded.users)
+        item_gradient = torch.zeros_like(embedded.items)
+        for result in results:
+            loss = loss + result.loss
+            user_gradient[result.rows] = result.user_gradient
+            item_gradient.flatten(0, 1).index_add_(0, result.item_cells, result.item_gradient)
+            for parameter, gradient in zip(self.parameters.values(), result.parameter_gradients, strict=True):
+                if gradient is None:
+                    continue
+                parameter.grad = (
+                    gradient.contiguous() if parameter.grad is None else parameter.grad + gradient
                 )
-            loss = losses.sum() / len(users)
-            return _Slice(
-                part,
-                cells,
-                loss.detach(),
-                torch.autograd.grad(loss, [user, item, *parameters], allow_unused=True),
-            )
+        return loss, [user_gradient, item_gradient]
 
-        # Against a pool nothing is random, and events bring many operations too small to share.
-        apart = bool(pools) and batch.query is not None and users.is_cpu
-        for done in (_side_by_side if apart else map)(through, range(0, len(users), size)):
-            to_users[done.part], total = done.gradients[0], total + done.loss
-            to_items.flatten(0, 1).index_add_(0, done.cells, done.gradients[1])
-            for parameter, gradient in zip(parameters, done.gradients[2:], strict=True):
-                if gradient is not None:
-                    parameter.grad = (
-                        gradient.contiguous() if parameter.grad is None else parameter.grad + gradient
-                    )
-        torch.autograd.backward(vectors, [to_users, to_items])
-        found = {
-            name: _gradient(value.grad) for name, value in self.parameters.items() if value.grad is not None
-        }
-        return float(total), {name: gradient for name, gradient in found.items() if gradient.values.numel()}
-
-    def _against_own(
-        self, batch: Batch, part: slice, query: Query, users: Tensor, items: Tensor, numbers: np.ndarray
-    ) -> Tensor:
-        scores, extra = self.miner.training_scores(users, items)
-        scores = scores + self.network.score_offset(query, users[:, 0], numbers)
-        return self.losses(scores, batch, part, numbers) + self._tensor(batch.weights[part]) * extra
-
-    def losses(self, scores: Tensor, batch: Batch, part: slice, numbers: np.ndarray) -> Tensor:
-        """The loss of each of some rows of a batch, from their scores for the items with these numbers."""
-        weights = self._tensor(batch.weights[part])
-        if batch.ratings is not None:
-            return weights * squared(scores[:, 0], self._tensor(batch.ratings[part]))
-        return row_losses(self.settings, scores, weights, self._log_q(batch, numbers))
-
-    def _against_pool(
-        self, batch: Batch, part: slice, query: Query, users: Tensor, items: Tensor, pool: Pool
-    ) -> Tensor:
-        own, offsets = (
-            self.network.score_offset(query, users, numbers) / (self.settings.temperature or 1)
-            - self._log_q(batch, numbers)
-            for numbers in (batch.items[part], pool.items)
-        )
-        sides, barred = self.network.sides(users, items), self._tensor(pool.barred)
-        return self._tensor(batch.weights[part]) * pool_losses(
-            self.settings, *sides, own[:, 0], offsets, barred
-        )
-
-    def _log_q(self, batch: Batch, items: np.ndarray) -> Tensor:
-        return (
-            torch.zeros(items.shape, device=self.device)
-            if batch.log_q is None
-            else self._tensor(batch.log_q[items])
-        )
+    def _gradients(self) -> dict[str, Gradient]:
+        """Return the gradient of each parameter that has one, unless it is empty."""
+        gradients = {name: _as_gradient(p.grad) for name, p in self.parameters.items() if p.grad is not None}
+        return {name: gradient for name, gradient in gradients.items() if gradient.values.numel()}
 
     def _tensor(self, array: np.ndarray) -> Tensor:
         return torch.as_tensor(array, device=self.device)
 
 
-def _gradient(grad: Tensor) -> Gradient:
+def _as_gradient(grad: Tensor) -> Gradient:
     if not grad.is_sparse:
         return Gradient(grad.contiguous())
     grad = grad.coalesce()
     return Gradient(grad.values(), grad.indices()[0])
+
+
+def _map_in_threads(job: Callable[[slice], _SliceResult], slices: list[slice]) -> Iterable[_SliceResult]:
+    """Give each of PyTorch's threads a run of slices. Results are in order, so timing changes no sum."""
+
+    def run_shard(shard: int, shards: int) -> list[_SliceResult]:
+        torch.set_num_threads(1)
+        start, stop = len(slices) * shard // shards, len(slices) * (shard + 1) // shards
+        return [job(rows) for rows in slices[start:stop]]
+
+    threads = torch.get_num_threads()
+    try:
+        return chain(*in_shards(run_shard, min(threads, len(slices))))
+    finally:
+        torch.set_num_threads(threads)

@@ -1,72 +1,76 @@
 """From a log to batches: which positives an epoch visits, in what order, and with which negatives."""
 
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 from neuralcf.core.errors import NeuralCFError
+from neuralcf.core.spelling import option
 from neuralcf.data.interactions import Interactions
 from neuralcf.data.query import Query
 from neuralcf.training.sampling.samplers import SAMPLERS
-from neuralcf.training.settings import GradientSettings
+from neuralcf.training.settings import GradientSettings, rows_per_batch
 
-_CHUNK_SAMPLES = 2**19
 POOL_ROWS = 1024
+"""The number of consecutive rows of a batch that share one pool of negatives."""
+_CHUNK_SAMPLES = 2**19
 
 
 class Pool(NamedTuple):
-    """Negatives that a run of POOL_ROWS rows share."""
+    """The negatives that a run of `POOL_ROWS` rows share."""
 
     items: np.ndarray
-    barred: np.ndarray
-    """The rows, within the run, and the columns where the pool's item is no negative."""
+    false_negatives: np.ndarray
+    """[2, N]: the rows, within the run, and the positions in `items` where an item is no negative."""
 
 
 class Batch(NamedTuple):
+    """The rows of one optimiser step. Users and items are given by their indices."""
+
     users: np.ndarray
     items: np.ndarray
-    """A row for each user: the positive, then its own negatives, or the candidates for them."""
+    """A row for each user: the positive, then its own negatives, or a miner's candidates for them."""
     weights: np.ndarray
     seed: int
-    """For whatever else in the step is random."""
+    """The seed of whatever else in the step is random, such as dropout."""
     pools: tuple[Pool, ...] = ()
+    """With shared negatives, one pool for every `POOL_ROWS` rows."""
     log_q: np.ndarray | None = None
-    """For each item of the catalogue, what to take from its logit."""
+    """The logQ correction: for each item of the catalogue, what to subtract from its logit."""
     epoch: int = 0
-    """How many epochs came before."""
+    """The number of epochs that came before."""
     query: Query | None = None
     """Where rows are events: their users, times and contexts."""
     ratings: np.ndarray | None = None
     """Where rows are ratings, and so have no negatives: the score that each should get."""
     copies: int = 1
-    """How many rows each example has become."""
+    """The number of rows that each example has become."""
     margins: np.ndarray | None = None
     """Where a loss stops once the positive is far enough ahead: how far, for each row."""
 
 
-def rows_per_batch(settings: GradientSettings) -> int:
-    assert settings.batch_size
-    return (
-        max(round(settings.batch_size / (1 + (settings.negatives or 0))), 1)
-        if settings.pointwise
-        else settings.batch_size
-    )
-
-
-def _in_order(data: Interactions, ratings: np.ndarray | None) -> np.ndarray:
-    """The events to learn from, sorted by user and then by all else, so the log's order plays no part."""
+def _sorted_events(data: Interactions, ratings: np.ndarray | None) -> np.ndarray:
+    """Return the events to learn from, sorted by user and then all else, so the log's order plays no part."""
     events = np.arange(len(data))[data.liked]
     if ratings is not None:
         events = events[~np.isnan(ratings[events])]
     context = [] if data.context is None else [column.values for column in data.context.columns.values()]
-    return events[np.lexsort([key[events] for key in [*data.events.values(), *context][::-1]])]
+    keys = [*data.events.values(), *context]
+    return events[np.lexsort([key[events] for key in reversed(keys)])]
 
 
 class Examples:
-    """What a log has to learn from: its distinct positive pairs, or with `by_event` each positive event.
+    """The training examples of a log: by default, its distinct positive (user, item) pairs.
 
-    With `ratings`, a target for each event or NaN, it is the events that have one.
+    For ranking, the examples of a user for whom no negative can be drawn are left out.
+
+    Args:
+        data: The training rows.
+        settings: They give the sampler, the number of negatives and the batch size.
+        by_event: Whether each positive event is an example, with its time and context.
+        ratings: A target for each event, or NaN. The examples are then the events that have one.
     """
 
     def __init__(
@@ -76,40 +80,59 @@ class Examples:
         by_event: bool = False,
         ratings: np.ndarray | None = None,
     ) -> None:
-        self.data, self.settings, self.ratings = data, settings, ratings
+        self.data = data
+        self.settings = settings
+        self.ratings = ratings
         self.sampler = SAMPLERS[settings.sampler or "unconsumed"](data)
-        self.log_q = self.sampler.log_chances() if settings.logq else None
-        self.events = _in_order(data, ratings) if by_event or ratings is not None else None
-        if self.events is None:
-            self.users = np.repeat(np.arange(len(data.users), dtype=np.int32), data.activity)
-            self.items, self.weights = data.matrix.indices.astype(np.int32, copy=False), data.matrix.data
-        else:
-            self.users, self.items = data.user[self.events], data.item[self.events]
-            self.weights = (
-                np.ones(len(self), np.float32) if data.weight is None else np.log1p(data.weight[self.events])
-            )
-        if data.weight is not None:
-            self.weights = self.weights / self.weights.mean()
-        if ratings is None and not (usable := self.sampler.can_draw()).all():
-            kept = usable[self.users]
-            self.users, self.items, self.weights = self.users[kept], self.items[kept], self.weights[kept]
-            self.events = None if self.events is None else self.events[kept]
+        self.log_q = self.sampler.log_probs() if settings.logq else None
+        self.events = _sorted_events(data, ratings) if by_event or ratings is not None else None
+        """Each example's row in the log, or None where the examples are distinct pairs."""
+        self.users, self.items, self.weights = self._columns()
+        if ratings is None:
+            self._drop_users_without_negatives()
         if not len(self):
             raise NeuralCFError(
                 "No negatives exist: every user has every item, so there is nothing to tell apart. "
-                "Add more data, or use -m popular."
+                f"Add more data, or use {option('model', 'popular')}."
             )
         self.batch_rows = min(rows_per_batch(settings), len(self))
+
+    def _columns(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Return each example's user, item and weight. A log's own weights are scaled to a mean of 1."""
+        data, events = self.data, self.events
+        if events is None:
+            users = np.repeat(np.arange(len(data.users), dtype=np.int32), data.activity)
+            items = data.matrix.indices.astype(np.int32, copy=False)
+            weights = data.matrix.data
+        else:
+            users, items = data.user[events], data.item[events]
+            weights = (
+                np.ones(len(events), np.float32) if data.weight is None else np.log1p(data.weight[events])
+            )
+        return users, items, weights if data.weight is None else weights / weights.mean()
+
+    def _drop_users_without_negatives(self) -> None:
+        has_negatives = self.sampler.can_draw()
+        if has_negatives.all():
+            return
+        mask = has_negatives[self.users]
+        self.users, self.items, self.weights = self.users[mask], self.items[mask], self.weights[mask]
+        if self.events is not None:
+            self.events = self.events[mask]
 
     def __len__(self) -> int:
         return len(self.users)
 
     def epoch(self, rng: np.random.Generator) -> np.ndarray:
-        """The examples of one epoch, in order."""
+        """Return the indices of the examples that one epoch visits, in order.
+
+        That is a shuffle or, under `positives=users`, users drawn evenly with one example of each.
+        """
         if self.settings.positives == "users":
             counts = np.bincount(self.users)
-            chosen = rng.choice(np.flatnonzero(counts), len(self))
-            return (np.cumsum(counts) - counts)[chosen] + rng.integers(counts[chosen])
+            starts = np.cumsum(counts) - counts
+            users = rng.choice(np.flatnonzero(counts), len(self))
+            return starts[users] + rng.integers(counts[users])
         order = np.arange(len(self), dtype=np.min_scalar_type(len(self)))
         rng.shuffle(order)
         return order
@@ -117,54 +140,79 @@ class Examples:
     def batches(
         self, order: np.ndarray, rng: np.random.Generator, epoch: int = 0, own: range | None = None
     ) -> Iterator[Batch]:
-        """Negatives are drawn for a chunk of batches at a time, so their memory is bounded.
+        """Yield the examples in `order` as batches, with fresh negatives.
 
-        With `own`, a batch keeps only the rows of those users, which may be none.
+        Negatives are drawn for a chunk of batches at a time, which is fast and bounds their memory. `epoch`
+        is the number of epochs before this one. With `own`, a worker's range of users, a batch holds only the
+        rows of those users, which may be none.
         """
-        draws, size, time = self.settings.draws, self.batch_rows, self.data.time
-        singly = self.sampler.by_batch or own is not None  # a worker has a wait to fill in every step
-        chunk = size * (1 if singly else max(_CHUNK_SAMPLES // (size * (1 + draws)), 1))
+        chunk_rows = self.batch_rows * self._batches_per_chunk(is_worker=own is not None)
         seed = int(rng.integers(2**62))
-        for start in range(0, len(order), chunk):
-            rows = order[start : start + chunk]
-            if self.events is not None and time is not None:  # then a slice of a batch needs few trends
-                rows = rows[np.lexsort((time[self.events[rows]], np.arange(len(rows)) // size))]
-            cuts = np.arange(0, len(rows) + size, size)
-            if own is not None:
-                users = self.users.take(rows)
-                kept = np.flatnonzero((users >= own.start) & (users < own.stop))
-                rows, cuts = rows[kept], np.searchsorted(kept, cuts)
-            users, items, weights = self.users[rows], self.items[rows, None], self.weights[rows]
-            if draws and len(rows):
-                items = np.hstack(
-                    [items, self.sampler.draw(users, items[:, 0], rng.random((len(rows), draws)))]
-                )
-            for number, part in enumerate(map(slice, cuts[:-1], cuts[1:])):
-                pools = (
-                    tuple(self._pools(users[part], items[part, 0], rng))
-                    if self.settings.shared_negatives
-                    else ()
-                )
+        for start in range(0, len(order), chunk_rows):
+            rows = self._sort_batches_by_time(order[start : start + chunk_rows])
+            rows, bounds = self._split_into_batches(rows, own)
+            users, weights = self.users[rows], self.weights[rows]
+            items = self._with_negatives(users, self.items[rows], rng)
+            for number, (low, high) in enumerate(pairwise(bounds)):
                 batch = Batch(
-                    users[part],
-                    items[part],
-                    weights[part],
-                    seed + start + number * size,
-                    pools,
-                    self.log_q,
-                    epoch,
+                    users[low:high],
+                    items[low:high],
+                    weights[low:high],
+                    seed=seed + start + number * self.batch_rows,
+                    pools=self._draw_pools(users[low:high], items[low:high, 0], rng),
+                    log_q=self.log_q,
+                    epoch=epoch,
                 )
-                yield batch if self.events is None else self._of_events(batch, self.events[rows[part]])
+                yield batch if self.events is None else self._with_events(batch, self.events[rows[low:high]])
 
-    def _of_events(self, batch: Batch, events: np.ndarray) -> Batch:
+    def _batches_per_chunk(self, is_worker: bool) -> int:
+        """Return the number of batches whose negatives are drawn together."""
+        if self.sampler.draws_by_batch or is_worker:  # a worker draws in every step, while gradients travel
+            return 1
+        return max(_CHUNK_SAMPLES // (self.batch_rows * (1 + self.settings.draws)), 1)
+
+    def _sort_batches_by_time(self, rows: np.ndarray) -> np.ndarray:
+        """Sort timed events within each batch, so that a slice of it needs the trends of few moments."""
+        if self.events is None or self.data.time is None:
+            return rows
+        batch_numbers = np.arange(len(rows)) // self.batch_rows
+        return rows[np.lexsort((self.data.time[self.events[rows]], batch_numbers))]
+
+    def _split_into_batches(self, rows: np.ndarray, own: range | None) -> tuple[np.ndarray, np.ndarray]:
+        """Return the rows of the users in `own`, or all of them, and the bounds of the batches among them."""
+        bounds = np.arange(0, len(rows) + self.batch_rows, self.batch_rows)
+        if own is None:
+            return rows, bounds
+        users = self.users.take(rows)
+        positions = np.flatnonzero((users >= own.start) & (users < own.stop))
+        return rows[positions], np.searchsorted(positions, bounds)
+
+    def _with_negatives(
+        self, users: np.ndarray, positives: np.ndarray, rng: np.random.Generator
+    ) -> np.ndarray:
+        """Return a row of items for each user: the positive, and then those drawn for that row alone."""
+        draws = self.settings.draws
+        if not draws or not len(users):
+            return positives[:, None]
+        negatives = self.sampler.draw(users, positives, rng.random((len(users), draws)))
+        return np.hstack([positives[:, None], negatives])
+
+    def _draw_pools(
+        self, users: np.ndarray, positives: np.ndarray, rng: np.random.Generator
+    ) -> tuple[Pool, ...]:
+        """Return a batch's pools of shared negatives, if the settings ask for them."""
+        if not self.settings.shared_negatives:
+            return ()
+        size, pools = self.settings.negatives or 0, []
+        for start in range(0, len(users), POOL_ROWS):
+            rows = slice(start, start + POOL_ROWS)
+            # An in-batch pool is the next `size` positives, or the last ones if too few are left.
+            first = max(min(start, len(users) - size), 0)
+            items = np.sort(self.sampler.draw_pool(positives[first:], rng.random(size)))
+            pools.append(Pool(items, self.sampler.false_negatives(users[rows], positives[rows], items)))
+        return tuple(pools)
+
+    def _with_events(self, batch: Batch, events: np.ndarray) -> Batch:
+        """Return the batch with its events' times, contexts and ratings."""
         query = Query(self.data.user, self.data.time, self.data.week_hour, self.data.context)[events]
         return batch._replace(query=query, ratings=None if self.ratings is None else self.ratings[events])
-
-    def _pools(self, users: np.ndarray, positives: np.ndarray, rng: np.random.Generator) -> Iterator[Pool]:
-        size = self.settings.negatives or 0
-        for low in range(0, len(users), POOL_ROWS):
-            run = slice(low, low + POOL_ROWS)
-            pool = np.sort(
-                self.sampler.pool(positives[max(min(low, len(users) - size), 0) :], rng.random(size))
-            )
-            yield Pool(pool, self.sampler.barred(users[run], positives[run], pool))

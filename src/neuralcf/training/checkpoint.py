@@ -1,7 +1,7 @@
-"""A run's state after each epoch, in a safetensors file, so that it can go on after a crash.
+"""A run's state after each epoch, in a safetensors file, so that the run can resume after a crash.
 
-A fit is a row of stages, each a function of the data, the settings and the seed. To resume, the fit starts
-again, and each stage is handed the state that it had reached.
+A fit is a sequence of stages, each a function of the data, the settings and the seed. To resume, the fit
+starts again, and each stage is handed the state that it had reached.
 """
 
 from pathlib import Path
@@ -15,103 +15,115 @@ from torch import Tensor
 from neuralcf.core.checksummed import read_checksummed, write_checksummed
 from neuralcf.core.errors import NeuralCFError, log, warn
 from neuralcf.core.files import check_writable, remove_leftovers
-from neuralcf.core.report import Epoch
-from neuralcf.core.workers import restarted
+from neuralcf.core.spelling import option
+from neuralcf.core.workers import was_restarted
 from neuralcf.training.distributed.group import ProcessGroup
+from neuralcf.training.state import TrainerState
 
-_KEY = "neuralcf checkpoint"
-
-
-class Standing(BaseModel):
-    """How far a stage has come."""
-
-    model_config = ConfigDict(extra="forbid", defer_build=True)
-
-    records: list[Epoch] = []
-    best_epoch: int | None = None
-    best_score: float | None = None
-    steps: int = 0
-    epochs_done: int = 0
-    """With those of the stage that this one goes on from."""
-    ended: bool = False
+_METADATA_KEY = "neuralcf checkpoint"
 
 
 class _Header(BaseModel):
+    """The JSON part of the file: the run's identity, and the state of each stage so far."""
+
     model_config = ConfigDict(extra="forbid", defer_build=True)
 
     run: dict[str, Any]
-    stages: dict[str, Standing]
+    stages: dict[str, TrainerState]
 
 
 class Checkpoint:
-    """In a group, the first worker alone reads and writes the file."""
+    """The checkpoint file of one run. In a process group, only the main process reads and writes it.
 
-    def __init__(self, path: Path, run: dict[str, Any], resume: bool, group: ProcessGroup | None) -> None:
-        """`run` is what must be the same for a run to go on from another."""
-        self.path, self.group, self.header = path, group, _Header(run=run, stages={})
-        self.saved: dict[str, Standing] = {}
-        self.tensors: dict[str, Tensor] = {}
-        self.ended: dict[str, Tensor] = {}
-        resume = resume or (restarted() if group is None else any(group.all_gather(restarted())))
+    Args:
+        path: Where the file is.
+        run_identity: What must be the same for one run to resume another. A refusal names the key.
+        resume: Whether to go on from the file, if it exists. Workers that torchrun has restarted always do.
+        group: The workers that share the run, if any.
+    """
+
+    def __init__(
+        self, path: Path, run_identity: dict[str, Any], resume: bool, group: ProcessGroup | None
+    ) -> None:
+        self.path = path
+        self.group = group
+        self.saved: dict[str, TrainerState] = {}
+        """The state of each stage in the file that is being resumed."""
+        self._header = _Header(run=run_identity, stages={})
+        self._saved_tensors: dict[str, Tensor] = {}
+        self._ended_tensors: dict[str, Tensor] = {}
         if group is None:
-            self._open(resume)
+            self._open(resume or was_restarted())
             return
+        resume = resume or any(group.all_gather(was_restarted()))
         with group.shared_errors():
-            if group.rank == 0:
+            if self._is_main:
                 self._open(resume)
-        stages = group.from_main({name: standing.model_dump() for name, standing in self.saved.items()})
-        self.saved = {name: Standing(**standing) for name, standing in stages.items()}
+        stages = group.from_main({stage: state.model_dump() for stage, state in self.saved.items()})
+        self.saved = {stage: TrainerState(**state) for stage, state in stages.items()}
+
+    @property
+    def _is_main(self) -> bool:
+        return self.group is None or self.group.rank == 0
 
     def _open(self, resume: bool) -> None:
+        """Check that the file can be written, and read it if the run resumes."""
         check_writable(self.path)
         remove_leftovers(self.path)
-        if not (resume and self.path.exists()):
-            if resume:
-                log.info(f"There is no {self.path} to resume from, so training starts afresh.")
-            elif self.path.exists():
-                warn(f"Starting afresh, and soon replacing {self.path}. --resume would go on from it.")
-            return
+        if resume and self.path.exists():
+            self._read()
+        elif resume:
+            log.info(f"There is no {self.path} to resume from, so training starts afresh.")
+        elif self.path.exists():
+            warn(
+                f"Starting afresh, and soon replacing {self.path}. "
+                f"{option('resume', True)} would go on from it."
+            )
+
+    def _read(self) -> None:
+        """Read the file, and refuse one that is damaged or that another run made."""
         try:
-            text, arrays = read_checksummed(self.path, _KEY)
+            text, arrays = read_checksummed(self.path, _METADATA_KEY)
             header = _Header.model_validate_json(text)
-            stage, standing = list(header.stages.items())[-1]
+            last_stage, last_state = list(header.stages.items())[-1]
         except (SafetensorError, OSError, ValueError, LookupError, TypeError):
-            raise self._refusal("it is damaged") from None
-        if changed := [name for name, value in self.header.run.items() if header.run.get(name) != value]:
-            raise self._refusal(f"it was made with other {changed[0]}")
-        self.saved, self.tensors = header.stages, {name: torch.from_numpy(a) for name, a in arrays.items()}
-        log.info(f"Resuming after epoch {len(standing.records)} of the stage {stage!r}.")
+            raise self._resume_error("it is damaged") from None
+        for name, value in self._header.run.items():
+            if header.run.get(name) != value:
+                raise self._resume_error(f"it was made with other {name}")
+        self.saved = header.stages
+        self._saved_tensors = {name: torch.from_numpy(array) for name, array in arrays.items()}
+        log.info(f"Resuming after epoch {len(last_state.records)} of the stage {last_stage!r}.")
 
-    def _refusal(self, reason: str) -> NeuralCFError:
-        return NeuralCFError(f"Cannot resume from {self.path}: {reason}. Leave out --resume to start afresh.")
+    def _resume_error(self, reason: str) -> NeuralCFError:
+        return NeuralCFError(
+            f"Cannot resume from {self.path}: {reason}. Leave out {option('resume', True)} to start afresh."
+        )
 
-    def fill(self, stage: str, state: dict[str, Tensor]) -> None:
-        """Set these tensors to what the stage had saved under their names."""
-        for name, values in state.items():
-            if self.group is None or self.group.rank == 0:
-                if (
-                    saved := self.tensors.pop(f"{stage}.{name}", None)
-                ) is None or saved.shape != values.shape:
-                    raise self._refusal("it was made on another kind of device, or by another release")
+    def load_into(self, stage: str, tensors: dict[str, Tensor]) -> None:
+        """Overwrite these tensors, on every worker, with what the stage had saved under their names."""
+        for name, values in tensors.items():
+            if self._is_main:
+                saved = self._saved_tensors.pop(f"{stage}.{name}", None)
+                if saved is None or saved.shape != values.shape:
+                    raise self._resume_error("it was made on another kind of device, or by another release")
                 values.detach().copy_(saved)
             if self.group is not None and values.numel():
                 self.group.broadcast(values.detach())
 
-    def write(self, stage: str, standing: Standing, state: dict[str, Tensor]) -> None:
-        """If it cannot be written, the last one stays and training goes on."""
-        if self.group is not None and self.group.rank:
+    def write(self, stage: str, state: TrainerState, tensors: dict[str, Tensor]) -> None:
+        """Replace the file. If that fails, the last one stays and training goes on, with a warning."""
+        if not self._is_main:
             return
-        self.header.stages[stage] = standing
-        tensors = self.ended | {f"{stage}.{name}": values for name, values in state.items()}
+        self._header.stages[stage] = state
+        tensors = self._ended_tensors | {f"{stage}.{name}": values for name, values in tensors.items()}
         arrays = {name: values.detach().cpu().numpy() for name, values in tensors.items()}
         try:
-            write_checksummed(self.path, _KEY, self.header.model_dump_json(), arrays)
+            write_checksummed(self.path, _METADATA_KEY, self._header.model_dump_json(), arrays)
         except NeuralCFError as error:
-            warn(
-                f"No checkpoint was saved after epoch {len(standing.records)}, and training goes on. {error}"
-            )
+            warn(f"No checkpoint was saved after epoch {len(state.records)}, and training goes on. {error}")
 
-    def end(self, stage: str, standing: Standing, state: dict[str, Tensor]) -> None:
-        """Later stages' checkpoints will hold what this one ended with, which must not be changed."""
-        self.header.stages[stage] = standing.model_copy(update={"ended": True})
-        self.ended |= {f"{stage}.{name}": values for name, values in state.items()}
+    def end_stage(self, stage: str, state: TrainerState, tensors: dict[str, Tensor]) -> None:
+        """Include a stage's final tensors in every later write. They are not copied, so must not change."""
+        self._header.stages[stage] = state.model_copy(update={"ended": True})
+        self._ended_tensors |= {f"{stage}.{name}": values for name, values in tensors.items()}

@@ -1,47 +1,54 @@
-"""Batch size, optimiser, rates and decay that follow the size of the data."""
+"""Default settings that follow the size of the data: negatives, batch size, optimiser, rates and decay."""
 
 import math
 from typing import TypeVar
 
 from neuralcf.core.settings import rounded
 from neuralcf.data.interactions import Interactions
-from neuralcf.training.batches import rows_per_batch
-from neuralcf.training.settings import SOFTMAX, GradientSettings
+from neuralcf.training.settings import SOFTMAX, GradientSettings, rows_per_batch
 
 G = TypeVar("G", bound=GradientSettings)
 
-_POOLS = 256, 512
-_RATING_DECAY = 5.0  # what the biases leave of a rating is mostly noise
-_CANDIDATES = {"hard": 4, "mixgcf": 8, "dens": 6}
-_SGD_RATE, _SGD_DECAY = 0.05, 0.2
-_FEWEST_ROWS = 16
+_RATING_DECAY_FACTOR = 5.0  # what the biases leave of a rating is mostly noise
+_MINER_CANDIDATES = {"hard": 4, "mixgcf": 8, "dens": 6}
+_SGD_RATE = 0.05
+_SGD_DECAY = 0.2
+_MIN_BATCH_ROWS = 16
 
 
 def epochs_for(data: Interactions, pairs_in_all: float, fewest: int = 4, most: int = 20) -> int:
-    """A larger log needs fewer passes."""
+    """Return the epochs in which training visits about `pairs_in_all` pairs: fewer for a larger log."""
     return min(max(round(pairs_in_all / data.matrix.nnz), fewest), most)
 
 
 def shortlist_for(data: Interactions) -> int:
-    """Up to this size of catalogue, a list from all of it takes milliseconds."""
+    """Return the default `shortlist`. It is 0 for a catalogue that takes only milliseconds to score whole."""
     return 1000 if len(data.items) > 50_000 else 0
 
 
 def with_negatives(settings: G, data: Interactions, *, per_row: int, temperature: float) -> G:
-    """Fill in what is open about the loss and its negatives."""
+    """Return the settings with defaults for the unset ones that concern negatives.
+
+    `per_row` is the model's number of negatives where they are neither shared nor mined. `temperature` is its
+    temperature for the softmax and bsl losses.
+    """
     if settings.task == "ratings":
         return settings
-    softmax, items = settings.loss in SOFTMAX, len(data.items)
-    pool = min(_POOLS[items > 20_000], 4 * items)
+    is_softmax = settings.loss in SOFTMAX
     settings = settings.filled(
-        shared_negatives=softmax and not settings.mined and not settings.lacks_vectors()
+        shared_negatives=is_softmax and not settings.mined and not settings.lacks_vectors()
     )
+    if settings.shared_negatives:
+        items = len(data.items)
+        negatives = min(512 if items > 20_000 else 256, 4 * items)
+    else:
+        negatives = 1 if settings.mined else per_row
     return settings.filled(
         sampler="popular" if settings.shared_negatives else "unconsumed",
-        negatives=pool if settings.shared_negatives else 1 if settings.mined else per_row,
+        negatives=negatives,
         logq=bool(settings.shared_negatives),
-        temperature=temperature if softmax else None,
-        candidates=_CANDIDATES.get(settings.sampler or ""),
+        temperature=temperature if is_softmax else None,
+        candidates=_MINER_CANDIDATES.get(settings.sampler or ""),
     )
 
 
@@ -56,32 +63,40 @@ def with_step_sizes(
     steps: int = 64,
     most_rows: float = 16_384,
 ) -> G:
-    """Fill in what is open. `rate` and `decay` are for an epoch of one step.
+    """Return the settings with defaults for an unset batch size, optimiser, learning rates and weight decay.
 
-    Adam divides by the noise of a gradient, which grows as the root of the steps in an epoch. Dividing both
-    by that root gives the same progress per epoch, and the same penalty, at any batch size.
+    Adam divides by the noise of a gradient, which grows as the square root of the steps in an epoch. Dividing
+    `rate` and `decay` by that root gives an epoch the same progress and the same penalty at any batch size.
+
+    Args:
+        settings: The settings so far, with those about negatives resolved.
+        data: The training rows.
+        rate: The embedding tables' learning rate for an epoch of one step.
+        decay: The weight decay for an epoch of one step.
+        layer_rate: The learning rate of all other parameters.
+        examples: The number of examples in an epoch. By default it is that of the log's ratings or pairs.
+        steps: The number of steps in an epoch that the default batch size aims at.
+        most_rows: The most rows in a batch of the default size.
     """
-    pairs, per_row = (
-        examples or (len(data) if settings.task == "ratings" else data.matrix.nnz),
-        1 + (settings.negatives or 0),
-    )
-    rows = int(min(max(math.ceil(pairs / steps), _FEWEST_ROWS), most_rows))
-    settings = settings.filled(batch_size=rows * per_row if settings.pointwise else rows)
-    rows = min(rows_per_batch(settings), pairs)
-    settings = settings.filled(
-        optimizer="row-adam" if sum(data.shape) > 2 * rows * per_row + 10_000 else "adam"
-    )
+    examples = examples or (len(data) if settings.task == "ratings" else data.matrix.nnz)
+    pairs_per_row = 1 + (settings.negatives or 0)
+    rows = int(min(max(math.ceil(examples / steps), _MIN_BATCH_ROWS), most_rows))
+    settings = settings.filled(batch_size=rows * pairs_per_row if settings.pointwise else rows)
+    rows = min(rows_per_batch(settings), examples)
+    touches_few_rows = sum(data.shape) > 2 * rows * pairs_per_row + 10_000
+    settings = settings.filled(optimizer="row-adam" if touches_few_rows else "adam")
     if settings.optimizer == "sgd":  # the loss is a mean, so the rate must grow with the batch
         rate = settings.learning_rate or rounded(_SGD_RATE * (settings.batch_size or 0))
         return settings.filled(
             learning_rate=rate,
             layer_learning_rate=settings.learning_rate or _SGD_RATE,
-            weight_decay=0.0 if settings.learning_rate else rounded(_SGD_DECAY * rows / pairs / rate),
+            weight_decay=0.0 if settings.learning_rate else rounded(_SGD_DECAY * rows / examples / rate),
         )
-    root = math.sqrt(pairs / rows)
-    decay *= _RATING_DECAY if settings.task == "ratings" else 1
+    root_steps = math.sqrt(examples / rows)
+    if settings.task == "ratings":
+        decay *= _RATING_DECAY_FACTOR
     return settings.filled(
-        learning_rate=rounded(rate / root),
+        learning_rate=rounded(rate / root_steps),
         layer_learning_rate=settings.learning_rate or layer_rate,
-        weight_decay=rounded(decay / root),
+        weight_decay=rounded(decay / root_steps),
     )

@@ -1,6 +1,7 @@
-"""Updates from dense gradients or those of some rows: Numba on the CPU, the same in PyTorch elsewhere."""
+"""Optimisers that take dense gradients or those of some rows: in Numba on a CPU, and in PyTorch elsewhere."""
 
 import math
+from abc import ABC, abstractmethod
 from collections.abc import Collection
 
 import numpy as np
@@ -14,18 +15,27 @@ from neuralcf.training.settings import GradientSettings
 from neuralcf.training.step import Gradient
 
 _ALL_ROWS = np.empty(0, np.int64)
-_NUMBERS_PER_SHARD = 250_000
-_SHRINK_AT = 0.99
-_FORGET_EVERY = 16
+_ELEMENTS_PER_SHARD = 250_000
+_APPLY_DECAY_BELOW = 0.99
+_STEPS_PER_MOMENT_DECAY = 16
 
 
-class Rule:
-    """Plain SGD on one parameter. Subclasses keep their running moments in `state`."""
+class UpdateRule(ABC):
+    """Updates one parameter in place. A rule that has running moments holds them in `state`."""
 
     def __init__(self, values: Tensor, threads: int) -> None:
-        self.values, self.threads = values.detach(), threads
+        self.values = values.detach()
+        self.threads = threads
         self.compiled = values.is_cpu
         self.state: list[Tensor] = []
+
+    @abstractmethod
+    def apply(self, gradient: Gradient, rate: float, step: int) -> None:
+        """Take step number `step`, counted from 1, at this learning rate."""
+
+
+class SGD(UpdateRule):
+    """Stochastic gradient descent, with no momentum."""
 
     def apply(self, gradient: Gradient, rate: float, step: int) -> None:
         if gradient.rows is None:
@@ -34,37 +44,39 @@ class Rule:
             self.values.index_add_(0, gradient.rows, gradient.values, alpha=-rate)
 
 
-class Adam(Rule):
-    """Adam as published: momentum moves rows that are not in the batch too."""
+class Adam(UpdateRule):
+    """Adam as published, so momentum also moves the rows that are not in the batch."""
 
     def __init__(self, values: Tensor, threads: int) -> None:
         super().__init__(values, threads)
         self.state = [torch.zeros_like(self.values), torch.zeros_like(self.values)]
         if self.compiled:
-            self.flat = [part.numpy().reshape(-1) for part in (self.values, *self.state)]
-            self.shards = shard_count(values.numel(), _NUMBERS_PER_SHARD, threads)
+            self._flat = [tensor.numpy().reshape(-1) for tensor in (self.values, *self.state)]
+            self._shards = shard_count(values.numel(), _ELEMENTS_PER_SHARD, threads)
 
     def apply(self, gradient: Gradient, rate: float, step: int) -> None:
-        correction = math.sqrt(1 - BETA2**step)
-        rate, epsilon = rate * correction / (1 - BETA1**step), EPSILON * correction
+        bias_correction = math.sqrt(1 - BETA2**step)
+        rate = rate * bias_correction / (1 - BETA1**step)
+        epsilon = EPSILON * bias_correction
         if self.compiled:
             rows = _ALL_ROWS if gradient.rows is None else gradient.rows.numpy()
             values = gradient.values.numpy()
-            in_shards(
-                kernels.adam, self.shards, *self.flat, rows, values.ravel(), values[0].size, rate, epsilon
-            )
+            width = values[0].size
+            in_shards(kernels.adam, self._shards, *self._flat, rows, values.ravel(), width, rate, epsilon)
             return
-        first, second = self.state[0].mul_(BETA1), self.state[1].mul_(BETA2)
+        first_moment = self.state[0].mul_(BETA1)
+        second_moment = self.state[1].mul_(BETA2)
         where = slice(None) if gradient.rows is None else gradient.rows
-        first[where] += (1 - BETA1) * gradient.values
-        second[where] += (1 - BETA2) * gradient.values.square()
-        self.values.addcdiv_(first, second.sqrt().add_(epsilon), value=-rate)
+        first_moment[where] += (1 - BETA1) * gradient.values
+        second_moment[where] += (1 - BETA2) * gradient.values.square()
+        self.values.addcdiv_(first_moment, second_moment.sqrt().add_(epsilon), value=-rate)
 
 
-class RowAdam(Rule):
+class RowAdam(UpdateRule):
     """Adam with no momentum and one second moment per row, so a step costs nothing for rows not in it.
 
-    The moments decay whether or not a row is used, as Adam's do, so the two take the same settings.
+    The moments decay whether or not a row is used, as Adam's do, so the two take the same settings. That
+    decay is applied for several steps at once.
     """
 
     def __init__(self, values: Tensor, threads: int) -> None:
@@ -72,57 +84,79 @@ class RowAdam(Rule):
         self.state = [self.values.new_zeros(len(values))]
 
     def apply(self, gradient: Gradient, rate: float, step: int) -> None:
-        values, second = gradient.values, self.state[0]
+        values, second_moment = gradient.values, self.state[0]
         rows = torch.arange(len(values), device=values.device) if gradient.rows is None else gradient.rows
-        if step % _FORGET_EVERY == 0:
-            _scale(second, BETA2**_FORGET_EVERY)
-        correction = math.sqrt(1 - BETA2**step)
-        rate, epsilon = rate * correction, EPSILON * correction
+        if step % _STEPS_PER_MOMENT_DECAY == 0:
+            _scale(second_moment, BETA2**_STEPS_PER_MOMENT_DECAY)
+        bias_correction = math.sqrt(1 - BETA2**step)
+        rate = rate * bias_correction
+        epsilon = EPSILON * bias_correction
         if self.compiled:
-            shards = shard_count(values.numel(), _NUMBERS_PER_SHARD, self.threads)
-            arrays = (part.numpy() for part in (self.values, second, rows, values))
+            shards = shard_count(values.numel(), _ELEMENTS_PER_SHARD, self.threads)
+            arrays = (tensor.numpy() for tensor in (self.values, second_moment, rows, values))
             in_shards(kernels.row_adam, shards, *arrays, rate, epsilon)
             return
-        second[rows] += (1 - BETA2) * values.square().mean(dim=1)
-        self.values.index_add_(0, rows, values / (second[rows].sqrt() + epsilon)[:, None], alpha=-rate)
+        second_moment[rows] += (1 - BETA2) * values.square().mean(dim=1)
+        self.values.index_add_(0, rows, values / (second_moment[rows].sqrt() + epsilon)[:, None], alpha=-rate)
 
 
 def _scale(values: Tensor, factor: float) -> None:
+    """Multiply a tensor in place."""
     array = values.numpy() if values.is_cpu else values  # NumPy wakes no thread pool
     array *= factor
 
 
+_RULES: dict[str, tuple[type[UpdateRule], type[UpdateRule]]] = {
+    "sgd": (SGD, SGD),
+    "adam": (Adam, Adam),
+    "row-adam": (RowAdam, Adam),
+}
+"""For each value of the `optimizer` setting, the rule for embedding tables and the rule for other layers."""
+
+
 class Optimizer:
+    """Updates all of a network's parameters.
+
+    The embedding tables, which `tables` names, have their own learning rate and a decoupled weight decay.
+    """
+
     def __init__(
         self, parameters: dict[str, Tensor], tables: Collection[str], settings: GradientSettings, threads: int
     ) -> None:
         assert settings.learning_rate and settings.optimizer
-        self.tables, self.decay = tables, settings.weight_decay or 0.0
+        self.tables = tables
+        self.weight_decay = settings.weight_decay or 0.0
         self.table_rate = settings.learning_rate
         self.layer_rate = settings.layer_learning_rate or settings.learning_rate
-        for_tables, for_layers = {"sgd": (Rule, Rule), "adam": (Adam, Adam), "row-adam": (RowAdam, Adam)}[
-            settings.optimizer
-        ]
+        table_rule, layer_rule = _RULES[settings.optimizer]
         self.rules = {
-            name: (for_tables if name in tables else for_layers)(values, threads)
+            name: (table_rule if name in tables else layer_rule)(values, threads)
             for name, values in parameters.items()
         }
         self.steps = 0
-        self._shrink = 1.0
+        self._pending_decay = 1.0
 
-    def step(self, gradients: dict[str, Gradient], pace: float) -> None:
-        """Update the parameters at `pace` times the learning rates."""
+    def step(self, gradients: dict[str, Gradient], lr_scale: float) -> None:
+        """Update the parameters at `lr_scale` times the learning rates."""
         self.steps += 1
         for name, gradient in gradients.items():
             rate = self.table_rate if name in self.tables else self.layer_rate
-            self.rules[name].apply(gradient, pace * rate, self.steps)
-        self._shrink *= math.exp(-pace * self.table_rate * self.decay)
-        if self._shrink < _SHRINK_AT:
-            self.settle()
+            self.rules[name].apply(gradient, lr_scale * rate, self.steps)
+        self._pending_decay *= math.exp(-lr_scale * self.table_rate * self.weight_decay)
+        if self._pending_decay < _APPLY_DECAY_BELOW:
+            self.apply_weight_decay()
 
-    def settle(self) -> None:
-        """Apply the weight decay owed. It is saved up to 1%, as it costs a pass over whole tables."""
-        if self._shrink < 1:
+    def apply_weight_decay(self) -> None:
+        """Apply the pending weight decay. `step` defers it up to 1%, as it costs a pass over whole tables."""
+        if self._pending_decay < 1:
             for name in self.tables:
-                _scale(self.rules[name].values, self._shrink)
-        self._shrink = 1.0
+                _scale(self.rules[name].values, self._pending_decay)
+        self._pending_decay = 1.0
+
+    def moments(self) -> dict[str, Tensor]:
+        """Return the running moments themselves, not copies, under names such as `users.0`."""
+        return {
+            f"{name}.{number}": moment
+            for name, rule in self.rules.items()
+            for number, moment in enumerate(rule.state)
+        }

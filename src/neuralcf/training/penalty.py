@@ -1,4 +1,4 @@
-"""The `l2` setting: half the squared embeddings of a row's user, positive and mean negative, per row."""
+"""The `l2` setting: a penalty on the embeddings that a batch uses."""
 
 import torch
 from torch import Tensor
@@ -7,23 +7,33 @@ from neuralcf.training.batches import Batch
 from neuralcf.training.step import Gradient
 
 
-def penalise(
+def add_l2_penalty(
     batch: Batch, l2: float, tables: dict[str, tuple[str, Tensor]], gradients: dict[str, Gradient]
 ) -> float:
-    """Add the penalty's gradient to that of each table (with what indexes it), and return its value."""
-    total, indexed = 0.0, {"user": batch.users[:, None], "item": batch.items, "positive": batch.items[:, :1]}
-    for name, (index, table) in tables.items():
-        if index not in indexed:
+    """Add the penalty's gradient to `gradients`, in place, and return the penalty.
+
+    It is the mean over rows of l2 / 2 * (|user|^2 + |positive|^2 + the mean of |negative|^2). `tables` gives,
+    for each embedding table's name, what indexes it (as in `Network.tables`) and the table itself.
+    """
+    indices_of = {"user": batch.users[:, None], "item": batch.items, "positive": batch.items[:, :1]}
+    penalty = 0.0
+    for name, (indexed_by, table) in tables.items():
+        if indexed_by not in indices_of:
             continue
-        used = torch.as_tensor(indexed[index], device=table.device)
-        shares = table.new_full(used.shape, l2 / len(used))
-        shares[:, 1:] /= max(used.shape[1] - 1, 1)
-        rows, slots = used.flatten().long().unique(return_inverse=True)
+        indices = torch.as_tensor(indices_of[indexed_by], device=table.device)
+        weights = table.new_full(indices.shape, l2 / len(indices))
+        weights[:, 1:] /= max(indices.shape[1] - 1, 1)  # a row's negatives count as one
+        rows, slots = indices.flatten().long().unique(return_inverse=True)
         vectors = table.detach()[rows]
-        pull = table.new_zeros(len(rows)).index_add_(0, slots, shares.flatten())[:, None] * vectors
-        total += float((pull * vectors).sum()) / 2
-        if (held := gradients[name].rows) is not None:
-            ordered, places = held.sort()
-            rows = places[torch.searchsorted(ordered, rows)]
-        gradients[name].values.index_add_(0, rows, pull)
-    return total
+        gradient = table.new_zeros(len(rows)).index_add_(0, slots, weights.flatten())[:, None] * vectors
+        penalty += float((gradient * vectors).sum()) / 2
+        _add_rows(gradients[name], rows, gradient)
+    return penalty
+
+
+def _add_rows(gradient: Gradient, rows: Tensor, values: Tensor) -> None:
+    """Add to a gradient at these rows of its parameter. A sparse gradient must hold them all already."""
+    if gradient.rows is not None:
+        sorted_rows, positions = gradient.rows.sort()
+        rows = positions[torch.searchsorted(sorted_rows, rows)]
+    gradient.values.index_add_(0, rows, values)

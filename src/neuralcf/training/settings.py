@@ -8,28 +8,34 @@ from pydantic import field_validator, model_validator
 from neuralcf.core.settings import Settings, around, one_of, setting
 
 POINTWISE = ("log", "probit", "squared")
+"""The losses of one labelled pair at a time."""
 SOFTMAX = ("softmax", "bsl")
+"""The losses that take a softmax over a row's negatives."""
 BY_LAYER = ("mixgcf", "dens")
+"""The samplers that choose a negative in each layer of a graph network."""
 MINED = ("hard", *BY_LAYER)
-_FOR_RANKING = (
+"""The samplers that choose negatives among candidates, by the network's scores."""
+_RANKING_SETTINGS = (
     *("stop_on", "loss", "output_activation", "negative_weight", "temperature", "rho", "logq", "sampler"),
     *("negatives", "shared_negatives", "candidates", "disentangle", "warmup"),
 )
 
 
 def shortlist() -> Any:
-    """The `shortlist` of a network that scores each pair alone."""
+    """Declare the `shortlist` setting of a network that scores each pair separately."""
     return setting(
         None, "For a list, score only so many items: the best by a quick estimate. 0 means all.", ge=0
     )
 
 
 def ranking_only() -> Any:
-    """The `task` of a model that cannot predict ratings."""
+    """Declare the `task` setting of a model that cannot predict ratings."""
     return setting("ranking", "This model orders items, and predicts no ratings.")
 
 
 class GradientSettings(Settings):
+    """The settings of the training loop, its loss and its negatives. None means derived from the data."""
+
     task: Literal["ranking", "ratings"] = setting(
         "ranking", "Order items, or predict the ratings that they would get."
     )
@@ -106,37 +112,37 @@ class GradientSettings(Settings):
 
     @property
     def pointwise(self) -> bool:
+        """Whether the loss takes one labelled pair at a time."""
         return self.loss in POINTWISE
 
     @property
     def mined(self) -> bool:
+        """Whether negatives are chosen among candidates by their scores."""
         return self.sampler in MINED
 
     @property
     def draws(self) -> int:
-        """How many items are drawn for each row alone."""
-        return (
-            0
-            if self.shared_negatives or self.task == "ratings"
-            else (self.negatives or 0) * (self.candidates or 1)
-        )
+        """The number of items drawn for each row alone: its negatives, or the candidates for them."""
+        if self.shared_negatives or self.task == "ratings":
+            return 0
+        return (self.negatives or 0) * (self.candidates or 1)
 
     def lacks_vectors(self) -> str | None:
-        """Why a score is not a dot product of a user's vector and an item's, if it is not."""
+        """Return why a score is not the dot product of a user's vector and an item's, or None if it is."""
         return None
 
     @model_validator(mode="before")
     @classmethod
     def _ratings_have_no_negatives(cls, values: dict[str, Any]) -> dict[str, Any]:
-        """A preset's or a default's are set aside here. `make` refuses those that the user gave."""
+        """For ratings, drop the ranking settings of a preset or a default. `make` refuses the user's own."""
         if str(values.get("task")).strip().lower() != "ratings":
             return values
-        return {name: value for name, value in values.items() if name not in _FOR_RANKING} | {
-            "loss": "squared"
-        }
+        others = {name: value for name, value in values.items() if name not in _RANKING_SETTINGS}
+        return others | {"loss": "squared"}
 
     @model_validator(mode="after")
     def _loss_fits(self) -> Self:
+        """Refuse a loss, a sampler and a network that cannot work together."""
         natural = "sigmoid" if self.loss == "log" else "identity"
         if self.loss != "squared" and self.output_activation not in (None, natural):
             raise ValueError(f"output_activation={self.output_activation} needs loss=squared")
@@ -149,16 +155,18 @@ class GradientSettings(Settings):
             )
         if self.sampler in BY_LAYER and not self.fixed_vectors:
             raise ValueError(f"sampler={self.sampler} needs a fixed vector for each user. Try sampler=hard")
-        if (reason := self.lacks_vectors()) and (self.shared_negatives or self.sampler in BY_LAYER):
+        reason = self.lacks_vectors()
+        if reason and (self.shared_negatives or self.sampler in BY_LAYER):
             wanted = "shared_negatives" if self.shared_negatives else f"sampler={self.sampler}"
             raise ValueError(f"{wanted} needs scores that are dot products, but {reason}. Try sampler=hard")
         return self
 
     def unused(self) -> dict[str, str]:
+        """Return the settings that the others leave with no effect, each with the reason."""
         unused = super().unused()
         if self.task == "ratings":
             return unused | dict.fromkeys(
-                _FOR_RANKING, "ratings are learned by squared error, with no negatives"
+                _RANKING_SETTINGS, "ratings are learned by squared error, with no negatives"
             )
         if not self.pointwise:
             unused["negative_weight"] = f"the {self.loss} loss is not pointwise"
@@ -171,3 +179,11 @@ class GradientSettings(Settings):
         if self.sampler != "dens":
             unused["disentangle"] = unused["warmup"] = "it belongs to sampler=dens"
         return unused
+
+
+def rows_per_batch(settings: GradientSettings) -> int:
+    """Return the number of positives in a batch. For a pointwise loss, `batch_size` counts negatives too."""
+    assert settings.batch_size
+    if not settings.pointwise:
+        return settings.batch_size
+    return max(round(settings.batch_size / (1 + (settings.negatives or 0))), 1)

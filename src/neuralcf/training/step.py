@@ -1,4 +1,4 @@
-"""What the trainer needs from a way to compute gradients."""
+"""What the trainer needs from a way of computing gradients."""
 
 from typing import NamedTuple, Protocol
 
@@ -8,15 +8,23 @@ from neuralcf.training.batches import Batch
 
 
 class Gradient(NamedTuple):
+    """The gradient of one parameter: dense, or for some of its rows."""
+
     values: Tensor
     rows: Tensor | None = None
-    """The distinct rows that `values` are for; None where they are for the whole parameter."""
+    """The distinct rows that `values` are for, or None where they are for the whole parameter."""
+
+
+LossAndGradients = tuple[float, dict[str, Gradient]]
+"""A batch's mean loss, and the gradient of each parameter that has one, by name."""
 
 
 class Step(Protocol):
-    parameters: dict[str, Tensor]
-    """What the optimiser updates, under the names that gradients have. Tables keep their own names."""
+    """Computes the loss and gradients of a batch, by autograd or by a compiled kernel."""
 
-    def __call__(self, batch: Batch) -> tuple[float, dict[str, Gradient]]:
-        """The batch's mean loss, and its gradients, which are valid until the next call."""
+    parameters: dict[str, Tensor]
+    """What the optimiser updates, under the gradients' names. Embedding tables keep their own names."""
+
+    def __call__(self, batch: Batch) -> LossAndGradients:
+        """Return the batch's mean loss and its gradients, which are valid until the next call."""
         ...

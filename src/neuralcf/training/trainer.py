@@ -1,13 +1,14 @@
-"""The one gradient loop."""
+"""The trainer, which advances a network by one epoch at a time.
+
+It knows nothing of early stopping, checkpoints or progress bars. Those are callbacks of `loop.train_stage`.
+"""
 
 import math
 import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack
 from dataclasses import dataclass
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from neuralcf.core.errors import NeuralCFError
@@ -16,180 +17,147 @@ from neuralcf.core.run import Run
 from neuralcf.core.threads import limit_blas
 from neuralcf.nn.network import Network
 from neuralcf.training.batches import Batch, Examples
-from neuralcf.training.checkpoint import Standing
 from neuralcf.training.distributed.reducer import GradientReducer
 from neuralcf.training.optimizers import Optimizer
-from neuralcf.training.penalty import penalise
-from neuralcf.training.progress import Bar
+from neuralcf.training.penalty import add_l2_penalty
 from neuralcf.training.settings import GradientSettings
-from neuralcf.training.step import Step
+from neuralcf.training.step import LossAndGradients, Step
 
 STAGES = ("train", "finish", "gmf", "mlp", "mf", "update")
+"""The names that a stage may have. A name's position selects its random stream, so only ever append."""
+
+EpochOrder = Callable[[np.random.Generator], np.ndarray]
+"""A function that returns the indices of the examples that one epoch visits, in order."""
 
 
 @dataclass(frozen=True)
-class Judge:
-    """Scores the network as it stands on validation rows."""
+class StagePlan:
+    """What a stage trains on, and for how long. A stage is a run of epochs under one schedule."""
 
-    score: Callable[[], tuple[float, float]]
-    """The score, and its standard error."""
-    metric: str
-    sign: int = 1
-    """1 where higher is better, -1 where lower is."""
-
-
-def _named(kind: str, tensors: dict[str, Tensor]) -> dict[str, Tensor]:
-    return {f"{kind}.{name}": values for name, values in tensors.items()}
+    name: str
+    examples: Examples
+    epochs: int
+    order: EpochOrder
+    lr_scale: float = 1.0
+    """The factor on the learning rates at the start of the stage."""
 
 
 class Trainer:
-    """Trains one network, and appends a record of each epoch to `history`."""
+    """Updates a network's parameters with the gradients that `step` computes.
 
-    def __init__(
-        self, network: Network, step: Step, settings: GradientSettings, run: Run, history: list[Epoch]
-    ) -> None:
-        self.network, self.step, self.settings, self.run, self.history = network, step, settings, run, history
+    It owns the optimiser, whose state therefore carries over from one stage to the next.
+    """
+
+    def __init__(self, network: Network, step: Step, settings: GradientSettings, run: Run) -> None:
+        self.network = network
+        self.step = step
+        self.settings = settings
+        self.run = run
         self.optimizer = Optimizer(step.parameters, network.tables, settings, run.threads)
         self.epochs_done = 0
-        self.tables = {name: (index, step.parameters[name]) for name, index in network.tables.items()}
-        self.private = [
+        """The number of epochs so far, over all stages."""
+        self._tables = {name: (index, step.parameters[name]) for name, index in network.tables.items()}
+        self._local_tables = [
             name for name, index in network.tables.items() if index == "user" and network.keeps_users_apart
         ]
 
-    def train(
-        self,
-        stage: str,
-        examples: Examples,
-        epochs: int,
-        judge: Judge | None = None,
-        *,
-        order: Callable[[np.random.Generator], np.ndarray] | None = None,
-        pace: float = 1.0,
-        judge_start: bool = False,
-    ) -> int | None:
-        """Run up to `epochs`. With a judge, stop early, end on the best epoch's state and return its number.
+    @property
+    def parameters(self) -> dict[str, Tensor]:
+        """The tensors that training changes, by name."""
+        return self.step.parameters
 
-        `order` gives an epoch's examples, `pace` scales the rates, and with `judge_start` the state before
-        any step is a candidate, as epoch 0. Ctrl-C, too, leaves the best state in place.
+    def train_epoch(self, plan: StagePlan, epoch: int, on_step: Callable[[float], None]) -> Epoch:
+        """Run one epoch of a stage, counted from 1, and return its record.
 
-        While the rate falls, later epochs are steadier, so one is preferred unless it is clearly worse.
+        `on_step` is called after every step with the fraction of the stage that is done. The epoch's random
+        numbers depend only on the seed, the stage and `epoch`, which is what makes resuming exact.
         """
-        best: dict[str, Tensor] = {}
-        standing, group = self._resumed(stage, best), self.run.group
-        exchange = group and GradientReducer(
-            group, examples.data.matrix.indptr, self.step.parameters, self.tables, self.private
-        )
-        with ExitStack() as stack:
-            bar = stack.enter_context(
-                Bar(stage, epochs, judge.metric if judge else "", self.run.progress, len(standing.records))
-            )
-            stack.callback(lambda: [self.step.parameters[name].detach().copy_(v) for name, v in best.items()])
-            if judge and judge_start and not standing.records:
-                self._keep_if_best(0, judge, standing, best)
-            while (epoch := len(standing.records) + 1) <= epochs and not self._gives_up(standing):
-                started, rng = time.perf_counter(), self.run.generator(STAGES.index(stage), epoch)
-                rows = (order or examples.epoch)(rng)
-                if exchange:
-                    rng = self.run.generator(STAGES.index(stage), epoch, group.rank)
-                    exchange.begin_epoch()
-                batches = examples.batches(rows, rng, self.epochs_done, exchange.own if exchange else None)
-                sizes = np.diff(np.arange(0, len(rows), examples.batch_rows), append=len(rows)).tolist()
-                loss = self._epoch(batches, sizes, exchange, epoch, epochs, pace, bar)
-                record = Epoch(stage=stage, epoch=epoch, loss=loss, seconds=time.perf_counter() - started)
-                record.exchange_seconds = exchange.seconds if exchange else None
-                if judge:
-                    record.validation = self._keep_if_best(epoch, judge, standing, best)
-                standing.records.append(record)
-                self.history.append(record)
-                if self.run.checkpoint:
-                    standing.steps, standing.epochs_done = self.optimizer.steps, self.epochs_done
-                    self.run.checkpoint.write(stage, standing, self._state(best))
-                bar.finished(record)
-                self.run.callback(record)
-        if self.run.checkpoint:
-            self.run.checkpoint.end(stage, standing, _named("best", best or self.step.parameters))
-        return standing.best_epoch
+        started = time.perf_counter()
+        reducer = self._make_reducer(plan.examples)
+        batches, sizes = self._batches(plan, epoch, reducer)
+        total_loss, done, epoch_size = 0.0, 0, sum(sizes)
 
-    def _gives_up(self, standing: Standing) -> bool:
-        best = standing.best_epoch
-        return best is not None and len(standing.records) - best >= self.settings.patience
+        def stage_fraction() -> float:
+            return (epoch - 1 + done / epoch_size) / plan.epochs
 
-    def _keep_if_best(self, epoch: int, judge: Judge, standing: Standing, best: dict[str, Tensor]) -> float:
-        score, error = judge.score()
-        if self.run.group:  # machines may round differently, and all must stop at the same epoch
-            score, error = self.run.group.from_main([score, error])
-        top = -math.inf if standing.best_score is None else standing.best_score
-        if judge.sign * score >= top - (self.settings.schedule == "linear") * error:
-            standing.best_epoch, standing.best_score = epoch, max(top, judge.sign * score)
-            for name, values in self.step.parameters.items():
-                if name not in best:
-                    best[name] = torch.empty_like(values)
-                best[name].copy_(values.detach())
-        return score
-
-    def _state(self, best: dict[str, Tensor]) -> dict[str, Tensor]:
-        moments = {
-            f"{name}.{n}": part
-            for name, rule in self.optimizer.rules.items()
-            for n, part in enumerate(rule.state)
-        }
-        return _named("now", self.step.parameters) | _named("best", best) | _named("moments", moments)
-
-    def _resumed(self, stage: str, best: dict[str, Tensor]) -> Standing:
-        """Take up the stage where the checkpoint left it, if it has the stage."""
-        if not self.run.checkpoint or (standing := self.run.checkpoint.saved.get(stage)) is None:
-            return Standing()
-        if standing.ended or standing.best_epoch is not None:
-            best |= {name: torch.empty_like(values) for name, values in self.step.parameters.items()}
-        self.run.checkpoint.fill(stage, _named("best", best) if standing.ended else self._state(best))
-        self.optimizer.steps, self.epochs_done = standing.steps, standing.epochs_done
-        self.history += standing.records
-        return standing
-
-    def _epoch(
-        self,
-        batches: Iterator[Batch],
-        sizes: list[int],
-        exchange: GradientReducer | None,
-        epoch: int,
-        epochs: int,
-        pace: float,
-        bar: Bar,
-    ) -> float:
-        """`sizes` are the batches' numbers of examples, with those of the other workers."""
-        falling, total, done, whole = self.settings.schedule == "linear", 0.0, 0, sum(sizes)
         self.network.train()
         try:
             with limit_blas(1):  # kernels call BLAS from their own threads
-                steps = zip(batches, sizes, strict=True)
-                coming = next(steps, None)
-                while coming:
-                    batch, size = coming
-                    loss, gradients = self.step(batch) if len(batch.users) else (0.0, {})
-                    if self.settings.l2 and gradients:
-                        loss += penalise(batch, self.settings.l2, self.tables, gradients)
-                    share = len(batch.users) / batch.copies / size
-                    sums = exchange and exchange.start(loss, gradients, share)
-                    coming = next(steps, None)  # made while the gradients travel
-                    if sums:
-                        loss, gradients = sums()
+                for size, (loss, gradients) in self._batch_gradients(batches, sizes, reducer):
                     if not math.isfinite(loss):
-                        raise self._diverged(epoch)
-                    left = 1 - (epoch - 1 + done / whole) / epochs
-                    self.optimizer.step(gradients, pace * left if falling else pace)
-                    total, done = total + loss * size, done + size
-                    bar.advance((epoch - 1 + done / whole) / epochs)
-                    self.run.callback(None)
-            self.optimizer.settle()
-            if exchange:
-                rules = [self.optimizer.rules[name] for name in self.private]
-                exchange.pool([part for rule in rules for part in (rule.values, *rule.state)])
+                        raise self._divergence_error(epoch)
+                    self.optimizer.step(gradients, plan.lr_scale * self._schedule(stage_fraction()))
+                    total_loss += loss * size
+                    done += size
+                    on_step(stage_fraction())
+            self.optimizer.apply_weight_decay()
+            if reducer:
+                reducer.broadcast_user_rows(self._local_tensors())
             self.epochs_done += 1
         finally:
             self.network.eval()
-        return total / done
+        return Epoch(
+            stage=plan.name,
+            epoch=epoch,
+            loss=total_loss / done,
+            seconds=time.perf_counter() - started,
+            exchange_seconds=reducer.seconds if reducer else None,
+        )
 
-    def _diverged(self, epoch: int) -> NeuralCFError:
+    def _schedule(self, stage_fraction: float) -> float:
+        """Return the schedule's factor on the learning rates at this point of the stage."""
+        return 1 - stage_fraction if self.settings.schedule == "linear" else 1.0
+
+    def _make_reducer(self, examples: Examples) -> GradientReducer | None:
+        """Return what sums one epoch's gradients over the workers, or None for a single process."""
+        if self.run.group is None:
+            return None
+        return GradientReducer(
+            self.run.group, examples.data.matrix.indptr, self.parameters, self._tables, self._local_tables
+        )
+
+    def _batches(
+        self, plan: StagePlan, epoch: int, reducer: GradientReducer | None
+    ) -> tuple[Iterator[Batch], list[int]]:
+        """Return this worker's part of each batch, and the number of examples in each whole batch."""
+        examples, stream = plan.examples, (STAGES.index(plan.name), epoch)
+        rng = self.run.generator(*stream)
+        order = plan.order(rng)
+        if reducer:  # the workers share the order, but each draws its own negatives
+            rng = self.run.generator(*stream, self.run.group.rank)
+        batches = examples.batches(order, rng, self.epochs_done, reducer.own_users if reducer else None)
+        starts = np.arange(0, len(order), examples.batch_rows)
+        return batches, np.diff(starts, append=len(order)).tolist()
+
+    def _batch_gradients(
+        self, batches: Iterator[Batch], sizes: list[int], reducer: GradientReducer | None
+    ) -> Iterator[tuple[int, LossAndGradients]]:
+        """Yield each batch's size, with its loss and gradients over all workers."""
+        sized_batches = zip(batches, sizes, strict=True)
+        upcoming = next(sized_batches, None)
+        while upcoming:
+            batch, size = upcoming
+            local = self._local_gradients(batch)
+            wait = reducer.start(*local, len(batch.users) / batch.copies / size) if reducer else None
+            upcoming = next(sized_batches, None)  # the next batch is made while the gradients travel
+            yield size, wait() if wait else local
+
+    def _local_gradients(self, batch: Batch) -> LossAndGradients:
+        """Return the loss and gradients, with the L2 penalty, of this worker's rows, which may be none."""
+        if not len(batch.users):
+            return 0.0, {}
+        loss, gradients = self.step(batch)
+        if self.settings.l2 and gradients:
+            loss += add_l2_penalty(batch, self.settings.l2, self._tables, gradients)
+        return loss, gradients
+
+    def _local_tensors(self) -> list[Tensor]:
+        """Return the tables whose rows stay with their user's worker, and the optimiser's state for them."""
+        rules = [self.optimizer.rules[name] for name in self._local_tables]
+        return [tensor for rule in rules for tensor in (rule.values, *rule.state)]
+
+    def _divergence_error(self, epoch: int) -> NeuralCFError:
+        """Return the error for a loss that is not finite. It blames the higher of the two learning rates."""
         name, rate = self.settings.rate_name, self.optimizer.table_rate
         if self.optimizer.layer_rate > rate:
             name, rate = "layer_learning_rate", self.optimizer.layer_rate

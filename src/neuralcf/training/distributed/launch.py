@@ -1,4 +1,4 @@
-"""How a group comes together: under torchrun, or as processes started on this machine."""
+"""Forming a process group: under torchrun, or from processes spawned on this machine."""
 
 import multiprocessing
 import os
@@ -22,83 +22,103 @@ import torch.distributed as dist
 
 from neuralcf.core.device import choose_device
 from neuralcf.core.errors import NeuralCFError
+from neuralcf.core.spelling import command_line_spelling, on_command_line, option
 from neuralcf.core.workers import WorkerInfo, timeout_seconds, torchrun_worker
-from neuralcf.training.distributed.group import Lost, ProcessGroup, in_touch
+from neuralcf.training.distributed.group import ProcessGroup, WorkerLostError, detect_lost_worker
 
 _POLL_SECONDS = 0.02
-
-
-def _device(name: str, place: WorkerInfo) -> torch.device:
-    if (device := choose_device(name)).type == "cpu":
-        return device
-    if (present := torch.cuda.device_count()) < place.local_size:
-        raise NeuralCFError(
-            f"{place.local_size} workers need a GPU each, and this machine has {present}. "
-            "Use fewer workers, or --device cpu."
-        )
-    return torch.device("cuda", place.local_rank)
-
-
-def _join(store: dist.Store, place: WorkerInfo, device: torch.device) -> ProcessGroup:
-    if device.type == "cuda":
-        torch.cuda.set_device(device)
-    backend, wait = "nccl" if device.type == "cuda" else "gloo", timedelta(seconds=timeout_seconds())
-    dist.init_process_group(backend, store=store, rank=place.rank, world_size=place.size, timeout=wait)
-    return ProcessGroup(place, device)
 
 
 @contextmanager
 def process_group(
     workers: int | None, device: str, job: Callable[..., object], *arguments: Any
 ) -> Iterator[ProcessGroup]:
-    """This process's group: torchrun's, or `workers` on this machine, of whom the others run `job`."""
-    if (place := torchrun_worker()) is not None:
-        yield _under_torchrun(place, _device(device, place))
+    """Yield this process's group: torchrun's, or else one of `workers` processes on this machine.
+
+    In the second case this is the main process. The others are spawned, each runs `job(group, *arguments)`,
+    and they end when the block does. Under torchrun every worker runs the block itself, and `job` is unused.
+    """
+    worker = torchrun_worker()
+    if worker is not None:
+        yield _torchrun_group(worker, _worker_device(device, worker))
         return
     assert workers
-    place = WorkerInfo(0, workers, 0, workers)
-    own = _device(device, place)
+    main, *others = (WorkerInfo(rank, workers, rank, workers) for rank in range(workers))
+    main_device = _worker_device(device, main)
     with tempfile.TemporaryDirectory(prefix="neuralcf-") as folder, _on_loopback(), ExitStack() as stack:
-        stack.callback(lambda: dist.is_initialized() and dist.destroy_process_group())
-        pipes = [
-            stack.enter_context(_started(WorkerInfo(rank, workers, rank, workers), folder, device))
-            for rank in range(1, workers)
-        ]
-        _hand_out(pipes, job, arguments)
+        stack.callback(_destroy_group)
+        pipes = [stack.enter_context(_spawn(other, folder, device)) for other in others]
+        _send_job(pipes, job, arguments)
         try:
-            with in_touch():
-                group = _join(_meeting(folder), place, own)
+            with detect_lost_worker():
+                group = _init_group(_file_store(folder), main, main_device)
             yield group
-        except Lost:
-            for pipe in pipes:
-                with suppress(EOFError, OSError):
-                    if pipe.poll():
-                        raise NeuralCFError(pipe.recv()) from None
+        except WorkerLostError:
+            message = _reported_error(pipes)
+            if message is not None:
+                raise NeuralCFError(message) from None
             raise
 
 
-def _meeting(folder: str) -> dist.Store:
-    return dist.FileStore(f"{folder}/meeting", -1)  # a TCP store would listen on every address
+def _worker_device(name: str, worker: WorkerInfo) -> torch.device:
+    """Return the CPU, or the GPU whose number is the worker's rank on its machine."""
+    device = choose_device(name)
+    if device.type == "cpu":
+        return device
+    gpus = torch.cuda.device_count()
+    if gpus < worker.local_size:
+        raise NeuralCFError(
+            f"{worker.local_size} workers need a GPU each, and this machine has {gpus}. "
+            f"Use fewer workers, or {option('device', 'cpu')}."
+        )
+    return torch.device("cuda", worker.local_rank)
+
+
+def _init_group(store: dist.Store, worker: WorkerInfo, device: torch.device) -> ProcessGroup:
+    """Join the group that meets at this store, with NCCL on GPUs and Gloo on CPUs."""
+    if device.type == "cuda":
+        torch.cuda.set_device(device)
+    backend = "nccl" if device.type == "cuda" else "gloo"
+    timeout = timedelta(seconds=timeout_seconds())
+    dist.init_process_group(backend, store=store, rank=worker.rank, world_size=worker.size, timeout=timeout)
+    return ProcessGroup(worker, device)
+
+
+def _destroy_group() -> None:
+    if dist.is_initialized():
+        dist.destroy_process_group()
+
+
+# Workers spawned on this machine
+
+
+def _file_store(folder: str) -> dist.Store:
+    return dist.FileStore(f"{folder}/store", -1)  # a TCP store would listen on every address
 
 
 @contextmanager
-def _started(place: WorkerInfo, folder: str, device: str) -> Iterator[Connection]:
-    """A pipe to another worker, who lives for as long as the block lasts."""
+def _spawn(worker: WorkerInfo, folder: str, device: str) -> Iterator[Connection]:
+    """Start a worker that lives for as long as the block lasts, and yield a pipe to it."""
     context = multiprocessing.get_context("spawn")
-    ours, theirs = context.Pipe()
-    process = context.Process(target=_work, args=(theirs, place, folder, device), daemon=True)
-    with theirs:
+    parent_end, child_end = context.Pipe()
+    process = context.Process(
+        target=_worker_main, args=(child_end, worker, folder, device, on_command_line()), daemon=True
+    )
+    with child_end:
         process.start()
     try:
-        yield ours
+        yield parent_end
     finally:
         process.kill()
         process.join()
-        ours.close()
+        parent_end.close()
 
 
-def _hand_out(pipes: list[Connection], job: Callable[..., object], arguments: tuple) -> None:
-    """Not as a process's arguments: writing large ones never ends if the process dies while it starts."""
+def _send_job(pipes: list[Connection], job: Callable[..., object], arguments: tuple) -> None:
+    """Send the job to each worker once that worker says it is ready.
+
+    The job is not among a process's arguments, as writing large ones hangs if the process dies as it starts.
+    """
     try:
         for pipe in pipes:
             if not pipe.poll(timeout_seconds()):
@@ -112,66 +132,96 @@ def _hand_out(pipes: list[Connection], job: Callable[..., object], arguments: tu
         ) from None
 
 
-def _work(pipe: Connection, place: WorkerInfo, folder: str, device: str) -> None:
-    """The first worker alone speaks to the user, and hears Ctrl-C."""
+def _reported_error(pipes: list[Connection]) -> str | None:
+    """Return the message that a failed worker has left in its pipe, if one has."""
+    for pipe in pipes:
+        with suppress(EOFError, OSError):
+            if pipe.poll():
+                return pipe.recv()
+    return None
+
+
+def _worker_main(pipe: Connection, worker: WorkerInfo, folder: str, device: str, command_line: bool) -> None:
+    """Run a spawned worker. Only the main process prints and handles Ctrl-C, so errors are sent to it.
+
+    `command_line` says how the main process spells options in its messages.
+    """
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     warnings.simplefilter("ignore")
-    Thread(target=_end_with_the_first, args=(folder,), daemon=True).start()
+    Thread(target=_exit_with_parent, args=(folder,), daemon=True).start()
     try:
-        pipe.send("ready")
-        job, arguments = pipe.recv()
-        job(_join(_meeting(folder), place, _device(device, place)), *arguments)
-    except Lost:
+        with command_line_spelling(command_line):
+            pipe.send("ready")
+            job, arguments = pipe.recv()
+            job(_init_group(_file_store(folder), worker, _worker_device(device, worker)), *arguments)
+    except WorkerLostError:
         pass
     except Exception as error:
-        with suppress(OSError):  # the first worker may be gone
-            pipe.send(str(error) if isinstance(error, NeuralCFError) else f"Worker {place.rank}: {error!r}")
+        with suppress(OSError):  # the main process may be gone
+            pipe.send(str(error) if isinstance(error, NeuralCFError) else f"Worker {worker.rank}: {error!r}")
 
 
-def _end_with_the_first(folder: str) -> None:
-    """If it is killed, the others would hold their memory and their GPUs until an exchange failed."""
-    if first := multiprocessing.parent_process():
-        first.join()
+def _exit_with_parent(folder: str) -> None:
+    """Exit if the main process is killed, instead of holding memory and a GPU until an exchange fails."""
+    parent = multiprocessing.parent_process()
+    if parent:
+        parent.join()
         shutil.rmtree(folder, ignore_errors=True)
         os._exit(1)
 
 
 @contextmanager
 def _on_loopback() -> Iterator[None]:
-    """Gloo and NCCL are told where to listen by the environment, which the workers inherit."""
-    addresses = psutil.net_if_addrs().items()
-    name = next(name for name, found in addresses if any(one.address == "127.0.0.1" for one in found))
-    before = {key: os.environ.get(key) for key in ("GLOO_SOCKET_IFNAME", "NCCL_SOCKET_IFNAME")}
-    os.environ.update(dict.fromkeys(before, name))
+    """Make Gloo and NCCL listen on loopback alone, through the environment, which the workers inherit."""
+    interface = next(
+        name
+        for name, addresses in psutil.net_if_addrs().items()
+        if any(entry.address == "127.0.0.1" for entry in addresses)
+    )
+    previous = {key: os.environ.get(key) for key in ("GLOO_SOCKET_IFNAME", "NCCL_SOCKET_IFNAME")}
+    os.environ.update(dict.fromkeys(previous, interface))
     try:
         yield
     finally:
-        for key, value in before.items():
-            del os.environ[key]
-            os.environ.update({} if value is None else {key: value})
+        for key, value in previous.items():
+            if value is None:
+                del os.environ[key]
+            else:
+                os.environ[key] = value
+
+
+# Workers that torchrun has started
 
 
 @cache
-def _under_torchrun(place: WorkerInfo, device: torch.device) -> ProcessGroup:
-    with in_touch("A worker did not join"):
-        store, _, _ = next(dist.rendezvous("env://", timeout=timedelta(seconds=timeout_seconds())))
-        store.set_timeout(timedelta(seconds=timeout_seconds()))
-        return _join(dist.PrefixStore(_round(store, place), store), place, device)
+def _torchrun_group(worker: WorkerInfo, device: torch.device) -> ProcessGroup:
+    """Join torchrun's group, once for the life of the process."""
+    with detect_lost_worker("A worker did not join"):
+        timeout = timedelta(seconds=timeout_seconds())
+        store, _, _ = next(dist.rendezvous("env://", timeout=timeout))
+        store.set_timeout(timeout)
+        return _init_group(dist.PrefixStore(_agree_on_prefix(store, worker), store), worker, device)
 
 
-def _round(store: dist.Store, place: WorkerInfo) -> str:
-    """A name that this round's workers share. torchrun's store keeps the addresses of the rounds before."""
-    name, deadline = secrets.token_hex(8), time.monotonic() + timeout_seconds()
-    if place.rank:
-        store.set(f"neuralcf/asks/{place.rank}", name)
-        name = store.get(f"neuralcf/answer/{name}").decode()
-        store.set(f"{name}/{place.rank}", "")
-        return name
-    while waiting := [rank for rank in range(1, place.size) if not store.check([f"{name}/{rank}"])]:
+def _agree_on_prefix(store: dist.Store, worker: WorkerInfo) -> str:
+    """Return a fresh prefix for keys, the same on all workers.
+
+    After a restart, torchrun's store still holds the addresses of the earlier workers. So each worker posts a
+    random token, the main process answers each token with its own, and that becomes the prefix.
+    """
+    token = secrets.token_hex(8)
+    if worker.rank:
+        store.set(f"neuralcf/asks/{worker.rank}", token)
+        prefix = store.get(f"neuralcf/answer/{token}").decode()
+        store.set(f"{prefix}/{worker.rank}", "")
+        return prefix
+    deadline = time.monotonic() + timeout_seconds()
+    while waiting := [rank for rank in range(1, worker.size) if not store.check([f"{token}/{rank}"])]:
         if time.monotonic() > deadline:
             raise TimeoutError
-        for key in (f"neuralcf/asks/{rank}" for rank in waiting):
+        for rank in waiting:
+            key = f"neuralcf/asks/{rank}"
             if store.check([key]):
-                store.set(f"neuralcf/answer/{store.get(key).decode()}", name)
+                store.set(f"neuralcf/answer/{store.get(key).decode()}", token)
         time.sleep(_POLL_SECONDS)
-    return name
+    return token

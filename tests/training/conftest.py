@@ -12,6 +12,6 @@ def log():
 
 @pytest.fixture(scope="session")
 def log_file(log, tmp_path_factory):
-    path = tmp_path_factory.mktemp("scale") / "log.csv"
+    path = tmp_path_factory.mktemp("training") / "log.csv"
     log.to_csv(path, index=False)
     return path

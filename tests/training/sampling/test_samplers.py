@@ -6,7 +6,7 @@ from logs import log_of, log_s
 
 from neuralcf import NeuralCFError
 from neuralcf.training.batches import Examples
-from neuralcf.training.sampling.samplers import Popular, Random, Unconsumed
+from neuralcf.training.sampling.samplers import PopularitySampler, UnconsumedSampler, UniformSampler
 from neuralcf.training.settings import GradientSettings
 
 
@@ -28,16 +28,18 @@ def test_unconsumed_reaches_each_missing_item_equally(case):
     items, owned = case
     data = log_of([("a", f"{i:02}") for i in owned] + [("b", f"{i:02}") for i in range(items)])
     missing = sorted(set(range(items)) - owned)
-    assert Unconsumed(data).draw(one(0), one(min(owned)), evenly(len(missing))).tolist() == [missing]
+    assert UnconsumedSampler(data).draw(one(0), one(min(owned)), evenly(len(missing))).tolist() == [missing]
 
 
 def test_random_avoids_only_the_rows_positive():
-    assert Random(log_s()).draw(one(2), one(1), evenly(3)).tolist() == [[0, 2, 3]]
+    assert UniformSampler(log_s()).draw(one(2), one(1), evenly(3)).tolist() == [[0, 2, 3]]
 
 
 def test_popular_follows_counts_to_the_power_three_quarters():
     counts = {"a": 1, "b": 16, "c": 81, "d": 5}
-    sampler = Popular(log_of([(f"u{n}", item) for item, count in counts.items() for n in range(count)]))
+    sampler = PopularitySampler(
+        log_of([(f"u{n}", item) for item, count in counts.items() for n in range(count)])
+    )
     assert np.bincount(sampler.draw(one(0), one(3), evenly(3600))[0]).tolist() == [100, 800, 2700]
     assert 1 not in sampler.draw(one(0), one(1), evenly(3600))
 

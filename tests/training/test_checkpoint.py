@@ -9,7 +9,7 @@ import pytest
 import neuralcf
 from neuralcf import NeuralCFError, NeuralCFWarning
 from neuralcf.cli import main
-from neuralcf.core import checksummed as sealed
+from neuralcf.core import checksummed
 from neuralcf.core.files import atomic_write
 from neuralcf.training.checkpoint import Checkpoint
 
@@ -92,7 +92,7 @@ def test_resume_refuses_what_has_changed_and_leaves_the_checkpoint(log, tmp_path
         ("other data", neuralcf.GMF(epochs=1), log[1:], {}),
         ("other settings", neuralcf.GMF(epochs=2), log, {}),
         ("other settings", neuralcf.MF(epochs=1), log, {}),
-        ("--seed", neuralcf.GMF(epochs=1), log, {"seed": 1}),
+        ("seed", neuralcf.GMF(epochs=1), log, {"seed": 1}),
         ("other validation", neuralcf.GMF(epochs=1), log, {"validation": False}),
     ]:
         with pytest.raises(NeuralCFError, match=cause):
@@ -102,12 +102,12 @@ def test_resume_refuses_what_has_changed_and_leaves_the_checkpoint(log, tmp_path
         path.write_bytes(damaged)
         with pytest.raises(NeuralCFError, match="damaged"):
             neuralcf.GMF(epochs=1).fit(log, checkpoint=path, resume=True)
-    with pytest.warns(NeuralCFWarning, match="--resume would"):
+    with pytest.warns(NeuralCFWarning, match="resume=True would"):
         neuralcf.GMF(epochs=1).fit(log, checkpoint=path)
 
 
 def test_a_full_disk_loses_neither_the_last_checkpoint_nor_the_run(log, tmp_path, monkeypatch):
-    path, save, kept = tmp_path / "c", sealed.save_file, []
+    path, save, kept = tmp_path / "c", checksummed.save_file, []
 
     def until_full(arrays, temporary, metadata):
         if not path.exists():
@@ -116,7 +116,7 @@ def test_a_full_disk_loses_neither_the_last_checkpoint_nor_the_run(log, tmp_path
         temporary.write_bytes(b"half")
         raise OSError(errno.ENOSPC, "No space left on device")
 
-    monkeypatch.setattr(sealed, "save_file", until_full)
+    monkeypatch.setattr(checksummed, "save_file", until_full)
     with pytest.warns(NeuralCFWarning, match="No checkpoint was saved.*No space left"):
         model = neuralcf.GMF(epochs=3).fit(log, validation=False, checkpoint=path)
     assert len(model.info()["epochs"]) == 3
@@ -125,7 +125,7 @@ def test_a_full_disk_loses_neither_the_last_checkpoint_nor_the_run(log, tmp_path
 
 
 def test_a_model_that_cannot_be_saved_is_saved_by_resume(log_file, tmp_path, monkeypatch, capsys):
-    save = sealed.save_file
+    save = checksummed.save_file
 
     def full(arrays, temporary, metadata):
         if temporary.name == "m.checkpoint":
@@ -135,7 +135,7 @@ def test_a_model_that_cannot_be_saved_is_saved_by_resume(log_file, tmp_path, mon
     (model := tmp_path / "m").write_text("the old model")
     words = ["train", str(log_file), "-m", "gmf", "-s", "epochs=1", "-o", str(model)]
     with monkeypatch.context() as patch:
-        patch.setattr(sealed, "save_file", full)
+        patch.setattr(checksummed, "save_file", full)
         assert main(words) == 2
     assert "--resume" in capsys.readouterr().err
     assert model.read_text() == "the old model"

@@ -10,7 +10,7 @@ import pandas as pd
 
 import neuralcf
 from neuralcf.cli import main
-from neuralcf.core import resources as machine
+from neuralcf.core import resources
 from neuralcf.models.registry import ENTRIES, model_class
 from neuralcf.training.checkpoint import Checkpoint
 
@@ -18,9 +18,9 @@ log, folder, rank = sys.argv[1], Path(sys.argv[2]), int(os.environ["RANK"])
 write, results = Checkpoint.write, {}
 
 
-def write_and_die_once(self, stage, standing, state):
-    write(self, stage, standing, state)
-    if rank == 1 and len(standing.records) == 2 and not (folder / "killed").exists():
+def write_and_die_once(self, stage, state, tensors):
+    write(self, stage, state, tensors)
+    if rank == 1 and len(state.records) == 2 and not (folder / "killed").exists():
         (folder / "killed").touch()
         os.kill(os.getpid(), signal.SIGKILL)
 
@@ -48,7 +48,7 @@ try:
     neuralcf.GMF().fit(rows[rank:])
 except neuralcf.NeuralCFError as error:
     results["other data"] = str(error)
-machine.usable_memory = lambda: 10**12 if rank == 0 else 1000
+resources.usable_memory = lambda: 10**12 if rank == 0 else 1000
 try:
     neuralcf.GMF().fit(rows)
 except neuralcf.NeuralCFError as error:

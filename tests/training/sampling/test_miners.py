@@ -11,11 +11,17 @@ from torch.nn.functional import softplus
 from neuralcf import GMF, MF, MLP, NeuMF
 from neuralcf.models.graph.network import GraphNetwork
 from neuralcf.models.ncf.network import NCF
-from neuralcf.nn.losses import PoolLogSumExp, bpr, row_losses
+from neuralcf.nn.losses import bpr
 from neuralcf.training.autograd import AutogradStep
 from neuralcf.training.batches import POOL_ROWS, Batch, Examples, Pool
-from neuralcf.training.sampling.miners import DENS, Hard, MixGCF
-from neuralcf.training.sampling.samplers import InBatch, Popular, Random, Unconsumed
+from neuralcf.training.losses import row_losses
+from neuralcf.training.sampling.miners import DENS, HardMiner, MixGCF
+from neuralcf.training.sampling.samplers import (
+    InBatchSampler,
+    PopularitySampler,
+    UnconsumedSampler,
+    UniformSampler,
+)
 from neuralcf.training.settings import GradientSettings
 
 
@@ -37,7 +43,7 @@ def graph(depth=2, **options):
 
 
 def test_the_hardest_of_two_draws_from_three_items():
-    miner = Hard(graph(0), settings_of(sampler="hard", candidates=2))
+    miner = HardMiner(graph(0), settings_of(sampler="hard", candidates=2))
     slots = torch.tensor([[0, a, b] for a in (1, 2, 3) for b in (1, 2, 3)])
     chosen = miner.choose(torch.ones(9, 1, 1), torch.tensor([9.0, 3, 2, 1])[:, None, None], slots, 0)
     assert chosen[:, 0].eq(0).all()
@@ -123,14 +129,6 @@ def test_worked_values_with_own_and_with_shared_negatives(values, log_q, expecte
     assert [step(own)[0], step(shared)[0]] == pytest.approx([expected] * 2, abs=1e-5)
 
 
-def test_the_pools_gradient_by_finite_differences():
-    users, pool = (normal(rows, 3).double().requires_grad_() for rows in (4, 5))
-    barred = torch.tensor([[0, 2, 2], [1, 1, 4]])
-    assert torch.autograd.gradcheck(
-        lambda *both: PoolLogSumExp.apply(*both, normal(5).double(), barred), (users, pool)
-    )
-
-
 @pytest.mark.parametrize("sampler", ["random", "unconsumed", "popular", "in-batch"])
 def test_a_step_with_pools_equals_a_loop_over_rows(sampler):
     data, network = two_groups()[0], graph(cosine=True)
@@ -150,8 +148,11 @@ def test_a_step_with_pools_equals_a_loop_over_rows(sampler):
 
     scores, rows = network.score_all(*network.sides(*network.embed_all())), []
     for row, (user, (positive,)) in enumerate(zip(batch.users, batch.items, strict=True)):
-        barred = data.matrix[[user]].indices if sampler == "unconsumed" else [positive]
-        items = [positive, *(item for item in batch.pools[row // POOL_ROWS].items if item not in barred)]
+        false_negatives = data.matrix[[user]].indices if sampler == "unconsumed" else [positive]
+        items = [
+            positive,
+            *(item for item in batch.pools[row // POOL_ROWS].items if item not in false_negatives),
+        ]
         rows.append(row_losses(settings, scores[user, items][None], 1, torch.as_tensor(batch.log_q[items])))
     expected = torch.cat(rows).mean()
     assert loss == pytest.approx(expected.item(), rel=1e-5)
@@ -160,15 +161,18 @@ def test_a_step_with_pools_equals_a_loop_over_rows(sampler):
 
 def test_in_batch_negatives_are_the_other_rows_positives():
     positives, evenly = np.array([2, 0, 2, 1], np.int32), np.tile((np.arange(6) + 0.5) / 6, (4, 1))
-    drawn = InBatch(log_s()).draw(positives, positives, evenly).tolist()
+    drawn = InBatchSampler(log_s()).draw(positives, positives, evenly).tolist()
     assert drawn == [[0, 0, 0, 1, 1, 1], [1, 1, 2, 2, 2, 2], [0, 0, 0, 1, 1, 1], [0, 0, 2, 2, 2, 2]]
-    assert 2 not in InBatch(log_s()).draw(positives[:1], positives[:1], evenly[:1])
+    assert 2 not in InBatchSampler(log_s()).draw(positives[:1], positives[:1], evenly[:1])
 
 
-@pytest.mark.parametrize(("sampler", "power"), [(Random, 0), (Unconsumed, 0), (Popular, 0.75), (InBatch, 1)])
+@pytest.mark.parametrize(
+    ("sampler", "power"),
+    [(UniformSampler, 0), (UnconsumedSampler, 0), (PopularitySampler, 0.75), (InBatchSampler, 1)],
+)
 def test_logq_is_each_samplers_own(sampler, power):
     np.testing.assert_allclose(
-        np.exp(sampler(log_s()).log_chances()), (np.array([4, 3, 2, 1]) / 4) ** power, rtol=1e-3
+        np.exp(sampler(log_s()).log_probs()), (np.array([4, 3, 2, 1]) / 4) ** power, rtol=1e-3
     )
 
 

@@ -18,8 +18,9 @@ import neuralcf
 from neuralcf import NeuralCFError
 from neuralcf.cli import main
 from neuralcf.core.files import atomic_write
+from neuralcf.core.spelling import command_line_spelling
 from neuralcf.core.workers import WorkerInfo
-from neuralcf.training.distributed import launch as joining
+from neuralcf.training.distributed import launch
 from neuralcf.training.distributed.reducer import GradientReducer
 
 SETTINGS = {"epochs": 2, "batch_size": 100, "optimizer": "sgd", "learning_rate": 0.5, "l2": 0.01}
@@ -35,10 +36,10 @@ def free_port():
 def job(log_file, tmp_path_factory):
     """The folder that worker_script.py left, and what torchrun printed."""
     folder = tmp_path_factory.mktemp("torchrun")
-    launch = f"--nproc-per-node 2 --max-restarts 1 --master-addr 127.0.0.1 --master-port {free_port()}"
+    flags = f"--nproc-per-node 2 --max-restarts 1 --master-addr 127.0.0.1 --master-port {free_port()}"
     script = [Path(__file__).with_name("worker_script.py"), log_file, folder, json.dumps(SETTINGS)]
-    with joining._on_loopback():
-        command = [sys.executable, "-m", "torch.distributed.run", *launch.split(), *script]
+    with launch._on_loopback():
+        command = [sys.executable, "-m", "torch.distributed.run", *flags.split(), *script]
         done = subprocess.run(command, capture_output=True, text=True, timeout=280)
     assert done.returncode == 0, done.stderr[-3000:]
     return folder, done
@@ -97,14 +98,14 @@ def test_torchrun_writes_the_lists_of_one_process(job):
 
 
 def test_workers_on_one_machine_learn_and_listen_on_loopback_alone(log_file, tmp_path, monkeypatch, capsys):
-    addresses, pool = set(), GradientReducer.pool
+    addresses, broadcast = set(), GradientReducer.broadcast_user_rows
 
     def watched(self, tables):
         for process in (psutil.Process(), *psutil.Process().children()):
             addresses.update(one.laddr.ip for one in process.net_connections() if one.status == "LISTEN")
-        pool(self, tables)
+        broadcast(self, tables)
 
-    monkeypatch.setattr(GradientReducer, "pool", watched)
+    monkeypatch.setattr(GradientReducer, "broadcast_user_rows", watched)
     model, flags = tmp_path / "m.ncf", "-m lightgcn -s epochs=3 --workers 2 --json"
     assert main(["train", str(log_file), "-o", str(model), *flags.split()]) == 0
     info = json.loads(capsys.readouterr().out)
@@ -129,7 +130,7 @@ def test_a_worker_that_dies_is_an_error_and_no_hang(log, monkeypatch):
             if "spawn_main" in " ".join(process.cmdline()):
                 process.kill()
 
-    monkeypatch.setattr(GradientReducer, "pool", kill_the_other)
+    monkeypatch.setattr(GradientReducer, "broadcast_user_rows", kill_the_other)
     with pytest.raises(NeuralCFError, match="Lost touch with another worker"):
         neuralcf.GMF(epochs=50).fit(log, workers=2)
 
@@ -146,7 +147,7 @@ def test_a_node_that_never_joins_is_an_error_within_the_timeout(log, monkeypatch
         monkeypatch.setenv(name, str(value))
     with pytest.raises(NeuralCFError, match=r"did not join.*0\.5 s"):
         neuralcf.GMF().fit(log)
-    with pytest.raises(NeuralCFError, match="Leave out --workers"):
+    with pytest.raises(NeuralCFError, match="Leave out workers"):
         neuralcf.GMF().fit(log, workers=2)
     assert main(["info"]) == 2
 
@@ -154,8 +155,8 @@ def test_a_node_that_never_joins_is_an_error_within_the_timeout(log, monkeypatch
 def test_what_cannot_be_shared_is_refused_before_any_reading(capsys):
     for words, cause in [
         ("train absent.csv -o m.ncf -m ease --workers 2", "ease is not trained in steps"),
-        ("train absent.csv -o m.ncf --workers 0", "workers must be"),
-        ("train absent.csv -o m.ncf --workers 100000", "workers must be"),
+        ("train absent.csv -o m.ncf --workers 0", "--workers must be"),
+        ("train absent.csv -o m.ncf --workers 100000", "--workers must be"),
         ("recommend absent.ncf --user 1 --workers 2", "Give --all"),
         ("recommend absent.ncf --all --workers 2 -o lists.csv", "Parquet parts"),
     ]:
@@ -166,7 +167,7 @@ def test_what_cannot_be_shared_is_refused_before_any_reading(capsys):
 def test_more_workers_than_gpus_are_refused(monkeypatch):
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
     with pytest.raises(NeuralCFError, match="2 workers need a GPU each, and this machine has 1"):
-        joining._device("cuda", WorkerInfo(0, 2, 0, 2))
+        launch._worker_device("cuda", WorkerInfo(0, 2, 0, 2))
 
 
 def test_a_worker_that_dies_as_it_starts_is_an_error_however_large_the_job(tmp_path, monkeypatch):
@@ -176,6 +177,19 @@ def test_a_worker_that_dies_as_it_starts_is_an_error_however_large_the_job(tmp_p
     monkeypatch.setitem(sys.modules, "__main__", main_module)
     with (
         pytest.raises(NeuralCFError, match="did not start"),
-        joining.process_group(2, "cpu", print, bytes(2**22)),
+        launch.process_group(2, "cpu", print, bytes(2**22)),
     ):
         pass
+
+
+def test_a_spawned_worker_spells_options_as_the_main_process_does(tmp_path, monkeypatch):
+    (tmp_path / "spelling_job.py").write_text(
+        "from neuralcf.core.spelling import option\n"
+        "def job(group):\n"
+        "    return group.all_gather(option('min_rating'))\n"
+    )
+    monkeypatch.syspath_prepend(tmp_path)
+    from spelling_job import job
+
+    with command_line_spelling(), launch.process_group(2, "cpu", job) as group:
+        assert job(group) == ["--min-rating"] * 2

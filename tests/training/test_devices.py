@@ -37,8 +37,8 @@ def test_a_sampler_on_the_device_draws_what_its_twin_does(name, device, log):
     users, items = (torch.tensor(part, device=device).long() for part in (data.user, data.item))
     drawn = sampler.draw(users, items, torch.tensor(uniform, device=device))
     np.testing.assert_array_equal(drawn.cpu(), twin.draw(data.user, data.item, uniform))
-    pool = sampler.pool(torch.tensor(uniform[:, 0], device=device))
-    np.testing.assert_array_equal(pool.cpu(), twin.pool(data.item, uniform[:, 0]))
+    pool = sampler.draw_pool(torch.tensor(uniform[:, 0], device=device))
+    np.testing.assert_array_equal(pool.cpu(), twin.draw_pool(data.item, uniform[:, 0]))
 
 
 @on_each
