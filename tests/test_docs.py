@@ -24,7 +24,7 @@ from neuralcf.cli import main
 from neuralcf.cli.app import app
 from neuralcf.experiments.tuning.search import Search
 from neuralcf.serving import server
-from neuralcf.training.trainer import Trainer
+from neuralcf.training.trainer import StagePlan
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -37,7 +37,7 @@ NOT_RUN = {
     r"python benchmarks/": "it takes minutes, on real data",
     r"docker ": "it needs Docker",
     r"head=\$\(scontrol |srun ": "it needs Slurm",
-    r"neuralcf .* --workers ": "each worker takes seconds to start; tests/scale runs them",
+    r"neuralcf .* --workers ": "each worker takes seconds to start; tests/training/distributed runs them",
     r"export-stock ": "it stands for the reader's own program",
 }
 """How a line starts, and why it is only checked. Any other line must be `neuralcf` or `curl`."""
@@ -170,17 +170,14 @@ def stand_ins(tmp_path_factory):
 @pytest.fixture
 def _quick(monkeypatch):
     """One thread, one step for each stage of a fit, a fixed half-life, two trials, and blank plots."""
-    train, search = Trainer.train, Search.run
+    search = Search.run
 
-    def one_step(self, stage, examples, epochs, *more, order=None, **how):
-        def one_batch(rng):
-            return (order or examples.epoch)(rng)[: examples.batch_rows]
-
-        return train(self, stage, examples, 1, *more, order=one_batch, **how)
+    def one_step(stage, examples, epochs, order, lr_scale):
+        return StagePlan(stage, examples, 1, lambda rng: order(rng)[: examples.batch_rows], lr_scale)
 
     monkeypatch.setattr("neuralcf.core.threads.usable_cpus", lambda: 1)
     monkeypatch.setattr("neuralcf.recommender.recommender.best_half_life", lambda *_: 7.0)
-    monkeypatch.setattr(Trainer, "train", one_step)
+    monkeypatch.setattr("neuralcf.training.loop.StagePlan", one_step)
     monkeypatch.setattr(Search, "run", lambda self, trials, seconds: search(self, min(trials, 2), seconds))
     monkeypatch.setattr("matplotlib.figure.Figure.savefig", lambda *_, **__: None)
 

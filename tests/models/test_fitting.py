@@ -117,15 +117,15 @@ def test_a_model_from_a_gpu_loads_anywhere(tmp_path):
 
 @pytest.mark.parametrize("settings", [{}, {"pretrain": True}])
 def test_an_interrupt_leaves_a_whole_model(demo, monkeypatch, tmp_path, settings):
-    epoch = Trainer._epoch
+    epoch = Trainer.train_epoch
 
     def interrupted(self, *arguments):
-        loss = epoch(self, *arguments)
-        if len(self.history) == 2:
+        record = epoch(self, *arguments)
+        if len(self.run.epochs) == 2:
             raise KeyboardInterrupt
-        return loss
+        return record
 
-    monkeypatch.setattr(Trainer, "_epoch", interrupted)
+    monkeypatch.setattr(Trainer, "train_epoch", interrupted)
     with pytest.raises(Interrupted) as caught:
         NeuMF(**settings).fit(demo)
     caught.value.model.save(tmp_path / "m.ncf")

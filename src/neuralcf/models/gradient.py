@@ -22,11 +22,13 @@ from neuralcf.ranking.entries import contains
 from neuralcf.recommender.file import Tensors
 from neuralcf.recommender.update import Before
 from neuralcf.training.autograd import AutogradStep
-from neuralcf.training.batches import POOL_ROWS, Examples, rows_per_batch
+from neuralcf.training.batches import POOL_ROWS, Examples
+from neuralcf.training.early_stopping import EarlyStopping
+from neuralcf.training.loop import train_stage
 from neuralcf.training.sampling.on_device import DeviceExamples
-from neuralcf.training.settings import GradientSettings
+from neuralcf.training.settings import GradientSettings, rows_per_batch
 from neuralcf.training.step import Step
-from neuralcf.training.trainer import Judge, Trainer
+from neuralcf.training.trainer import Trainer
 
 FINISH_SHARE = 0.25
 """The closing passes over all rows take this share of the examples that training took."""
@@ -151,7 +153,7 @@ class GradientModel(NetworkModel[G]):
         validation: Validation | None,
         judge_start: bool = False,
     ) -> int | None:
-        self._network, judge = network, None
+        self._network, stopping = network, None
         if validation is not None:
             metric = self._validation_metric()
 
@@ -159,11 +161,11 @@ class GradientModel(NetworkModel[G]):
                 self._refresh()
                 return validation.score(self._scorer, metric)
 
-            judge = Judge(score, metric, -1 if self._rates else 1)
+            stopping = EarlyStopping(score, metric, include_start=judge_start)
         examples, step = self._examples(data, settings), self._step(network, settings, run)
-        self._trainer = Trainer(network, step, settings, run, self._report.epochs)
+        self._trainer = Trainer(network, step, settings, run)
         try:
-            return self._trainer.train(stage, examples, settings.epochs or 0, judge, judge_start=judge_start)
+            return train_stage(self._trainer, stage, examples, settings.epochs or 0, early_stopping=stopping)
         finally:
             self._refresh()
 
@@ -179,7 +181,9 @@ class GradientModel(NetworkModel[G]):
         self._start_newcomers(validation.train)
         self._use(self._network, data)
         try:
-            trainer.train("finish", examples, passes, order=partial(_mixed, new, old, sample), pace=pace)
+            train_stage(
+                trainer, "finish", examples, passes, order=partial(_mixed, new, old, sample), lr_scale=pace
+            )
         finally:
             self._refresh()
 
@@ -201,9 +205,14 @@ class GradientModel(NetworkModel[G]):
             passes = min(self.settings.epochs or 0, _UPDATE_PASSES)
             sample = min(max(2 * len(new), _UPDATE_BATCHES * examples.batch_rows - len(new)), len(old))
             step, run = self._step(self._network, self.settings, run), replace(run, seed=run.seed + len(data))
-            trainer = Trainer(self._network, step, self.settings, run, self._report.epochs)
-            trainer.train(
-                "update", examples, passes, order=partial(_mixed, new, old, sample), pace=_UPDATE_PACE
+            trainer = Trainer(self._network, step, self.settings, run)
+            train_stage(
+                trainer,
+                "update",
+                examples,
+                passes,
+                order=partial(_mixed, new, old, sample),
+                lr_scale=_UPDATE_PACE,
             )
 
     def _grown(self, data: Interactions, run: Run, kept: dict[str, np.ndarray]) -> Network:

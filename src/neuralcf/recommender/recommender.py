@@ -3,6 +3,7 @@
 import time
 from collections.abc import Mapping
 from copy import copy
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -134,6 +135,7 @@ class Recommender(Core[S]):
         return data.compact(keep_items=False)
 
     def _fit(self, data: Interactions, run: Run, validation: Validation | None) -> None:
+        run = replace(run, epochs=self._report.epochs)
         if validation is not None and not run.trial:
             validation.limit(self._validation_scores(validation.train))
         if data.time is not None and not self._rates:
@@ -185,7 +187,9 @@ class Recommender(Core[S]):
         if before.changed:
             model._stand_on(whole, Biases.fit(whole, whole) if self._rates else None)
             with limit_threads(threads) as count:
-                model._learn_more(whole, Run(seed, count, device, progress), before)
+                model._learn_more(
+                    whole, Run(seed, count, device, progress, epochs=model._report.epochs), before
+                )
             model._tidy()
         model._report.seconds = time.perf_counter() - started
         self.__dict__ = model.__dict__

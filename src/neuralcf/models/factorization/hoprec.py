@@ -4,8 +4,6 @@ from collections.abc import Iterator
 from typing import Any, ClassVar
 
 import numpy as np
-from torch import Tensor
-from torch.nn.functional import softplus
 
 from neuralcf.core.run import Run
 from neuralcf.core.settings import Grid, one_of, setting
@@ -16,6 +14,7 @@ from neuralcf.nn.network import Network
 from neuralcf.training.autograd import AutogradStep
 from neuralcf.training.batches import Batch, Examples
 from neuralcf.training.defaults import epochs_for
+from neuralcf.training.losses import hop_loss
 from neuralcf.training.settings import GradientSettings
 from neuralcf.training.step import Step
 
@@ -69,14 +68,6 @@ class Walks(Examples):
             )
 
 
-class MarginStep(AutogradStep):
-    def losses(self, scores: Tensor, batch: Batch, part: slice, numbers: np.ndarray) -> Tensor:
-        assert batch.margins is not None
-        leads = scores[:, :1] - scores[:, 1:]
-        close = leads.detach() <= self._tensor(batch.margins[part])[:, None]
-        return self._tensor(batch.weights[part]) * (close * softplus(-leads)).mean(dim=1)
-
-
 class HOPRec(BPR):
     """Matrix factorisation that also learns from the items of a user's neighbours."""
 
@@ -96,4 +87,4 @@ class HOPRec(BPR):
         return Walks(data, settings)
 
     def _step(self, network: Network, settings: GradientSettings, run: Run) -> Step:
-        return MarginStep(network, settings)
+        return AutogradStep(network, settings, loss=hop_loss())

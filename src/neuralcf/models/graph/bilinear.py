@@ -4,13 +4,10 @@ import numpy as np
 import torch
 from scipy import sparse
 from torch import Tensor, nn
-from torch.nn.functional import cross_entropy
 
 from neuralcf.data.interactions import Interactions
 from neuralcf.models.graph.edges import Edges
 from neuralcf.nn.network import Network, mask
-from neuralcf.training.autograd import AutogradStep
-from neuralcf.training.batches import Batch
 
 _BASES = 2
 
@@ -91,12 +88,3 @@ class BilinearNetwork(Network):
         return self.logits(users, items).softmax(dim=-1) @ self.levels
 
     score_all = score_pairs
-
-
-class LevelStep(AutogradStep):
-    network: BilinearNetwork
-
-    def losses(self, scores: Tensor, batch: Batch, part: slice, numbers: np.ndarray) -> Tensor:
-        assert batch.ratings is not None
-        levels = self.network.level_of(self._tensor(batch.ratings[part]))
-        return self._tensor(batch.weights[part]) * cross_entropy(scores, levels, reduction="none")

@@ -13,7 +13,7 @@ from neuralcf.data.interactions import Interactions
 from neuralcf.data.query import Query
 from neuralcf.data.tensors import Tensors, require, vector
 from neuralcf.models.gradient import GradientModel
-from neuralcf.models.graph.bilinear import BilinearNetwork, LevelStep
+from neuralcf.models.graph.bilinear import BilinearNetwork
 from neuralcf.models.graph.family import (
     AS_NGCF_BASELINE,
     MOST_DEPTH,
@@ -24,7 +24,9 @@ from neuralcf.models.graph.family import (
 )
 from neuralcf.models.graph.layers import GCMCLayer, Layer
 from neuralcf.nn.network import Network
+from neuralcf.training.autograd import AutogradStep
 from neuralcf.training.defaults import with_step_sizes
+from neuralcf.training.losses import level_loss
 from neuralcf.training.settings import GradientSettings
 from neuralcf.training.step import Step
 
@@ -96,7 +98,9 @@ class GCMC(GraphModel[GCMCSettings]):
         return BilinearNetwork(users, items, self._levels, **self.settings.model_dump(include=names))
 
     def _step(self, network: Network, settings: GradientSettings, run: Run) -> Step:
-        return LevelStep(network, settings) if self._rates else super()._step(network, settings, run)
+        if isinstance(network, BilinearNetwork):
+            return AutogradStep(network, settings, loss=level_loss(network.level_of))
+        return super()._step(network, settings, run)
 
     def _rating_scale(self, query: Query, items: np.ndarray | None) -> tuple[np.ndarray | float, float]:
         return 0.0, 1.0

@@ -2,7 +2,6 @@
 
 from typing import Literal
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -12,8 +11,8 @@ from neuralcf.data.interactions import Interactions
 from neuralcf.models.gradient import GradientModel
 from neuralcf.nn.network import Network, PairScoringNetwork
 from neuralcf.training.autograd import AutogradStep
-from neuralcf.training.batches import Batch
 from neuralcf.training.defaults import epochs_for, shortlist_for, with_negatives, with_step_sizes
+from neuralcf.training.losses import hinge_loss
 from neuralcf.training.settings import GradientSettings, ranking_only, shortlist
 from neuralcf.training.step import Step
 
@@ -70,14 +69,6 @@ def _in_unit_ball(vectors: Tensor) -> Tensor:
     return vectors / vectors.norm(dim=1, keepdim=True).clamp(min=1)
 
 
-class HingeStep(AutogradStep):
-    settings: LRMLSettings
-
-    def losses(self, scores: Tensor, batch: Batch, part: slice, numbers: np.ndarray) -> Tensor:
-        short = (self.settings.margin + scores[:, 1:] - scores[:, :1]).relu()
-        return self._tensor(batch.weights[part]) * short.mean(dim=1)
-
-
 class LRML(GradientModel[LRMLSettings]):
     """Metric learning, with a step from user to item that depends on both."""
 
@@ -100,4 +91,4 @@ class LRML(GradientModel[LRMLSettings]):
         return RelationNetwork(users, items, s.factors, s.memories, s.equations == "code")
 
     def _step(self, network: Network, settings: GradientSettings, run: Run) -> Step:
-        return HingeStep(network, settings)
+        return AutogradStep(network, settings, loss=hinge_loss(self.settings.margin))
