@@ -64,7 +64,7 @@ def test_films_have_their_weeks_and_users_their_moods(demo):
 
 @pytest.mark.parametrize(("users", "items"), [(1003, 207), (101, 2005)])
 def test_a_benchmark_log_has_every_id_its_groups_and_a_long_tail(users, items):
-    planted = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks" / "planted.py"))["planted"]
+    planted = runpy.run_path(str(Path(__file__).parents[3] / "benchmarks" / "planted.py"))["planted"]
     log = planted(users, items, 30_000, seed=1, groups=5)
     assert log.equals(planted(users, items, 30_000, seed=1, groups=5))
     assert len(log) == 30_000

@@ -2,6 +2,7 @@ import gzip
 import hashlib
 import io
 import logging
+import shutil
 import threading
 import zipfile
 from dataclasses import replace
@@ -13,6 +14,7 @@ import pooch
 import pytest
 
 from neuralcf.core.errors import NeuralCFError, NeuralCFWarning
+from neuralcf.core.spelling import command_line_spelling
 from neuralcf.io.datasets import downloads, named, retail
 
 RATINGS = b"1::10::5::978300760\n"
@@ -115,6 +117,7 @@ def test_an_archive_is_downloaded_once_and_only_wanted_members_are_kept(host, tm
         (lambda host: setattr(host, "missing_bytes", 9), "connection failed"),
         (lambda host: host.files.update({"ml-1m.zip": ml_1m(README=b"other")}), "checksum is wrong"),
         (lambda host: offer_ml_1m(host, b"\n<html>Sign in</html>"), "web page"),
+        (lambda host: host.files.update({"ml-1m.zip": b"<html>Sign in</html>"}), "web page"),
         (lambda host: offer_ml_1m(host, b""), "or nothing"),
         (lambda host: offer_ml_1m(host, ml_1m()[:100]), "damaged"),
         (lambda host: offer_ml_1m(host, ml_1m().replace(b"978300760", b"000000000")), "damaged"),
@@ -133,12 +136,12 @@ def test_a_bad_download_leaves_nothing_and_can_be_retried(host, tmp_path, spoil,
 
 
 def test_an_interrupt_while_unpacking_leaves_nothing(host, tmp_path, monkeypatch):
-    def interrupt(source, target):
+    def interrupt(source, target, *_):
         target.write(source.read(2))
         raise KeyboardInterrupt
 
     offer_ml_1m(host, ml_1m())
-    monkeypatch.setattr(downloads.shutil, "copyfileobj", interrupt)
+    monkeypatch.setattr(shutil, "copyfileobj", interrupt)
     with pytest.raises(KeyboardInterrupt):
         named.locate("ml-1m")
     assert files_in(tmp_path) == []
@@ -238,6 +241,19 @@ def test_the_default_folder_is_the_users_cache(monkeypatch):
     assert named.data_folder() == pooch.os_cache("neuralcf")
 
 
+def test_pooch_prints_nothing_of_its_own(host, monkeypatch):
+    records = []
+    monkeypatch.setattr(pooch.get_logger(), "callHandlers", records.append)
+    offer_ml_1m(host, ml_1m())
+    named.locate("ml-1m")
+    assert records == [] and pooch.get_logger().filters == []
+
+
+def test_the_command_line_is_advised_to_run_a_command():
+    with command_line_spelling(), pytest.raises(NeuralCFError, match="neuralcf split ml-100k -o DIR"):
+        named.locate("ml-100k", "test")
+
+
 def test_demo_needs_no_files(tmp_path):
     frame, options = named.locate("demo")
     assert frame["item"].map(named.titles("demo")).equals(frame[options["title_col"]])
@@ -248,8 +264,8 @@ def test_demo_needs_no_files(tmp_path):
     ("function", "arguments", "message"),
     [
         (named.locate, ["ml-100"], "Did you mean 'ml-100k'"),
-        (named.locate, ["ml-100k", "test"], "neuralcf split ml-100k"),
-        (named.locate, ["demo", "test"], "neuralcf split demo"),
+        (named.locate, ["ml-100k", "test"], r"neuralcf\.split\(neuralcf\.read\('ml-100k'\)\)"),
+        (named.locate, ["demo", "test"], r"neuralcf\.split\(neuralcf\.read\('demo'\)\)"),
         (named.locate, ["gowalla", "held"], "train, test"),
         (named.negatives, ["gowalla"], "ml-1m-ncf and pinterest"),
     ],

@@ -1,11 +1,12 @@
-"""Download a file or archive, check it, and put what it holds into a folder."""
+"""Download a file or an archive with Pooch, and move what it holds into a data set's folder."""
 
 import hashlib
-import shutil
+import logging
 import tempfile
 import zipfile
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
@@ -13,14 +14,18 @@ from pathlib import Path
 from neuralcf.core.errors import NeuralCFError, file_error, log, missing_extra, warn
 from neuralcf.core.files import atomic_write
 
+_WRONG_CHECKSUM = "its checksum is wrong, so it was damaged or has changed at its source"
+
 
 @dataclass(frozen=True)
 class Download:
+    """One URL, and the files that it provides."""
+
     url: str
     files: tuple[str, ...]
-    """What it adds to the folder. They are put there in this order, so the log goes last."""
+    """The files that it adds to the folder. They are moved there in this order, so the log goes last."""
     checksum: str | None = None
-    """`md5:`, `sha256:` or `git:` (a blob hash), then hex digits."""
+    """`md5:`, `sha256:` or `git:` (a blob hash), followed by hex digits."""
     zip_folder: str | None = None
     """For a zip archive, the folder inside it that holds `files`."""
     workbook: str | None = None
@@ -28,81 +33,109 @@ class Download:
     convert: Callable[[Path, Path], None] | None = None
     """Makes `files` from the workbook, in the given folder."""
 
+    @property
+    def members(self) -> list[str]:
+        """The paths to extract, which are none if the download is not an archive."""
+        if self.workbook:
+            return [self.workbook]
+        return [f"{self.zip_folder}/{name}" for name in self.files] if self.zip_folder else []
+
 
 def fetch(download: Download, folder: Path) -> None:
-    """Nothing reaches `folder` under its own name until all of it is checked and unpacked."""
+    """Download into `folder`. No file gets there under its own name until all are checked and unpacked."""
     if download.workbook and find_spec("openpyxl") is None:
         raise missing_extra("excel", f"Converting {download.workbook}")
     try:
         with tempfile.TemporaryDirectory(prefix=".download-", dir=folder) as scratch:
-            stage = Path(scratch)
-            _prepare(download, stage)
-            for name in download.files:
+            staging = Path(scratch)
+            retrieved = _retrieve(download, staging)
+            if download.convert:
+                download.convert(retrieved[0], staging)
+                retrieved = [staging / name for name in download.files]
+            for path, name in zip(retrieved, download.files, strict=True):
                 with atomic_write(folder / name) as temporary:
-                    (stage / name).replace(temporary)
+                    path.replace(temporary)
     except OSError as error:
         raise file_error("write to", folder, error) from error
     if download.checksum is None:
         warn(f"No checksum is known for {download.url}, so the download was not verified.")
 
 
-def _prepare(download: Download, stage: Path) -> None:
-    received = stage / "received"
-    _receive(download, received)
-    if download.workbook and download.convert:
-        workbook = _unpack(download, received, download.workbook, stage)
-        _verify(download, workbook)
-        download.convert(workbook, stage)
-        return
-    _verify(download, received)
-    if download.zip_folder is None:
-        received.replace(stage / download.files[0])
-    else:
-        for name in download.files:
-            _unpack(download, received, f"{download.zip_folder}/{name}", stage)
-
-
-def _receive(download: Download, path: Path) -> None:
+def _retrieve(download: Download, staging: Path) -> list[Path]:
+    """Return the verified file or, for an archive, its extracted members, all under `staging`."""
     import pooch
 
+    def receive(url: str, path: str, _registry: object) -> None:
+        pooch.HTTPDownloader(chunk_size=2**20, timeout=30)(url, path, None)
+        _refuse_web_page(download, Path(path))
+
+    # Pooch verifies the bytes that it receives, but it knows neither git's hashes nor those of members.
+    checksum = download.checksum
+    pooch_verifies = checksum is not None and not checksum.startswith("git:") and not download.workbook
+    received, extracted = staging / "received", staging / "extracted"
     log.info(f"Downloading {download.url}")
     try:
-        pooch.HTTPDownloader(chunk_size=2**20, timeout=30)(download.url, str(path), None)
+        with _without_info_messages(pooch.get_logger()):
+            pooch.retrieve(
+                download.url,
+                known_hash=checksum if pooch_verifies else None,
+                fname=received.name,
+                path=staging,
+                downloader=receive,
+                processor=pooch.Unzip(download.members, extracted.name) if download.members else None,
+            )
+    except NeuralCFError:
+        raise
     except OSError as error:  # the errors of `requests` are OSErrors too
         status = getattr(getattr(error, "response", None), "status_code", None)
         cause = f"HTTP status {status}" if status else error.strerror or "the connection failed"
-        raise _refused(download, cause) from error
+        raise _download_error(download, cause) from error
+    except ValueError as error:  # how Pooch reports a hash that does not match
+        raise _download_error(download, _WRONG_CHECKSUM) from error
+    except (zipfile.BadZipFile, zlib.error, EOFError) as error:
+        raise _download_error(download, "the archive is damaged") from error
+
+    for member in download.members:
+        if not (extracted / member).is_file():
+            raise _download_error(download, f"the archive has no {member}")
+    paths = [extracted / member for member in download.members] or [received]
+    if checksum is not None and not pooch_verifies:
+        algorithm, expected = checksum.split(":")
+        actual = _git_blob_hash(paths[0]) if algorithm == "git" else pooch.file_hash(paths[0], algorithm)
+        if actual != expected:
+            raise _download_error(download, _WRONG_CHECKSUM)
+    return paths
+
+
+@contextmanager
+def _without_info_messages(logger: logging.Logger) -> Iterator[None]:
+    """Keep Pooch from printing the paths of temporary files, and advice that is meant for its callers."""
+
+    def is_warning(record: logging.LogRecord) -> bool:
+        return record.levelno >= logging.WARNING
+
+    logger.addFilter(is_warning)
+    try:
+        yield
+    finally:
+        logger.removeFilter(is_warning)
+
+
+def _refuse_web_page(download: Download, path: Path) -> None:
+    """Refuse an empty reply, or an HTML page such as a proxy's sign-in form."""
     with path.open("rb") as file:
         if file.read(1024).lstrip()[:1] in (b"", b"<"):
-            raise _refused(download, "the server sent a web page or nothing, instead of the data")
+            raise _download_error(download, "the server sent a web page or nothing, instead of the data")
 
 
-def _verify(download: Download, path: Path) -> None:
-    if download.checksum is None:
-        return
-    kind, expected = download.checksum.split(":")
-    digest = hashlib.new("sha1" if kind == "git" else kind, usedforsecurity=False)
-    if kind == "git":
-        digest.update(b"blob %d\0" % path.stat().st_size)
+def _git_blob_hash(path: Path) -> str:
+    """Return what `git hash-object` would. It is the only hash known for some files in repositories."""
+    sha1 = hashlib.sha1(b"blob %d\0" % path.stat().st_size, usedforsecurity=False)
     with path.open("rb") as file:
-        hashlib.file_digest(file, lambda: digest)
-    if digest.hexdigest() != expected:
-        raise _refused(download, "its checksum is wrong, so it was damaged or has changed at its source")
+        return hashlib.file_digest(file, lambda: sha1).hexdigest()
 
 
-def _unpack(download: Download, archive: Path, member: str, stage: Path) -> Path:
-    path = stage / Path(member).name
-    try:
-        with zipfile.ZipFile(archive) as zipped, zipped.open(member) as source, path.open("wb") as target:
-            shutil.copyfileobj(source, target)
-    except KeyError as error:
-        raise _refused(download, f"the archive has no {member}") from error
-    except (zipfile.BadZipFile, zlib.error, EOFError) as error:
-        raise _refused(download, "the archive is damaged") from error
-    return path
-
-
-def _refused(download: Download, cause: str) -> NeuralCFError:
+def _download_error(download: Download, cause: str) -> NeuralCFError:
     return NeuralCFError(
         f"Cannot download {download.url}: {cause}.\n"
         "Try again, or set NEURALCF_DATA to a folder that already holds the data set."

@@ -9,7 +9,7 @@ USERS = 600
 SEASON_START = "2024-01-01"  # a Monday
 WEEKS = 26
 WEEKEND_GENRES = ("Horror", "Comedy")
-"""Watched mostly on Saturday and Sunday evenings."""
+"""The genres that are watched mostly on Saturday and Sunday evenings."""
 
 # Six openings and five endings make each genre's 30 titles.
 _GENRES = {
@@ -49,16 +49,19 @@ _GENRES = {
 
 
 def demo_log() -> pd.DataFrame:
-    """About 25,000 viewings in time order, with the columns user, item, time and title. Always the same."""
-    random = generator(0)
-    titles, genre = _catalogue()
-    user, item = _viewings(genre, random)
+    """Return about 25,000 viewings in time order, with the columns user, item, time and title.
+
+    The result is always the same.
+    """
+    rng = generator(0)
+    titles, genre = _films()
+    user, item = _draw_viewings(genre, rng)
     for_weekends = np.isin(list(_GENRES), WEEKEND_GENRES)[genre[item]]
     log = pd.DataFrame(
         {
             "user": [f"u{number + 1}" for number in user],
             "item": [f"f{number + 1}" for number in item],
-            "time": _times(_weeks(user, item, genre, random), for_weekends, random),
+            "time": _draw_times(_draw_weeks(user, item, genre, rng), for_weekends, rng),
             "title": titles[item],
         }
     )
@@ -66,14 +69,14 @@ def demo_log() -> pd.DataFrame:
 
 
 def demo_items() -> pd.DataFrame:
-    """The films of the log, with the columns item, title and genre."""
-    titles, genre = _catalogue()
+    """Return the log's films, with the columns item, title and genre."""
+    titles, genre = _films()
     items = [f"f{number + 1}" for number in range(len(titles))]
     return pd.DataFrame({"item": items, "title": titles, "genre": np.array(list(_GENRES))[genre]})
 
 
-def _catalogue() -> tuple[np.ndarray, np.ndarray]:
-    """Each film's title and genre number."""
+def _films() -> tuple[np.ndarray, np.ndarray]:
+    """Return each film's title, and the index of its genre."""
     films = [
         (f"{opening} {ending} ({name})", number)
         for number, (name, (openings, endings)) in enumerate(_GENRES.items())
@@ -84,33 +87,36 @@ def _catalogue() -> tuple[np.ndarray, np.ndarray]:
     return np.array(titles), np.array(genre)
 
 
-def _viewings(genre: np.ndarray, random: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-    """Distinct (user, item) pairs. A user loves two genres, likes a third, and seldom strays."""
-    taste = random.permuted(np.tile([150.0, 150.0, 15.0, 1, 1, 1, 1, 1], (USERS, 1)), axis=1)
-    appeal = random.lognormal(0, 1, len(genre))
+def _draw_viewings(genre: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    """Draw distinct (user, item) pairs. A user loves two genres, likes a third, and seldom strays."""
+    taste = rng.permuted(np.tile([150.0, 150.0, 15.0, 1, 1, 1, 1, 1], (USERS, 1)), axis=1)
+    appeal = rng.lognormal(0, 1, len(genre))
     # Sorting by exponential waiting times draws without replacement, in proportion to the rates.
-    order = np.argsort(random.exponential(size=(USERS, len(genre))) / (taste[:, genre] * appeal), axis=1)
-    watched = np.arange(len(genre)) < random.integers(28, 56, USERS)[:, None]
+    order = np.argsort(rng.exponential(size=(USERS, len(genre))) / (taste[:, genre] * appeal), axis=1)
+    watched = np.arange(len(genre)) < rng.integers(28, 56, USERS)[:, None]
     return np.nonzero(watched)[0], order[watched]
 
 
-def _weeks(user: np.ndarray, item: np.ndarray, genre: np.ndarray, random: np.random.Generator) -> np.ndarray:
-    """Each film is the talk of a few weeks, and each user is in the mood for a genre for a few at a time."""
+def _draw_weeks(
+    user: np.ndarray, item: np.ndarray, genre: np.ndarray, rng: np.random.Generator
+) -> np.ndarray:
+    """Draw each viewing's week. A film trends for a few weeks, and a user's mood for a genre cycles."""
     weeks = np.arange(WEEKS)
-    peak = random.uniform(-2, WEEKS + 2, (len(genre), 1))
-    buzz = 1 + 3 * np.exp(-np.abs(weeks - peak) / 2)
-    phase = random.uniform(0, 2 * np.pi, (USERS, len(_GENRES), 1))
+    peak = rng.uniform(-2, WEEKS + 2, (len(genre), 1))
+    trend = 1 + 3 * np.exp(-np.abs(weeks - peak) / 2)
+    phase = rng.uniform(0, 2 * np.pi, (USERS, len(_GENRES), 1))
     mood = np.exp(np.sin(2 * np.pi * weeks / 13 + phase))
     return np.argmin(
-        random.exponential(size=(len(user), WEEKS)) / (buzz[item] * mood[user, genre[item]]), axis=1
+        rng.exponential(size=(len(user), WEEKS)) / (trend[item] * mood[user, genre[item]]), axis=1
     )
 
 
-def _times(week: np.ndarray, for_weekends: np.ndarray, random: np.random.Generator) -> np.ndarray:
+def _draw_times(week: np.ndarray, for_weekends: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Draw a time in each viewing's week, which for a weekend genre is mostly a weekend evening."""
     count = len(for_weekends)
-    weekend_evening = for_weekends & (random.random(count) < 0.85)
-    weekday = np.where(weekend_evening, random.integers(5, 7, count), random.integers(0, 7, count))
-    hour = random.integers(np.where(weekend_evening, 18, 8), 24)
+    weekend_evening = for_weekends & (rng.random(count) < 0.85)
+    weekday = np.where(weekend_evening, rng.integers(5, 7, count), rng.integers(0, 7, count))
+    hour = rng.integers(np.where(weekend_evening, 18, 8), 24)
     day = 7 * week + weekday
-    seconds = (24 * day + hour) * 3600 + random.integers(0, 3600, count)
+    seconds = (24 * day + hour) * 3600 + rng.integers(0, 3600, count)
     return np.datetime64(SEASON_START, "us") + seconds.astype("timedelta64[s]")

@@ -1,4 +1,4 @@
-"""Data sets known by name: where their files are, and how they are read."""
+"""The data sets that are known by name: where their files are, and how they are read."""
 
 import csv
 import os
@@ -9,6 +9,7 @@ from typing import Any
 import pandas as pd
 
 from neuralcf.core.errors import NeuralCFError, file_error, log, unknown_name
+from neuralcf.core.spelling import on_command_line, option
 from neuralcf.io.datasets import retail
 from neuralcf.io.datasets.downloads import Download, fetch
 from neuralcf.io.datasets.generated import demo_log
@@ -20,15 +21,17 @@ class ItemTable:
 
     file: str
     options: dict[str, Any]
-    """For `pandas.read_csv`."""
+    """The arguments with which `pandas.read_csv` reads the file."""
 
 
 @dataclass(frozen=True)
 class NamedSet:
+    """A public data set: its terms of use, its downloads, and the name of the file for each part."""
+
     terms: str
     downloads: tuple[Download, ...]
     options: dict[str, Any]
-    """For `neuralcf.read`."""
+    """The options with which `neuralcf.read` reads the logs."""
     train: str
     test: str | None = None
     negatives: str | None = None
@@ -55,6 +58,7 @@ def _movielens(
     checksum: str | None,
     terms: str = _MOVIELENS_TERMS,
 ) -> NamedSet:
+    """Describe a MovieLens archive. `others` are the members to unpack beside the ratings and items."""
     url = f"https://files.grouplens.org/datasets/movielens/{name}.zip"
     archive = Download(url, (*others, items.file, ratings), checksum, zip_folder=name)
     return NamedSet(terms, (archive,), options, ratings, items=items)
@@ -63,7 +67,10 @@ def _movielens(
 def _from_repository(
     url: str, files: tuple[str, ...], options: dict[str, Any], terms: str, blobs: tuple[str, ...]
 ) -> NamedSet:
-    """A set with an official split. `files` and their git `blobs` are in the order train, test, negatives."""
+    """Describe a set with an official split, whose files are in a git repository.
+
+    `files` and their git hashes, `blobs`, are in the order train, test, negatives.
+    """
     downloads = tuple(
         Download(f"{url}/{file}", (file,), f"git:{blobs[n]}" if blobs else None)
         for n, file in enumerate(files)
@@ -72,11 +79,13 @@ def _from_repository(
 
 
 def _leave_one_out(stem: str, terms: str, *blobs: str) -> NamedSet:
+    """Describe a set in the NCF authors' layout, with one test item and its negatives for each user."""
     files = (f"{stem}.train.rating", f"{stem}.test.rating", f"{stem}.test.negative")
     return _from_repository(_NCF, files, {"sep": "\t"}, terms, blobs)
 
 
 def _adjacency(url: str, terms: str, *blobs: str) -> NamedSet:
+    """Describe a set in the NGCF authors' layout, with lines of `user item item ...`."""
     return _from_repository(url, ("train.txt", "test.txt"), {"format": "adjacency"}, terms, blobs)
 
 
@@ -147,12 +156,12 @@ NAMES = ("demo", *SETS)
 
 
 def is_name(source: object) -> bool:
-    """Whether DATA means one of these sets. A file of the same name wins."""
+    """Return whether a source is the name of one of these sets. A file of the same name wins."""
     return isinstance(source, str) and source in NAMES and not Path(source).is_file()
 
 
 def data_folder() -> Path:
-    """NEURALCF_DATA, or else the user's cache folder."""
+    """Return the folder of downloaded sets: NEURALCF_DATA, or else the user's cache folder."""
     if folder := os.environ.get("NEURALCF_DATA"):
         return Path(folder).expanduser()
     import pooch
@@ -163,31 +172,33 @@ def data_folder() -> Path:
 def locate(
     name: str, part: str = "train", threads: int | None = None
 ) -> tuple[Path | pd.DataFrame, dict[str, Any]]:
-    """The source of a set's "train" or "test" part, downloaded if need be, and the options that read it."""
+    """Return the source of a set's "train" or "test" part, downloaded if need be, and its options."""
     entry = _entry(name)
     if part not in ("train", "test"):
         raise unknown_name("part", part, ("train", "test"))
     if part == "train" and entry is None:
         return demo_log(), {"title_col": "title"}
     if entry is None or not (file := entry.train if part == "train" else entry.test):
-        raise NeuralCFError(
-            f"The data set {name!r} has no official test part. Make one with: neuralcf split {name} -o DIR"
-        )
-    return _file(name, file), dict(entry.options)
+        split = f"neuralcf.split(neuralcf.read({name!r}))"
+        if on_command_line():
+            split = f"neuralcf split {name} -o DIR"
+        raise NeuralCFError(f"The data set {name!r} has no official test part. Make one with: {split}")
+    return _ensure_file(name, file), dict(entry.options)
 
 
 def negatives(name: str) -> Path:
-    """The authors' file of sampled negatives for each test pair."""
+    """Return the path of the authors' file of sampled negatives for each test pair."""
     if (entry := _entry(name)) is None or entry.negatives is None:
-        having = " and ".join(known for known, other in SETS.items() if other.negatives)
+        with_negatives = " and ".join(known for known, other in SETS.items() if other.negatives)
         raise NeuralCFError(
-            f"The data set {name!r} has no file of negatives; only {having} do. Draw them with --sampled 99."
+            f"The data set {name!r} has no file of negatives; only {with_negatives} do. "
+            f"Draw them with {option('sampled', 99)}."
         )
-    return _file(name, entry.negatives)
+    return _ensure_file(name, entry.negatives)
 
 
 def titles(name: str) -> dict[str, str] | None:
-    """Item id -> title, for a set that has an item table."""
+    """Return the title of each item id, or None if the set has no item table."""
     if (entry := _entry(name)) is None:
         demo = demo_log()
         return dict(zip(demo["item"], demo["title"], strict=True))
@@ -195,7 +206,7 @@ def titles(name: str) -> dict[str, str] | None:
         return None
     path = data_folder() / name / entry.items.file
     if not path.is_file():
-        _file(name, entry.train)
+        _ensure_file(name, entry.train)
     try:
         table = pd.read_csv(path, usecols=[0, 1], dtype=str, na_filter=False, **entry.items.options)
     except FileNotFoundError:  # the log was put there alone, and is usable without titles
@@ -210,20 +221,21 @@ def titles(name: str) -> dict[str, str] | None:
 
 
 def _entry(name: str) -> NamedSet | None:
-    """A set's entry; None for `demo`, which has no files."""
+    """Return a set's description, or None for `demo`, which has no files."""
     if name not in NAMES:
         raise unknown_name("data set", name, NAMES)
     return SETS.get(name)
 
 
-def _file(name: str, file: str) -> Path:
-    """A file that is already there is trusted. Otherwise all that the set lacks is downloaded."""
+def _ensure_file(name: str, file: str) -> Path:
+    """Return the path of a set's file. One that is there is trusted; if not, fetch all the set lacks."""
     folder = data_folder() / name
     path = folder / file
     try:
         if path.is_file():
             return path
-        if writable := _writable(folder):
+        writable = _is_writable(folder)
+        if writable:
             folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise file_error("use the data folder (NEURALCF_DATA)", folder, error) from error
@@ -239,7 +251,7 @@ def _file(name: str, file: str) -> Path:
     return path
 
 
-def _writable(folder: Path) -> bool:
-    """Whether files may be made there. A folder marked read-only is respected even when running as root."""
+def _is_writable(folder: Path) -> bool:
+    """Return whether files may be made in a folder. A read-only mode is respected even for root."""
     nearest = next(path for path in (folder, *folder.absolute().parents) if path.exists())
     return os.access(nearest, os.W_OK) and bool(nearest.stat().st_mode & 0o222)

@@ -19,7 +19,7 @@ def convert(workbook: Path, folder: Path) -> None:
 
 
 def derive(raw: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """The lines on which a known customer bought a product, and each product's usual title and price."""
+    """Return the lines where a known customer bought a product, and each product's usual title and price."""
     lines = raw[
         raw["CustomerID"].notna()
         & (raw["Quantity"] > 0)
