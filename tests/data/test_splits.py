@@ -120,11 +120,11 @@ def test_the_default_without_times_is_random():
 @pytest.mark.parametrize(
     ("data", "options", "message"),
     [
-        (log_s(), {"by": "time"}, "no times.*--time-col"),
+        (log_s(), {"by": "time"}, "no times.*time_col"),
         (log_s(), {"by": "randm"}, "Did you mean 'random'"),
         (log_s(), {"by": 3}, "time, last, random"),
         (log_s(), {"seed": -1}, "seed"),
-        (log_s(), {"test_size": 1e-9}, "Raise --test-size"),
+        (log_s(), {"test_size": 1e-9}, "Raise test_size"),
         *[(log_s(), {"test_size": size}, "above 0 and below 1") for size in (0, 1, 20, np.nan, "0.1", None)],
         (log_s().take(np.zeros(10, dtype=bool)), {}, "has no rows"),
         (log_s().to_frame(), {}, "neuralcf.read"),

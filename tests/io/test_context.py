@@ -101,7 +101,7 @@ def test_naming_the_columns(tmp_path):
     path = saved(tmp_path, LOG)
     assert read(path, context_col="heat, hour").context.names == ("heat", "hour")
     assert read(path, context_col=[]).context is None
-    with pytest.raises(NeuralCFError, match=r"no column 'wether' for --context-col.*'Weather', 'heat'"):
+    with pytest.raises(NeuralCFError, match=r"no column 'wether' for context_col.*'Weather', 'heat'"):
         read(path, context_col="wether")
     with pytest.raises(NeuralCFError, match="is the item column"):
         read(path, context_col="item")
@@ -151,7 +151,7 @@ def test_the_context_of_a_request(data):
     with pytest.raises(NeuralCFError, match=r"'wether'. Choose from: 'Weather', 'heat', 'tags', 'hour'"):
         context_of({"wether": "sunny"}, data.schema)
     for value in ("warm", "inf", True, [1]):
-        with pytest.raises(NeuralCFError, match="Bad --context, column 'heat'"):
+        with pytest.raises(NeuralCFError, match="Bad context, column 'heat'"):
             context_of({"heat": value}, data.schema)
 
 

@@ -63,7 +63,7 @@ def test_titles():
     own = read(LOG.assign(label=["", "D", "", "E"]), item_features=ITEMS, title_col="label")
     assert list(own.titles) == ["Amélie", "Big", "D", "E"]
     assert read(LOG, item_features=ITEMS, title_col="none").titles is None
-    with pytest.raises(NeuralCFError, match="item table has no column 'titel' for --title-col"):
+    with pytest.raises(NeuralCFError, match="item table has no column 'titel' for title_col"):
         read(LOG, item_features=ITEMS, title_col="titel")
 
 

@@ -1,5 +1,6 @@
 """Ids, columns, filters and the ways in: what a log becomes, whatever file it is in."""
 
+import inspect
 import logging
 import subprocess
 import sys
@@ -16,6 +17,7 @@ from reading_aids import pairs, saved
 from scipy import sparse
 
 from neuralcf.core.errors import NeuralCFError, NeuralCFWarning
+from neuralcf.core.spelling import command_line_spelling
 from neuralcf.data.schema import Schema
 from neuralcf.io.options import ReadOptions
 from neuralcf.io.read import note_likes, read, read_like, read_pairs, read_with_rows
@@ -95,7 +97,7 @@ def test_a_log_passes_through(tmp_path):
     data = read(saved(tmp_path, LOG_S))
     assert read(data) is data and read(data, where=None) is data
     assert list(read(data, min_user_count=3).users.ids) == ["u2", "u3"]
-    with pytest.raises(NeuralCFError, match="--where would have no effect"):
+    with pytest.raises(NeuralCFError, match="where would have no effect"):
         read(data, where="true")
 
 
@@ -103,14 +105,49 @@ def test_a_log_passes_through(tmp_path):
     ("options", "message"),
     [
         ({"usercol": "x"}, "Did you mean 'user_col'"),
-        ({"min_user_count": 0}, "--min-user-count 0"),
-        ({"min_rating": float("nan")}, "--min-rating"),
+        ({"min_user_count": 0}, "min_user_count 0"),
+        ({"min_rating": float("nan")}, "min_rating"),
         ({"format": "xml"}, "adjacency"),
     ],
 )
 def test_bad_options(options, message):
     with pytest.raises(NeuralCFError, match=message):
         ReadOptions(**options)
+
+
+def test_read_shows_and_documents_every_option():
+    parameters = inspect.signature(read).parameters
+    keywords = {name: p.default for name, p in parameters.items() if p.kind is p.KEYWORD_ONLY}
+    assert list(keywords.items()) == [(name, None) for name in ("threads", *ReadOptions.model_fields)]
+    assert all(f"\n    {name}: " in inspect.getdoc(read) for name in keywords)
+
+
+def test_read_refuses_an_unknown_option():
+    with pytest.raises(NeuralCFError, match="Did you mean 'user_col'"):
+        read("demo", usercol="user")
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"min_user_count": 0}, "Bad --min-user-count 0"),
+        ({"min_user_count": 5}, "--min-user-count 5 removed all"),
+        ({"weight_col": "w"}, '--where "w > 0"'),
+        ({"weight_col": "net w"}, """--where '"net w" > 0'"""),
+    ],
+)
+def test_messages_name_flags_on_the_command_line(options, message):
+    frame = pd.DataFrame({"user": ["u"], "item": ["a"], "w": [-1], "net w": [-1]})
+    with command_line_spelling(), pytest.raises(NeuralCFError, match=message):
+        read(frame, **options)
+
+
+def test_answering_a_request_loads_no_table_reader():
+    code = (
+        "import sys, neuralcf.io.context, neuralcf.io.id_lists, neuralcf.io.write;"
+        "assert not {'duckdb', 'pooch', 'pyarrow.csv', 'pyarrow.parquet'} & set(sys.modules)"
+    )
+    subprocess.run([sys.executable, "-c", code], check=True)
 
 
 def test_imports_stay_light():
@@ -145,19 +182,19 @@ def test_columns_are_found_by_their_words(header, expected, caplog):
 @pytest.mark.parametrize(
     ("text", "options", "message"),
     [
-        ("user,customer,item\n1,2,3", {}, "'user', 'customer'. Choose with --user-col"),
-        ("user,item,item\n1,2,3", {}, "Choose with --item-col"),
-        ("user,item,date,time\n1,2,3,4", {}, "Choose with --time-col"),
-        ("who,what\n1,2", {}, "(?s)'who', 'what'.*--user-col"),
+        ("user,customer,item\n1,2,3", {}, "'user', 'customer'. Choose with user_col"),
+        ("user,item,item\n1,2,3", {}, "Choose with item_col"),
+        ("user,item,date,time\n1,2,3,4", {}, "Choose with time_col"),
+        ("who,what\n1,2", {}, "(?s)'who', 'what'.*user_col"),
         (LOG_S, {"item_col": "itme"}, "Did you mean 'item'"),
         (LOG_S, {"item_col": "user", "user_col": "USER"}, "two columns"),
-        (LOG_S, {"min_rating": 3}, "--rating-col"),
-        (LOG_S, {"min_user_count": 5}, "--min-user-count 5 removed all 10 rows"),
+        (LOG_S, {"min_rating": 3}, "rating_col"),
+        (LOG_S, {"min_user_count": 5}, "min_user_count=5 removed all 10 rows"),
         (LOG_S, {"min_user_count": 3, "min_item_count": 3}, "together with .* removed all 10 rows"),
         ("user,item\n,a\n,b", {}, "No rows are left.*no user id"),
         ("user,item,rating\nu1,a,5\nu2,b,five", {}, "line 3, column 'rating': 'five' is not a number"),
         ("user,item,w\nu1,a,1\nu2,b,inf", {"weight_col": "w"}, "line 3, column 'w': 'inf'"),
-        ("user,item,w\nu1,a,1\n\nu2,b,-2", {"weight_col": "w"}, "line 4.*negative.*--where"),
+        ("user,item,w\nu1,a,1\n\nu2,b,-2", {"weight_col": "w"}, "line 4.*negative.*where='w > 0'"),
         ("user,item,w\nu1,a,\nu2,b,2", {"weight_col": "w"}, "line 2.*not a weight"),
         ('user,item,rating\nu1,a,"1,234"', {}, "decimal comma or a thousands separator"),
         ("user;item;rating\nu1;a;1,5\nu2;a;2.5", {}, "line 3.*another decimal mark"),
@@ -208,7 +245,7 @@ def test_titles_are_the_commonest_that_are_not_empty(tmp_path):
 
 
 def test_returns_give_a_warning(tmp_path):
-    with pytest.warns(NeuralCFWarning, match='negative in 1 row.*--where "Quantity > 0"'):
+    with pytest.warns(NeuralCFWarning, match="negative in 1 row.*where='Quantity > 0'"):
         read(saved(tmp_path, SHOP))
 
 

@@ -1,31 +1,33 @@
-"""Named columns that describe events (their context), users or items (their features)."""
+"""Typed columns that describe events (their context), or users and items (their features)."""
 
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal, Self, get_args
+from typing import TYPE_CHECKING, Any, Literal, Self, get_args
 
 import numpy as np
-import pandas as pd
 
 from neuralcf.data.tensors import Tensors, pack, require, unpack, unpack_distinct, vector
-from neuralcf.data.vocabulary import UNKNOWN, Vocabulary
+from neuralcf.data.vocabulary import UNKNOWN, Vocabulary, as_id
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 Kind = Literal["category", "number", "list"]
-BETWEEN_MEMBERS = "|"
+LIST_SEPARATOR = "|"
 
 
 @dataclass(frozen=True, eq=False)
 class Attribute:
-    """One column."""
+    """One column of numbers, categories, or lists of categories."""
 
     kind: Kind
     values: np.ndarray
-    """Per row, a float32 number or NaN; for the other kinds, an int32 number in `labels` or UNKNOWN."""
+    """A row's float32 number or NaN. For categories and lists, an int32 index in `labels` or UNKNOWN."""
     labels: Vocabulary = field(default_factory=lambda: Vocabulary([]))
-    """In lower case. A list's label is its distinct members in sorted order: `comedy|drama`."""
+    """The distinct values, in lower case. A list's label is its sorted distinct members: `comedy|drama`."""
 
     @classmethod
     def of_labels(cls, kind: Kind, labels: list[str]) -> Self:
-        """From a label for each row, which is empty where the value is missing."""
+        """Build a column from a label for each row. An empty label is a missing value."""
         distinct = Vocabulary(sorted(set(labels) - {""}))
         return cls(kind, distinct.indices(labels), distinct)
 
@@ -35,23 +37,56 @@ class Attribute:
         return ~np.isnan(self.values) if self.kind == "number" else self.values != UNKNOWN
 
     def take(self, rows: np.ndarray | slice) -> Self:
+        """Return the rows that a mask, an index array or a slice selects."""
         return replace(self, values=self.values[rows])
 
     def placed(self, rows: np.ndarray, size: int) -> Self:
+        """Return a column of `size` rows, with these values at `rows` and missing values elsewhere."""
         values = np.full(size, np.nan if self.kind == "number" else UNKNOWN, dtype=self.values.dtype)
         values[rows] = self.values
         return replace(self, values=values)
 
     def cells(self) -> Any:
-        """The column for a DataFrame."""
+        """Return the column in a form that a DataFrame takes: a float array or a `Categorical`."""
+        import pandas as pd
+
         if self.kind == "number":
             return self.values
         return pd.Categorical.from_codes(self.values, pd.Index(self.labels.ids))
 
+    def overlaid(self, newer: "Attribute", rows: np.ndarray) -> Self:
+        """Return this column with the known values of `newer` written at `rows`.
+
+        `newer` may be of another kind, if its table was read without the model's schema. It is converted.
+        """
+        import pandas as pd
+
+        values = self.values.copy()
+        if self.kind == "number":
+            cells = pd.Series(newer.cells(), dtype=object)
+            numbers = np.asarray(pd.to_numeric(cells, errors="coerce"), np.float32)
+            known = ~np.isnan(numbers)
+            values[rows[known]] = numbers[known]
+            return replace(self, values=values)
+        if newer.kind == "number":
+            newer = Attribute.of_labels(self.kind, ["" if np.isnan(v) else as_id(v) for v in newer.values])
+        labels = self.labels.plus(newer.labels)
+        values[rows[newer.known]] = labels.indices(newer.labels.ids)[newer.values[newer.known]]
+        return replace(self, values=values, labels=labels)
+
+    def without_unused_labels(self) -> Self:
+        """Return the same values, without the labels that no row has."""
+        if self.kind == "number":
+            return self
+        # With UNKNOWN appended, it is always the first of the distinct values.
+        used, inverse = np.unique(np.append(self.values, UNKNOWN), return_inverse=True)
+        labels = Vocabulary(self.labels.ids[used[1:]])
+        return replace(self, values=inverse[:-1].astype(np.int32) - 1, labels=labels)
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Attributes:
-    """Columns of `size` rows each. There may be none."""
+    """A table of named, typed columns that each have `size` rows. It may have no columns."""
 
     columns: dict[str, Attribute]
     size: int
@@ -75,34 +110,60 @@ class Attributes:
         return known
 
     def take(self, rows: np.ndarray | slice) -> Self:
-        """The rows that a mask, an index array or a slice selects."""
+        """Return the rows that a mask, an index array or a slice selects."""
         size = len(np.broadcast_to(False, self.size)[rows])
         return type(self)({name: column.take(rows) for name, column in self.columns.items()}, size)
 
     __getitem__ = take
 
     def placed(self, rows: np.ndarray, size: int) -> Self:
-        """`size` rows, with these at the positions `rows` and missing values elsewhere."""
+        """Return a table of `size` rows, with these at the positions `rows` and missing values elsewhere."""
         return type(self)({name: column.placed(rows, size) for name, column in self.columns.items()}, size)
 
-    def to_frame(self) -> pd.DataFrame:
+    def reindexed(self, own_ids: Vocabulary, ids: Vocabulary) -> Self:
+        """Return a row for each of `ids`, given the id of each present row. A new id has missing values."""
+        rows = ids.indices(own_ids.ids)
+        return self.take(rows != UNKNOWN).placed(rows[rows != UNKNOWN], len(ids))
+
+    def overlaid(self, newer: "Attributes | None", rows: np.ndarray, size: int) -> Self:
+        """Return these columns padded to `size` rows, with the known values of `newer` written at `rows`.
+
+        Columns are matched by name, in any letter case. Those that only `newer` has are ignored.
+        """
+        updates = {} if newer is None else {name.lower(): column for name, column in newer.columns.items()}
+        columns = {}
+        for name, column in self.placed(np.arange(self.size), size).columns.items():
+            update = updates.get(name.lower())
+            columns[name] = column if update is None else column.overlaid(update, rows)
+        return type(self)(columns, size)
+
+    def without_unused_labels(self) -> Self:
+        """Return the same values, without the labels that no row has."""
+        columns = {name: column.without_unused_labels() for name, column in self.columns.items()}
+        return type(self)(columns, self.size)
+
+    def to_frame(self) -> "pd.DataFrame":
+        """Return the columns as a DataFrame, in which categories and lists are categorical."""
+        import pandas as pd
+
         cells = {name: column.cells() for name, column in self.columns.items()}
         return pd.DataFrame(cells, index=pd.RangeIndex(self.size))
 
     def to_tensors(self, prefix: str) -> Tensors:
+        """Return the columns as arrays for a model file, with names that start with `prefix`."""
         tensors = pack_kinds(prefix, {name: column.kind for name, column in self.columns.items()})
-        for number, column in enumerate(self.columns.values()):
-            tensors[f"{prefix}.{number}.values"] = column.values
+        for position, column in enumerate(self.columns.values()):
+            tensors[f"{prefix}.{position}.values"] = column.values
             if column.kind != "number":
-                tensors |= pack(f"{prefix}.{number}.labels", column.labels.ids)
+                tensors |= pack(f"{prefix}.{position}.labels", column.labels.ids)
         return tensors
 
     @classmethod
     def from_tensors(cls, prefix: str, tensors: Tensors, size: int) -> Self:
-        """Raises ValueError unless the tensors are sound and have `size` rows."""
+        """Invert `to_tensors`. Raise ValueError unless the arrays are sound and have `size` rows."""
         columns = {}
-        for number, (name, kind) in enumerate(unpack_kinds(prefix, tensors).items()):
-            key = f"{prefix}.{number}"
+        for position, (name, kind) in enumerate(unpack_kinds(prefix, tensors).items()):
+            key = f"{prefix}.{position}"
             if kind == "number":
                 values, labels = vector(tensors, f"{key}.values", np.float32), Vocabulary([])
                 require(not np.isinf(values).any(), key)
@@ -114,12 +175,20 @@ class Attributes:
             columns[name] = Attribute(kind, values, labels)
         return cls(columns, size)
 
+    @classmethod
+    def from_tensors_if_present(cls, prefix: str, tensors: Tensors, size: int) -> Self | None:
+        """Return what `from_tensors` does, or None if nothing is stored under this prefix."""
+        return cls.from_tensors(prefix, tensors, size) if f"{prefix}.names.offsets" in tensors else None
+
 
 def pack_kinds(prefix: str, kinds: dict[str, Kind]) -> Tensors:
+    """Return the names and kinds of some columns as arrays for a model file."""
     return pack(f"{prefix}.names", list(kinds)) | pack(f"{prefix}.kinds", list(kinds.values()))
 
 
 def unpack_kinds(prefix: str, tensors: Tensors) -> dict[str, Kind]:
-    names, kinds = unpack_distinct(f"{prefix}.names", tensors).ids, unpack(f"{prefix}.kinds", tensors)
+    """Invert `pack_kinds`. Raise ValueError if the arrays are unsound."""
+    names = unpack_distinct(f"{prefix}.names", tensors).ids
+    kinds = unpack(f"{prefix}.kinds", tensors)
     require(len(names) == len(kinds) and set(kinds) <= set(get_args(Kind)), f"{prefix}.kinds")
     return dict(zip(names, kinds, strict=True))

@@ -1,48 +1,67 @@
-"""A log of who did what: every event, with the binary matrix derived from it."""
+"""A log of who did what: every event, and the user-item matrices derived from them."""
 
 import hashlib
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
-import pandas as pd
 from scipy import sparse
 
 from neuralcf.data.attributes import Attributes
-from neuralcf.data.clocks import clock_texts, week_hours
+from neuralcf.data.catalog import Catalog
+from neuralcf.data.clocks import WEEK_MINUTES, clock_texts, in_range, week_hours
 from neuralcf.data.schema import Schema
-from neuralcf.data.tensors import Tensors, pack
+from neuralcf.data.tensors import Tensors, pack, require, unpack_distinct, vector
 from neuralcf.data.vocabulary import Vocabulary
+from neuralcf.data.zones import is_zone
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_INDEPENDENT_OF_RATINGS = ("matrix", "seen", "by_item", "popularity", "activity", "week_hour")
+"""The cached properties that ratings do not affect, in a log with no `min_rating`."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Interactions:
-    """Events in the order they were read. Make one with `neuralcf.read`."""
+    """A log of events, in the order in which they were read. Make one with `neuralcf.read`.
+
+    A log never changes: its methods return a new one. Events refer to users and items by index, and
+    `users.ids[user]` gives their ids. `len(data)` is the number of events.
+
+    Attributes:
+        users: The users' ids.
+        catalog: The items' ids, titles and features, which are also `items`, `titles` and `item_features`.
+        user: Each event's index in `users`, as int32.
+        item: Each event's index in `items`, as int32.
+        time: Each event's time, as int64 microseconds since 1970-01-01 UTC, or None.
+        rating: Each event's rating, as float32 with NaN where the cell was empty, or None.
+        weight: Each event's weight as it was read, as finite float32 that is not negative, or None.
+        schema: The column names and conventions with which the log was read.
+        clock: For times with no date, each event's int16 minutes since Monday 00:00. `time` is then None.
+        context: Typed columns with a row for each event, or None.
+        user_features: Typed columns with a row for each user, or None.
+
+    Example:
+        >>> data = neuralcf.read("demo")
+        >>> data.shape
+        (600, 240)
+        >>> list(data.to_frame())
+        ['user', 'item', 'time']
+    """
 
     users: Vocabulary
-    items: Vocabulary
+    catalog: Catalog
     user: np.ndarray
-    """int32 per event: a number in `users`."""
     item: np.ndarray
-    """int32 per event: a number in `items`."""
     time: np.ndarray | None = None
-    """int64 per event: microseconds since 1970-01-01 UTC."""
     rating: np.ndarray | None = None
-    """float32 per event; NaN where the cell was empty."""
     weight: np.ndarray | None = None
-    """float32 per event, finite and not negative, as read."""
-    titles: np.ndarray | None = None
-    """str per item, for display; empty where an item has none."""
     schema: Schema = field(default_factory=Schema)
     clock: np.ndarray | None = None
-    """int16 per event: minutes since Monday 00:00. Only for times with no date, and `time` is then None."""
     context: Attributes | None = None
-    """A row per event."""
-    item_features: Attributes | None = None
-    """A row per item. With these, an item may have no events."""
     user_features: Attributes | None = None
-    """A row per user."""
 
     EVENT_FIELDS: ClassVar[dict[str, type]] = {
         "user": np.int32,
@@ -52,8 +71,10 @@ class Interactions:
         "rating": np.float32,
         "weight": np.float32,
     }
+    """The fields that are arrays with an entry for each event, and their types."""
 
     ATTRIBUTES: ClassVar[tuple[str, ...]] = ("context", "item_features", "user_features")
+    """The names of the log's tables of typed columns."""
 
     def __len__(self) -> int:
         return len(self.user)
@@ -62,23 +83,39 @@ class Interactions:
         return f"<Interactions: {len(self):,} events, {len(self.users):,} users, {len(self.items):,} items>"
 
     @property
+    def items(self) -> Vocabulary:
+        """The items' ids."""
+        return self.catalog.ids
+
+    @property
+    def titles(self) -> np.ndarray | None:
+        """Each item's title, which is empty where it has none. None if the log has no titles."""
+        return self.catalog.titles
+
+    @property
+    def item_features(self) -> Attributes | None:
+        """Typed columns with a row for each item, or None. An item with features may have no events."""
+        return self.catalog.features
+
+    @property
     def shape(self) -> tuple[int, int]:
+        """The number of users and the number of items."""
         return len(self.users), len(self.items)
 
     @property
     def sizes(self) -> dict[str, int]:
-        """As results report them. An interaction is a distinct positive pair."""
+        """The counts that results report. An interaction is a distinct positive (user, item) pair."""
         users, items = self.shape
         return {"users": users, "items": items, "interactions": self.matrix.nnz, "events": len(self)}
 
     @property
     def events(self) -> dict[str, np.ndarray]:
-        """The per-event arrays that this log has."""
+        """The per-event arrays that this log has, by name."""
         return {name: array for name in self.EVENT_FIELDS if (array := getattr(self, name)) is not None}
 
     @property
     def liked(self) -> np.ndarray | slice:
-        """Selects the events that are positives: those that reach `min_rating` and have some weight."""
+        """A mask or a slice of the positive events: those that reach `min_rating` and have some weight."""
         liked = None
         if self.rating is not None and self.schema.min_rating is not None:
             liked = self.rating >= np.float32(self.schema.min_rating)
@@ -88,42 +125,43 @@ class Interactions:
 
     @cached_property
     def matrix(self) -> sparse.csr_array:
-        """Users x items, with an entry for each distinct positive pair, in sorted order.
+        """The users x items matrix, with an entry for each distinct positive pair and sorted indices.
 
-        An entry is 1, or with weights log2(1 + the pair's summed weight).
+        An entry is 1 or, if the log has weights, log2(1 + the pair's summed weight).
         """
         liked = self.liked
         weights = None if self.weight is None else self.weight[liked].astype(np.float64)
-        return self._pairs(liked, weights)
+        return self._pair_matrix(liked, weights)
 
     @cached_property
     def seen(self) -> sparse.csr_array:
-        """Users x items, with an entry for each pair that has any event, liked or not."""
-        return self.matrix if isinstance(self.liked, slice) else self._pairs(slice(None), None)
+        """The users x items matrix with an entry for each pair that has any event, liked or not."""
+        return self.matrix if isinstance(self.liked, slice) else self._pair_matrix(slice(None), None)
 
     @cached_property
     def by_item(self) -> sparse.csr_array:
-        """`matrix`, transposed."""
+        """The transpose of `matrix`, with a row for each item."""
         return self.matrix.T.tocsr()
 
     @cached_property
     def popularity(self) -> np.ndarray:
-        """For each item, how many users it is a positive for."""
+        """For each item, the number of users for whom it is a positive."""
         return np.bincount(self.matrix.indices, minlength=len(self.items))
 
     @cached_property
     def activity(self) -> np.ndarray:
-        """For each user, how many positives they have."""
+        """For each user, the number of distinct items that are their positives."""
         return np.diff(self.matrix.indptr)
 
     @cached_property
     def week_hour(self) -> np.ndarray | None:
-        """int16 per event: hours since Monday 00:00 in the schema's time zone, from 0 to 167."""
+        """Each event's int16 hours since Monday 00:00 (0 to 167) in the schema's time zone, or None."""
         if self.time is not None:
             return week_hours(self.time, self.schema.timezone)
         return None if self.clock is None else self.clock // 60
 
-    def _pairs(self, rows: np.ndarray | slice, weights: np.ndarray | None) -> sparse.csr_array:
+    def _pair_matrix(self, rows: np.ndarray | slice, weights: np.ndarray | None) -> sparse.csr_array:
+        """Build the users x items matrix of some events, with entries of 1 or log2(1 + summed weight)."""
         user, item = self.user[rows], self.item[rows]
         values = np.ones(len(user), dtype=bool) if weights is None else weights
         pairs = sparse.coo_array((values, (user, item)), shape=self.shape).tocsr()
@@ -132,59 +170,141 @@ class Interactions:
         return pairs
 
     def take(self, rows: np.ndarray) -> Self:
-        """The events that a mask or an index array selects, with ids numbered as before."""
+        """Select some events. Every user and item keeps its index, even if it is left with no events.
+
+        Args:
+            rows: A mask over the events, or an array of their positions.
+
+        Returns:
+            A log of those events.
+        """
         events: dict[str, Any] = {name: array[rows] for name, array in self.events.items()}
-        return replace(self, context=_rows_of(self.context, rows), **events)
+        return replace(self, context=_take_rows(self.context, rows), **events)
 
     def compact(self, keep_items: bool = True) -> Self:
-        """The same events, without the ids that have none. With `keep_items`, an item with features stays."""
+        """Drop the users and items that have no events, and index the rest from 0.
+
+        Args:
+            keep_items: Whether an item with no events stays if it has features.
+
+        Returns:
+            A log of the same events.
+        """
         has_user = np.bincount(self.user, minlength=len(self.users)) > 0
         has_item = np.bincount(self.item, minlength=len(self.items)) > 0
-        if keep_items and self.item_features is not None:
-            has_item |= self.item_features.known
+        if keep_items:
+            has_item |= self.catalog.has_features
         return replace(
             self,
             users=Vocabulary(self.users.ids[has_user]),
-            items=Vocabulary(self.items.ids[has_item]),
+            catalog=self.catalog.take(has_item),
             user=(np.cumsum(has_user, dtype=np.int32) - 1)[self.user],
             item=(np.cumsum(has_item, dtype=np.int32) - 1)[self.item],
-            titles=None if self.titles is None else self.titles[has_item],
-            item_features=_rows_of(self.item_features, has_item),
-            user_features=_rows_of(self.user_features, has_user),
+            user_features=_take_rows(self.user_features, has_user),
         )
 
     def titled(self, titles: np.ndarray) -> Self:
-        """The log with these titles for the items that have none."""
-        own = titles if self.titles is None else self.titles
-        return replace(self, titles=np.where(own == "", titles, own))
+        """Return the log in which each item that has no title takes its entry of `titles`."""
+        return replace(self, catalog=self.catalog.with_fallback_titles(titles))
 
     def with_schema(self, **changes: Any) -> Self:
+        """Return the log with some fields of its schema changed, such as `min_rating=4`."""
         return replace(self, schema=self.schema.model_copy(update=changes))
 
+    def with_ratings(self, ratings: np.ndarray | None) -> Self:
+        """Return the same log with other ratings: a float32 for each event, or None for no ratings.
+
+        The matrices that this log has already built are shared with the new one. With a `min_rating` they
+        depend on the ratings, so they are built anew.
+        """
+        if ratings is not None and len(ratings) != len(self):
+            raise ValueError(f"The log has {len(self)} events, but {len(ratings)} ratings were given.")
+        other = replace(self, rating=ratings)
+        if self.schema.min_rating is None:
+            cached = vars(self)
+            vars(other).update({name: cached[name] for name in _INDEPENDENT_OF_RATINGS if name in cached})
+        return other
+
     def to_tensors(self) -> Tensors:
+        """Return the log, apart from its schema, as named arrays for a model file."""
         tensors = {f"events.{name}": array for name, array in self.events.items()}
-        tensors |= pack("users", self.users.ids) | pack("items", self.items.ids)
-        if self.titles is not None:
-            tensors |= pack("titles", self.titles)
-        for name in self.ATTRIBUTES:
-            if (attributes := getattr(self, name)) is not None:
-                tensors |= attributes.to_tensors(name)
+        tensors |= pack("users", self.users.ids) | self.catalog.to_tensors()
+        if self.context is not None:
+            tensors |= self.context.to_tensors("context")
+        if self.user_features is not None:
+            tensors |= self.user_features.to_tensors("user_features")
         return tensors
+
+    @classmethod
+    def from_tensors(cls, tensors: Tensors, schema: Schema) -> Self:
+        """Rebuild a log from the output of `to_tensors`, which may have come from an untrusted file.
+
+        Args:
+            tensors: The arrays. Any that are not part of a log are ignored.
+            schema: The schema that the log had.
+
+        Returns:
+            The log, which shares the arrays of its events with `tensors`.
+
+        Raises:
+            ValueError: An array is missing, has the wrong type or length, or holds a value out of range.
+        """
+        events: dict[str, Any] = {
+            name: vector(tensors, f"events.{name}", dtype)
+            for name, dtype in cls.EVENT_FIELDS.items()
+            if name in ("user", "item") or f"events.{name}" in tensors
+        }
+        users = unpack_distinct("users", tensors)
+        data = cls(
+            users,
+            Catalog.from_tensors(tensors),
+            schema=schema,
+            context=Attributes.from_tensors_if_present("context", tensors, len(events["user"])),
+            user_features=Attributes.from_tensors_if_present("user_features", tensors, len(users)),
+            **events,
+        )
+        data._check()
+        return data
+
+    def _check(self) -> None:
+        """Raise ValueError unless the fields agree. Kernels use the indices with no bounds checks."""
+        for name, array in self.events.items():
+            require(0 < len(array) == len(self), f"events.{name}")
+        require(_all_below(self.user, len(self.users)), "events.user")
+        require(_all_below(self.item, len(self.items)), "events.item")
+        require(self.time is None or (self.clock is None and in_range(self.time).all()), "events.time")
+        require(self.clock is None or _all_below(self.clock, WEEK_MINUTES), "events.clock")
+        for name in self.ATTRIBUTES:
+            require(getattr(self, name) is not None or not getattr(self.schema, name), name)
+        if not is_zone(self.schema.timezone):
+            raise ValueError(f"the time zone {self.schema.timezone!r} is unknown")
 
     @cached_property
     def digest(self) -> str:
-        """The same for two logs just if a model would learn the same from them. Titles play no part."""
-        total = hashlib.sha256(f"{self.schema.min_rating} {self.schema.timezone}".encode())
-        for name, array in sorted(replace(self, titles=None).to_tensors().items()):
-            total.update(f"{name} {len(array)}".encode())
-            total.update(np.ascontiguousarray(array).data)
-        return total.hexdigest()
+        """A SHA-256 hash that two logs share just if a model would learn the same from them.
 
-    def to_frame(self, features: bool = False) -> pd.DataFrame:
-        """The events as a table: user, item, whichever of time, rating and weight it has, and the context.
-
-        With `features`, each row also has those of its item and its user, named like `item.genres`.
+        Titles play no part in it.
         """
+        sha256 = hashlib.sha256(f"{self.schema.min_rating} {self.schema.timezone}".encode())
+        untitled = replace(self, catalog=replace(self.catalog, titles=None))
+        for name, array in sorted(untitled.to_tensors().items()):
+            sha256.update(f"{name} {len(array)}".encode())
+            sha256.update(np.ascontiguousarray(array).data)
+        return sha256.hexdigest()
+
+    def to_frame(self, features: bool = False) -> "pd.DataFrame":
+        """Convert the events to a table.
+
+        Args:
+            features: Whether each row also gets its item's and its user's features, in columns with names
+                such as `item.genres`.
+
+        Returns:
+            A DataFrame with `user` and `item`, whichever of `time`, `rating` and `weight` the log has, and
+            the context columns.
+        """
+        import pandas as pd
+
         frame = pd.DataFrame(
             self.events | {"user": self.users.ids[self.user], "item": self.items.ids[self.item]}
         )
@@ -193,12 +313,18 @@ class Interactions:
         if self.clock is not None:
             frame = frame.assign(clock=clock_texts(self.clock)).rename(columns={"clock": "time"})
         if self.context is not None:
-            frame = frame.join(self.context.to_frame().rename(columns={n: f"context.{n}" for n in frame}))
-        for side, described in (("item", self.item_features), ("user", self.user_features)):
-            if features and described is not None:
-                frame = frame.join(described.take(getattr(self, side)).to_frame().add_prefix(f"{side}."))
+            clashes = {name: f"context.{name}" for name in frame}
+            frame = frame.join(self.context.to_frame().rename(columns=clashes))
+        for side, attributes in (("item", self.item_features), ("user", self.user_features)):
+            if features and attributes is not None:
+                frame = frame.join(attributes.take(getattr(self, side)).to_frame().add_prefix(f"{side}."))
         return frame
 
 
-def _rows_of(attributes: Attributes | None, rows: np.ndarray) -> Attributes | None:
+def _take_rows(attributes: Attributes | None, rows: np.ndarray) -> Attributes | None:
     return None if attributes is None else attributes.take(rows)
+
+
+def _all_below(values: np.ndarray, limit: int) -> bool:
+    """Return whether every value is at least 0 and below `limit`."""
+    return bool(values.min() >= 0 and values.max() < limit)

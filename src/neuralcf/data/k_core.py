@@ -1,30 +1,40 @@
-"""Drop the users and items that have too few partners."""
+"""K-core filtering: drop the users with too few items and the items with too few users."""
 
 import numpy as np
 
 from neuralcf.core.errors import NeuralCFError, counted, log
+from neuralcf.core.spelling import option
 from neuralcf.data.interactions import Interactions
 
 
-def frequent(data: Interactions, min_user_count: int | None, min_item_count: int | None) -> np.ndarray:
-    """A mask of the events left when both limits, on distinct pairs, are applied until nothing changes."""
+def k_core(data: Interactions, min_user_count: int | None, min_item_count: int | None) -> np.ndarray:
+    """Return a mask of the events that are left once both minimum counts hold.
+
+    The counts are of distinct (user, item) pairs, liked or not. Dropping a user can take an item below its
+    minimum, and the reverse, so both are applied in turn until nothing changes.
+    """
+    # Each of these has the users' entry first, and the items' second.
+    minimums = (min_user_count or 1, min_item_count or 1)
+    options = (option("min_user_count", minimums[0]), option("min_item_count", minimums[1]))
+    survivors = [np.ones(size, dtype=bool) for size in data.shape]
     pairs = data.seen.tocoo()
-    ends, least = [pairs.row, pairs.col], (min_user_count or 1, min_item_count or 1)
-    flags = [f"--min-{side}-count {count}" for side, count in zip(("user", "item"), least, strict=True)]
-    alive = [np.ones(size, dtype=bool) for size in data.shape]
-    before = None
-    while before != (before := len(ends[0])):
+    endpoints = [pairs.row, pairs.col]
+
+    previous_count = None
+    while len(endpoints[0]) != previous_count:
+        previous_count = len(endpoints[0])
         for side in (0, 1):
-            alive[side] = np.bincount(ends[side], minlength=data.shape[side]) >= least[side]
-            kept = alive[side][ends[side]]
-            if not kept.any():
-                company = f", together with {flags[1 - side]}," if len(kept) < pairs.nnz else ""
+            survivors[side] = np.bincount(endpoints[side], minlength=data.shape[side]) >= minimums[side]
+            pair_mask = survivors[side][endpoints[side]]
+            if not pair_mask.any():
+                other = f", together with {options[1 - side]}," if len(pair_mask) < pairs.nnz else ""
                 raise NeuralCFError(
-                    f"{flags[side]}{company} removed all {counted(len(data), 'row')}. Lower it."
+                    f"{options[side]}{other} removed all {counted(len(data), 'row')}. Lower it."
                 )
-            ends = [end[kept] for end in ends]
-    mask = alive[0][data.user] & alive[1][data.item]
-    asked = " and ".join(flag for flag, count in zip(flags, least, strict=True) if count > 1)
-    if asked:
-        log.info(f"{asked} removed {len(data) - np.count_nonzero(mask):,} of {counted(len(data), 'row')}.")
+            endpoints = [indices[pair_mask] for indices in endpoints]
+
+    mask = survivors[0][data.user] & survivors[1][data.item]
+    applied = " and ".join(text for text, minimum in zip(options, minimums, strict=True) if minimum > 1)
+    if applied:
+        log.info(f"{applied} removed {len(data) - np.count_nonzero(mask):,} of {counted(len(data), 'row')}.")
     return mask

@@ -1,123 +1,94 @@
-"""A log with later rows added, or with some users taken out."""
+"""Add later events to a log, or remove users from it."""
 
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from neuralcf.core.errors import NeuralCFError
-from neuralcf.data.attributes import Attribute, Attributes
+from neuralcf.core.spelling import option
 from neuralcf.data.interactions import Interactions
-from neuralcf.data.vocabulary import UNKNOWN, Vocabulary, as_id
+from neuralcf.data.vocabulary import Vocabulary
 
-_NEEDED = {"time": "dates and times", "clock": "weekdays with clock times", "weight": "weights"}
+_REQUIRED_FIELDS = {"time": "dates and times", "clock": "weekdays with clock times", "weight": "weights"}
+"""The fields that new events must have if the old ones do, each with its name in a message."""
 
 
 def extended(old: Interactions, new: Interactions) -> Interactions:
-    """`old`, then the events of `new` that it lacks. New ids are numbered after the old ones.
+    """Return `old` followed by the events of `new` that it lacks. New ids are indexed after the old ones.
 
-    An event is held already if all that is kept of it is the same. Copies within one log all count.
+    An event of `new` is a duplicate if an event of `old` equals it in every field that `old` stores, context
+    included. Repeats within one log all count: of three equal new events, two old ones leave one to add.
     """
-    for name, what in _NEEDED.items():
-        if name in old.events and name not in new.events:
-            column = old.schema.weight_col if name == "weight" else old.schema.time_col
-            raise NeuralCFError(
-                f"The model's log has {what}{f' in {column!r}' if column else ''}, and the new rows have "
-                f"none. Give --{'weight' if name == 'weight' else 'time'}-col."
-            )
-    users, items = old.users.plus(new.users), old.items.plus(new.items)
-    of_users, of_items = users.indices(new.users.ids), items.indices(new.items.ids)
-    later = {"rating": np.full(len(new), np.nan, np.float32)} | new.events
-    later |= {"user": of_users[new.user], "item": of_items[new.item]}
-    events: dict[str, Any] = {
-        name: np.concatenate([array, later[name]]) for name, array in old.events.items()
+    _check_fields(old, new)
+    users = old.users.plus(new.users)
+    user_indices = users.indices(new.users.ids)
+    catalog = old.catalog.extended(new.catalog)
+    item_indices = catalog.ids.indices(new.items.ids)
+
+    new_events = {"rating": np.full(len(new), np.nan, np.float32)} | new.events
+    new_events |= {"user": user_indices[new.user], "item": item_indices[new.item]}
+    changes: dict[str, Any] = {
+        name: np.concatenate([array, new_events[name]]) for name, array in old.events.items()
     }
-    places = len(old) + np.arange(len(new))
-    both = replace(
-        old,
-        users=users,
-        items=items,
-        titles=_titles(old, new, of_items, len(items)),
-        context=_overlaid(old.context, new.context, places, len(old) + len(new)),
-        item_features=_overlaid(old.item_features, new.item_features, of_items, len(items)),
-        user_features=_overlaid(old.user_features, new.user_features, of_users, len(users)),
-        **events,
-    )
-    return both.take(np.concatenate([np.arange(len(old)), places[~_held_already(both, len(old))]]))
+    new_rows = len(old) + np.arange(len(new))
+    if old.context is not None:
+        changes["context"] = old.context.overlaid(new.context, new_rows, len(old) + len(new))
+    if old.user_features is not None:
+        changes["user_features"] = old.user_features.overlaid(new.user_features, user_indices, len(users))
+    merged = replace(old, users=users, catalog=catalog, **changes)
+    return merged.take(np.concatenate([np.arange(len(old)), new_rows[~_duplicates(merged, len(old))]]))
 
 
-def _held_already(both: Interactions, old: int) -> np.ndarray:
-    """For each event after the first `old`, whether it has a twin of its own among those."""
-    if len(both) == old:
-        return np.zeros(0, bool)
-    near = np.isin(both.user, both.user[old:])
-    if both.time is not None:
-        near &= both.time >= both.time[old:].min()
-    context = {} if both.context is None else both.context.columns
-    parts = [*both.events.values(), *(column.values for column in context.values())]
-    keys = pd.DataFrame({number: part[near] for number, part in enumerate(parts)})
-    kinds, count = keys.groupby(list(keys), dropna=False, sort=False).ngroup().to_numpy(), len(both) - old
-    held = np.bincount(kinds[:-count], minlength=kinds.max() + 1)
-    return pd.Series(kinds[-count:]).groupby(kinds[-count:]).cumcount().to_numpy() < held[kinds[-count:]]
-
-
-def _titles(old: Interactions, new: Interactions, places: np.ndarray, size: int) -> np.ndarray | None:
-    if old.titles is None and new.titles is None:
-        return None
-    titles = np.full(size, "", dtype=object)
-    if old.titles is not None:
-        titles[: len(old.items)] = old.titles
-    if new.titles is not None:
-        titles[places[new.titles != ""]] = new.titles[new.titles != ""]
-    return titles
-
-
-def _overlaid(
-    old: Attributes | None, new: Attributes | None, places: np.ndarray, size: int
-) -> Attributes | None:
-    """The old columns with `size` rows, and at `places` the values that `new` has for them."""
-    if old is None:
-        return None
-    grown = old.placed(np.arange(len(old)), size)
-    given = {} if new is None else {name.lower(): column for name, column in new.columns.items()}
-    for name, column in grown.columns.items():
-        if (other := given.get(name.lower())) is None:
-            continue
-        if column.kind == "number":
-            values = np.asarray(
-                pd.to_numeric(pd.Series(other.cells(), dtype=object), errors="coerce"), np.float32
+def _check_fields(old: Interactions, new: Interactions) -> None:
+    """Refuse new events that lack the times or the weights that the old ones have."""
+    for name, description in _REQUIRED_FIELDS.items():
+        if name in old.events and name not in new.events:
+            column_option = "weight_col" if name == "weight" else "time_col"
+            column = getattr(old.schema, column_option)
+            raise NeuralCFError(
+                f"The model's log has {description}{f' in {column!r}' if column else ''}, and the new rows "
+                f"have none. Give {option(column_option)}."
             )
-            column.values[places[~np.isnan(values)]] = values[~np.isnan(values)]
-            continue
-        if other.kind == "number":  # a table that was read apart from the model's log
-            other = Attribute.of_labels(column.kind, ["" if np.isnan(v) else as_id(v) for v in other.values])
-        labels = column.labels.plus(other.labels)
-        column.values[places[other.known]] = labels.indices(other.labels.ids)[other.values[other.known]]
-        grown.columns[name] = replace(column, labels=labels)
-    return grown
+
+
+def _duplicates(merged: Interactions, old_count: int) -> np.ndarray:
+    """Return a mask over the events after the first `old_count`, of those that duplicate an old event.
+
+    Each old event accounts for one new event at most.
+    """
+    import pandas as pd
+
+    new_count = len(merged) - old_count
+    if not new_count:
+        return np.zeros(0, bool)
+    # An old event can match only if it belongs to a user, and to a period, that the new events cover.
+    relevant = np.isin(merged.user, merged.user[old_count:])
+    if merged.time is not None:
+        relevant &= merged.time >= merged.time[old_count:].min()
+    context = {} if merged.context is None else merged.context.columns
+    fields = [*merged.events.values(), *(column.values for column in context.values())]
+    keys = pd.DataFrame({position: field[relevant] for position, field in enumerate(fields)})
+
+    groups = keys.groupby(list(keys), dropna=False, sort=False).ngroup().to_numpy()
+    old_groups, new_groups = groups[:-new_count], groups[-new_count:]
+    old_copies = np.bincount(old_groups, minlength=groups.max() + 1)
+    earlier_new_copies = pd.Series(new_groups).groupby(new_groups).cumcount().to_numpy()
+    return earlier_new_copies < old_copies[new_groups]
 
 
 def without_users(data: Interactions, kept: np.ndarray) -> Interactions:
-    """The log of the users in a mask alone. All items stay, and no label that only the others had."""
+    """Return the log of only those users for whom the mask `kept` is true.
+
+    All items stay. A category of context or of user features goes if only the removed users had it, so that
+    nothing of theirs is left behind.
+    """
     rest = data.take(kept[data.user])
-    features = None if data.user_features is None else data.user_features.take(kept)
+    features = data.user_features
     return replace(
         rest,
         users=Vocabulary(data.users.ids[kept]),
         user=(np.cumsum(kept, dtype=np.int32) - 1)[rest.user],
-        context=_pruned(rest.context),
-        user_features=_pruned(features),
+        context=None if rest.context is None else rest.context.without_unused_labels(),
+        user_features=None if features is None else features.take(kept).without_unused_labels(),
     )
-
-
-def _pruned(attributes: Attributes | None) -> Attributes | None:
-    if attributes is None:
-        return None
-    columns = dict(attributes.columns)
-    for name, column in columns.items():
-        if column.kind != "number":
-            used, values = np.unique(np.append(column.values, UNKNOWN), return_inverse=True)
-            labels = Vocabulary(column.labels.ids[used[1:]])
-            columns[name] = Attribute(column.kind, values[:-1].astype(np.int32) - 1, labels)
-    return Attributes(columns, attributes.size)

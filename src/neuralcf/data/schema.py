@@ -1,13 +1,13 @@
-"""What a model remembers about how its log was laid out."""
+"""The layout of a log, which a model remembers so that later tables are read in the same way."""
 
 from typing import Literal
 
 from pydantic import BaseModel, ConfigDict
 
 TEST_SIZE = 0.1
-"""The share of a log that a split holds out, unless it is told another."""
-Written = Literal["category", "number", "date", "list", "comma list", "semicolon list"]
-"""How a column of context or features is written. A date becomes a number of years."""
+"""The share of a log that a split holds out by default."""
+ColumnFormat = Literal["category", "number", "date", "list", "comma list", "semicolon list"]
+"""How a column of context or features is written in its table. A date becomes a number of years."""
 
 
 class Schema(BaseModel):
@@ -27,6 +27,6 @@ class Schema(BaseModel):
     time_format: str | None = None
     timezone: str = "UTC"
     min_rating: float | None = None
-    context: dict[str, Written] = {}
-    item_features: dict[str, Written] = {}
-    user_features: dict[str, Written] = {}
+    context: dict[str, ColumnFormat] = {}
+    item_features: dict[str, ColumnFormat] = {}
+    user_features: dict[str, ColumnFormat] = {}

@@ -1,4 +1,7 @@
-"""Texts and sparse tables as plain arrays for the model file, and the checks that arrays from a file need."""
+"""Store strings and sparse matrices as the plain arrays of a model file, and check arrays read from one.
+
+Every function that reads raises ValueError if an array is missing or unsound.
+"""
 
 from collections.abc import Sequence
 
@@ -12,16 +15,16 @@ Tensors = dict[str, np.ndarray]
 
 
 def pack(name: str, texts: Sequence[str] | np.ndarray) -> Tensors:
+    """Return strings as two arrays: their UTF-8 bytes end to end, and the offsets that part them."""
     _, offsets, content = pa.array(texts, type=pa.large_string()).buffers()
     ends = np.frombuffer(offsets, dtype=np.int64, count=len(texts) + 1)
     return {f"{name}.offsets": ends, f"{name}.utf8": np.frombuffer(content, dtype=np.uint8, count=ends[-1])}
 
 
 def unpack(name: str, tensors: Tensors) -> np.ndarray:
-    offsets, content = (
-        vector(tensors, f"{name}.offsets", np.int64),
-        vector(tensors, f"{name}.utf8", np.uint8),
-    )
+    """Return the strings that `pack` stored under `name`."""
+    offsets = vector(tensors, f"{name}.offsets", np.int64)
+    content = vector(tensors, f"{name}.utf8", np.uint8)
     require(len(offsets) > 0 and offsets[0] == 0 and offsets[-1] == len(content), name)
     texts = pa.LargeStringArray.from_buffers(len(offsets) - 1, pa.py_buffer(offsets), pa.py_buffer(content))
     texts.validate(full=True)
@@ -29,17 +32,20 @@ def unpack(name: str, tensors: Tensors) -> np.ndarray:
 
 
 def unpack_distinct(name: str, tensors: Tensors) -> Vocabulary:
+    """Return the strings that `pack` stored under `name` as a vocabulary. They must be distinct."""
     texts = Vocabulary(unpack(name, tensors))
     require(texts.distinct, name)
     return texts
 
 
 def vector(tensors: Tensors, name: str, dtype: type) -> np.ndarray:
+    """Return the named array, which must have one dimension and this type."""
     require(name in tensors and tensors[name].dtype == dtype and tensors[name].ndim == 1, name)
     return tensors[name]
 
 
 def matrix(tensors: Tensors, name: str, rows: int, columns: int) -> np.ndarray:
+    """Return the named array, which must be float32 and have this shape."""
     require(
         name in tensors and tensors[name].dtype == np.float32 and tensors[name].shape == (rows, columns), name
     )
@@ -47,13 +53,19 @@ def matrix(tensors: Tensors, name: str, rows: int, columns: int) -> np.ndarray:
 
 
 def pack_square(name: str, table: sparse.csr_array) -> Tensors:
-    parts = table.indptr.astype(np.int64), table.indices.astype(np.int32), table.data
-    return dict(zip((f"{name}.starts", f"{name}.columns", f"{name}.values"), parts, strict=True))
+    """Return a square sparse matrix as the three arrays of its CSR form."""
+    return {
+        f"{name}.starts": table.indptr.astype(np.int64),
+        f"{name}.columns": table.indices.astype(np.int32),
+        f"{name}.values": table.data,
+    }
 
 
 def unpack_square(name: str, tensors: Tensors, size: int) -> sparse.csr_array:
-    kinds = {"values": np.float32, "columns": np.int32, "starts": np.int64}
-    values, columns, starts = (vector(tensors, f"{name}.{part}", kind) for part, kind in kinds.items())
+    """Return the `size` x `size` sparse matrix that `pack_square` stored under `name`."""
+    values = vector(tensors, f"{name}.values", np.float32)
+    columns = vector(tensors, f"{name}.columns", np.int32)
+    starts = vector(tensors, f"{name}.starts", np.int64)
     require(len(starts) and starts[-1] == len(columns) and (np.diff(starts) >= 0).all(), name)
     table = sparse.csr_array(
         (values, columns, starts.astype(np.int32 if len(values) < 2**31 else np.int64)), (size, size)
@@ -63,5 +75,6 @@ def unpack_square(name: str, tensors: Tensors, size: int) -> sparse.csr_array:
 
 
 def require(sound: object, name: str) -> None:
+    """Raise a ValueError that blames the named tensor, unless `sound` is true."""
     if not sound:
         raise ValueError(f"the tensor {name!r} is missing or damaged")

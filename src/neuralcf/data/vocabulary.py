@@ -1,20 +1,25 @@
-"""Where users' own ids meet our row numbers."""
+"""The mapping between ids, which are text, and the indices that arrays and models use."""
 
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 from numbers import Integral, Real
+from typing import TYPE_CHECKING
 
 import numpy as np
-import pandas as pd
 
 from neuralcf.core.errors import NeuralCFError
 
+if TYPE_CHECKING:
+    import pandas as pd
+
 UNKNOWN = -1
-_FEW = 64
+"""The index of an id that a vocabulary does not have."""
+_MAX_SINGLE_LOOKUPS = 64
+"""Up to this many ids, looking each up is quicker than making a pandas Index of them."""
 
 
 def as_id(value: object) -> str:
-    """The id that a Python value stands for: 7 and 7.0 mean `7`, and text loses surrounding spaces."""
+    """Return the id that a Python value stands for: 7 and 7.0 mean `7`, and text loses outer spaces."""
     if isinstance(value, str):
         return value.strip()
     if isinstance(value, Real) and not isinstance(value, Integral):
@@ -26,41 +31,48 @@ def as_id(value: object) -> str:
 
 
 def as_ids(values: object) -> list[str]:
-    """One id or many, as a list of ids."""
+    """Return one id, or an iterable of them, as a list of ids."""
     many = isinstance(values, Iterable) and not isinstance(values, str)
     return [as_id(value) for value in (values if many else [values])]  # type: ignore[attr-defined]
 
 
+def _as_index(ids: Sequence[str] | np.ndarray) -> "pd.Index":
+    import pandas as pd
+
+    return pd.Index(ids, dtype=object)
+
+
 class Vocabulary:
-    """Distinct ids, numbered from 0. A log's ids are numbered in sorted order, whatever its rows' order."""
+    """Distinct ids, indexed from 0. Reading a log sorts its ids, whatever the order of its rows."""
 
     def __init__(self, ids: Sequence[str] | np.ndarray) -> None:
         self.ids = np.asarray(ids, dtype=object)
 
     @cached_property
-    def _index(self) -> pd.Index:
-        return pd.Index(self.ids, dtype=object)
+    def _index(self) -> "pd.Index":
+        return _as_index(self.ids)
 
     def __len__(self) -> int:
         return len(self.ids)
 
-    def __contains__(self, one: str) -> bool:
-        return one in self._index
+    def __contains__(self, id_: str) -> bool:
+        return id_ in self._index
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Vocabulary) and np.array_equal(self.ids, other.ids)
 
     @property
     def distinct(self) -> bool:
+        """Whether no id is repeated. The constructor does not check that."""
         return self._index.is_unique
 
     def plus(self, more: "Vocabulary") -> "Vocabulary":
-        """These ids under their numbers, and then those of `more` that are new."""
+        """Return these ids, with their indices unchanged, followed by those of `more` that are new."""
         return Vocabulary(np.concatenate([self.ids, more.ids[self.indices(more.ids) == UNKNOWN]]))
 
     def indices(self, ids: Sequence[str] | np.ndarray) -> np.ndarray:
-        """The number of each id, or UNKNOWN."""
-        if len(ids) <= _FEW:  # making an Index of them would take longer than looking each up
+        """Return the int32 index of each id, or UNKNOWN."""
+        if len(ids) <= _MAX_SINGLE_LOOKUPS:
             index = self._index
-            return np.array([index.get_loc(one) if one in index else UNKNOWN for one in ids], np.int32)
-        return self._index.get_indexer(pd.Index(ids, dtype=object)).astype(np.int32)
+            return np.array([index.get_loc(id_) if id_ in index else UNKNOWN for id_ in ids], np.int32)
+        return self._index.get_indexer(_as_index(ids)).astype(np.int32)

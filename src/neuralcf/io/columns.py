@@ -1,10 +1,11 @@
-"""Which column of a table is the user, the item, the time and so on."""
+"""Decide which column of a table has each role: the user, the item, the time and so on."""
 
 import re
 from collections.abc import Collection, Sequence
 from difflib import get_close_matches
 
 from neuralcf.core.errors import NeuralCFError, some
+from neuralcf.core.spelling import option
 from neuralcf.data.clocks import parse_clock
 from neuralcf.data.schema import Schema
 from neuralcf.io.options import ReadOptions
@@ -23,8 +24,8 @@ _EVENT = (
     "(event|order|invoice|purchase|transaction|review|rating|click|view|visit|unix|unix ?review|created?)"
 )
 _NOT_THE_EVENT = r"(?!.*(birth|release|sign ?up|regist|expir|join|update|valid|watch time|play time|dwell))"
-# For each role, patterns for the words of a name, from the surest to the least sure.
-_NAMES = {
+# For each role, patterns for the words of a name, from the most certain to the least.
+_ROLE_PATTERNS = {
     "user": (f"{_USER}s?{_ID}?|uid", f"(?:.* )?{_USER}{_ID}", f"{_USER} ?name|(person|account|player){_ID}?"),
     "item": (f"{_ITEM}s?{_ID}?|iid", f"(?:.* )?{_ITEM}{_ID}|.* (sku|asin)", f"{_ITEM} ?(name|title)"),
     "time": (
@@ -44,40 +45,48 @@ _NAMES = {
 }
 
 
-def words(name: str) -> str:
-    """`CustomerID` -> `customer id`. A type after a colon, as in `user_id:token`, is left out."""
+def name_words(name: str) -> str:
+    """Split a column's name into lower-case words, so that `CustomerID` gives `customer id`.
+
+    A type after a colon, as in `user_id:token`, is left out.
+    """
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", re.sub(r":\w+$", "", name))
     return " ".join(re.findall(r"[^\W_]+", spaced.lower()))
 
 
-def candidates(role: str, names: Sequence[str]) -> list[str]:
-    """The names that fit a role best. Of `product` and `product_id`, only the second does."""
-    worded = {name: words(name) for name in names if len(name) < 100}
-    for pattern in _NAMES.get(role, ()):
-        if found := [name for name, text in worded.items() if re.fullmatch(pattern, text)]:
-            with_id = {re.sub(f"{_ID}$", "", worded[n]) for n in found if re.search(f"{_ID}$", worded[n])}
-            found = [name for name in found if worded[name] not in with_id]
-            return found + [
-                n for n in names for name in found if re.fullmatch(rf"(?i){re.escape(name)}_\d+", n)
-            ]
+def columns_for_role(role: str, names: Sequence[str]) -> list[str]:
+    """Return the column names that fit a role best. Of `product` and `product_id`, only the second does."""
+    words = {name: name_words(name) for name in names if len(name) < 100}
+    for pattern in _ROLE_PATTERNS.get(role, ()):
+        found = [name for name, text in words.items() if re.fullmatch(pattern, text)]
+        if not found:
+            continue
+        id_stems = {re.sub(f"{_ID}$", "", words[name]) for name in found if re.search(f"{_ID}$", words[name])}
+        found = [name for name in found if words[name] not in id_stems]
+        # A name that the header repeats was given a suffix, as in `item_3`. It fits just as well.
+        repeats = [
+            other for other in names for name in found if re.fullmatch(rf"(?i){re.escape(name)}_\d+", other)
+        ]
+        return found + repeats
     return []
 
 
-def match(name: str | None, names: Sequence[str]) -> str | None:
-    """The column that `name` means, in any letter case and with any marks between its words."""
+def match_column(name: str | None, names: Sequence[str]) -> str | None:
+    """Return the one of `names` that `name` means, in any letter case and with any marks between words."""
     if name is None or name in names:
         return name
-    squeezed = words(name).replace(" ", "")
-    return next((other for other in names if squeezed and words(other).replace(" ", "") == squeezed), None)
+    letters = name_words(name).replace(" ", "")
+    return next((other for other in names if letters and name_words(other).replace(" ", "") == letters), None)
 
 
-def expected_log(options: ReadOptions, schema: Schema | None) -> Expected:
-    """How to tell the header of a log, and what its columns are called if it has none."""
+def log_header_rules(options: ReadOptions, schema: Schema | None) -> Expected:
+    """Return how to recognise the header of a log, and what to call its columns if it has none."""
 
     def has(role: str, row: Sequence[str]) -> bool:
-        given, remembered = getattr(options, f"{role}_col"), getattr(schema, f"{role}_col", None)
+        given = getattr(options, f"{role}_col")
+        remembered = getattr(schema, f"{role}_col", None)
         names = [name for name in (given, remembered) if name and not name.isdigit()]
-        return bool(candidates(role, row) or any(match(name, row) for name in names))
+        return bool(columns_for_role(role, row) or any(match_column(name, row) for name in names))
 
     def is_header(row: Sequence[str]) -> bool:
         return has("user", row) and has("item", row)
@@ -87,9 +96,8 @@ def expected_log(options: ReadOptions, schema: Schema | None) -> Expected:
         is_time = looks_like_date(third) or re.fullmatch(r"\d{9,}", third) or parse_clock(third) is not None
         return ["user", "item", "time"] if is_time else ["user", "item", "rating", "time"]
 
-    return Expected(
-        is_header, default_names, any((name or "").isdigit() for name in (options.user_col, options.item_col))
-    )
+    by_position = any((name or "").isdigit() for name in (options.user_col, options.item_col))
+    return Expected(is_header, default_names, by_position)
 
 
 def find_columns(
@@ -99,38 +107,50 @@ def find_columns(
     roles: Sequence[str] = ROLES,
     context: Collection[str] = (),
 ) -> dict[str, str]:
-    """Role -> column: as the options say, else as the model's log had it, else by the words in its name.
+    """Return the column for each role that the table has.
 
-    A `context` column is not taken for the time or the rating because of its name.
+    The options decide first, then the schema of the model's log, and then the words in the columns' names. A
+    `context` column is never taken for the time or the rating because of its name.
     """
     given = {role: name for role in roles if (name := getattr(options, f"{role}_col")) is not None}
-    off = [role for role in given if given[role].lower() == "none" and role not in ("user", "item")]
-    found = {role: given_column(table, role, name) for role, name in given.items() if role not in off}
+    disabled = [role for role in given if given[role].lower() == "none" and role not in ("user", "item")]
+    found = {role: require_column(table, role, name) for role, name in given.items() if role not in disabled}
     if "user" in found and found["user"] == found.get("item"):
-        raise NeuralCFError(f"--user-col and --item-col are both {found['user']!r}. Name two columns.")
-    taken = {name for role, name in found.items() if role not in ("weight", "title")}
-    free = [name for name in table.columns if name not in taken]
+        raise NeuralCFError(
+            f"{option('user_col')} and {option('item_col')} are both {found['user']!r}. Name two columns."
+        )
+
+    free = _free_columns(table, found)
     for role in roles:
-        if role not in given and (name := match(getattr(schema, f"{role}_col", None), free)):
+        if role not in given and (name := match_column(getattr(schema, f"{role}_col", None), free)):
             found[role] = name
+
     for role in roles:
         if role in given or role in found:
             continue
-        taken = {name for other, name in found.items() if other not in ("weight", "title")}
-        fitting = candidates(role, [name for name in table.columns if name not in taken])
-        fitting = [name for name in fitting if role in ("user", "item") or name not in context]
-        if len(fitting) == 1:
-            found[role] = fitting[0]
-        elif role in ("user", "item") or (fitting and (schema is None or getattr(schema, f"{role}_col"))):
-            raise _undecided(table, role, fitting)
+        plausible = columns_for_role(role, _free_columns(table, found))
+        plausible = [name for name in plausible if role in ("user", "item") or name not in context]
+        if len(plausible) == 1:
+            found[role] = plausible[0]
+        elif role in ("user", "item") or (plausible and (schema is None or getattr(schema, f"{role}_col"))):
+            raise _undecided_error(table, role, plausible)
+
     for role in ("user", "item", "rating"):
         if found.get(role) in context:
-            raise NeuralCFError(f"--context-col {found[role]!r} is the {role} column. Leave it out.")
+            raise NeuralCFError(
+                f"{option('context_col')} {found[role]!r} is the {role} column. Leave it out."
+            )
     return {role: found[role] for role in roles if role in found}
 
 
-def position(table: Table, number: str) -> str | None:
-    """The column that a number means in a table with no header."""
+def _free_columns(table: Table, found: dict[str, str]) -> list[str]:
+    """Return the columns that can still take a role. A column of weights or titles may have a second one."""
+    taken = {name for role, name in found.items() if role not in ("weight", "title")}
+    return [name for name in table.columns if name not in taken]
+
+
+def column_at_position(table: Table, number: str) -> str | None:
+    """Return the column that a number means in a table with no header, or None if it means none."""
     if (
         table.headed
         or not number.isdecimal()
@@ -140,27 +160,29 @@ def position(table: Table, number: str) -> str | None:
     return table.columns[int(number) - table.first_column]
 
 
-def given_column(table: Table, role: str, name: str) -> str:
-    if found := match(name.strip(), table.columns) or position(table, name):
+def require_column(table: Table, role: str, name: str) -> str:
+    """Return the column that a role's option names, or raise an error that suggests one."""
+    if found := match_column(name.strip(), table.columns) or column_at_position(table, name):
         return found
     lowered = {column.lower(): column for column in table.columns}
     near = get_close_matches(name.lower(), lowered, 1)
     remedy = f"Did you mean {lowered[near[0]]!r}?" if near else f"It has {table.listed}."
-    raise NeuralCFError(f"{table.name} has no column {name!r} for --{role}-col. {remedy}")
+    raise NeuralCFError(f"{table.name} has no column {name!r} for {option(f'{role}_col')}. {remedy}")
 
 
-def _undecided(table: Table, role: str, fitting: list[str]) -> NeuralCFError:
-    if fitting:
+def _undecided_error(table: Table, role: str, plausible: list[str]) -> NeuralCFError:
+    """Return the error for a role that several columns fit, or that none does."""
+    if plausible:
         return NeuralCFError(
-            f"{table.name} has more than one column that could be the {role}: {some(fitting, 6)}. "
-            f"Choose with --{role}-col."
+            f"{table.name} has more than one column that could be the {role}: {some(plausible, 6)}. "
+            f"Choose with {option(f'{role}_col')}."
         )
     if len(table.columns) == 1:
         return NeuralCFError(
-            f"{table.name} has one column, and a log needs two. Give its separator with --sep."
+            f"{table.name} has one column, and a log needs two. Give its separator with {option('sep')}."
         )
     return NeuralCFError(
         f"{table.name} has no column named like {'an' if role == 'item' else 'a'} {role} id: it has "
-        f"{table.listed}.\nChoose with --{role}-col. For a file with no header, "
-        "give --user-col 1 --item-col 2."
+        f"{table.listed}.\nChoose with {option(f'{role}_col')}. For a file with no header, "
+        f"give {option('user_col', 1)} and {option('item_col', 2)}."
     )

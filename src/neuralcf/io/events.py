@@ -1,8 +1,7 @@
-"""From a table of columns to the events of a log."""
+"""Convert a table of columns to the events of a log."""
 
 import re
 from contextlib import suppress
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,185 +9,218 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from neuralcf.core.errors import NeuralCFError, counted, log, warn
+from neuralcf.core.spelling import option
+from neuralcf.data.catalog import Catalog
 from neuralcf.data.interactions import Interactions
-from neuralcf.data.k_core import frequent
+from neuralcf.data.k_core import k_core
 from neuralcf.data.schema import Schema
 from neuralcf.data.vocabulary import Vocabulary
-from neuralcf.io.columns import candidates, find_columns, match
-from neuralcf.io.context import context_columns, read_context, warn_of_absent
+from neuralcf.io.columns import columns_for_role, find_columns, match_column
+from neuralcf.io.context_columns import find_context_columns, read_context, warn_of_absent_context
 from neuralcf.io.options import ReadOptions
 from neuralcf.io.parse.moments import Times, parse_moments
 from neuralcf.io.parse.numbers import as_array, parse_numbers
 from neuralcf.io.parse.times import parse_times
-from neuralcf.io.row_filter import Kept, rows_where, time_cells, zone_of
+from neuralcf.io.row_filter import RowFilter, resolve_timezone, time_cells, where_mask
 from neuralcf.io.tables.cells import TEXT, is_numeric
-from neuralcf.io.tables.engine import identifier
 from neuralcf.io.tables.table import Column, Table
+from neuralcf.io.where import positive_condition
+
+_VALUE_ROLES = ("time", "rating", "weight")
+_TEXT_ROLES = ("user", "item", "title")
 
 
 def to_events(
-    table: Table, options: ReadOptions, like: Schema | None, threads: int
+    table: Table, options: ReadOptions, model_schema: Schema | None, threads: int
 ) -> tuple[Interactions, np.ndarray]:
-    """The events, and a mask of the rows that they are. `like` is the layout of a model's log."""
-    context = context_columns(table, options.context_col, like)
-    if options.item_features is not None and not match(options.title_col, table.columns):
-        options = options.model_copy(update={"title_col": None})  # it is for the item table
-    names, timezone = find_columns(table, options, like, context=context.values()), zone_of(options, like)
-    if options.min_rating is not None and "rating" not in names:
-        raise NeuralCFError(f"--min-rating needs ratings, and {table.name} has none. Give --rating-col.")
-    if options.time_format and "time" not in names:
-        raise NeuralCFError(f"--time-format needs times, and {table.name} has none. Give --time-col.")
-    chosen = ", ".join(f"{role} = {name}" for role, name in names.items())
-    log.info(
-        f"Columns: {chosen}."
-        if table.headed
-        else f"No header, so the columns are: {', '.join(table.columns)}."
-    )
+    """Return a table's events, and a mask of the rows that they came from.
 
-    mask = rows_where(table, options, like, threads)
-    quantities = [name for name in candidates("quantity", table.columns) if name not in names.values()][:1]
+    `model_schema` is the schema of a model's training log, if the table is being read for that model.
+    """
+    context_names = find_context_columns(table, options.context_col, model_schema)
+    if options.item_features is not None and not match_column(options.title_col, table.columns):
+        options = options.model_copy(update={"title_col": None})  # it names a column of the item table
+    names = find_columns(table, options, model_schema, context=context_names.values())
+    timezone = resolve_timezone(options, model_schema)
+    _check_and_log_columns(table, options, names)
+
+    mask = where_mask(table, options, model_schema, threads)
+    # A column of quantities is loaded even if it has no role, to warn of returns.
+    quantities = [name for name in columns_for_role("quantity", table.columns) if name not in names.values()]
     cells, coded = table.load(
-        [names[role] for role in ("time", "rating", "weight") if role in names]
-        + quantities
-        + [*context.values()],
-        [names[role] for role in ("user", "item", "title") if role in names],
+        [*(names[role] for role in _VALUE_ROLES if role in names), *quantities[:1], *context_names.values()],
+        [names[role] for role in _TEXT_ROLES if role in names],
     )
-    user, item = coded[names["user"]], coded[names["item"]]
-    if not len(user):
-        raise NeuralCFError(f"{table.name} has no rows.")
-    kept = Kept(table, np.ones(len(user), dtype=bool) if mask is None else mask)
-    kept.drop(_equal(user, ""), f"with no user id in {names['user']!r}")
-    kept.drop(_equal(item, ""), f"with no item id in {names['item']!r}")
-    if table.headed:
-        kept.drop(_equal(user, names["user"]) & _equal(item, names["item"]), "repeating the header")
+    rows = _rows_with_ids(table, coded, names, mask)
 
-    # Each column is let go as soon as it is converted, which bounds the peak of memory.
-    of_role = {role: cells[names[role]] for role in ("time", "rating", "weight") if role in names}
-    returns = [(name, cells[name]) for name in quantities]
-    of_context = {name: cells[column] for name, column in context.items()}
+    # Each column is popped, and so freed, as it is converted. That bounds the peak of memory.
+    role_cells = {role: cells[names[role]] for role in _VALUE_ROLES if role in names}
+    quantity_cells = [(name, cells[name]) for name in quantities[:1]]
+    context_cells = {name: cells[column] for name, column in context_names.items()}
     del cells
     times = Times()
     if "time" in names:
-        times = _times(kept, names["time"], of_role.pop("time"), options, like, timezone)
+        times = _read_times(rows, names["time"], role_cells.pop("time"), options, model_schema, timezone)
     rating, weight = (
-        _amounts(kept.column(names[role], of_role.pop(role)), role) if role in names else None
+        _read_numbers(rows.column(names[role], role_cells.pop(role)), role) if role in names else None
         for role in ("rating", "weight")
     )
-    if returns:
-        _note_returns(kept.column(*returns.pop()))
-    if like:
-        warn_of_absent(table.name, context, like)
-    situation, kinds = read_context(
-        {name: kept.column(column, of_context.pop(name)) for name, column in context.items()},
-        int(np.count_nonzero(kept.mask)),
-        like,
+    if quantity_cells:
+        _warn_of_returns(rows.column(*quantity_cells.pop()))
+    if model_schema:
+        warn_of_absent_context(table.name, context_names, model_schema)
+    context, context_formats = read_context(
+        {name: rows.column(column, context_cells.pop(name)) for name, column in context_names.items()},
+        int(np.count_nonzero(rows.mask)),
+        model_schema,
     )
     pa.default_memory_pool().release_unused()
+
     if times.time is None and times.clock is None:
         names.pop("time", None)
-    roles: dict[str, Any] = {f"{role}_col": name for role, name in names.items()}
-    schema = Schema(
-        **roles,
-        time_format=times.format,
-        timezone=timezone,
-        context=kinds,
-    )
-    users, items = (Vocabulary(ids.dictionary.to_numpy(zero_copy_only=False)) for ids in (user, item))
+    role_columns: dict[str, Any] = {f"{role}_col": name for role, name in names.items()}
     data = Interactions(
-        users,
-        items,
-        kept.codes(user),
-        kept.codes(item),
-        times.time,
-        rating,
-        weight,
-        schema=schema,
+        users=_vocabulary(coded[names["user"]]),
+        catalog=Catalog(_vocabulary(coded[names["item"]])),
+        user=rows.codes(coded[names["user"]]),
+        item=rows.codes(coded[names["item"]]),
+        time=times.time,
+        rating=rating,
+        weight=weight,
+        schema=Schema(**role_columns, time_format=times.format, timezone=timezone, context=context_formats),
         clock=times.clock,
-        context=situation,
+        context=context,
     )
     if "title" in names:
         title = coded[names["title"]]
-        data = replace(data, titles=_commonest(data, kept.codes(title), title.dictionary))
-    del coded, user, item
-    data, left = narrowed(data, options)
-    if left is not None:
-        kept.mask[kept.mask.copy()] = left
+        data = data.titled(_most_common_titles(data, rows.codes(title), title.dictionary))
+    del coded
+    data, survivors = apply_filters(data, options)
+    if survivors is not None:
+        rows.mask[rows.mask.copy()] = survivors
     pa.default_memory_pool().release_unused()
-    return data if kept.mask.all() else data.compact(), kept.mask
+    return data if rows.mask.all() else data.compact(), rows.mask
 
 
-def narrowed(data: Interactions, options: ReadOptions) -> tuple[Interactions, np.ndarray | None]:
-    """The log under `min_rating` and the least counts, and a mask of the events left if any had to go."""
+def apply_filters(data: Interactions, options: ReadOptions) -> tuple[Interactions, np.ndarray | None]:
+    """Apply `min_rating` and the minimum counts to a log.
+
+    Return the result, and a mask of the events that are left. The mask is None if no count was given.
+    """
     if options.min_rating is not None:
         if data.rating is None:
-            raise NeuralCFError("--min-rating needs ratings, and this log has none.")
+            raise NeuralCFError(f"{option('min_rating')} needs ratings, and this log has none.")
         if unrated := int(np.count_nonzero(np.isnan(data.rating))):
-            warn(f"With --min-rating, no rating means seen but not liked: {counted(unrated, 'row')}.")
+            warn(
+                f"With {option('min_rating')}, no rating means seen but not liked: {counted(unrated, 'row')}."
+            )
         data = data.with_schema(min_rating=options.min_rating)
     if not options.min_user_count and not options.min_item_count:
         return data, None
-    mask = frequent(data, options.min_user_count, options.min_item_count)
+    mask = k_core(data, options.min_user_count, options.min_item_count)
     return data.take(mask), mask
 
 
-def _equal(coded: pa.DictionaryArray, text: str) -> np.ndarray:
+def _check_and_log_columns(table: Table, options: ReadOptions, names: dict[str, str]) -> None:
+    """Refuse an option whose column the table lacks, and log which column has each role."""
+    if options.min_rating is not None and "rating" not in names:
+        raise NeuralCFError(
+            f"{option('min_rating')} needs ratings, and {table.name} has none. Give {option('rating_col')}."
+        )
+    if options.time_format and "time" not in names:
+        raise NeuralCFError(
+            f"{option('time_format')} needs times, and {table.name} has none. Give {option('time_col')}."
+        )
+    if table.headed:
+        log.info(f"Columns: {', '.join(f'{role} = {name}' for role, name in names.items())}.")
+    else:
+        log.info(f"No header, so the columns are: {', '.join(table.columns)}.")
+
+
+def _rows_with_ids(
+    table: Table, coded: dict[str, pa.DictionaryArray], names: dict[str, str], mask: np.ndarray | None
+) -> RowFilter:
+    """Select the rows in `mask` that have both ids and do not repeat the header."""
+    user, item = coded[names["user"]], coded[names["item"]]
+    if not len(user):
+        raise NeuralCFError(f"{table.name} has no rows.")
+    rows = RowFilter(table, np.ones(len(user), dtype=bool) if mask is None else mask)
+    rows.drop(_equals(user, ""), f"with no user id in {names['user']!r}")
+    rows.drop(_equals(item, ""), f"with no item id in {names['item']!r}")
+    if table.headed:
+        rows.drop(_equals(user, names["user"]) & _equals(item, names["item"]), "repeating the header")
+    return rows
+
+
+def _equals(coded: pa.DictionaryArray, text: str) -> np.ndarray:
     return coded.indices.to_numpy() == pc.index(coded.dictionary, text).as_py()
 
 
-def _times(
-    kept: Kept, name: str, cells: pa.ChunkedArray, options: ReadOptions, like: Schema | None, timezone: str
+def _vocabulary(coded: pa.DictionaryArray) -> Vocabulary:
+    return Vocabulary(coded.dictionary.to_numpy(zero_copy_only=False))
+
+
+def _read_times(
+    rows: RowFilter,
+    name: str,
+    cells: pa.ChunkedArray,
+    options: ReadOptions,
+    model_schema: Schema | None,
+    timezone: str,
 ) -> Times:
+    """Parse the time column, and drop the rows that have no time. A constant column gives no times."""
+    model_has_times = bool(model_schema and model_schema.time_col)
+    # A model with no times has no use for a column that was only guessed, so its faults do not matter.
+    is_dispensable = model_schema is not None and not model_has_times and not options.time_col
+    no_times = option("time_col", "none")
+
     cells = time_cells(Column(name, cells, str))
     gaps = cells.is_null(nan_is_null=True)
-    filled = kept.column(
-        name, pc.if_else(gaps, None, cells) if pc.any(gaps).as_py() else cells
-    ).cells.drop_null()
-    constant = not len(filled) or pc.all(pc.equal(filled, filled[0])).as_py()
+    has_gaps = pc.any(gaps).as_py()
+    filled = rows.column(name, pc.if_else(gaps, None, cells) if has_gaps else cells).cells.drop_null()
+    is_constant = not len(filled) or pc.all(pc.equal(filled, filled[0])).as_py()
     # A short table for a model that knows times may well be of one instant.
-    if constant and not (like and like.time_col and len(filled) and filled[0].cast(TEXT).as_py() != "0"):
+    if is_constant and not (model_has_times and len(filled) and filled[0].cast(TEXT).as_py() != "0"):
         log.info(
             f"The column {name!r} has {'one value' if len(filled) else 'no values'}, so the log has no times."
         )
         return Times()
     del filled
-    if like and not like.time_col and not options.time_col and pc.any(gaps).as_py():
-        return Times()  # the model has no use for them
-    kept.drop(gaps.to_numpy(), f"with no time in {name!r}", " To keep such rows, give --time-col none.")
-    column = kept.column(name, cells)
+    if is_dispensable and has_gaps:
+        return Times()
+
+    rows.drop(gaps.to_numpy(), f"with no time in {name!r}", f" To keep such rows, give {no_times}.")
+    column = rows.column(name, cells)
+    likely_format = model_schema.time_format if model_schema else None
     try:
-        return parse_moments(column, options.time_format, timezone, like.time_format if like else None)
+        return parse_moments(column, options.time_format, timezone, likely_format)
     except NeuralCFError as error:
-        if not options.time_format and not kept.mask.all():
+        if not options.time_format and not rows.mask.all():
             with suppress(NeuralCFError):  # the rows that were left out may tell day from month
-                _, found = parse_times(Column(name, cells.drop_null(), str), None, timezone)
-                return parse_moments(column, found, timezone, None)
-        if like and not like.time_col and not options.time_col:
+                _, time_format = parse_times(Column(name, cells.drop_null(), str), None, timezone)
+                return parse_moments(column, time_format, timezone, None)
+        if is_dispensable:
             return Times()
-        if options.time_col or options.time_format or "--time-col" in str(error):
+        if options.time_col or options.time_format or re.search("time[-_]col", str(error)):
             raise
-        raise NeuralCFError(f"{error}\nTo read no times, give --time-col none.") from None
+        raise NeuralCFError(f"{error}\nTo read no times, give {no_times}.") from None
 
 
-def _amounts(column: Column, role: str) -> np.ndarray:
-    values = as_array(parse_numbers(column, f", or give another --{role}-col (or none)"), np.float32)
+def _read_numbers(column: Column, role: str) -> np.ndarray:
+    """Parse ratings or weights as float32. Neither may be infinite, and a weight not negative or empty."""
+    remedy = f", or give another {option(f'{role}_col')} (or none)"
+    values = as_array(parse_numbers(column, remedy), np.float32)
     if (wrong := np.isinf(values)).any():
         raise column.error(int(wrong.argmax()), f"is not a finite {role}, or is too large. Correct it.")
     if role == "weight" and (wrong := ~(values >= 0)).any():
         row = int(wrong.argmax())
         problem = "is a negative weight" if values[row] < 0 else "is not a weight"
-        raise column.error(row, f"{problem}. Leave such rows out with {_positive(column.name)}.")
+        raise column.error(row, f"{problem}. Leave such rows out with {positive_condition(column.name)}.")
     return values
 
 
-def _positive(name: str) -> str:
-    return (
-        f'--where "{name} > 0"'
-        if re.fullmatch(r"[A-Za-z_]\w*", name)
-        else f"--where '{identifier(name)} > 0'"
-    )
-
-
-def _note_returns(quantity: Column) -> None:
+def _warn_of_returns(quantity: Column) -> None:
+    """Warn of negative quantities, which in a shop's export are returns."""
     cells = quantity.cells
     if cells.type == TEXT:
         negative = pc.match_substring_regex(cells, "^\\s*[-\u2212][\\d.,]*[1-9]")
@@ -199,12 +231,15 @@ def _note_returns(quantity: Column) -> None:
     if count := pc.sum(negative).as_py():
         warn(
             f"{quantity.name!r} is negative in {counted(count, 'row')}, which may be returns but count as "
-            f"likes. Leave them out with {_positive(quantity.name)}."
+            f"likes. Leave them out with {positive_condition(quantity.name)}."
         )
 
 
-def _commonest(data: Interactions, codes: np.ndarray, texts: pa.Array) -> np.ndarray:
-    """Each item's most common title that is not empty; of equals, the first in sorted order."""
+def _most_common_titles(data: Interactions, codes: np.ndarray, texts: pa.Array) -> np.ndarray:
+    """Return each item's most common title that is not empty. A tie goes to the first in sorted order.
+
+    `codes` holds each event's index in `texts`.
+    """
     filled = codes != pc.index(texts, "").as_py()
     pairs, counts = np.unique(
         data.item[filled].astype(np.int64) * len(texts) + codes[filled], return_counts=True

@@ -1,189 +1,216 @@
-"""Tables that describe items or users, joined to a log by id."""
+"""Read the tables that describe items or users, and join them to a log by id."""
 
 import re
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from neuralcf.core.errors import NeuralCFError, counted, log, some, warn
+from neuralcf.core.spelling import option
 from neuralcf.data.attributes import Attributes
+from neuralcf.data.catalog import Catalog
 from neuralcf.data.interactions import Interactions
-from neuralcf.data.schema import Schema, Written
+from neuralcf.data.schema import ColumnFormat, Schema
 from neuralcf.data.vocabulary import UNKNOWN, Vocabulary
-from neuralcf.io.columns import candidates, given_column, match, position, words
-from neuralcf.io.kinds import listed, read_attribute
+from neuralcf.io.columns import column_at_position, columns_for_role, match_column, name_words, require_column
+from neuralcf.io.kinds import describe_formats, read_attribute
 from neuralcf.io.options import ReadOptions
-from neuralcf.io.row_filter import Kept
+from neuralcf.io.row_filter import RowFilter
 from neuralcf.io.tables.cells import TEXT, id_text, trimmed
 from neuralcf.io.tables.header import Expected, filled_width
 from neuralcf.io.tables.sources import open_table
 from neuralcf.io.tables.table import Column, Table
 
+_TOTALS_LABELS = ("total", "totals", "grand total", "sum")
+
 
 def with_features(
-    data: Interactions, options: ReadOptions, like: Schema | None, threads: int
+    data: Interactions, options: ReadOptions, model_schema: Schema | None, threads: int
 ) -> Interactions:
-    """The log with the tables that the options name. `like` is the layout of a model's log."""
-    for side, source in (("item", options.item_features), ("user", options.user_features)):
+    """Return the log joined to the item and user tables that the options name, if any."""
+    sides = (
+        ("item", options.item_features, data.items, data.schema.item_col),
+        ("user", options.user_features, data.users, data.schema.user_col),
+    )
+    for side, source, log_ids, log_column in sides:
         if source is None:
             continue
-        known, name = (
-            (data.items, data.schema.item_col) if side == "item" else (data.users, data.schema.user_col)
-        )
-        layout, expected = ReadOptions(encoding=options.encoding), _expected(side, name, known, options.sep)
-        with open_table(
-            source, layout, expected, threads, f"the {side} table", shared_encoding=True
-        ) as table:
-            data = _joined(data, _Described(table, side, name, known), options, like)
+        rules = _header_rules(side, log_column, log_ids, options.sep)
+        layout = ReadOptions(encoding=options.encoding)  # the format and separator may differ from the log's
+        with open_table(source, layout, rules, threads, f"the {side} table", shared_encoding=True) as table:
+            data = _join(data, _FeatureTable(table, side, log_column, log_ids), options, model_schema)
     return data
 
 
-def _expected(side: str, log_column: str, known: Vocabulary, sep: str | None) -> Expected:
+def _header_rules(side: str, log_column: str, log_ids: Vocabulary, sep: str | None) -> Expected:
+    """Return how to recognise the header of a feature table, whose rows start with ids of the log."""
+
     def is_data(row: Sequence[str]) -> bool:
-        return len(row) > 1 and row[0].strip() in known
+        return len(row) > 1 and row[0].strip() in log_ids
 
     def is_header(row: Sequence[str]) -> bool:
-        """`movie` or `member` may be a value, so a name must be the log's own or end like an id."""
+        """Require the log's own column name, or one that ends like an id: `movie` may be a value."""
         names = _id_names(side, log_column, [cell.strip() for cell in row])
-        sure = match(log_column, names) or any(re.search("(id|code|sku)$", words(name)) for name in names)
-        return bool(sure) and filled_width(row) > 1 and not is_data(row)
+        is_certain = match_column(log_column, names) or any(
+            re.search("(id|code|sku)$", name_words(name)) for name in names
+        )
+        return bool(is_certain) and filled_width(row) > 1 and not is_data(row)
 
     return Expected(is_header, lambda _: [], is_data=is_data, likely_sep=sep)
 
 
 def _id_names(side: str, log_column: str, names: Sequence[str]) -> list[str]:
-    """The names that may be those of the ids, the likeliest first."""
-    worded = [name for name in candidates(side, names) if not candidates("text", [name])]
-    found = [match(log_column, names), *worded, match("id", names)]
+    """Return the names that may be those of the id column, the likeliest first."""
+    worded = [name for name in columns_for_role(side, names) if not columns_for_role("text", [name])]
+    found = [match_column(log_column, names), *worded, match_column("id", names)]
     return [name for name in dict.fromkeys(found) if name]
 
 
-class _Described:
-    """The rows of a feature table that have an id: `ids`, and all the other `columns`."""
+class _FeatureTable:
+    """The rows of an item or user table that have an id.
 
-    def __init__(self, table: Table, side: str, log_column: str, known: Vocabulary) -> None:
+    Attributes:
+        side: "item" or "user".
+        key: The name of the id column.
+        ids: The id of each row.
+        columns: Every other column, by name.
+        covered: How many of the log's ids the table has.
+    """
+
+    def __init__(self, table: Table, side: str, log_column: str, log_ids: Vocabulary) -> None:
         self.table, self.side = table, side
         if len(table.columns) < 2:
             raise NeuralCFError(
-                f"{table.name} has one column, and --{side}-features needs ids and something about them. "
-                "Separate the columns with commas or tabs."
+                f"{table.name} has one column, and {option(f'{side}_features')} needs ids and "
+                "something about them. Separate the columns with commas or tabs."
             )
         names = _id_names(side, log_column, table.columns) or table.columns[:1]
         cells, coded = table.load(table.columns, names)
         texts = {name: coded[name].dictionary.to_numpy(zero_copy_only=False) for name in names}
-        self.key = next((name for name in names if (known.indices(texts[name]) != UNKNOWN).any()), names[0])
+        overlapping = (name for name in names if (log_ids.indices(texts[name]) != UNKNOWN).any())
+        self.key = next(overlapping, names[0])
         ids = texts[self.key][coded[self.key].indices.to_numpy()]
         if not len(ids):
-            raise NeuralCFError(f"{table.name} has no rows. Fill it, or leave out --{side}-features.")
-        kept = Kept(table, np.ones(len(ids), dtype=bool))
-        kept.drop(ids == "", f"of {table.name} with no {side} id in {self.key!r}")
-        if table.headed and self.key not in known:
-            kept.drop(ids == self.key, f"of {table.name} repeating the header")
-        if ids[-1].lower().rstrip(":") in ("total", "totals", "grand total", "sum") and ids[-1] not in known:
-            kept.drop(np.arange(len(ids)) == len(ids) - 1, f"of totals at the end of {table.name}")
-        self.ids = Vocabulary(ids[kept.mask])
-        self.columns = {name: kept.column(name, cells[name]) for name in table.columns}
+            raise NeuralCFError(
+                f"{table.name} has no rows. Fill it, or leave out {option(f'{side}_features')}."
+            )
+        rows = RowFilter(table, np.ones(len(ids), dtype=bool))
+        rows.drop(ids == "", f"of {table.name} with no {side} id in {self.key!r}")
+        if table.headed and self.key not in log_ids:
+            rows.drop(ids == self.key, f"of {table.name} repeating the header")
+        if ids[-1].lower().rstrip(":") in _TOTALS_LABELS and ids[-1] not in log_ids:
+            rows.drop(np.arange(len(ids)) == len(ids) - 1, f"of totals at the end of {table.name}")
+        self.ids = Vocabulary(ids[rows.mask])
+        self.columns = {name: rows.column(name, cells[name]) for name in table.columns}
         self._refuse_repeats(self.columns.pop(self.key))
-        self.covered = int(np.count_nonzero(known.indices(self.ids.ids) != UNKNOWN))
+        self.covered = int(np.count_nonzero(log_ids.indices(self.ids.ids) != UNKNOWN))
         if not self.covered:
             raise NeuralCFError(
                 f"{table.name} describes none of the log's {side}s: its column {self.key!r} has "
-                f"{some(self.ids.ids)}, and the log has {some(known.ids)}.\n"
-                f"Check --{side}-features, and name the table's column of ids {log_column!r}."
+                f"{some(self.ids.ids)}, and the log has {some(log_ids.ids)}.\n"
+                f"Check {option(f'{side}_features')}, and name the table's column of ids {log_column!r}."
             )
 
     def _refuse_repeats(self, key: Column) -> None:
+        """Raise an error that points at the first repeated id, if there is one."""
         seen: dict[str, int] = {}
-        for row, one in enumerate(() if self.ids.distinct else self.ids.ids):
-            if (first := seen.setdefault(one, row)) != row:
+        for row, id_ in enumerate(() if self.ids.distinct else self.ids.ids):
+            first = seen.setdefault(id_, row)
+            if first != row:
                 raise NeuralCFError(
-                    f"{key.place(row)} repeats the {self.side} id {one[:60]!r} of "
+                    f"{key.place(row)} repeats the {self.side} id {id_[:60]!r} of "
                     f"{key.place(first).rpartition(', ')[2]}. Keep one row for each {self.side}."
                 )
 
-    def title_column(self, asked: str | None, in_log: bool) -> str | None:
-        """As --title-col says, else by its name, else the second of a table with no header."""
+    def title_column(self, requested: str | None, in_log: bool) -> str | None:
+        """Return the name of the column of titles, or None. `in_log` says if the log has titles too.
+
+        The `title_col` option decides first, and then the columns' names. A table with no header has titles
+        in its second column if the cells there look like titles.
+        """
         table, names = self.table, list(self.columns)
         if self.side == "user":
             return None
         if (
-            asked
-            and asked.lower() != "none"
-            and (not in_log or match(asked, names) or position(table, asked))
+            requested
+            and requested.lower() != "none"
+            and (not in_log or match_column(requested, names) or column_at_position(table, requested))
         ):
-            return given_column(table, "title", asked)
+            return require_column(table, "title", requested)
         if table.headed:
-            return next(iter(candidates("text", names)), None)
+            return next(iter(columns_for_role("text", names)), None)
         cells = self.columns[names[0]].cells
+        # Titles are text with letters, are not lists, and differ in more than three quarters of the rows.
         worded = cells.type == TEXT and pc.match_substring_regex(
             pc.unique(trimmed(cells)), r"^[^|]*\pL[^|]*$"
         )
         return names[0] if worded and 4 * worded.true_count > 3 * len(cells) else None
 
     def titles(self, name: str) -> np.ndarray:
+        """Return the cells of the named column as text."""
         if name == self.key:
             return self.ids.ids
         cells = pa.chunked_array(map(id_text, self.columns[name].cells.chunks), TEXT)
         return cells.to_numpy()
 
     def features(
-        self, title: str | None, like: Schema | None, time_format: str | None
-    ) -> tuple[Attributes, dict[str, Written]]:
-        """Every column with a value, but for names and descriptions. A model's own are read as they were."""
-        remembered: dict[str, Written] = getattr(like, f"{self.side}_features", {})
-        columns, kinds = {}, {}
+        self, title: str | None, model_schema: Schema | None, time_format: str | None
+    ) -> tuple[Attributes, dict[str, ColumnFormat]]:
+        """Read every column that has a value, apart from names and descriptions, and return their formats.
+
+        A column that the model knows is read in the format that it had in training.
+        """
+        remembered: dict[str, ColumnFormat] = getattr(model_schema, f"{self.side}_features", {})
+        columns, formats = {}, {}
         for name, column in self.columns.items():
-            if name != title and not candidates("text", [name]):
-                name = match(name, list(remembered)) or name
-                values, written = read_attribute(
+            if name != title and not columns_for_role("text", [name]):
+                name = match_column(name, list(remembered)) or name
+                values, column_format = read_attribute(
                     column, remembered.get(name), feature=True, time_format=time_format
                 )
                 if values.known.any():
-                    columns[name], kinds[name] = values, written
-        return Attributes(columns, len(self.ids)), kinds
+                    columns[name], formats[name] = values, column_format
+        return Attributes(columns, len(self.ids)), formats
 
 
-def _joined(data: Interactions, rows: _Described, options: ReadOptions, like: Schema | None) -> Interactions:
-    side, name = rows.side, rows.table.name
-    title = rows.title_column(options.title_col, data.schema.title_col is not None)
-    features, kinds = rows.features(title, like, options.time_format or (like or data.schema).time_format)
-    roles = f"id = {rows.key}" + (f", title = {title}" if title else "")
-    log.info(f"{side.capitalize()} features in {name}: {roles}; {listed(kinds) or 'no features'}.")
-    if not kinds and not title:
-        warn(f"{name} has no values but ids, names and descriptions, so --{side}-features has no effect.")
-    in_log = len(data.items if side == "item" else data.users)
-    if rows.covered < in_log:
-        log.info(f"It describes {rows.covered:,} of the log's {counted(in_log, side)}. The rest are unknown.")
-    joins = side == "item" and bool(kinds)
-    if others := len(rows.ids) - rows.covered:
-        fate = "Added" if joins else "Passed over"
-        log.info(f"{fate} {counted(others, side)} of it that the log does not have.")
-    if joins:
-        data = _with_items(data, rows.ids)
-    ids = data.items if side == "item" else data.users
-    numbers = ids.indices(rows.ids.ids)
-    used = numbers != UNKNOWN
-    changes: dict[str, Any] = {}
-    if kinds:
-        changes[f"{side}_features"] = features.take(used).placed(numbers[used], len(ids))
-        changes["schema"] = data.schema.model_copy(update={f"{side}_features": kinds})
-    data = replace(data, **changes)
-    if title and (options.title_col or "").lower() != "none":
-        titles = np.full(len(ids), "", dtype=object)
-        titles[numbers[used]] = rows.titles(title)[used]
-        return data.titled(titles)
-    return data
+def _join(
+    data: Interactions, table: _FeatureTable, options: ReadOptions, model_schema: Schema | None
+) -> Interactions:
+    """Return the log with the features of one table and, from an item table, its titles."""
+    title = table.title_column(options.title_col, data.schema.title_col is not None)
+    time_format = options.time_format or (model_schema or data.schema).time_format
+    features, formats = table.features(title, model_schema, time_format)
+    _log_join(table, title, formats, len(data.items if table.side == "item" else data.users))
+    if formats:
+        data = data.with_schema(**{f"{table.side}_features": formats})
+    if table.side == "user":
+        return replace(data, user_features=features.reindexed(table.ids, data.users)) if formats else data
+
+    titles = table.titles(title) if title and (options.title_col or "").lower() != "none" else None
+    catalog = data.catalog.joined(Catalog(table.ids, titles, features if formats else None))
+    item = catalog.ids.indices(data.items.ids)[data.item] if formats else data.item
+    return replace(data, catalog=catalog, item=item)
 
 
-def _with_items(data: Interactions, more: Vocabulary) -> Interactions:
-    """The log with these items too, all in sorted order, and with no item features."""
-    items = Vocabulary(sorted({*data.items.ids, *more.ids}))
-    numbers, titles = items.indices(data.items.ids), None
-    if data.titles is not None:
-        titles = np.full(len(items), "", dtype=object)
-        titles[numbers] = data.titles
-    return replace(data, items=items, item=numbers[data.item], titles=titles, item_features=None)
+def _log_join(table: _FeatureTable, title: str | None, formats: dict[str, ColumnFormat], in_log: int) -> None:
+    """Say how the table's columns were read, and how its ids overlap the `in_log` ids of the log."""
+    side, name = table.side, table.table.name
+    roles = f"id = {table.key}" + (f", title = {title}" if title else "")
+    log.info(
+        f"{side.capitalize()} features in {name}: {roles}; {describe_formats(formats) or 'no features'}."
+    )
+    if not formats and not title:
+        warn(
+            f"{name} has no values but ids, names and descriptions, "
+            f"so {option(f'{side}_features')} has no effect."
+        )
+    if table.covered < in_log:
+        log.info(
+            f"It describes {table.covered:,} of the log's {counted(in_log, side)}. The rest are unknown."
+        )
+    if others := len(table.ids) - table.covered:
+        action = "Added" if side == "item" and formats else "Passed over"
+        log.info(f"{action} {counted(others, side)} of it that the log does not have.")

@@ -1,4 +1,4 @@
-"""Files with one id on each line, as editors, spreadsheets and shells save them."""
+"""Read files with one id on each line, as editors, spreadsheets and shells save them."""
 
 import csv
 import re
@@ -14,14 +14,17 @@ from neuralcf.data.vocabulary import Vocabulary
 
 _HEADER = re.compile(r"(user|customer|item|product|movie|sku|stock)s?[ _-]?(ids?|code)?|ids?", re.IGNORECASE)
 _SEPARATOR = re.compile(r"[,;\t]")
-_LONGEST = 2**17
-_MOST_ABOVE = 20
+_MAX_ID_LENGTH = 2**17
+_MAX_HEADER_LINES = 20
 
 
 def gather_ids(
     data: Interactions, kind: str, given: Sequence[str] | None, path: Path | None
 ) -> list[str] | None:
-    """The "user" or "item" ids that were given directly and in a file; None if there is neither."""
+    """Return the ids given directly and then those in a file, or None if there are neither.
+
+    `kind` is "user" or "item".
+    """
     if path is None:
         return list(given) if given else None
     known, column = (
@@ -31,25 +34,28 @@ def gather_ids(
 
 
 def read_ids(path: str | Path, known: Vocabulary, column: str = "") -> list[str]:
-    """The ids in a file, in order, without blank lines, titles, a header, quotes or empty cells.
+    """Return a file's ids in order, without blank lines, titles, a header, quotes or empty cells.
 
-    A line that is a `known` id is always taken as it stands, whatever it looks like.
+    A line that is a `known` id is always taken as it stands, whatever it looks like. `column` is the name of
+    the log's id column, which is recognised as a header.
     """
     numbered = [(number, line.strip()) for number, line in enumerate(read_lines(path), 1) if line.strip()]
-    if above := _through_header([line for _, line in numbered[:_MOST_ABOVE]], known, column):
-        number, line = numbered[above - 1]
+    header_lines = _count_header_lines([line for _, line in numbered[:_MAX_HEADER_LINES]], known, column)
+    if header_lines:
+        number, line = numbered[header_lines - 1]
         log.info(f"Took {line!r} in {path} for a header. The ids start after line {number}.")
-        del numbered[:above]
+        del numbered[:header_lines]
     ids = [line for _, line in numbered]
-    for at in np.flatnonzero(known.indices(ids) < 0):
-        ids[at] = _lone_cell(path, *numbered[at])
-    if not (ids := [one for one in ids if one]):
+    for position in np.flatnonzero(known.indices(ids) < 0):
+        ids[position] = _single_cell(path, *numbered[position])
+    ids = [id_ for id_ in ids if id_]
+    if not ids:
         warn(f"{path} holds no ids.")
     return ids
 
 
-def _through_header(lines: list[str], known: Vocabulary, column: str) -> int:
-    """How many of the first lines are a header and the titles above it. None of them is a known id."""
+def _count_header_lines(lines: list[str], known: Vocabulary, column: str) -> int:
+    """Return how many leading lines are a header and the titles above it. None may be a known id."""
     for count, line in enumerate(lines, 1):
         cell = line.strip('",; \t')
         if known.indices([line, cell]).max() >= 0:
@@ -59,8 +65,8 @@ def _through_header(lines: list[str], known: Vocabulary, column: str) -> int:
     return 0
 
 
-def _lone_cell(path: str | Path, number: int, line: str) -> str:
-    """What a spreadsheet meant by a line: it quotes some values, and may add empty cells."""
+def _single_cell(path: str | Path, number: int, line: str) -> str:
+    """Return the one value on a line from a spreadsheet, which quotes some values and adds empty cells."""
     if "\0" in line:
         raise NeuralCFError(f"{path} is not UTF-8 text: line {number} holds a NUL byte. Save it as UTF-8.")
     separator = _SEPARATOR.search(line, line.rfind('"') + 1) or _SEPARATOR.search(line)
@@ -68,7 +74,8 @@ def _lone_cell(path: str | Path, number: int, line: str) -> str:
         return line
     try:
         row = next(csv.reader([line], delimiter=separator[0] if separator else ",", skipinitialspace=True))
-        if len(cells := [cell.strip() for cell in row if cell.strip()]) <= 1 and len(line) < _LONGEST:
+        cells = [cell.strip() for cell in row if cell.strip()]
+        if len(cells) <= 1 and len(line) < _MAX_ID_LENGTH:
             return "".join(cells)
     except csv.Error:  # a cell too long to be an id
         pass

@@ -1,4 +1,4 @@
-"""Whether a column of context or features holds categories, numbers, dates or lists, and its values."""
+"""Infer whether a context or feature column holds categories, numbers, dates or lists, and parse it."""
 
 import re
 import unicodedata
@@ -10,18 +10,18 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from neuralcf.core.errors import NeuralCFError, log, warn
-from neuralcf.data.attributes import BETWEEN_MEMBERS, Attribute
-from neuralcf.data.schema import Written
+from neuralcf.data.attributes import LIST_SEPARATOR, Attribute
+from neuralcf.data.schema import ColumnFormat
 from neuralcf.data.vocabulary import UNKNOWN
-from neuralcf.io.columns import words
+from neuralcf.io.columns import name_words
 from neuralcf.io.parse.numbers import as_array, parse_numbers
 from neuralcf.io.parse.times import looks_like_date, parse_times
 from neuralcf.io.tables.cells import TEXT, id_text, is_dated, is_numeric, present, trimmed
 from neuralcf.io.tables.table import Column
 
-_FEW = 24
-"""So many whole numbers may be codes: the hours of a day are."""
-_NO_LABEL = {
+_MAX_CODES = 24
+"""Up to this many distinct whole numbers may be category codes, as the hours of a day are."""
+_MISSING_LABELS = {
     "",
     "-",
     "?",
@@ -36,48 +36,59 @@ _NO_LABEL = {
     "#ref!",
     "#num!",
 }
-"""`NA` and `none` may well be categories."""
+"""The labels that mean a missing value. `NA` and `none` are not among them: they may well be categories."""
 _CODE_NAME = re.compile(
     r"(?!(num|number|n|no|count) )(.* )?"
     r"(id|uuid|(zip|post|postal|bar)?code|zip|no|nr|key|ref|sku|isbn|ean|upc|city|country|region|state|store"
     r"|shop|branch|category|genre|type|class|group|segment|brand|department|occupation|device|channel)"
 )
-_SEPARATORS: dict[Written, str] = {"list": BETWEEN_MEMBERS, "semicolon list": ";", "comma list": ","}
+_SEPARATORS: dict[ColumnFormat, str] = {"list": LIST_SEPARATOR, "semicolon list": ";", "comma list": ","}
 _BRACKETED = re.compile(r"""(?s)\[.*\]|\(['"].*\)""")
 _MEMBER = re.compile(r""""([^"]*)"|'([^']*)'|([^,\s][^,]*)""")
 _UNIT = r"^[$€£¥₩₹][\s\x{a0}]*|[\s\x{a0}]*[$€£¥₩₹%]$"
 _ACCOUNTANTS_MINUS = r"^\((.+)\)$|^(.+)-$"
-_FIGURES = r"(?i)^\PL*(\d(e[-+]?\d+)?|inf)\PL*$"
-_SEVERAL_FIGURES = r"[|:/\[]|\d\s*-\s*\d"
-_LARGEST = float(np.finfo(np.float32).max)
+_NUMERIC_TEXT = r"(?i)^\PL*(\d(e[-+]?\d+)?|inf)\PL*$"
+_SEVERAL_NUMBERS = r"[|:/\[]|\d\s*-\s*\d"
+_FLOAT32_MAX = float(np.finfo(np.float32).max)
 _YEAR = 365.2425 * 86_400e6
 
 
 def read_attribute(
-    column: Column, written: Written | None, *, feature: bool = False, time_format: str | None = None
-) -> tuple[Attribute, Written]:
-    """The column's values and how they are written: as `written` says, or else as the cells suggest."""
+    column: Column,
+    column_format: ColumnFormat | None,
+    *,
+    feature: bool = False,
+    time_format: str | None = None,
+) -> tuple[Attribute, ColumnFormat]:
+    """Return a column's values and its format, which is inferred if `column_format` is None.
+
+    `feature` is true for a column of an item or user table, where dates are recognised too.
+    """
     if _is_list(column.cells.type):
-        written = written or "list"
-        column = replace(column, cells=_joined(column, _SEPARATORS.get(written, BETWEEN_MEMBERS)))
-    distinct, codes = _comparable(column).distinct()
-    if written is None:
-        values, written = _inferred(distinct, len(codes), feature, time_format)
+        column_format = column_format or "list"
+        column = replace(
+            column, cells=_join_list_cells(column, _SEPARATORS.get(column_format, LIST_SEPARATOR))
+        )
+    distinct, codes = _as_parsable(column).distinct()
+    if column_format is None:
+        values, column_format = _infer_and_parse(distinct, len(codes), feature, time_format)
     else:
-        values = _parsed(distinct, written, time_format)
-    return values.take(codes), written
+        values = _parse_as(distinct, column_format, time_format)
+    return values.take(codes), column_format
 
 
-def missing(written: Written, rows: int) -> Attribute:
-    """A column with no values."""
-    if written in ("number", "date"):
+def empty_attribute(column_format: ColumnFormat, rows: int) -> Attribute:
+    """Return a column of `rows` missing values."""
+    if column_format in ("number", "date"):
         return Attribute("number", np.full(rows, np.nan, dtype=np.float32))
-    return Attribute("category" if written == "category" else "list", np.full(rows, UNKNOWN, dtype=np.int32))
+    return Attribute(
+        "category" if column_format == "category" else "list", np.full(rows, UNKNOWN, dtype=np.int32)
+    )
 
 
-def listed(kinds: Mapping[str, Written]) -> str:
-    """`age, price (number); city (category)`."""
-    groups = {kind: [name for name in kinds if kinds[name] == kind] for kind in kinds.values()}
+def describe_formats(formats: Mapping[str, ColumnFormat]) -> str:
+    """List columns by format for a message, as in `age, price (number); city (category)`."""
+    groups = {kind: [name for name in formats if formats[name] == kind] for kind in formats.values()}
     return "; ".join(f"{', '.join(names)} ({kind})" for kind, names in groups.items())
 
 
@@ -85,7 +96,8 @@ def _is_list(kind: pa.DataType) -> bool:
     return pa.types.is_list(kind) or pa.types.is_large_list(kind) or pa.types.is_fixed_size_list(kind)
 
 
-def _joined(column: Column, separator: str) -> pa.ChunkedArray:
+def _join_list_cells(column: Column, separator: str) -> pa.ChunkedArray:
+    """Return an Arrow column of lists as text, with `separator` between the members."""
     lists = column.cells.combine_chunks()
     if pa.types.is_floating(lists.type.value_type) or pa.types.is_nested(lists.type.value_type):
         raise column.type_error("categories, numbers or lists of categories", " to one column for each value")
@@ -94,8 +106,8 @@ def _joined(column: Column, separator: str) -> pa.ChunkedArray:
     return pa.chunked_array([pc.binary_join(members, pa.scalar(separator, TEXT))])
 
 
-def _comparable(column: Column) -> Column:
-    """The column as numbers, times or text."""
+def _as_parsable(column: Column) -> Column:
+    """Return the column as numbers, times or text, which are the types that the parsers take."""
     kind = column.cells.type
     if kind == pa.float16():
         return replace(column, cells=column.cells.cast(pa.float32()))
@@ -107,107 +119,136 @@ def _comparable(column: Column) -> Column:
         raise column.type_error("categories, numbers or lists", ", or leave it out") from None
 
 
-def _parsed(column: Column, written: Written, time_format: str | None = None) -> Attribute:
-    if written == "number":
-        return _as_numbers(column, _numbers(column))
-    if written == "date":
-        return _years(column, time_format)
+def _parse_as(column: Column, column_format: ColumnFormat, time_format: str | None = None) -> Attribute:
+    """Parse a column whose format is known."""
+    if column_format == "number":
+        return _number_attribute(column, _parse_amounts(column))
+    if column_format == "date":
+        return _parse_years(column, time_format)
     cells = column.cells.to_pylist()
-    if written == "category":
-        return Attribute.of_labels("category", [*map(_label, cells)])
-    return Attribute.of_labels("list", [BETWEEN_MEMBERS.join(_members(cell, written)) for cell in cells])
+    if column_format == "category":
+        return Attribute.of_labels("category", [*map(_normalize_label, cells)])
+    return Attribute.of_labels(
+        "list", [LIST_SEPARATOR.join(_list_members(cell, column_format)) for cell in cells]
+    )
 
 
-def _label(cell: object) -> str:
-    """One spelling for a category, whatever its letter case and its type. Empty for a missing one."""
+def _normalize_label(cell: object) -> str:
+    """Return one spelling for a category, whatever its letter case and type. A missing one is empty."""
     text = "" if cell is None else unicodedata.normalize("NFKC", str(cell).strip().casefold())
     whole = re.fullmatch(r"(-?\d+)\.0+", text)
-    return whole[1] if whole else "" if text in _NO_LABEL else text
+    if whole:
+        return whole[1]
+    return "" if text in _MISSING_LABELS else text
 
 
-def _members(cell: object, written: Written) -> list[str]:
-    text = _label(cell)
+def _list_members(cell: object, column_format: ColumnFormat) -> list[str]:
+    """Return the sorted, distinct members of a cell that holds a list."""
+    text = _normalize_label(cell)
     if _BRACKETED.fullmatch(text):  # as JSON and Python write lists
-        text = BETWEEN_MEMBERS.join(map("".join, _MEMBER.findall(text[1:-1])))
+        text = LIST_SEPARATOR.join(map("".join, _MEMBER.findall(text[1:-1])))
     else:
-        text = text.replace(_SEPARATORS[written], BETWEEN_MEMBERS)
-    return sorted({*map(_label, text.split(BETWEEN_MEMBERS))} - {""})
+        text = text.replace(_SEPARATORS[column_format], LIST_SEPARATOR)
+    return sorted({*map(_normalize_label, text.split(LIST_SEPARATOR))} - {""})
 
 
-def _filled(column: Column) -> pa.ChunkedArray:
-    """The cells, with all marks for a missing number or date made null."""
+def _with_nulls(column: Column) -> pa.ChunkedArray:
+    """Return the cells, with every mark for a missing number or date made null."""
     if column.cells.type != TEXT:
         return column.cells
     text = present(pc.utf8_normalize(column.cells, "NFKC"))
-    return pc.if_else(pc.is_in(pc.ascii_lower(text), pa.array(_NO_LABEL, TEXT)), None, text)
+    return pc.if_else(pc.is_in(pc.ascii_lower(text), pa.array(_MISSING_LABELS, TEXT)), None, text)
 
 
-def _numbers(column: Column) -> np.ndarray:
-    cells = _filled(column)
+def _parse_amounts(column: Column) -> np.ndarray:
+    """Parse numbers that may have a currency or percent sign, or an accountant's minus such as `(5)`."""
+    cells = _with_nulls(column)
     if cells.type == TEXT:
         cells = pc.replace_substring_regex(cells, _UNIT, "")
         cells = pc.replace_substring_regex(cells, _ACCOUNTANTS_MINUS, r"-\1\2")
     return as_array(parse_numbers(replace(column, cells=cells)), np.float64)
 
 
-def _as_numbers(column: Column, values: np.ndarray) -> Attribute:
-    if (wrong := np.abs(values) > _LARGEST).any():
+def _number_attribute(column: Column, values: np.ndarray) -> Attribute:
+    """Return parsed numbers as a float32 column, or raise an error at the first that does not fit."""
+    if (wrong := np.abs(values) > _FLOAT32_MAX).any():
         raise column.error(int(wrong.argmax()), "is not finite, or is too large. Correct it, or empty it.")
     return Attribute("number", values.astype(np.float32))
 
 
-def _years(column: Column, time_format: str | None) -> Attribute:
-    cells = _filled(column)
-    rows, years = np.flatnonzero(cells.is_valid()), np.full(len(cells), np.nan, dtype=np.float32)
+def _parse_years(column: Column, time_format: str | None) -> Attribute:
+    """Parse dates as fractional years, such as 1984.5."""
+    cells = _with_nulls(column)
+    rows = np.flatnonzero(cells.is_valid())
+    years = np.full(len(cells), np.nan, dtype=np.float32)
     if len(rows):
         dated = Column(column.name, cells.drop_null(), lambda row: column.place(rows[row]))
         years[rows] = 1970 + parse_times(dated, likely=time_format)[0] / _YEAR
     return Attribute("number", years)
 
 
-def _inferred(column: Column, rows: int, feature: bool, time_format: str | None) -> tuple[Attribute, Written]:
-    """`column` holds the distinct cells of `rows` rows."""
-    filled, doubt = trimmed(_filled(column).drop_null()), None
+def _infer_and_parse(
+    column: Column, rows: int, feature: bool, time_format: str | None
+) -> tuple[Attribute, ColumnFormat]:
+    """Infer a column's format and parse it. `column` holds the distinct cells of `rows` rows.
+
+    Dates are tried first, and then numbers. Whatever is neither is a list or a category.
+    """
+    filled = trimmed(_with_nulls(column).drop_null())
+    parse_failure = None
 
     def share(pattern: str) -> float:
         return pc.mean(pc.match_substring_regex(filled, pattern)).as_py() or 0.0
 
-    is_code = _CODE_NAME.fullmatch(words(column.name)) or share(r"^0\d+$")
-    is_figures = is_numeric(column.cells.type) or (share(_FIGURES) > 0.5 and not share(_SEVERAL_FIGURES))
+    is_code = _CODE_NAME.fullmatch(name_words(column.name)) or share(r"^0\d+$")
+    looks_numeric = is_numeric(column.cells.type) or (
+        share(_NUMERIC_TEXT) > 0.5 and not share(_SEVERAL_NUMBERS)
+    )
     try:
         if feature and len(filled) and (is_dated(column.cells.type) or looks_like_date(filled[0].as_py())):
-            return _years(column, time_format), "date"
-        if is_figures and not is_code:
-            values = _numbers(column)
-            if (endless := np.abs(values) > _LARGEST).any():
-                warn(f"{column.error(int(endless.argmax()), 'is too large. Such values count as unknown.')}")
-                values[endless] = np.nan
+            return _parse_years(column, time_format), "date"
+        if looks_numeric and not is_code:
+            values = _parse_amounts(column)
+            too_large = np.abs(values) > _FLOAT32_MAX
+            if too_large.any():
+                warn(
+                    f"{column.error(int(too_large.argmax()), 'is too large. Such values count as unknown.')}"
+                )
+                values[too_large] = np.nan
             if not _are_codes(np.unique(values[~np.isnan(values)]), rows, feature):
-                return _as_numbers(column, values), "number"
+                return _number_attribute(column, values), "number"
     except NeuralCFError as error:
-        doubt = re.sub(r" (Correct it|Give --time-format).*", "", str(error))
-    written = _list_form(filled.to_pylist()) if column.cells.type == TEXT else "category"
-    if doubt and written == "category":
-        (log.info if share(r"\pL") else warn)(f"{doubt} The column is read as categories.")
-    return _parsed(column, written), written
+        parse_failure = re.sub(r" (Correct it|Give (--)?time[-_]format).*", "", str(error))
+    column_format = _infer_list_format(filled.to_pylist()) if column.cells.type == TEXT else "category"
+    if parse_failure and column_format == "category":
+        report = log.info if share(r"\pL") else warn  # with letters in it, it was probably meant as text
+        report(f"{parse_failure} The column is read as categories.")
+    return _parse_as(column, column_format), column_format
 
 
 def _are_codes(distinct: np.ndarray, rows: int, feature: bool) -> bool:
-    """A few whole numbers. As features they must also count up from 0 or 1, and be shared by many rows."""
-    if not 0 < len(distinct) <= _FEW or (distinct != np.rint(distinct)).any():
+    """Return whether a column's distinct numbers are category codes, which are few and whole.
+
+    In a feature table they must also count up from 0 or 1, with ten rows or more for each on average.
+    """
+    if not 0 < len(distinct) <= _MAX_CODES or (distinct != np.rint(distinct)).any():
         return False
-    counting = distinct[0] in (0, 1) and distinct[-1] - distinct[0] < len(distinct)
-    return not feature or (counting and rows >= 10 * len(distinct))
+    is_consecutive = distinct[0] in (0, 1) and distinct[-1] - distinct[0] < len(distinct)
+    return not feature or (is_consecutive and rows >= 10 * len(distinct))
 
 
-def _list_form(texts: list[str]) -> Written:
-    """Prose has commas too, so they part a list only if the members are fewer than their combinations."""
-    if 20 * sum(BETWEEN_MEMBERS in text or bool(_BRACKETED.fullmatch(text)) for text in texts) > len(texts):
+def _infer_list_format(texts: list[str]) -> ColumnFormat:
+    """Return the kind of list that the texts are, or "category" if they are not lists.
+
+    More than one in twenty must have the separator. Prose has commas and semicolons too, so those separate a
+    list only if its distinct members are fewer than their combinations.
+    """
+    if 20 * sum(LIST_SEPARATOR in text or bool(_BRACKETED.fullmatch(text)) for text in texts) > len(texts):
         return "list"
-    for written, separator in _SEPARATORS.items():
-        parted = sum(separator in text and not re.search(r"\d,\d{3}", text) for text in texts)
-        if 20 * parted > len(texts):
-            lists = {tuple(_members(text, written)) for text in texts}
+    for column_format, separator in _SEPARATORS.items():
+        separated = sum(separator in text and not re.search(r"\d,\d{3}", text) for text in texts)
+        if 20 * separated > len(texts):
+            lists = {tuple(_list_members(text, column_format)) for text in texts}
             if len({member for members in lists for member in members}) < len(lists):
-                return written
+                return column_format
     return "category"

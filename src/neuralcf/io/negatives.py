@@ -1,4 +1,4 @@
-"""The NCF authors' `.negative` files: a line is `(user,item)` and then that case's negatives."""
+"""Read the NCF authors' `.negative` files, where a line is `(user,item)` and then that case's negatives."""
 
 import re
 from pathlib import Path
@@ -11,7 +11,7 @@ _LINE = re.compile(r"\(([^,]+),([^)]+)\)\s(.+)")
 
 
 def read_negatives(source: str | Path) -> dict[tuple[str, str], list[str]]:
-    """The negatives of each (user, item), from a file or from the named set that has one."""
+    """Return the negatives of each (user, item), from a file or from a named data set that has one."""
     path = named.negatives(str(source)) if named.is_name(source) else Path(source)
     cases = {}
     for number, line in enumerate(read_lines(path), 1):

@@ -7,38 +7,42 @@ from typing import Any, Literal, Self
 from pydantic import BaseModel, ConfigDict, Field, SkipValidation, ValidationError, field_validator
 
 from neuralcf.core.errors import NeuralCFError, unknown_name
+from neuralcf.core.spelling import option
 
 _SEPARATOR_NAMES = {"\\t": "\t", "tab": "\t", "comma": ",", "semicolon": ";", "space": " ", "spaces": " "}
 
 
-def _option(help: str, **bounds: Any) -> Any:
+def _field(help: str, **bounds: Any) -> Any:
     return Field(None, description=help, **bounds)
 
 
 class ReadOptions(BaseModel):
-    """How to read a log. An option left at None is found from the data, or does nothing."""
+    """The options for reading a log. One that is left at None is inferred from the data, or does nothing.
+
+    `neuralcf.read` has a keyword argument for each field, and the command line has a flag.
+    """
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
 
-    user_col: str | None = _option("The column of user ids.")
-    item_col: str | None = _option("The column of item ids.")
-    time_col: str | None = _option("The column of times, or 'none' to read no times.")
-    rating_col: str | None = _option("The column of ratings, or 'none' to read no ratings.")
-    weight_col: str | None = _option("A column of weights, such as a quantity. Repeats add up.")
-    context_col: tuple[str, ...] | None = _option("A column of context, such as the device. Repeatable.")
-    title_col: str | None = _option("A column of item titles, for display, in the log or the item table.")
+    user_col: str | None = _field("The column of user ids.")
+    item_col: str | None = _field("The column of item ids.")
+    time_col: str | None = _field("The column of times, or 'none' to read no times.")
+    rating_col: str | None = _field("The column of ratings, or 'none' to read no ratings.")
+    weight_col: str | None = _field("A column of weights, such as a quantity. Repeats add up.")
+    context_col: tuple[str, ...] | None = _field("A column of context, such as the device. Repeatable.")
+    title_col: str | None = _field("A column of item titles, for display, in the log or the item table.")
     # In Python these may also be tables in memory.
-    item_features: SkipValidation[Path | None] = _option("A table of item ids with genres, prices and so on.")
-    user_features: SkipValidation[Path | None] = _option("A table of user ids with ages, regions and so on.")
-    where: str | None = _option('Keep the rows that meet this SQL condition, such as "Quantity > 0".')
-    min_rating: float | None = _option("Only ratings of at least this are likes; the rest count as seen.")
-    min_user_count: int | None = _option("Drop users with fewer distinct items than this.", ge=1)
-    min_item_count: int | None = _option("Drop items with fewer distinct users than this.", ge=1)
-    sep: str | None = _option("The separator of a text file, such as ';', '::', tab or space.", min_length=1)
-    encoding: str | None = _option("The encoding of the text files, if it is not UTF-8, such as cp1252.")
-    time_format: str | None = _option("A pattern such as '%d/%m/%Y %H:%M', or a Unix unit: s, ms, us or ns.")
-    timezone: str | None = _option("The zone of times with no offset, such as Europe/London. Default: UTC.")
-    format: Literal["csv", "parquet", "jsonl", "xlsx", "adjacency"] | None = _option(
+    item_features: SkipValidation[Path | None] = _field("A table of item ids with genres, prices and so on.")
+    user_features: SkipValidation[Path | None] = _field("A table of user ids with ages, regions and so on.")
+    where: str | None = _field('Keep the rows that meet this SQL condition, such as "Quantity > 0".')
+    min_rating: float | None = _field("Only ratings of at least this are likes; the rest count as seen.")
+    min_user_count: int | None = _field("Drop users with fewer distinct items than this.", ge=1)
+    min_item_count: int | None = _field("Drop items with fewer distinct users than this.", ge=1)
+    sep: str | None = _field("The separator of a text file, such as ';', '::', tab or space.", min_length=1)
+    encoding: str | None = _field("The encoding of the text files, if it is not UTF-8, such as cp1252.")
+    time_format: str | None = _field("A pattern such as '%d/%m/%Y %H:%M', or a Unix unit: s, ms, us or ns.")
+    timezone: str | None = _field("The zone of times with no offset, such as Europe/London. Default: UTC.")
+    format: Literal["csv", "parquet", "jsonl", "xlsx", "adjacency"] | None = _field(
         "csv, parquet, jsonl, xlsx, or adjacency for lines of 'user item item ...'."
     )
 
@@ -50,47 +54,50 @@ class ReadOptions(BaseModel):
             super().__init__(**options)
         except ValidationError as error:
             first = error.errors()[0]
-            flag, reason = str(first["loc"][0]).replace("_", "-"), first["msg"]
+            name, reason = str(first["loc"][0]), first["msg"]
             raise NeuralCFError(
-                f"Bad --{flag} {first['input']!r}: {reason[0].lower()}{reason[1:]}."
+                f"Bad {option(name)} {first['input']!r}: {reason[0].lower()}{reason[1:]}."
             ) from None
 
     @field_validator(
         "user_col", "item_col", "time_col", "rating_col", "weight_col", "title_col", mode="before"
     )
     @classmethod
-    def _label(cls, value: object) -> object:
-        """A DataFrame's columns may be labelled with numbers."""
+    def _number_as_name(cls, value: object) -> object:
+        """Accept a number as a column's name, since a DataFrame's columns may be labelled with numbers."""
         return str(value) if type(value) is int else value
 
     @field_validator("context_col", mode="before")
     @classmethod
-    def _labels(cls, value: object) -> object:
+    def _as_names(cls, value: object) -> object:
+        """Accept one name or several."""
         if isinstance(value, Iterable) and not isinstance(value, str):
-            return tuple(map(cls._label, value)) or None
-        return None if value is None else (cls._label(value),)
+            return tuple(map(cls._number_as_name, value)) or None
+        return None if value is None else (cls._number_as_name(value),)
 
     @field_validator("sep")
     @classmethod
-    def _separator(cls, value: str | None) -> str | None:
+    def _named_separator(cls, value: str | None) -> str | None:
+        """Accept a word such as `tab` for a separator."""
         return value and _SEPARATOR_NAMES.get(value.lower(), value)
 
     @field_validator("format", mode="before")
     @classmethod
-    def _any_case(cls, value: object) -> object:
+    def _lower_case(cls, value: object) -> object:
         return value.lower() if isinstance(value, str) else value
 
     @property
     def given(self) -> dict[str, Any]:
-        """The options that are set."""
+        """The options that are set, by name."""
         return {name: value for name, value in self if value is not None}
 
     @property
     def has_features(self) -> bool:
+        """Whether an item table or a user table is given."""
         return self.item_features is not None or self.user_features is not None
 
-    def over(self, defaults: dict[str, Any]) -> Self:
-        """These options, with those left open taken from `defaults`."""
+    def with_defaults(self, defaults: dict[str, Any]) -> Self:
+        """Return these options, with those that are not set taken from `defaults`."""
         return type(self)(**defaults | self.given)
 
 

@@ -1,22 +1,23 @@
 """Read a log from a path, a glob, a named data set or a table in memory."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, Never
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
 from neuralcf.core.errors import NeuralCFError, log, unknown_name
+from neuralcf.core.spelling import option
 from neuralcf.core.threads import thread_count
 from neuralcf.data.interactions import Interactions
 from neuralcf.data.schema import Schema
-from neuralcf.io.columns import expected_log
-from neuralcf.io.context import warn_of_absent
+from neuralcf.io.columns import log_header_rules
+from neuralcf.io.context_columns import warn_of_absent_context
 from neuralcf.io.datasets import named
-from neuralcf.io.events import narrowed, to_events
+from neuralcf.io.events import apply_filters, to_events
 from neuralcf.io.feature_tables import with_features
 from neuralcf.io.options import FOR_PAIRS, ReadOptions
 from neuralcf.io.pairs import Pairs, to_pairs
@@ -27,115 +28,190 @@ from neuralcf.io.tables.table import Table
 _FILTERS = {"min_rating", "min_user_count", "min_item_count"}
 
 
-def read(source: Any, *, threads: int | None = None, **options: Any) -> Interactions:
+def read(
+    source: Any,
+    *,
+    threads: int | None = None,
+    user_col: str | int | None = None,
+    item_col: str | int | None = None,
+    time_col: str | int | None = None,
+    rating_col: str | int | None = None,
+    weight_col: str | int | None = None,
+    context_col: str | int | Sequence[str | int] | None = None,
+    title_col: str | int | None = None,
+    item_features: Any = None,
+    user_features: Any = None,
+    where: str | None = None,
+    min_rating: float | None = None,
+    min_user_count: int | None = None,
+    min_item_count: int | None = None,
+    sep: str | None = None,
+    encoding: str | None = None,
+    time_format: str | None = None,
+    timezone: str | None = None,
+    format: Literal["csv", "parquet", "jsonl", "xlsx", "adjacency"] | None = None,
+    **unknown: Never,
+) -> Interactions:
     """Read a log of who did what.
 
-    `source` is a path or glob (CSV and the like, Parquet, JSON Lines, gzip of those, xlsx), the name of a
-    data set, a pandas, Polars or Arrow table, or a SciPy sparse matrix. Columns are found by their names.
-    The options are the fields of `ReadOptions`, such as `user_col`, `where`, `min_rating`, `context_col`
-    (a name or a list) and `item_features` (a path or a table).
+    An option that is left at None is inferred from the data, or does nothing. Columns are found by their
+    names. In a table with no header they can be given by position, which counts from 1 in a file.
+
+    Args:
+        source: A path or a glob (CSV and the like, Parquet, JSON Lines, gzip of those, or xlsx), the name of
+            a data set such as "ml-100k", a pandas, Polars or Arrow table, a SciPy sparse matrix, or a log
+            that is already read and is to be filtered or given features.
+        threads: How many threads to read with. The default is every CPU that the process may use.
+        user_col: The column of user ids.
+        item_col: The column of item ids.
+        time_col: The column of times, or "none" to read no times.
+        rating_col: The column of ratings, or "none" to read no ratings.
+        weight_col: A column of weights, such as a quantity. The weights of a repeated pair add up.
+        context_col: A column, or a list of columns, that describe each event, such as its device.
+        title_col: A column of item titles for display, in the log or the item table, or "none".
+        item_features: A path or a table with a row for each item: its id, genres, price and so on.
+        user_features: A path or a table with a row for each user: their id, age, region and so on.
+        where: A SQL condition that a row must meet, such as "Quantity > 0".
+        min_rating: The lowest rating that is a like. Other rows count as seen, but not as liked.
+        min_user_count: Drop the users with fewer distinct items than this.
+        min_item_count: Drop the items with fewer distinct users than this.
+        sep: The separator of a text file, such as ";", "::", "tab" or "space".
+        encoding: The encoding of the text files, such as "cp1252". The default is UTF-8.
+        time_format: A `strptime` pattern such as "%d/%m/%Y %H:%M", or a Unix unit: "s", "ms", "us" or "ns".
+        timezone: The zone of times that have no offset, such as "Europe/London". The default is UTC.
+        format: The format of the files. "adjacency" means lines of `user item item ...`.
+        **unknown: Any other name is refused, with the nearest option as a suggestion.
+
+    Returns:
+        The log. Its ids are text, and its events are in the order of the source's rows.
+
+    Raises:
+        NeuralCFError: The source cannot be read, or an option is not valid or would have no effect.
+
+    Example:
+        >>> orders = pandas.DataFrame({"customer": [1, 1, 2], "sku": ["a", "b", "a"], "qty": [2, -1, 5]})
+        >>> neuralcf.read(orders, where="qty > 0")
+        <Interactions: 2 events, 2 users, 1 items>
     """
-    return _read(source, None, "train", threads, ReadOptions(**options))
+    options = {name: value for name, value in locals().items() if name in ReadOptions.model_fields}
+    return _read(source, None, "train", threads, ReadOptions(**options, **unknown))
 
 
 def read_like(
     source: Any, schema: Schema, *, part: str = "test", threads: int | None = None, **options: Any
 ) -> Interactions:
-    """Read a later log for a model, with the columns, context and time conventions of the model's own."""
+    """Read a later log for a model, with the columns, context and time conventions in its `schema`.
+
+    If the source is a named data set, `part` says whether its "train" or its "test" part is read.
+    """
     return _read(source, schema, part, threads, ReadOptions(**options))
 
 
 def read_with_rows(
     source: Any, *, threads: int | None = None, **options: Any
 ) -> tuple[Interactions, pa.Table]:
-    """A log, and for each of its events the input's row, with all columns as they were."""
-    asked, threads = ReadOptions(**options), thread_count(threads)
+    """Return a log, and a table with the source's row for each event, with all columns as they were."""
+    read_options = ReadOptions(**options)
+    threads = thread_count(threads)
     if isinstance(source, Interactions):
-        data = _read(source, None, "train", threads, asked)
+        data = _read(source, None, "train", threads, read_options)
         return data, pa.Table.from_pandas(data.to_frame(), preserve_index=False)
-    with _opened(source, None, "train", threads, asked) as (table, asked):
-        data, mask = to_events(table, asked, None, threads)
-        return _titled(with_features(data, asked, None, threads), source), table.whole().filter(mask)
+    with _open_source(source, None, "train", threads, read_options) as (table, read_options):
+        data, mask = to_events(table, read_options, None, threads)
+        data = with_features(data, read_options, None, threads)
+        return _with_data_set_titles(data, source), table.whole().filter(mask)
 
 
 def read_pairs(source: Any, schema: Schema, *, threads: int | None = None, **options: Any) -> Pairs:
-    """A table's own rows, in order, with the user, item, time and context of each. No row is dropped."""
-    asked, threads = ReadOptions(**options), thread_count(threads)
-    _allow_only(FOR_PAIRS, asked, "on a table of pairs")
+    """Return a table's rows in order, with the user, item, time and context of each.
+
+    Only `where` removes rows: one with an empty id or time stays.
+    """
+    read_options = ReadOptions(**options)
+    threads = thread_count(threads)
+    _allow_only(FOR_PAIRS, read_options, "on a table of pairs")
     if isinstance(source, Interactions):
         names = {"user_col": "user", "item_col": "item", "time_col": schema.time_col and "time"}
-        source, schema = source.to_frame(), schema.model_copy(update=names)
-    with _opened(source, schema, "test", threads, asked) as (table, asked):
-        return to_pairs(
-            table, flat(source) if isinstance(source, pd.DataFrame) else None, asked, schema, threads
-        )
+        source = source.to_frame()
+        schema = schema.model_copy(update=names)
+    with _open_source(source, schema, "test", threads, read_options) as (table, read_options):
+        source_frame = flat(source) if isinstance(source, pd.DataFrame) else None
+        return to_pairs(table, source_frame, read_options, schema, threads)
 
 
 def note_likes(data: Interactions) -> None:
-    """Say so where low ratings are about to be learned as likes."""
+    """Log a notice if every rating, however low, is about to be learned as a like."""
     if data.rating is None or data.schema.min_rating is not None or not len(data):
         return
     low, high = np.fmin.reduce(data.rating), np.fmax.reduce(data.rating)
     if not np.isnan(low):
         log.info(
             f"Every row counts as a like, whatever its rating ({low:g} to {high:g}). "
-            "To learn only from the higher ones, give --min-rating."
+            f"To learn only from the higher ones, give {option('min_rating')}."
         )
 
 
 def _read(
-    source: Any, like: Schema | None, part: str, threads: int | None, options: ReadOptions
+    source: Any, model_schema: Schema | None, part: str, threads: int | None, options: ReadOptions
 ) -> Interactions:
+    """Read a log with its feature tables. With a model's schema, follow that model's conventions."""
     threads = thread_count(threads)
     if isinstance(source, Interactions):
-        data = _refiltered(source, options)
-        if like is not None:
-            warn_of_absent("The log", () if data.context is None else data.context.names, like)
+        data = _filter_again(source, options)
+        if model_schema is not None:
+            warn_of_absent_context(
+                "The log", () if data.context is None else data.context.names, model_schema
+            )
     else:
-        with _opened(source, like, part, threads, options) as (table, completed):
-            data = to_events(table, completed, like, threads)[0]
-    data = _titled(with_features(data, options, like, threads), source)
-    if like is None:
+        with _open_source(source, model_schema, part, threads, options) as (table, completed):
+            data = to_events(table, completed, model_schema, threads)[0]
+    data = _with_data_set_titles(with_features(data, options, model_schema, threads), source)
+    if model_schema is None:
         return data
     if data.rating is not None and data.schema.min_rating is None:
-        data = data.with_schema(min_rating=like.min_rating)
+        data = data.with_schema(min_rating=model_schema.min_rating)
     # Whatever zone the times were written in, the model knows weekdays and hours in its own.
-    return data.with_schema(timezone=like.timezone) if like.time_col else data
+    return data.with_schema(timezone=model_schema.timezone) if model_schema.time_col else data
 
 
 @contextmanager
-def _opened(
-    source: Any, like: Schema | None, part: str, threads: int, options: ReadOptions
+def _open_source(
+    source: Any, model_schema: Schema | None, part: str, threads: int, options: ReadOptions
 ) -> Iterator[tuple[Table, ReadOptions]]:
+    """Open a source as a table. Yield it with the options, completed by those of a named data set."""
     if named.is_name(source):
         source, defaults = named.locate(source, part, threads)
-        options = options.over(defaults)
+        options = options.with_defaults(defaults)
     elif isinstance(source, str) and source.replace("-", "").isalnum() and not any(Path().glob(source[:200])):
         raise NeuralCFError(f"There is no file {source!r}. {unknown_name('data set', source, named.NAMES)}")
-    expected = expected_log(options, like)
+    expected = log_header_rules(options, model_schema)
     with open_table(source, options, expected, threads, shared_encoding=options.has_features) as table:
         yield table, options
 
 
-def _titled(data: Interactions, source: Any) -> Interactions:
+def _with_data_set_titles(data: Interactions, source: Any) -> Interactions:
+    """Fill in missing titles from the item table of a named data set, if the source is one."""
     if not named.is_name(source) or (data.titles is not None and all(data.titles)):
         return data
     titles = named.titles(source)
-    return (
-        data.titled(np.array([titles.get(i, "") for i in data.items.ids], dtype=object)) if titles else data
-    )
+    if not titles:
+        return data
+    return data.titled(np.array([titles.get(item, "") for item in data.items.ids], dtype=object))
 
 
-def _refiltered(data: Interactions, options: ReadOptions) -> Interactions:
+def _filter_again(data: Interactions, options: ReadOptions) -> Interactions:
+    """Apply the options that still have a meaning for a log that is already read, and refuse the rest."""
     allowed = _FILTERS | ({"item_features", "user_features", "encoding"} if options.has_features else set())
     if options.item_features is not None:  # the new table takes the place of any earlier one
-        allowed, data = allowed | {"title_col"}, data.compact(keep_items=False)
+        allowed.add("title_col")
+        data = data.compact(keep_items=False)
     _allow_only(allowed, options, "on a log that is already read")
-    data, mask = narrowed(data, options)
+    data, mask = apply_filters(data, options)
     return data if mask is None else data.compact()
 
 
 def _allow_only(allowed: set[str], options: ReadOptions, situation: str) -> None:
+    """Refuse any option that is given but is not `allowed`."""
     for name in options.given:
         if name not in allowed:
-            raise NeuralCFError(f"--{name.replace('_', '-')} would have no effect {situation}. Leave it out.")
+            raise NeuralCFError(f"{option(name)} would have no effect {situation}. Leave it out.")

@@ -12,8 +12,6 @@ from pathlib import Path
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.csv
-import pyarrow.parquet
 
 from neuralcf.core.errors import NeuralCFError, counted, missing_extra, warn
 from neuralcf.core.files import atomic_write, check_writable
@@ -33,24 +31,25 @@ _Writer = Callable[[list[str], Iterator[pa.Table], Path], None]
 
 def check_output(path: str | Path) -> None:
     """Refuse, before any work is done, a path that `write_table` could not write."""
-    if _writer(path) is _write_xlsx and find_spec("openpyxl") is None:
+    if _writer_for(path) is _write_xlsx and find_spec("openpyxl") is None:
         raise missing_extra("excel", "Writing xlsx")
     check_writable(path)
 
 
 def write_table(table: pd.DataFrame | pa.Table | Iterable[pd.DataFrame], path: str | Path) -> None:
-    """Write a table, or a stream of tables with the same columns, whole or not at all."""
+    """Write a table, or a stream of tables with the same columns, completely or not at all."""
     check_output(path)
     blocks = _blocks([table] if isinstance(table, pd.DataFrame | pa.Table) else table)
     try:
         with atomic_write(path) as temporary:
             first = next(blocks)
-            _writer(path)(first.column_names, chain([first], blocks), temporary)
+            _writer_for(path)(first.column_names, chain([first], blocks), temporary)
     except (pa.ArrowInvalid, pa.ArrowNotImplementedError, UnicodeEncodeError) as error:
         raise NeuralCFError(f"Cannot write {path}: a value does not fit this format ({error}).") from error
 
 
-def _writer(path: str | Path) -> _Writer:
+def _writer_for(path: str | Path) -> _Writer:
+    """Return the function that writes the format which the path's extension names."""
     for extension, writer in _WRITERS.items():
         if Path(path).name.lower().endswith(extension):
             return writer
@@ -58,8 +57,10 @@ def _writer(path: str | Path) -> _Writer:
 
 
 def _blocks(parts: Iterable[pd.DataFrame | pa.Table]) -> Iterator[pa.Table]:
-    """The rows in bounded blocks, or one empty block if there are none."""
-    names, table, rows = None, pa.table({}), 0
+    """Yield the rows in blocks of bounded size, or one empty block if there are no rows."""
+    names = None
+    table = pa.table({})
+    rows = 0
     for part in parts:
         table = _to_arrow(part)
         names = names or table.column_names
@@ -73,10 +74,11 @@ def _blocks(parts: Iterable[pd.DataFrame | pa.Table]) -> Iterator[pa.Table]:
 
 
 def _to_arrow(part: pd.DataFrame | pa.Table) -> pa.Table:
+    """Return a table in Arrow's form, with normalised columns."""
     if isinstance(part, pd.DataFrame):
         columns = [_from_pandas(column) for _, column in part.items()]
         part = pa.table(columns, names=[str(name) for name in part.columns])
-    return _map_columns(_plain, part)
+    return _map_columns(_normalize_column, part)
 
 
 def _from_pandas(column: pd.Series) -> pa.Array:
@@ -90,8 +92,8 @@ def _map_columns(change: Callable[[pa.ChunkedArray], pa.ChunkedArray], table: pa
     return pa.table([change(column) for column in table.columns], names=table.column_names)
 
 
-def _plain(column: pa.ChunkedArray) -> pa.ChunkedArray:
-    """One type for all kinds of text, and one way to say that a value is missing."""
+def _normalize_column(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Give every kind of text one type, and make NaN null, so that a missing value has one form."""
     if pa.types.is_dictionary(column.type):
         column = column.cast(column.type.value_type)
     if column.type in (pa.null(), pa.string(), pa.string_view()):
@@ -100,12 +102,12 @@ def _plain(column: pa.ChunkedArray) -> pa.ChunkedArray:
 
 
 def _as_text(column: pa.ChunkedArray) -> pa.ChunkedArray:
-    """Floats get the fewest digits that read back as the same value of their own width."""
+    """Cast to text. A float gets the fewest digits that read back as the same value of its own width."""
     return column.cast(pa.large_string())
 
 
 def _as_json_values(column: pa.ChunkedArray) -> pa.ChunkedArray:
-    """Only what JSON and a worksheet can both hold: text, truth values and finite numbers."""
+    """Convert to what both JSON and a worksheet can hold: text, truth values and finite numbers."""
     if pa.types.is_floating(column.type):
         return pc.if_else(pc.is_finite(column), _as_text(column).cast(pa.float64()), None)
     return column if pa.types.is_integer(column.type) or column.type == pa.bool_() else _as_text(column)
@@ -115,22 +117,25 @@ def _text_columns(table: pa.Table) -> list[pa.ChunkedArray]:
     return [column for column in table.columns if column.type == pa.large_string()]
 
 
-def _header(names: list[str]) -> pa.Table:
+def _header_row(names: list[str]) -> pa.Table:
     return pa.table([pa.array([name], pa.large_string()) for name in names], names=names)
 
 
 def _write_delimited(
     names: list[str], blocks: Iterator[pa.Table], path: Path, sep: str, compress: bool = False
 ) -> None:
-    formulas, example = 0, None
+    """Write CSV or TSV, and warn of any text that a spreadsheet would run as a formula."""
+    formulas = 0
+    example = None
     with (
         path.open("wb") as plain,
         gzip.GzipFile("", "wb", compresslevel=6, fileobj=plain, mtime=0) if compress else plain as file,
     ):
-        for block in chain([_header(names)], blocks):
-            file.write(_delimited(block, sep))
-            for found in filter(len, map(_formulas, _text_columns(block))):
-                formulas, example = formulas + len(found), example or found[0].as_py()
+        for block in chain([_header_row(names)], blocks):
+            file.write(_encode_delimited(block, sep))
+            for found in filter(len, map(_find_formulas, _text_columns(block))):
+                formulas += len(found)
+                example = example or found[0].as_py()
     if example:
         warn(
             f"A spreadsheet would run {counted(formulas, 'value')} in this file as a formula, such as "
@@ -138,8 +143,14 @@ def _write_delimited(
         )
 
 
-def _delimited(block: pa.Table, sep: str) -> bytes:
-    """Arrow's writer is much the faster, but it quotes either all text or none. pandas quotes as needed."""
+def _encode_delimited(block: pa.Table, sep: str) -> bytes:
+    """Return a block's lines as UTF-8.
+
+    Arrow's writer is much the faster, but it quotes either all text or none. So a block in which some value
+    needs quotes goes to pandas, which quotes as needed.
+    """
+    import pyarrow.csv
+
     text = _map_columns(_as_text, block)
     if text.num_columns > 1:  # a lone empty cell needs quotes, or it would read as a blank line
         buffer = pa.BufferOutputStream()
@@ -156,12 +167,15 @@ def _delimited(block: pa.Table, sep: str) -> bytes:
     return lines.encode()
 
 
-def _formulas(text: pa.ChunkedArray) -> pa.ChunkedArray:
+def _find_formulas(text: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Return the values that a spreadsheet would take for formulas. A signed number is not one."""
     suspects = text.filter(pc.match_substring_regex(text, _FORMULA))
     return suspects.filter(pc.invert(pc.match_substring_regex(suspects, _SIGNED_NUMBER)))
 
 
 def _write_parquet(names: list[str], blocks: Iterator[pa.Table], path: Path) -> None:
+    import pyarrow.parquet
+
     first = next(blocks)
     with pyarrow.parquet.ParquetWriter(path, first.schema) as writer:
         for block in chain([first], blocks):
@@ -176,6 +190,7 @@ def _write_json_lines(names: list[str], blocks: Iterator[pa.Table], path: Path) 
 
 
 def _write_xlsx(names: list[str], blocks: Iterator[pa.Table], path: Path) -> None:
+    """Write one worksheet. Text is never a formula, and an integer too long for Excel is stored as text."""
     from openpyxl import Workbook
     from openpyxl.cell import WriteOnlyCell
 
@@ -186,7 +201,7 @@ def _write_xlsx(names: list[str], blocks: Iterator[pa.Table], path: Path) -> Non
             return text
         return value
 
-    checked = list(_fit_for_xlsx(chain([_header(names)], blocks)))  # refuse before the slow part
+    checked = list(_checked_for_xlsx(chain([_header_row(names)], blocks)))  # refuse before the slow part
     workbook = Workbook(write_only=True)
     sheet = workbook.create_sheet()
     for block in checked:
@@ -195,19 +210,23 @@ def _write_xlsx(names: list[str], blocks: Iterator[pa.Table], path: Path) -> Non
     workbook.save(path)
 
 
-def _fit_for_xlsx(blocks: Iterator[pa.Table]) -> Iterator[pa.Table]:
+def _checked_for_xlsx(blocks: Iterator[pa.Table]) -> Iterator[pa.Table]:
+    """Yield the blocks as worksheet values, or raise an error at the first that a sheet cannot hold."""
+
     def refuse(what: str) -> NeuralCFError:
         return NeuralCFError(f"An xlsx sheet cannot hold {what}. Write .csv or .parquet instead.")
 
     rows = 0
     for block in blocks:
-        if (rows := rows + len(block)) > XLSX_ROWS:
+        rows += len(block)
+        if rows > XLSX_ROWS:
             raise refuse(f"more than {XLSX_ROWS:,} rows, the header included")
         if block.num_columns > XLSX_COLUMNS:
             raise refuse(f"more than {XLSX_COLUMNS:,} columns")
         values = _map_columns(_as_json_values, block)
         for text in _text_columns(values):
-            if len(found := text.filter(pc.match_substring_regex(text, _NOT_IN_XLSX))):
+            found = text.filter(pc.match_substring_regex(text, _NOT_IN_XLSX))
+            if len(found):
                 raise refuse(f"the control character or escape code in {found[0].as_py()[:60]!r}")
             if (pc.max(pc.utf8_length(text)).as_py() or 0) > XLSX_CELL_LENGTH:
                 raise refuse(f"text of more than {XLSX_CELL_LENGTH:,} characters in one cell")

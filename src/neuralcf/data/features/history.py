@@ -1,4 +1,4 @@
-"""What each user had done strictly before a given time."""
+"""Each user's sequence of items, as it stood strictly before a given time."""
 
 from functools import cached_property
 from typing import NamedTuple
@@ -9,91 +9,113 @@ from scipy import sparse
 from neuralcf.data.interactions import Interactions
 from neuralcf.kernels import repeats
 
-_EVER = -(2**62)
+_DISTANT_PAST = -(2**62)
 
 
 class Spans(NamedTuple):
-    """For each request, the stretch of `History`'s events that are its user's and came before its time."""
+    """For each request, the range of a `History`'s events that are its user's and precede its time."""
 
     first: np.ndarray
+    """The position of the user's first event."""
     stop: np.ndarray
+    """The position just after the user's last event before `time`."""
     time: np.ndarray
+    """The time of the request, in microseconds since 1970 UTC."""
 
 
-def _latest(stop: np.ndarray, counts: np.ndarray) -> np.ndarray:
-    """The positions of so many events before each stop, in a row."""
+def _last_positions(stop: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """Return the `counts[i]` positions before each `stop[i]`, concatenated."""
     return np.arange(counts.sum()) + np.repeat(stop - np.cumsum(counts), counts)
 
 
 class History:
-    """The liked events in order of user, time and item. The order of the log's rows leaves no trace."""
+    """A log's positive events, sorted by user, time and item. The order of the log's rows leaves no trace.
+
+    An instant is a distinct timestamp. Several events can share one, as the items of a basket do.
+    """
 
     def __init__(self, data: Interactions, values: np.ndarray | None = None) -> None:
-        """Copies of an event count once. `values`, one for each event of the log, are averaged over them."""
+        """Index a log. Copies of an event count once, and `values` (one per event) is averaged over them."""
         assert data.time is not None
         values = np.zeros(len(data), np.float32) if values is None else values
         liked = data.liked
-        self._index(data.user[liked], data.item[liked], data.time[liked], values[liked], data.shape)
+        self._build_index(data.user[liked], data.item[liked], data.time[liked], values[liked], data.shape)
 
-    def _index(
+    def _build_index(
         self, user: np.ndarray, item: np.ndarray, time: np.ndarray, values: np.ndarray, shape: tuple[int, int]
     ) -> None:
-        # One event of nobody's comes last, so that an empty span still points at something.
-        user, item, values = (
-            np.append(user, shape[0]),
-            np.append(item, np.int32(0)),
-            np.append(values, np.float32(0)),
-        )
+        """Sort and deduplicate the events, and build the arrays that find a user's events by time."""
+        # A sentinel event that belongs to no user comes last, so that an empty span still points at one.
+        user = np.append(user, shape[0])
+        item = np.append(item, np.int32(0))
+        values = np.append(values, np.float32(0))
         time = np.append(time, time[:1] if len(time) else 0)
         self.instants, rank = np.unique(time, return_inverse=True)
+        # One integer key orders the events by user and then by time, so one binary search finds both.
         keys = user.astype(np.int64) * (len(self.instants) + 1) + rank
         order = np.lexsort((item, keys))
         keys, item = keys[order], item[order].astype(np.int32)
-        firsts = np.flatnonzero((np.diff(keys, prepend=-1) != 0) | (np.diff(item, prepend=-1) != 0))
-        self.keys, self.item, self.time = keys[firsts], item[firsts], time[order[firsts]]
-        self.values = np.add.reduceat(values[order], firsts) / np.diff(firsts, append=len(order))
+        first_copies = np.flatnonzero((np.diff(keys, prepend=-1) != 0) | (np.diff(item, prepend=-1) != 0))
+        self.keys = keys[first_copies]
+        self.item = item[first_copies]
+        self.time = time[order[first_copies]]
+        self.values = np.add.reduceat(values[order], first_copies) / np.diff(first_copies, append=len(order))
+        # For each event, the range of its user's events that share its timestamp.
         self.instant_first = np.searchsorted(self.keys, self.keys)
         self.instant_stop = np.searchsorted(self.keys, self.keys, side="right")
         self.starts = np.searchsorted(self.keys, np.arange(shape[0]) * (len(self.instants) + 1))
         self.catalogue = shape[1]
 
     def before(self, users: np.ndarray, time: np.ndarray) -> Spans:
-        own = users.astype(np.int64) * (len(self.instants) + 1) + np.searchsorted(self.instants, time)
-        return Spans(np.where(users < 0, 0, self.starts[users]), np.searchsorted(self.keys, own), time)
+        """Return the span of each user's events strictly before their time. A cold user's span is empty."""
+        keys = users.astype(np.int64) * (len(self.instants) + 1) + np.searchsorted(self.instants, time)
+        return Spans(np.where(users < 0, 0, self.starts[users]), np.searchsorted(self.keys, keys), time)
 
     @cached_property
     def usual_gap(self) -> int:
-        """The median time between two of a user's instants."""
+        """The median number of microseconds between two consecutive instants of one user."""
         gaps = np.diff(self.time)[np.diff(self.keys // (len(self.instants) + 1)) == 0]
         return int(np.median(gaps[gaps > 0])) if gaps.any() else 1
 
     def changed(
         self, spans: Spans, fresh: sparse.csr_array | None, without: np.ndarray | None
     ) -> tuple["History", Spans]:
-        """A history with one user for each span, who lacks an item or has taken more.
+        """Return a history in which each span is a user of its own, with events added or an item removed.
 
-        Fresh events have an order but no times. They are put one after another, a usual gap before the
-        span's time, or straight after the user's last event if that is later.
+        `fresh` has a row of items to add for each span, whose entries give their order from 1. They have no
+        times, so they are put one after another, starting `usual_gap` before the span's time, or straight
+        after the user's last event if that is later. `without` has an item to remove for each span.
+
+        The second result holds the requests' spans in the new history.
         """
         counts = np.minimum(spans.stop - spans.first, repeats.MOST_EVENTS)
-        owner, events = np.repeat(np.arange(len(counts)), counts), _latest(spans.stop, counts)
-        item, time, values, now = self.item[events], self.time[events], self.values[events], spans.time
+        span_of_event = np.repeat(np.arange(len(counts)), counts)
+        events = _last_positions(spans.stop, counts)
+        item, time, values = self.item[events], self.time[events], self.values[events]
+        now = spans.time
         if fresh is not None and fresh.nnz:
-            since = np.maximum(now - self.usual_gap, np.where(counts > 0, self.time[spans.stop - 1], _EVER))
+            last_time = np.where(counts > 0, self.time[spans.stop - 1], _DISTANT_PAST)
+            start_time = np.maximum(now - self.usual_gap, last_time)
             rows = np.repeat(np.arange(len(counts)), np.diff(fresh.indptr))
-            owner, item = np.append(owner, rows), np.append(item, fresh.indices)
-            time, values = np.append(time, since[rows] + fresh.data), np.append(values, np.zeros(fresh.nnz))
-            now = np.maximum(now, since + fresh.data.max() + 1)
-        kept = slice(None) if without is None else item != without[owner]
+            span_of_event, item = np.append(span_of_event, rows), np.append(item, fresh.indices)
+            time, values = (
+                np.append(time, start_time[rows] + fresh.data),
+                np.append(values, np.zeros(fresh.nnz)),
+            )
+            now = np.maximum(now, start_time + fresh.data.max() + 1)
+        mask = slice(None) if without is None else item != without[span_of_event]
         other = object.__new__(History)
-        other._index(owner[kept], item[kept], time[kept], values[kept], (len(counts), self.catalogue))
+        other._build_index(
+            span_of_event[mask], item[mask], time[mask], values[mask], (len(counts), self.catalogue)
+        )
         return other, other.before(np.arange(len(counts)), now)
 
     def recent(self, spans: Spans, length: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Up to `length` latest events of each span: how many, which, and how many events ago each was.
+        """Select up to `length` of the latest events of each span.
 
-        The events of one instant are equally long ago. An instant is taken whole or not at all, unless the
-        latest alone has more than `length` events.
+        Return the number selected for each span, their positions, and how many events ago each was. The
+        events of one instant are equally long ago. An instant is taken whole or not at all, unless the latest
+        alone has more than `length` events.
         """
         oldest = np.maximum(spans.first, spans.stop - length)
         is_cut = (
@@ -102,16 +124,16 @@ class History:
             & (self.instant_stop[oldest] < spans.stop)
         )
         counts = spans.stop - np.where(is_cut, self.instant_stop[oldest], oldest)
-        events = _latest(spans.stop, counts)
+        events = _last_positions(spans.stop, counts)
         middles = (self.instant_first[events] + self.instant_stop[events] + 1) / 2
         return counts, events, np.minimum(np.repeat(spans.stop, counts) - middles, length).astype(np.float32)
 
     def seconds_idle(self, spans: Spans) -> np.ndarray:
-        """How long before its time each span's last event was; 0 for an empty span."""
+        """Return the seconds from each span's last event to its time, or 0 for an empty span."""
         return np.where(spans.stop > spans.first, spans.time / 1e6 - self.time[spans.stop - 1] / 1e6, 0)
 
     def repeats(self, spans: Spans, items: np.ndarray) -> np.ndarray:
-        """For each span and item, a code of how often and how lately: see `kernels.repeats`.
+        """Return a code for how often and how recently each item occurs in each span: see `kernels.repeats`.
 
         `items` has one row for all spans, or a row for each.
         """
