@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 
+from neuralcf.data.catalog import Catalog
 from neuralcf.data.interactions import Interactions
 from neuralcf.data.query import Query
 from neuralcf.data.schema import Schema
@@ -20,7 +21,7 @@ def log_of(rows, columns=("time",), **schema):
     }
     return Interactions(
         Vocabulary(users),
-        Vocabulary(items),
+        Catalog(Vocabulary(items)),
         user.astype(np.int32),
         item.astype(np.int32),
         schema=Schema(**schema),
@@ -35,9 +36,11 @@ TOY_2 = np.array([[1, 1, 0, 0], [1, 1, 1, 0], [0, 1, 1, 1], [1, 0, 0, 0]])
 def of_table(table, column="weight", **schema):
     """A log with an event for each cell that is not 0, numbered as the table is. Floats fill `column`."""
     user, item = (numbers.astype(np.int32) for numbers in np.nonzero(table))
-    ids = (Vocabulary(np.array([f"{n:04}" for n in range(size)], dtype=object)) for size in table.shape)
+    users, items = (
+        Vocabulary(np.array([f"{n:04}" for n in range(size)], dtype=object)) for size in table.shape
+    )
     extra = {column: table[user, item].astype(np.float32)} if table.dtype.kind == "f" else {}
-    return Interactions(*ids, user, item, schema=Schema(**schema), **extra)
+    return Interactions(users, Catalog(items), user, item, schema=Schema(**schema), **extra)
 
 
 def scattered(users, items, share=0.3, groups=1):

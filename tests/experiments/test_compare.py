@@ -5,6 +5,7 @@ from logs import clubs, log_of
 import neuralcf
 from neuralcf import NeuralCFError, NeuralCFWarning, Recommender, compare
 from neuralcf.core import resources as machine
+from neuralcf.data.catalog import Catalog
 from neuralcf.data.interactions import Interactions
 from neuralcf.data.vocabulary import Vocabulary
 from neuralcf.experiments import cache
@@ -93,7 +94,7 @@ def test_a_preset_goes_to_the_models_that_have_it(data):
         ({"preset": "papre"}, "Did you mean 'paper'"),
         ({"task": "ratings"}, "ease cannot predict ratings"),
         ({"test": "test.csv", "by": "time"}, "not both"),
-        ({"test_size": 2}, "--test-size must be"),
+        ({"test_size": 2}, "test_size must be"),
         ({"k": 0}, "k must be"),
         ({"min_rating": 9}, "like"),
         ({"sampled": "absent.negative"}, "absent.negative"),
@@ -215,9 +216,11 @@ def test_a_shortlist_is_labelled_and_not_widened(data):
 
 def sized(users, items, events, timed):
     rng = np.random.default_rng(0)
-    ids = (Vocabulary(np.arange(n).astype(str)) for n in (users, items))
+    user_ids, item_ids = (Vocabulary(np.arange(n).astype(str)) for n in (users, items))
     numbers = (rng.integers(n, size=events, dtype=np.int32) for n in (users, items))
-    log = Interactions(*ids, *numbers, time=np.arange(events) * 10**7 if timed else None)
+    log = Interactions(
+        user_ids, Catalog(item_ids), *numbers, time=np.arange(events) * 10**7 if timed else None
+    )
     return Contest(Parts("log", log, log, "given", "random", ""), "ndcg@10", (10,))
 
 

@@ -13,13 +13,9 @@ from neuralcf.core.checksummed import ChecksumError, read_checksummed, write_che
 from neuralcf.core.errors import NeuralCFError, file_error
 from neuralcf.core.report import TrainingReport
 from neuralcf.core.resources import require_memory
-from neuralcf.data.attributes import Attributes
-from neuralcf.data.clocks import WEEK_MINUTES
 from neuralcf.data.interactions import Interactions
 from neuralcf.data.schema import Schema
-from neuralcf.data.tensors import Tensors, require, unpack, unpack_distinct, vector
-from neuralcf.data.zones import is_zone
-from neuralcf.io.parse.times import in_range
+from neuralcf.data.tensors import Tensors
 
 FORMAT_VERSION = 1
 _KEY = "neuralcf"
@@ -60,7 +56,7 @@ def read(path: str | Path) -> tuple[Header, Interactions, Tensors]:
         state = {name.removeprefix(_MODEL): a for name, a in tensors.items() if name.startswith(_MODEL)}
         if not _finite(state):
             raise invalid(path, "it holds numbers that are not finite")
-        return header, _interactions(tensors, header.columns), state
+        return header, Interactions.from_tensors(tensors, header.columns), state
     except NeuralCFError:
         raise
     except ChecksumError:
@@ -85,31 +81,3 @@ def invalid(path: str | Path, reason: str) -> NeuralCFError:
 
 def _finite(state: Tensors) -> bool:
     return all(np.isfinite(array).all() for array in state.values())
-
-
-def _interactions(tensors: Tensors, schema: Schema) -> Interactions:
-    """The training log. Kernels index with these numbers unchecked, so they are checked here."""
-    events: dict[str, Any] = {
-        name: vector(tensors, f"events.{name}", dtype)
-        for name, dtype in Interactions.EVENT_FIELDS.items()
-        if f"events.{name}" in tensors
-    }
-    users, items = unpack_distinct("users", tensors), unpack_distinct("items", tensors)
-    titles = unpack("titles", tensors) if "titles.offsets" in tensors else None
-    described: dict[str, Any] = {
-        name: Attributes.from_tensors(name, tensors, len(rows))
-        for name, rows in zip(Interactions.ATTRIBUTES, (events["user"], items, users), strict=True)
-        if f"{name}.names.offsets" in tensors or getattr(schema, name)
-    }
-    data = Interactions(users, items, titles=titles, schema=schema, **events, **described)
-    sound = (
-        all(len(array) == len(data) for array in events.values())
-        and 0 <= data.user.min() <= data.user.max() < len(users)
-        and 0 <= data.item.min() <= data.item.max() < len(items)
-        and (titles is None or len(titles) == len(items))
-        and (data.time is None or (data.clock is None and in_range(data.time).all()))
-        and (data.clock is None or 0 <= data.clock.min() <= data.clock.max() < WEEK_MINUTES)
-        and is_zone(schema.timezone)
-    )
-    require(sound, "events")
-    return data

@@ -201,8 +201,8 @@ def test_an_item_with_features_alone_joins_only_a_model_that_reads_them(name, se
     [
         (Case("mf", "rated", "epochs=2"), "rating", "--rating-col"),
         (Case("ease", "rich"), "rating", "--rating-col"),
-        (Case("ease", "rich"), "plays", "--weight-col"),
-        (Case("ease", "rich"), "time", "--time-col"),
+        (Case("ease", "rich"), "plays", "weight_col"),
+        (Case("ease", "rich"), "time", "time_col"),
     ],
     ids=str,
 )

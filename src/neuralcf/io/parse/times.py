@@ -10,14 +10,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from neuralcf.core.errors import NeuralCFError, log
+from neuralcf.data.clocks import FIRST_SECOND, LAST_SECOND, in_range
 from neuralcf.data.zones import zone_name
 from neuralcf.io.parse.numbers import as_array, parse_numbers
 from neuralcf.io.tables.cells import TEXT, is_dated, is_numeric, trimmed
 from neuralcf.io.tables.table import Column
 
 _PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
-_FIRST, _LAST = -62_135_510_400, 253_402_128_000
-"""The years 1 to 9999 in seconds, less a margin for time zones."""
 _SPREADSHEET_1970 = 25_569
 _COMPACT = {8: "%Y%m%d", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
 _DATES = (
@@ -42,10 +41,6 @@ _DATE_AND_CLOCK = (
     r"(?P<zone>(?:Z|UTC|GMT)?\s*(?:(?P<sign>[+-])(?P<ahead>[01]?\d)(?::?(?P<ahead_minutes>[0-5]\d))?)?))?$"
 )
 _REMEDY = "Correct it, or give a --time-format such as '%d/%m/%Y %H:%M'."
-
-
-def in_range(times: np.ndarray) -> np.ndarray:
-    return (times >= _FIRST * 10**6) & (times <= _LAST * 10**6)
 
 
 def looks_like_date(text: str) -> bool:
@@ -108,7 +103,7 @@ def _localised(clock: np.ndarray, timezone: str) -> np.ndarray:
     """An hour that occurs twice is its first occurrence, and one that is skipped moves to its end."""
     if timezone == "UTC":
         return clock
-    naive = pd.DatetimeIndex(clock.clip((_FIRST - 1) * 10**6, (_LAST + 1) * 10**6).view("M8[us]"))
+    naive = pd.DatetimeIndex(clock.clip((FIRST_SECOND - 1) * 10**6, (LAST_SECOND + 1) * 10**6).view("M8[us]"))
     local = naive.tz_localize(
         timezone, ambiguous=np.ones(len(clock), dtype=bool), nonexistent="shift_forward"
     )
@@ -139,7 +134,7 @@ def _unix(column: Column, unit: str | None, timezone: str) -> np.ndarray:
                 f"Use one for the column, or give --time-format {unit}.",
             )
     rate = _PER_SECOND[unit]
-    if not _FIRST * rate <= low <= high <= _LAST * rate:
+    if not FIRST_SECOND * rate <= low <= high <= LAST_SECOND * rate:
         row = int(np.abs(values).argmax())
         raise column.error(row, f"is not a Unix time in {unit}. Give its unit, as in --time-format ms.")
     if values.dtype.kind == "f":
