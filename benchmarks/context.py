@@ -128,7 +128,7 @@ def cold_items(final: bool) -> None:
         np.random.default_rng(0),
     )
     chance = targets.evaluate(lambda query, items: rng.random((len(query), len(items))), allowed, [10], 1)
-    found = targets.evaluate(model._scores, allowed, [10], None).per_user["ndcg@10"]
+    found = targets.evaluate(model.fitted.scores, allowed, [10], None).per_user["ndcg@10"]
     show("chance", chance.means["ndcg@10"])
     show(
         "context-ncf",

@@ -77,7 +77,7 @@ def catalogue(final: bool, items: int = 1_000_000, count: int = 200) -> None:
         show("the server's memory, GB", server.process.memory_info().rss / 1e9)
     kept = []
     for user, answer in zip(users, load.answers, strict=True):
-        scores = model._scores(Query(np.array([user])), None)[0]
+        scores = model.fitted.scores(Query(np.array([user])), None)[0]
         scores[data.seen[[user]].indices] = -np.inf
         exact = data.items.ids[np.argpartition(-scores, 10)[:10]]
         kept.append(len({entry["item"] for entry in json.loads(answer)["items"]} & set(exact)) / 10)

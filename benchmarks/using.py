@@ -73,7 +73,7 @@ def update(final: bool) -> None:
 
         def score(query, _):
             return np.where(
-                items < 0, -np.inf, model._scores(query.with_users(users[query.users]), None)[:, items]
+                items < 0, -np.inf, model.fitted.scores(query.with_users(users[query.users]), None)[:, items]
             )
 
         return targets.evaluate(score, ItemFilter(known.seen), [10], None).per_user["ndcg@10"]

@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 
 import neuralcf
-from neuralcf.models.registry import ENTRIES, model_class
+from models_by_name import BUILT_IN, abilities_of, model_class
 
 GROUPS, SIZE = "xyz", 8
 LEAVER, DEVICE, INCOME = "leaver-4711", "leavers-phone", 987654.0
@@ -93,7 +93,7 @@ def _fitted(case):
 
 
 def able(ability, cases):
-    return [case for case in cases if ability in ENTRIES[case.name].abilities]
+    return [case for case in cases if ability in abilities_of(case.name)]
 
 
 def each(cases):
@@ -115,10 +115,10 @@ def usual(name):
     return Case(name, "timed" if name == "trending" else "plain", "epochs=5" if is_slow else "")
 
 
-DEFAULTS = [usual(name) for name in ENTRIES]
+DEFAULTS = [usual(name) for name in BUILT_IN]
 """Every model, trained enough to know the groups."""
 DEFAULTS += [Case("context-ncf", "rich")]
-RATINGS = able("ratings", [Case(name, "rated", "epochs=2") for name in ENTRIES])
+RATINGS = able("ratings", [Case(name, "rated", "epochs=2") for name in BUILT_IN])
 RATINGS += [Case("context-ncf", "rated", "preset=paper epochs=2")]
 RICH = [Case(name, "rich") for name in ("ease", "itemrank", "ials")]
 RICH += [Case("neumf", "rich", "epochs=2"), Case("context-ncf", "rich", "epochs=2 history=false")]

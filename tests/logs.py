@@ -53,7 +53,7 @@ def scattered(users, items, share=0.3, groups=1):
 
 def all_scores(model):
     """Every user against every item."""
-    return model._scores(Query(np.arange(len(model.data.users))), None)
+    return model.fitted.scores(Query(np.arange(len(model.data.users))), None)
 
 
 def log_s():

@@ -13,7 +13,7 @@ from fitted import RATINGS, Case, fitted, scores
 import neuralcf
 from neuralcf.cli.app import build_app
 from neuralcf.io.options import ReadOptions
-from neuralcf.models.registry import ENTRIES, model_class
+from models_by_name import BUILT_IN, abilities_of, model_class
 from neuralcf.recommender.file import FORMAT_VERSION
 from neuralcf.serving.schemas import requests
 
@@ -47,7 +47,7 @@ def names():
         yield from (
             f"POST /{route.lower()} {name}" for name in getattr(requests, f"{route}Request").model_fields
         )
-    for model in ENTRIES:
+    for model in BUILT_IN:
         settings = model_class(model).Settings
         yield from (f"-m {model} -s {name}" for name in settings.model_fields)
         for preset, values in settings.presets.items():
@@ -62,7 +62,7 @@ def answers(model):
 
 
 def _cases():
-    yield from (Case(name, "timed" if name == "trending" else "plain") for name in ENTRIES)
+    yield from (Case(name, "timed" if name == "trending" else "plain") for name in BUILT_IN)
     yield from (Case(case.name, "rated") for case in RATINGS)
     yield Case("context-ncf", "rich")
     yield Case("context-ncf", "rated", "preset=paper")

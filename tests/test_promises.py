@@ -8,7 +8,7 @@ from promises import COMMANDS, METHODS, RELEASED, answers, names
 
 import neuralcf
 from neuralcf.io.options import ReadOptions
-from neuralcf.models.registry import ENTRIES
+from models_by_name import BUILT_IN, abilities_of, model_class
 from neuralcf.recommender.file import FORMAT_VERSION
 
 FILES = sorted(RELEASED.glob("format-*/*.ncf"))
@@ -24,7 +24,7 @@ def test_what_is_new_is_recorded():
     """If this fails, run python tests/promises.py."""
     assert set(names()) - set((RELEASED / "names.txt").read_text().splitlines()) == set()
     kept = {path.name.partition(".")[0] for path in FILES if path.parent.name == f"format-{FORMAT_VERSION}"}
-    assert kept == set(ENTRIES)
+    assert kept == set(BUILT_IN)
 
 
 @pytest.mark.parametrize("path", FILES, ids=lambda path: f"{path.parent.name}/{path.stem}")

@@ -18,34 +18,37 @@ if TYPE_CHECKING:
     from neuralcf.experiments.train import train
     from neuralcf.experiments.tuning.tune import tune
     from neuralcf.io.read import read
-    from neuralcf.recommender.classes import ContextNCF
-    from neuralcf.recommender.classes import BPR
-    from neuralcf.recommender.classes import EALS
-    from neuralcf.recommender.classes import FISM
-    from neuralcf.recommender.classes import HOPRec
-    from neuralcf.recommender.classes import IALS
-    from neuralcf.recommender.classes import SVDPP
-    from neuralcf.recommender.classes import GCMC
-    from neuralcf.recommender.classes import LightGCN
-    from neuralcf.recommender.classes import NGCF
-    from neuralcf.recommender.classes import PinSage
-    from neuralcf.recommender.classes import SpectralCF
-    from neuralcf.recommender.classes import EASE
-    from neuralcf.recommender.classes import GraphFilter
-    from neuralcf.recommender.classes import ItemKNN
-    from neuralcf.recommender.classes import ItemRank
-    from neuralcf.recommender.classes import CMN
-    from neuralcf.recommender.classes import ConvNCF
-    from neuralcf.recommender.classes import GMF
-    from neuralcf.recommender.classes import LRML
-    from neuralcf.recommender.classes import MF
-    from neuralcf.recommender.classes import MLP
-    from neuralcf.recommender.classes import NeuMF
-    from neuralcf.recommender.classes import Popular
+
+    pass
+    from neuralcf.kernels.losses import BPR
+
+    pass
+    pass
+    pass
+    pass
+    pass
+    pass
+    pass
+    pass
+    pass
+    pass
+    pass
+    pass
+    pass
+    pass
+    pass
+    pass
+    pass
+    pass
+    pass
+    pass
+    pass
+    pass
     from neuralcf.models.registry import register
     from neuralcf.ranking.scorer import Scorer
     from neuralcf.recommender.load import info, load
-    from neuralcf.recommender.classes import Trending
+
+    pass
     from neuralcf.recommender.recommender import Recommender
     from neuralcf.serving.server import serve
 

@@ -100,8 +100,8 @@ def test_a_file_name_stays_text(refused):
 
 
 def test_info_describes_models_settings_and_files(run, shop):
-    assert [model["name"] for model in run("info --json").json["models"]] == list(registry.ENTRIES)
-    for name in registry.ENTRIES:
+    assert [model["name"] for model in run("info --json").json["models"]] == list(registry.BUILT_IN)
+    for name in registry.BUILT_IN:
         shown = run("info", name).out
         assert all(setting["name"] in shown for setting in run("info --json", name).json["settings"])
     assert "4 users, 4 items, 10 interactions" in run("info s.ncf").out

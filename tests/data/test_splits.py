@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from logs import log_of, log_s
 
 from neuralcf.core.errors import NeuralCFError
-from neuralcf.data.splits import METHODS, checked_mask, held_out, split
+from neuralcf.data.splits import METHODS, split_mask, held_out, split
 
 events = st.lists(
     st.tuples(st.sampled_from("uvwx"), st.sampled_from("abcdefg"), st.integers(-3, 8)),
@@ -114,7 +114,7 @@ def test_a_user_too_small_to_split_stays_in_training_and_is_counted(caplog):
 
 def test_the_default_without_times_is_random():
     data = grid(5, 10)
-    assert np.array_equal(checked_mask(data, seed=3), held_out(data, "random", seed=3))
+    assert np.array_equal(split_mask(data, seed=3), held_out(data, "random", seed=3))
 
 
 @pytest.mark.parametrize(

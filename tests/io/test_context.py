@@ -13,7 +13,7 @@ from reading_aids import saved, values
 from neuralcf.core.errors import NeuralCFError, NeuralCFWarning
 from neuralcf.data.splits import split
 from neuralcf.io.context import context_of
-from neuralcf.io.read import read, read_like, read_pairs, read_with_rows
+from neuralcf.io.read import read, read_for_model, read_pairs, read_with_rows
 from neuralcf.io.write import write_table
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -122,19 +122,19 @@ def test_context_stays_with_its_event(rows):
 
 def test_split_files_read_back(data, tmp_path):
     write_table(read_with_rows(data)[1], tmp_path / "out.csv")
-    again = read_like(tmp_path / "out.csv", data.schema)
+    again = read_for_model(tmp_path / "out.csv", data.schema)
     assert again.to_frame().equals(data.to_frame())
 
 
 def test_a_later_log_is_read_as_the_models_was(data, tmp_path):
     later = saved(tmp_path, "item,user,HOUR,heat\na,u1,8.0,7\n")
     with pytest.warns(NeuralCFWarning, match="lacks the model's context 'Weather', 'tags'"):
-        context = read_like(later, data.schema).context
+        context = read_for_model(later, data.schema).context
     assert [values(context, name) for name in data.context.names] == [[None], [7], [None], ["8"]]
     with pytest.raises(NeuralCFError, match="Unknown context 'user'"):
-        read_like(later, data.schema, context_col="user")
+        read_for_model(later, data.schema, context_col="user")
     with pytest.raises(NeuralCFError, match="line 5, column 'heat': 'warm' is not a number"):
-        read_like(saved(tmp_path, LOG.replace("NA", "warm")), data.schema)
+        read_for_model(saved(tmp_path, LOG.replace("NA", "warm")), data.schema)
 
 
 def test_the_context_of_pairs(data, tmp_path):

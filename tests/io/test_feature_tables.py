@@ -9,7 +9,7 @@ from reading_aids import pairs, saved, values
 from neuralcf.core.errors import NeuralCFError, NeuralCFWarning
 from neuralcf.data.splits import split
 from neuralcf.io.datasets.generated import demo_items
-from neuralcf.io.read import read, read_like
+from neuralcf.io.read import read, read_for_model
 from neuralcf.io.write import write_table
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -124,7 +124,7 @@ def test_rows_that_describe_no_item_are_counted(tmp_path):
 
 def test_a_later_table_is_read_as_the_models_was():
     schema = read(LOG, item_features=pd.DataFrame({"item": [*"bd"], "size": ["XL", "38"]})).schema
-    later = read_like(LOG, schema, item_features=pd.DataFrame({"item": ["b"], "Size": [38]}))
+    later = read_for_model(LOG, schema, item_features=pd.DataFrame({"item": ["b"], "Size": [38]}))
     assert values(later.item_features, "size") == ["38", None, None]
 
 

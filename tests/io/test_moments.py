@@ -16,7 +16,7 @@ from neuralcf.data.query import NO_TIME
 from neuralcf.data.schema import Schema
 from neuralcf.data.splits import split
 from neuralcf.io.parse.moments import parse_moment
-from neuralcf.io.read import read, read_like, read_pairs
+from neuralcf.io.read import read, read_for_model, read_pairs
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -151,7 +151,7 @@ def test_an_ambiguous_moment():
 
 def test_a_later_log_has_the_hours_of_the_models_zone():
     later = pd.DataFrame({"user": "u", "item": ["a"], "time": "2024-03-09 11:00"})
-    assert list(read_like(later, SEOUL, timezone="UTC").week_hour) == [SATURDAY_20]
+    assert list(read_for_model(later, SEOUL, timezone="UTC").week_hour) == [SATURDAY_20]
 
 
 def test_the_times_of_pairs(tmp_path):

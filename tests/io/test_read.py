@@ -20,7 +20,7 @@ from neuralcf.core.errors import NeuralCFError, NeuralCFWarning
 from neuralcf.core.spelling import command_line_spelling
 from neuralcf.data.schema import Schema
 from neuralcf.io.options import ReadOptions
-from neuralcf.io.read import note_likes, read, read_like, read_pairs, read_with_rows
+from neuralcf.io.read import log_ratings_as_likes, read, read_for_model, read_pairs, read_with_rows
 from neuralcf.io.tables import cells, table
 from neuralcf.io.write import write_table
 
@@ -227,9 +227,9 @@ def test_dislikes(tmp_path, caplog):
     strict, loose = read(path, min_rating=4), read(path)
     assert (strict.matrix.nnz, strict.seen.nnz, loose.matrix.nnz) == (5, 9, 9)
     with caplog.at_level(logging.INFO, "neuralcf"):
-        note_likes(strict)
+        log_ratings_as_likes(strict)
         assert "counts as a like" not in caplog.text
-        note_likes(loose)
+        log_ratings_as_likes(loose)
     assert "Every row counts as a like" in caplog.text
 
 
@@ -336,10 +336,10 @@ def test_batches_change_nothing(rows):
 def test_read_like_reuses_the_layout(tmp_path):
     train = saved(tmp_path, "who,what,on,user\nu,a,13/01/2020,x\nu,b,14/01/2020,y\n")
     schema = read(train, user_col="who", item_col="what", time_col="on", timezone="Asia/Seoul").schema
-    test = read_like(saved(tmp_path, "user,WHAT,on,who\nx,a,01/02/2020,u\n"), schema)
+    test = read_for_model(saved(tmp_path, "user,WHAT,on,who\nx,a,01/02/2020,u\n"), schema)
     assert pairs(test) == [("u", "a")]
     assert test.to_frame()["time"][0] == pd.Timestamp("2020-02-01", tz="Asia/Seoul")
-    other = read_like(saved(tmp_path, "customer,sku,date\nu,a,2020-02-01\nu,b,2020-02-02\n"), schema)
+    other = read_for_model(saved(tmp_path, "customer,sku,date\nu,a,2020-02-01\nu,b,2020-02-02\n"), schema)
     assert other.time[0] == test.time[0]
 
 
@@ -349,7 +349,7 @@ def test_read_like_needs_no_times_that_the_model_lacks(tmp_path):
         "user,item,time\nu,a,\nu,b,1\nu,c,2",
         "user,item,date,time\nu,a,1,2",
     ):
-        assert read_like(saved(tmp_path, text), Schema()).time is None
+        assert read_for_model(saved(tmp_path, text), Schema()).time is None
 
 
 def test_read_pairs_keeps_every_row(tmp_path):
@@ -401,7 +401,7 @@ def test_real_data(real_data, monkeypatch, source, events, users, items, has):
 
 def test_a_named_set_means_its_test_part(real_data, monkeypatch):
     monkeypatch.setenv("NEURALCF_DATA", str(real_data))
-    assert len(read_like("ml-1m-ncf", Schema())) == 6040
+    assert len(read_for_model("ml-1m-ncf", Schema())) == 6040
 
 
 def test_the_raw_shop_export(real_data):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import sparse
 
-from neuralcf.kernels.als import Problem, conjugate_gradients, coordinates
+from neuralcf.kernels.als import Problem, conjugate_gradients, coordinate_descent
 from neuralcf.kernels.shards import in_shards
 
 ROWS, OTHERS, WIDTH = 40, 9, 4
@@ -47,7 +47,7 @@ def test_conjugate_gradients_reach_the_solution_and_report_where_they_stop(shard
 @pytest.mark.parametrize("shards", [1, 2])
 def test_coordinates_are_a_gauss_seidel_sweep(shards):
     gram, rows, expected = Q.T @ Q, START.copy(), START.astype(float)
-    total = sum(in_shards(coordinates, shards, JOB, rows, Q, gram))
+    total = sum(in_shards(coordinate_descent, shards, JOB, rows, Q, gram))
     for p, (a, b) in zip(expected, systems(gram), strict=True):
         for f in range(WIDTH):
             p[f] += (b[f] - a[f] @ p) / a[f, f]

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from neuralcf.kernels.repeats import AGES, MOST_EVENTS, encode
+from neuralcf.kernels.repeats import AGE_BUCKETS, MAX_EVENTS, encode
 
 CATALOGUE = 400
 
@@ -17,7 +17,7 @@ def codes_of(first, stop, now, event_items, event_times, items):
 @pytest.mark.parametrize("item_rows", [1, 5])
 def test_a_request_gets_the_same_codes_alone_as_in_a_batch(item_rows):
     rng = np.random.default_rng(0)
-    stop = np.cumsum([0, 1, 40, 900, MOST_EVENTS + 500])
+    stop = np.cumsum([0, 1, 40, 900, MAX_EVENTS + 500])
     first = np.append(0, stop[:-1])
     event_items = np.minimum(rng.zipf(1.3, stop[-1]), CATALOGUE).astype(np.int32) - 1
     ages = [np.sort(10 ** rng.uniform(0, 15.5, size))[::-1] for size in stop - first]
@@ -37,4 +37,4 @@ def test_a_worked_code():
     """Item 7 was taken 4 times, last 15 seconds ago: the buckets are 2 log2(4) and 2 log2(1 + 15)."""
     span = np.array([0]), np.array([4]), np.array([18 * 10**6])
     codes = codes_of(*span, np.full(4, 7, np.int32), np.arange(4) * 10**6, np.array([[7, 8]]))
-    assert codes.tolist() == [[1 + AGES * 4 + 8, 0]]
+    assert codes.tolist() == [[1 + AGE_BUCKETS * 4 + 8, 0]]

@@ -10,7 +10,7 @@ from logs import all_scores, of_table, scattered
 import neuralcf
 from neuralcf import NeuralCFError
 from neuralcf.core import resources as machine
-from neuralcf.models.registry import model_class
+from models_by_name import BUILT_IN, abilities_of, model_class
 from neuralcf.recommender import file
 from neuralcf.recommender.recommender import Interrupted
 from neuralcf.training.progress import Bar
@@ -179,4 +179,4 @@ def test_an_interrupted_model_answers_as_its_file_does(name, settings, monkeypat
 def test_a_rating_of_no_weight_is_no_edge_of_gcmc():
     data = replace(holed(WEIGHTS), rating=np.arange(R.sum(), dtype=np.float32) % 3)
     model = neuralcf.GCMC(task="ratings", **ONE_STEP).fit(data)
-    assert len(model._network.edges.weights) == 2 * R[:8, :7].sum()
+    assert len(model.fitted.algorithm.network.edges.weights) == 2 * R[:8, :7].sum()

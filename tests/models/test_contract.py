@@ -11,12 +11,12 @@ from logs import log_of, log_s, two_groups
 
 import neuralcf
 from neuralcf import NeuralCFError, NeuralCFWarning
-from neuralcf.models.registry import ENTRIES, model_class
+from models_by_name import BUILT_IN, abilities_of, model_class
 
-CASES = [(name, name == "trending") for name in ENTRIES] + [("context-ncf", True)]
+CASES = [(name, name == "trending") for name in BUILT_IN] + [("context-ncf", True)]
 """Each model, and whether its logs have times."""
-PERSONALISED = [(name, timed) for name, timed in CASES if "personalised" in ENTRIES[name].abilities]
-every_model = pytest.mark.parametrize("name", ENTRIES)
+PERSONALISED = [(name, timed) for name, timed in CASES if "personalised" in abilities_of(name)]
+every_model = pytest.mark.parametrize("name", BUILT_IN)
 every_case = pytest.mark.parametrize(("name", "timed"), CASES)
 
 
@@ -143,8 +143,8 @@ def test_an_untrained_model_and_a_misspelt_setting_are_errors(name):
 
 @every_model
 def test_a_model_is_exported_and_described(name):
-    assert getattr(neuralcf, ENTRIES[name].class_name).name == name
-    assert ENTRIES[name].class_name in neuralcf.__all__
+    assert getattr(neuralcf, BUILT_IN[name].class_name).name == name
+    assert BUILT_IN[name].class_name in neuralcf.__all__
     about = neuralcf.info(name)
     assert all(setting["help"] for setting in about["settings"])
     for preset in about["presets"]:

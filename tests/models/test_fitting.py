@@ -74,7 +74,7 @@ def test_validation_rows_inform_nothing_but_the_score(monkeypatch):
         ]
         models.append(GMF(epochs=1).fit(log_of(rows), validate_by="last"))
     assert models[0].info()["validation"]["rows"] == 120
-    np.testing.assert_equal(models[0]._state(), models[1]._state())
+    np.testing.assert_equal(models[0].fitted.algorithm.state(), models[1].fitted.algorithm.state())
 
 
 def test_row_weights_change_the_order():

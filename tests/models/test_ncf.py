@@ -43,7 +43,7 @@ def test_pre_training_runs_three_stages():
 
 def test_settings_are_used_and_kept():
     model = GMF(factors=7, epochs=3).fit(log_s(), validation=False)
-    assert model._state()["users"].shape == (4, 7)
+    assert model.fitted.algorithm.state()["users"].shape == (4, 7)
     assert len(model.info()["epochs"]) == 3
     assert (model.info()["settings"]["factors"], model.info()["settings"]["epochs"]) == (7, 3)
 

@@ -8,9 +8,9 @@ import pytest
 
 import neuralcf
 from neuralcf import NeuralCFError, NeuralCFWarning
-from neuralcf.models.registry import ENTRIES
+from models_by_name import BUILT_IN, abilities_of, model_class
 
-ABLE = [name for name, entry in ENTRIES.items() if "ratings" in entry.abilities]
+ABLE = models_with("ratings")
 every_model = pytest.mark.parametrize("name", ABLE)
 QUICK = {"epochs": 15, "batch_size": 128, "learning_rate": 0.02, "weight_decay": 0.1}
 

@@ -21,7 +21,7 @@ LEVELS = np.float32([1, 2, 3])
 
 
 class Distance(PairScoringNetwork):
-    pair_numbers = 2**20  # two pairs to a tile
+    activations_per_pair = 2**20  # two pairs to a tile
 
     def reset_parameters(self):
         for table in self.parameters():

@@ -13,7 +13,7 @@ from fitted import DEFAULTS, RATINGS, Case, able, each, fitted, later_rows
 
 import neuralcf
 from neuralcf import NeuralCFError, NeuralCFWarning
-from neuralcf.models.registry import ENTRIES
+from models_by_name import BUILT_IN, abilities_of, model_class
 from neuralcf.recommender.export import export
 
 EXPORTABLE = able("export", DEFAULTS)
@@ -70,7 +70,7 @@ def test_the_export_ability_is_true(tmp_path):
             fitted(case).export(tmp_path / "m.onnx")
     assert not list(tmp_path.iterdir())
     assert "export" in neuralcf.info("neumf")["abilities"]
-    assert "export" not in ENTRIES["context-ncf"].abilities
+    assert "export" not in abilities_of("context-ncf")
 
 
 def test_ratings_are_clipped_and_ids_come_back_unchanged(tmp_path):

@@ -8,7 +8,7 @@ import torch
 from scipy import sparse
 
 from neuralcf.core.errors import NeuralCFWarning, collect_notices, warn
-from neuralcf.core.threads import hold_threads, limit_threads
+from neuralcf.core.threads import pin_thread_limits, limit_threads
 from neuralcf.data.query import Query
 from neuralcf.data.vocabulary import Vocabulary
 from neuralcf.ranking.baselines import for_everyone
@@ -26,7 +26,7 @@ def test_notices_are_collected_from_one_thread_and_one_block():
 
 def test_a_thread_that_holds_its_limits_keeps_them():
     def threads_within_a_call():
-        hold_threads(2)
+        pin_thread_limits(2)
         with limit_threads(1):
             return torch.get_num_threads()
 

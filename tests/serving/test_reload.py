@@ -68,7 +68,7 @@ def test_a_bad_model_file_leaves_the_old_model_and_shows(serve, s_file, tmp_path
 
 def test_a_model_that_loads_but_cannot_score_is_refused(serve, s_file, tmp_path, monkeypatch):
     client, broken = serve(path := shutil.copy(s_file, tmp_path / "live.ncf")), favouring("x")
-    broken._scores = lambda query, items: np.full((len(query), 2), np.nan)
+    broken.fitted.scores = lambda query, items: np.full((len(query), 2), np.nan)
     monkeypatch.setattr(reload, "load", lambda path: broken)
     broken.save(path)
     assert "gives no lists" in client.until(lambda state: state["problems"])["problems"]["model"]
@@ -104,7 +104,7 @@ def test_a_model_is_warm_when_it_is_served_and_freed_when_it_is_replaced(
     model = loaded[1]()
     assert {"similar items", "similar users"} <= set(model._derived)
     assert indexed == [{"user", "item"}] * 2
-    assert {"_table", "_latest"} <= set(vars(model._network.inputs.trend))
+    assert {"_table", "_latest"} <= set(vars(model.fitted.algorithm.network.inputs.trend))
 
 
 def test_stock_lists_hold_for_every_request_and_follow_their_files(serve, film_file, tmp_path):

@@ -18,12 +18,12 @@ from neuralcf.data.query import Query
 from neuralcf.experiments.tuning.objective import Objective
 from neuralcf.experiments.tuning.space import SearchSpace
 from neuralcf.experiments.tuning.study import Trial
-from neuralcf.models.registry import ENTRIES, model_class
+from models_by_name import BUILT_IN, abilities_of, model_class
 from neuralcf.nn.network import Network
 from neuralcf.ranking.lists import ItemFilter
 from neuralcf.ranking.scores import OnDevice
 from neuralcf.ranking.lists import best_items
-from neuralcf.training.sampling.on_device import DeviceExamples, DeviceSampler
+from neuralcf.training.device_batches import DeviceExamples, DeviceSampler
 from neuralcf.training.sampling.samplers import SAMPLERS
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA GPU")
@@ -94,7 +94,7 @@ def test_training_and_ranking_on_the_device_learn_as_much(name, settings, device
 
 @needs_gpu
 @pytest.mark.parametrize(
-    "name", [name for name, entry in ENTRIES.items() if "personalised" in entry.abilities]
+    "name", models_with("personalised")
 )
 def test_a_model_trained_on_a_gpu_answers_on_the_cpu(name, log, tmp_path):
     model = model_class(name)().fit(log, device="cuda")

@@ -6,7 +6,7 @@ from typer import Option
 
 from neuralcf.cli import flags
 from neuralcf.cli.output import print_json, print_table, say, tell
-from neuralcf.cli.paths import check_target, paths_in
+from neuralcf.cli.paths import check_output_path, paths_in
 
 if TYPE_CHECKING:
     from neuralcf.experiments.comparison.result import Comparison
@@ -75,7 +75,7 @@ def compare(
     fixed = flags.key_values("-s", settings)
     sweeps = flags.sweeps(vary)
     if report is not None:
-        check_target(report, data, test, sampled, *paths_in(reading), flag="--report")
+        check_output_path(report, data, test, sampled, *paths_in(reading), flag="--report")
 
     from neuralcf.experiments.comparison.compare import compare
 

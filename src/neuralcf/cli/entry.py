@@ -13,7 +13,7 @@ from neuralcf.cli.startup import owning_process, paused_gc
 from neuralcf.core.errors import (
     NeuralCFError,
     NeuralCFWarning,
-    from_ctrl_c,
+    is_interrupt,
     is_out_of_memory,
     log,
     out_of_memory,
@@ -53,7 +53,7 @@ def _run(args: list[str]) -> int:
     except BrokenPipeError:  # the reader has all it wants, as with `| head`
         _drop_unwritten_output()
     except (KeyboardInterrupt, Exception) as error:
-        if from_ctrl_c(error):
+        if is_interrupt(error):
             tell(f"Interrupted. {error}" if isinstance(error, NeuralCFError) else "Interrupted.")
             return EXIT_INTERRUPTED
         tell(f"Error: {_error_message(error)}", "red")

@@ -35,7 +35,7 @@ def evaluate(
     negatives = flags.count_or_file(sampled)
     with paused_gc():
         from neuralcf.experiments.evaluate import evaluate
-        from neuralcf.models.registry import load
+        from neuralcf.recommender.load import load
 
         loaded = load(model)
     result = evaluate(

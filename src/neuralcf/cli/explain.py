@@ -24,7 +24,7 @@ def explain(
     """Show which of a user's items lifted an item's score, and what else did."""
     context_values = flags.key_values("--context", context)
     with paused_gc():
-        from neuralcf.models.registry import load
+        from neuralcf.recommender.load import load
 
         loaded = load(model)
     explanation = loaded.explain(

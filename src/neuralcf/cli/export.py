@@ -7,7 +7,7 @@ from typer import Option
 
 from neuralcf.cli import flags
 from neuralcf.cli.output import print_json, say
-from neuralcf.cli.paths import check_target
+from neuralcf.cli.paths import check_output_path
 from neuralcf.cli.startup import paused_gc
 from neuralcf.core.errors import counted
 
@@ -21,10 +21,10 @@ def export(
 
     'neuralcf info' shows which models can be exported.
     """
-    check_target(output, model)
+    check_output_path(output, model)
 
     with paused_gc():
-        from neuralcf.models.registry import load
+        from neuralcf.recommender.load import load
 
         loaded = load(model)
     summary = loaded.export(output)

@@ -18,7 +18,6 @@ def info(
     as_json: flags.Json = False,
 ) -> None:
     """Describe all models, one model's settings, or a saved model."""
-    from neuralcf.models.registry import info
 
     description = info(subject)
     if as_json:

@@ -8,7 +8,7 @@ from neuralcf.core.errors import NeuralCFError
 from neuralcf.core.files import check_writable
 
 
-def check_target(output: Path, *inputs: object, flag: str = "-o") -> None:
+def check_output_path(output: Path, *inputs: object, flag: str = "-o") -> None:
     """Refuse an output that cannot be written, or that is one of the inputs.
 
     `inputs` are paths, globs and names of data sets. Anything else among them is ignored.
@@ -23,13 +23,13 @@ def check_target(output: Path, *inputs: object, flag: str = "-o") -> None:
             )
 
 
-def check_rows_target(output: Path | None, *inputs: object) -> None:
-    """Check the output of a table, if there is one, as `check_target` does. Its format must be known too."""
+def check_rows_output(output: Path | None, *inputs: object) -> None:
+    """Check a table's output path, if there is one, as `check_output_path` does. Its format must be known too."""
     if output is None:
         return
     from neuralcf.io.write import check_output
 
-    check_target(output, *inputs)
+    check_output_path(output, *inputs)
     check_output(output)
 
 

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 from typer import Argument
 
 from neuralcf.cli import flags
-from neuralcf.cli.paths import check_rows_target, paths_in
+from neuralcf.cli.paths import check_rows_output, paths_in
 from neuralcf.cli.startup import paused_gc
 from neuralcf.io.options import FOR_PAIRS
 
@@ -24,11 +24,11 @@ def predict(
     Rows keep their order and their columns. A model of ratings adds predicted_rating. Any other adds a score,
     which only orders one user's items, and which a row with an unknown id does not get.
     """
-    check_rows_target(output, model, pairs, *paths_in(reading))
+    check_rows_output(output, model, pairs, *paths_in(reading))
 
     with paused_gc():
-        from neuralcf.cli.rows import deliver
-        from neuralcf.models.registry import load
+        from neuralcf.cli.rows import output_rows
+        from neuralcf.recommender.load import load
 
         loaded = load(model)
-    deliver([loaded.predict(pairs, threads=threads, **reading)], output, as_json)
+    output_rows([loaded.predict(pairs, threads=threads, **reading)], output, as_json)

@@ -1,13 +1,14 @@
 """neuralcf recommend"""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Option
 
 from neuralcf.cli import flags
 from neuralcf.cli.output import tell
-from neuralcf.cli.paths import check_rows_target
+from neuralcf.cli.paths import check_rows_output
+from neuralcf.cli.startup import paused_gc
 from neuralcf.core.errors import NeuralCFError
 from neuralcf.core.workers import is_distributed, is_main_process
 
@@ -57,18 +58,20 @@ def recommend(
             "--history ITEM. A history may also go with one --user."
         )
     if not (distributed := is_distributed(workers)):
-        check_rows_target(output, model, user_file, only_file, exclude_file)
+        check_rows_output(output, model, user_file, only_file, exclude_file)
     elif not everyone or output is None or output.suffix.lower() not in ("", ".parquet"):
         raise NeuralCFError("Workers write every user's list as Parquet parts. Give --all and -o FOLDER.")
 
     with paused_gc():
-        from neuralcf.cli.rows import deliver, say_written
+        from neuralcf.cli.rows import output_rows, say_written
         from neuralcf.io.id_lists import gather_ids
         from neuralcf.recommender.recommend import recommendation_tables
         from neuralcf.recommender.request import Request
         from neuralcf.recommender.storage.members import load_for_lists
 
-        loaded = load_for_lists(model, known_users_only=bool(user) and not history and device in ("auto", "cpu"))
+        loaded = load_for_lists(
+            model, known_users_only=bool(user) and not history and device in ("auto", "cpu")
+        )
     request = Request(
         user=gather_ids(loaded.data, "user", user, user_file),
         history=history or None,
@@ -85,5 +88,5 @@ def recommend(
         rows = write_parts(model, loaded, request, output, workers, threads, device)
         if is_main_process():
             say_written(rows, output, as_json)
-    elif not deliver(recommendation_tables(loaded, request, threads, device), output, as_json):
+    elif not output_rows(recommendation_tables(loaded, request, threads, device), output, as_json):
         tell("Nothing to recommend: no item is left after --seen, --only and --exclude.")

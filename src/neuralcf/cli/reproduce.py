@@ -7,7 +7,7 @@ from typer import Argument, Option
 from neuralcf.cli import flags
 from neuralcf.cli.compare import print_comparison
 from neuralcf.cli.output import print_json, print_table, say, tell
-from neuralcf.cli.paths import check_target, paths_in
+from neuralcf.cli.paths import check_output_path, paths_in
 
 
 @flags.reads_tables()
@@ -45,7 +45,7 @@ def reproduce(
     """
     fixed = flags.key_values("-s", settings)
     if report is not None:
-        check_target(report, data, *paths_in(reading), flag="--report")
+        check_output_path(report, data, *paths_in(reading), flag="--report")
 
     from neuralcf.experiments.papers.reproduce import reproduce
     from neuralcf.experiments.papers.tables import study_tables

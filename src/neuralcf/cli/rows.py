@@ -18,7 +18,7 @@ _DECIMALS = 4
 _MAX_COLUMN_WIDTH = 60  # a longer value is shown whole, but the other rows are not padded to match it
 
 
-def deliver(parts: Iterable[pd.DataFrame], output: Path | None, as_json: bool) -> int:
+def output_rows(parts: Iterable[pd.DataFrame], output: Path | None, as_json: bool) -> int:
     """Write the rows to `output`, or else print them. Return the number of rows."""
     rows = 0
 

@@ -5,7 +5,8 @@ from typing import Annotated
 from typer import Option
 
 from neuralcf.cli import flags
-from neuralcf.cli.paths import check_rows_target
+from neuralcf.cli.paths import check_rows_output
+from neuralcf.cli.startup import paused_gc
 from neuralcf.core.errors import NeuralCFError
 
 
@@ -29,12 +30,12 @@ def similar(
         raise NeuralCFError(
             "Say what to compare, with exactly one of --item ID, --user ID, --all, --all-users."
         )
-    check_rows_target(output, model)
+    check_rows_output(output, model)
 
     with paused_gc():
-        from neuralcf.cli.rows import deliver
+        from neuralcf.cli.rows import output_rows
         from neuralcf.recommender.load import load
         from neuralcf.recommender.similar import similar_tables
 
         loaded = load(model).fitted
-    deliver(similar_tables(loaded, item or None, user or None, all_users, k, threads), output, as_json)
+    output_rows(similar_tables(loaded, item or None, user or None, all_users, k, threads), output, as_json)

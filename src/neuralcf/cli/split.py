@@ -9,7 +9,7 @@ from typer import Option
 
 from neuralcf.cli import flags
 from neuralcf.cli.output import print_json, print_table, say
-from neuralcf.cli.paths import check_target, paths_in
+from neuralcf.cli.paths import check_output_path, paths_in
 from neuralcf.core.errors import NeuralCFError, file_error
 from neuralcf.core.files import atomic_write
 from neuralcf.data.schema import TEST_SIZE
@@ -44,7 +44,7 @@ def split(
 
     Both files have the log's own columns, and its rows in their order.
     """
-    from neuralcf.data.splits import checked_mask, split_method
+    from neuralcf.data.splits import split_mask, split_method
     from neuralcf.io.read import read_with_rows
     from neuralcf.io.write import write_table
 
@@ -52,10 +52,10 @@ def split(
     parts: dict[str, dict[str, Any]] = {}
     with _output_folder(output), ExitStack() as files:  # neither file takes its place until both are written
         for path in paths.values():
-            check_target(path, data, *paths_in(reading))
+            check_output_path(path, data, *paths_in(reading))
         log, rows = read_with_rows(data, threads=threads, **reading)
         by = split_method(log, by)
-        test = checked_mask(log, by, test_size, seed)
+        test = split_mask(log, by, test_size, seed)
         for (part, path), mask in zip(paths.items(), (~test, test), strict=True):
             write_table(rows.filter(mask), files.enter_context(atomic_write(path)))
             events = log.take(mask).compact(keep_items=False)

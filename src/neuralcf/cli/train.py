@@ -7,7 +7,7 @@ from typer import Option
 
 from neuralcf.cli import flags, reports
 from neuralcf.cli.output import print_json, say, tell
-from neuralcf.cli.paths import check_target, paths_in
+from neuralcf.cli.paths import check_output_path, paths_in
 from neuralcf.cli.startup import paused_gc
 from neuralcf.core.errors import NeuralCFError
 from neuralcf.core.files import remove_leftovers
@@ -60,7 +60,7 @@ def train(
     checkpoint = Path(f"{output}.checkpoint")
     if is_main_process():
         for target in (output, partial, checkpoint):
-            check_target(target, data, *paths_in(reading))
+            check_output_path(target, data, *paths_in(reading))
             remove_leftovers(target)
 
     with paused_gc():

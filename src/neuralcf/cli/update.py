@@ -7,7 +7,7 @@ from typer import Argument, Option
 
 from neuralcf.cli import flags, reports
 from neuralcf.cli.output import print_json, say
-from neuralcf.cli.paths import check_target, paths_in
+from neuralcf.cli.paths import check_output_path, paths_in
 from neuralcf.cli.startup import paused_gc
 from neuralcf.core.errors import counted
 
@@ -35,10 +35,10 @@ def update(
 
     DATA is read with the column names that the model was trained with, unless others are given.
     """
-    check_target(output, data, *paths_in(reading))
+    check_output_path(output, data, *paths_in(reading))
 
     with paused_gc():
-        from neuralcf.models.registry import load
+        from neuralcf.recommender.load import load
 
     updated = load(model).update(
         data,

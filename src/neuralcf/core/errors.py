@@ -1,9 +1,9 @@
 """The package's errors, warnings and log, and helpers that word their messages."""
 
 import difflib
+import inspect
 import logging
 import re
-import sys
 import warnings
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
@@ -40,7 +40,7 @@ class NeuralCFWarning(UserWarning):
 
 def _caller_level() -> int:
     """Return the `stacklevel`, as seen from `warn`, of the line that called into this package."""
-    frames = [frame for frame, _ in walk_stack(sys._getframe(1))]
+    frames = [frame for frame, _ in walk_stack(inspect.currentframe())][1:]
     in_package = [frame.f_globals.get("__name__", "").partition(".")[0] == "neuralcf" for frame in frames]
     return len(in_package) - in_package[::-1].index(True) + 1
 
@@ -90,14 +90,14 @@ def file_error(verb: str, path: str | Path, error: OSError) -> NeuralCFError:
     return NeuralCFError(f"Cannot {verb} {path}: {error.strerror or error}.")
 
 
-def from_ctrl_c(error: BaseException | None) -> bool:
+def is_interrupt(error: BaseException | None) -> bool:
     """Return whether Ctrl-C caused an error.
 
     Native code, such as DuckDB's and Numba's, wraps an interrupt in an error of its own.
     """
     if error is None or isinstance(error, KeyboardInterrupt):
         return error is not None
-    return from_ctrl_c(error.__cause__ or error.__context__)
+    return is_interrupt(error.__cause__ or error.__context__)
 
 
 def is_out_of_memory(error: BaseException) -> bool:

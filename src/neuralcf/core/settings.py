@@ -136,7 +136,9 @@ class Settings(BaseModel):
     @classmethod
     def _unknown(cls, name: str) -> NeuralCFError:
         if name in OF_THE_RUN:
-            remedy = f"It belongs to the run: give {option(name) if on_command_line() else f'fit({name}=...)'}."
+            remedy = (
+                f"It belongs to the run: give {option(name) if on_command_line() else f'fit({name}=...)'}."
+            )
         elif name == "preset":
             remedy = f"Give {option('preset')}."
         elif not cls.model_fields:
@@ -187,7 +189,11 @@ class RequestedSettings(Generic[S]):
 
     @classmethod
     def parse(
-        cls, kind: type[S], given: Mapping[str, Any], preset: str | None = None, optional: Collection[str] = ()
+        cls,
+        kind: type[S],
+        given: Mapping[str, Any],
+        preset: str | None = None,
+        optional: Collection[str] = (),
     ) -> Self:
         """Validate a user's settings, as `Settings.make` does."""
         values = kind.make(given, preset, optional)

@@ -27,7 +27,7 @@ _Result = TypeVar("_Result")
 
 
 class _HeldLimits(local):
-    """What `hold_threads` last set in this thread, or None if it has not been called here."""
+    """What `pin_thread_limits` last set in this thread, or None if it has not been called here."""
 
     limits: object = None
 
@@ -38,7 +38,7 @@ _held = _HeldLimits()
 def thread_count(threads: int | None) -> int:
     """Return the number of threads to use: as many as asked, but never more than there are CPUs.
 
-    It is 1 in a thread that has called `hold_threads`.
+    It is 1 in a thread that has called `pin_thread_limits`.
     """
     if _held.limits:
         return 1
@@ -115,7 +115,7 @@ def limit_threads(threads: int | None) -> Iterator[int]:
         yield count
 
 
-def hold_threads(count: int) -> None:
+def pin_thread_limits(count: int) -> None:
     """Set the limits for good, in a thread that answers many small calls.
 
     From then on its calls start no threads and change no limits, which is slow and would race with other

@@ -70,7 +70,7 @@ class Attribute:
             return replace(self, values=values)
         if newer.kind == "number":
             newer = Attribute.of_labels(self.kind, ["" if np.isnan(v) else as_id(v) for v in newer.values])
-        labels = self.labels.plus(newer.labels)
+        labels = self.labels.extended(newer.labels)
         values[rows[newer.known]] = labels.indices(newer.labels.ids)[newer.values[newer.known]]
         return replace(self, values=values, labels=labels)
 

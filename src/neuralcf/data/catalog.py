@@ -64,7 +64,7 @@ class Catalog:
         A title or a feature value in `newer` replaces the old one, but a missing one erases nothing.
         Feature columns that only `newer` has are ignored, because a fitted model has no use for them.
         """
-        ids = self.ids.plus(newer.ids)
+        ids = self.ids.extended(newer.ids)
         rows = ids.indices(newer.ids.ids)
         titles = None
         if self.titles is not None or newer.titles is not None:

@@ -21,7 +21,7 @@ def extended(old: Interactions, new: Interactions) -> Interactions:
     included. Repeats within one log all count: of three equal new events, two old ones leave one to add.
     """
     _check_fields(old, new)
-    users = old.users.plus(new.users)
+    users = old.users.extended(new.users)
     user_indices = users.indices(new.users.ids)
     catalog = old.catalog.extended(new.catalog)
     item_indices = catalog.ids.indices(new.items.ids)
@@ -77,7 +77,7 @@ def _duplicates(merged: Interactions, old_count: int) -> np.ndarray:
     return earlier_new_copies < old_copies[new_groups]
 
 
-def without_users(data: Interactions, kept: np.ndarray) -> Interactions:
+def select_users(data: Interactions, kept: np.ndarray) -> Interactions:
     """Return the log of only those users for whom the mask `kept` is true.
 
     All items stay. A category of context or of user features goes if only the removed users had it, so that

@@ -55,7 +55,7 @@ class Histories:
 
 @dataclass(frozen=True)
 class Query:
-    """A batch of requests for scores, in the model's own indices. A field left out is unknown in every row."""
+    """A batch of requests for scores, in the model's indices. A field left out is unknown in every row."""
 
     users: np.ndarray
     """Each row's index in the model's user vocabulary, or -1 for a cold user."""

@@ -43,11 +43,11 @@ def split(
         >>> len(train) + len(test) == len(data)
         True
     """
-    test = checked_mask(data, by, test_size, seed)
+    test = split_mask(data, by, test_size, seed)
     return data.take(~test).compact(), data.take(test).compact(keep_items=False)
 
 
-def checked_mask(
+def split_mask(
     data: Interactions, by: str | None = None, test_size: float = TEST_SIZE, seed: int = 0
 ) -> np.ndarray:
     """Return a mask of the test events of `split`. Unlike `held_out`, refuse a split that has none."""

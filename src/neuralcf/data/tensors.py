@@ -27,7 +27,10 @@ def unpack(name: str, tensors: Tensors) -> np.ndarray:
     content = vector(tensors, f"{name}.utf8", np.uint8)
     require(len(offsets) > 0 and offsets[0] == 0 and offsets[-1] == len(content), name)
     texts = pa.LargeStringArray.from_buffers(len(offsets) - 1, pa.py_buffer(offsets), pa.py_buffer(content))
-    texts.validate(full=True)
+    try:
+        texts.validate(full=True)
+    except pa.ArrowInvalid as error:
+        raise UnsoundTensors(f"the tensor {name!r} does not hold texts") from error
     return texts.to_numpy(zero_copy_only=False)
 
 
@@ -66,15 +69,17 @@ def unpack_square(name: str, tensors: Tensors, size: int) -> sparse.csr_array:
     values = vector(tensors, f"{name}.values", np.float32)
     columns = vector(tensors, f"{name}.columns", np.int32)
     starts = vector(tensors, f"{name}.starts", np.int64)
-    require(len(starts) and starts[-1] == len(columns) and (np.diff(starts) >= 0).all(), name)
-    table = sparse.csr_array(
-        (values, columns, starts.astype(np.int32 if len(values) < 2**31 else np.int64)), (size, size)
-    )
-    table.check_format()
-    return table
+    require(len(starts) == size + 1 and starts[0] == 0 and (np.diff(starts) >= 0).all(), name)
+    require(starts[-1] == len(columns) == len(values) and ((columns >= 0) & (columns < size)).all(), name)
+    index_type = np.int32 if len(values) < 2**31 else np.int64
+    return sparse.csr_array((values, columns, starts.astype(index_type)), (size, size))
+
+
+class UnsoundTensors(ValueError):
+    """The tensors of a file are missing or damaged, or do not fit its settings."""
 
 
 def require(sound: object, name: str) -> None:
-    """Raise a ValueError that blames the named tensor, unless `sound` is true."""
+    """Raise `UnsoundTensors`, blaming the named tensor, unless `sound` is true."""
     if not sound:
-        raise ValueError(f"the tensor {name!r} is missing or damaged")
+        raise UnsoundTensors(f"the tensor {name!r} is missing or damaged")

@@ -66,7 +66,7 @@ class Vocabulary:
         """Whether no id is repeated. The constructor does not check that."""
         return self._index.is_unique
 
-    def plus(self, more: "Vocabulary") -> "Vocabulary":
+    def extended(self, more: "Vocabulary") -> "Vocabulary":
         """Return these ids, with their indices unchanged, followed by those of `more` that are new."""
         return Vocabulary(np.concatenate([self.ids, more.ids[self.indices(more.ids) == UNKNOWN]]))
 

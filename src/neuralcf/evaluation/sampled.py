@@ -11,9 +11,8 @@ from neuralcf.core.resources import require_memory
 from neuralcf.data.interactions import Interactions
 from neuralcf.evaluation.metrics import list_metrics
 from neuralcf.evaluation.targets import ListMetrics, Targets
-from neuralcf.ranking.scores import ScoreFunction
 from neuralcf.ranking.lists import in_blocks
-from neuralcf.ranking.scores import not_finite
+from neuralcf.ranking.scores import ScoreFunction, not_finite
 
 PAIR_COST = 128  # scoring a pair gathers a vector, so it counts as this many cells of a score matrix
 

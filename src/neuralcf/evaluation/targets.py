@@ -10,13 +10,12 @@ from scipy import sparse
 from neuralcf.core.resources import require_memory
 from neuralcf.core.spelling import option
 from neuralcf.data.clocks import week_hours
+from neuralcf.data.entries import contains
 from neuralcf.data.interactions import Interactions
 from neuralcf.data.query import Query
 from neuralcf.evaluation.metrics import coverage, list_metrics
-from neuralcf.data.entries import contains
-from neuralcf.ranking.lists import ItemFilter
+from neuralcf.ranking.lists import ItemFilter, best_items
 from neuralcf.ranking.scores import ScoreFunction
-from neuralcf.ranking.lists import best_items
 
 _BYTES_PER_PLACE = 32  # a list's item and score, and the working arrays of its metrics
 
@@ -117,7 +116,9 @@ class Targets:
     ) -> ListMetrics:
         """Rank all allowed items for each row, and return the metrics at each k. A target loses ties."""
         positions = len(self) * min(max(ks), self.items.shape[1])
-        require_memory(positions * _BYTES_PER_PLACE, f"Evaluating lists of {max(ks):,}", f"Use a lower {option('k')}.")
+        require_memory(
+            positions * _BYTES_PER_PLACE, f"Evaluating lists of {max(ks):,}", f"Use a lower {option('k')}."
+        )
         lists = best_items(score, self.query, max(ks), allowed, tie_losers=self.items, threads=threads).items
         hits = contains(self.items, np.arange(len(self))[:, None], lists)
         return ListMetrics(

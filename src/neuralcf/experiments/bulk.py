@@ -1,8 +1,8 @@
 """Lists for every user, written by several processes as the parts of one Parquet data set."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,9 +11,10 @@ from neuralcf.core.checksummed import checksum
 from neuralcf.core.errors import NeuralCFError, file_error
 from neuralcf.core.files import atomic_write, remove_leftovers
 from neuralcf.io.write import write_table
-from neuralcf.models.registry import load
-from neuralcf.recommender.recommend import list_tables
-from neuralcf.recommender.recommender import Recommender
+from neuralcf.recommender.fitted import FittedModel
+from neuralcf.recommender.load import load
+from neuralcf.recommender.recommend import recommendation_tables
+from neuralcf.recommender.request import Request
 from neuralcf.training.distributed.group import ProcessGroup
 from neuralcf.training.distributed.launch import process_group
 
@@ -43,11 +44,15 @@ def write_parts(
             remove_leftovers(folder / _PARTS, is_pattern=True)
 
 
-def _load_and_write(group: ProcessGroup, path: Path, request: Request, folder: Path, threads: int | None) -> None:
+def _load_and_write(
+    group: ProcessGroup, path: Path, request: Request, folder: Path, threads: int | None
+) -> None:
     _write(group, load(path).fitted, request, folder, threads)
 
 
-def _write(group: ProcessGroup, model: FittedModel, request: Request, folder: Path, threads: int | None) -> int:
+def _write(
+    group: ProcessGroup, model: FittedModel, request: Request, folder: Path, threads: int | None
+) -> int:
     """Write this worker's part. None takes its place until all are written, and then an earlier run's go."""
     learned = checksum(model.data.digest, model.algorithm.state())
     group.require_same({"model": learned, "options": checksum(repr(request), {})})

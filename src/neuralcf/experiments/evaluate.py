@@ -11,15 +11,17 @@ import pandas as pd
 from neuralcf.core.device import check_device
 from neuralcf.core.errors import NeuralCFError, counted
 from neuralcf.core.run import generator, whole_number
+from neuralcf.core.spelling import on_command_line, option
 from neuralcf.data.interactions import Interactions
 from neuralcf.evaluation.ratings import HeldOutRatings, check_ratings, error_metrics
 from neuralcf.evaluation.sampled import SampledCases
 from neuralcf.evaluation.targets import ListMetrics, Targets
 from neuralcf.io.negatives import read_negatives
-from neuralcf.io.read import read_like
-from neuralcf.ranking.lists import ItemFilter
+from neuralcf.io.read import read_for_model
+from neuralcf.ranking.biases import BiasScorer
+from neuralcf.ranking.lists import ItemFilter, seen_mode
 from neuralcf.ranking.scores import ScoreFunction
-from neuralcf.ranking.lists import seen_mode
+from neuralcf.recommender.fitted import FittedModel
 from neuralcf.recommender.recommender import Recommender
 
 
@@ -107,12 +109,15 @@ def evaluate(
     ks = sorted(list_lengths(k))
     fitted, train, seen = model.fitted, model.data, seen_mode(seen)
     if sampled is not None and seen == "only":
-        raise NeuralCFError(f"Sampled negatives are unseen items, so {option('sampled')} cannot go with {option('seen', 'only')}.")
+        raise NeuralCFError(
+            f"Sampled negatives are unseen items, so "
+            f"{option('sampled')} cannot go with {option('seen', 'only')}."
+        )
     fixed = read_negatives(sampled) if isinstance(sampled, str | Path) else None
     count = None if sampled is None or fixed is not None else whole_number("sampled", sampled, 1)
     rng = generator(seed)
     check_device(device)
-    test = read_like(test, train.schema, threads=threads, **reading)
+    test = read_for_model(test, train.schema, threads=threads, **reading)
     if fitted.biases is not None:
         if sampled is not None or seen != "exclude":
             raise NeuralCFError(
@@ -154,12 +159,16 @@ def evaluate(
         standard_errors={str(name): float(error) for name, error in per_user.sem().dropna().items()},
         baselines={name: measure(score, known, cases).means for name, score in fitted.baselines.items()},
         unknown_users=unknown.users,
-        unknown_user_metrics=measure(fitted.scores, unknown, cases_for(unknown)).means if len(unknown) else {},
+        unknown_user_metrics=measure(fitted.scores, unknown, cases_for(unknown)).means
+        if len(unknown)
+        else {},
         per_user=per_user,
     )
 
 
-def _evaluate_ratings(model: FittedModel, biases: BiasScorer, test: Interactions, threads: int | None) -> Evaluation:
+def _evaluate_ratings(
+    model: FittedModel, biases: BiasScorer, test: Interactions, threads: int | None
+) -> Evaluation:
     """Score every test rating, those of unknown users and items too."""
     check_ratings(test)
     rated = HeldOutRatings.of(model.data, test)
@@ -181,9 +190,7 @@ def _evaluate_ratings(model: FittedModel, biases: BiasScorer, test: Interactions
         users_without_targets=int(np.count_nonzero(np.bincount(test.user))) - len(per_user),
         metrics=metrics,
         standard_errors={str(name): float(error) for name, error in standard_errors.dropna().items()},
-        baselines={
-            n: error_metrics(rated.errors(s, biases, threads)) for n, s in model.baselines.items()
-        },
+        baselines={n: error_metrics(rated.errors(s, biases, threads)) for n, s in model.baselines.items()},
         unknown_users=ids[cold].nunique(),
         unknown_user_metrics=error_metrics(errors[cold]) if cold.any() else {},
         per_user=per_user,
@@ -198,7 +205,9 @@ def _nothing_to_score(unknown_users: int, seen: str) -> str:
             f"split with {option('by', 'last')} instead."
         )
     if seen == "only":
-        return f"Nothing to score: no test row repeats a pair from training. Leave out {option('seen', 'only')}."
+        return (
+            f"Nothing to score: no test row repeats a pair from training. Leave out {option('seen', 'only')}."
+        )
     split = "'neuralcf split'" if on_command_line() else "neuralcf.split"
     return (
         "Nothing to score: every test row is already in the model, or is not a like. "

@@ -7,12 +7,14 @@ from typing import Any
 from neuralcf.core.device import check_device
 from neuralcf.core.errors import NeuralCFError, log, unknown_name
 from neuralcf.core.settings import setting_name
+from neuralcf.core.spelling import option
 from neuralcf.core.workers import is_distributed
 from neuralcf.data.interactions import Interactions
 from neuralcf.io.read import read
-from neuralcf.models.registry import ENTRIES, model_class
-from neuralcf.recommender.fit import check_distributes
-from neuralcf.recommender.recommender import Recommender
+from neuralcf.models.abilities import abilities, models_with
+from neuralcf.models.registry import scorer_class
+from neuralcf.recommender.job import check_distributes
+from neuralcf.recommender.recommender import Recommender, recommender_class
 
 
 def task_name(task: str | None) -> str | None:
@@ -22,17 +24,24 @@ def task_name(task: str | None) -> str | None:
     return task
 
 
-def named_model(name: str, task: str | None, preset: str | None, settings: dict[str, Any]) -> Recommender[Any]:
+def named_model(
+    name: str, task: str | None, preset: str | None, settings: dict[str, Any]
+) -> Recommender[Any]:
     """Return the unfitted model of this name, for a task."""
     scorer, task = scorer_class(name), task_name(task)
     if task and "ratings" in abilities(scorer):
         if str(settings.setdefault("task", task)).strip().lower() != task:
             raise NeuralCFError(
-                f"{option('task', task)} contradicts the setting task={settings['task']}. Give one of the two."
+                f"{option('task', task)} contradicts the setting task={settings['task']}. "
+                "Give one of the two."
             )
     elif task == "ratings":
-        raise NeuralCFError(f"{scorer.name} cannot predict ratings. These can: {', '.join(models_with('ratings'))}.")
-    scorer.Settings.make(settings, preset)  # it has a message for a setting named preset, which would clash below
+        raise NeuralCFError(
+            f"{scorer.name} cannot predict ratings. These can: {', '.join(models_with('ratings'))}."
+        )
+    scorer.Settings.make(
+        settings, preset
+    )  # it has a message for a setting named preset, which would clash below
     return recommender_class(scorer)(preset=preset, **settings)
 
 

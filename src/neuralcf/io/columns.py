@@ -10,7 +10,7 @@ from neuralcf.data.clocks import parse_clock
 from neuralcf.data.schema import Schema
 from neuralcf.io.options import ReadOptions
 from neuralcf.io.parse.times import looks_like_date
-from neuralcf.io.tables.header import Expected, Rows
+from neuralcf.io.tables.header import HeaderHints, Rows
 from neuralcf.io.tables.table import Table
 
 ROLES = ("user", "item", "time", "rating", "weight", "title")
@@ -79,7 +79,7 @@ def match_column(name: str | None, names: Sequence[str]) -> str | None:
     return next((other for other in names if letters and name_words(other).replace(" ", "") == letters), None)
 
 
-def log_header_rules(options: ReadOptions, schema: Schema | None) -> Expected:
+def log_header_rules(options: ReadOptions, schema: Schema | None) -> HeaderHints:
     """Return how to recognise the header of a log, and what to call its columns if it has none."""
 
     def has(role: str, row: Sequence[str]) -> bool:
@@ -97,7 +97,7 @@ def log_header_rules(options: ReadOptions, schema: Schema | None) -> Expected:
         return ["user", "item", "time"] if is_time else ["user", "item", "rating", "time"]
 
     by_position = any((name or "").isdigit() for name in (options.user_col, options.item_col))
-    return Expected(is_header, default_names, by_position)
+    return HeaderHints(is_header, default_names, by_position)
 
 
 def find_columns(

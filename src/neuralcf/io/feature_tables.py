@@ -20,7 +20,7 @@ from neuralcf.io.kinds import describe_formats, read_attribute
 from neuralcf.io.options import ReadOptions
 from neuralcf.io.row_filter import RowFilter
 from neuralcf.io.tables.cells import TEXT, id_text, trimmed
-from neuralcf.io.tables.header import Expected, filled_width
+from neuralcf.io.tables.header import HeaderHints, filled_width
 from neuralcf.io.tables.sources import open_table
 from neuralcf.io.tables.table import Column, Table
 
@@ -45,7 +45,7 @@ def with_features(
     return data
 
 
-def _header_rules(side: str, log_column: str, log_ids: Vocabulary, sep: str | None) -> Expected:
+def _header_rules(side: str, log_column: str, log_ids: Vocabulary, sep: str | None) -> HeaderHints:
     """Return how to recognise the header of a feature table, whose rows start with ids of the log."""
 
     def is_data(row: Sequence[str]) -> bool:
@@ -59,7 +59,7 @@ def _header_rules(side: str, log_column: str, log_ids: Vocabulary, sep: str | No
         )
         return bool(is_certain) and filled_width(row) > 1 and not is_data(row)
 
-    return Expected(is_header, lambda _: [], is_data=is_data, likely_sep=sep)
+    return HeaderHints(is_header, lambda _: [], is_data=is_data, likely_sep=sep)
 
 
 def _id_names(side: str, log_column: str, names: Sequence[str]) -> list[str]:

@@ -97,7 +97,7 @@ def read(
     return _read(source, None, "train", threads, ReadOptions(**options, **unknown))
 
 
-def read_like(
+def read_for_model(
     source: Any, schema: Schema, *, part: str = "test", threads: int | None = None, **options: Any
 ) -> Interactions:
     """Read a later log for a model, with the columns, context and time conventions in its `schema`.
@@ -139,7 +139,7 @@ def read_pairs(source: Any, schema: Schema, *, threads: int | None = None, **opt
         return to_pairs(table, source_frame, read_options, schema, threads)
 
 
-def note_likes(data: Interactions) -> None:
+def log_ratings_as_likes(data: Interactions) -> None:
     """Log a notice if every rating, however low, is about to be learned as a like."""
     if data.rating is None or data.schema.min_rating is not None or not len(data):
         return

@@ -103,7 +103,7 @@ def conjugate_gradients(
 
 
 @njit(**OPTIONS)
-def coordinates(
+def coordinate_descent(
     shard: int, shards: int, problem: Problem, rows: np.ndarray, fixed: np.ndarray, gram: np.ndarray
 ) -> float:
     """Take one sweep of coordinate descent on each row, minimising exactly in each factor in turn."""

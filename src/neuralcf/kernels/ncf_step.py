@@ -3,8 +3,8 @@
 A batch row is a user with a positive and its negatives, and each (row, item) cell is a sample. The work is in
 three passes, each divided among threads so that no two write to the same place:
 
-1. `item_halves`: for each distinct item, its term in the tower's first layer;
-2. `through_rows`: for each tile of rows, small enough to stay in cache, the scores, the loss, and the
+1. `item_terms`: for each distinct item, its term in the tower's first layer;
+2. `forward_backward`: for each tile of rows, small enough to stay in cache, the scores, the loss, and the
    gradients down to the first layer;
 3. `sum_samples`: for each distinct item and user, the sum of its samples' gradients.
 
@@ -167,7 +167,7 @@ def _activate(
 
 
 @njit(**OPTIONS)
-def item_halves(shard: int, shards: int, net: PackedNCF, items: Groups, count: int, buffers: Buffers) -> None:
+def item_terms(shard: int, shards: int, net: PackedNCF, items: Groups, count: int, buffers: Buffers) -> None:
     """Compute the first layer's item term for this shard's part of the `count` distinct items."""
     start, stop = count * shard // shards, count * (shard + 1) // shards
     width, first_width = net.widths[0], net.widths[1]
@@ -182,7 +182,7 @@ def item_halves(shard: int, shards: int, net: PackedNCF, items: Groups, count: i
 
 
 @njit(**OPTIONS)
-def through_rows(
+def forward_backward(
     shard: int,
     shards: int,
     net: PackedNCF,

@@ -3,9 +3,8 @@
 import numpy as np
 from numba import float32, njit, uint64
 
+from neuralcf.kernels.constants import BETA1, BETA2
 from neuralcf.kernels.shards import OPTIONS
-
-BETA1, BETA2, EPSILON = 0.9, 0.999, 1e-8
 
 _TINY = 1e-25  # moments are kept away from subnormal numbers, which are slow on many CPUs
 

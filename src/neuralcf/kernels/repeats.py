@@ -11,11 +11,11 @@ import numpy as np
 
 from neuralcf.kernels.shards import OPTIONS
 
-COUNTS = 12
+COUNT_BUCKETS = 12
 """The number of buckets for how many times an item was taken. Each is half an octave wide."""
-AGES = 60
+AGE_BUCKETS = 60
 """The number of buckets for the seconds since it was last taken. Each is half an octave wide."""
-MOST_EVENTS = 5000
+MAX_EVENTS = 5000
 """Only so many of a user's latest events are read, which keeps the work linear in the log's length."""
 
 _MICROSECONDS = 10**6
@@ -31,7 +31,7 @@ def encode(
     catalogue: int,
     codes: np.ndarray,
 ) -> None:
-    """Set the code of each item that was taken before to 1 + AGES * its count's bucket + its age's bucket.
+    """Code each item that was taken before as 1 + AGE_BUCKETS * its count's bucket + its age's bucket.
 
     Args:
         first: The position of the first event of each request's history, [B].
@@ -44,7 +44,7 @@ def encode(
         codes: The result [B, K], which must be all zeros at first.
     """
     if len(stop) == 1:
-        events = slice(max(first[0], stop[0] - MOST_EVENTS), stop[0])
+        events = slice(max(first[0], stop[0] - MAX_EVENTS), stop[0])
         codes[0] = _catalogue_codes(event_items[events], now[0] - event_times[events], catalogue)[items[0]]
     else:
         _compiled_encode()(first, stop, now, event_items, event_times, items, catalogue, codes)
@@ -55,7 +55,7 @@ def _catalogue_codes(history: np.ndarray, ages: np.ndarray, catalogue: int) -> n
     taken, latest, counts = np.unique(history[::-1], return_index=True, return_counts=True)
     seconds = ages[::-1][latest] // _MICROSECONDS
     codes = np.zeros(catalogue, np.int32)
-    codes[taken] = 1 + AGES * _buckets(counts, COUNTS) + _buckets(1 + seconds, AGES)
+    codes[taken] = 1 + AGE_BUCKETS * _buckets(counts, COUNT_BUCKETS) + _buckets(1 + seconds, AGE_BUCKETS)
     return codes
 
 
@@ -92,16 +92,16 @@ def _encode_rows(
         if row < len(items):
             for column in range(width):
                 slot_of[row_items[column]] = column + 1
-        for event in range(max(first[row], stop[row] - MOST_EVENTS), stop[row]):
+        for event in range(max(first[row], stop[row] - MAX_EVENTS), stop[row]):
             counts[slot_of[event_items[event]]] += 1
             latest[slot_of[event_items[event]]] = event_times[event]
         for column in range(width):
             slot = slot_of[row_items[column]]
             if counts[slot]:
                 seconds = (now[row] - latest[slot]) // _MICROSECONDS
-                count_bucket = min(int(2 * math.log2(np.float32(counts[slot]))), COUNTS - 1)
-                age_bucket = min(int(2 * math.log2(np.float32(1 + seconds))), AGES - 1)
-                codes[row, column] = 1 + AGES * count_bucket + age_bucket
+                count_bucket = min(int(2 * math.log2(np.float32(counts[slot]))), COUNT_BUCKETS - 1)
+                age_bucket = min(int(2 * math.log2(np.float32(1 + seconds))), AGE_BUCKETS - 1)
+                codes[row, column] = 1 + AGE_BUCKETS * count_bucket + age_bucket
         counts[:] = 0
         if len(items) > 1:
             for column in range(width):

@@ -41,7 +41,7 @@ def unconsumed(
 
 
 @njit(**OPTIONS)
-def owned_in_pool(indptr: np.ndarray, indices: np.ndarray, users: np.ndarray, pool: np.ndarray) -> np.ndarray:
+def consumed_mask(indptr: np.ndarray, indices: np.ndarray, users: np.ndarray, pool: np.ndarray) -> np.ndarray:
     """Return whether each user has consumed each item of a sorted pool of negatives, [B, pool].
 
     The items of the shorter list are searched for in the longer.

@@ -26,7 +26,7 @@ def _product(
                 total[k] += weight * table_row[k]
 
 
-def times(matrix: sparse.csr_array, table: np.ndarray, threads: int = 1) -> np.ndarray:
+def sparse_dense_product(matrix: sparse.csr_array, table: np.ndarray, threads: int = 1) -> np.ndarray:
     """Return `matrix @ table` in float32."""
     out = np.zeros((matrix.shape[0], table.shape[1]), np.float32)
     weights = np.ascontiguousarray(matrix.data, np.float32)
@@ -48,7 +48,7 @@ def _row_products(left: tuple, right: tuple, out: np.ndarray) -> None:
                 total[np.uint32(right_indices[right_entry])] += factor * right_data[right_entry]
 
 
-def row_products(left: sparse.csr_array, right: sparse.csr_array) -> np.ndarray:
+def sparse_sparse_product(left: sparse.csr_array, right: sparse.csr_array) -> np.ndarray:
     """Return `left @ right` as a dense float32 matrix."""
     out = np.zeros((left.shape[0], right.shape[1]), np.float32)
     _row_products(_csr_arrays(left), _csr_arrays(right), out)

@@ -15,7 +15,9 @@ def abilities(scorer: type[Scorer[Any]]) -> list[str]:
     has = {
         "personalised": scorer.personalised,
         "history": issubclass(scorer, FoldIn),
-        "ratings": issubclass(scorer, Regressor) and task is not None and "ratings" in get_args(task.annotation),
+        "ratings": issubclass(scorer, Regressor)
+        and task is not None
+        and "ratings" in get_args(task.annotation),
         "context": scorer.uses_context,
         "export": issubclass(scorer, Exportable),
     }

@@ -24,7 +24,7 @@ class ClosedFormScorer(Scorer[S]):
         """Learn from `data` with the present settings. `validation` serves only to record progress."""
 
     def tuned_settings(self, data: Interactions) -> tuple[str, ...]:
-        """Return the settings to choose on validation rows if they are left open. None, if solving is slow."""
+        """Return the settings to choose on validation rows if left open: none, if solving is slow."""
         return ()
 
     def validation_budget(self, data: Interactions) -> float:

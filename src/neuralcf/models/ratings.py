@@ -137,7 +137,9 @@ class NoResidualScorer(Scorer[Settings]):
         self.data = data
 
     def score(self, encoded: Query, items: np.ndarray | None) -> np.ndarray:
-        return np.zeros((len(encoded), len(self.data.items) if items is None else items.shape[-1]), np.float32)
+        return np.zeros(
+            (len(encoded), len(self.data.items) if items is None else items.shape[-1]), np.float32
+        )
 
     @property
     def parameter_count(self) -> int:

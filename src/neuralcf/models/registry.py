@@ -44,7 +44,7 @@ BUILT_IN = {
     "popular": ("popularity", "Popular"),
     "trending": ("popularity", "Trending"),
 }
-"""Each model's module, which is imported on first use, and its public class. Its scorer is `<class>Scorer`."""
+"""Each model's module (imported on first use), and its public class. Its scorer is `<class>Scorer`."""
 
 _RESERVED = ("auto", "biases", "mean")
 _registered: dict[str, "type[Scorer[Any]]"] = {}

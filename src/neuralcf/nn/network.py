@@ -14,6 +14,7 @@ from torch.nn.functional import embedding, normalize
 
 from neuralcf.data.interactions import Interactions
 from neuralcf.data.query import Query
+from neuralcf.data.tensors import UnsoundTensors
 from neuralcf.nn.tiling import add_tile_scores
 
 _TILE_ACTIVATIONS = 2**21
@@ -37,11 +38,11 @@ class Network(nn.Module):
 
     A submodule may have a `file_names` too, for its own attributes.
     """
-    keeps_users_apart = True
+    has_local_user_gradients = True
     """Whether a training step has gradients only for the table rows of the users in its batch."""
-    pair_numbers = 0
+    activations_per_pair = 0
     """How many activations it takes to score one pair, where that far exceeds the width of a vector."""
-    mixed = False
+    mixed_precision = False
     """Whether an MLP's inner layers train in bfloat16. Tables, scores and losses never do."""
     cosine = False
     """Whether training compares vectors by their cosine."""
@@ -83,17 +84,17 @@ class Network(nn.Module):
         user_vectors, item_vectors = self.embed(users, items)
         return user_vectors[:, None], item_vectors[:, None]
 
-    def pool(self, layers: Tensor) -> Tensor:
+    def combine_layers(self, layers: Tensor) -> Tensor:
         """Combine layers [..., L, d] into the vectors [..., D] that `embed` returns."""
         return layers[..., 0, :]
 
-    def query(self, layers: Tensor) -> Tensor:
+    def layer_queries(self, layers: Tensor) -> Tensor:
         """Return what an item's vector in each layer is multiplied by, [B, L or 1, d], from users' layers."""
-        return self.pool(layers)[:, None]
+        return self.combine_layers(layers)[:, None]
 
     # From vectors to scores
 
-    def sides(self, users: Tensor, items: Tensor) -> tuple[Tensor, Tensor]:
+    def training_factors(self, users: Tensor, items: Tensor) -> tuple[Tensor, Tensor]:
         """Return the two factors that a loss compares, for a network whose score is a dot product."""
         if self.cosine and self.training:
             return normalize(users, dim=-1), normalize(items, dim=-1)
@@ -101,7 +102,7 @@ class Network(nn.Module):
 
     def score_pairs(self, users: Tensor, items: Tensor) -> Tensor:
         """Return the scores [B, K] of users [B, D], each against items of its own [B, K, D]."""
-        users, items = self.sides(users, items)
+        users, items = self.training_factors(users, items)
         return (users[:, None] * items).sum(dim=-1)
 
     def score_all(self, users: Tensor, items: Tensor) -> Tensor:
@@ -143,7 +144,7 @@ class Network(nn.Module):
         """Return whether this network's class leaves the score as `base` defines it."""
         return type(self).score_pairs is base.score_pairs and type(self).score_offset is base.score_offset
 
-    def drop(self, values: Tensor, rate: float) -> Tensor:
+    def apply_dropout(self, values: Tensor, rate: float) -> Tensor:
         """Apply dropout with the network's own generator, in training only."""
         if not self.training or not rate:
             return values
@@ -171,20 +172,20 @@ class Network(nn.Module):
         file's settings. It is left as it was if the tensors are refused.
 
         Raises:
-            ValueError: A tensor is missing, is not the network's, has the wrong shape or is not float32.
+            UnsoundTensors: A tensor is missing, is not the network's, has the wrong shape or is not float32.
         """
         state = self.state_dict()
         names = {self.stored_name(name): name for name in state}
         if missing := sorted(names.keys() - tensors.keys()):
-            raise ValueError(f"the tensor {missing[0]!r} is missing")
+            raise UnsoundTensors(f"the tensor {missing[0]!r} is missing")
         if extra := sorted(tensors.keys() - names.keys()):
-            raise ValueError(f"the tensor {extra[0]!r} does not belong to this network")
+            raise UnsoundTensors(f"the tensor {extra[0]!r} does not belong to this network")
         for stored, name in names.items():
             array, shape = tensors[stored], tuple(state[name].shape)
             if array.dtype != np.float32:
-                raise ValueError(f"the tensor {stored!r} is {array.dtype}, not float32")
+                raise UnsoundTensors(f"the tensor {stored!r} is {array.dtype}, not float32")
             if array.shape != shape:
-                raise ValueError(f"the tensor {stored!r} has the shape {array.shape}, not {shape}")
+                raise UnsoundTensors(f"the tensor {stored!r} has the shape {array.shape}, not {shape}")
         loaded = {name: torch.from_numpy(tensors[stored]) for stored, name in names.items()}
         self.load_state_dict(loaded, assign=True)
 
@@ -192,7 +193,7 @@ class Network(nn.Module):
 class PairScoringNetwork(Network):
     """A network that passes each user-item pair through its layers, and so scores many pairs in tiles.
 
-    A subclass sets `pair_numbers`, which decides the size of a tile.
+    A subclass sets `activations_per_pair`, which decides the size of a tile.
     """
 
     def __init__(self, users: int, items: int, factors: int) -> None:
@@ -218,7 +219,7 @@ class PairScoringNetwork(Network):
             tile = rows, columns
             return score_untiled(query[rows], query_vectors[rows], indices[tile].copy(), vectors[tile])
 
-        max_pairs = _TILE_ACTIVATIONS // self.pair_numbers
+        max_pairs = _TILE_ACTIVATIONS // self.activations_per_pair
         return add_tile_scores(query_vectors.new_zeros(shape), max_pairs, score_tile)
 
 

@@ -1,4 +1,4 @@
-"""`Scorer`: a recommendation algorithm and nothing else. Ids, list rules and files are the `Recommender`'s."""
+"""`Scorer`: an algorithm and nothing else. Ids, list rules and files are the `Recommender`'s."""
 
 from abc import ABC, abstractmethod
 from copy import copy
@@ -132,7 +132,9 @@ class Scorer(ABC, Generic[S]):
 
         By default the scores are picked from `score_all`, a bounded block of rows at a time.
         """
-        scores = np.empty((len(encoded), len(self.data.items) if items is None else items.shape[-1]), np.float32)
+        scores = np.empty(
+            (len(encoded), len(self.data.items) if items is None else items.shape[-1]), np.float32
+        )
         step = max(_BLOCK_SCORES // self.row_width, 32)
         for start in range(0, len(scores), step):
             block = slice(start, start + step)
@@ -187,7 +189,7 @@ class Scorer(ABC, Generic[S]):
                 delattr(self, name)
 
     def clone(self) -> Self:
-        """Return a shallow copy with no caches, whose attributes can be replaced without affecting this one."""
+        """Return a shallow copy with no caches, whose attributes can be replaced freely."""
         other = copy(self)
         other.clear_caches()
         return other

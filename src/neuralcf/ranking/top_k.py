@@ -4,6 +4,7 @@ import sys
 
 import numpy as np
 
+from neuralcf import kernels
 from neuralcf.ranking.scores import not_finite
 
 Cells = tuple[np.ndarray, ...]
@@ -19,11 +20,10 @@ def top_k(scores: np.ndarray, k: int, tie_losers: Cells | None = None) -> np.nda
     """
     if tie_losers is None and scores.size < _QUICKER_THAN_LOADING_NUMBA and "numba" not in sys.modules:
         return top_k_by_sorting(scores, k)
-    from neuralcf.kernels.top_k import top_k as kernel
-
     rows, columns = tie_losers or _NO_CELLS
     best = np.empty((len(scores), k), np.int32)
-    if not kernel(scores, columns.astype(np.int64), np.searchsorted(rows, np.arange(len(best) + 1)), best):
+    starts = np.searchsorted(rows, np.arange(len(best) + 1))
+    if not kernels.top_k.top_k(scores, columns.astype(np.int64), starts, best):
         raise not_finite()
     return best
 

@@ -48,7 +48,9 @@ def explanation(model: FittedModel, request: Request, item: Any) -> Explanation:
     (user,), query = request.resolve_query(model)
     index = int(data.items.indices([as_id(item)])[0])
     if index < 0:
-        raise NeuralCFError(f"Unknown item {as_id(item)!r}. Only items that the model has learned have reasons.")
+        raise NeuralCFError(
+            f"Unknown item {as_id(item)!r}. Only items that the model has learned have reasons."
+        )
     if not scorer.personalised:
         raise NeuralCFError(f"{model.name} gives everyone the same list, so no history explains it.")
     if not isinstance(scorer, Attributable):
@@ -64,7 +66,9 @@ def explanation(model: FittedModel, request: Request, item: Any) -> Explanation:
         score=float(score if model.biases is None else model.biases.clip(score)),
         exact=found.method.exact,
         method=found.method.meaning,
-        reasons=[_named(data, found.items[n]) | {"lift": float(found.lifts[n])} for n in _largest(found.lifts, k)],
+        reasons=[
+            _named(data, found.items[n]) | {"lift": float(found.lifts[n])} for n in _largest(found.lifts, k)
+        ],
         inputs=dict(found.inputs),
         paths=[] if found.paths is None else _heaviest_paths(data, found.paths, k),
     )
@@ -72,7 +76,8 @@ def explanation(model: FittedModel, request: Request, item: Any) -> Explanation:
 
 def _heaviest_paths(data: Interactions, paths: Paths, k: int) -> list[dict[str, Any]]:
     return [
-        _named(data, paths.items[n]) | {"user": data.users.ids[paths.users[n]], "weight": float(paths.weights[n])}
+        _named(data, paths.items[n])
+        | {"user": data.users.ids[paths.users[n]], "weight": float(paths.weights[n])}
         for n in _largest(paths.weights, k)
     ]
 

@@ -10,7 +10,7 @@ from neuralcf.core.spelling import option
 from neuralcf.data.interactions import Interactions
 from neuralcf.evaluation.ratings import check_ratings
 from neuralcf.evaluation.validation import hold_out
-from neuralcf.io.read import note_likes
+from neuralcf.io.read import log_ratings_as_likes
 from neuralcf.models.popularity import TrendingScorer, TrendingSettings
 from neuralcf.models.ratings import RatingScorer
 from neuralcf.ranking.scorer import Scorer
@@ -18,7 +18,9 @@ from neuralcf.ranking.validation import Validation
 from neuralcf.recommender.fitted import FittedModel, baselines_for
 
 
-def usable_log(kind: type[Scorer[Any]], requested: RequestedSettings[Any], data: Interactions) -> Interactions:
+def usable_log(
+    kind: type[Scorer[Any]], requested: RequestedSettings[Any], data: Interactions
+) -> Interactions:
     """Check a log against the task, warn of what will go unused, and drop the items that cannot be scored."""
     kind = kind.variant(requested.values)
     if requested.values.predicts_ratings:
@@ -26,7 +28,7 @@ def usable_log(kind: type[Scorer[Any]], requested: RequestedSettings[Any], data:
     elif not data.matrix.nnz:
         raise NeuralCFError(f"No row counts as a like. Lower {option('min_rating')}, or check the weights.")
     else:
-        note_likes(data)
+        log_ratings_as_likes(data)
     inputs = [name.replace("_", " ") for name in data.ATTRIBUTES if getattr(data, name) is not None]
     if inputs and (warning := kind.unused_inputs_warning(" or ".join(inputs))):
         warn(warning)
@@ -35,7 +37,9 @@ def usable_log(kind: type[Scorer[Any]], requested: RequestedSettings[Any], data:
     return data.compact(keep_items=False)
 
 
-def resolve_scorer(kind: type[Scorer[Any]], requested: RequestedSettings[Any], data: Interactions) -> Scorer[Any]:
+def resolve_scorer(
+    kind: type[Scorer[Any]], requested: RequestedSettings[Any], data: Interactions
+) -> Scorer[Any]:
     """Return the unfitted scorer that implements the requested settings, resolved against a log."""
     kind = kind.variant(requested.values)
     return kind(kind.resolve_settings(requested.values, data), requested.automatic)

@@ -48,7 +48,9 @@ class FitJob:
     def check(self) -> None:
         """Refuse options that cannot work, before any data is read."""
         if self.validate_by and not self.validation:
-            raise NeuralCFError(f"Give either {option('validate_by')} or {option('validation', False)}, not both.")
+            raise NeuralCFError(
+                f"Give either {option('validate_by')} or {option('validation', False)}, not both."
+            )
         if not self.validation and (idle := self.requested.given & {"patience", "stop_on"}):
             warn(f"With no validation, {' and '.join(sorted(idle))} will have no effect.")
         check_device(self.device)
@@ -73,7 +75,9 @@ class FitJob:
             return _fit(group, self, algorithm, data)
 
 
-def _fit(group: "ProcessGroup | None", job: FitJob, algorithm: Scorer[Any], data: Interactions) -> FittedModel:
+def _fit(
+    group: "ProcessGroup | None", job: FitJob, algorithm: Scorer[Any], data: Interactions
+) -> FittedModel:
     """Do one process's part of a job."""
     with limit_threads(job.threads if group is None else group.worker.threads(job.threads)) as threads:
         device = job.device if group is None else str(group.device)
@@ -98,6 +102,6 @@ def _identity(job: FitJob, algorithm: Scorer[Any], data: Interactions) -> dict[s
         "data": data.digest,
         "settings": [job.kind.name, algorithm.settings.model_dump(mode="json")],
         "validation options": [job.validation, job.validate_by and job.validate_by.lower()],
-        "random numbers (seed)": int(job.seed),
+        "seed": int(job.seed),
         "code (the release of neuralcf)": version("neuralcf"),
     }

@@ -12,7 +12,9 @@ from neuralcf.io.read import read_pairs
 from neuralcf.recommender.fitted import FittedModel
 
 
-def scored_table(model: FittedModel, source: Any, threads: int | None, reading: dict[str, Any]) -> pd.DataFrame:
+def scored_table(
+    model: FittedModel, source: Any, threads: int | None, reading: dict[str, Any]
+) -> pd.DataFrame:
     """Return the table of `predict`: the input's own rows, with a column of scores."""
     data, column = model.data, score_column(model)
     ignored: dict[str, Any] = {} if model.algorithm.uses_time else {"time_col": None}

@@ -1,6 +1,7 @@
 """The lists of `recommend`: from a request to tables of users, items, ranks and scores."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -24,7 +25,12 @@ def recommendation_tables(
     query, allowed = resolved.query, resolved.item_filter(model)
     score = model.for_lists(device if query.history is None else "cpu", len(query))
 
-    texts = {"user": resolved.user_ids, "item": data.items.ids, "source": SOURCE_NAMES, "title": data.titles}
+    texts: dict[str, Any] = {
+        "user": resolved.user_ids,
+        "item": data.items.ids,
+        "source": SOURCE_NAMES,
+        "title": data.titles,
+    }
     text = {name: pd.array(values, dtype="str") for name, values in texts.items() if values is not None}
     step = max(ROWS_PER_TABLE // min(resolved.k, len(data.items)), 1)
     for start in range(0, max(len(query), 1), step):

@@ -1,4 +1,4 @@
-"""`Recommender`: what a user can do with any model. It owns the ids, the log and the file, and has a `Scorer`."""
+"""`Recommender`: what a user can do with any model. It owns the ids, the log and the file."""
 
 import time
 from collections.abc import Mapping
@@ -261,7 +261,9 @@ class Recommender(Generic[S]):
             >>> model.explain("12347", "22423").reasons
         """
         with limit_threads(threads):
-            return explanation(self.fitted, Request(user=user, history=history, k=k, at=at, context=context), item)
+            return explanation(
+                self.fitted, Request(user=user, history=history, k=k, at=at, context=context), item
+            )
 
     def similar(
         self,
@@ -345,7 +347,9 @@ class Recommender(Generic[S]):
         """Become the model that a file holds."""
         given, preset = stored.header.requested, stored.header.preset
         fitted = members.restore(self.scorer_class, stored)
-        self._requested = None if given is None else RequestedSettings.parse(self.Settings, given, preset, given)
+        self._requested = (
+            None if given is None else RequestedSettings.parse(self.Settings, given, preset, given)
+        )
         self.preset = preset
         self._install(fitted)
 
@@ -366,7 +370,8 @@ class Recommender(Generic[S]):
 
 
 def _unpickle(kind: type, attributes: dict[str, Any], stored: file.StoredModel | None) -> Recommender[Any]:
-    model: Recommender[Any] = object.__new__(recommender_class(kind) if issubclass(kind, Scorer) else kind)
+    public_class: Any = recommender_class(kind) if issubclass(kind, Scorer) else kind
+    model = object.__new__(public_class)
     vars(model).update(attributes)
     if stored is not None:
         model.restore(stored)

@@ -30,12 +30,14 @@ class ResolvedRequest:
 
     def item_filter(self, model: FittedModel) -> ItemFilter:
         """Return the filter that this request's lists must pass."""
-        return ItemFilter(model.data.seen, self.seen, _without(self.only, self.exclude, len(model.data.items)))
+        return ItemFilter(
+            model.data.seen, self.seen, _without(self.only, self.exclude, len(model.data.items))
+        )
 
 
 @dataclass(frozen=True, kw_only=True)
 class Request:
-    """Whom to recommend to, when, and from which items, in the caller's own ids. See `Recommender.recommend`."""
+    """Whom to recommend to, when, and from which items, in the caller's ids. See `Recommender.recommend`."""
 
     user: Any = None
     """One id or several. With no user and no history, it means every user."""
@@ -69,7 +71,9 @@ class Request:
 
         if len(user_ids) > 1:
             raise NeuralCFError("A history is one person's. Give it with one user, or with none.")
-        query = self.situate(model, users.indices(user_ids) if len(user_ids) else np.full(1, UNKNOWN, np.int32))
+        query = self.situate(
+            model, users.indices(user_ids) if len(user_ids) else np.full(1, UNKNOWN, np.int32)
+        )
         if len(history := _item_indices(items, self.history, "history")):
             query = replace(query, history=Histories.of([history], len(items)))
         return user_ids if len(user_ids) else np.array([None]), query
@@ -88,7 +92,10 @@ class Request:
             time = None if moment.time is None else np.full(len(users), moment.time)
             query = replace(query, time=time, week_hour=np.full(len(users), moment.week_hour))
             if not used & {"time", "week_hour"}:
-                warn(f"The option {option('at')} changes no score of this {model.name} model, which does not use times.")
+                warn(
+                    f"The option {option('at')} changes no score of this {model.name} model, "
+                    "which does not use times."
+                )
             elif "week_hour" not in used and time is None:
                 warn(
                     f"The option {option('at')} changes nothing without a date, "
@@ -99,7 +106,10 @@ class Request:
 
             query = replace(query, context=context_of(self.context, schema)[np.zeros(len(users), int)])
             if "context" not in used:
-                warn(f"The option {option('context')} changes nothing, as this {model.name} model does not use context.")
+                warn(
+                    f"The option {option('context')} changes nothing, "
+                    f"as this {model.name} model does not use context."
+                )
         return query
 
     def _item_lists(self, items: Vocabulary) -> tuple[np.ndarray | None, np.ndarray]:

@@ -2,8 +2,8 @@
 
 import inspect
 import textwrap
-from typing import Annotated, Any, Union, get_args, get_origin
 from types import UnionType
+from typing import Annotated, Any, Union, get_args, get_origin
 
 from neuralcf.ranking.scorer import Scorer
 

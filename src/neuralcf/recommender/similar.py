@@ -72,7 +72,7 @@ def similar_tables(
 
 
 def centred_cosines(embeddings: np.ndarray) -> ScoreFunction:
-    """Return the cosine about the mean embedding, since what all have in common says nothing of similarity."""
+    """Return the cosine about the mean embedding, as what all share says nothing of similarity."""
     units = embeddings - embeddings.mean(axis=0)
     units /= np.linalg.norm(units, axis=1, keepdims=True).clip(1e-20)
     return lambda query, others: units[query.users] @ (units if others is None else units[others]).T
@@ -86,7 +86,8 @@ def _build_search(model: FittedModel, side: Side) -> NeighbourSearch:
         score = centred_cosines(scorer.embeddings(side))
     else:
         raise NeuralCFError(
-            f"{model.name} has no notion of similar {side}s. Train another, such as {option('model', 'itemknn')}."
+            f"{model.name} has no notion of similar {side}s. "
+            f"Train another, such as {option('model', 'itemknn')}."
         )
     learned = (data.activity if side == "user" else data.popularity) > 0
     if side == "item" and data.item_features is not None and scorer.uses_item_features(scorer.settings):

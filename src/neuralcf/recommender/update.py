@@ -1,4 +1,4 @@
-"""An update: merge new rows into a model's log, remove forgotten users, and fit a new scorer to the result."""
+"""An update: merge new rows into a model's log, remove forgotten users, and fit a new scorer."""
 
 from typing import Any, NamedTuple
 
@@ -9,9 +9,9 @@ from neuralcf.core.report import UpdateReport
 from neuralcf.core.run import Run
 from neuralcf.core.spelling import option
 from neuralcf.data.interactions import Interactions
-from neuralcf.data.merging import extended, without_users
+from neuralcf.data.merging import extended, select_users
 from neuralcf.data.vocabulary import Vocabulary, as_ids
-from neuralcf.io.read import read_like
+from neuralcf.io.read import read_for_model
 from neuralcf.ranking.protocols import PartialFit, UpdatePlan
 from neuralcf.ranking.scorer import Scorer
 from neuralcf.recommender.fitted import FittedModel
@@ -36,19 +36,23 @@ def merge_log(
     old = model.data
     new = None if source is None else _read_new_rows(model, source, threads, reading)
     forgotten = Vocabulary(list(dict.fromkeys(as_ids(() if forget is None else forget))))
-    known = old.users if new is None else old.users.plus(new.users)
+    known = old.users if new is None else old.users.extended(new.users)
     unknown = forgotten.ids[known.indices(forgotten.ids) < 0]
     if len(unknown):
         warn(f"Nothing to forget of {counted(len(unknown), 'unknown user')}: {some(unknown)}.")
 
     stays = forgotten.indices(old.users.ids) < 0
-    merged = retained = old if stays.all() else without_users(old, stays)
+    merged = retained = old if stays.all() else select_users(old, stays)
     if new is not None:
-        scores_new_items = old.item_features is not None and model.algorithm.uses_item_features(model.settings)
-        new = without_users(new, forgotten.indices(new.users.ids) < 0).compact(keep_items=scores_new_items)
+        scores_new_items = old.item_features is not None and model.algorithm.uses_item_features(
+            model.settings
+        )
+        new = select_users(new, forgotten.indices(new.users.ids) < 0).compact(keep_items=scores_new_items)
         merged = extended(retained, new)
     if not merged.matrix.nnz:
-        raise NeuralCFError("Forgetting those users would leave the model with nothing. Delete its file instead.")
+        raise NeuralCFError(
+            "Forgetting those users would leave the model with nothing. Delete its file instead."
+        )
 
     report = UpdateReport(
         new_events=len(merged) - len(retained),
@@ -57,7 +61,9 @@ def merge_log(
         new_items=len(merged.items) - len(old.items),
         forgotten_users=len(forgotten) - len(unknown),
     )
-    changed = bool(report.new_events or report.new_items) or not stays.all() or _features_differ(retained, merged)
+    changed = (
+        bool(report.new_events or report.new_items) or not stays.all() or _features_differ(retained, merged)
+    )
     plan = UpdatePlan(merged.take(np.arange(len(retained))), np.flatnonzero(stays), model.report.seed)
     return MergedLog(merged, plan, report, changed)
 
@@ -83,9 +89,11 @@ def _updated_scorer(scorer: Scorer[Any], merged: MergedLog, run: Run) -> Scorer[
     return updated
 
 
-def _read_new_rows(model: FittedModel, source: Any, threads: int | None, reading: dict[str, Any]) -> Interactions:
+def _read_new_rows(
+    model: FittedModel, source: Any, threads: int | None, reading: dict[str, Any]
+) -> Interactions:
     old = model.data
-    new = read_like(source, old.schema, part="train", threads=threads, **reading)
+    new = read_for_model(source, old.schema, part="train", threads=threads, **reading)
     if new.schema.min_rating not in (None, old.schema.min_rating):
         raise NeuralCFError(f"An update keeps the model's {option('min_rating')}. To change it, train again.")
     if new.rating is None and (model.settings.predicts_ratings or old.schema.min_rating is not None):

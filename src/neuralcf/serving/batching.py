@@ -5,7 +5,6 @@ One call to a network costs far more than one more row in that call.
 
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -13,14 +12,16 @@ from scipy import sparse
 
 from neuralcf.core.errors import collect_notices
 from neuralcf.data.attributes import Attribute, Attributes
-from neuralcf.data.query import NO_TIME, Query
-from neuralcf.data.vocabulary import UNKNOWN, as_id, as_ids
+from neuralcf.data.query import NO_TIME, Histories, Query
+from neuralcf.data.vocabulary import UNKNOWN
 from neuralcf.ranking.lists import ItemFilter
-from neuralcf.recommender.recommend import SOURCES, ranked, unknown_users
-from neuralcf.recommender.request import known_items, request_for
+from neuralcf.recommender.fitted import FittedModel
+from neuralcf.recommender.recommend import SOURCE_NAMES, ranked_lists
+from neuralcf.recommender.request import Request, ResolvedRequest
 from neuralcf.serving.encoding import EncodedResponse, encode_exception, encode_result
 from neuralcf.serving.schemas.requests import RecommendRequest
 from neuralcf.serving.state import ServerState
+
 
 class _Pending(NamedTuple):
     """A resolved request that waits for its batch, with the warnings that resolving it gave."""
@@ -48,7 +49,7 @@ def recommend(state: ServerState, bodies: Sequence[RecommendRequest]) -> list[En
 
 def _as_request(body: RecommendRequest) -> Request:
     """Return the library's request. Over HTTP, no user means one visitor with no history, not every user."""
-    return Request(**dict(body) | {"history": body.history or ()})
+    return Request(**dict(body, history=body.history or ()))
 
 
 def _batch_key(model: FittedModel, request: ResolvedRequest) -> Hashable:
@@ -79,7 +80,9 @@ def _answer_batch(state: ServerState, batch: Sequence[_Pending]) -> list[Encoded
     longest = max(request.k for request in requests)
     lists = ranked_lists(model, model.scores.for_lists(), query, longest, allowed, None)
     responses = []
-    for (request, notices), source, items, scores in zip(batch, model.scores.sources(query), *lists, strict=True):
+    for (request, notices), source, items, scores in zip(
+        batch, model.scores.sources(query), *lists, strict=True
+    ):
         listed = state.format_items(items[: request.k], scores[: request.k])
         responses.append(encode_result({"items": listed, "source": SOURCE_NAMES[source]}, notices))
     return responses
@@ -96,7 +99,9 @@ def _stack_queries(queries: Sequence[Query]) -> Query:
         time=_stack_optional([query.time for query in queries], NO_TIME),
         week_hour=_stack_optional([query.week_hour for query in queries], -1),
         context=_stack_contexts(contexts) if contexts else None,
-        history=Histories.of([one.items for one in histories], histories[0].catalog_size) if histories else None,
+        history=Histories.of([one.items for one in histories], histories[0].catalog_size)
+        if histories
+        else None,
     )
 
 

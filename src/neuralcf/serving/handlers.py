@@ -7,8 +7,8 @@ from neuralcf.data.query import Query
 from neuralcf.data.vocabulary import as_id
 from neuralcf.ranking.lists import best_items
 from neuralcf.recommender.predict import predictions, score_column
-from neuralcf.recommender.request import query_for
-from neuralcf.recommender.similar import likeness
+from neuralcf.recommender.request import Request
+from neuralcf.recommender.similar import neighbour_search
 from neuralcf.serving.schemas.requests import ExplainRequest, PredictRequest, SimilarRequest
 from neuralcf.serving.state import ServerState
 

@@ -11,7 +11,7 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 from neuralcf.core.spelling import command_line_spelling
-from neuralcf.core.threads import hold_threads
+from neuralcf.core.threads import pin_thread_limits
 from neuralcf.serving import limits
 from neuralcf.serving.encoding import EncodedResponse, call_and_encode, encode_error, encode_exception
 from neuralcf.serving.state import ServerState
@@ -110,7 +110,7 @@ class RequestQueue:
     def _answer(self, jobs: Sequence[_Job]) -> list[EncodedResponse]:
         try:
             state = self._get_state()
-            hold_threads(state.threads)
+            pin_thread_limits(state.threads)
             return jobs[0].handler(state, [job.body for job in jobs])
         except Exception as error:
             return [encode_exception(error)] * len(jobs)

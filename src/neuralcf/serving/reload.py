@@ -15,10 +15,10 @@ from typing import Any
 
 from neuralcf.core.errors import NeuralCFError, collect_notices, counted, log
 from neuralcf.core.spelling import command_line_spelling
-from neuralcf.core.threads import hold_threads
+from neuralcf.core.threads import pin_thread_limits
 from neuralcf.io.id_lists import read_ids
-from neuralcf.models.registry import load
-from neuralcf.recommender.request import candidates_for
+from neuralcf.recommender.load import load
+from neuralcf.recommender.request import Request
 from neuralcf.serving import limits
 from neuralcf.serving.encoding import escape_surrogates
 from neuralcf.serving.metrics import Metrics
@@ -141,7 +141,7 @@ class Reloader:
         model = load(path)
         search_indexes = build_search_indexes(model.data) if self._exposes_users else {}
         state = ServerState(model, self._exposes_users, self._threads, search_indexes=search_indexes)
-        hold_threads(state.threads)
+        pin_thread_limits(state.threads)
         try:
             warm_up(state)
         except NeuralCFError as error:

@@ -105,7 +105,7 @@ class AutogradStep:
         """Return the number of rows that share a pool, or else as many as fit the cache."""
         if embedded.pool_slots:
             return POOL_ROWS
-        per_pair = max(embedded.items[0].numel(), self.network.pair_numbers // _HEAVY_SLICE_FACTOR)
+        per_pair = max(embedded.items[0].numel(), self.network.activations_per_pair // _HEAVY_SLICE_FACTOR)
         per_row = embedded.row_slots.shape[1] * per_pair
         return max(_SLICE_ELEMENTS[self.device.type] // per_row, 1)
 
@@ -160,7 +160,7 @@ class AutogradStep:
         """Return the weighted losses of rows that share a pool of negatives."""
         positive_offsets = self._logit_offsets(batch, query, users, batch.items[rows])
         pool_offsets = self._logit_offsets(batch, query, users, pool.items)
-        users, items = self.network.sides(users, items)
+        users, items = self.network.training_factors(users, items)
         false_negatives = self._tensor(pool.false_negatives)
         losses = pool_losses(
             self.settings, users, items, positive_offsets[:, 0], pool_offsets, false_negatives

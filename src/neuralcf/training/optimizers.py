@@ -8,8 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from neuralcf.kernels import optimizers as kernels
-from neuralcf.kernels.optimizers import BETA1, BETA2, EPSILON
+from neuralcf import kernels
+from neuralcf.kernels.constants import BETA1, BETA2, EPSILON
 from neuralcf.kernels.shards import in_shards, shard_count
 from neuralcf.training.settings import GradientSettings
 from neuralcf.training.step import Gradient
@@ -62,7 +62,9 @@ class Adam(UpdateRule):
             rows = _ALL_ROWS if gradient.rows is None else gradient.rows.numpy()
             values = gradient.values.numpy()
             width = values[0].size
-            in_shards(kernels.adam, self._shards, *self._flat, rows, values.ravel(), width, rate, epsilon)
+            in_shards(
+                kernels.optimizers.adam, self._shards, *self._flat, rows, values.ravel(), width, rate, epsilon
+            )
             return
         first_moment = self.state[0].mul_(BETA1)
         second_moment = self.state[1].mul_(BETA2)
@@ -94,7 +96,7 @@ class RowAdam(UpdateRule):
         if self.compiled:
             shards = shard_count(values.numel(), _ELEMENTS_PER_SHARD, self.threads)
             arrays = (tensor.numpy() for tensor in (self.values, second_moment, rows, values))
-            in_shards(kernels.row_adam, shards, *arrays, rate, epsilon)
+            in_shards(kernels.optimizers.row_adam, shards, *arrays, rate, epsilon)
             return
         second_moment[rows] += (1 - BETA2) * values.square().mean(dim=1)
         self.values.index_add_(0, rows, values / (second_moment[rows].sqrt() + epsilon)[:, None], alpha=-rate)

@@ -58,7 +58,9 @@ class Trainer:
         """The number of epochs so far, over all stages."""
         self._tables = {name: (index, step.parameters[name]) for name, index in network.tables.items()}
         self._local_tables = [
-            name for name, index in network.tables.items() if index == "user" and network.keeps_users_apart
+            name
+            for name, index in network.tables.items()
+            if index == "user" and network.has_local_user_gradients
         ]
 
     @property

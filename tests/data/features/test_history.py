@@ -5,7 +5,7 @@ import pytest
 from logs import crowded, liked_before, log_of
 
 from neuralcf.data.features.history import History
-from neuralcf.kernels.repeats import AGES, COUNTS
+from neuralcf.kernels.repeats import AGE_BUCKETS, COUNT_BUCKETS
 
 
 @pytest.fixture(scope="module")
@@ -39,7 +39,7 @@ def naive_code(events, item, now):
     if not (times := [then for then, taken in events if taken == item]):
         return 0
     often, lately = int(2 * math.log2(len(times))), int(2 * math.log2(1 + (now - max(times)) // 10**6))
-    return 1 + AGES * often + lately
+    return 1 + AGE_BUCKETS * often + lately
 
 
 @pytest.mark.parametrize("length", [1, 2, 5, 100])
@@ -73,7 +73,7 @@ def test_repeats_match_a_loop(data, shared):
 def test_very_many_and_very_old_repeats_get_the_last_code():
     history = History(log_of([("u", "a", second) for second in range(500)]))
     spans = history.before(np.array([0]), np.array([10**17]))
-    assert history.repeats(spans, np.array([[0]])).item() == COUNTS * AGES
+    assert history.repeats(spans, np.array([[0]])).item() == COUNT_BUCKETS * AGE_BUCKETS
 
 
 def test_copies_of_an_event_count_once_with_their_mean_value():

@@ -86,7 +86,7 @@ def test_the_map_puts_a_user_among_the_items_of_their_club():
 @pytest.mark.parametrize("name", ["neumf", "lightgcn", "context-ncf"])
 def test_networks_give_their_embeddings(name):
     model = neuralcf.train(clubs(), name, settings={"epochs": 1, "batch_size": 4096}, validation=False)
-    users, items = model._embeddings("user")[:5], model._embeddings("item")
+    users, items = model.fitted.algorithm.embeddings("user")[:5], model.fitted.algorithm.embeddings("item")
     assert (users.shape, len(items)) == ((5, items.shape[1]), 45)
     assert users.std(axis=0).all() and items.std(axis=0).all()
 

@@ -13,7 +13,7 @@ from neuralcf.evaluation.validation import ListValidation
 from neuralcf.experiments.tuning import objective, search
 from neuralcf.experiments.tuning.sampler import Sampler
 from neuralcf.experiments.tuning.space import SearchSpace
-from neuralcf.models.registry import ENTRIES, model_class
+from models_by_name import BUILT_IN, abilities_of, model_class
 
 QUICK = {"epochs": 2, "factors": 8, "batch_size": 4096}
 
@@ -98,7 +98,7 @@ def test_for_ratings_lower_is_better():
     assert set(result.trials[1]["settings"]) == {"learning_rate", "weight_decay"}
 
 
-@pytest.mark.parametrize("name", [name for name in ENTRIES if name != "popular"])
+@pytest.mark.parametrize("name", [name for name in BUILT_IN if name != "popular"])
 def test_the_declared_ranges_give_settings_that_the_model_accepts(name):
     space, rng = space_of(name), np.random.default_rng(0)
     for _ in range(8):
@@ -111,7 +111,7 @@ def test_the_declared_ranges_give_settings_that_the_model_accepts(name):
         space.build_model(values)
 
 
-@pytest.mark.parametrize("name", [name for name in ENTRIES if model_class(name).Settings.grids])
+@pytest.mark.parametrize("name", [name for name in BUILT_IN if model_class(name).Settings.grids])
 def test_a_papers_grid_is_valid_to_its_far_corner(name):
     space = space_of(name, "paper")
     assert [axis.key for axis in space.axes] == [axis.key for axis in space._preset_axes()]

@@ -38,8 +38,8 @@ def test_fism_leaves_the_scored_item_out_of_the_sum(power):
     assert expected[3, 0] == items[0, -1]  # a user of one item
     assert_allclose(all_scores(model), expected, atol=1e-5)
     users, own = np.array([3, 1]), np.array([[0, 2], [3, 1]])
-    assert_allclose(model._scores(Query(users), own), expected[users[:, None], own], atol=1e-5)
-    assert_allclose(model._scores(Query(users), own[1]), expected[users][:, own[1]], atol=1e-5)
+    assert_allclose(model.fitted.scores(Query(users), own), expected[users[:, None], own], atol=1e-5)
+    assert_allclose(model.fitted.scores(Query(users), own[1]), expected[users][:, own[1]], atol=1e-5)
 
 
 @pytest.mark.parametrize("kind", [FISM, SVDPP])
@@ -65,8 +65,8 @@ def test_svdpp_keeps_the_rated_item_in_the_sum():
     model = shaken(SVDPP(task="ratings", factors=3, history_power=0.5), RATED)
     p, q, y = (parameters(model)[name] for name in ("users", "items", "taken"))
     s = (p + TOY_2 @ y / np.sqrt(TOY_2.sum(axis=1, keepdims=True))) @ q[:, :-1].T + q[:, -1]
-    biases = model._biases(Query(np.arange(4)), None)
-    assert_allclose(all_scores(model), biases + model._biases.spread * s, atol=1e-5)
+    biases = model.fitted.biases(Query(np.arange(4)), None)
+    assert_allclose(all_scores(model), biases + model.fitted.biases.residual_std * s, atol=1e-5)
     loss, _ = step(model, [1], [[2]], query=Query(np.array([1])), ratings=np.float32([3]))
     assert loss == pytest.approx((s[1, 2] - 3) ** 2, rel=1e-5)
     assert_allclose(all_scores(shaken(model, RATED, users=0, items=0, taken=0)), biases, atol=1e-6)

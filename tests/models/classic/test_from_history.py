@@ -138,5 +138,5 @@ def test_chosen_items_get_the_scores_that_they_have_among_all(monkeypatch):
     monkeypatch.setattr(solved, "_BLOCK_SCORES", 1)
     every, query = scores(model := EASE(), R), Query(np.arange(40))
     own = np.random.default_rng(0).integers(11, size=(40, 3))
-    assert_allclose(model._scores(query, own), np.take_along_axis(every, own, axis=1))
-    assert_allclose(model._scores(query, own[0]), every[:, own[0]])
+    assert_allclose(model.fitted.scores(query, own), np.take_along_axis(every, own, axis=1))
+    assert_allclose(model.fitted.scores(query, own[0]), every[:, own[0]])

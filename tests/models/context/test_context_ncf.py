@@ -137,8 +137,8 @@ def test_a_switch_turns_its_own_input_off_and_no_other(log, name, tmp_path):
     def matters(part):
         before = scores(model, **usual)
         if part not in others:
-            model._network.get_parameter(WEIGHTS[part]).detach().add_(1)
-            model._refresh()
+            model.fitted.algorithm.network.get_parameter(WEIGHTS[part]).detach().add_(1)
+            refresh(model)
         return not before.equals(scores(model, **usual | others.get(part, {})))
 
     assert [part for part in INPUTS if not matters(part)] == [name]
@@ -228,7 +228,7 @@ def test_item_features_stay_on_where_an_item_has_nothing_else(misleading, has_ne
     def spoil(self, *given):
         best = learn(self, *given)
         self._network.item_features.detach().fill_(100)
-        self._refresh()
+        refresh(self)
         return best
 
     monkeypatch.setattr(GradientModel, "_learn", spoil)

@@ -18,7 +18,7 @@ SATURDAY_AT_20 = 5 * 24 + 20
 def example(log=LOG, **settings):
     """The worked example's p, q and h. Its MLP is not given, so this one has m = .07 weekday + .02 hour."""
     model = ContextNCF(preset="paper", factors=3, epochs=1, **settings).fit(log)
-    network = model._network
+    network = model.fitted.algorithm.network
     with torch.no_grad():
         for part in network.parameters():
             part.zero_()
@@ -26,11 +26,11 @@ def example(log=LOG, **settings):
         network.h.copy_(torch.tensor([1.2, 0.8, 1.0]))
         network.mlp_weights[0][0, 6:] = torch.tensor([0.07, 0.02])
         network.mlp_weights[1][0, 0] = network.mlp_weights[2][0, 0] = 1
-    model._refresh()
+    refresh(model)
     return model
 
 
-def sides(network, week_hours):
+def training_factors(network, week_hours):
     query = Query(np.zeros(len(week_hours), int), week_hour=np.array(week_hours))
     items = network.encode_items(torch.zeros(len(query), 1, dtype=torch.long))
     return network.encode_query(query).detach(), items.detach()
@@ -42,7 +42,7 @@ def rating(model, at):
 
 def test_the_worked_example():
     model = example()
-    network = model._network
+    network = model.fitted.algorithm.network
     assert [tuple(weight.shape) for weight in network.mlp_weights] == [(8, 8), (4, 8), (1, 4)]
     query_vectors, item = sides(network, [SATURDAY_AT_20])
     assert query_vectors[0].tolist() == pytest.approx([0.8, 0.3, 0.6, 6, 20])
@@ -58,7 +58,7 @@ def test_alpha_is_the_products_share_and_y_is_mapped_to_any_scale():
 
 
 def test_changing_c_never_changes_g():
-    network = ContextNCF(preset="paper", epochs=3).fit(LOG)._network
+    network = ContextNCF(preset="paper", epochs=3).fit(LOG).fitted.algorithm.network
     g, m = network.branches(*sides(network, range(168)))
     torch.testing.assert_close(g, g[:1].expand_as(g), rtol=1e-5, atol=1e-9)
     assert len(m.unique()) > 100

@@ -109,7 +109,7 @@ def test_the_order_of_rows_changes_nothing(log, task):
 def test_slices_taken_side_by_side_give_the_gradients_of_one_thread():
     def trained(threads):
         model = neuralcf.ContextNCF(epochs=1, batch_size=4096, optimizer="sgd", learning_rate=1.0)
-        return model.fit(rows, validation=False, threads=threads)._state()
+        return model.fit(rows, validation=False, threads=threads).fitted.algorithm.state()
 
     rows = neuralcf.read("demo").take(np.arange(4096))
     one, two = trained(1), trained(2)

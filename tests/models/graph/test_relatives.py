@@ -62,7 +62,7 @@ def test_gcmc_has_an_edge_type_for_each_level_and_a_bilinear_decoder(accumulate)
 
 def test_gcmc_bins_a_fine_scale_and_refuses_one_level():
     fine = of_table(np.arange(1.0, 31).reshape(5, 6), "rating")
-    assert_allclose(shaken(GCMC(task="ratings"), fine)._network.levels, np.linspace(1, 30, 11), rtol=1e-6)
+    assert_allclose(shaken(GCMC(task="ratings"), fine).fitted.algorithm.network.levels, np.linspace(1, 30, 11), rtol=1e-6)
     with pytest.raises(NeuralCFError, match="only one"):
         GCMC(task="ratings").fit(of_table(4.0 * TOY_2, "rating"))
 
@@ -70,7 +70,7 @@ def test_gcmc_bins_a_fine_scale_and_refuses_one_level():
 @pytest.mark.parametrize("neighbours", [0, 2])
 def test_a_pinsage_layer_joins_a_node_with_a_mean_of_its_neighbours(neighbours):
     model = shaken(PinSage(factors=4, depth=1, combine="concat", neighbours=neighbours), DATA)
-    e, shares = embeddings(model), (model._network.edges @ model._network.users.new_tensor(np.eye(8))).numpy()
+    e, shares = embeddings(model), (model.fitted.algorithm.network.edges @ model.fitted.algorithm.network.users.new_tensor(np.eye(8))).numpy()
     assert_allclose(shares.sum(axis=1), 1, atol=1e-6)
     assert ((shares > 0).sum(axis=1) == 2).all() if neighbours else np.allclose(shares, MEAN)
     heard = shares @ affine(model, "layers.0.message", e).clip(0)

@@ -20,7 +20,7 @@ DISLIKED = of_table(np.where(LONELY, 5.0, np.arange(4) == 3), "rating", min_rati
 
 def test_convncf_is_conv2d_on_the_outer_product():
     model = shaken(ConvNCF(factors=8, channels=3, pretrain=False), DATA)
-    net = model._network.requires_grad_(False)
+    net = model.fitted.algorithm.network.requires_grad_(False)
     maps = torch.einsum("ua,ib->uiab", net.users, net.items).reshape(16, 1, 8, 8)
     for kernel, offset in zip(net.kernels, net.offsets, strict=True):
         maps = conv2d(maps, kernel.unflatten(0, (2, 2)).permute(3, 2, 0, 1), offset, stride=2).relu()
@@ -69,14 +69,14 @@ def test_cmn_attends_to_the_other_users_of_an_item_in_any_order(hops):
     expected = memory_scores(model, LONELY)
     assert_allclose(all_scores(model), expected, atol=1e-5)
     assert step(model, [1], [[0, 3]])[0] == pytest.approx(softplus(expected[1, 3] - expected[1, 0]), abs=1e-5)
-    model._network.neighbours = np.pad(
-        model._network.neighbours[:, ::-1], [(0, 0), (2, 0)], constant_values=-1
+    model.fitted.algorithm.network.neighbours = np.pad(
+        model.fitted.algorithm.network.neighbours[:, ::-1], [(0, 0), (2, 0)], constant_values=-1
     )
     assert_allclose(all_scores(model), expected, atol=1e-5)
 
 
 def test_cmn_reads_at_most_so_many_users_and_equal_memories_equally():
-    net = shaken(CMN(factors=3, neighbours=2, pretrain=False), DISLIKED)._network.requires_grad_(False)
+    net = shaken(CMN(factors=3, neighbours=2, pretrain=False), DISLIKED).fitted.algorithm.network.requires_grad_(False)
     for users, kept in zip(LONELY.T, net.neighbours, strict=True):
         assert len(set(kept) - {-1}) == users[kept[kept >= 0]].sum() == min(users.sum(), 2)
     net.users[:, :3] = 1
@@ -87,7 +87,7 @@ def test_cmn_reads_at_most_so_many_users_and_equal_memories_equally():
 def test_the_worked_distance_of_lrml():
     net = shaken(
         LRML(factors=2, memories=2), of_table(TOY_1), keys=np.eye(2), memories=1 - np.eye(2)
-    )._network
+    ).fitted.algorithm.network
     assert net.score_pairs(torch.tensor([[1.0, 0]]), torch.ones(1, 1, 2)).item() == pytest.approx(
         -0.144659, abs=1e-5
     )
@@ -121,9 +121,9 @@ def test_the_hinge_of_lrml(equations, margin):
 @pytest.mark.parametrize("pairs", [2, 15])
 def test_pairs_are_scored_in_bounded_tiles(pairs, monkeypatch):
     model = shaken(CMN(factors=3, pretrain=False), of_table(scattered(5, 7)))
-    net, whole, sizes = model._network, all_scores(model), []
+    net, whole, sizes = model.fitted.algorithm.network, all_scores(model), []
     recall = net.recall
     monkeypatch.setattr(net, "recall", lambda z, others: sizes.append(len(z)) or recall(z, others))
-    monkeypatch.setattr(network, "_TILE_ACTIVATIONS", pairs * net.pair_numbers)
+    monkeypatch.setattr(network, "_TILE_ACTIVATIONS", pairs * net.activations_per_pair)
     assert_allclose(all_scores(model), whole, atol=1e-5)
     assert max(sizes) <= pairs < sum(sizes) == 35

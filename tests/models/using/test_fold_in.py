@@ -19,7 +19,7 @@ from neuralcf.models.graph.layers import (
     SpectralConv,
 )
 from neuralcf.models.graph.network import GraphNetwork
-from neuralcf.models.registry import ENTRIES
+from models_by_name import BUILT_IN, abilities_of, model_class
 
 
 def items_of(model, user):
@@ -33,7 +33,7 @@ def test_the_history_ability_is_true_and_a_stranger_gets_their_group(case):
         history = [f"{group}-{item}" for item in range(4)]
         table = fitted(case).recommend(history=history, k=4, threads=1)
         assert not set(table["item"]) & set(history)
-        if "history" in ENTRIES[case.name].abilities:
+        if "history" in abilities_of(case.name):
             assert set(table["source"]) == {"history"}
             assert (table["item"].str[0] == group).sum() >= 3
         else:
@@ -93,9 +93,9 @@ def test_fallback_known_and_fresh_rows_keep_their_places_in_a_batch(case):
     history = (model.data.matrix[[5, 5, 5, 9]] * np.array([[1], [0], [0], [1]])).sign().astype(int).tocsr()
     history.eliminate_zeros()
     query = Query(np.array([-1, 3, -1, 20]), history=history)
-    alone = [model._scores(query[row : row + 1], None)[0] for row in range(4)]
-    assert model._sources(query).tolist() == [2, 1, 0, 2]
-    np.testing.assert_allclose(model._scores(query, None), alone, atol=1e-4)
+    alone = [model.fitted.scores(query[row : row + 1], None)[0] for row in range(4)]
+    assert model.fitted.scores.sources(query).tolist() == [2, 1, 0, 2]
+    np.testing.assert_allclose(model.fitted.scores(query, None), alone, atol=1e-4)
 
 
 @each([Case("neumf"), Case("ngcf"), Case("ials"), Case("ease"), Case("context-ncf", "rich")])

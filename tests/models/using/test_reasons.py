@@ -73,7 +73,7 @@ def test_an_inputs_lift_is_what_hiding_it_costs():
         why.score - model.explain("y1", "y-3", at=asked["at"]).score, abs=1e-5
     )
     assert set(why.inputs) - set(model.explain("y1", "y-3").inputs) == {"weekday", "hour", "context"}
-    model._network = model._network.without("trend")
+    model.fitted.algorithm.network = model.fitted.algorithm.network.without("trend")
     assert why.inputs["trend"] == pytest.approx(why.score - scores(model, "y1", **asked)["y-3"], abs=1e-5)
     assert abs(why.inputs["trend"]) > 1e-4
 

@@ -27,7 +27,7 @@ from safetensors.numpy import load_file
 import neuralcf
 from neuralcf import NeuralCFError, NeuralCFWarning
 from neuralcf.core import resources as machine
-from neuralcf.models.registry import model_class
+from models_by_name import BUILT_IN, abilities_of, model_class
 
 NEWS = [(f"new{user}", f"z-{item}") for user in range(3) for item in range(user, user + 5)]
 NEWS += [(f"y{user}", "y-new") for user in range(1, 11)]
@@ -110,7 +110,7 @@ def test_a_failure_leaves_the_model_as_it_was(case, tmp_path, monkeypatch):
 
 def traces(model):
     """The byte strings that tell of the user who leaves."""
-    state, number = model._state(), model.data.users.indices([LEAVER])[0]
+    state, number = model.fitted.algorithm.state(), model.data.users.indices([LEAVER])[0]
     found = [state[name][number].tobytes() for name in ("users", "cache.users") if name in state]
     if model.data.context is not None:
         found += [DEVICE.encode(), b"leavers-town", np.float32(INCOME).tobytes()]

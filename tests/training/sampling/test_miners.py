@@ -72,7 +72,7 @@ def test_mixgcf_equals_mixing_every_candidate_before_the_choice(combine):
         mixed = [share * positive + (1 - share) * candidate for candidate in candidates]
         query = user if combine == "concat" else user.mean(dim=0).expand(3, 4)
         kept = torch.stack([max((m[n] for m in mixed), key=lambda v, n=n: query[n] @ v) for n in range(3)])
-        margin = network.pool(user) @ (network.pool(positive) - network.pool(kept))
+        margin = network.combine_layers(user) @ (network.combine_layers(positive) - network.combine_layers(kept))
         assert found[row].item() == pytest.approx(softplus(-margin).item(), abs=1e-5)
 
 
@@ -146,7 +146,7 @@ def test_a_step_with_pools_equals_a_loop_over_rows(sampler):
     (batch,) = examples.batches(rng.integers(len(examples), size=POOL_ROWS + 30), rng)
     loss, gradients = AutogradStep(network, settings)(batch)
 
-    scores, rows = network.score_all(*network.sides(*network.embed_all())), []
+    scores, rows = network.score_all(*network.training_factors(*network.embed_all())), []
     for row, (user, (positive,)) in enumerate(zip(batch.users, batch.items, strict=True)):
         false_negatives = data.matrix[[user]].indices if sampler == "unconsumed" else [positive]
         items = [

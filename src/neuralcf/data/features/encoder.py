@@ -56,12 +56,12 @@ class Encoder:
             return _empty_csr(len(attributes), 0)
         return sparse.hstack(blocks, format="csr")
 
-    def narrowed(self, attributes: Attributes) -> tuple[Self, np.ndarray]:
+    def pruned(self, attributes: Attributes) -> tuple[Self, np.ndarray]:
         """Return an encoder that stores no value which these rows lack, and each of its tokens' old index."""
         encoders: dict[str, _NumberEncoder | _LabelEncoder] = {}
         old_tokens = [np.zeros(0, np.int64)]
         for name, encoder in self._encoders.items():
-            encoders[name], tokens = encoder.narrowed(attributes.columns[name])
+            encoders[name], tokens = encoder.pruned(attributes.columns[name])
             old_tokens.append(self.columns[name].start + tokens)
         return type(self)(encoders), np.concatenate(old_tokens)
 
@@ -111,7 +111,7 @@ class _NumberEncoder:
         # Where one value fills most rows, its quantiles would leave no knots for the others.
         return cls(knots if 2 * len(knots) > KNOTS else np.quantile(distinct, levels, method="nearest"))
 
-    def narrowed(self, column: Attribute) -> tuple[Self, np.ndarray]:
+    def pruned(self, column: Attribute) -> tuple[Self, np.ndarray]:
         """Move each knot to the nearest remaining value, because a knot is some row's actual value."""
         values = np.unique(column.values[column.known])
         nearest = np.array([values[np.abs(values - knot).argmin()] for knot in self.tokens if len(values)])
@@ -155,7 +155,7 @@ class _LabelEncoder:
         rows = np.bincount(member_codes, np.repeat(np.bincount(codes), sizes))
         return cls(column.kind, Vocabulary(distinct[rows >= MIN_CATEGORY_ROWS]))
 
-    def narrowed(self, column: Attribute) -> tuple[Self, np.ndarray]:
+    def pruned(self, column: Attribute) -> tuple[Self, np.ndarray]:
         """Drop the tokens that the column does not use, and also return the old indices of the rest."""
         used = np.setdiff1d(self.tokens.indices(_split_members(column, self.kind)[1]), UNKNOWN)
         return type(self)(self.kind, Vocabulary(self.tokens.ids[used])), used

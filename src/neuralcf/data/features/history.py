@@ -72,30 +72,30 @@ class History:
         return Spans(np.where(users < 0, 0, self.starts[users]), np.searchsorted(self.keys, keys), time)
 
     @cached_property
-    def usual_gap(self) -> int:
+    def median_gap(self) -> int:
         """The median number of microseconds between two consecutive instants of one user."""
         gaps = np.diff(self.time)[np.diff(self.keys // (len(self.instants) + 1)) == 0]
         return int(np.median(gaps[gaps > 0])) if gaps.any() else 1
 
-    def changed(
+    def edited(
         self, spans: Spans, fresh: sparse.csr_array | None, without: np.ndarray | None
     ) -> tuple["History", Spans]:
         """Return a history in which each span is a user of its own, with events added or an item removed.
 
         `fresh` has a row of items to add for each span, whose entries give their order from 1. They have no
-        times, so they are put one after another, starting `usual_gap` before the span's time, or straight
+        times, so they are put one after another, starting `median_gap` before the span's time, or straight
         after the user's last event if that is later. `without` has an item to remove for each span.
 
         The second result holds the requests' spans in the new history.
         """
-        counts = np.minimum(spans.stop - spans.first, repeats.MOST_EVENTS)
+        counts = np.minimum(spans.stop - spans.first, repeats.MAX_EVENTS)
         span_of_event = np.repeat(np.arange(len(counts)), counts)
         events = _last_positions(spans.stop, counts)
         item, time, values = self.item[events], self.time[events], self.values[events]
         now = spans.time
         if fresh is not None and fresh.nnz:
             last_time = np.where(counts > 0, self.time[spans.stop - 1], _DISTANT_PAST)
-            start_time = np.maximum(now - self.usual_gap, last_time)
+            start_time = np.maximum(now - self.median_gap, last_time)
             rows = np.repeat(np.arange(len(counts)), np.diff(fresh.indptr))
             span_of_event, item = np.append(span_of_event, rows), np.append(item, fresh.indices)
             time, values = (

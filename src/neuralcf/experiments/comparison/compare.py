@@ -20,7 +20,7 @@ from neuralcf.experiments.comparison.run_config import complete_configs, expand_
 from neuralcf.experiments.comparison.runner import Runner, without_repeated_notices, workload_notice
 from neuralcf.experiments.evaluate import list_lengths
 from neuralcf.experiments.train import auto_choice, task_name
-from neuralcf.models.registry import model_class
+from neuralcf.models.registry import scorer_class
 from neuralcf.ranking.lists import seen_mode
 
 

@@ -4,7 +4,9 @@ from neuralcf.core.errors import NeuralCFError
 from neuralcf.data.interactions import Interactions
 from neuralcf.experiments.comparison.run_config import RunConfig
 from neuralcf.experiments.train import extras
-from neuralcf.models.registry import ENTRIES
+from neuralcf.models.abilities import models_with
+from neuralcf.models.registry import model_names
+from neuralcf.recommender.fit import resolve_scorer
 
 _DEFAULT_MODELS = {
     "ranking": (

@@ -6,6 +6,7 @@ import numpy as np
 from pydantic import BaseModel
 
 from neuralcf.core.run import generator
+from neuralcf.ranking.protocols import Embeddings
 from neuralcf.recommender.recommender import Recommender
 
 _MAX_USERS = 400

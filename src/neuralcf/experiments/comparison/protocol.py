@@ -14,7 +14,7 @@ from neuralcf.data.interactions import Interactions
 from neuralcf.data.schema import TEST_SIZE
 from neuralcf.data.splits import split, split_method
 from neuralcf.io.datasets import named
-from neuralcf.io.read import read, read_like
+from neuralcf.io.read import read, read_for_model
 
 _TEST_READ_OPTIONS = ("where", "sep", "encoding", "format", "time_format", "timezone")
 """The reading options that apply to the test rows too. Their columns follow the training part's schema."""
@@ -105,7 +105,7 @@ def read_split(
         if isinstance(test, Interactions):
             options = {}
         train = whole
-        test_part = read_like(data if has_official else test, whole.schema, threads=threads, **options)
+        test_part = read_for_model(data if has_official else test, whole.schema, threads=threads, **options)
         source = "official" if has_official else "given"
         by = _infer_split_method(train, test_part)
         test_rows = f"the official test part of {name}" if has_official else _display_name(test)

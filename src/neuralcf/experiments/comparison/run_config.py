@@ -6,18 +6,13 @@ from dataclasses import dataclass, field, replace
 from itertools import product
 from typing import Any
 
-import numpy as np
-
 from neuralcf.core.errors import NeuralCFError, unknown_name
-from neuralcf.core.run import Run
 from neuralcf.core.settings import OF_THE_RUN, Settings, as_typed, setting_name, varied_values
 from neuralcf.core.spelling import on_command_line, option
-from neuralcf.data.interactions import Interactions
-from neuralcf.data.query import Query
-from neuralcf.evaluation.validation import Validation
 from neuralcf.experiments.train import named_model
-from neuralcf.models.registry import model_class
-from neuralcf.recommender.recommender import Recommender
+from neuralcf.models.ratings import NoResidualScorer
+from neuralcf.models.registry import scorer_class
+from neuralcf.recommender.recommender import Recommender, recommender_class
 
 BASELINES = {"ranking": "popular", "ratings": "biases"}
 """For each task, the model that every comparison includes."""

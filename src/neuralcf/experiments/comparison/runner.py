@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from neuralcf.core.errors import (
     NeuralCFError,
-    from_ctrl_c,
+    is_interrupt,
     is_out_of_memory,
     log,
     out_of_memory,
@@ -66,7 +66,7 @@ class Runner:
             try:
                 run = self._run_or_reuse(config, f"[{number}/{len(configs)}] {config.label}")
             except Exception as error:
-                if config.is_baseline or from_ctrl_c(error):
+                if config.is_baseline or is_interrupt(error):
                     raise
                 failed[config.label] = _failure_reason(error)
                 warn(f"{config.label} failed, and the others go on. {failed[config.label]}")

@@ -4,19 +4,18 @@ import logging
 import math
 import time
 from collections.abc import Callable
-from copy import copy
 from dataclasses import replace
 from typing import Any
-from weakref import proxy
 
 from neuralcf.core.errors import NeuralCFError, is_out_of_memory, log
 from neuralcf.core.report import Epoch
 from neuralcf.core.run import Run
 from neuralcf.core.spelling import option
-from neuralcf.evaluation.validation import FEWEST_ROWS, best_half_life, hold_out
+from neuralcf.evaluation.validation import FEWEST_ROWS
 from neuralcf.experiments.tuning.space import SearchSpace, train_command
 from neuralcf.experiments.tuning.study import Trial
-from neuralcf.recommender.recommender import Recommender
+from neuralcf.ranking.scorer import Scorer
+from neuralcf.recommender.fit import for_task, validation_for
 
 
 class _Pruned(Exception):

@@ -9,10 +9,20 @@ from numbers import Real
 from typing import Any
 
 from neuralcf.core.errors import NeuralCFError
-from neuralcf.core.settings import Grid, Settings, as_typed, rounded, setting_name, varied_values
+from neuralcf.core.settings import (
+    Grid,
+    RequestedSettings,
+    Settings,
+    as_typed,
+    rounded,
+    setting_name,
+    varied_values,
+)
 from neuralcf.core.spelling import on_command_line, option
 from neuralcf.data.interactions import Interactions
-from neuralcf.models.closed_form import Solved
+from neuralcf.models.closed_form import ClosedFormScorer
+from neuralcf.ranking.scorer import Scorer
+from neuralcf.recommender.fit import resolve_scorer
 from neuralcf.recommender.recommender import Recommender
 
 Point = dict[str, float]
@@ -102,7 +112,9 @@ class SearchSpace:
 
     def _requested_settings(self, values: Mapping[str, Any]) -> RequestedSettings[Any]:
         """Validate these values on top of the preset and the fixed settings. Some may have no effect."""
-        return RequestedSettings.parse(self.model_class.Settings, self.fixed | dict(values), self.preset, values)
+        return RequestedSettings.parse(
+            self.model_class.Settings, self.fixed | dict(values), self.preset, values
+        )
 
     def settings_at(self, point: Point | None) -> dict[str, Any]:
         """Return the settings to give the model at a point, or for None at the defaults.

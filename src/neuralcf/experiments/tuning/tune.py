@@ -20,6 +20,7 @@ from neuralcf.experiments.tuning.objective import Objective
 from neuralcf.experiments.tuning.space import SearchSpace, train_command
 from neuralcf.experiments.tuning.study import Study, Trial
 from neuralcf.experiments.tuning.subject import study_subject
+from neuralcf.recommender.fit import usable_log
 from neuralcf.recommender.recommender import Recommender
 
 _DEFAULT_TRIALS = 30

@@ -14,14 +14,13 @@ import pyarrow.compute as pc
 
 from neuralcf.core.errors import NeuralCFError, log
 from neuralcf.core.spelling import option
+from neuralcf.data.clocks import FIRST_SECOND, LAST_SECOND, in_range
 from neuralcf.data.zones import zone_name
 from neuralcf.io.parse.numbers import as_array, parse_numbers
 from neuralcf.io.tables.cells import TEXT, is_dated, is_numeric, trimmed
 from neuralcf.io.tables.table import Column
 
 _PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
-_MIN_SECONDS, _MAX_SECONDS = -62_135_510_400, 253_402_128_000
-"""The years 1 to 9999 in seconds, less a margin for time zones."""
 _SPREADSHEET_1970 = 25_569
 """A spreadsheet's day number for 1970-01-01."""
 _COMPACT_PATTERNS = {8: "%Y%m%d", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
@@ -47,11 +46,6 @@ _DATE_AND_CLOCK = (
     r"(?:[:.](?P<second>[0-5]\d|60)(?:[.,](?P<fraction>\d+))?)?[\s\x{a0}\x{202f}]*(?:(?P<half>[ap])\.?m\.?)?\s*"
     r"(?P<zone>(?:Z|UTC|GMT)?\s*(?:(?P<sign>[+-])(?P<ahead>[01]?\d)(?::?(?P<ahead_minutes>[0-5]\d))?)?))?$"
 )
-
-
-def in_range(times: np.ndarray) -> np.ndarray:
-    """Return whether each time, in microseconds, is within the years 1 to 9999."""
-    return (times >= _MIN_SECONDS * 10**6) & (times <= _MAX_SECONDS * 10**6)
 
 
 def looks_like_date(text: str) -> bool:
@@ -123,9 +117,7 @@ def _local_to_utc(clock: np.ndarray, timezone: str) -> np.ndarray:
     """
     if timezone == "UTC":
         return clock
-    naive = pd.DatetimeIndex(
-        clock.clip((_MIN_SECONDS - 1) * 10**6, (_MAX_SECONDS + 1) * 10**6).view("M8[us]")
-    )
+    naive = pd.DatetimeIndex(clock.clip((FIRST_SECOND - 1) * 10**6, (LAST_SECOND + 1) * 10**6).view("M8[us]"))
     local = naive.tz_localize(
         timezone, ambiguous=np.ones(len(clock), dtype=bool), nonexistent="shift_forward"
     )
@@ -161,7 +153,7 @@ def _parse_numeric(column: Column, unit: str | None, timezone: str) -> np.ndarra
                 f"Use one for the column, or give {option('time_format', unit)}.",
             )
     rate = _PER_SECOND[unit]
-    if not _MIN_SECONDS * rate <= low <= high <= _MAX_SECONDS * rate:
+    if not FIRST_SECOND * rate <= low <= high <= LAST_SECOND * rate:
         row = int(np.abs(values).argmax())
         raise column.error(
             row, f"is not a Unix time in {unit}. Give its unit, as in {option('time_format', 'ms')}."

@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from neuralcf.core.errors import NeuralCFError, counted, warn
 from neuralcf.core.spelling import option
 from neuralcf.io.tables.engine import Connection, duckdb_error, file_literal, literal, read_errors, stream
-from neuralcf.io.tables.header import HEAD_ROWS, Expected, filled_width, find_header
+from neuralcf.io.tables.header import HEAD_ROWS, HeaderHints, filled_width, find_header
 from neuralcf.io.tables.table import MAX_COLUMNS, Part, check_width
 from neuralcf.io.tables.text import MAX_LINE, TextFile
 
@@ -26,14 +26,14 @@ _GAPS = {" ": r"[ \t]+", "  ": r"[ \t]{2,}|\t"}
 
 
 def delimited_part(
-    text: TextFile, sep: str | None, expected: Expected, connection: Connection, scratch: Path
+    text: TextFile, sep: str | None, expected: HeaderHints, connection: Connection, scratch: Path
 ) -> Part:
     """Open a delimited file. `sep` is detected if it is None, and `scratch` is a path for a working copy."""
     file = _DelimitedFile(text, sep, expected, connection, scratch)
     return Part(str(text.path), file.header.columns, file.scan, file.header.headed, file.place)
 
 
-def _detect_separator(lines: list[str], expected: Expected, connection: Connection, scratch: Path) -> str:
+def _detect_separator(lines: list[str], expected: HeaderHints, connection: Connection, scratch: Path) -> str:
     """Return DuckDB's guess at the separator, or one that fits the lines and the header better.
 
     DuckDB does not look for `::` or for spaces.
@@ -81,7 +81,7 @@ class _DelimitedFile:
         self,
         text: TextFile,
         sep: str | None,
-        expected: Expected,
+        expected: HeaderHints,
         connection: Connection,
         scratch: Path,
     ) -> None:

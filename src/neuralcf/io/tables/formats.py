@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 from neuralcf.core.errors import NeuralCFError, file_error, log, missing_extra
 from neuralcf.io.tables.cells import TEXT
 from neuralcf.io.tables.engine import Connection, duckdb_error, file_literal, literal, stream
-from neuralcf.io.tables.header import HEAD_ROWS, Expected, filled_width, find_header
+from neuralcf.io.tables.header import HEAD_ROWS, HeaderHints, filled_width, find_header
 from neuralcf.io.tables.table import Part, check_width, distinct_names, in_batches
 from neuralcf.io.tables.text import TextFile
 
@@ -85,7 +85,7 @@ def adjacency_part(text: TextFile) -> Part:
     return Part(str(text.path), ["user", "item"], scan, place=place)
 
 
-def xlsx_part(name: str, path: Path, expected: Expected) -> Part:
+def xlsx_part(name: str, path: Path, expected: HeaderHints) -> Part:
     """Open the first sheet that has the expected header, or else the first that is not empty."""
     numbered = _read_sheet(name, path, expected)
     header = find_header(name, [cells for _, cells in numbered[:HEAD_ROWS]], expected)
@@ -97,7 +97,7 @@ def xlsx_part(name: str, path: Path, expected: Expected) -> Part:
     return Part(name, header.columns, scan, header.headed, lambda row: f"row {rows[row][0]}")
 
 
-def _read_sheet(name: str, path: Path, expected: Expected) -> list[tuple[int, list[str]]]:
+def _read_sheet(name: str, path: Path, expected: HeaderHints) -> list[tuple[int, list[str]]]:
     """Return the number and the cells of each row of the chosen sheet that is not empty."""
     try:
         import openpyxl

@@ -11,11 +11,11 @@ from scipy import sparse
 from neuralcf.core.errors import NeuralCFError, counted, warn
 from neuralcf.data.vocabulary import as_id
 from neuralcf.io.tables.cells import TEXT
-from neuralcf.io.tables.header import Expected
+from neuralcf.io.tables.header import HeaderHints
 from neuralcf.io.tables.table import Part, distinct_names, in_batches
 
 
-def frame_part(source: Any, expected: Expected, name: str) -> Part:
+def frame_part(source: Any, expected: HeaderHints, name: str) -> Part:
     """Wrap a table that is in memory. `name` is what messages call it."""
     if isinstance(source, pd.DataFrame):
         return _pandas_part(name, flat(source), expected)
@@ -48,7 +48,7 @@ def _arrow_part(name: str, table: pa.Table) -> Part:
     )
 
 
-def _pandas_part(name: str, frame: pd.DataFrame, expected: Expected) -> Part:
+def _pandas_part(name: str, frame: pd.DataFrame, expected: HeaderHints) -> Part:
     """Wrap a pandas frame. One whose columns are named 0, 1, ... counts as having no header."""
     names = distinct_names(frame.columns)
     width = frame.shape[1]

@@ -15,7 +15,7 @@ Rows = Sequence[Sequence[str]]
 
 
 @dataclass(frozen=True)
-class Expected:
+class HeaderHints:
     """What the caller knows about the table it wants."""
 
     is_header: Callable[[Sequence[str]], bool]
@@ -49,7 +49,7 @@ def filled_width(row: Sequence[str]) -> int:
     return max((number for number, cell in enumerate(row, 1) if cell.strip()), default=0)
 
 
-def find_header(name: str, rows: Rows, expected: Expected) -> Header:
+def find_header(name: str, rows: Rows, expected: HeaderHints) -> Header:
     """Find the header among a table's first rows. Rows above the table are skipped, with a warning."""
     rows = [[cell.strip() for cell in row] for row in rows]
     widths = [filled_width(row) for row in rows]

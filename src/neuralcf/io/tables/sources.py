@@ -16,7 +16,7 @@ from neuralcf.io.tables.delimited import delimited_part
 from neuralcf.io.tables.engine import Connection, connect
 from neuralcf.io.tables.formats import adjacency_part, json_part, parquet_part, xlsx_part
 from neuralcf.io.tables.frames import frame_part
-from neuralcf.io.tables.header import Expected
+from neuralcf.io.tables.header import HeaderHints
 from neuralcf.io.tables.table import Part, Table
 from neuralcf.io.tables.text import TextFile, open_bytes
 
@@ -34,7 +34,7 @@ _UNSUPPORTED_BY_MAGIC = {
 def open_table(
     source: Any,
     options: ReadOptions,
-    expected: Expected,
+    expected: HeaderHints,
     threads: int,
     frame_name: str = "the table",
     *,
@@ -88,7 +88,7 @@ def _file_part(
     path: Path,
     options: ReadOptions,
     text_options: tuple[str, ...],
-    expected: Expected,
+    expected: HeaderHints,
     connection: Connection,
     scratch: Path,
 ) -> Part:

@@ -1,7 +1,26 @@
 """What the two forms of context-ncf share: a user's embedding depends on the query, so none is stored."""
 
+from dataclasses import replace
+
 import numpy as np
+import pandas as pd
 import torch
+from scipy import sparse
+from torch import Tensor
+
+from neuralcf.core.errors import NeuralCFError
+from neuralcf.core.spelling import option
+from neuralcf.data.interactions import Interactions
+from neuralcf.data.query import Query
+from neuralcf.data.tensors import Tensors, require
+from neuralcf.models.context.inputs import INPUTS, available_inputs
+from neuralcf.models.context.network import ContextNetwork
+from neuralcf.models.context.paper_network import PaperNetwork
+from neuralcf.models.context.settings import ContextSettings
+from neuralcf.models.network.gradient import GradientScorer
+from neuralcf.models.network.scorer import EncodedQuery
+from neuralcf.ranking.protocols import Attribution, Side
+from neuralcf.training.defaults import with_negatives, with_step_sizes
 
 _EVENTS_IN_ALL = 4e6
 _SOURCES = {"context": "context_col", "user_features": "user_features", "item_features": "item_features"}
@@ -26,7 +45,14 @@ def with_training_defaults(settings: ContextSettings, data: Interactions) -> Con
     decay, layer_rate = (3.0, 0.0003) if settings.predicts_ratings else (6.0, 0.002)
     steps = min(max(events // 1024, 24), 64)  # a smaller step takes no less time
     return with_step_sizes(
-        settings, data, rate=0.15, decay=decay, layer_rate=layer_rate, examples=events, steps=steps, most_rows=8192
+        settings,
+        data,
+        rate=0.15,
+        decay=decay,
+        layer_rate=layer_rate,
+        examples=events,
+        steps=steps,
+        most_rows=8192,
     )
 
 

@@ -1,8 +1,28 @@
 """Context-aware NCF: who asks, what they did lately, when and where, and what kind of item it is."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
+
+from neuralcf.core.errors import log
+from neuralcf.core.run import Run
+from neuralcf.core.settings import rounded
+from neuralcf.data.features.encoder import Encoder
+from neuralcf.data.features.trend import span_days
+from neuralcf.data.interactions import Interactions
+from neuralcf.data.query import Query
+from neuralcf.data.tensors import Tensors, require
+from neuralcf.models.context.base import ContextAwareScorer, check_inputs, with_training_defaults
+from neuralcf.models.context.inputs import ENCODED, TIME_TOKENS, Inputs, available_inputs
+from neuralcf.models.context.network import ContextNetwork
+from neuralcf.models.context.paper import PaperContextScorer
+from neuralcf.models.context.settings import ContextSettings
+from neuralcf.models.network.scorer import EncodedQuery
+from neuralcf.nn.network import Network
+from neuralcf.ranking.protocols import REMOVAL, Attribution, UpdatePlan
+from neuralcf.ranking.scorer import Scorer
+from neuralcf.ranking.validation import Validation, whole_log
 
 _RANKING_DROPOUT = {"dropout": 0.2, "history_dropout": 0.3, "user_dropout": 0.3}
 _RATING_DROPOUT = {"dropout": 0.3, "history_dropout": 0.5, "user_dropout": 0.0}
@@ -15,8 +35,8 @@ _USER_INPUTS = {"context": ("situations", TIME_TOKENS), "user_features": ("user_
 class ContextNCFScorer(ContextAwareScorer):
     """NCF with time, context, features, recent history and trend.
 
-    A tower encodes the user, their recent history and the context. Its dot product with an item's embedding is
-    added to terms for the item's trend and for repeats. docs/context.md has its formula, and that of the
+    A tower encodes the user, their recent history and the context. Its dot product with an item's embedding
+    is added to terms for the item's trend and for repeats. docs/context.md has its formula, and that of the
     published form that `form=paper` selects.
 
     It extends He et al., "Neural Collaborative Filtering", WWW 2017.
@@ -50,14 +70,18 @@ class ContextNCFScorer(ContextAwareScorer):
     def build_network(self, users: int, items: int) -> ContextNetwork:
         sizes = {name: encoder.size for name, encoder in self.encoders.items()}
         options = {"factors", "hidden", "dropout", "history_dropout", "user_dropout"}
-        return ContextNetwork(users, items, sizes, self.active_inputs, **self.settings.model_dump(include=options))
+        return ContextNetwork(
+            users, items, sizes, self.active_inputs, **self.settings.model_dump(include=options)
+        )
 
     def connect(self, network: Network, data: Interactions) -> None:
         assert isinstance(network, ContextNetwork)
         settings, residuals = self.settings, None
         if settings.predicts_ratings and data.rating is not None:
             residuals = np.nan_to_num(data.rating)
-        network.inputs = Inputs(data, self.encoders, settings.half_lives or (), settings.history_length, residuals)
+        network.inputs = Inputs(
+            data, self.encoders, settings.half_lives or (), settings.history_length, residuals
+        )
 
     # Fitting
 
@@ -100,7 +124,10 @@ class ContextNCFScorer(ContextAwareScorer):
     def _gain_from(self, name: str, validation: Validation, scores: np.ndarray) -> float:
         """Return the paired t statistic of what an input adds to these per-user scores."""
         gains = scores - validation.per_user_scores(self.with_network(self.network.without(name), self.data))
-        statistic, group = float(gains.mean() * math.sqrt(len(gains)) / (gains.std() or 1)), validation.run.group
+        statistic, group = (
+            float(gains.mean() * math.sqrt(len(gains)) / (gains.std() or 1)),
+            validation.run.group,
+        )
         return group.from_main(statistic) if group else statistic  # all workers must keep the same inputs
 
     def prepare_update(self, data: Interactions, plan: UpdatePlan) -> dict[str, np.ndarray]:
@@ -110,7 +137,7 @@ class ContextNCFScorer(ContextAwareScorer):
             self.encoders = dict(self.encoders)
             for name, (table, first) in _USER_INPUTS.items():
                 if name in self.encoders:
-                    self.encoders[name], tokens = self.encoders[name].narrowed(getattr(data, name))
+                    self.encoders[name], tokens = self.encoders[name].pruned(getattr(data, name))
                     retained[table] = np.append(np.arange(first), first + tokens)
         return retained
 
@@ -122,7 +149,7 @@ class ContextNCFScorer(ContextAwareScorer):
     # Scoring
 
     def fold_in(self, query: Query) -> EncodedQuery:
-        """Just encode the query, if the network reads histories: it has been taught to answer from one alone."""
+        """Just encode the query if the network reads histories, as it can answer from one alone."""
         return self.encode_query(query) if self.settings.history else super().fold_in(query)
 
     def attribute_to_history(self, query: Query, item: int) -> Attribution:
@@ -149,4 +176,6 @@ class ContextNCFScorer(ContextAwareScorer):
         require(all(getattr(data, name) is not None for name in stored), "inputs")
         require(all(name in stored for name in self.active_inputs if name in ENCODED), "encoders")
         require(not self.settings.trend or self.settings.half_lives is not None, "half_lives")
-        super().load_state({name: array for name, array in state.items() if not name.startswith(_ENCODER)}, data)
+        super().load_state(
+            {name: array for name, array in state.items() if not name.startswith(_ENCODER)}, data
+        )

@@ -71,14 +71,14 @@ class Inputs:
         return Trend(self.data, self.half_lives)
 
     def spans(self, query: Query) -> tuple[History, Spans]:
-        """Return an index of events, and each row's stretch of it: with its fresh history, less its target."""
+        """Return an index of events, and each row's span of it, with its fresh history and no target."""
         end = np.full(len(query), self.history.instants[-1] + 1)
         time = end if query.time is None else np.where(query.time == NO_TIME, end, query.time)
         spans = self.history.before(query.users, time)
         if query.history is None and query.target is None:
             return self.history, spans
         fresh = None if query.history is None else query.history.positions
-        return self.history.changed(spans, fresh, query.target)
+        return self.history.edited(spans, fresh, query.target)
 
     def recent(self, query: Query) -> Recent:
         """Return each row's latest events, with a set of unit-norm weights for each of RECENCY."""
@@ -89,7 +89,9 @@ class Inputs:
         numbers[:, 0] = np.log1p(spans.stop - spans.first) / 5
         idle = history.seconds_idle(spans)[nonempty, None]
         numbers[nonempty, 1 : -len(RECENCY)] = _IDLE_SECONDS / (_IDLE_SECONDS + idle)
-        weights = np.exp2((np.repeat(ago[starts[1:][nonempty] - 1], counts[nonempty]) - ago) / RECENCY[:, None])
+        weights = np.exp2(
+            (np.repeat(ago[starts[1:][nonempty] - 1], counts[nonempty]) - ago) / RECENCY[:, None]
+        )
         if self.residuals is not None:
             sums = [
                 np.add.reduceat(part, starts[:-1][nonempty], axis=1)

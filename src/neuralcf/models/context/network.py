@@ -18,7 +18,7 @@ from torch import Tensor, nn
 from torch.nn.functional import embedding, linear
 
 from neuralcf.data.query import Query
-from neuralcf.kernels.repeats import AGES, COUNTS
+from neuralcf.kernels.repeats import AGE_BUCKETS, COUNT_BUCKETS
 from neuralcf.models.context.inputs import NUMBERS, RECENCY, TIME_TOKENS, Inputs
 from neuralcf.nn.network import Network
 from neuralcf.nn.sparse import Bags
@@ -140,7 +140,9 @@ class ContextNetwork(Network):
         history, statistics = self._encode_history(query)
 
         mlp_input = torch.cat([user, situation, *history, statistics], dim=1)
-        hidden = self.drop(linear(mlp_input, self.hidden_weight, self.hidden_bias).relu_(), self.dropout)
+        hidden = self.apply_dropout(
+            linear(mlp_input, self.hidden_weight, self.hidden_bias).relu_(), self.dropout
+        )
         mlp_output, bias, trend_gate = linear(hidden, self.output_weight).split([self.factors, 1, 1], dim=1)
         bias = bias + _SCALAR_GAIN * (statistics @ self.statistics_weight)[:, None]
         v = user + situation + (self.history_gains * history).sum(dim=0) + mlp_output
@@ -214,8 +216,8 @@ class ContextNetwork(Network):
 
     def _repeat_code_scores(self) -> Tensor:
         """Return a small MLP's score for every code of `kernels.repeats`. Code 0, never taken, scores 0."""
-        frequency = torch.linspace(0, 3, COUNTS, device=self.users.device)
-        age = torch.linspace(-8, 2, AGES, device=self.users.device) / 2
+        frequency = torch.linspace(0, 3, COUNT_BUCKETS, device=self.users.device)
+        age = torch.linspace(-8, 2, AGE_BUCKETS, device=self.users.device) / 2
         grid = torch.cartesian_prod(frequency, age, frequency.new_ones(1))
         hidden = (grid @ self.repeat_hidden_weight).tanh()
         scores = torch.cat([hidden, grid], dim=1) @ self.repeat_output_weight

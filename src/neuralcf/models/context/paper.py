@@ -2,6 +2,14 @@
 
 import math
 
+from neuralcf.data.interactions import Interactions
+from neuralcf.models.context.base import ContextAwareScorer, check_inputs, with_training_defaults
+from neuralcf.models.context.inputs import INPUTS, available_inputs
+from neuralcf.models.context.paper_network import PaperNetwork, paper_factors
+from neuralcf.models.context.settings import ContextSettings
+from neuralcf.models.ratings import RatingScale
+from neuralcf.ranking.biases import BiasScorer
+
 
 class PaperContextScorer(ContextAwareScorer):
     """y = alpha GMF(p, q) + (1 - alpha) MLP([p ; q ; c]), where the context c is the weekday and the hour."""
@@ -9,7 +17,9 @@ class PaperContextScorer(ContextAwareScorer):
     @classmethod
     def resolve_settings(cls, settings: ContextSettings, data: Interactions) -> ContextSettings:
         check_inputs(settings, data)
-        factors = settings.factors or (settings.layers[0] // 2 - 1 if settings.layers else paper_factors(*data.shape))
+        factors = settings.factors or (
+            settings.layers[0] // 2 - 1 if settings.layers else paper_factors(*data.shape)
+        )
         steps_per_epoch = math.ceil(len(data) / (settings.batch_size or 256))
         settings = settings.filled(
             factors=factors,

@@ -123,7 +123,7 @@ class PaperNetwork(Network):
         hidden = torch.cat([p, items, c], dim=-1)
         for layer, (weight, bias) in enumerate(zip(self.mlp_weights, self.mlp_biases, strict=True)):
             if layer:
-                hidden = self.drop(hidden.relu_(), self.dropout)
+                hidden = self.apply_dropout(hidden.relu_(), self.dropout)
             hidden = linear(hidden, weight, bias)
         return (p * items) @ self.h, hidden[..., 0]
 

@@ -22,7 +22,9 @@ def _three_half_lives(value: Any) -> Any:
     return value
 
 
-HalfLives = Annotated[tuple[PositiveFloat, PositiveFloat, PositiveFloat] | None, BeforeValidator(_three_half_lives)]
+HalfLives = Annotated[
+    tuple[PositiveFloat, PositiveFloat, PositiveFloat] | None, BeforeValidator(_three_half_lives)
+]
 
 
 def _switch(what: str) -> Any:

@@ -46,7 +46,7 @@ A = TypeVar("A", bound=ALSSettings)
 
 
 def least_squares(pairs: sparse.csr_array, square: np.ndarray, scale: Any, ridge: Any) -> Problem:
-    """Return the kernels' form of one side's problem. `scale` and `ridge` are numbers, or one for each row."""
+    """Return the kernels' form of one side's problem. `scale` and `ridge` may vary by row."""
     per_row = (np.broadcast_to(part, pairs.shape[0]).astype(np.float32) for part in (scale, ridge))
     return Problem(pairs.indptr, pairs.indices, square.astype(np.float32), pairs.data, *per_row)
 

@@ -4,9 +4,12 @@ from typing import Literal
 
 import numpy as np
 
-from neuralcf.models.factorization.item_sums import ItemSumModel, ItemSumNetwork, ItemSumSettings
-from neuralcf.models.scoring import Asked
 from neuralcf.data.entries import contains
+from neuralcf.data.query import Query
+from neuralcf.models.factorization.item_sums import ItemSumNetwork, ItemSumScorer, ItemSumSettings
+from neuralcf.models.network.scorer import EncodedQuery
+from neuralcf.ranking.protocols import ExportedTables
+from neuralcf.ranking.scores import ScoreFunction
 from neuralcf.training.settings import ranking_only
 
 
@@ -47,7 +50,7 @@ class FISMScorer(ItemSumScorer[FISMSettings]):
         return super().exported_tables()._replace(note=note)
 
     def _own_cells(self, query: Query, items: np.ndarray | None) -> tuple[np.ndarray, ...]:
-        """Return the cells of the scores whose item the user has: rows, columns, items and history lengths."""
+        """Return the score cells whose item the user has: rows, columns, items and history lengths."""
         per_row = items is not None and items.ndim == 2
         if per_row and query.history is None and query.target is None:
             histories, owners = self.data.matrix, query.users  # many pairs of one user need no copies
@@ -57,6 +60,8 @@ class FISMScorer(ItemSumScorer[FISMSettings]):
             rows, columns = np.nonzero(contains(histories, owners[:, None], items))
             own_items = items[rows, columns]
         else:
-            rows, columns = np.array((histories if items is None else histories[:, items]).nonzero(), np.int64)
+            rows, columns = np.array(
+                (histories if items is None else histories[:, items]).nonzero(), np.int64
+            )
             own_items = columns if items is None else items[columns]
         return rows, columns, own_items, np.diff(histories.indptr)[owners[rows]]

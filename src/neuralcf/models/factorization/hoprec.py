@@ -4,18 +4,18 @@ from collections.abc import Iterator
 from typing import Any, ClassVar
 
 import numpy as np
-from torch import Tensor
-from torch.nn.functional import softplus
+import torch
 
 from neuralcf.core.run import Run
 from neuralcf.core.settings import Grid, one_of, setting
 from neuralcf.data.interactions import Interactions
-from neuralcf.models.factorization.bpr import BPR, BPRSettings
-from neuralcf.models.graph.walks import step
+from neuralcf.models.graph.walks import random_neighbours
+from neuralcf.models.ncf.bpr import BPRScorer, BPRSettings
 from neuralcf.nn.network import Network
 from neuralcf.training.autograd import AutogradStep
 from neuralcf.training.batches import Batch, Examples
 from neuralcf.training.defaults import epochs_for
+from neuralcf.training.losses import hop_loss
 from neuralcf.training.settings import GradientSettings
 from neuralcf.training.step import Step
 
@@ -56,7 +56,9 @@ class WalkExamples(Examples):
         for batch in super().batches(order, rng, epoch, own):
             items = [batch.items]
             for _ in range(1, self.settings.hops):
-                visited = random_neighbours(pairs, random_neighbours(by_item, items[-1][:, 0], rng), rng).astype(np.int32)
+                visited = random_neighbours(
+                    pairs, random_neighbours(by_item, items[-1][:, 0], rng), rng
+                ).astype(np.int32)
                 negatives = self.sampler.draw(batch.users, visited, rng.random(batch.items[:, 1:].shape))
                 items.append(np.hstack([visited[:, None], negatives]))
             decay = np.repeat(1 / np.arange(1, len(items) + 1, dtype=np.float32), len(batch.users))

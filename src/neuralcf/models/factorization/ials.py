@@ -9,7 +9,7 @@ from neuralcf.core.settings import around, rounded, setting
 from neuralcf.data.interactions import Interactions
 from neuralcf.kernels.als import Problem, conjugate_gradients
 from neuralcf.kernels.shards import in_shards, shard_count
-from neuralcf.models.factorization.als import ALSSettings, Alternating, problem
+from neuralcf.models.factorization.als import ALSScorer, ALSSettings, least_squares
 
 
 class IALSSettings(ALSSettings):

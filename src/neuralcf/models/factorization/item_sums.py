@@ -11,9 +11,11 @@ from torch.nn.functional import embedding, pad
 from neuralcf.core.settings import Ranges, one_of, setting
 from neuralcf.data.interactions import Interactions
 from neuralcf.data.query import Query
-from neuralcf.models.gradient import GradientModel
+from neuralcf.models.network.gradient import GradientScorer
+from neuralcf.models.network.scorer import network_tables
 from neuralcf.nn.network import Network
 from neuralcf.nn.sparse import Bags
+from neuralcf.ranking.protocols import ExportedTables, Side
 from neuralcf.training.defaults import epochs_for, with_negatives, with_step_sizes
 from neuralcf.training.settings import GradientSettings
 

@@ -1,6 +1,6 @@
 """SVD++: a user is an embedding of their own, plus the sum of their items' embeddings."""
 
-from neuralcf.models.factorization.item_sums import ItemSumModel, ItemSumNetwork, ItemSumSettings
+from neuralcf.models.factorization.item_sums import ItemSumNetwork, ItemSumScorer, ItemSumSettings
 
 
 class SVDPPScorer(ItemSumScorer[ItemSumSettings]):

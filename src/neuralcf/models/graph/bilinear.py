@@ -14,8 +14,6 @@ from torch import Tensor, nn
 from neuralcf.data.interactions import Interactions
 from neuralcf.nn.network import Network, dropout_mask
 from neuralcf.nn.sparse import SparseAdjacency
-from neuralcf.training.autograd import AutogradStep
-from neuralcf.training.batches import Batch
 
 _BASES = 2
 
@@ -38,7 +36,7 @@ class BilinearNetwork(Network):
         message_dropout: The probability of dropping a unit of the convolution's output.
     """
 
-    keeps_users_apart = False
+    has_local_user_gradients = False
     file_names: ClassVar[dict[str, str]] = {"dense_weight": "dense", "basis_coefficients": "shares"}
     levels: Tensor
 
@@ -108,7 +106,7 @@ class BilinearNetwork(Network):
         if not self.concatenates:
             messages = messages.cumsum(dim=1)
         aggregated = (self.edges @ messages.flatten(0, 1)).view(len(tables), -1)
-        vectors = self.drop(aggregated.relu(), self.message_dropout) @ self.dense_weight
+        vectors = self.apply_dropout(aggregated.relu(), self.message_dropout) @ self.dense_weight
         return vectors[: len(self.users)], vectors[len(self.users) :]
 
     def embed(self, users: Tensor, items: Tensor) -> tuple[Tensor, Tensor]:

@@ -1,22 +1,25 @@
 """What the graph models share: settings, defaults that follow the data, and stored final embeddings."""
 
 import math
+from dataclasses import replace
+from functools import cached_property
 from typing import Any, ClassVar, Literal, Self, TypeVar
 
 import torch
 from pydantic import model_validator
 from scipy import sparse
 
-from neuralcf.core.run import Run
 from neuralcf.core.settings import Grid, Ranges, one_of, setting
 from neuralcf.data.interactions import Interactions
 from neuralcf.data.query import Query
-from neuralcf.evaluation.validation import Validation
-from neuralcf.models.gradient import GradientModel
-from neuralcf.models.graph.layers import LightGCNConv
+from neuralcf.data.tensors import Tensors, matrix
+from neuralcf.models.graph.layers import GraphConv, LightGCNConv
 from neuralcf.models.graph.network import GraphNetwork
+from neuralcf.models.graph.paths import paths_to
+from neuralcf.models.network.gradient import GradientScorer, Pretraining
+from neuralcf.models.network.scorer import network_tables
 from neuralcf.nn.network import Network
-from neuralcf.recommender.file import Tensors
+from neuralcf.ranking.protocols import Attribution, ExportedTables
 from neuralcf.training.defaults import with_negatives, with_step_sizes
 from neuralcf.training.settings import BY_LAYER, GradientSettings
 
@@ -125,7 +128,7 @@ class GraphScorer(GradientScorer[F]):
 
     @classmethod
     def resolve_settings(cls, settings: F, data: Interactions) -> F:
-        """Give an epoch a fixed number of steps, each a pass over the graph, so that time follows the edges."""
+        """Give an epoch a fixed number of steps, each a pass over the graph, so time follows the edges."""
         epochs = min(max(round(math.sqrt(data.matrix.nnz) / 45), 10), 20)
         settings = settings.filled(depth=3, epochs=epochs, optimizer="adam", cosine=settings.loss == "bsl")
         settings = with_negatives(settings, data, per_row=8, temperature=0.15 if settings.cosine else 1.0)
@@ -173,7 +176,9 @@ class GraphScorer(GradientScorer[F]):
     def finalize(self, data: Interactions) -> None:
         """Store the items' layers, and let go of the graph, which nothing needs after that."""
         with torch.no_grad():
-            layers = [layer[len(self.network.users) :].to("cpu", copy=True) for layer in self.network.propagate()]
+            layers = [
+                layer[len(self.network.users) :].to("cpu", copy=True) for layer in self.network.propagate()
+            ]
         self.item_layers = layers[1:]
         del self.network.edges
         super().finalize(data)
@@ -214,7 +219,10 @@ class GraphScorer(GradientScorer[F]):
         def stored(name: str, rows: int, columns: int) -> torch.Tensor:
             return torch.from_numpy(matrix(state, _CACHE + name, rows, columns))
 
-        self.user_embeddings, self.item_embeddings = stored("users", users, width), stored("items", items, width)
+        self.user_embeddings, self.item_embeddings = (
+            stored("users", users, width),
+            stored("items", items, width),
+        )
         self.item_layers = [stored(f"items.{depth}", items, wide) for depth, wide in enumerate(widths[1:], 1)]
         parameters = {name: values for name, values in state.items() if not name.startswith(_CACHE)}
         network = self.load_network(parameters, data)

@@ -1,30 +1,38 @@
 """GC-MC: one graph convolution, decoded by a dot product for ranking or into levels for ratings."""
 
+from dataclasses import replace
 from typing import Any, ClassVar, Literal
 
 import numpy as np
-from scipy import sparse
-from torch import Tensor
 
 from neuralcf.core.errors import NeuralCFError
 from neuralcf.core.run import Run
 from neuralcf.core.settings import Grid, Ranges, one_of, setting
+from neuralcf.core.spelling import option
 from neuralcf.data.interactions import Interactions
 from neuralcf.data.query import Query
 from neuralcf.data.tensors import Tensors, require, vector
-from neuralcf.models.gradient import GradientModel
-from neuralcf.models.graph.bilinear import BilinearNetwork, LevelStep
+from neuralcf.models.graph.bilinear import BilinearNetwork
 from neuralcf.models.graph.family import (
     AS_NGCF_BASELINE,
-    MOST_DEPTH,
     NGCF_DROPOUTS,
     NGCF_GRID,
-    GraphModel,
+    GraphScorer,
     GraphSettings,
 )
-from neuralcf.models.graph.layers import GCMCConv, LightGCNConv
+from neuralcf.models.graph.layers import GCMCConv, GraphConv
+from neuralcf.models.graph.paths import paths_to
+from neuralcf.models.network.gradient import GradientScorer
+from neuralcf.models.network.scorer import network_tables
+from neuralcf.models.ratings import RatingScale
 from neuralcf.nn.network import Network
+from neuralcf.ranking.biases import BiasScorer
+from neuralcf.ranking.protocols import Attribution, ExportedTables
+from neuralcf.ranking.scorer import Scorer
+from neuralcf.ranking.validation import Validation, whole_log
+from neuralcf.training.autograd import AutogradStep
 from neuralcf.training.defaults import with_step_sizes
+from neuralcf.training.losses import level_loss
 from neuralcf.training.settings import GradientSettings
 from neuralcf.training.step import Step
 
@@ -78,8 +86,8 @@ class GCMCSettings(GraphSettings):
 class GCMCScorer(GraphScorer[GCMCSettings]):
     """A graph auto-encoder, with a bilinear decoder for ratings.
 
-    For ranking, it is one graph convolution and a dot product, as in NGCF's comparison. For ratings, it has an
-    edge type for each rating level, predicts each level's probability, and gives their mean.
+    For ranking, it is one graph convolution and a dot product, as in NGCF's comparison. For ratings, it has
+    an edge type for each rating level, predicts each level's probability, and gives their mean.
 
     van den Berg et al., "Graph Convolutional Matrix Completion", 2017.
     """
@@ -95,7 +103,9 @@ class GCMCScorer(GraphScorer[GCMCSettings]):
     def resolve_settings(cls, settings: GCMCSettings, data: Interactions) -> GCMCSettings:
         if len(data.items) > _SPARSE_FROM and settings.learning_rate is None and not settings.cosine:
             settings = settings.filled(**_FOR_SPARSE)
-        settings = settings.filled(depth=1, combine="concat", epochs=10, node_dropout=0.0, message_dropout=0.0)
+        settings = settings.filled(
+            depth=1, combine="concat", epochs=10, node_dropout=0.0, message_dropout=0.0
+        )
         return super().resolve_settings(settings, data)
 
 
@@ -116,7 +126,9 @@ class GCMCRatingScorer(GradientScorer[GCMCSettings]):
         settings = settings.filled(
             node_dropout=_RATING_DROPOUT, message_dropout=_RATING_DROPOUT, epochs=70, optimizer="adam"
         )
-        return with_step_sizes(settings, data, rate=0.08, decay=0.0, layer_rate=0.01, steps=10, most_rows=np.inf)
+        return with_step_sizes(
+            settings, data, rate=0.08, decay=0.0, layer_rate=0.01, steps=10, most_rows=np.inf
+        )
 
     def rating_scale(self, biases: BiasScorer) -> RatingScale:
         return RatingScale(0.0, 1.0)
@@ -149,7 +161,7 @@ class GCMCRatingScorer(GradientScorer[GCMCSettings]):
 
 
 def rating_levels(data: Interactions) -> np.ndarray:
-    """Return the distinct ratings, or eleven even steps if so many edge types would each have too few edges."""
+    """Return the distinct ratings, or eleven even steps if each edge type would have too few edges."""
     assert data.rating is not None
     levels = np.unique(data.rating[~np.isnan(data.rating)])
     if len(levels) > _MOST_LEVELS:

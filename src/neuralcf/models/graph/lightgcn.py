@@ -4,7 +4,7 @@ from typing import Any, ClassVar
 
 from neuralcf.core.settings import Grid, Ranges
 from neuralcf.data.interactions import Interactions
-from neuralcf.models.graph.family import PAPER, GraphModel, GraphSettings
+from neuralcf.models.graph.family import PAPER, GraphScorer, GraphSettings
 
 
 class LightGCNSettings(GraphSettings):
@@ -31,8 +31,8 @@ class LightGCNSettings(GraphSettings):
 class LightGCNScorer(GraphScorer[LightGCNSettings]):
     """Embeddings averaged over the graph, with no layers.
 
-    E^l = S E^(l-1), with S the symmetrically normalised adjacency matrix. A node's final embedding is the mean
-    of its layers.
+    E^l = S E^(l-1), with S the symmetrically normalised adjacency matrix. A node's final embedding is the
+    mean of its layers.
 
     He et al., "LightGCN: Simplifying and Powering Graph Convolution Network for Recommendation", SIGIR 2020.
     """

@@ -43,7 +43,7 @@ class GraphNetwork(Network):
         init_scale: The standard deviation of normal embeddings.
     """
 
-    keeps_users_apart = False
+    has_local_user_gradients = False
     file_names: ClassVar[dict[str, str]] = {"layer_logits": "shares"}
     edges: SparseAdjacency
 
@@ -121,7 +121,7 @@ class GraphNetwork(Network):
             layer_edges, unit_dropout = edges, message_dropout
             if message_dropout and conv.drops_whole_messages:
                 layer_edges, unit_dropout = self._drop_edges(edges, message_dropout), 0.0
-                self_weights = self.drop(self_weights, message_dropout)
+                self_weights = self.apply_dropout(self_weights, message_dropout)
 
             aggregated = layer_edges @ messages
             if output_nodes is not None and conv is self.layers[-1]:
@@ -177,11 +177,11 @@ class GraphNetwork(Network):
         selected = [x.index_select(0, nodes) for x in layers[:whole_count]]
         return self._readouts(selected + layers[whole_count:])
 
-    def pool(self, layers: Tensor) -> Tensor:
+    def combine_layers(self, layers: Tensor) -> Tensor:
         return self._combine(list(layers.unbind(dim=-2)))
 
-    def query(self, layers: Tensor) -> Tensor:
-        return layers if self.combine == "concat" else super().query(layers)
+    def layer_queries(self, layers: Tensor) -> Tensor:
+        return layers if self.combine == "concat" else super().layer_queries(layers)
 
     def embed_cold_users(
         self, own: Tensor, rows: sparse.csr_array, item_layers: list[Tensor], degrees: np.ndarray

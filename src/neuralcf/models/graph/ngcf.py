@@ -11,12 +11,25 @@ from neuralcf.models.graph.family import (
     MOST_DEPTH,
     NGCF_DROPOUTS,
     NGCF_GRID,
-    GraphModel,
+    GraphScorer,
     GraphSettings,
 )
-from neuralcf.models.graph.layers import NGCFCodeConv, GCMCConv, LightGCNConv, NGCFConv, PinSageConv
+from neuralcf.models.graph.layers import (
+    GCMCConv,
+    GraphConv,
+    LightGCNConv,
+    NGCFCodeConv,
+    NGCFConv,
+    PinSageConv,
+)
 
-_LAYERS = {"paper": NGCFConv, "code": NGCFCodeConv, "svdpp": LightGCNConv, "gcmc": GCMCConv, "pinsage": PinSageConv}
+_LAYERS = {
+    "paper": NGCFConv,
+    "code": NGCFCodeConv,
+    "svdpp": LightGCNConv,
+    "gcmc": GCMCConv,
+    "pinsage": PinSageConv,
+}
 
 Widths = Annotated[
     Annotated[tuple[PositiveInt, ...], Field(max_length=MOST_DEPTH)] | None, BeforeValidator(parse_widths)

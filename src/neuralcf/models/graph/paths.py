@@ -2,6 +2,10 @@
 
 import numpy as np
 
+from neuralcf.data.interactions import Interactions
+from neuralcf.data.query import Query
+from neuralcf.ranking.protocols import Paths
+
 
 def paths_to(data: Interactions, query: Query, item: int) -> Paths:
     """Return every path from a query's one user, through one of their items and another user, to an item.

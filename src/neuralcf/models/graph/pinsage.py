@@ -1,19 +1,28 @@
 """PinSage, as NGCF's paper uses it for a baseline: two layers over the user-item graph."""
 
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 from scipy import sparse
 
-from neuralcf.core.run import generator
+from neuralcf.core.run import Run, generator
 from neuralcf.core.settings import Grid, one_of, setting
 from neuralcf.data.interactions import Interactions
-from neuralcf.models.graph.edges import Edges, adjacency
-from neuralcf.models.graph.family import AS_NGCF_BASELINE, NGCF_DROPOUTS, NGCF_GRID, GraphModel, GraphSettings
-from neuralcf.models.graph.layers import LightGCNConv, PinSageConv
+from neuralcf.models.graph.adjacency import adjacency
+from neuralcf.models.graph.family import (
+    AS_NGCF_BASELINE,
+    NGCF_DROPOUTS,
+    NGCF_GRID,
+    GraphScorer,
+    GraphSettings,
+)
+from neuralcf.models.graph.layers import GraphConv, PinSageConv
 from neuralcf.models.graph.network import GraphNetwork
-from neuralcf.models.graph.walks import step
+from neuralcf.models.graph.walks import random_neighbours
 from neuralcf.nn.network import Network
+from neuralcf.nn.sparse import SparseAdjacency
+from neuralcf.ranking.protocols import UpdatePlan
+from neuralcf.ranking.validation import Validation
 from neuralcf.training.settings import ranking_only
 
 _STEPS = 3

@@ -2,12 +2,9 @@
 
 from typing import Literal
 
-import torch
-from torch import Tensor, nn
-
 from neuralcf.data.interactions import Interactions
-from neuralcf.models.graph.family import GraphModel, GraphSettings
-from neuralcf.models.graph.layers import LightGCNConv
+from neuralcf.models.graph.family import GraphScorer, GraphSettings
+from neuralcf.models.graph.layers import GraphConv, SpectralConv
 from neuralcf.training.settings import ranking_only
 
 
@@ -22,7 +19,8 @@ class SpectralCFSettings(GraphSettings):
 class SpectralCFScorer(GraphScorer[SpectralCFSettings]):
     """Convolution in the graph's spectrum.
 
-    E^l = sigmoid((U U' + U Lambda U') E^(l-1) W), for the eigenvectors U and eigenvalues Lambda of the Laplacian.
+    E^l = sigmoid((U U' + U Lambda U') E^(l-1) W), for the eigenvectors U and eigenvalues Lambda of the
+    Laplacian.
 
     Zheng et al., "Spectral Collaborative Filtering", RecSys 2018.
     """

@@ -8,7 +8,7 @@ from scipy import sparse
 
 from neuralcf.core.resources import require_memory
 from neuralcf.core.threads import map_blocks
-from neuralcf.kernels.sparse import row_products
+from neuralcf.kernels.sparse import sparse_sparse_product
 from neuralcf.ranking.top_k import top_k
 
 _BLOCK_NUMBERS = 2**22
@@ -19,11 +19,13 @@ def gram_blocks(matrix: sparse.csr_array, threads: int) -> Iterator[tuple[slice,
     transposed, items = matrix.T.tocsr(), matrix.shape[1]
     step = max(_BLOCK_NUMBERS // items, 1)
     blocks = [slice(top, min(top + step, items)) for top in range(0, items, step)]
-    yield from map_blocks(lambda rows: (rows, row_products(transposed[rows], matrix)), blocks, threads)
+    yield from map_blocks(
+        lambda rows: (rows, sparse_sparse_product(transposed[rows], matrix)), blocks, threads
+    )
 
 
 def require_neighbour_memory(matrix: sparse.csr_array, neighbours: int, model: str, remedy: str) -> None:
-    """Refuse a matrix of so many neighbours an item if it would not fit. Only items that share a user count."""
+    """Refuse so many neighbours an item if they would not fit. Only items that share a user count."""
     items = matrix.shape[1]
     pairs = min(items * min(neighbours, items), float(np.sum(np.diff(matrix.indptr).astype(float) ** 2)))
     require_memory(32 * pairs, f"{model} on {items:,} items", remedy)

@@ -13,7 +13,7 @@ from neuralcf.core.settings import Settings, around, rounded, setting
 from neuralcf.core.spelling import option
 from neuralcf.data.interactions import Interactions
 from neuralcf.data.tensors import Tensors, matrix
-from neuralcf.kernels.sparse import times
+from neuralcf.kernels.sparse import sparse_dense_product
 from neuralcf.models.item_based.cooccurrence import gram_blocks
 from neuralcf.models.item_based.linear import LinearItemScorer
 from neuralcf.ranking.validation import Validation
@@ -69,7 +69,7 @@ class EASEScorer(LinearItemScorer[EASESettings]):
         np.fill_diagonal(weights, 0)
 
     def score_histories(self, histories: sparse.csr_array) -> np.ndarray:
-        return times(histories, self.weights)
+        return sparse_dense_product(histories, self.weights)
 
     def state(self) -> Tensors:
         return {"weights": self.weights}

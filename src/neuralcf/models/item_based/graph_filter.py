@@ -10,9 +10,9 @@ from neuralcf.core.run import Run
 from neuralcf.core.settings import Settings, around, log_range, one_of, setting
 from neuralcf.data.interactions import Interactions
 from neuralcf.data.tensors import Tensors, matrix, require
-from neuralcf.evaluation.validation import Validation
-from neuralcf.kernels.sparse import times
-from neuralcf.models.closed_form import FromHistory
+from neuralcf.kernels.sparse import sparse_dense_product
+from neuralcf.models.item_based.linear import LinearItemScorer
+from neuralcf.ranking.validation import Validation
 
 _SUBSPACE_ITERATIONS = 10
 _STREAM = 103
@@ -58,11 +58,11 @@ def chebyshev_coefficients(order: int, flatness: float, exact: bool) -> np.ndarr
 class GraphFilterScorer(LinearItemScorer[GraphFilterSettings]):
     """A history smoothed over the graph: ChebyCF, GF-CF.
 
-    With R the degree-normalised users x items matrix, the item graph is F = R'R. A history is passed through a
-    polynomial of F, plus an ideal low-pass filter: the projection onto F's leading eigenvectors.
+    With R the degree-normalised users x items matrix, the item graph is F = R'R. A history is passed through
+    a polynomial of F, plus an ideal low-pass filter: the projection onto F's leading eigenvectors.
 
-    Shen et al., "How Powerful is Graph Convolution for Recommendation?", CIKM 2021 (GF-CF). Kim et al., "Graph
-    Spectral Filtering with Chebyshev Interpolation for Recommendation", SIGIR 2025 (ChebyCF).
+    Shen et al., "How Powerful is Graph Convolution for Recommendation?", CIKM 2021 (GF-CF). Kim et al.,
+    "Graph Spectral Filtering with Chebyshev Interpolation for Recommendation", SIGIR 2025 (ChebyCF).
     """
 
     name = "graph-filter"
@@ -91,7 +91,9 @@ class GraphFilterScorer(LinearItemScorer[GraphFilterSettings]):
         settings = self.settings
         degrees = self.item_degrees ** np.float32(0.5 if settings.form == "gf-cf" else settings.degree_power)
         signals = (histories @ sparse.diags_array(1 / degrees)).tocsr()
-        filtered = self.eigenvectors @ (settings.ideal_weight * times(signals, self.eigenvectors)).T
+        filtered = (
+            self.eigenvectors @ (settings.ideal_weight * sparse_dense_product(signals, self.eigenvectors)).T
+        )
         if settings.form == "gf-cf":
             return (self._propagate(histories.T.toarray(order="C")) + filtered * degrees[:, None]).T
         self._add_chebyshev_filter(signals.T.toarray(order="C"), filtered)
@@ -119,7 +121,9 @@ class GraphFilterScorer(LinearItemScorer[GraphFilterSettings]):
 
     def _propagate(self, signals: np.ndarray, threads: int = 1) -> np.ndarray:
         """Return F times an items x signals matrix."""
-        return times(self.to_items, times(self.to_users, signals, threads), threads)
+        return sparse_dense_product(
+            self.to_items, sparse_dense_product(self.to_users, signals, threads), threads
+        )
 
     def _add_chebyshev_filter(self, signals: np.ndarray, total: np.ndarray) -> None:
         """Add the sum of c_m T_m x to `total`, with T_1 = I - 2F and T_m = 2 T_1 T_(m-1) - T_(m-2)."""

@@ -7,11 +7,12 @@ from scipy import sparse
 
 from neuralcf.core.run import Run
 from neuralcf.core.settings import Settings, log_range, one_of, setting
+from neuralcf.core.spelling import option
 from neuralcf.data.interactions import Interactions
-from neuralcf.evaluation.validation import Validation
-from neuralcf.kernels.sparse import row_products
-from neuralcf.models.closed_form import FromNeighbours
-from neuralcf.models.item_based.cooccurrence import closest, require_room
+from neuralcf.kernels.sparse import sparse_sparse_product
+from neuralcf.models.item_based.cooccurrence import nearest_items, require_neighbour_memory
+from neuralcf.models.item_based.linear import NeighbourhoodScorer
+from neuralcf.ranking.validation import Validation
 
 _K1, _B = 1.2, 0.75  # BM25's usual constants
 _LEAST_IDF = 0.01  # it would be negative for a user who has everything
@@ -53,7 +54,11 @@ class ItemKNNScorer(NeighbourhoodScorer[ItemKNNSettings]):
         return ("neighbours", "shrink") if len(data.items) <= _MOST_ITEMS_TO_TUNE else ()
 
     def solve(self, data: Interactions, run: Run, validation: Validation | None) -> None:
-        neighbours, matrix, item_weights = self.settings.neighbours or 0, data.matrix, np.ones(len(data.items))
+        neighbours, matrix, item_weights = (
+            self.settings.neighbours or 0,
+            data.matrix,
+            np.ones(len(data.items)),
+        )
         remedy = f"Lower neighbours, or use {option('model', 'ials')}."
         require_neighbour_memory(matrix, neighbours, self.name, remedy)
         if self.settings.weighting == "bm25":  # an item is a document, and its users are its words
@@ -64,4 +69,4 @@ class ItemKNNScorer(NeighbourhoodScorer[ItemKNNSettings]):
         self.weights = (similarities @ sparse.diags_array(item_weights)).T.tocsr().astype(np.float32)
 
     def score_histories(self, histories: sparse.csr_array) -> np.ndarray:
-        return row_products(histories, self.weights)
+        return sparse_sparse_product(histories, self.weights)

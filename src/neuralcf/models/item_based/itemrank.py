@@ -1,6 +1,7 @@
 """ItemRank: personalised PageRank on the graph of items that share users."""
 
 import math
+from dataclasses import replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -8,13 +9,14 @@ from scipy import sparse
 
 from neuralcf.core.run import Run
 from neuralcf.core.settings import Settings, one_of, setting
+from neuralcf.core.spelling import option
 from neuralcf.data.interactions import Interactions
 from neuralcf.data.query import Query
-from neuralcf.evaluation.validation import Validation
-from neuralcf.kernels.sparse import times
-from neuralcf.models.closed_form import FromNeighbours
-from neuralcf.models.item_based.cooccurrence import closest, require_room
-from neuralcf.recommender.explain import Lifts
+from neuralcf.kernels.sparse import sparse_dense_product
+from neuralcf.models.item_based.cooccurrence import nearest_items, require_neighbour_memory
+from neuralcf.models.item_based.linear import NeighbourhoodScorer
+from neuralcf.ranking.protocols import Attribution
+from neuralcf.ranking.validation import Validation
 
 _MOST_ITEMS_TO_TUNE = 10_000
 
@@ -70,7 +72,7 @@ class ItemRankScorer(NeighbourhoodScorer[ItemRankSettings]):
         scores = start = start / start.sum(axis=0)
         damped, restart = self.weights * damping, (1 - damping) * start
         for _ in range(math.ceil(math.log(self.settings.tolerance, damping))):
-            scores = times(damped, scores)
+            scores = sparse_dense_product(damped, scores)
             scores += restart
         return scores.T
 

@@ -8,7 +8,7 @@ from scipy import sparse
 from neuralcf.data.interactions import Interactions
 from neuralcf.data.query import Histories, Query
 from neuralcf.data.tensors import Tensors, pack_square, unpack_square
-from neuralcf.kernels.sparse import row_products
+from neuralcf.kernels.sparse import sparse_sparse_product
 from neuralcf.models.closed_form import ClosedFormScorer
 from neuralcf.ranking.protocols import SHARES, Attribution, Side
 from neuralcf.ranking.scorer import S
@@ -41,7 +41,11 @@ class LinearItemScorer(ClosedFormScorer[S]):
         norms = np.sqrt((matrix * matrix).sum(axis=1)).clip(1e-9)
 
         def cosines(query: Query, users: np.ndarray | None) -> np.ndarray:
-            scores = row_products(matrix[query.users], self.data.by_item) / norms / norms[query.users, None]
+            scores = (
+                sparse_sparse_product(matrix[query.users], self.data.by_item)
+                / norms
+                / norms[query.users, None]
+            )
             return scores if users is None else scores[:, users]
 
         return cosines

@@ -4,7 +4,7 @@ from typing import Any, ClassVar, Literal
 
 from neuralcf.core.settings import Grid, Ranges, setting
 from neuralcf.models.graph.family import NGCF_GRID
-from neuralcf.models.ncf.family import PAPER, Family, ProductSettings
+from neuralcf.models.ncf.family import PAPER, NCFScorer, ProductSettings
 from neuralcf.models.ncf.network import NCF
 from neuralcf.training.settings import ranking_only
 

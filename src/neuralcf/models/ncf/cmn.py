@@ -14,19 +14,19 @@ from neuralcf.core.settings import Grid, one_of, setting
 from neuralcf.data.interactions import Interactions
 from neuralcf.data.query import Query
 from neuralcf.models.graph.family import AS_NGCF_BASELINE, NGCF_GRID
-from neuralcf.models.ncf.reranker import Reranker, RerankerSettings
+from neuralcf.models.ncf.reranker import RerankerScorer, RerankerSettings
 from neuralcf.nn.network import PairScoringNetwork
 
 
 class MemoryNetwork(PairScoringNetwork):
     """A user's row is [m ; c]: the memory that attention is computed on, and the one that it reads."""
 
-    keeps_users_apart = False
+    has_local_user_gradients = False
 
     def __init__(self, users: int, items: int, factors: int, hops: int, neighbours: int, init: str) -> None:
         super().__init__(0, items, factors)
         self.factors, self.most_neighbours, self.init = factors, neighbours, init
-        self.pair_numbers = 2 * factors * neighbours
+        self.activations_per_pair = 2 * factors * neighbours
         self.users = nn.Parameter(torch.empty(users, 2 * factors))
         self.hops = nn.Parameter(torch.empty(hops - 1, factors, factors + 1))
         self.joined = nn.Parameter(torch.empty(factors + 2, 2 * factors + 1))
@@ -79,7 +79,9 @@ class MemoryNetwork(PairScoringNetwork):
         """Return the score less the m.e that `score_pairs` gives. A user is never their own neighbour."""
         assert items is not None
         neighbours = self.neighbours[items]
-        neighbours = np.where(neighbours == query.users[:, None, None], -1, neighbours).reshape(items.size, -1)
+        neighbours = np.where(neighbours == query.users[:, None, None], -1, neighbours).reshape(
+            items.size, -1
+        )
         indices, neighbours = (
             torch.as_tensor(part, device=embeddings.device).long() for part in (items.ravel(), neighbours)
         )
@@ -117,4 +119,6 @@ class CMNScorer(RerankerScorer[CMNSettings]):
 
     def build_network(self, users: int, items: int) -> MemoryNetwork:
         settings = self.settings
-        return MemoryNetwork(users, items, settings.factors, settings.hops, settings.neighbours, settings.init)
+        return MemoryNetwork(
+            users, items, settings.factors, settings.hops, settings.neighbours, settings.init
+        )

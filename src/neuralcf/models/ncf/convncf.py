@@ -9,8 +9,10 @@ from pydantic import model_validator
 from torch import Tensor, nn
 
 from neuralcf.core.settings import one_of, setting
-from neuralcf.models.ncf.reranker import Reranker, RerankerSettings
+from neuralcf.models.ncf.reranker import RerankerScorer, RerankerSettings
+from neuralcf.models.network.scorer import network_tables
 from neuralcf.nn.network import PairScoringNetwork
+from neuralcf.ranking.protocols import ExportedTables
 
 
 @cache
@@ -26,7 +28,7 @@ class ConvNetwork(PairScoringNetwork):
 
     def __init__(self, users: int, items: int, factors: int, channels: int, init: str) -> None:
         super().__init__(users, items, factors)
-        self.init, self.pair_numbers = init, factors**2 * (channels + 2) // 2
+        self.init, self.activations_per_pair = init, factors**2 * (channels + 2) // 2
         inputs = [1] + [channels] * (factors.bit_length() - 2)
         self.kernels = nn.ParameterList(torch.empty(4, count, channels) for count in inputs)
         self.offsets = nn.ParameterList(torch.empty(channels) for _ in inputs)

@@ -1,18 +1,19 @@
 """What MF, GMF, MLP and NeuMF share: settings, defaults that follow the data, and the fused step."""
 
 import math
-from typing import Annotated, Any, ClassVar, Literal, TypeVar
+from typing import Annotated, ClassVar, Literal, TypeVar
 
 from pydantic import AfterValidator, BeforeValidator, PositiveInt
 
 from neuralcf.core.run import Run
 from neuralcf.core.settings import Grid, one_of, parse_widths, setting
 from neuralcf.data.interactions import Interactions
-from neuralcf.models.gradient import GradientModel
 from neuralcf.models.ncf.fused import FusedStep
 from neuralcf.models.ncf.network import NCF
+from neuralcf.models.network.gradient import GradientScorer
+from neuralcf.models.network.scorer import network_tables
 from neuralcf.nn.network import Network
-from neuralcf.training.autograd import AutogradStep
+from neuralcf.ranking.protocols import ExportedTables
 from neuralcf.training.defaults import epochs_for, shortlist_for, with_negatives, with_step_sizes
 from neuralcf.training.settings import GradientSettings, shortlist
 from neuralcf.training.step import Step
@@ -127,7 +128,6 @@ class NCFScorer(GradientScorer[F]):
         return with_step_sizes(settings, data, rate=0.15, decay=cls.decay, layer_rate=layer_rate, steps=steps)
 
     def make_step(self, network: Network, settings: GradientSettings, run: Run) -> Step:
-        from neuralcf.models.ncf.fused import FusedStep  # it loads Numba
 
         if isinstance(network, NCF) and FusedStep.fits(network, settings):
             return FusedStep(network, settings, run.threads)

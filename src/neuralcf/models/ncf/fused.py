@@ -135,10 +135,10 @@ class FusedStep:
 
         if len(net.widths):
             item_shards = shard_count(item_count, _ITEMS_PER_SHARD, shards)
-            in_shards(ncf_step.item_halves, item_shards, net, by_item, item_count, buffers)
+            in_shards(ncf_step.item_terms, item_shards, net, by_item, item_count, buffers)
         rows = batch.users, batch.items, batch.weights, by_item.slots
         key = _dropout_key(batch.seed)
-        loss = sum(in_shards(ncf_step.through_rows, shards, net, self._loss, *rows, buffers, key))
+        loss = sum(in_shards(ncf_step.forward_backward, shards, net, self._loss, *rows, buffers, key))
         in_shards(ncf_step.sum_samples, shards, net, by_user, user_count, by_item, item_count, buffers)
 
         for shard in range(1, shards):

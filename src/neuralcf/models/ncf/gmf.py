@@ -3,7 +3,7 @@
 from typing import Any, ClassVar
 
 from neuralcf.core.settings import Grid
-from neuralcf.models.ncf.family import PAPER, PAPER_GRID, PAPER_TOWERS, Family, ProductSettings
+from neuralcf.models.ncf.family import PAPER, PAPER_GRID, PAPER_TOWERS, NCFScorer, ProductSettings
 from neuralcf.models.ncf.network import NCF
 
 
@@ -26,4 +26,6 @@ class GMFScorer(NCFScorer[ProductSettings]):
 
     def build_network(self, users: int, items: int) -> NCF:
         settings = self.settings
-        return NCF(users, items, factors=settings.factors or 0, init=settings.init, init_scale=settings.init_scale)
+        return NCF(
+            users, items, factors=settings.factors or 0, init=settings.init, init_scale=settings.init_scale
+        )

@@ -2,18 +2,17 @@
 
 from typing import Literal
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
 from neuralcf.core.run import Run
 from neuralcf.core.settings import one_of, setting
 from neuralcf.data.interactions import Interactions
-from neuralcf.models.gradient import GradientModel
+from neuralcf.models.network.gradient import GradientScorer
 from neuralcf.nn.network import Network, PairScoringNetwork
 from neuralcf.training.autograd import AutogradStep
-from neuralcf.training.batches import Batch
 from neuralcf.training.defaults import epochs_for, shortlist_for, with_negatives, with_step_sizes
+from neuralcf.training.losses import hinge_loss
 from neuralcf.training.settings import GradientSettings, ranking_only, shortlist
 from neuralcf.training.step import Step
 
@@ -40,7 +39,7 @@ class RelationNetwork(PairScoringNetwork):
 
     def __init__(self, users: int, items: int, factors: int, memories: int, as_coded: bool) -> None:
         super().__init__(users, items, factors)
-        self.as_coded, self.pair_numbers = as_coded, 4 * factors + 2 * memories
+        self.as_coded, self.activations_per_pair = as_coded, 4 * factors + 2 * memories
         self.keys, self.memories = (nn.Parameter(torch.empty(memories, factors)) for _ in range(2))
 
     def reset_parameters(self) -> None:
@@ -94,7 +93,9 @@ class LRMLScorer(GradientScorer[LRMLSettings]):
 
     def build_network(self, users: int, items: int) -> RelationNetwork:
         settings = self.settings
-        return RelationNetwork(users, items, settings.factors, settings.memories, settings.equations == "code")
+        return RelationNetwork(
+            users, items, settings.factors, settings.memories, settings.equations == "code"
+        )
 
     def make_step(self, network: Network, settings: GradientSettings, run: Run) -> Step:
         return AutogradStep(network, settings, loss=hinge_loss(self.settings.margin))

@@ -4,7 +4,7 @@ from typing import Any, ClassVar
 
 from neuralcf.core.settings import Grid, Ranges, setting
 from neuralcf.data.interactions import Interactions
-from neuralcf.models.ncf.family import PAPER, PAPER_GRID, PAPER_TOWERS, Family, ProductSettings
+from neuralcf.models.ncf.family import PAPER, PAPER_GRID, PAPER_TOWERS, NCFScorer, ProductSettings
 from neuralcf.models.ncf.network import NCF
 from neuralcf.training.settings import SOFTMAX
 
@@ -41,12 +41,16 @@ class MFScorer(NCFScorer[MFSettings]):
 
     @classmethod
     def resolve_settings(cls, settings: MFSettings, data: Interactions) -> MFSettings:
-        return super().resolve_settings(settings.filled(temperature=0.12) if settings.cosine else settings, data)
+        return super().resolve_settings(
+            settings.filled(temperature=0.12) if settings.cosine else settings, data
+        )
 
     def build_network(self, users: int, items: int) -> NCF:
         settings = self.settings
         options = settings.model_dump(include={"biases", "init", "init_scale"})
-        return NCF(users, items, factors=settings.factors or 0, weighted=False, cosine=settings.cosine, **options)
+        return NCF(
+            users, items, factors=settings.factors or 0, weighted=False, cosine=settings.cosine, **options
+        )
 
     def stored_factors(self) -> tuple[str, str] | None:
         return None if self.settings.biases or self.settings.cosine else ("users", "items")

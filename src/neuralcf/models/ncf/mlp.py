@@ -3,7 +3,7 @@
 from typing import Any, ClassVar
 
 from neuralcf.core.settings import Grid
-from neuralcf.models.ncf.family import PAPER, PAPER_GRID, PAPER_TOWERS, Family, TowerSettings
+from neuralcf.models.ncf.family import PAPER, PAPER_GRID, PAPER_TOWERS, NCFScorer, TowerSettings
 from neuralcf.models.ncf.network import NCF
 
 
@@ -23,8 +23,8 @@ def tower_options(settings: TowerSettings) -> dict[str, Any]:
 class MLPScorer(NCFScorer[TowerSettings]):
     """A tower of layers on the concatenated user and item.
 
-    z_0 = [p_u ; q_i], z_l = act(W_l z_(l-1) + b_l), and s = h . z_L + b. `layers=16` is the paper's MLP-0, and
-    `layers=16-8` its MLP-1.
+    z_0 = [p_u ; q_i], z_l = act(W_l z_(l-1) + b_l), and s = h . z_L + b. `layers=16` is the paper's MLP-0,
+    and `layers=16-8` its MLP-1.
 
     He et al., "Neural Collaborative Filtering", WWW 2017.
     """

@@ -129,7 +129,7 @@ class NCF(Network):
         return b + users[..., -1] + items[..., -1] if self.has_biases else b
 
     def _activate(self, hidden: Tensor) -> Tensor:
-        return self.drop(ACTIVATIONS[self.activation](hidden), self.dropout)
+        return self.apply_dropout(ACTIVATIONS[self.activation](hidden), self.dropout)
 
     # Initialisation
 
@@ -222,10 +222,10 @@ class NCF(Network):
         max_pairs = _TILE_ACTIVATIONS[users.device.type] // max(self.widths[1:])
         return add_tile_scores(scores, max_pairs, tower_scores)
 
-    def query(self, layers: Tensor) -> Tensor:
-        return self._weighted_by_h(self.pool(layers))[:, None]
+    def layer_queries(self, layers: Tensor) -> Tensor:
+        return self._weighted_by_h(self.combine_layers(layers))[:, None]
 
-    def sides(self, users: Tensor, items: Tensor) -> tuple[Tensor, Tensor]:
+    def training_factors(self, users: Tensor, items: Tensor) -> tuple[Tensor, Tensor]:
         """Return h*p and q. That leaves out b, which cancels in any loss that compares one user's scores."""
         return self._weighted_by_h(users), items
 
@@ -257,7 +257,9 @@ class NCF(Network):
     def _finish_tower(self, hidden: Tensor) -> Tensor:
         """Return the tower's part of the scores [...], from its first layer's pre-activations."""
         hidden_layers = len(self.widths) - 2
-        with torch.autocast(hidden.device.type, torch.bfloat16, enabled=self.training and self.mixed):
+        with torch.autocast(
+            hidden.device.type, torch.bfloat16, enabled=self.training and self.mixed_precision
+        ):
             for layer in range(1, hidden_layers):
                 hidden = linear(self._activate(hidden), self.mlp_weights[layer + 1], self.mlp_biases[layer])
         if hidden_layers:

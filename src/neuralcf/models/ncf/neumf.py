@@ -2,17 +2,17 @@
 
 from typing import Any, ClassVar, Literal, Self
 
-import torch
 from pydantic import model_validator
 
-from neuralcf.core.run import Run
 from neuralcf.core.settings import Grid, around, rounded, setting
 from neuralcf.data.interactions import Interactions
-from neuralcf.evaluation.validation import Validation
-from neuralcf.models.ncf.family import PAPER_GRID, PAPER_TOWERS, Family, ProductSettings, TowerSettings
-from neuralcf.models.ncf.gmf import product_network
-from neuralcf.models.ncf.mlp import MLPSettings, tower_network
+from neuralcf.models.ncf.family import PAPER_GRID, PAPER_TOWERS, NCFScorer, ProductSettings, TowerSettings
+from neuralcf.models.ncf.gmf import GMFScorer
+from neuralcf.models.ncf.mlp import MLPScorer, MLPSettings, tower_options
 from neuralcf.models.ncf.network import NCF
+from neuralcf.models.network.gradient import Pretraining
+from neuralcf.nn.network import Network
+from neuralcf.training.settings import GradientSettings
 
 _SGD_RATE = 0.02
 
@@ -127,4 +127,5 @@ class NeuMFScorer(NCFScorer[NeuMFSettings]):
             return None
         rate = self.settings.finetune_learning_rate or 0
         sgd = {"optimizer": "sgd", "learning_rate": rate, "layer_learning_rate": min(rate, _SGD_RATE)}
-        return _FineTuningSettings.model_construct(**dict(self.settings) | sgd | {"weight_decay": 0.0})
+        settings = _FineTuningSettings.model_construct(**dict(self.settings))
+        return settings.model_copy(update=sgd | {"weight_decay": 0.0})

@@ -1,22 +1,19 @@
-"""What ConvNCF and CMN share: they start from BPR-MF's embeddings, whose dot product retrieves a shortlist."""
+"""What ConvNCF and CMN share: BPR-MF's embeddings, which start them and retrieve their shortlist."""
 
 from typing import Any, ClassVar, Literal, TypeVar
 
 import numpy as np
-import torch
 
-from neuralcf.core.run import Run
 from neuralcf.core.settings import setting
 from neuralcf.data.interactions import Interactions
-from neuralcf.evaluation.validation import Validation
-from neuralcf.models.factorization.bpr import BPR
-from neuralcf.models.gradient import GradientModel
-from neuralcf.models.ncf.family import family_step
-from neuralcf.models.scoring import Asked, rows_of
+from neuralcf.data.query import Query
+from neuralcf.models.ncf.bpr import BPRScorer, BPRSettings
+from neuralcf.models.network.gradient import GradientScorer, Pretraining
+from neuralcf.models.network.shortlist import rows_of
 from neuralcf.nn.network import Network
+from neuralcf.ranking.scorer import encode
 from neuralcf.training.defaults import epochs_for, with_negatives, with_step_sizes
 from neuralcf.training.settings import GradientSettings, ranking_only
-from neuralcf.training.step import Step
 
 
 class RerankerSettings(GradientSettings):

@@ -1,8 +1,8 @@
 """Fold-in for any network: the maximum a posteriori (MAP) embedding of a cold user, by Gauss-Newton steps.
 
-The prior is a Gaussian fitted to the trained users' embeddings, and the likelihood of the history is a sampled
-softmax of the scores. So there is no rate or penalty to choose, and nothing is random. docs/using.md has the
-formulas.
+The prior is a Gaussian fitted to the trained users' embeddings, and the likelihood of the history is a
+sampled softmax of the scores. So there is no rate or penalty to choose, and nothing is random. docs/using.md
+has the formulas.
 """
 
 from collections.abc import Callable
@@ -38,7 +38,12 @@ class MAPFoldIn:
     """The prior and the sampled softmax of one trained network, from which any user can be folded in."""
 
     def __init__(
-        self, data: Interactions, users: np.ndarray, embeddings: Tensor, learned: Tensor, score: EmbeddingScores
+        self,
+        data: Interactions,
+        users: np.ndarray,
+        embeddings: Tensor,
+        learned: Tensor,
+        score: EmbeddingScores,
     ) -> None:
         """`embeddings` are those of some trained `users`, and `learned` is the part of them to be fitted."""
         self.score, self.prior_mean = score, learned.mean(dim=0)
@@ -69,7 +74,7 @@ class MAPFoldIn:
 
     @torch.no_grad()
     def _calibrate(self, data: Interactions, users: np.ndarray, embeddings: Tensor) -> float:
-        """Return the scale of scores under which trained users' histories are likeliest. Losses differ in it."""
+        """Return the scale of scores under which trained users' histories are likeliest."""
         query, embeddings, rows = Query(users), embeddings[: len(users)], data.matrix[users]
         negatives = self.score(query, embeddings, self.negatives)
         shares = np.linspace(0, 1, _CALIBRATION_POSITIVES, endpoint=False)

@@ -20,12 +20,12 @@ from neuralcf.nn.network import Network
 from neuralcf.ranking.biases import BiasScorer
 from neuralcf.ranking.protocols import UpdatePlan
 from neuralcf.ranking.validation import Validation
-from neuralcf.training.batches import POOL_ROWS, Examples, rows_per_batch
 from neuralcf.training.autograd import AutogradStep
+from neuralcf.training.batches import POOL_ROWS, Examples
+from neuralcf.training.device_batches import DeviceExamples
 from neuralcf.training.early_stopping import EarlyStopping
 from neuralcf.training.loop import train_stage
-from neuralcf.training.sampling.on_device import DeviceExamples
-from neuralcf.training.settings import GradientSettings
+from neuralcf.training.settings import GradientSettings, rows_per_batch
 from neuralcf.training.step import Step
 from neuralcf.training.trainer import Trainer
 
@@ -94,7 +94,7 @@ class GradientScorer(NetworkScorer[G]):
         return 16 * pairs + 2 * width * (rows + min(pairs, len(data.items))) + shared_logits
 
     def prepare_update(self, data: Interactions, plan: UpdatePlan) -> dict[str, np.ndarray]:
-        """Adapt this clone to an update's log, and return the old rows that stay in each table that loses some."""
+        """Adapt this clone to an update's log, and return the rows that stay of each table that shrinks."""
         return {name: plan.retained_users for name, index in self.network.tables.items() if index == "user"}
 
     def rating_scale(self, biases: BiasScorer) -> RatingScale:
@@ -113,12 +113,12 @@ class GradientScorer(NetworkScorer[G]):
         return _VALIDATION_SHARE * (data.matrix.nnz * (1 + negatives)) * self.scores_per_sample
 
     def fit(self, data: Interactions, run: Run, validation: Validation | None) -> int | None:
-        self._check_memory(data, run, holds_best=validation is not None)
+        self.check_memory(data, run, holds_best=validation is not None)
         network, fine_tuning = self.initial_network(data, run), self.fine_tuning_settings()
         try:
             self._pretrain(network, data, run, validation)
-            self._trainer = self._make_trainer(network, fine_tuning or self.settings, run)
-            return self._train("train", self._trainer, data, validation, include_start=bool(fine_tuning))
+            self._trainer = self.make_trainer(network, fine_tuning or self.settings, run)
+            return self.run_stage("train", self._trainer, data, validation, include_start=bool(fine_tuning))
         finally:  # after Ctrl-C too, when the network holds the best state reached
             self.set_network(network, data)
 
@@ -139,7 +139,9 @@ class GradientScorer(NetworkScorer[G]):
         _start_at_mean(network, validation.train)
         self.connect(network, data)
         try:
-            train_stage(trainer, "finish", examples, passes, order=partial(replay.order, replayed), lr_scale=lr_scale)
+            train_stage(
+                trainer, "finish", examples, passes, order=partial(replay.order, replayed), lr_scale=lr_scale
+            )
         finally:
             self.set_network(network, data)
 
@@ -147,13 +149,13 @@ class GradientScorer(NetworkScorer[G]):
         """Grow a copy of the network, and make short passes over the new rows and a replay of the old."""
         updated = self.clone()
         retained = updated.prepare_update(data, plan)
-        updated._check_memory(data, run, holds_best=True)  # this scorer's network stays in memory too
+        updated.check_memory(data, run, holds_best=True)  # this scorer's network stays in memory too
         network = updated.initial_network(data, run)
         _copy_parameters(self.network, network, retained)
         # An item that is still only a negative has earned its low scores.
         _start_at_mean(network, plan.learned, np.flatnonzero(data.popularity[: len(self.data.items)] == 0))
         if len(data) > len(plan.learned):
-            updated._train_on_new_rows(network, data, run, plan.learned)
+            updated.train_on_new_rows(network, data, run, plan.learned)
         updated.set_network(network, data)
         return updated
 
@@ -168,34 +170,39 @@ class GradientScorer(NetworkScorer[G]):
             self.set_network(self.network, data)
 
     def initial_network(self, data: Interactions, run: Run) -> Network:
-        """Return an untrained network. It is initialised on the CPU, so a seed means one start on any device."""
+        """Return an untrained network. It is initialised on the CPU, so any device starts alike."""
         device, network = devices.choose_device(run.device), self.build_network(*data.shape)
         network.generator.manual_seed(int(run.generator(_INIT_STREAM).integers(2**62)))
         with torch.no_grad():
             network.reset_parameters()
         network.generator = torch.Generator(device)
-        network.mixed = device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
+        network.mixed_precision = device.type == "cuda" and torch.cuda.is_bf16_supported(
+            including_emulation=False
+        )
         self.connect(network.to(device).eval(), data)
         return network
 
-    def _pretrain(self, network: Network, data: Interactions, run: Run, validation: Validation | None) -> None:
+    def _pretrain(
+        self, network: Network, data: Interactions, run: Run, validation: Validation | None
+    ) -> None:
         stages = self.pretraining(data)
         if not stages:
             return
         pretrained, completed = [stage.scorer.initial_network(data, run) for stage in stages], False
         try:
             for (stage, scorer, early_stopping), source in zip(stages, pretrained, strict=True):
-                trainer = scorer._make_trainer(source, scorer.settings, run)
-                scorer._train(stage, trainer, data, validation if early_stopping else None)
+                trainer = scorer.make_trainer(source, scorer.settings, run)
+                scorer.run_stage(stage, trainer, data, validation if early_stopping else None)
             completed = True
         finally:  # even a run that is interrupted ends with a whole network
             with torch.no_grad():
                 self.load_pretrained(network, pretrained, completed)
 
-    def _make_trainer(self, network: Network, settings: GradientSettings, run: Run) -> Trainer:
+    def make_trainer(self, network: Network, settings: GradientSettings, run: Run) -> Trainer:
+        """Return a trainer with a fresh optimiser for a network."""
         return Trainer(network, self.make_step(network, settings, run), settings, run)
 
-    def _train(
+    def run_stage(
         self,
         stage: str,
         trainer: Trainer,
@@ -214,18 +221,22 @@ class GradientScorer(NetworkScorer[G]):
         examples = self.make_examples(data, settings, network.generator.device)
         return train_stage(trainer, stage, examples, settings.epochs or 0, early_stopping=early_stopping)
 
-    def _train_on_new_rows(self, network: Network, data: Interactions, run: Run, learned: Interactions) -> None:
+    def train_on_new_rows(
+        self, network: Network, data: Interactions, run: Run, learned: Interactions
+    ) -> None:
+        """Make an update's passes, each over the rows that `learned` lacks and a replay of the others."""
         examples = self.make_examples(data, self.settings, network.generator.device)
         replay = Replay.of(examples, learned, np.arange(len(data)) >= len(learned))
         if not len(replay.new):
             return
         passes = min(self.settings.epochs or 0, _UPDATE_PASSES)
         replayed = max(2 * len(replay.new), _UPDATE_BATCHES * examples.batch_rows - len(replay.new))
-        trainer = self._make_trainer(network, self.settings, replace(run, seed=run.seed + len(data)))
+        trainer = self.make_trainer(network, self.settings, replace(run, seed=run.seed + len(data)))
         order = partial(replay.order, replayed)
         train_stage(trainer, "update", examples, passes, order=order, lr_scale=_UPDATE_LR_SCALE)
 
-    def _check_memory(self, data: Interactions, run: Run, holds_best: bool) -> None:
+    def check_memory(self, data: Interactions, run: Run, holds_best: bool) -> None:
+        """Refuse to train if memory is short. `holds_best` adds a second copy of the parameters."""
         with torch.device("meta"):
             network = self.build_network(*data.shape)
         copies = 1 + holds_best + 2 * (self.settings.optimizer == "adam")

@@ -1,4 +1,4 @@
-"""Replay: an epoch over all the examples that a network has not learned, and a sample of those that it has."""
+"""Replay: an epoch over all the examples that are new to a network, and a sample of the old ones."""
 
 from dataclasses import dataclass
 from typing import Self

@@ -110,7 +110,7 @@ class NetworkScorer(Scorer[G]):
     @torch.no_grad()
     def approximate_scores(self, query: Query, items: np.ndarray | None) -> np.ndarray:
         """Return the quick scores by which a shortlist is retrieved."""
-        anchor_scores = self.score_embeddings(*encode(self, query), self._surrogate.anchors)
+        anchor_scores = self.score_embeddings(query, encode(self, query).embeddings, self._surrogate.anchors)
         return self._surrogate.score(anchor_scores, items).cpu().numpy()
 
     @cached_property
@@ -159,7 +159,9 @@ class NetworkScorer(Scorer[G]):
         embeddings, logged = self._embed_as_cold(query), query.without_history()
         known = np.flatnonzero((query.users >= 0) & (self.data.activity[query.users] > 0))
         if len(known):
-            embeddings[known] += self.encode_query(logged[known]).embeddings - self._embed_as_cold(logged[known])
+            embeddings[known] += self.encode_query(logged[known]).embeddings - self._embed_as_cold(
+                logged[known]
+            )
         return EncodedQuery(query, embeddings)
 
     def _embed_as_cold(self, query: Query) -> Tensor:
@@ -193,7 +195,9 @@ class NetworkScorer(Scorer[G]):
             block = slice(start, start + _BLOCK_REMOVALS)
             ablated = replace(query.repeated(len(history[block])), target=history[block])
             moved = whole.embeddings + self._closed_form_part(ablated) - closed_form
-            lifts[block] = (self.score(whole, wanted) - self.score(EncodedQuery(ablated, moved), wanted))[:, 0]
+            lifts[block] = (self.score(whole, wanted) - self.score(EncodedQuery(ablated, moved), wanted))[
+                :, 0
+            ]
         if not self.learns_users:
             return Attribution(history, lifts, REMOVAL)
         influences = self._map_fold_in.influences(query.as_cold_users(), closed_form[0], history, item)
@@ -211,7 +215,7 @@ class NetworkScorer(Scorer[G]):
         self.set_network(network, data)
 
     def load_network(self, state: Tensors, data: Interactions) -> Network:
-        """Return a network around a file's tensors. Nothing of the size that the settings claim is allocated."""
+        """Return a network around a file's tensors, allocating nothing on the word of its settings."""
         try:
             with torch.device("meta"):
                 network = self.build_network(*data.shape).eval()

@@ -1,8 +1,8 @@
 """A linear surrogate of a pair-scoring network, by which a shortlist is retrieved from a large catalogue.
 
-For each user, the network's true scores for a few anchor items are regressed, by least squares, on those items'
-embeddings and their scores for the mean user. The fitted weights then score every item by one dot product.
-docs/models.md has the formula.
+For each user, the network's true scores for a few anchor items are regressed, by least squares, on those
+items' embeddings and their scores for the mean user. The fitted weights then score every item by one dot
+product. docs/models.md has the formula.
 """
 
 import numpy as np
@@ -27,7 +27,9 @@ class LinearSurrogate:
         # Half of the anchors are among the mean user's best items, where the fit matters most.
         catalog_size, rng = len(mean_user_scores), generator(0)
         best = mean_user_scores.topk(max(catalog_size // 50, 1)).indices.cpu().numpy()
-        self.anchors = np.append(rng.choice(best, _ANCHORS // 2), rng.integers(catalog_size, size=_ANCHORS // 2))
+        self.anchors = np.append(
+            rng.choice(best, _ANCHORS // 2), rng.integers(catalog_size, size=_ANCHORS // 2)
+        )
         intercept = mean_user_scores.new_ones(_ANCHORS)
         design = torch.column_stack(
             [rows_of(item_embeddings, self.anchors), mean_user_scores[self.anchors], intercept]

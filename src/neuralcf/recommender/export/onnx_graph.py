@@ -36,7 +36,7 @@ def onnx_model(tables: dict[str, np.ndarray], scoring: GraphProto, metadata: dic
 
 
 def _look_up(side: str) -> list[NodeProto]:
-    """Return the nodes that fetch vectors. They refuse an index of -1, which Gather would count from the end."""
+    """Return the nodes that fetch vectors. They refuse -1, which Gather would count from the end."""
     return [
         make_node("Less", [f"{side}s", "first_row"], [f"{side}_unknown"]),
         make_node("Where", [f"{side}_unknown", "no_row", f"{side}s"], [f"{side}_rows"]),

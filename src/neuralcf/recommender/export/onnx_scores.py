@@ -4,19 +4,14 @@ import logging
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
 
-import numpy as np
 import torch
 from onnx import GraphProto, helper
 from torch import Tensor, nn
 
-from neuralcf.models.factorization.als import Alternating
-from neuralcf.models.ncf.network import NCF
-from neuralcf.models.scoring import NetworkModel
 from neuralcf.nn.network import Network, PairScoringNetwork
-from neuralcf.recommender.export.onnx_graph import PAIR_SCORES, OPSET, VECTORS
-from neuralcf.recommender.recommender import Recommender
+from neuralcf.ranking.protocols import ExportedTables
+from neuralcf.recommender.export.onnx_graph import OPSET, PAIR_SCORES, VECTORS
 
 
 @torch.no_grad()

@@ -11,7 +11,9 @@ from neuralcf.recommender.fit import resolve_scorer
 from neuralcf.recommender.fitted import FittedModel
 
 
-def infer_requested(kind: type[Scorer[Any]], model: FittedModel, preset: str | None) -> RequestedSettings[Any]:
+def infer_requested(
+    kind: type[Scorer[Any]], model: FittedModel, preset: str | None
+) -> RequestedSettings[Any]:
     """Return the fewest settings that, given on the model's own log, lead to all of its resolved ones."""
     stored = model.settings.model_dump(mode="json")
 

@@ -38,7 +38,9 @@ class Miner:
 
     def training_scores(self, users: Tensor, items: Tensor) -> tuple[Tensor, Tensor | float]:
         """Return the scores to take the loss of, and the miner's auxiliary loss for each row."""
-        return self.network.training_scores(self.network.pool(users), self.network.pool(items)), 0.0
+        return self.network.training_scores(
+            self.network.combine_layers(users), self.network.combine_layers(items)
+        ), 0.0
 
     def scores(self, users: Tensor, items: Tensor) -> Tensor:
         """Return the network's scores [B, K] of each row's items."""
@@ -70,10 +72,12 @@ class LayerwiseMiner(HardMiner):
         return self.network.embed_layers(torch.as_tensor(query.users, device=items.device).long(), items)
 
     def hardness(self, users: Tensor, positives: Tensor, candidates: Tensor, epoch: int) -> Tensor:
-        return (self.network.query(users)[:, None] * candidates).sum(dim=-1)
+        return (self.network.layer_queries(users)[:, None] * candidates).sum(dim=-1)
 
     def scores(self, users: Tensor, items: Tensor) -> Tensor:
-        return self.network.score_pairs(self.network.pool(users), self.network.pool(items))
+        return self.network.score_pairs(
+            self.network.combine_layers(users), self.network.combine_layers(items)
+        )
 
 
 class MixGCF(LayerwiseMiner):

@@ -5,8 +5,8 @@ It holds no random state: the caller gives it uniform numbers in [0, 1), which i
 
 import numpy as np
 
+from neuralcf import kernels
 from neuralcf.data.interactions import Interactions
-from neuralcf.kernels.sampling import owned_in_pool, unconsumed
 from neuralcf.training.settings import MINED
 
 
@@ -57,11 +57,15 @@ class UnconsumedSampler(UniformSampler):
 
     def draw(self, users: np.ndarray, positives: np.ndarray, uniform: np.ndarray) -> np.ndarray:
         drawn = np.empty(uniform.shape, np.int32)
-        unconsumed(self.matrix.indptr, self.matrix.indices, self.item_count, users, uniform, drawn)
+        kernels.sampling.unconsumed(
+            self.matrix.indptr, self.matrix.indices, self.item_count, users, uniform, drawn
+        )
         return drawn
 
     def false_negatives(self, users: np.ndarray, positives: np.ndarray, pool: np.ndarray) -> np.ndarray:
-        cells = np.flatnonzero(owned_in_pool(self.matrix.indptr, self.matrix.indices, users, pool))
+        cells = np.flatnonzero(
+            kernels.sampling.consumed_mask(self.matrix.indptr, self.matrix.indices, users, pool)
+        )
         return np.stack(np.divmod(cells, len(pool)))
 
 
