@@ -18,6 +18,7 @@ def info(
     as_json: flags.Json = False,
 ) -> None:
     """Describe all models, one model's settings, or a saved model."""
+    from neuralcf.recommender.load import info
 
     description = info(subject)
     if as_json:

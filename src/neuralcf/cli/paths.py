@@ -24,7 +24,7 @@ def check_output_path(output: Path, *inputs: object, flag: str = "-o") -> None:
 
 
 def check_rows_output(output: Path | None, *inputs: object) -> None:
-    """Check a table's output path, if there is one, as `check_output_path` does. Its format must be known too."""
+    """Check a table's output path, if there is one: as `check_output_path` does, and for a known format."""
     if output is None:
         return
     from neuralcf.io.write import check_output

@@ -5,6 +5,7 @@ One call to a network costs far more than one more row in that call.
 
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -49,7 +50,7 @@ def recommend(state: ServerState, bodies: Sequence[RecommendRequest]) -> list[En
 
 def _as_request(body: RecommendRequest) -> Request:
     """Return the library's request. Over HTTP, no user means one visitor with no history, not every user."""
-    return Request(**dict(body, history=body.history or ()))
+    return replace(Request(**dict(body)), history=body.history or ())
 
 
 def _batch_key(model: FittedModel, request: ResolvedRequest) -> Hashable:
