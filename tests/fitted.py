@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 import pytest
+from models_by_name import BUILT_IN, abilities_of, model_class
 
 import neuralcf
-from models_by_name import BUILT_IN, abilities_of, model_class
 
 GROUPS, SIZE = "xyz", 8
 LEAVER, DEVICE, INCOME = "leaver-4711", "leavers-phone", 987654.0

@@ -1,5 +1,7 @@
 """Access to a gradient-trained model's network, for checks of its arithmetic."""
 
+from dataclasses import replace
+
 import numpy as np
 import torch
 
@@ -7,17 +9,28 @@ from neuralcf.core.run import Run
 from neuralcf.training.batches import Batch
 
 
+def request(model, **settings):
+    """Change the settings from which the model's next fit starts."""
+    model.settings = model.requested.values.model_copy(update=settings)
+    model._requested = replace(model.requested, values=model.settings)
+    return model
+
+
+def refresh(model):
+    """Compute the embeddings again, after the network's parameters were changed in place."""
+    scorer = model.fitted.algorithm
+    scorer.set_network(scorer.network, scorer.data)
+
+
 def shaken(model, data, **values):
     """Fit the model for one step, set these parameters, and draw all others large enough to matter."""
-    model.settings = model._asked = model._asked.model_copy(update={"epochs": 1, "batch_size": 10_000})
-    model.fit(data, validation=False)
+    request(model, epochs=1, batch_size=10_000).fit(data, validation=False)
     random = torch.Generator().manual_seed(0)
     with torch.no_grad():
         for name, part in model.fitted.algorithm.network.named_parameters():
             part.normal_(0, 0.5, generator=random)
             if name in values:
                 part.copy_(torch.as_tensor(values[name]))
-    model._use(model.fitted.algorithm.network, model.data)
     refresh(model)
     return model
 
@@ -30,8 +43,9 @@ def parameters(model):
 def step(model, users, items, **more):
     """Return the loss and the dense gradients of a batch whose rows have these items, the positive first."""
     batch = Batch(np.int32(users), np.int32(items), np.ones(len(users), np.float32), 0, **more)
-    loss, found = model._step(model.fitted.algorithm.network, model.settings, Run())(batch)
-    gradients = {name: np.zeros(part.shape) for name, part in model.fitted.algorithm.network.state_dict().items()}
+    scorer = model.fitted.algorithm
+    loss, found = scorer.make_step(scorer.network, model.settings, Run())(batch)
+    gradients = {name: np.zeros(part.shape) for name, part in scorer.network.state_dict().items()}
     for name in gradients.keys() & found.keys():
         values, rows = found[name]
         gradients[name][slice(None) if rows is None else rows.numpy()] = values.numpy()
