@@ -1,6 +1,7 @@
 """What a release promises, and the script that records it: python tests/promises.py
 
 It only ever adds to tests/released/: lines for new names, and files for new models or a new format.
+It also writes the type stub of the public model classes.
 """
 
 import inspect
@@ -9,12 +10,13 @@ from pathlib import Path
 
 import typer
 from fitted import RATINGS, Case, fitted, scores
+from models_by_name import BUILT_IN, model_class
+from stub import STUB, stub_text
 
 import neuralcf
 from neuralcf.cli.app import build_app
 from neuralcf.io.options import ReadOptions
-from models_by_name import BUILT_IN, abilities_of, model_class
-from neuralcf.recommender.file import FORMAT_VERSION
+from neuralcf.recommender.storage.file import FORMAT_VERSION
 from neuralcf.serving.schemas import requests
 
 RELEASED = Path(__file__).with_name("released")
@@ -86,6 +88,7 @@ def _record_files(folder):
 
 
 if __name__ == "__main__":
+    STUB.write_text(stub_text())
     listed = RELEASED / "names.txt"
     lines = dict.fromkeys([*(listed.read_text().splitlines() if listed.exists() else ()), *names()])
     listed.write_text("\n".join(lines) + "\n")

@@ -4,12 +4,12 @@ import inspect
 import json
 
 import pytest
+from models_by_name import BUILT_IN
 from promises import COMMANDS, METHODS, RELEASED, answers, names
 
 import neuralcf
 from neuralcf.io.options import ReadOptions
-from models_by_name import BUILT_IN, abilities_of, model_class
-from neuralcf.recommender.file import FORMAT_VERSION
+from neuralcf.recommender.storage.file import FORMAT_VERSION
 
 FILES = sorted(RELEASED.glob("format-*/*.ncf"))
 IN_PYTHON = {"set": "settings", "no_validation": "validation", "no_cache": "cache"}

@@ -4,6 +4,9 @@ import gc
 import subprocess
 import sys
 
+import pytest
+from promises import RELEASED
+
 
 def run_python(script, *args):
     done = subprocess.run([sys.executable, "-c", script, *args], capture_output=True, text=True)
@@ -40,3 +43,18 @@ def test_main_with_arguments_leaves_the_collector_alone(run, shop):
     frozen = gc.get_freeze_count()
     run("predict s.ncf s.csv")
     assert (gc.isenabled(), gc.get_freeze_count()) == (True, frozen)
+
+
+@pytest.mark.parametrize(
+    ("file", "unneeded"),
+    [
+        ("context-ncf.rich", {"numba", "duckdb", "rich", "sympy"}),
+        ("neumf.plain", {"numba", "duckdb", "rich", "sympy"}),
+        *((f"{name}.plain", {"torch", "numba", "duckdb"}) for name in ("ngcf", "lightgcn", "bpr", "popular")),
+        *((f"{name}.plain", {"torch", "duckdb"}) for name in ("ease", "ials")),
+    ],
+)
+def test_one_users_list_loads_no_library_that_it_does_not_need(file, unneeded):
+    script = "import sys; from neuralcf.cli import main; assert main() == 0; print(*sys.modules)"
+    printed = run_python(script, "recommend", str(RELEASED / f"format-1/{file}.ncf"), "--user", "y1").split()
+    assert "model" in printed and not unneeded & set(printed)

@@ -104,11 +104,16 @@ def half_life_choices(data: Interactions) -> list[float]:
     return [rounded(span * 2.0**power) for power in range(1, -11, -1)]
 
 
+def unvalidated_half_life(data: Interactions) -> float:
+    """Return the half-life for a log too small to validate on: a quarter of its span, and at least a week."""
+    return max(rounded(span_days(data) / 4), 7.0)
+
+
 def best_half_life(data: Interactions, run: Run, validation: Validation | None) -> float:
     """Return the half-life, in days, with which `trending` has the best NDCG@10 on validation rows."""
     validation = validation or hold_out(data, "time", run, quiet=True)
     if validation is None:
-        return max(rounded(span_days(data) / 4), 7.0)
+        return unvalidated_half_life(data)
     sample = replace(validation, metric="ndcg@10").sampled(_HALF_LIFE_BUDGET)
     choices = half_life_choices(data)
     trends = Trend(sample.train, choices)

@@ -67,6 +67,12 @@ class Recommender(Generic[S]):
         self._requested: RequestedSettings[Any] | None = requested
         self._fitted: FittedModel | None = None
 
+    def __init_subclass__(cls) -> None:
+        """Let a subclass with a constructor of its own show that, and not the settings of its base."""
+        super().__init_subclass__()
+        if "__init__" in vars(cls) and "__signature__" not in vars(cls):
+            cls.__signature__ = None  # type: ignore[attr-defined]
+
     def __repr__(self) -> str:
         changed = {name: value for name, value in self.settings if value != self.Settings.default(name)}
         return f"{type(self).__name__}({', '.join(f'{name}={value!r}' for name, value in changed.items())})"
@@ -345,12 +351,9 @@ class Recommender(Generic[S]):
 
     def restore(self, stored: file.StoredModel) -> None:
         """Become the model that a file holds."""
-        given, preset = stored.header.requested, stored.header.preset
         fitted = members.restore(self.scorer_class, stored)
-        self._requested = (
-            None if given is None else RequestedSettings.parse(self.Settings, given, preset, given)
-        )
-        self.preset = preset
+        self._requested = members.restore_requested(self.scorer_class, stored.header)
+        self.preset = stored.header.preset
         self._install(fitted)
 
     def _install(self, fitted: FittedModel) -> None:

@@ -2,6 +2,8 @@
 
 import inspect
 import textwrap
+from functools import reduce
+from operator import or_
 from types import UnionType
 from typing import Annotated, Any, Union, get_args, get_origin
 
@@ -55,5 +57,5 @@ def _plain_type(annotation: Any) -> Any:
     if origin is Annotated:
         return _plain_type(arguments[0])
     if origin in (Union, UnionType):
-        return Union[tuple(map(_plain_type, arguments))]  # noqa: UP007
+        return reduce(or_, map(_plain_type, arguments))
     return tuple[tuple(map(_plain_type, arguments))] if origin is tuple else annotation  # type: ignore[misc]

@@ -138,7 +138,9 @@ class GradientSettings(Settings):
         if str(values.get("task")).strip().lower() != "ratings":
             return values
         others = {name: value for name, value in values.items() if name not in _RANKING_SETTINGS}
-        return others | {"loss": "squared"}
+        # A fit resolves this one even for ratings, and a file must give back the settings that were saved.
+        unshared = {"shared_negatives": False} if values.get("shared_negatives") is False else {}
+        return others | unshared | {"loss": "squared"}
 
     @model_validator(mode="after")
     def _loss_fits(self) -> Self:

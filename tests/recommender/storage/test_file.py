@@ -15,7 +15,7 @@ from safetensors.numpy import save_file
 import neuralcf
 from neuralcf import NeuMF, NeuralCFError
 from neuralcf.core.checksummed import checksum
-from neuralcf.recommender import file
+from neuralcf.recommender.storage import file
 
 
 @pytest.fixture(scope="module")
@@ -34,6 +34,10 @@ def rewritten(saved, path, change):
     text = json.dumps(header)
     save_file(tensors | {"checksum": np.array([checksum(text, tensors)])}, path, {"neuralcf": text})
     return path
+
+
+def settings(header):
+    return header["members"]["model"]["settings"]
 
 
 def test_ids_and_events_survive(tmp_path):
@@ -75,10 +79,15 @@ def test_other_files_are_not_models_and_nothing_in_them_runs(saved, tmp_path):
 
 
 HOSTILE = {
-    "huge factors": lambda h, t: h["settings"].update(factors=10**12),
-    "huge tower": lambda h, t: h["settings"].update(layers=[10**8] * 9),
-    "endless tower": lambda h, t: h["settings"].update(layers=[2] * 10**5),
-    "unknown setting": lambda h, t: h["settings"].update(run="rm"),
+    "huge factors": lambda h, t: settings(h).update(factors=10**12),
+    "huge tower": lambda h, t: settings(h).update(layers=[10**8] * 9),
+    "endless tower": lambda h, t: settings(h).update(layers=[2] * 10**5),
+    "unknown setting": lambda h, t: settings(h).update(run="rm"),
+    "impossible factors": lambda h, t: settings(h).update(factors=10**30),
+    "unknown requested setting": lambda h, t: h["requested"].update(run="rm"),
+    "unknown preset": lambda h, t: h.update(preset="nobody's"),
+    "no member": lambda h, t: h["members"].clear(),
+    "another scorer": lambda h, t: h["members"]["model"].update(scorer="os.system"),
     "a condition": lambda h, t: h["columns"].update(where="1 = 1"),
     "item out of range": lambda h, t: t["events.item"].fill(99),
     "negative user": lambda h, t: t["events.user"].fill(-1),
@@ -86,9 +95,9 @@ HOSTILE = {
     "offsets past the end": lambda h, t: t["users.offsets"].put(1, 10**9),
     "repeated ids": lambda h, t: t["items.utf8"].fill(97),
     "broken text": lambda h, t: t["items.utf8"].put(0, 255),
-    "missing tensor": lambda h, t: t.pop("model.h"),
-    "wrong type": lambda h, t: t.update({"model.h": t["model.h"].astype(np.int32)}),
-    "not finite": lambda h, t: t["model.users"].fill(np.nan),
+    "missing tensor": lambda h, t: t.pop("members.model.h"),
+    "wrong type": lambda h, t: t.update({"members.model.h": t["members.model.h"].astype(np.int32)}),
+    "not finite": lambda h, t: t["members.model.users"].fill(np.nan),
 }
 
 
@@ -156,20 +165,20 @@ def without(tensors, prefix):
 
 MISFITS = {
     "history without times": lambda h, t: t.pop("events.time"),
-    "trend without half-lives": lambda h, t: h["settings"].update(half_lives=None),
-    "a half-life of 0": lambda h, t: h["settings"].update(half_lives=[0, 1, 2]),
-    "the other form": lambda h, t: h["settings"].update(form="paper"),
-    "no encoder": lambda h, t: without(t, "model.encoder.item_features"),
+    "trend without half-lives": lambda h, t: settings(h).update(half_lives=None),
+    "a half-life of 0": lambda h, t: settings(h).update(half_lives=[0, 1, 2]),
+    "the other form": lambda h, t: settings(h).update(form="paper"),
+    "no encoder": lambda h, t: without(t, "members.model.encoder.item_features"),
     "an encoder of nothing": lambda h, t: (
         without(t, "user_features."),
-        h["settings"].update(user_features=False),
+        settings(h).update(user_features=False),
         h["columns"].update(user_features={}),
     ),
-    "too few tokens": lambda h, t: t.update({"model.situations": t["model.situations"][:-1]}),
-    "too few taken items": lambda h, t: t.update({"model.taken": t["model.taken"][:-1]}),
+    "too few tokens": lambda h, t: t.update({"members.model.situations": t["members.model.situations"][:-1]}),
+    "too few taken items": lambda h, t: t.update({"members.model.taken": t["members.model.taken"][:-1]}),
     "no ratings": lambda h, t: t.pop("events.rating"),
-    "too few biases": lambda h, t: t.update({"model.ratings.items": t["model.ratings.items"][:-1]}),
-    "a scale upside down": lambda h, t: t["model.ratings.scale"].put([2, 3], [5, 1]),
+    "too few biases": lambda h, t: t.update({"members.biases.items": t["members.biases.items"][:-1]}),
+    "a scale upside down": lambda h, t: t["members.biases.scale"].put([2, 3], [5, 1]),
 }
 
 

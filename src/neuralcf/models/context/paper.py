@@ -3,6 +3,7 @@
 import math
 
 from neuralcf.data.interactions import Interactions
+from neuralcf.data.tensors import Tensors, require
 from neuralcf.models.context.base import ContextAwareScorer, check_inputs, with_training_defaults
 from neuralcf.models.context.inputs import INPUTS, available_inputs
 from neuralcf.models.context.paper_network import PaperNetwork, paper_factors
@@ -37,6 +38,10 @@ class PaperContextScorer(ContextAwareScorer):
         settings = self.settings
         uses = bool(settings.weekday), bool(settings.hour)
         return PaperNetwork(users, items, settings.layers or (), settings.alpha, settings.dropout or 0, uses)
+
+    def load_state(self, state: Tensors, data: Interactions) -> None:
+        require(self.settings.layers is not None, "layers")
+        super().load_state(state, data)
 
     def rating_scale(self, biases: BiasScorer) -> RatingScale:
         """Scale ratings to run from 0 to 1, as the paper does."""

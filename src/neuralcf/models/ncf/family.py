@@ -8,7 +8,6 @@ from pydantic import AfterValidator, BeforeValidator, PositiveInt
 from neuralcf.core.run import Run
 from neuralcf.core.settings import Grid, one_of, parse_widths, setting
 from neuralcf.data.interactions import Interactions
-from neuralcf.models.ncf.fused import FusedStep
 from neuralcf.models.ncf.network import NCF
 from neuralcf.models.network.gradient import GradientScorer
 from neuralcf.models.network.scorer import network_tables

@@ -56,6 +56,17 @@ def restore(kind: type[Scorer[Any]], stored: StoredModel) -> FittedModel:
     return _fitted(stored, scorer)
 
 
+def restore_requested(kind: type[Scorer[Any]], header: Header) -> RequestedSettings[Any] | None:
+    """Return the settings that a file's user gave, if it records them."""
+    require(header.preset is None or header.preset in kind.Settings.presets, "preset")
+    if header.requested is None:
+        return None
+    try:
+        return RequestedSettings.parse(kind.Settings, header.requested, header.preset, header.requested)
+    except NeuralCFError as error:
+        raise UnsoundTensors("the requested settings are not this model's") from error
+
+
 def stored_scorer_class(path: str | Path, stored: StoredModel) -> type[Scorer[Any]]:
     """Return the scorer that a file names, which must be built in or registered."""
     if not is_model(stored.header.model):

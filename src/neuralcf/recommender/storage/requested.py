@@ -5,7 +5,7 @@ from typing import Any
 from neuralcf.core.errors import NeuralCFError
 from neuralcf.core.settings import RequestedSettings
 from neuralcf.models.closed_form import ClosedFormScorer, search_directions
-from neuralcf.models.popularity import TrendingScorer, half_life_choices
+from neuralcf.models.popularity import TrendingScorer, half_life_choices, unvalidated_half_life
 from neuralcf.ranking.scorer import Scorer
 from neuralcf.recommender.fit import resolve_scorer
 from neuralcf.recommender.fitted import FittedModel
@@ -46,7 +46,7 @@ def _chosen_on_validation(unfitted: Scorer[Any], model: FittedModel, name: str) 
     if name not in unfitted.automatic:
         return False
     if isinstance(unfitted, TrendingScorer):
-        return value in half_life_choices(model.data)
+        return value in (*half_life_choices(model.data), unvalidated_half_life(model.data))
     if isinstance(unfitted, ClosedFormScorer) and model.report.validation is not None:
         directions = search_directions(getattr(unfitted.settings, name))
         return name in unfitted.tuned_settings(model.data) and any(value in values for values in directions)

@@ -1,0 +1,64 @@
+"""A file of format 1 opens as format 2, and a new fit of it starts from what its user had asked for."""
+
+import json
+
+import pytest
+from fitted import log
+from logs import clubs, of_table, scattered
+from promises import RELEASED
+from safetensors import safe_open
+
+import neuralcf
+from neuralcf.recommender.recommend import recommendation_tables
+from neuralcf.recommender.request import Request
+from neuralcf.recommender.storage import file
+from neuralcf.recommender.storage.members import load_for_lists
+from neuralcf.recommender.storage.requested import infer_requested
+
+FORMAT_1 = sorted((RELEASED / "format-1").glob("*.ncf"))
+each_file = pytest.mark.parametrize("path", FORMAT_1, ids=lambda path: path.stem)
+
+
+@each_file
+def test_a_migrated_file_is_what_this_release_would_write(path, tmp_path):
+    migrated = file.read(path)
+    neuralcf.load(path).save(tmp_path / "m")
+    saved = file.read(tmp_path / "m")
+    assert saved.header == migrated.header
+    assert {role: set(state) for role, state in saved.states.items()} == {
+        role: set(state) for role, state in migrated.states.items()
+    }
+    with safe_open(tmp_path / "m", "numpy") as opened:
+        assert json.loads(opened.metadata()["neuralcf"])["format_version"] == 2
+
+
+@each_file
+def test_the_settings_that_were_given_are_found(path):
+    """Those files were recorded with no setting but these."""
+    assert neuralcf.load(path).requested.given <= {"factors", "hidden", "epochs", "task"}
+
+
+@each_file
+def test_the_quick_way_to_lists_gives_the_same_ones(path):
+    quick, whole = load_for_lists(path, known_users_only=True), neuralcf.load(path).recommend(threads=1)
+    (table,) = recommendation_tables(quick, Request(), 1, "cpu")
+    assert table["score"].to_numpy() == pytest.approx(whole["score"].to_numpy(), abs=1e-5)
+    assert table[["user", "rank", "source"]].equals(whole[["user", "rank", "source"]])
+
+
+def test_a_new_fit_keeps_what_was_given_and_derives_the_rest():
+    wide = of_table(scattered(20, 3000, share=0.01))
+    again = neuralcf.load(RELEASED / "format-1/neumf.plain.ncf").fit(wide, validation=False)
+    assert again.settings == neuralcf.NeuMF(factors=4, epochs=2).fit(wide, validation=False).settings
+    untimed = neuralcf.load(RELEASED / "format-1/context-ncf.rich.ncf").fit(log("plain"), validation=False)
+    assert (untimed.settings.trend, untimed.settings.hidden) == (False, 5)
+
+
+@pytest.mark.parametrize(
+    ("name", "given"),
+    [("ease", {}), ("ease", {"l2": 77}), ("trending", {}), ("trending", {"half_life": 1.23})],
+)
+def test_a_value_that_validation_chose_does_not_count_as_given(name, given):
+    model = neuralcf.train(clubs(300), name, settings=given, threads=1)
+    assert model.info()["validation"] is not None
+    assert infer_requested(model.scorer_class, model.fitted, None).given == set(given)
