@@ -7,6 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from neuralcf.data.interactions import Interactions
+from neuralcf.data.sorting import sort_order
 from neuralcf.kernels import repeats
 
 _DISTANT_PAST = -(2**62)
@@ -53,7 +54,7 @@ class History:
         self.instants, rank = np.unique(time, return_inverse=True)
         # One integer key orders the events by user and then by time, so one binary search finds both.
         keys = user.astype(np.int64) * (len(self.instants) + 1) + rank
-        order = np.lexsort((item, keys))
+        order = sort_order(keys, item)
         keys, item = keys[order], item[order].astype(np.int32)
         first_copies = np.flatnonzero((np.diff(keys, prepend=-1) != 0) | (np.diff(item, prepend=-1) != 0))
         self.keys = keys[first_copies]
@@ -61,8 +62,9 @@ class History:
         self.time = time[order[first_copies]]
         self.values = np.add.reduceat(values[order], first_copies) / np.diff(first_copies, append=len(order))
         # For each event, the range of its user's events that share its timestamp.
-        self.instant_first = np.searchsorted(self.keys, self.keys)
-        self.instant_stop = np.searchsorted(self.keys, self.keys, side="right")
+        bounds = np.flatnonzero(np.diff(self.keys, prepend=-1, append=-1))
+        self.instant_first = np.repeat(bounds[:-1], np.diff(bounds))
+        self.instant_stop = np.repeat(bounds[1:], np.diff(bounds))
         self.starts = np.searchsorted(self.keys, np.arange(shape[0]) * (len(self.instants) + 1))
         self.catalogue = shape[1]
 

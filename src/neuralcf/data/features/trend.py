@@ -9,6 +9,7 @@ from scipy import sparse
 
 from neuralcf.data.interactions import Interactions
 from neuralcf.data.query import NO_TIME
+from neuralcf.data.sorting import sort_order
 
 DAY = 86_400e6
 """The microseconds in a day."""
@@ -37,7 +38,8 @@ class Trend:
         user, item, time = data.user[data.liked], data.item[data.liked], data.time[data.liked]
         quantiles = np.quantile(time, np.arange(MARKS - 1) / (MARKS - 1), method="lower")
         self.marks = np.unique(np.append(quantiles, time.max() + 1))
-        order = np.lexsort((time, item.astype(np.int64) * len(data.users) + user))
+        order = np.argsort(time, kind="stable")  # most logs are in this order already
+        order = order[sort_order((item.astype(np.int64) * len(data.users) + user)[order])]
         user, item, time = user[order], item[order], time[order]
         is_repeat = (np.diff(user, prepend=-1) == 0) & (np.diff(item, prepend=-1) == 0)
         days_since_previous = np.where(is_repeat, np.diff(time, prepend=time[0]), np.inf) / DAY

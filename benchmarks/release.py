@@ -1,0 +1,98 @@
+"""Start-up, training and serving, timed in turn with another checkout's.
+
+git worktree add ../earlier COMMIT
+NEURALCF_EARLIER=../earlier python benchmarks/release.py
+"""
+
+import os
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cache
+from pathlib import Path
+from unittest.mock import patch
+
+import numpy as np
+from harness import HERE, SCRATCH, command, main, show, timed
+from load import serving
+from serving import CLIENTS, for_users
+
+import neuralcf
+
+VERSIONS = ("earlier", "now")
+
+
+@contextmanager
+def running(version: str) -> Iterator[None]:
+    """Make new processes import one checkout, with its bytecode cached as after `pip install`."""
+    if "NEURALCF_EARLIER" not in os.environ:
+        sys.exit("Set NEURALCF_EARLIER to the folder of the checkout to compare with.")
+    root = Path(os.environ["NEURALCF_EARLIER"]) if version == "earlier" else HERE.parent
+    with patch.dict(os.environ, PYTHONPATH=str(root / "src"), PYTHONDONTWRITEBYTECODE=""):
+        yield
+
+
+def in_turn(measure: Callable[[str], float], rounds: int) -> tuple[float, float]:
+    """Return the median of a measurement for each version. They alternate, since the machine drifts."""
+    values: dict[str, list[float]] = {version: [] for version in VERSIONS}
+    for number in range(rounds):
+        for version in VERSIONS[:: -1 if number % 2 else 1]:
+            with running(version):
+                values[version].append(measure(version))
+    return float(np.median(values["earlier"])), float(np.median(values["now"]))
+
+
+@cache
+def shop_model(version: str, name: str) -> Path:
+    """Train briefly on online-retail, which also compiles that version's kernels."""
+    path, epochs = SCRATCH / f"{version}.{name}.ncf", {} if name == "ease" else {"epochs": 1}
+    with running(version):
+        command("train", "online-retail", "-m", name, "--no-validation", "-o", path, **epochs)
+        command("recommend", path, "--user", 12347)
+    return path
+
+
+def start(final: bool, rounds: int = 5) -> None:
+    """`recommend MODEL --user ID` on online-retail, over the time of `import torch`."""
+    for name in ("context-ncf", "neumf", "lightgcn", "ease"):
+
+        def ratio(version: str, name: str = name) -> float:
+            seconds = command("recommend", shop_model(version, name), "--user", 12347).seconds
+            return seconds / timed(sys.executable, "-c", "import torch").seconds
+
+        earlier, now = in_turn(ratio, rounds)
+        show(f"{name}, earlier", earlier)
+        show(f"{name}, now", now, most=1.5)
+
+
+def training(final: bool, rounds: int = 3) -> None:
+    """The seconds of `train` on online-retail, with validation and, for a network, one epoch."""
+    for name in ("context-ncf", "neumf", "lightgcn", "ease"):
+
+        def seconds(version: str, name: str = name) -> float:
+            shop_model(version, name)
+            epochs = {} if name == "ease" else {"epochs": 1}
+            return command(
+                "train", "online-retail", "-m", name, "-o", SCRATCH / "timed.ncf", **epochs
+            ).seconds
+
+        earlier, now = in_turn(seconds, rounds)
+        show(f"{name}, earlier", earlier)
+        show(f"{name}, now", now, most=earlier)
+
+
+def requests(final: bool, rounds: int = 3, count: int = 2500) -> None:
+    """POST /recommend a second, for known users of online-retail."""
+
+    def rate(version: str) -> float:
+        path = shop_model(version, "context-ncf")
+        with serving(path) as server:
+            return server.load(for_users(neuralcf.load(path).data.users.ids, count), CLIENTS).rate
+
+    earlier, now = in_turn(rate, rounds)
+    show("context-ncf, earlier", earlier)
+    show("context-ncf, now", now, least=earlier)
+
+
+if __name__ == "__main__":
+    main(__doc__, start, training, requests)
