@@ -127,6 +127,7 @@ class NCFScorer(GradientScorer[F]):
         return with_step_sizes(settings, data, rate=0.15, decay=cls.decay, layer_rate=layer_rate, steps=steps)
 
     def make_step(self, network: Network, settings: GradientSettings, run: Run) -> Step:
+        from neuralcf.models.ncf.fused import FusedStep  # only training needs Numba
 
         if isinstance(network, NCF) and FusedStep.fits(network, settings):
             return FusedStep(network, settings, run.threads)
