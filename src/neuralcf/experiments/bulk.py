@@ -10,6 +10,7 @@ import pandas as pd
 from neuralcf.core.checksummed import checksum
 from neuralcf.core.errors import NeuralCFError, file_error
 from neuralcf.core.files import atomic_write, remove_leftovers
+from neuralcf.core.spelling import option
 from neuralcf.io.write import write_table
 from neuralcf.recommender.fitted import FittedModel
 from neuralcf.recommender.load import load
@@ -33,7 +34,8 @@ def write_parts(
     """Write every user's list into a folder, and return the number of rows. `model` is the one at `path`."""
     if folder.exists() and not folder.is_dir():
         raise NeuralCFError(
-            f"Workers write a folder of Parquet parts, and {folder} is a file. Give -o another path."
+            f"Workers write a folder of Parquet parts, and {folder} is a file. "
+            f"Give {option('output')} another path."
         )
     remove_leftovers(folder / _PARTS, is_pattern=True)  # no worker writes before all have agreed
     try:
