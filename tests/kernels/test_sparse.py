@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import sparse
 
-from neuralcf.kernels.sparse import sparse_sparse_product, sparse_dense_product
+from neuralcf.kernels.sparse import sparse_dense_product, sparse_sparse_product
 
 
 def table(rows, columns):
@@ -16,7 +16,9 @@ def table(rows, columns):
 @pytest.mark.parametrize("threads", [1, 3])
 def test_times_is_the_dense_product(threads):
     left, right = table(7, 5), table(19, 5).T
-    np.testing.assert_allclose(sparse_dense_product(sparse.csr_array(left), right, threads), left @ right, atol=1e-5)
+    np.testing.assert_allclose(
+        sparse_dense_product(sparse.csr_array(left), right, threads), left @ right, atol=1e-5
+    )
 
 
 def test_row_products_are_the_dense_product():
