@@ -19,6 +19,8 @@ def request(model, **settings):
 def refresh(model):
     """Compute the embeddings again, after the network's parameters were changed in place."""
     scorer = model.fitted.algorithm
+    if not scorer.reads_log:  # it has released what only training needed, such as the graph
+        scorer.connect(scorer.network, scorer.data)
     scorer.set_network(scorer.network, scorer.data)
 
 

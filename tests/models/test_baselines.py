@@ -6,13 +6,13 @@ from functools import cache
 import numpy as np
 import pytest
 from logs import all_scores, of_table, scattered
+from models_by_name import model_class
 
 import neuralcf
 from neuralcf import NeuralCFError
-from neuralcf.core import resources as machine
-from models_by_name import BUILT_IN, abilities_of, model_class
-from neuralcf.recommender import file
+from neuralcf.core import resources
 from neuralcf.recommender.recommender import Interrupted
+from neuralcf.recommender.storage import file
 from neuralcf.training.progress import Bar
 
 ONE_STEP = {"factors": 4, "epochs": 1, "batch_size": 1000}
@@ -56,15 +56,16 @@ def test_weights_are_used(name):
     )
 
 
-def refused(path, header, data, state):
-    file.write(path, header, data, state)
+def refused(path, stored, state):
+    file.write(path, replace(stored, states=stored.states | {"model": state}))
     with pytest.raises(NeuralCFError, match="not a valid model"):
         neuralcf.load(path)
 
 
 def opened(model, path):
     model.save(path)
-    return file.read(path)
+    stored = file.read(path)
+    return stored, stored.states["model"]
 
 
 @cache
@@ -74,13 +75,12 @@ def rating_gcmc():
 
 @pytest.mark.parametrize("name", [*QUICK, "ratings"])
 def test_a_file_with_a_table_missing_short_or_of_another_type_is_refused(name, tmp_path):
-    header, data, state = opened(rating_gcmc() if name == "ratings" else weighted(name), tmp_path / "m")
+    stored, state = opened(rating_gcmc() if name == "ratings" else weighted(name), tmp_path / "m")
     for key, array in state.items():
-        if not key.startswith("ratings."):
-            refused(tmp_path / "m", header, data, state | {key: array[:-1]})
+        refused(tmp_path / "m", stored, state | {key: array[:-1]})
     key = min(state)
-    refused(tmp_path / "m", header, data, state | {key: state[key].astype(np.float64)})
-    refused(tmp_path / "m", header, data, {other: state[other] for other in state if other != key})
+    refused(tmp_path / "m", stored, state | {key: state[key].astype(np.float64)})
+    refused(tmp_path / "m", stored, {other: state[other] for other in state if other != key})
 
 
 @pytest.mark.parametrize(
@@ -88,9 +88,9 @@ def test_a_file_with_a_table_missing_short_or_of_another_type_is_refused(name, t
     [("columns", 0, 8), ("columns", 0, -1), ("starts", 0, -1), ("starts", 1, 10**6), ("starts", -1, 2**32)],
 )
 def test_a_sparse_table_that_points_outside_itself_is_refused(key, place, value, tmp_path):
-    header, data, state = opened(weighted("itemknn"), tmp_path / "m")
+    stored, state = opened(weighted("itemknn"), tmp_path / "m")
     state[f"weights.{key}"][place] = value
-    refused(tmp_path / "m", header, data, state)
+    refused(tmp_path / "m", stored, state)
 
 
 @pytest.mark.parametrize(
@@ -108,15 +108,15 @@ def test_a_sparse_table_that_points_outside_itself_is_refused(key, place, value,
     ids=str,
 )
 def test_a_file_whose_settings_were_edited_is_refused(name, settings, tmp_path):
-    header, data, state = opened(weighted(name), tmp_path / "m")
-    header.settings |= settings
-    refused(tmp_path / "m", header, data, state)
+    stored, state = opened(weighted(name), tmp_path / "m")
+    stored.header.members["model"].settings |= settings
+    refused(tmp_path / "m", stored, state)
 
 
 @pytest.mark.parametrize(
     ("name", "settings", "expected"),
     [
-        ("ease", {}, r"ease on 20,000 items needs about 3\.2 GB.*0\.1 GB is free.*-m graph-filter"),
+        ("ease", {}, r"ease on 20,000 items needs about 3\.2 GB.*0\.1 GB is free.*model='graph-filter'"),
         ("itemrank", {"preset": "paper"}, r"20,000 items needs about 6\.4 GB.*fewer neighbours"),
         ("itemknn", {"neighbours": 5000}, r"20,000 items needs about 3\.2 GB.*Lower neighbours"),
         ("ials", {"factors": 5000}, r"about 1\.5 GB.*Lower factors"),
@@ -126,7 +126,7 @@ def test_a_file_whose_settings_were_edited_is_refused(name, settings, tmp_path):
     ids=lambda value: value if value in list(QUICK) else "",
 )
 def test_a_model_too_large_is_refused_with_the_figure_and_a_way_out(name, settings, expected, monkeypatch):
-    monkeypatch.setattr(machine, "usable_memory", lambda: 10**8)
+    monkeypatch.setattr(resources, "usable_memory", lambda: 10**8)
     with pytest.raises(NeuralCFError, match=expected):
         model_class(name)(**settings).fit(of_table(scattered(2, 20_000, share=0)), validation=False)
 

@@ -8,7 +8,7 @@ import pytest
 
 import neuralcf
 from neuralcf import NeuralCFError, NeuralCFWarning
-from models_by_name import BUILT_IN, abilities_of, model_class
+from neuralcf.models.abilities import models_with
 
 ABLE = models_with("ratings")
 every_model = pytest.mark.parametrize("name", ABLE)
@@ -62,8 +62,8 @@ def test_a_scale_is_neither_assumed_nor_left(name):
 @every_model
 def test_predictions_and_lists_are_clipped_to_the_scale(name, monkeypatch):
     model = on_tastes(name)
-    score = model._score
-    monkeypatch.setattr(model, "_score", lambda *asked: 100 * score(*asked))
+    score = model.fitted.algorithm.score
+    monkeypatch.setattr(model.fitted.algorithm, "score", lambda *asked: 100 * score(*asked))
     for ratings in (predicted(model, TEST), model.recommend(k=20, seen="include")["score"]):
         assert (ratings.min(), ratings.max()) == (-10, 0)
 
@@ -111,7 +111,7 @@ def test_the_same_pair_is_rated_differently_in_two_contexts():
 def test_rmse_and_mae(monkeypatch):
     test = table([("u", "a", 5), ("u", "b", 3), ("v", "c", 2)])
     model = trained(test, epochs=1)
-    monkeypatch.setattr(model, "_scores", lambda query, items: np.float32([4, 3, 4])[items])
+    monkeypatch.setattr(model.fitted.scorer, "score", lambda query, items: np.float32([4, 3, 4])[items])
     result = neuralcf.evaluate(model, test)
     assert result.metrics == pytest.approx({"rmse": 1.290994, "mae": 1})
     assert result.per_user.loc["u"].to_dict() == pytest.approx({"rmse": 0.5**0.5, "mae": 0.5})
@@ -142,13 +142,13 @@ def test_rows_with_no_rating_are_only_seen_and_one_rating_is_a_scale():
 
 def test_what_cannot_go_with_ratings_is_refused():
     for attempt, expected in [
-        (lambda: trained(TRAIN[["user", "item"]]), "--rating-col"),
-        (lambda: trained(neuralcf.read(TRAIN, min_rating=0)), "--min-rating"),
+        (lambda: trained(TRAIN[["user", "item"]]), "rating_col"),
+        (lambda: trained(neuralcf.read(TRAIN, min_rating=0)), "min_rating"),
         (lambda: trained(TRAIN, negatives=3), "negatives would have no effect"),
         (lambda: trained(TRAIN, task="ranking"), "contradicts"),
         (lambda: neuralcf.train(TRAIN, "popular", task="ratings"), "These can: neumf"),
-        (lambda: neuralcf.evaluate(on_tastes("mf"), TEST, sampled=5), "Leave out --sampled"),
-        (lambda: neuralcf.evaluate(on_tastes("mf"), TEST[["user", "item"]]), "--rating-col"),
+        (lambda: neuralcf.evaluate(on_tastes("mf"), TEST, sampled=5), "Leave out sampled"),
+        (lambda: neuralcf.evaluate(on_tastes("mf"), TEST[["user", "item"]]), "rating_col"),
     ]:
         with pytest.raises(NeuralCFError, match=expected):
             attempt()

@@ -1,3 +1,5 @@
+from functools import partial
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -7,8 +9,8 @@ from scipy import sparse
 from neuralcf import NeuralCFError
 from neuralcf.data.query import Query
 from neuralcf.ranking import lists
-from neuralcf.ranking.baselines import for_everyone
 from neuralcf.ranking.lists import SEEN_MODES, ItemFilter, best_items, in_blocks
+from neuralcf.ranking.scores import same_for_all
 
 
 @given(
@@ -33,7 +35,9 @@ def test_filters_apply_before_the_cut(seed, items, k, seen, share, threads):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(lists, "_BLOCK_SCORES", 64)
         allowed = ItemFilter(sparse.csr_array(history), seen, candidates)
-        found = best_items(score, Query(users), k, allowed, tie_losers=sparse.csr_array(losers), threads=threads)
+        found = best_items(
+            score, Query(users), k, allowed, tie_losers=sparse.csr_array(losers), threads=threads
+        )
 
     for row, user in enumerate(users):
         has = history[user] & (user >= 0)
@@ -54,4 +58,4 @@ def test_blocks_cover_the_rows_in_order_and_are_bounded(rows, width):
 def test_a_nan_score_is_an_error():
     nothing_seen = ItemFilter(sparse.csr_array((1, 3)))
     with pytest.raises(NeuralCFError, match="not a number"):
-        best_items(for_everyone(np.array([1, np.nan, 0])), Query(np.array([0])), 1, nothing_seen)
+        best_items(partial(same_for_all, np.array([1, np.nan, 0])), Query(np.array([0])), 1, nothing_seen)

@@ -3,11 +3,12 @@
 import numpy as np
 import pandas as pd
 import pytest
+from networks import refresh
 
 import neuralcf
 from neuralcf import ContextNCF, NeuralCFError, NeuralCFWarning
 from neuralcf.models.context.inputs import INPUTS
-from neuralcf.models.gradient import GradientModel
+from neuralcf.models.network.gradient import GradientScorer
 from neuralcf.recommender.recommender import Interrupted
 from neuralcf.training.progress import Bar
 
@@ -126,7 +127,7 @@ WEIGHTS = {name: name for name in INPUTS} | {
 }
 
 
-@pytest.mark.filterwarnings("ignore:--.* changes no")
+@pytest.mark.filterwarnings("ignore:The option .* changes no")
 @pytest.mark.parametrize("name", INPUTS)
 def test_a_switch_turns_its_own_input_off_and_no_other(log, name, tmp_path):
     ContextNCF(**BRIEF, **{name: False}).fit(log, validation=False).save(tmp_path / "m.ncf")
@@ -148,18 +149,18 @@ def test_a_switch_turns_its_own_input_off_and_no_other(log, name, tmp_path):
 
 def test_a_request_that_the_model_cannot_heed_is_a_warning(log):
     model = ContextNCF(**BRIEF, **OFF).fit(log, validation=False)
-    with pytest.warns(NeuralCFWarning, match="--at changes no score"):
+    with pytest.warns(NeuralCFWarning, match="option at changes no score"):
         model.recommend("1", at="2024-02-03 10:00")
-    with pytest.warns(NeuralCFWarning, match="--context changes nothing"):
+    with pytest.warns(NeuralCFWarning, match="option context changes nothing"):
         model.recommend("1", context={"sky": "sun"})
 
 
 @pytest.mark.parametrize(
     ("settings", "expected"),
     [
-        ({"history": True}, "--time-col"),
-        ({"context": True}, "--context-col"),
-        ({"item_features": True}, "--item-features"),
+        ({"history": True}, "time_col"),
+        ({"context": True}, "context_col"),
+        ({"item_features": True}, "Give item_features"),
         ({"half_lives": "3"}, "three numbers of days"),
         ({"half_lives": 0.5}, "three numbers of days"),
         ({"trend": False, "half_lives": "1,2,3"}, "trend is off"),
@@ -223,15 +224,15 @@ def test_an_input_that_hurts_is_switched_off_unless_it_was_asked_for(misleading,
 
 @pytest.mark.parametrize("has_newcomer", [False, True])
 def test_item_features_stay_on_where_an_item_has_nothing_else(misleading, has_newcomer, monkeypatch):
-    learn = GradientModel._learn
+    fit = GradientScorer.fit
 
     def spoil(self, *given):
-        best = learn(self, *given)
-        self._network.item_features.detach().fill_(100)
-        refresh(self)
+        best = fit(self, *given)
+        self.network.item_features.detach().fill_(100)
+        self.set_network(self.network, self.data)
         return best
 
-    monkeypatch.setattr(GradientModel, "_learn", spoil)
+    monkeypatch.setattr(GradientScorer, "fit", spoil)
     log = neuralcf.read(misleading, item_features=ITEMS[: 20 + has_newcomer])
     model = ContextNCF(**BRIEF | OFF | {"item_features": None}, task="ratings").fit(log)
     assert model.settings.item_features is has_newcomer

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 import torch
 from logs import log_of
+from networks import refresh
 
 import neuralcf
 from neuralcf import ContextNCF, NeuralCFError, NeuralCFWarning
@@ -30,7 +31,7 @@ def example(log=LOG, **settings):
     return model
 
 
-def training_factors(network, week_hours):
+def sides(network, week_hours):
     query = Query(np.zeros(len(week_hours), int), week_hour=np.array(week_hours))
     items = network.encode_items(torch.zeros(len(query), 1, dtype=torch.long))
     return network.encode_query(query).detach(), items.detach()
@@ -115,5 +116,5 @@ def test_what_the_paper_form_cannot_use_is_refused_or_named():
         ContextNCF(preset="paper", history=True)
     with pytest.warns(NeuralCFWarning, match="learns nothing from context"):
         model = example(neuralcf.read(LOG.assign(sky="sun"), context_col="sky"))
-    with pytest.warns(NeuralCFWarning, match="--context changes nothing"):
+    with pytest.warns(NeuralCFWarning, match="option context changes nothing"):
         model.recommend("u", context={"sky": "sun"})

@@ -55,7 +55,8 @@ def log():
 def test_a_training_row_is_told_nothing_of_its_own_instant_or_later():
     data = crowded(2)
     model = ContextNCF(**SMALL).fit(data, validation=False)
-    examples, rng = model._examples(data, model.settings), np.random.default_rng(0)
+    examples = model.fitted.algorithm.make_examples(data, model.settings, torch.device("cpu"))
+    rng = np.random.default_rng(0)
     (batch,) = examples.batches(examples.epoch(rng), rng)
     rows = zip(batch.query.users, batch.items[:, 0], batch.query.time, strict=True)
     liked = data.take(data.liked)

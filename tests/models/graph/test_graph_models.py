@@ -7,7 +7,7 @@ import neuralcf
 from neuralcf import MF, MLP, NGCF, LightGCN, NeuMF, NeuralCFError
 from neuralcf.models.graph.network import GraphNetwork
 from neuralcf.nn.sparse import SparseAdjacency
-from neuralcf.recommender import file
+from neuralcf.recommender.storage import file
 
 VARIANTS = [
     {"equations": "code"},
@@ -98,8 +98,10 @@ def test_loading_and_recommending_propagate_nothing(tmp_path, monkeypatch):
 
 def test_a_file_whose_vectors_do_not_fit_is_refused(tmp_path):
     LightGCN(epochs=1).fit(log_s()).save(tmp_path / "m.ncf")
-    header, data, state = file.read(tmp_path / "m.ncf")
-    file.write(tmp_path / "m.ncf", header, data, state | {"cache.items": state["cache.items"][:2]})
+    stored = file.read(tmp_path / "m.ncf")
+    state = stored.states["model"]
+    state["cache.items"] = state["cache.items"][:2]
+    file.write(tmp_path / "m.ncf", stored)
     with pytest.raises(NeuralCFError, match="not a valid model"):
         neuralcf.load(tmp_path / "m.ncf")
 

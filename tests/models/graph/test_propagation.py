@@ -129,7 +129,7 @@ def test_a_batch_gets_the_same_vectors_as_the_whole_graph(kind, combine):
     network = network_of(random_log(), (3, 3, 3), kind, combine=combine)
     users, items = torch.tensor([4, 0, 4]), torch.tensor([1, 3])
     whole = [part.detach()[rows] for part, rows in zip(network.embed_all(), (users, items), strict=True)]
-    pooled = map(network.pool, network.embed_layers(users, items))
+    pooled = map(network.combine_layers, network.embed_layers(users, items))
     for found, again, expected in zip(network.embed(users, items), pooled, whole, strict=True):
         close(found, expected)
         close(again, expected)
@@ -146,9 +146,9 @@ def test_combinations_of_layers():
     weighted.layer_logits[1] = 100
     close(scores(weighted), products[1])
     stack = torch.stack(layers, dim=1)
-    close(network_of(data, (3, 3, 3), combine="max").pool(stack.flip(1)), stack.amax(dim=1))
+    close(network_of(data, (3, 3, 3), combine="max").combine_layers(stack.flip(1)), stack.amax(dim=1))
     lstm = network_of(data, (3, 3, 3), combine="lstm")
-    close(lstm.pool(stack), lstm.lstm(stack)[1][0][0])
+    close(lstm.combine_layers(stack), lstm.lstm(stack)[1][0][0])
     for combine in ("concat", "mean", "sum", "weighted", "max"):
         close(scores(network_of(data, (3,), NGCFCodeConv, combine=combine)), products[0])
 

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import torch
 from logs import TOY_1, TOY_2, all_scores, of_table, scattered
 from networks import parameters, shaken, softmax, softplus, step
 from numpy.testing import assert_allclose
@@ -62,7 +63,9 @@ def test_gcmc_has_an_edge_type_for_each_level_and_a_bilinear_decoder(accumulate)
 
 def test_gcmc_bins_a_fine_scale_and_refuses_one_level():
     fine = of_table(np.arange(1.0, 31).reshape(5, 6), "rating")
-    assert_allclose(shaken(GCMC(task="ratings"), fine).fitted.algorithm.network.levels, np.linspace(1, 30, 11), rtol=1e-6)
+    assert_allclose(
+        shaken(GCMC(task="ratings"), fine).fitted.algorithm.network.levels, np.linspace(1, 30, 11), rtol=1e-6
+    )
     with pytest.raises(NeuralCFError, match="only one"):
         GCMC(task="ratings").fit(of_table(4.0 * TOY_2, "rating"))
 
@@ -70,7 +73,7 @@ def test_gcmc_bins_a_fine_scale_and_refuses_one_level():
 @pytest.mark.parametrize("neighbours", [0, 2])
 def test_a_pinsage_layer_joins_a_node_with_a_mean_of_its_neighbours(neighbours):
     model = shaken(PinSage(factors=4, depth=1, combine="concat", neighbours=neighbours), DATA)
-    e, shares = embeddings(model), (model.fitted.algorithm.network.edges @ model.fitted.algorithm.network.users.new_tensor(np.eye(8))).numpy()
+    e, shares = embeddings(model), (model.fitted.algorithm.network.edges @ torch.eye(8)).numpy()
     assert_allclose(shares.sum(axis=1), 1, atol=1e-6)
     assert ((shares > 0).sum(axis=1) == 2).all() if neighbours else np.allclose(shares, MEAN)
     heard = shares @ affine(model, "layers.0.message", e).clip(0)
@@ -109,7 +112,7 @@ def test_hoprec_with_one_hop_and_no_margin_is_bpr():
 
 def test_walks_reach_each_order_with_its_chances_weight_and_margin():
     model = shaken(HOPRec(hops=3, margin=6, negatives=1, sampler="random"), of_table(TOY_1))
-    examples = model._examples(model.data, model.settings)
+    examples = model.fitted.algorithm.make_examples(model.data, model.settings, torch.device("cpu"))
     examples.batch_rows = 4000
     (batch,) = examples.batches(np.full(4000, 2), np.random.default_rng(0))  # user 1's only pair
     assert set(batch.users) == {1}

@@ -40,8 +40,11 @@ def test_the_published_convncf_has_20833_weights_beside_its_embeddings():
 def test_a_network_starts_as_the_dot_product_of_a_trained_bpr(kind):
     """For ConvNCF that is the map's trace. Only the first two units carry it."""
     model = kind(factors=8, epochs=1, init="product", pretrain=True).fit(DATA)
-    start = model._start(DATA, Run(), None)
+    scorer, run = model.fitted.algorithm, Run()
+    start = scorer.initial_network(DATA, run)
+    scorer._pretrain(start, DATA, run, None)
     start.w.detach()[2:] = 0
+    scorer.set_network(start, DATA)
     p, q = (table.numpy() for table in start.embed_all())
     assert_allclose(all_scores(model), p @ q.T, atol=1e-5)
     assert (p[0] @ q[:2].T).min() > (p[0] @ q[2:].T).max()
@@ -69,18 +72,19 @@ def test_cmn_attends_to_the_other_users_of_an_item_in_any_order(hops):
     expected = memory_scores(model, LONELY)
     assert_allclose(all_scores(model), expected, atol=1e-5)
     assert step(model, [1], [[0, 3]])[0] == pytest.approx(softplus(expected[1, 3] - expected[1, 0]), abs=1e-5)
-    model.fitted.algorithm.network.neighbours = np.pad(
-        model.fitted.algorithm.network.neighbours[:, ::-1], [(0, 0), (2, 0)], constant_values=-1
-    )
+    net = model.fitted.algorithm.network
+    net.neighbours = np.pad(net.neighbours[:, ::-1], [(0, 0), (2, 0)], constant_values=-1)
     assert_allclose(all_scores(model), expected, atol=1e-5)
 
 
 def test_cmn_reads_at_most_so_many_users_and_equal_memories_equally():
-    net = shaken(CMN(factors=3, neighbours=2, pretrain=False), DISLIKED).fitted.algorithm.network.requires_grad_(False)
+    net = shaken(
+        CMN(factors=3, neighbours=2, pretrain=False), DISLIKED
+    ).fitted.algorithm.network.requires_grad_(False)
     for users, kept in zip(LONELY.T, net.neighbours, strict=True):
         assert len(set(kept) - {-1}) == users[kept[kept >= 0]].sum() == min(users.sum(), 2)
     net.users[:, :3] = 1
-    read = net.recall(torch.ones(1, 3), torch.tensor([[4, -1, 1]]))
+    read = net.attend(torch.ones(1, 3), torch.tensor([[4, -1, 1]]))
     assert_allclose(read[0], net.users[[4, 1], 3:].mean(dim=0), atol=1e-6)
 
 
@@ -122,8 +126,8 @@ def test_the_hinge_of_lrml(equations, margin):
 def test_pairs_are_scored_in_bounded_tiles(pairs, monkeypatch):
     model = shaken(CMN(factors=3, pretrain=False), of_table(scattered(5, 7)))
     net, whole, sizes = model.fitted.algorithm.network, all_scores(model), []
-    recall = net.recall
-    monkeypatch.setattr(net, "recall", lambda z, others: sizes.append(len(z)) or recall(z, others))
+    attend = net.attend
+    monkeypatch.setattr(net, "attend", lambda z, others: sizes.append(len(z)) or attend(z, others))
     monkeypatch.setattr(network, "_TILE_ACTIVATIONS", pairs * net.activations_per_pair)
     assert_allclose(all_scores(model), whole, atol=1e-5)
     assert max(sizes) <= pairs < sum(sizes) == 35

@@ -22,12 +22,12 @@ from fitted import (
     usual,
 )
 from logs import log_of, log_s
+from models_by_name import model_class
 from safetensors.numpy import load_file
 
 import neuralcf
 from neuralcf import NeuralCFError, NeuralCFWarning
-from neuralcf.core import resources as machine
-from models_by_name import BUILT_IN, abilities_of, model_class
+from neuralcf.core import resources
 
 NEWS = [(f"new{user}", f"z-{item}") for user in range(3) for item in range(user, user + 5)]
 NEWS += [(f"y{user}", "y-new") for user in range(1, 11)]
@@ -96,12 +96,12 @@ def test_one_row_is_enough(case):
 
 @each([*RICH, usual("itemknn"), usual("graph-filter"), usual("eals"), Case("svdpp", "rated", "epochs=2")])
 def test_a_failure_leaves_the_model_as_it_was(case, tmp_path, monkeypatch):
-    def interrupt(_):
+    def interrupt(*_):
         raise KeyboardInterrupt
 
     model = fitted(case)
     before, answers = saved(model, tmp_path), scores(model, "y1")
-    monkeypatch.setattr(type(model), "_tidy", interrupt)  # the last step, when all else has been done
+    monkeypatch.setattr(type(model.fitted.algorithm), "finalize", interrupt)  # the last step of an update
     with pytest.raises(KeyboardInterrupt):
         model.update(later_rows(case.form, NEWS), forget_user=LEAVER, threads=1)
     assert saved(model, tmp_path) == before
@@ -199,8 +199,8 @@ def test_an_item_with_features_alone_joins_only_a_model_that_reads_them(name, se
 @pytest.mark.parametrize(
     ("case", "column", "expected"),
     [
-        (Case("mf", "rated", "epochs=2"), "rating", "--rating-col"),
-        (Case("ease", "rich"), "rating", "--rating-col"),
+        (Case("mf", "rated", "epochs=2"), "rating", "rating_col"),
+        (Case("ease", "rich"), "rating", "rating_col"),
         (Case("ease", "rich"), "plays", "weight_col"),
         (Case("ease", "rich"), "time", "time_col"),
     ],
@@ -214,7 +214,7 @@ def test_rows_that_lack_what_the_model_learns_from_are_refused(case, column, exp
 @each([Case("ease"), Case("neumf")])
 def test_an_update_that_outgrows_the_memory_is_refused(case, monkeypatch):
     model, news = fitted(case), neuralcf.read(later_rows("plain", NEWS))
-    monkeypatch.setattr(machine, "usable_memory", lambda: 1000)
+    monkeypatch.setattr(resources, "usable_memory", lambda: 1000)
     with pytest.raises(NeuralCFError, match="GB of memory"):
         model.update(news)
 
@@ -232,7 +232,7 @@ def test_settings_chosen_on_validation_rows_survive(name, tmp_path):
     data, news = large_enough_to_validate(), log_of([("new", "1", 10**7), ("7", "new", 10**7)])
     model = model_class(name)().fit(data, threads=1)
     chosen = model.info()
-    assert model.settings != model._resolve(model._asked, data)
+    assert model.settings != model.scorer_class.resolve_settings(model.requested.values, data)
     saved(model, tmp_path)
     for one in (model, neuralcf.load(tmp_path / "m.ncf")):
         after = one.update(news, threads=1).info()
@@ -243,7 +243,9 @@ def test_settings_chosen_on_validation_rows_survive(name, tmp_path):
 
 def test_inputs_that_validation_switched_off_stay_off(monkeypatch, tmp_path):
     off = ("history", "item_features")
-    monkeypatch.setattr(neuralcf.ContextNCF, "_worth", lambda _, name, *rest: -9 * (name in off))
+    monkeypatch.setattr(
+        neuralcf.ContextNCF.scorer_class, "_gain_from", lambda _, name, *rest: -9 * (name in off)
+    )
     data = large_enough_to_validate()
     shelves = pd.DataFrame({"item": [*data.items.ids, "unsold"], "shelf": "top"})
     model = neuralcf.ContextNCF(epochs=1).fit(neuralcf.read(data, item_features=shelves[:-1]), threads=1)

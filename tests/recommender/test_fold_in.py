@@ -6,10 +6,11 @@ import pytest
 import torch
 from fitted import ALL, DEFAULTS, Case, able, each, fitted, log, scores, usual
 from logs import log_s
+from models_by_name import abilities_of
 
 import neuralcf
 from neuralcf import NeuralCFWarning
-from neuralcf.data.query import Query
+from neuralcf.data.query import Histories, Query
 from neuralcf.models.graph.layers import (
     GCMCConv,
     LightGCNConv,
@@ -19,7 +20,6 @@ from neuralcf.models.graph.layers import (
     SpectralConv,
 )
 from neuralcf.models.graph.network import GraphNetwork
-from models_by_name import BUILT_IN, abilities_of, model_class
 
 
 def items_of(model, user):
@@ -90,8 +90,8 @@ def test_a_users_own_embedding_gives_their_graph_vector(layer, combine):
 @each([Case("neumf"), Case("lightgcn"), Case("ials"), Case("context-ncf", "rich")])
 def test_fallback_known_and_fresh_rows_keep_their_places_in_a_batch(case):
     model = fitted(case)
-    history = (model.data.matrix[[5, 5, 5, 9]] * np.array([[1], [0], [0], [1]])).sign().astype(int).tocsr()
-    history.eliminate_zeros()
+    first, last = (model.data.matrix[[user]].indices for user in (5, 9))
+    history = Histories.of([first, first[:0], first[:0], last], len(model.data.items))
     query = Query(np.array([-1, 3, -1, 20]), history=history)
     alone = [model.fitted.scores(query[row : row + 1], None)[0] for row in range(4)]
     assert model.fitted.scores.sources(query).tolist() == [2, 1, 0, 2]

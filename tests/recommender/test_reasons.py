@@ -66,14 +66,14 @@ def test_a_fitted_user_gives_estimates_near_what_removal_costs(case):
     assert np.corrcoef([lifts(why)[item] for item in MIXED], [lost[item] for item in MIXED])[0, 1] > 0.7
 
 
-def test_an_inputs_lift_is_what_hiding_it_costs():
+def test_an_inputs_lift_is_what_hiding_it_costs(monkeypatch):
     model, asked = fitted(Case("context-ncf", "rich")), {"at": "Sat 20:00", "context": {"device": "tv"}}
     why = model.explain("y1", "y-3", **asked)
     assert why.inputs["context"] == pytest.approx(
         why.score - model.explain("y1", "y-3", at=asked["at"]).score, abs=1e-5
     )
     assert set(why.inputs) - set(model.explain("y1", "y-3").inputs) == {"weekday", "hour", "context"}
-    model.fitted.algorithm.network = model.fitted.algorithm.network.without("trend")
+    monkeypatch.setattr(model.fitted.algorithm, "network", model.fitted.algorithm.network.without("trend"))
     assert why.inputs["trend"] == pytest.approx(why.score - scores(model, "y1", **asked)["y-3"], abs=1e-5)
     assert abs(why.inputs["trend"]) > 1e-4
 

@@ -9,10 +9,9 @@ from numpy.testing import assert_allclose
 
 from neuralcf import EASE, GraphFilter, ItemKNN, ItemRank, NeuralCFError
 from neuralcf.data.query import Query
-from neuralcf.models import closed_form as solved
-from neuralcf.models.item_based import cooccurrence as pairs
-from neuralcf.models.item_based import ease
+from neuralcf.models.item_based import cooccurrence, ease
 from neuralcf.models.item_based.graph_filter import chebyshev_coefficients
+from neuralcf.ranking import scorer
 
 R = scattered(40, 11)
 WEIGHTS = R * np.random.default_rng(1).uniform(0.5, 9, R.shape)
@@ -22,8 +21,8 @@ X = np.log2(1 + WEIGHTS)
 
 @pytest.fixture(autouse=True)
 def small_blocks(monkeypatch):
-    monkeypatch.setattr(pairs, "_BLOCK_NUMBERS", 44)
-    monkeypatch.setattr(ease, "_BAND", 3)
+    monkeypatch.setattr(cooccurrence, "_BLOCK_NUMBERS", 44)
+    monkeypatch.setattr(ease, "_BAND_ROWS", 3)
 
 
 def scores(model, table):
@@ -124,7 +123,7 @@ def test_chebycf_is_its_polynomial_of_the_spectrum(equations):
 def test_a_graph_filter_holds_no_table_of_users_by_users(monkeypatch):
     model = GraphFilter(order=1).fit(of_table(scattered(1000, 4)), validation=False)
     whole = all_scores(model)
-    monkeypatch.setattr(solved, "_BLOCK_SCORES", 2**15)
+    monkeypatch.setattr(scorer, "_BLOCK_SCORES", 2**15)
     tracemalloc.start()
     try:
         in_parts, peak = all_scores(model), tracemalloc.get_traced_memory()[1]
@@ -135,7 +134,7 @@ def test_a_graph_filter_holds_no_table_of_users_by_users(monkeypatch):
 
 
 def test_chosen_items_get_the_scores_that_they_have_among_all(monkeypatch):
-    monkeypatch.setattr(solved, "_BLOCK_SCORES", 1)
+    monkeypatch.setattr(scorer, "_BLOCK_SCORES", 1)
     every, query = scores(model := EASE(), R), Query(np.arange(40))
     own = np.random.default_rng(0).integers(11, size=(40, 3))
     assert_allclose(model.fitted.scores(query, own), np.take_along_axis(every, own, axis=1))

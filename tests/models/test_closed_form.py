@@ -7,8 +7,8 @@ import pytest
 from logs import all_scores, of_table, scattered
 
 from neuralcf import EALS, EASE, IALS, ItemKNN, NeuralCFError
-from neuralcf.evaluation.validation import ListValidation
-from neuralcf.models.factorization.als import Alternating
+from neuralcf.evaluation.validation import RankingValidation
+from neuralcf.models.factorization.als import ALSScorer
 from neuralcf.recommender.recommender import Interrupted
 
 DATA = of_table(scattered(120, 40, 0.6, groups=3))
@@ -17,24 +17,24 @@ SMALL = {"factors": 3, "epochs": 2}
 
 def watch(monkeypatch, kind, before=lambda settings: None):
     """A list that gains the settings and the rows of each solve."""
-    solves, solve = [], kind._solve
+    solves, solve = [], kind.scorer_class.solve
 
     def watched(self, data, *rest):
         before(self.settings)
         solves.append((self.settings, len(data)))
         solve(self, data, *rest)
 
-    monkeypatch.setattr(kind, "_solve", watched)
+    monkeypatch.setattr(kind.scorer_class, "solve", watched)
     return solves
 
 
-def best_at(monkeypatch, model, **peaks):
+def best_at(monkeypatch, **peaks):
     """Validation scores that fall away from these settings."""
 
-    def score(*_):
-        return -sum(abs(math.log(getattr(model.settings, name) / at)) for name, at in peaks.items()), 0.0
+    def score(_, scorer):
+        return -sum(abs(math.log(getattr(scorer.settings, name) / at)) for name, at in peaks.items()), 0.0
 
-    monkeypatch.setattr(ListValidation, "score", score)
+    monkeypatch.setattr(RankingValidation, "score", score)
 
 
 @pytest.mark.parametrize(("kind", "given"), [(EASE, {}), (ItemKNN, {}), (IALS, SMALL), (EALS, SMALL)])
@@ -56,8 +56,8 @@ def test_the_best_attempt_is_solved_again_on_all_rows(kind, given, monkeypatch):
 
 def test_each_dial_goes_up_or_down_while_that_helps(monkeypatch):
     start = ItemKNN().fit(DATA, validation=False).settings
-    best_at(monkeypatch, model := ItemKNN(), neighbours=start.neighbours / 9, shrink=start.shrink * 1e6)
-    model.fit(DATA)
+    best_at(monkeypatch, neighbours=start.neighbours / 9, shrink=start.shrink * 1e6)
+    model = ItemKNN().fit(DATA)
     assert model.settings.neighbours == pytest.approx(start.neighbours / 9, abs=1)
     assert model.settings.shrink == pytest.approx(start.shrink * 81, rel=0.05)
 
@@ -81,22 +81,22 @@ def test_an_attempt_that_is_refused_is_only_no_better(monkeypatch):
             raise NeuralCFError("too low")
 
     watch(monkeypatch, EASE, refuse)
-    best_at(monkeypatch, model := EASE(), l2=1e-9)
-    assert model.fit(DATA).settings.l2 == pytest.approx(start / 3, rel=0.05)
+    best_at(monkeypatch, l2=1e-9)
+    assert EASE().fit(DATA).settings.l2 == pytest.approx(start / 3, rel=0.05)
 
 
 @pytest.mark.parametrize("given", [{}, {"l2": 0.05, "negative_weight": 0.2}])
 def test_an_interrupt_keeps_the_best_finished_solve(given, monkeypatch):
     """The second solve is another attempt where settings are open, and otherwise the one on all rows."""
-    solves, finite, first = watch(monkeypatch, IALS), Alternating._finite, []
+    solves, finite, first = watch(monkeypatch, IALS), ALSScorer._check_finite, []
 
     def interrupt(self, loss):
         if len(solves) == 2:
             raise KeyboardInterrupt
-        first[:] = self._vectors
+        first[:] = self.factors
         return finite(self, loss)
 
-    monkeypatch.setattr(Alternating, "_finite", interrupt)
+    monkeypatch.setattr(ALSScorer, "_check_finite", interrupt)
     with pytest.raises(Interrupted) as stop:
         IALS(**SMALL, **given).fit(DATA)
     assert stop.value.model.settings == solves[0][0]

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from scipy import sparse
 
-from neuralcf.evaluation.metrics import coverage, is_better, list_metrics
 from neuralcf.data.entries import contains
+from neuralcf.evaluation.metrics import coverage, is_better, list_metrics
 
 
 def metrics_of(listed, relevant, k):

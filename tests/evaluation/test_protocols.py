@@ -1,5 +1,7 @@
 """Targets, ties, and the two protocols."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 from logs import log_of
@@ -8,8 +10,8 @@ from neuralcf import NeuralCFError
 from neuralcf.core.run import generator
 from neuralcf.evaluation.sampled import SampledCases
 from neuralcf.evaluation.targets import Targets
-from neuralcf.ranking.baselines import for_everyone
 from neuralcf.ranking.lists import ItemFilter
+from neuralcf.ranking.scores import same_for_all
 
 # The user "me" has only z, which leaves a to e as candidates.
 TRAIN = log_of([("me", "z"), *(("other", item) for item in "abcde")])
@@ -20,11 +22,15 @@ def targets_of(items, seen="exclude"):
 
 
 def full(targets, scores, ks):
-    return targets.evaluate(for_everyone(np.array(scores)), ItemFilter(TRAIN.seen), ks, 1).means
+    return targets.evaluate(partial(same_for_all, np.array(scores)), ItemFilter(TRAIN.seen), ks, 1).means
 
 
 def sampled(targets, scores, ks):
-    return SampledCases.drawn(targets, TRAIN, 99, generator(0)).evaluate(for_everyone(np.array(scores)), ks, 1).means
+    return (
+        SampledCases.drawn(targets, TRAIN, 99, generator(0))
+        .evaluate(partial(same_for_all, np.array(scores)), ks, 1)
+        .means
+    )
 
 
 both_protocols = pytest.mark.parametrize("judge", [full, sampled])
@@ -81,7 +87,7 @@ def test_drawn_negatives_are_distinct_and_in_neither_part(count):
 
 def test_given_negatives_drop_repeats_and_the_target_itself():
     cases = SampledCases.given(targets_of("b"), TRAIN, {("me", "b"): ["a", "b", "a", "ghost", "c"]})
-    assert cases.evaluate(for_everyone(np.array([5, 4, 3, 9, 9, 9])), [10], 1).means["mrr@10"] == 0.5
+    assert cases.evaluate(partial(same_for_all, np.array([5, 4, 3, 9, 9, 9])), [10], 1).means["mrr@10"] == 0.5
     with pytest.raises(NeuralCFError, match="no line for user 'me' and item 'c'"):
         SampledCases.given(targets_of("c"), TRAIN, {("me", "b"): ["a"]})
 
@@ -89,6 +95,8 @@ def test_given_negatives_drop_repeats_and_the_target_itself():
 def test_a_random_scorer_gets_the_expected_values():
     users = [f"u{n}" for n in range(4000)]
     train = log_of([*((user, "own") for user in users), *(("all", f"i{n}") for n in range(150))])
-    cases = SampledCases.drawn(Targets.of(train, log_of([(user, "i7") for user in users])), train, 99, generator(0))
+    cases = SampledCases.drawn(
+        Targets.of(train, log_of([(user, "i7") for user in users])), train, 99, generator(0)
+    )
     found = cases.evaluate(lambda _, items: generator(1).random(items.shape, np.float32), [10], 1).means
     assert (found["hr@10"], found["ndcg@10"]) == pytest.approx((0.1, 0.045436), rel=0.2)

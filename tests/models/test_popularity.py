@@ -65,5 +65,5 @@ def test_an_unknown_user_gets_what_is_trending_where_the_log_has_times(name, tmp
 
 def test_popular_stays_popular_and_trending_needs_dates():
     assert list(scores(neuralcf.Popular().fit(OLD_AND_NEW))) == ["old", "new", "middle"]
-    with pytest.raises(NeuralCFError, match="--time-col"):
+    with pytest.raises(NeuralCFError, match="time_col"):
         Trending().fit(log_s())

@@ -14,10 +14,8 @@ import neuralcf
 from neuralcf import CMN, ConvNCF, NeuralCFError
 from neuralcf.data.query import Query
 from neuralcf.experiments.evaluate import protocol_of
-from neuralcf.ranking.lists import SEEN_MODES
-from neuralcf.ranking.lists import ItemFilter
+from neuralcf.ranking.lists import SEEN_MODES, ItemFilter, best_items
 from neuralcf.ranking.scores import Reranked
-from neuralcf.ranking.lists import best_items
 
 R = scattered(8, 20)
 both = pytest.mark.parametrize("kind", [ConvNCF, CMN])
@@ -77,7 +75,7 @@ def best(scores, k):
 @both
 def test_a_list_is_the_best_of_the_unseen_items_with_the_highest_product(kind):
     model = model_of(kind, 4)
-    (p, q), exact = model._vectors, all_scores(model)
+    (p, q), exact = model.fitted.algorithm.embed_all(), all_scores(model)
     for k in (2, 6):
         kept = np.full(R.shape, -np.inf)
         np.put_along_axis(kept, best((p @ q.T).numpy(), max(k, 4)), 0, axis=1)

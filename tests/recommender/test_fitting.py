@@ -64,7 +64,7 @@ def test_too_few_rows_skip_validation_and_say_so(caplog):
 
 def test_validation_rows_inform_nothing_but_the_score(monkeypatch):
     """Logs that differ only in their held-out rows give the same weights, before the finishing passes."""
-    monkeypatch.setattr(GMF, "_learn_rest", lambda *arguments: None)
+    monkeypatch.setattr(GMF.scorer_class, "refit", lambda *arguments: None)
     models = []
     for last in (3, 4):
         rows = [

@@ -31,7 +31,7 @@ def test_one_list_is_as_in_bulk(case):
 def test_bulk_lists_come_in_parts(monkeypatch):
     whole = fitted(Case("itemknn")).similar(k=2)
     monkeypatch.setattr(similar, "ROWS_PER_TABLE", 10)
-    parts = list(similar.similar_tables(fitted(Case("itemknn")), None, None, False, 2, 1))
+    parts = list(similar.similar_tables(fitted(Case("itemknn")).fitted, None, None, False, 2, 1))
     assert len(parts) == 5
     pd.testing.assert_frame_equal(pd.concat(parts, ignore_index=True), whole)
 
@@ -45,5 +45,6 @@ def test_a_user_with_only_dislikes_is_like_nobody():
 
 @each(DEFAULTS)
 def test_an_unknown_item_is_an_error(case):
-    with pytest.raises(NeuralCFError, match="'ghost'" if fitted(case).personalised else "no notion"):
+    expected = "'ghost'" if fitted(case).fitted.scorer.personalised else "no notion"
+    with pytest.raises(NeuralCFError, match=expected):
         fitted(case).similar("ghost")

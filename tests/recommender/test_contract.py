@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 import pytest
 from logs import log_of, log_s, two_groups
+from models_by_name import BUILT_IN, abilities_of, model_class
 
 import neuralcf
 from neuralcf import NeuralCFError, NeuralCFWarning
-from models_by_name import BUILT_IN, abilities_of, model_class
 
 CASES = [(name, name == "trending") for name in BUILT_IN] + [("context-ncf", True)]
 """Each model, and whether its logs have times."""
@@ -143,8 +143,9 @@ def test_an_untrained_model_and_a_misspelt_setting_are_errors(name):
 
 @every_model
 def test_a_model_is_exported_and_described(name):
-    assert getattr(neuralcf, BUILT_IN[name].class_name).name == name
-    assert BUILT_IN[name].class_name in neuralcf.__all__
+    _, class_name = BUILT_IN[name]
+    assert getattr(neuralcf, class_name).name == name
+    assert class_name in neuralcf.__all__
     about = neuralcf.info(name)
     assert all(setting["help"] for setting in about["settings"])
     for preset in about["presets"]:
