@@ -92,10 +92,10 @@ class Reloader:
     def _poll(self) -> None:
         """Reload the files that change, until stopped."""
         previous = dict(self._attempted)
-        replaced_model: weakref.ref[Any] | None = None
+        replaced_scorer: weakref.ref[Any] | None = None
         while not self._stopping.wait(POLL_SECONDS):
-            if replaced_model is not None:  # its last requests have had one interval to finish
-                _free_memory(replaced_model)
+            if replaced_scorer is not None:  # its last requests have had one interval to finish
+                _free_memory(replaced_scorer)
             current = self._fingerprints()
             # A file that is written in place is left alone until it has stopped changing.
             changed = {
@@ -103,10 +103,10 @@ class Reloader:
                 for name, fingerprint in current.items()
                 if fingerprint != self._attempted[name] and fingerprint == previous[name]
             }
-            old_model = weakref.ref(self.state.model)
+            old_scorer = weakref.ref(self.state.model.fitted.algorithm)
             if changed:
                 self._reload(changed)
-            replaced_model = None if old_model() is self.state.model else old_model
+            replaced_scorer = None if old_scorer() is self.state.model.fitted.algorithm else old_scorer
             previous = current
 
     def _fingerprints(self) -> dict[str, _Fingerprint]:
@@ -196,9 +196,9 @@ def _fingerprint(path: Path) -> _Fingerprint:
     return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
-def _free_memory(model: weakref.ref[Any]) -> None:
-    """Give a replaced model's memory back. Some models hold cycles, and glibc keeps what is freed."""
-    if model() is not None:
+def _free_memory(scorer: weakref.ref[Any]) -> None:
+    """Give a replaced model's memory back. Some scorers hold cycles, and glibc keeps what is freed."""
+    if scorer() is not None:
         gc.collect()
     with suppress(AttributeError, OSError, TypeError):  # another C library
         ctypes.CDLL(None).malloc_trim(0)
