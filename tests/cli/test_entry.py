@@ -70,19 +70,19 @@ def test_a_usage_error_is_a_short_message(refused, words, expected):
     ],
 )
 def test_no_failure_shows_a_traceback(refused, monkeypatch, error, expected):
-    def fail(_):
+    def fail():
         raise error
 
-    monkeypatch.setattr(registry, "info", fail)
+    monkeypatch.setattr("neuralcf.cli.info.overview", fail)
     monkeypatch.delenv("NEURALCF_DEBUG")
     assert expected in refused("info")
 
 
 def test_a_wrapped_interrupt_is_an_interrupt(run, monkeypatch):
-    def fail(_):
+    def fail():
         raise RuntimeError("Query interrupted") from KeyboardInterrupt()
 
-    monkeypatch.setattr(registry, "info", fail)
+    monkeypatch.setattr("neuralcf.cli.info.overview", fail)
     assert run("info", status=130).err == "Interrupted.\n"
 
 

@@ -9,6 +9,7 @@ from neuralcf.cli import flags, reports
 from neuralcf.cli.output import print_json, print_table, say
 from neuralcf.core.errors import counted
 from neuralcf.core.settings import as_typed
+from neuralcf.models.overview import overview
 
 
 def info(
@@ -18,9 +19,12 @@ def info(
     as_json: flags.Json = False,
 ) -> None:
     """Describe all models, one model's settings, or a saved model."""
-    from neuralcf.recommender.load import info
+    if subject is None:
+        description = overview()
+    else:
+        from neuralcf.recommender.load import info
 
-    description = info(subject)
+        description = info(subject)
     if as_json:
         print_json(description)
     elif "models" in description:

@@ -32,3 +32,8 @@ def models_with(ability: str) -> list[str]:
 def summary(scorer: type[Scorer[Any]]) -> str:
     """Return the first line of a scorer's own docstring, without its full stop."""
     return inspect.cleandoc(scorer.__doc__ or "").partition("\n")[0].rstrip(".")
+
+
+def describe(scorer: type[Scorer[Any]]) -> dict[str, Any]:
+    """Return a model's name, summary and abilities."""
+    return {"name": scorer.name, "summary": summary(scorer), "abilities": abilities(scorer)}

@@ -4,9 +4,9 @@ from pathlib import Path
 from typing import Any
 
 from neuralcf.core.errors import NeuralCFError
-from neuralcf.models.abilities import abilities, summary
-from neuralcf.models.registry import model_names, scorer_class
-from neuralcf.ranking.scorer import Scorer
+from neuralcf.models.abilities import describe
+from neuralcf.models.overview import overview
+from neuralcf.models.registry import scorer_class
 from neuralcf.recommender.recommender import Recommender, recommender_class
 from neuralcf.recommender.storage import file
 from neuralcf.recommender.storage.members import refusing_misfits, stored_scorer_class
@@ -45,7 +45,7 @@ def info(subject: str | Path | None = None) -> dict[str, Any]:
         ['personalised', 'history']
     """
     if subject is None:
-        return {"models": [_describe(scorer_class(name)) for name in model_names()]}
+        return overview()
     if Path(subject).is_file() or Path(subject).suffix or len(Path(subject).parts) > 1:
         return load(subject).info()
     if str(subject).strip().lower() == "auto":
@@ -63,8 +63,4 @@ def info(subject: str | Path | None = None) -> dict[str, Any]:
         }
         for name, spec in scorer.Settings.model_json_schema()["properties"].items()
     ]
-    return _describe(scorer) | {"settings": settings, "presets": scorer.Settings.presets}
-
-
-def _describe(scorer: type[Scorer[Any]]) -> dict[str, Any]:
-    return {"name": scorer.name, "summary": summary(scorer), "abilities": abilities(scorer)}
+    return describe(scorer) | {"settings": settings, "presets": scorer.Settings.presets}
