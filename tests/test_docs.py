@@ -65,9 +65,13 @@ def examples(page):
     text = text_of(page)
     for block in FENCE.finditer(text):
         language, first = block[1], text.count("\n", 0, block.start(2)) + 1
-        assert language in ("sh", "bash", "python", "json", "text"), f"{page.name}:{first}: which language?"
+        assert language in ("sh", "bash", "python", "json", "toml", "text"), (
+            f"{page.name}:{first}: which language?"
+        )
         if language == "python":
             yield "python", first, block[2]
+        elif language == "toml":
+            tomllib.loads(block[2])
         elif language in ("sh", "bash"):
             for line in re.finditer(r"^[^#\n](?:\\\n|.)*", block[2], re.MULTILINE):
                 yield "sh", first + block[2].count("\n", 0, line.start()), line[0].replace("\\\n", " ")
@@ -176,7 +180,7 @@ def _quick(monkeypatch):
         return StagePlan(stage, examples, 1, lambda rng: order(rng)[: examples.batch_rows], lr_scale)
 
     monkeypatch.setattr("neuralcf.core.threads.usable_cpus", lambda: 1)
-    monkeypatch.setattr("neuralcf.recommender.recommender.best_half_life", lambda *_: 7.0)
+    monkeypatch.setattr("neuralcf.models.popularity.best_half_life", lambda *_: 7.0)
     monkeypatch.setattr("neuralcf.training.loop.StagePlan", one_step)
     monkeypatch.setattr(Search, "run", lambda self, trials, seconds: search(self, min(trials, 2), seconds))
     monkeypatch.setattr("matplotlib.figure.Figure.savefig", lambda *_, **__: None)

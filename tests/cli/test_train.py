@@ -1,15 +1,25 @@
 import signal
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pytest
 from logs import two_groups
 
-import neuralcf
-from neuralcf.models import core
-from neuralcf.ranking.baselines import for_everyone
+from neuralcf.models.popularity import PopularScorer
+from neuralcf.ranking.scores import same_for_all
+
+
+class FixedScores:
+    """A baseline that gives every user the same scores."""
+
+    def __init__(self, scores):
+        self.scores = scores
+
+    def for_lists(self):
+        return partial(same_for_all, self.scores)
 
 
 def test_json_reports_the_run_and_the_settings_are_used(run):
@@ -27,18 +37,15 @@ def test_json_reports_the_run_and_the_settings_are_used(run):
 
 def test_validation_is_shown_beside_each_baseline_and_a_loss_is_said(run, monkeypatch):
     assert "loses to popular" not in run("train demo -m popular -o m.ncf").err
-    monkeypatch.setattr(neuralcf.Popular, "name", "unpopular")
+    monkeypatch.setattr(PopularScorer, "name", "unpopular")
     monkeypatch.setattr(
-        neuralcf.Popular, "_score", lambda self, *asked: for_everyone(-self._data.popularity)(*asked)
+        PopularScorer, "score", lambda self, *asked: same_for_all(-self.data.popularity, *asked)
     )
-    monkeypatch.setattr(
-        core,
-        "baselines",
-        lambda data, half_life: {
-            "popular": for_everyone(data.popularity),
-            "flat": for_everyone(np.ones(len(data.items))),
-        },
-    )
+
+    def baselines(scorer, data, half_life):
+        return {"popular": FixedScores(data.popularity), "flat": FixedScores(np.ones(len(data.items)))}
+
+    monkeypatch.setattr("neuralcf.recommender.fit.baselines_for", baselines)
     result = run("train demo -m popular -o m.ncf")
     assert ["metric", "unpopular", "popular", "flat"] in [line.split() for line in result.out.splitlines()]
     assert "unpopular loses to popular" in result.err

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 import neuralcf
+from neuralcf.models.item_based.itemknn import ItemKNNScorer
 
 TUNE = "tune log.csv -m itemknn -o best.ncf --threads 1"
 
@@ -33,7 +34,7 @@ def test_ctrl_c_keeps_the_study_and_the_same_command_resumes(run, monkeypatch):
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch:
-        patch.setattr(neuralcf.ItemKNN, "_solve", interrupt)
+        patch.setattr(ItemKNNScorer, "solve", interrupt)
         assert "Run the same command" in run(f"{TUNE} --trials 3", status=130).err
     assert not Path("best.ncf").exists()
     result = run(f"{TUNE} --trials 3 --json")

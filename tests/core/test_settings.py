@@ -5,14 +5,15 @@ import re
 import pytest
 
 from neuralcf import MLP, NGCF, NeuMF, NeuralCFError, Popular
+from neuralcf.core.spelling import command_line_spelling
 
 
 @pytest.mark.parametrize(
     ("model", "settings", "message"),
     [
-        (NeuMF, {"colour": 1}, "'neuralcf info NAME' lists"),
+        (NeuMF, {"colour": 1}, "neuralcf.info(NAME) lists"),
         (NeuMF, {"lr": 0.1}, "Did you mean 'learning_rate'"),
-        (NeuMF, {"seed": 1}, "give --seed, or in Python fit(seed=...)"),
+        (NeuMF, {"seed": 1}, "give fit(seed=...)"),
         (NeuMF, {"depth": 2}, "Did you mean 'layers'"),
         (MLP, {"factors": 8}, "Did you mean 'layers'"),
         (NGCF, {"layers": 2}, "Did you mean 'depth'"),
@@ -32,6 +33,14 @@ def test_a_refusal_is_short_and_names_the_remedy(model, settings, message):
     with pytest.raises(NeuralCFError, match=re.escape(message)) as caught:
         model(**settings)
     assert len(str(caught.value)) < 160
+
+
+@pytest.mark.parametrize(
+    ("name", "message"), [("colour", "'neuralcf info NAME' lists"), ("seed", "give --seed")]
+)
+def test_on_the_command_line_the_remedy_is_a_command_or_a_flag(name, message):
+    with command_line_spelling(), pytest.raises(NeuralCFError, match=re.escape(message)):
+        NeuMF(**{name: 1})
 
 
 def test_auto_undoes_a_preset_for_any_setting():

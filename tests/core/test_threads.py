@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import torch
@@ -14,7 +15,7 @@ from neuralcf import NGCF, NeuMF
 from neuralcf.core import resources
 from neuralcf.core.errors import collect_notices, warn
 from neuralcf.core.spelling import command_line_spelling, option
-from neuralcf.core.threads import map_blocks, thread_count
+from neuralcf.core.threads import limit_threads, map_blocks, pin_thread_limits, thread_count
 
 
 @pytest.mark.parametrize(
@@ -30,7 +31,7 @@ def test_the_default_follows_affinity_and_a_containers_quota(monkeypatch, tmp_pa
 
 
 @pytest.mark.parametrize("kind", [NeuMF, NGCF])
-@pytest.mark.parametrize("method", ["_learn", "_score"])
+@pytest.mark.parametrize("method", ["fit", "score"])
 def test_a_limit_holds_in_training_and_recommending_and_is_lifted_after(monkeypatch, kind, method):
     def pools():
         blas = [pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"]
@@ -40,8 +41,8 @@ def test_a_limit_holds_in_training_and_recommending_and_is_lifted_after(monkeypa
         during.update(pools())
         return original(*arguments)
 
-    original, during, before = getattr(kind, method), set(), pools()
-    monkeypatch.setattr(kind, method, spy)
+    original, during, before = getattr(kind.scorer_class, method), set(), pools()
+    monkeypatch.setattr(kind.scorer_class, method, spy)
     kind(epochs=1).fit(log_s(), threads=1).recommend(threads=1)
     assert (during, pools()) == ({1}, before)
 
@@ -98,3 +99,13 @@ def test_a_blocks_error_comes_after_the_results_before_it():
     assert [next(results), next(results)] == [1, 0.5]
     with pytest.raises(ZeroDivisionError):
         next(results)
+
+
+def test_a_thread_that_holds_its_limits_keeps_them():
+    def threads_within_a_call():
+        pin_thread_limits(2)
+        with limit_threads(1):
+            return torch.get_num_threads()
+
+    with limit_threads(1), ThreadPoolExecutor(1) as pool:
+        assert pool.submit(threads_within_a_call).result() == 2

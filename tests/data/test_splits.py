@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from logs import log_of, log_s
 
 from neuralcf.core.errors import NeuralCFError
-from neuralcf.data.splits import METHODS, split_mask, held_out, split
+from neuralcf.data.splits import METHODS, held_out, split, split_mask
 
 events = st.lists(
     st.tuples(st.sampled_from("uvwx"), st.sampled_from("abcdefg"), st.integers(-3, 8)),

@@ -51,7 +51,7 @@ def test_drawn_negatives_follow_the_seed_and_are_the_same_for_the_baseline():
 @pytest.mark.parametrize(
     ("rows", "options", "expected"),
     [
-        ([("zed", "a")], {}, "knows none of the users.*--by last"),
+        ([("zed", "a")], {}, "knows none of the users.*by='last'"),
         ([("u1", "a")], {}, "already in the model"),
         ([("u1", "c")], {"seen": "only"}, "no test row repeats"),
         ([("u1", "c")], {"k": "10"}, "not '10'"),

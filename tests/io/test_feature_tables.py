@@ -94,7 +94,7 @@ def test_one_encoding_covers_all_files(tmp_path):
     items = saved(tmp_path, "b^Léon^x\nd^Dune^y\n".encode("latin-1"), "items.dat")
     log = saved(tmp_path, "user^item\nu^b\n")
     assert read(log, item_features=items, sep="^", encoding="latin-1").titles[0] == "Léon"
-    with pytest.raises(NeuralCFError, match=r"items.dat is not UTF-8 .*--encoding"):
+    with pytest.raises(NeuralCFError, match=r"items.dat is not UTF-8 .*encoding="):
         read(LOG, item_features=items)
 
 

@@ -84,16 +84,16 @@ def test_a_body_that_never_comes_is_not_waited_for(films, monkeypatch, length, s
 
 def test_slow_requests_fill_only_their_own_queue(serve, s_file, monkeypatch):
     monkeypatch.setitem(limits.WAITING, "slow", 2)
-    client, long, read = serve(s_file), {"history": ["a"] * 500}, batching._resolve
+    client, long, read = serve(s_file), {"history": ["a"] * 500}, batching._as_request
     entered, released = threading.Event(), threading.Event()
 
-    def held_up(state, body):
+    def held_up(body):
         if len(body.history or ()) == 500:
             entered.set()
             released.wait(30)
-        return read(state, body)
+        return read(body)
 
-    monkeypatch.setattr(batching, "_resolve", held_up)
+    monkeypatch.setattr(batching, "_as_request", held_up)
     with ThreadPoolExecutor(3) as pool:
         try:
             slow = [pool.submit(client.items, **long)]

@@ -63,9 +63,8 @@ def in_one_batch(model, requests):
     ],
 )
 def test_a_batch_gives_each_request_the_librarys_list(name, settings, film_log, film_file, monkeypatch):
-    monkeypatch.setattr(
-        batching, "_answer_isolating_failures", batching._answer_batch
-    )  # which would hide a broken batch
+    # Isolating failures would hide a broken batch.
+    monkeypatch.setattr(batching, "_answer_isolating_failures", batching._answer_batch)
     if settings is None:
         model, requests = neuralcf.load(film_file), REQUESTS + IN_CONTEXT
     else:
@@ -77,15 +76,15 @@ def test_a_batch_gives_each_request_the_librarys_list(name, settings, film_log, 
 
 def test_requests_share_a_call_and_a_bad_one_fails_alone(film_file, monkeypatch):
     model, sizes = neuralcf.load(film_file), []
-    score, cursed = model._score, model.data.users.indices(["u3"])[0]
+    score, cursed = model.fitted.scorer.score, model.data.users.indices(["u3"])[0]
 
-    def failing(state, items):
-        sizes.append(len(state.query))
-        if cursed in state.query.users:
+    def failing(encoded, items):
+        sizes.append(len(encoded.query))
+        if cursed in encoded.query.users:
             raise RuntimeError("a secret")
-        return score(state, items)
+        return score(encoded, items)
 
-    monkeypatch.setattr(model, "_score", failing)
+    monkeypatch.setattr(model.fitted.scorer, "score", failing)
     requests = [
         {"user": "u1", "k": 2},
         {"user": "u2", "at": "soon"},
@@ -129,7 +128,7 @@ def test_notices_come_in_their_own_answer_and_nowhere_else(serve, s_file, caplog
         answer = client.ask("/recommend", user="zed", k=2, at="Sat 20:00", exclude=["--at"])
     assert ([entry["item"] for entry in answer["items"]], answer["source"]) == (["a", "b"], "popular")
     assert answer["notices"] == [
-        "at changes no score of this popular model, which does not use times.",
+        "The option at changes no score of this popular model, which does not use times.",
         "Skipped 1 unknown item in exclude: '--at'.",
         "1 unknown user got popular items: 'zed'.",
     ]

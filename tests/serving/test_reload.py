@@ -68,7 +68,7 @@ def test_a_bad_model_file_leaves_the_old_model_and_shows(serve, s_file, tmp_path
 
 def test_a_model_that_loads_but_cannot_score_is_refused(serve, s_file, tmp_path, monkeypatch):
     client, broken = serve(path := shutil.copy(s_file, tmp_path / "live.ncf")), favouring("x")
-    broken.fitted.scores = lambda query, items: np.full((len(query), 2), np.nan)
+    broken.fitted.scorer.score = lambda query, items: np.full((len(query), 2), np.nan)
     monkeypatch.setattr(reload, "load", lambda path: broken)
     broken.save(path)
     assert "gives no lists" in client.until(lambda state: state["problems"])["problems"]["model"]
@@ -86,8 +86,9 @@ def test_a_model_is_warm_when_it_is_served_and_freed_when_it_is_replaced(
 
     def load(path):
         model = neuralcf.load(path)
-        model.itself = model  # as a fold-in's tables refer back to their model
-        loaded.append(weakref.ref(model))
+        scorer = model.fitted.scorer
+        scorer.itself = scorer  # as a fold-in's tables refer back to their scorer
+        loaded.append((weakref.ref(model.fitted), weakref.ref(scorer)))
         return model
 
     monkeypatch.setattr(reload, "load", load)
@@ -98,13 +99,13 @@ def test_a_model_is_warm_when_it_is_served_and_freed_when_it_is_replaced(
     gc.disable()
     try:
         neuralcf.load(film_file).save(path)
-        client.until(lambda state: state["swaps"] == 1 and loaded[0]() is None)
+        client.until(lambda state: state["swaps"] == 1 and all(held() is None for held in loaded[0]))
     finally:
         gc.enable()
-    model = loaded[1]()
-    assert {"similar items", "similar users"} <= set(model._derived)
+    fitted = loaded[1][0]()
+    assert {"similar items", "similar users"} <= set(fitted._cache)
     assert indexed == [{"user", "item"}] * 2
-    assert {"_table", "_latest"} <= set(vars(model.fitted.algorithm.network.inputs.trend))
+    assert {"_table", "_latest"} <= set(vars(fitted.algorithm.network.inputs.trend))
 
 
 def test_stock_lists_hold_for_every_request_and_follow_their_files(serve, film_file, tmp_path):

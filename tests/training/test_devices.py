@@ -10,6 +10,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from logs import log_s
+from models_by_name import model_class
 
 import neuralcf
 from neuralcf.core import device as devices
@@ -18,11 +19,11 @@ from neuralcf.data.query import Query
 from neuralcf.experiments.tuning.objective import Objective
 from neuralcf.experiments.tuning.space import SearchSpace
 from neuralcf.experiments.tuning.study import Trial
-from models_by_name import BUILT_IN, abilities_of, model_class
+from neuralcf.models.abilities import models_with
+from neuralcf.models.ncf.gmf import GMFScorer
 from neuralcf.nn.network import Network
-from neuralcf.ranking.lists import ItemFilter
+from neuralcf.ranking.lists import ItemFilter, best_items
 from neuralcf.ranking.scores import OnDevice
-from neuralcf.ranking.lists import best_items
 from neuralcf.training.device_batches import DeviceExamples, DeviceSampler
 from neuralcf.training.sampling.samplers import SAMPLERS
 
@@ -55,9 +56,9 @@ def test_ranking_on_the_device_gives_the_same_lists_ties_included(device, seed, 
 
     there = OnDevice(here, lambda query, items: torch.tensor(here(query, items), device=device))
     asked = Query(np.arange(4)), k, ItemFilter(data.seen, seen, np.array([0, 2, 3]) if some else None)
-    for losers in (None, data.seen[::-1]):
+    for tie_losers in (None, data.seen[::-1]):
         np.testing.assert_array_equal(
-            *(best_items(one, *asked, losers=losers).items for one in (here, there))
+            *(best_items(one, *asked, tie_losers=tie_losers).items for one in (here, there))
         )
 
 
@@ -75,7 +76,7 @@ def test_training_and_ranking_on_the_device_learn_as_much(name, settings, device
     monkeypatch.setattr(DeviceExamples, "batches", lambda *given: used.append(1) or batches(*given))
     if device == "cpu":
         monkeypatch.setattr(devices, "is_gpu", lambda device: True)
-        monkeypatch.setattr(Network, "mixed", property(lambda self: True, lambda self, value: None))
+        monkeypatch.setattr(Network, "mixed_precision", property(lambda self: True, lambda self, value: None))
         monkeypatch.setattr("neuralcf.models.ncf.fused.FusedStep.fits", lambda *given: False)
     model = fit(device)
     assert len(used) == len(model.info()["epochs"])
@@ -93,9 +94,7 @@ def test_training_and_ranking_on_the_device_learn_as_much(name, settings, device
 
 
 @needs_gpu
-@pytest.mark.parametrize(
-    "name", models_with("personalised")
-)
+@pytest.mark.parametrize("name", models_with("personalised"))
 def test_a_model_trained_on_a_gpu_answers_on_the_cpu(name, log, tmp_path):
     model = model_class(name)().fit(log, device="cuda")
     model.save(tmp_path / "m.ncf")
@@ -107,16 +106,13 @@ def test_a_model_trained_on_a_gpu_answers_on_the_cpu(name, log, tmp_path):
 
 
 def test_a_trial_lets_go_of_its_model_without_the_collector(log, monkeypatch):
-    space, models = (
-        SearchSpace(neuralcf.GMF(epochs=1), neuralcf.read(log), {"epochs": 1}, {}),
-        weakref.WeakSet(),
-    )
-    objective, learn = Objective(space, None, Run()), neuralcf.GMF._learn
-    monkeypatch.setattr(neuralcf.GMF, "_learn", lambda self, *given: models.add(self) or learn(self, *given))
+    space = SearchSpace(neuralcf.GMF(epochs=1), neuralcf.read(log), {"epochs": 1}, {})
+    objective, fit, scorers = Objective(space, None, Run()), GMFScorer.fit, weakref.WeakSet()
+    monkeypatch.setattr(GMFScorer, "fit", lambda self, *given: scorers.add(self) or fit(self, *given))
     gc.disable()
     try:
         objective.run(trial := Trial(number=1, point={}, settings={}), lambda curve: False, np.inf)
         assert trial.state == "complete"
-        assert not models
+        assert not scorers
     finally:
         gc.enable()

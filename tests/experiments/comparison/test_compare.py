@@ -7,6 +7,7 @@ from neuralcf import NeuralCFError, NeuralCFWarning, Recommender, compare
 from neuralcf.evaluation.significance import holm_correction
 from neuralcf.experiments.comparison import cache
 from neuralcf.experiments.comparison.protocol import read_split
+from neuralcf.models.item_based.ease import EASEScorer
 
 QUICK = {"epochs": 1, "batch_size": 4096}
 
@@ -115,7 +116,7 @@ def test_one_failure_loses_no_other_model_and_is_tried_again(data, fits, monkeyp
         raise error
 
     with monkeypatch.context() as patch, pytest.warns(NeuralCFWarning, match="ease failed"):
-        patch.setattr(neuralcf.EASE, "_solve", fail)
+        patch.setattr(EASEScorer, "solve", fail)
         result = compare(data, ["ease", "itemknn"])
     assert set(rows(result)) == {"popular", "itemknn"} and reason in result.failed["ease"]
     fits.clear()
@@ -127,7 +128,7 @@ def test_ctrl_c_stops_everything_and_keeps_what_finished(data, monkeypatch, run_
     def stop(*_):
         raise RuntimeError("interrupted") from KeyboardInterrupt()
 
-    monkeypatch.setattr(neuralcf.EASE, "_solve", stop)
+    monkeypatch.setattr(EASEScorer, "solve", stop)
     with pytest.raises(RuntimeError):
         compare(data, ["itemknn", "ease", "trending"])
     assert len(list(run_cache.iterdir())) == 2

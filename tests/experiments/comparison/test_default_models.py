@@ -7,6 +7,7 @@ from logs import clubs
 import neuralcf
 from neuralcf import NeuralCFError, NeuralCFWarning, Recommender, compare
 from neuralcf.core import resources
+from neuralcf.data.catalog import Catalog
 from neuralcf.data.interactions import Interactions
 from neuralcf.data.vocabulary import Vocabulary
 from neuralcf.experiments.comparison import run_result, runner
@@ -15,9 +16,11 @@ from neuralcf.experiments.comparison.default_models import default_models
 
 def random_log(users, items, events, timed):
     rng = np.random.default_rng(0)
-    ids = (Vocabulary(np.arange(n).astype(str)) for n in (users, items))
+    user_ids, item_ids = (Vocabulary(np.arange(n).astype(str)) for n in (users, items))
     indices = (rng.integers(n, size=events, dtype=np.int32) for n in (users, items))
-    return Interactions(*ids, *indices, time=np.arange(events) * 10**7 if timed else None)
+    return Interactions(
+        user_ids, Catalog(item_ids), *indices, time=np.arange(events) * 10**7 if timed else None
+    )
 
 
 def test_the_default_models_follow_the_size_and_content_of_the_log(monkeypatch):

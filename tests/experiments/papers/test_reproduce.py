@@ -11,6 +11,7 @@ from neuralcf import NeuralCFError, reproduce
 from neuralcf.experiments.comparison.run_config import complete_configs
 from neuralcf.experiments.papers.recipes import PAPERS
 from neuralcf.io.datasets import named
+from neuralcf.recommender.fit import resolve_scorer
 
 ROOT = Path(__file__).parents[3]
 QUICK = {"epochs": 1, "batch_size": 4096}
@@ -23,7 +24,8 @@ def test_every_recipe_is_valid_distinct_and_documented(paper, study):
     for preset in (None, "paper"):
         runs = complete_configs(study.runs, "ranking", preset, {})
         models = [run.build() for run in runs]
-        assert len({(model.name, model._resolve(model.settings, data)) for model in models}) == len(runs)
+        scorers = [resolve_scorer(model.scorer_class, model.requested, data) for model in models]
+        assert len({(scorer.name, scorer.settings) for scorer in scorers}) == len(runs)
     assert {study.data, *study.published} <= set(named.SETS)
     assert all({run.label for run in study.runs} & set(figures) for figures in study.published.values())
     assert f"| `{paper}` | `{study.name}` | {study.data} |" in (ROOT / "docs" / "comparing.md").read_text()

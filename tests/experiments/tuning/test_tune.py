@@ -6,14 +6,16 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 from logs import log_of, log_s
+from models_by_name import BUILT_IN, model_class
 
 import neuralcf
 from neuralcf import NeuralCFError
-from neuralcf.evaluation.validation import ListValidation
+from neuralcf.evaluation.validation import RankingValidation
 from neuralcf.experiments.tuning import objective, search
 from neuralcf.experiments.tuning.sampler import Sampler
 from neuralcf.experiments.tuning.space import SearchSpace
-from models_by_name import BUILT_IN, abilities_of, model_class
+from neuralcf.models.item_based.ease import EASEScorer
+from neuralcf.models.ncf.mf import MFScorer
 
 QUICK = {"epochs": 2, "factors": 8, "batch_size": 4096}
 
@@ -61,7 +63,7 @@ def test_the_best_trial_wins_and_learns_every_row(monkeypatch):
 def test_the_first_trial_is_what_train_does_and_the_rest_skip_its_finish(monkeypatch):
     trained = neuralcf.train(DATA, "mf", settings=QUICK, seed=3, threads=1).info()
     finished = []
-    spy(monkeypatch, neuralcf.MF, "_learn_rest", lambda *args: finished.append(1))
+    spy(monkeypatch, MFScorer, "refit", lambda *args: finished.append(1))
     result = tune("mf", settings=QUICK, trials=3, seed=3)
     assert result.default_score == trained["validation"]["metrics"]["ndcg@10"]
     assert finished == [1]
@@ -70,14 +72,20 @@ def test_the_first_trial_is_what_train_does_and_the_rest_skip_its_finish(monkeyp
 def test_trials_share_one_sample_of_users(monkeypatch):
     """`train` would score more users for a model with more negatives."""
     monkeypatch.setattr("neuralcf.evaluation.validation._FEWEST_USERS", 5)
-    monkeypatch.setattr(neuralcf.MF, "scores_per_sample", 2)
-    samples = set()
+    monkeypatch.setattr(MFScorer, "scores_per_sample", 2)
+    samples, running, run_trial = set(), [], objective.Objective.run
+
+    def marked(*arguments):
+        running.append(1)
+        run_trial(*arguments)
+        running.pop()
 
     def note(validation, *_):
-        if validation.run.trial:
+        if running:
             samples.add(tuple(validation.targets.query.users))
 
-    spy(monkeypatch, ListValidation, "_judge", note)
+    monkeypatch.setattr(objective.Objective, "run", marked)
+    spy(monkeypatch, RankingValidation, "_evaluate", note)
     tune("mf", settings=QUICK | {"negatives": "auto"}, vary={"l2": [0.01]})
     tune("mf", settings=QUICK, vary={"negatives": [1, 16]})
     assert len(samples) == 1
@@ -86,7 +94,7 @@ def test_trials_share_one_sample_of_users(monkeypatch):
 
 def test_a_trial_of_a_solved_model_is_one_solve(monkeypatch):
     solves = []
-    spy(monkeypatch, neuralcf.EASE, "_solve", lambda model, *_: solves.append(model.settings.l2))
+    spy(monkeypatch, EASEScorer, "solve", lambda scorer, *_: solves.append(scorer.settings.l2))
     result = tune("ease", trials=4)
     assert solves == [row["l2"] for row in column(result, "settings")] + [result.settings["l2"]] * 2
 
@@ -164,11 +172,11 @@ def test_a_small_space_ends_when_it_is_used_up():
 
 
 def test_a_trial_fails_alone(monkeypatch):
-    def short_of_memory(model, *_):
-        if model.settings.factors == 9:
+    def short_of_memory(scorer, *_):
+        if scorer.settings.factors == 9:
             raise RuntimeError("DefaultCPUAllocator: can't allocate memory")
 
-    spy(monkeypatch, neuralcf.MF, "_learn", short_of_memory)
+    spy(monkeypatch, MFScorer, "fit", short_of_memory)
     result = tune("mf", settings={"epochs": 1, "batch_size": 4096}, vary={"factors": [10**10, 9, 8]})
     assert column(result, "state") == ["complete", "failed", "failed", "complete"]
     assert "GB of memory" in result.trials[1]["error"]
@@ -190,7 +198,7 @@ def test_time_stops_a_running_trial_but_not_the_first(model, settings, monkeypat
     clock = SimpleNamespace(now=0.0, monotonic=lambda: clock.now)
     for module in (objective, search):
         monkeypatch.setattr(module, "time", clock)
-    spy(monkeypatch, model_class(model), "_try", lambda *_: setattr(clock, "now", clock.now + 40))
+    spy(monkeypatch, objective.Objective, "_fit_and_score", lambda *_: setattr(clock, "now", clock.now + 40))
     options = {"settings": settings, "study": tmp_path / "study"}
     assert column(tune(model, minutes=0.5, **options), "state") == ["complete"]
     stopped = tune(model, minutes=1, **options)
@@ -208,7 +216,7 @@ def test_an_interrupted_study_goes_on_as_if_it_had_not_been(monkeypatch, tmp_pat
         if len(calls) == 8:
             raise KeyboardInterrupt
 
-    spy(monkeypatch, neuralcf.EASE, "_try", interrupt)
+    spy(monkeypatch, objective.Objective, "_fit_and_score", interrupt)
     with pytest.raises(KeyboardInterrupt):
         tune("ease", trials=9, study=tmp_path / "study")
     resumed = tune("ease", trials=9, study=tmp_path / "study")
@@ -218,7 +226,7 @@ def test_an_interrupted_study_goes_on_as_if_it_had_not_been(monkeypatch, tmp_pat
 
 def test_a_trial_in_which_the_process_dies_is_tried_once_more(monkeypatch, tmp_path):
     path, left = tmp_path / "study", []
-    spy(monkeypatch, neuralcf.EASE, "_try", lambda *_: left.append(path.read_text()))
+    spy(monkeypatch, objective.Objective, "_fit_and_score", lambda *_: left.append(path.read_text()))
     states = []
     for _ in range(3):
         states.append(column(tune("ease", trials=2, study=path), "state")[-1])

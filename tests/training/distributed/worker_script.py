@@ -11,7 +11,8 @@ import pandas as pd
 import neuralcf
 from neuralcf.cli import main
 from neuralcf.core import resources
-from models_by_name import BUILT_IN, abilities_of, model_class
+from neuralcf.models.registry import BUILT_IN, scorer_class
+from neuralcf.recommender.recommender import recommender_class
 from neuralcf.training.checkpoint import Checkpoint
 
 log, folder, rank = sys.argv[1], Path(sys.argv[2]), int(os.environ["RANK"])
@@ -35,8 +36,8 @@ assert main(["recommend", str(folder / "survivor"), "--all", "-o", str(folder / 
 
 rows = pd.read_csv(log)[:600]
 rows["rating"] = rows["item"].str.len() + rows["user"].str.len() + rows.index % 3
-for name in (name for name in BUILT_IN if model_class(name).distributes):
-    model = model_class(name)(epochs=1, batch_size=512).fit(rows, validation=False)
+for name in (name for name in BUILT_IN if scorer_class(name).distributes):
+    model = recommender_class(scorer_class(name))(epochs=1, batch_size=512).fit(rows, validation=False)
     results[name] = model.recommend(k=3)["score"].tolist()
 results["few rows"] = neuralcf.GMF(epochs=1, batch_size=1).fit(rows[:9]).recommend(k=3)["score"].tolist()
 

@@ -72,7 +72,9 @@ def test_mixgcf_equals_mixing_every_candidate_before_the_choice(combine):
         mixed = [share * positive + (1 - share) * candidate for candidate in candidates]
         query = user if combine == "concat" else user.mean(dim=0).expand(3, 4)
         kept = torch.stack([max((m[n] for m in mixed), key=lambda v, n=n: query[n] @ v) for n in range(3)])
-        margin = network.combine_layers(user) @ (network.combine_layers(positive) - network.combine_layers(kept))
+        margin = network.combine_layers(user) @ (
+            network.combine_layers(positive) - network.combine_layers(kept)
+        )
         assert found[row].item() == pytest.approx(softplus(-margin).item(), abs=1e-5)
 
 

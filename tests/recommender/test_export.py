@@ -10,10 +10,10 @@ import onnxruntime
 import pandas as pd
 import pytest
 from fitted import DEFAULTS, RATINGS, Case, able, each, fitted, later_rows
+from models_by_name import abilities_of
 
 import neuralcf
 from neuralcf import NeuralCFError, NeuralCFWarning
-from models_by_name import BUILT_IN, abilities_of, model_class
 from neuralcf.recommender.export import export
 
 EXPORTABLE = able("export", DEFAULTS)
@@ -76,7 +76,8 @@ def test_the_export_ability_is_true(tmp_path):
 def test_ratings_are_clipped_and_ids_come_back_unchanged(tmp_path):
     odd = [("가/나", '<b>"x"</b>'), ("007", "a b")]
     model = fitted(Case("mf", "rated", "epochs=2")).update(later_rows("rated", odd))
-    model._vectors = tuple(30 * side for side in model._vectors)
+    scorer = model.fitted.algorithm
+    scorer.user_embeddings, scorer.item_embeddings = 30 * scorer.user_embeddings, 30 * scorer.item_embeddings
     model.export(tmp_path / "m.onnx")
     session, users, items = opened(tmp_path / "m.onnx")
     assert set(pd.DataFrame(odd).stack()) < {*users, *items}

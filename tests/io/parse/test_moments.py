@@ -133,7 +133,7 @@ def test_moments_with_no_date_or_no_clock():
     "value", ["soon", "", "Sat", "20:00", True, np.nan, pd.NaT, 1e300, "\ud800", [1], "9" * 999]
 )
 def test_what_is_no_moment(value):
-    with pytest.raises(NeuralCFError, match=r"(?s)Bad --at .* Write it like"):
+    with pytest.raises(NeuralCFError, match=r"(?s)Bad at .* Write it like"):
         parse_moment(value, SEOUL)
 
 
