@@ -1,6 +1,7 @@
 """context-ncf's accuracy and speed, beside ALS, EASE and trending, and what each of its inputs adds."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import cache
 from itertools import product
 
@@ -12,7 +13,7 @@ import neuralcf
 from neuralcf.data.features.trend import DAY
 from neuralcf.evaluation.targets import Targets
 from neuralcf.io.datasets.named import data_folder
-from neuralcf.models.context.inputs import INPUTS, offered
+from neuralcf.models.context.inputs import INPUTS, available_inputs
 from neuralcf.ranking.lists import ItemFilter
 
 MODEL = SCRATCH / "model.ncf"
@@ -175,17 +176,29 @@ def inputs(final: bool) -> None:
     for name, (by, data) in jobs.items():
         (train, test), task = inner(data, by, final), "ratings" if "ratings" in name else "ranking"
         model = neuralcf.ContextNCF(task=task).fit(train, validate_by=by)
-        off = [n for n, has in offered(train).items() if has and not getattr(model.settings, n)]
+        off = [n for n, has in available_inputs(train).items() if has and not getattr(model.settings, n)]
         print(f"{name}: switched off {', '.join(off) or 'nothing'}")
         for seen in {"time": ("exclude", "only"), "row": ("include",)}.get(by, ("exclude",)):
             hide_each(model, test, seen, "rmse" if task == "ratings" else "ndcg@10")
+
+
+@contextmanager
+def hiding(model: neuralcf.ContextNCF, name: str) -> Iterator[None]:
+    """Within this block, the model answers without one of its inputs."""
+    scorer = model.fitted.algorithm
+    whole = scorer.network
+    scorer.set_network(whole.without(name), scorer.data)
+    try:
+        yield
+    finally:
+        scorer.set_network(whole, scorer.data)
 
 
 def hide_each(model: neuralcf.ContextNCF, test: neuralcf.Interactions, seen: str, metric: str) -> None:
     whole = neuralcf.evaluate(model, test, seen=seen)
     show(f"  --seen {seen}, all inputs: {metric}", whole.metrics[metric])
     for name in [name for name in INPUTS if getattr(model.settings, name)]:
-        with model._hiding(name):
+        with hiding(model, name):
             without = neuralcf.evaluate(model, test, seen=seen)
         error = (without.per_user[metric] - whole.per_user[metric]).sem()
         show(f"  without {name}", without.metrics[metric] - whole.metrics[metric], error=error)

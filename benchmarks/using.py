@@ -4,20 +4,19 @@ from dataclasses import replace
 
 import numpy as np
 from harness import SCRATCH, command, main, show, warm_up
-from scipy import sparse
 
 import neuralcf
+from neuralcf.data.query import Histories
 from neuralcf.evaluation.targets import Targets
 from neuralcf.ranking.lists import ItemFilter
 
 
-def histories(data: neuralcf.Interactions, users: np.ndarray) -> sparse.csr_array:
-    """Each user's items, numbered from their oldest."""
+def histories(data: neuralcf.Interactions, users: np.ndarray) -> Histories:
+    """Each user's distinct items, oldest first."""
     events = data.to_frame().assign(user=data.user, item=data.item).query("user in @users")
     events = events.sort_values("time", kind="stable") if data.time is not None else events
-    events = events.drop_duplicates(["user", "item"], keep="last")
-    order = events.groupby("user").cumcount() + 1
-    return sparse.csr_array((order, (events["user"], events["item"])), data.shape)[users]
+    items = events.drop_duplicates(["user", "item"], keep="last").groupby("user")["item"]
+    return Histories.of([items.get_group(user).to_numpy() for user in users], len(data.items))
 
 
 def folded_in(name: str, data: str, by: str, size: float, final: bool) -> None:
@@ -28,12 +27,14 @@ def folded_in(name: str, data: str, by: str, size: float, final: bool) -> None:
     targets = Targets.of(train, test)
     targets = targets[np.flatnonzero((targets.query.users >= 0) & out[targets.query.users])]
     users = targets.query.users
-    strangers = replace(targets.query, users=np.full(len(users), -1), history=histories(train, users))
+    cold = replace(targets.query, users=np.full(len(users), -1), history=histories(train, users))
     scores = [
-        asked.evaluate(neuralcf.train(rows, name, validation=False)._scorer, ItemFilter(train.seen), [10], None)
+        asked.evaluate(
+            neuralcf.train(rows, name, validation=False).fitted.scores, ItemFilter(train.seen), [10], None
+        )
         for rows, asked in (
             (train, targets),
-            (train.take(~out[train.user]), replace(targets, query=strangers)),
+            (train.take(~out[train.user]), replace(targets, query=cold)),
         )
     ]
     trained, folded = (score.per_user["ndcg@10"] for score in scores)
@@ -43,7 +44,7 @@ def folded_in(name: str, data: str, by: str, size: float, final: bool) -> None:
 
 
 def fold_in(final: bool) -> None:
-    """ndcg@10 of a tenth of the users, folded in as strangers, as a share of theirs when trained in"""
+    """ndcg@10 of a tenth of the users, folded in as cold users, as a share of theirs when trained in"""
     for name in ("neumf", "ngcf", "lightgcn"):
         folded_in(name, "ml-1m-ncf", "random", 0.2, final)
     folded_in("context-ncf", "online-retail", "time", 0.1, final)

@@ -4,6 +4,8 @@ FOLDER/log/log.inter holds the pairs. JOB is JSON: `model`, RecBole's own settin
 `batches` to time only that many and scale up.
 """
 
+# ruff: noqa: SLF001 (RecBole has no public way to train for one epoch)
+
 import json
 import os
 import sys
