@@ -1,6 +1,6 @@
 """A model of your own, from outside the package. docs/developing.md walks through it.
 
-    python examples/cooccurrence.py
+Run it with `python examples/cooccurrence.py`.
 """
 
 import numpy as np

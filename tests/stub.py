@@ -22,7 +22,8 @@ from neuralcf.recommender.recommender import Recommender
 def _parameter(parameter):
     annotation = inspect.formatannotation(parameter.annotation)
     annotation = re.sub(r"^Optional\[(.*)\]$", r"\1 | None", annotation)
-    annotation += " | str" * ("tuple" in annotation)  # widths may be typed as 64-32-16
+    if "tuple" in annotation:  # widths may be typed as 64-32-16
+        annotation = f"str | {annotation}"
     return f"{parameter.name}: {annotation} = {parameter.default!r}"
 
 
