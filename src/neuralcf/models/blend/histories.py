@@ -1,0 +1,130 @@
+"""Each row of a query as weights on the items of its history, and as statistics of its repeats."""
+
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from neuralcf.data.entries import concatenated_ranges
+from neuralcf.data.features.history import History, shared_history
+from neuralcf.data.interactions import Interactions
+from neuralcf.data.query import NO_TIME, Query
+
+HALF_LIVES = {"all": np.inf, "recent": 6.0, "last": 0.7}
+"""The ways in which a timed history is weighted, each with its half-life in instants."""
+REPEAT_FEATURES = ("seen", "count", "share", "recent count", "last count", "instants ago", "time ago")
+_MOST_EVENTS = 2000
+_MOST_ITEMS = 200
+_NEGLIGIBLE = 0.02
+
+
+class WeightedHistories(NamedTuple):
+    """What a query's rows have taken before their times."""
+
+    weights: sparse.csr_array
+    """[rows x ways of weighting, items], with a row's ways next to each other."""
+    lengths: np.ndarray
+    """Each row's number of distinct items."""
+    idle: np.ndarray
+    """The log of the time since each row's last event, over the log's usual gap. 0 if that is unknown."""
+    seen_rows: np.ndarray
+    seen_items: np.ndarray
+    repeats: np.ndarray
+    """REPEAT_FEATURES for each of those cells."""
+
+
+class HistoryReader:
+    """Reads histories from one log. In a log with no times, a history is a set."""
+
+    def __init__(self, data: Interactions) -> None:
+        self.data = data
+        self.ways = ("all",) if data.time is None else tuple(HALF_LIVES)
+
+    def __call__(self, query: Query) -> WeightedHistories:
+        return self._as_sets(query) if self.data.time is None else self._as_sequences(query)
+
+    @cached_property
+    def history(self) -> History:
+        return shared_history(self.data)
+
+    @cached_property
+    def _instant_numbers(self) -> np.ndarray:
+        """For each event of `history`, how many instants come before its own."""
+        return np.cumsum(np.diff(self.history.keys, prepend=self.history.keys[0]) != 0, dtype=np.int32)
+
+    def _as_sets(self, query: Query) -> WeightedHistories:
+        matrix = query.interactions(self.data.matrix)
+        lengths = np.diff(matrix.indptr)
+        rows, repeats = np.repeat(np.arange(len(query)), lengths), np.zeros((matrix.nnz, len(REPEAT_FEATURES)))
+        return WeightedHistories(matrix, lengths, np.zeros(len(query)), rows, matrix.indices, repeats)
+
+    def _as_sequences(self, query: Query) -> WeightedHistories:
+        rows, items, instants_ago, waited, idle = self._events(query)
+        # The events of one (row, item) come together, the latest first.
+        order = np.lexsort((instants_ago, rows * len(self.data.items) + items))
+        rows, items, instants_ago, waited = rows[order], items[order], instants_ago[order], waited[order]
+        latest = np.flatnonzero((np.diff(rows, prepend=-1) != 0) | (np.diff(items, prepend=-1) != 0))
+        decayed = np.exp2(-instants_ago / np.array(list(HALF_LIVES.values()))[:, None])
+        counts = np.add.reduceat(decayed, latest, axis=1) if len(latest) else decayed
+        rows, items, instants_ago = rows[latest], items[latest], instants_ago[latest]
+
+        instants = np.ones(len(query))
+        np.maximum.at(instants, rows, instants_ago + 1)
+        repeats = np.column_stack(
+            [
+                np.ones(len(rows)),
+                np.log(counts[0]),
+                np.log(counts[0] / (instants[rows] + 1)),
+                *np.log(counts[1:] + 0.1),
+                np.log1p(instants_ago),
+                np.log1p(waited[latest]),
+            ]
+        )
+        lengths = np.bincount(rows, minlength=len(query))
+        weights = self._weight_matrix(rows, items, instants_ago, decayed[:, latest], lengths)
+        return WeightedHistories(weights, lengths, idle, rows, items, repeats)
+
+    def _events(self, query: Query) -> tuple[np.ndarray, ...]:
+        """Return each event's row, item, instants ago and usual gaps ago, and each row's `idle`."""
+        history = self.history
+        end = history.instants[-1] + 1
+        time = np.full(len(query), end) if query.time is None else np.where(query.time == NO_TIME, end, query.time)
+        first, stop, _ = history.before(query.users, time)
+        counts = np.minimum(stop - first, _MOST_EVENTS)
+        rows, events = np.repeat(np.arange(len(query)), counts), concatenated_ranges(stop - counts, counts)
+        items = history.item[events]
+        instants_ago = self._instant_numbers[stop[rows] - 1] - self._instant_numbers[events]
+        waited, idle = np.zeros(len(events)), np.zeros(len(query))
+        if not self.data.schema.is_order:
+            waited = (time[rows].astype(float) - history.time[events]) / history.median_gap
+            since_last = (time.astype(float) - history.time[stop - 1]) / history.median_gap
+            idle = np.log1p(np.where(counts > 0, since_last, 0))
+
+        if query.history is not None:  # each fresh event is an instant of its own, just now
+            fresh = query.history
+            fresh_rows = np.repeat(np.arange(len(query)), fresh.lengths)
+            fresh_ago = fresh.starts[fresh_rows + 1] - 1 - np.arange(len(fresh_rows))
+            instants_ago = np.append(instants_ago + fresh.lengths[rows], fresh_ago)
+            rows, items = np.append(rows, fresh_rows), np.append(items, fresh.items)
+            waited, idle = np.append(waited, np.zeros(len(fresh_rows))), idle * (fresh.lengths == 0)
+        if query.target is not None:
+            others = items != query.target[rows]
+            return rows[others], items[others], instants_ago[others], waited[others], idle
+        return rows, items, instants_ago, waited, idle
+
+    def _weight_matrix(
+        self, rows: np.ndarray, items: np.ndarray, instants_ago: np.ndarray, decayed: np.ndarray, lengths: np.ndarray
+    ) -> sparse.csr_array:
+        """Return the weights of each row's latest items, without those too small to matter."""
+        used = decayed >= _NEGLIGIBLE
+        if lengths.max(initial=0) > _MOST_ITEMS:
+            by_recency = np.lexsort((instants_ago, rows))
+            ranks = np.arange(len(rows)) - (np.cumsum(lengths) - lengths)[rows[by_recency]]
+            used[:, by_recency[ranks >= _MOST_ITEMS]] = False
+        ways, cells = np.nonzero(used)
+        matrix_rows = rows[cells] * len(decayed) + ways
+        order = np.argsort(matrix_rows, kind="stable")
+        starts = np.searchsorted(matrix_rows[order], np.arange(len(lengths) * len(decayed) + 1))
+        entries = decayed[ways, cells][order].astype(np.float32), items[cells[order]], starts.astype(np.int32)
+        return sparse.csr_array(entries, (len(starts) - 1, len(self.data.items)))

@@ -1,0 +1,107 @@
+"""Which members suit a log, and how those other than the networks are fitted."""
+
+from dataclasses import replace
+from typing import Any
+
+from scipy import sparse
+
+from neuralcf.core.errors import NeuralCFError
+from neuralcf.core.run import Run
+from neuralcf.core.spelling import option
+from neuralcf.data.features.history import shared_history
+from neuralcf.data.interactions import Interactions
+from neuralcf.models.blend import tables
+from neuralcf.models.blend.settings import DEFAULT_MEMBERS, MEMBERS, NETWORKS
+from neuralcf.models.blend.signals import Signals
+from neuralcf.models.registry import scorer_class
+from neuralcf.ranking.scorer import Scorer
+
+MOST_EASE_ITEMS = 8000
+"""Up to this size of catalogue, EASE is a member by default. It needs a dense items x items matrix."""
+MOST_GRAPH_FILTER_PAIRS = 5_000_000
+"""Up to this size of log, graph-filter is a member by default. Each of its lists passes over the whole log."""
+_NEED_TIMES = ("sasrec", "trend", "age", "next", "repeats")
+_TEXT_TABLES = ("words", "vectors")
+
+
+def default_network(data: Interactions) -> str:
+    """Return context-ncf for a log with times, context or features, and otherwise neumf."""
+    extras = data.time, data.clock, data.context, data.item_features, data.user_features
+    return "neumf" if all(extra is None for extra in extras) else "context-ncf"
+
+
+def choose_members(requested: tuple[str, ...] | None, given: dict[str, Any], data: Interactions) -> tuple[str, ...]:
+    """Return a blend's members in their fixed order, the network first, or refuse one that the log cannot have.
+
+    `given` has the settings for the network. Turning one of its inputs off turns the same signal off.
+    """
+    named = set(requested or ()) - {DEFAULT_MEMBERS}
+    for name in sorted(named):
+        if name in _NEED_TIMES and data.time is None:
+            raise NeuralCFError(
+                f"The member {name} needs times or an order. Name their column with {option('time_col')}."
+            )
+        if name == "text" and not data.catalog.has_content.any():
+            raise NeuralCFError(f"The member text needs titles or vectors. Give {option('item_features')}.")
+    members = named | (_suitable(data) if requested is None or DEFAULT_MEMBERS in requested else set())
+    members -= {name for name in ("trend", "repeats") if str(given.get(name)).lower() in _FALSE} - named
+    if not members & set(NETWORKS):
+        members.add(default_network(data))
+    return tuple(name for name in MEMBERS if name in members)
+
+
+_FALSE = ("false", "0", "no", "n", "f", "off")
+
+
+def _suitable(data: Interactions) -> set[str]:
+    members = {"popular"} | ({"text"} if data.catalog.has_content.any() else set())
+    if len(data.items) <= MOST_EASE_ITEMS:
+        members.add("ease")
+    if data.time is not None:
+        return members | {"trend", "age", "cooccurrence", "next", "repeats"}
+    if "ease" not in members:
+        members.add("graph-filter" if data.matrix.nnz <= MOST_GRAPH_FILTER_PAIRS else "cooccurrence")
+    return members | {"ials"}
+
+
+def scorer_members(members: tuple[str, ...], data: Interactions) -> list[str]:
+    """Return the members that are whole closed-form scorers. With times, EASE is a pruned table instead."""
+    names = ("ease", "graph-filter", "ials") if data.time is None else ("graph-filter", "ials")
+    return [name for name in names if name in members]
+
+
+def fit_signals(members: tuple[str, ...], data: Interactions, run: Run, earlier: Signals | None = None) -> Signals:
+    """Fit every member but the networks to a log. Tables of text are taken from `earlier` if they still hold."""
+    run = replace(run, epochs=[], progress=False)
+    scorers: dict[str, Scorer[Any]] = {}
+    for name in scorer_members(members, data):
+        kind = scorer_class(name)
+        scorers[name] = kind(kind.resolve_settings(kind.Settings.make({}), data))
+        scorers[name].fit(data, run, None)
+        run.callback(None)
+
+    found: dict[str, sparse.csr_array] = {}
+    if "cooccurrence" in members:
+        found["cooccurrence"] = tables.cooccurrence(data, run.threads)
+    if "next" in members:
+        history = shared_history(data)
+        found["after"], found["before"] = (tables.transitions(data, history, way, run.threads) for way in (1, -1))
+    if "ease" in members and "ease" not in scorers:
+        found["ease"] = tables.pruned_ease(data, run)
+    if "text" in members:
+        found |= _text_tables(data, run, earlier)
+    return Signals(data, members, found, scorers)
+
+
+def _text_tables(data: Interactions, run: Run, earlier: Signals | None) -> dict[str, sparse.csr_array]:
+    from neuralcf.data.features.text import item_tfidf
+
+    catalog = data.catalog
+    if earlier is not None and earlier.data.catalog is catalog:
+        return {name: table for name, table in earlier.tables.items() if name in _TEXT_TABLES}
+    found = {}
+    if catalog.has_text.any():
+        found["words"] = tables.text_cosines(item_tfidf(catalog), run.threads)
+    if catalog.vectors is not None:
+        found["vectors"] = tables.vector_cosines(catalog.vectors, run.threads)
+    return found

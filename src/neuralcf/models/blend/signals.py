@@ -1,0 +1,178 @@
+"""The blend's signals, other than its networks: what each says of every item, for a block of requests."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from neuralcf.data.features.trend import DAY, Trend, span_days
+from neuralcf.data.interactions import Interactions
+from neuralcf.data.query import Query
+from neuralcf.models.blend.histories import HistoryReader, WeightedHistories
+from neuralcf.ranking.products import dense_product
+from neuralcf.ranking.scorer import Scorer
+from neuralcf.ranking.top_k import top_k
+
+TREND_SPEEDS = (1000, 200, 40, 8)
+"""The half-lives of trend are the log's span divided by these."""
+TABLE_MEMBERS = {
+    "cooccurrence": "cooccurrence",
+    "after": "next",
+    "before": "next",
+    "ease": "ease",
+    "words": "text",
+    "vectors": "text",
+}
+"""Each item-to-item table, with the member that it belongs to."""
+LOG_FLOOR = np.float32(0.001)
+_TREND_FLOOR = 0.05
+_BEST = 10
+_AGE_UNITS = 1000
+
+
+class Column(NamedTuple):
+    """One number that the blend weighs."""
+
+    member: str
+    name: str
+
+
+@dataclass(frozen=True)
+class SignalBlock:
+    """The signals of B requests for all I items."""
+
+    histories: WeightedHistories
+    priors: np.ndarray
+    """[distinct times, P, I]: what is known of an item whoever asks, such as the log of its trend."""
+    prior_rows: np.ndarray
+    """Each request's position on the first axis of `priors`."""
+    affinities: np.ndarray
+    """[B, A, I]: how well each item goes with the request's history, by each measure."""
+    scales: np.ndarray
+    """[B, A]: one over the mean of the ten best affinities among the items that the request has not seen."""
+
+    def features(self, rows: np.ndarray, items: np.ndarray) -> np.ndarray:
+        """Return the columns [..., P + 2A] of some cells: the priors, then each affinity scaled, then its log."""
+        affinities = self.affinities[rows, :, items]
+        parts = self.priors[self.prior_rows[rows], :, items], affinities * self.scales[rows], _log(affinities)
+        return np.concatenate(parts, axis=-1, dtype=np.float32)
+
+    def weighted_sum(self, weights: np.ndarray) -> np.ndarray:
+        """Return the [B, I] sums of all items' columns under each request's own weights."""
+        priors, affinities = self.priors.shape[1], self.affinities.shape[1]
+        of_priors, of_scaled, of_logs = np.split(weights, [priors, priors + affinities], axis=1)
+        if len(self.priors) == 1:
+            scores = of_priors @ self.priors[0]
+        else:
+            scores = (of_priors[:, None] @ self.priors[self.prior_rows])[:, 0]
+        of_scaled = of_scaled * self.scales
+        for row, values in enumerate(self.affinities):  # one row's values stay in the cache
+            scores[row] += of_scaled[row] @ values + of_logs[row] @ _log(values)
+        return scores
+
+
+def _log(affinities: np.ndarray) -> np.ndarray:
+    """Return ln(1 + max(x, 0) / LOG_FLOOR), which is 0 where there is no affinity."""
+    values = np.maximum(affinities, 0)
+    values *= 1 / LOG_FLOOR
+    values += 1
+    return np.log(values, out=values)
+
+
+class Signals:
+    """Computes the signals of one log's fitted members. It never changes."""
+
+    def __init__(
+        self,
+        data: Interactions,
+        members: tuple[str, ...],
+        tables: dict[str, sparse.csr_array],
+        scorers: dict[str, Scorer[Any]],
+    ) -> None:
+        """`tables` are named as in TABLE_MEMBERS, and `scorers` are the members that give an affinity each."""
+        self.data, self.members, self.tables, self.scorers = data, members, tables, scorers
+        self.read_histories = HistoryReader(data)
+        self.prior_columns = [Column("popular", "popularity"), Column("popular", "new item")] * ("popular" in members)
+        if "trend" in members:
+            self.prior_columns += [Column("trend", f"trend 1/{speed}") for speed in TREND_SPEEDS]
+        if "age" in members:
+            self.prior_columns.append(Column("age", "age"))
+        self.affinity_columns = [
+            Column(TABLE_MEMBERS[table], f"{table} {way}") for way in self.read_histories.ways for table in tables
+        ] + [Column(name, f"{name} all") for name in scorers]
+
+    @property
+    def columns(self) -> list[Column]:
+        """What each of `SignalBlock.features` is."""
+        logs = [column._replace(name=f"{column.name} log") for column in self.affinity_columns]
+        return [*self.prior_columns, *self.affinity_columns, *logs]
+
+    def __call__(self, query: Query) -> SignalBlock:
+        histories = self.read_histories(query)
+        affinities = self._affinities(query, histories)
+        # The request's own items are set aside, as they would otherwise be most of its best.
+        seen = histories.seen_rows, slice(None), histories.seen_items
+        of_seen = affinities[seen]
+        affinities[seen] = 0
+        flat = affinities.reshape(-1, affinities.shape[2])
+        best = np.take_along_axis(flat, top_k(flat, min(_BEST, flat.shape[1])), axis=1).mean(axis=1)
+        affinities[seen] = of_seen
+        scales = 1 / np.maximum(best, LOG_FLOOR).reshape(affinities.shape[:2])
+        return SignalBlock(histories, *self._priors(query), affinities, scales)
+
+    def _affinities(self, query: Query, histories: WeightedHistories) -> np.ndarray:
+        items = len(self.data.items)
+        parts = [scorer(query)[:, None] for scorer in self.scorers.values()]
+        if self.tables:
+            parts.insert(0, dense_product(histories.weights, self.joined_tables).reshape(len(query), -1, items))
+        if len(parts) == 1:
+            return parts[0]
+        return np.concatenate([np.empty((len(query), 0, items), np.float32), *parts], axis=1)
+
+    @cached_property
+    def joined_tables(self) -> sparse.csr_array:
+        """The tables side by side, so that one product gives all their affinities."""
+        return sparse.hstack(list(self.tables.values()), format="csr")
+
+    def _priors(self, query: Query) -> tuple[np.ndarray, np.ndarray]:
+        if query.time is None or not {"trend", "age"} & set(self.members):
+            return self._latest_priors, np.zeros(len(query), int)
+        marks, rows = self._trend.marks_at(query.time, len(query))
+        if marks[0] == len(self._trend.marks) - 1:
+            return self._latest_priors, rows
+        return self._priors_at(marks), rows
+
+    @cached_property
+    def _latest_priors(self) -> np.ndarray:
+        timed = {"trend", "age"} & set(self.members)
+        return self._priors_at(np.array([len(self._trend.marks) - 1 if timed else 0]))
+
+    def _priors_at(self, marks: np.ndarray) -> np.ndarray:
+        """Return the priors [marks, P, I] as they stood at some of the times at which trend is stored."""
+        popularity = self.data.popularity
+        columns: list[np.ndarray] = []
+        if "popular" in self.members:
+            columns += [np.log1p(popularity), popularity == 0]
+        if "trend" in self.members:
+            columns += list(np.log1p(self._trend.counts(marks, None) / _TREND_FLOOR).transpose(2, 0, 1))
+        if "age" in self.members:
+            ages = np.maximum(self._trend.marks[marks, None].astype(float) - self._first_times, 0)
+            columns.append(np.log1p(ages * (_AGE_UNITS / (span_days(self.data) * DAY))))
+        priors = np.empty((len(marks), len(columns), len(popularity)), np.float32)
+        for position, column in enumerate(columns):
+            priors[:, position] = column
+        return priors
+
+    @cached_property
+    def _trend(self) -> Trend:
+        return Trend(self.data, [span_days(self.data) / speed for speed in TREND_SPEEDS])
+
+    @cached_property
+    def _first_times(self) -> np.ndarray:
+        """When each item was first liked. For one that never was, the end of the log."""
+        assert self.data.time is not None
+        first, liked = np.full(len(self.data.items), self.data.time.max()), self.data.liked
+        np.minimum.at(first, self.data.item[liked], self.data.time[liked])
+        return first

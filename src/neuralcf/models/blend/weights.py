@@ -1,0 +1,147 @@
+"""The blend's weights: how they depend on the request, their defaults, and how they are fitted.
+
+A request's weights are a mixture of a few sets, by how long its history is and whether its user is cold. They
+are fitted by a softmax over each request's candidates, under a Gaussian prior around the defaults, so that
+they stay near those where the evidence is thin.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from neuralcf.data.tensors import Tensors, matrix
+from neuralcf.models.blend.histories import REPEAT_FEATURES, WeightedHistories
+from neuralcf.models.blend.signals import Column
+
+_LENGTH_KNOTS = np.log([1, 4, 16, 128])
+GATES = 3 + 2 * len(_LENGTH_KNOTS)
+_PRIOR_STD = np.array([0.3, 0.05, 0.15, *[0.1] * len(_LENGTH_KNOTS), *[0.15] * len(_LENGTH_KNOTS)])
+"""For each gate, how far its weights are expected to lie from the defaults, in logits for a column's spread."""
+_SEEN_PRIOR_STD, _REPEAT_PRIOR_STD = 0.3, 1.0
+_MOST_STEPS, _TOLERANCE = 60, 1e-6
+
+DEFAULTS: dict[str, float] = {
+    "context-ncf": 0.5,
+    "neumf": 0.5,
+    "sasrec": 0.5,
+    "trend 1/200": 0.05,
+    "trend 1/40": 0.1,
+    "cooccurrence recent": 0.3,
+    "after last": 0.4,
+    "ease all": 0.4,
+    "graph-filter all": 0.8,
+    "ials all": 0.8,
+    "words recent": 0.2,
+}
+"""The weights that a log with no validation rows gets. Any other column's is 0."""
+
+
+def gates(histories: WeightedHistories, is_cold: np.ndarray) -> np.ndarray:
+    """Return how much each set of weights counts for each request, [B, GATES].
+
+    The sets are: one for all; one that grows with the time since the last event; one for cold users; and for
+    known and for cold users, one for each knot of the history's length, between which they are interpolated.
+    """
+    position = np.interp(np.log(np.maximum(histories.lengths, 1)), _LENGTH_KNOTS, range(len(_LENGTH_KNOTS)))
+    by_length = np.maximum(1 - np.abs(position[:, None] - np.arange(len(_LENGTH_KNOTS))), 0)
+    cold = is_cold[:, None]
+    idle = np.tanh(histories.idle[:, None] / 3) * 2 - 1
+    return np.hstack([np.ones_like(idle), idle, cold, by_length * ~cold, by_length * cold], dtype=np.float32)
+
+
+class Examples(NamedTuple):
+    """N requests with C candidates each, among which is at least one target."""
+
+    features: np.ndarray
+    """[N, C, F]"""
+    offsets: np.ndarray
+    """[N, C]: a fixed part of each logit, which is -inf for padding."""
+    targets: np.ndarray
+    """[N, C]: a row sums to the request's weight."""
+    gates: np.ndarray
+    users: np.ndarray
+
+    def of_users(self, mask: np.ndarray) -> "Examples":
+        return Examples(*(part[mask] for part in self))
+
+
+@dataclass(frozen=True)
+class BlendWeights:
+    """The weights of F columns: the networks' logits, and then `Signals.columns`."""
+
+    by_gate: np.ndarray
+    """[GATES, F]"""
+    for_seen: np.ndarray
+    """[1, F + R]: what an item that the request has seen gets in addition, for its columns and its repeats."""
+
+    @classmethod
+    def defaults(cls, columns: list[Column]) -> Self:
+        by_gate = np.zeros((GATES, len(columns)), np.float32)
+        by_gate[0] = [DEFAULTS.get(column.name, 0) for column in columns]
+        return cls(by_gate, np.zeros((1, len(columns) + len(REPEAT_FEATURES)), np.float32))
+
+    def fitted_to_unseen(self, examples: Examples, start: "BlendWeights") -> Self:
+        """Return the likeliest `by_gate` with these as the prior's mean. The search starts at `start`."""
+        by_gate = _fit(examples, self.by_gate, start.by_gate, _PRIOR_STD[:, None])
+        return type(self)(by_gate, self.for_seen)
+
+    def fitted_to_repeats(self, examples: Examples) -> Self:
+        """Return the likeliest `for_seen`, from examples whose offsets hold the logits under `by_gate`."""
+        std = np.full(self.for_seen.shape, _SEEN_PRIOR_STD)
+        std[:, -len(REPEAT_FEATURES) :] = _REPEAT_PRIOR_STD
+        return type(self)(self.by_gate, _fit(examples, self.for_seen, self.for_seen, std))
+
+    def to_tensors(self) -> Tensors:
+        return {"weights": self.by_gate, "seen_weights": self.for_seen}
+
+    @classmethod
+    def from_tensors(cls, tensors: Tensors, columns: int) -> Self:
+        by_gate = matrix(tensors, "weights", GATES, columns)
+        return cls(by_gate, matrix(tensors, "seen_weights", 1, columns + len(REPEAT_FEATURES)))
+
+
+def _fit(examples: Examples, mean: np.ndarray, start: np.ndarray, std: np.ndarray) -> np.ndarray:
+    """Return the MAP weights [gates, F] of a softmax over each request's candidates, by L-BFGS.
+
+    The search runs in coordinates in which the Hessian at the start is the identity, so it takes few steps.
+    """
+    from scipy import linalg, optimize  # they are slow to import, and answering needs neither
+
+    features, offsets, targets, gate_values, _ = examples
+    if not len(features):
+        return mean
+    real, mass = np.isfinite(offsets), targets.sum(axis=1, keepdims=True)
+
+    def probabilities(weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        logits = (features @ (gate_values @ weights.astype(np.float32))[..., None])[..., 0] + offsets
+        logits -= logits.max(axis=1, keepdims=True)
+        exponentials = np.exp(logits)
+        sums = exponentials.sum(axis=1, keepdims=True)
+        return exponentials / sums, np.where(real, logits - np.log(sums), 0)
+
+    sample = slice(None, None, len(features) // 2000 + 1)
+    spreads = np.sqrt(np.diag(_covariance(features[sample], (real / real.sum(axis=1, keepdims=True))[sample])))
+    precision = (np.maximum(spreads, 0.1) / std) ** 2
+    covariance = _covariance(features[sample], probabilities(start)[0][sample])
+    hessian = np.kron((gate_values * mass).T @ gate_values, covariance) + np.diag(precision.ravel())
+    whitening = linalg.solve_triangular(linalg.cholesky(hessian), np.eye(len(hessian)))
+
+    def loss(step: np.ndarray) -> tuple[float, np.ndarray]:
+        weights = start + (whitening @ step).reshape(start.shape)
+        chances, log_chances = probabilities(weights)
+        gradient = gate_values.T @ ((mass * chances - targets)[:, None] @ features)[:, 0]
+        pull = precision * (weights - mean)
+        value = (pull * (weights - mean)).sum() / 2 - (targets * log_chances).sum(dtype=float)
+        return value, (gradient + pull).ravel() @ whitening
+
+    options = {"maxiter": _MOST_STEPS, "ftol": _TOLERANCE}
+    step = optimize.minimize(loss, np.zeros(start.size), jac=True, method="L-BFGS-B", options=options).x
+    return (start + (whitening @ step).reshape(start.shape)).astype(np.float32)
+
+
+def _covariance(features: np.ndarray, chances: np.ndarray) -> np.ndarray:
+    """Return the mean over requests of the columns' covariance among a request's candidates."""
+    centred = features - chances[:, None].astype(np.float32) @ features
+    flat = (centred * np.sqrt(chances, dtype=np.float32)[..., None]).reshape(-1, features.shape[2]).astype(float)
+    return flat.T @ flat / len(features)
