@@ -81,7 +81,9 @@ def timed(*arguments: object) -> Finished:
             sys.exit(f"{arguments} failed:\n{messages.read()[-3000:]}")
         text = output.read()
     return Finished(
-        json.loads(text) if text[:1] in "{[0123456789" else None, seconds, usage.ru_maxrss * 1024 / 1e9
+        json.loads(text) if text and text[0] in "{[0123456789" else None,
+        seconds,
+        usage.ru_maxrss * 1024 / 1e9,
     )
 
 
