@@ -18,37 +18,36 @@ if TYPE_CHECKING:
     from neuralcf.experiments.train import train
     from neuralcf.experiments.tuning.tune import tune
     from neuralcf.io.read import read
-
-    pass
-    from neuralcf.kernels.losses import BPR
-
-    pass
-    pass
-    pass
-    pass
-    pass
-    pass
-    pass
-    pass
-    pass
-    pass
-    pass
-    pass
-    pass
-    pass
-    pass
-    pass
-    pass
-    pass
-    pass
-    pass
-    pass
-    pass
     from neuralcf.models.registry import register
     from neuralcf.ranking.scorer import Scorer
+    from neuralcf.recommender.classes import (
+        BPR,
+        CMN,
+        EALS,
+        EASE,
+        FISM,
+        GCMC,
+        GMF,
+        IALS,
+        LRML,
+        MF,
+        MLP,
+        NGCF,
+        SVDPP,
+        ContextNCF,
+        ConvNCF,
+        GraphFilter,
+        HOPRec,
+        ItemKNN,
+        ItemRank,
+        LightGCN,
+        NeuMF,
+        PinSage,
+        Popular,
+        SpectralCF,
+        Trending,
+    )
     from neuralcf.recommender.load import info, load
-
-    pass
     from neuralcf.recommender.recommender import Recommender
     from neuralcf.serving.server import serve
 
