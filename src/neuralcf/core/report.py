@@ -36,6 +36,8 @@ class ValidationReport(_Record):
     best_epoch: int | None
     metrics: dict[str, float]
     baselines: dict[str, dict[str, float]]
+    members: dict[str, dict[str, float]] = {}
+    """For a blend, the metrics of each member alone."""
 
 
 class UpdateReport(_Record):

@@ -58,7 +58,7 @@ def setting_name(typed: str) -> str:
 def as_typed(value: object) -> str:
     """Return a value as it would be typed after -s."""
     if isinstance(value, list | tuple):
-        return "-".join(map(str, value))
+        return ("," if all(isinstance(part, str) for part in value) else "-").join(map(str, value))
     if isinstance(value, dict):
         return ",".join(value)
     if isinstance(value, float):

@@ -1,4 +1,4 @@
-"""Each item's strongest links to other items, in time that follows the links and not the catalogue squared."""
+"""Each item's strongest links to other items, in time that follows the links, not the catalogue squared."""
 
 import math
 

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 ENTRY_POINT_GROUP = "neuralcf.scorers"
 
 BUILT_IN = {
+    "blend": ("blend.scorer", "Blend"),
     "neumf": ("ncf.neumf", "NeuMF"),
     "context-ncf": ("context.context_ncf", "ContextNCF"),
     "gmf": ("ncf.gmf", "GMF"),

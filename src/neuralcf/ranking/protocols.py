@@ -9,6 +9,7 @@ import numpy as np
 from neuralcf.core.run import Run
 from neuralcf.data.interactions import Interactions
 from neuralcf.data.query import Query
+from neuralcf.data.tensors import Tensors
 from neuralcf.ranking.scores import ScoreFunction
 
 Side = Literal["user", "item"]
@@ -75,6 +76,8 @@ class Attribution:
     inputs: Mapping[str, float] = field(default_factory=dict)
     """What each other input, such as trend, adds."""
     paths: Paths | None = None
+    signals: Mapping[str, float] = field(default_factory=dict)
+    """What each member of a blend adds."""
 
 
 @runtime_checkable
@@ -99,6 +102,27 @@ class UpdatePlan:
 class PartialFit(Protocol):
     def partial_fit(self, data: Interactions, run: Run, plan: UpdatePlan) -> Self:
         """Return a new scorer that goes on from this one to learn `data`. This one must not change."""
+
+
+class MemberScores(NamedTuple):
+    """The validation metrics of a blend, and of each of its members alone."""
+
+    whole: dict[str, float]
+    """They are measured so that the fit of the weights to the same rows does not flatter them."""
+    members: dict[str, dict[str, float]]
+
+
+@runtime_checkable
+class Composite(Protocol):
+    """A scorer that is made of others, which a model file stores beside it."""
+
+    member_scores: MemberScores | None
+
+    def members(self) -> dict[str, Any]:
+        """Return the scorers that it is made of, by their names."""
+
+    def load_members(self, members: dict[str, Any], state: Tensors, data: Interactions) -> None:
+        """Take back its members, already loaded, and its own state. It is called in place of `load_state`."""
 
 
 class ExportedTables(NamedTuple):

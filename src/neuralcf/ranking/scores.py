@@ -51,6 +51,13 @@ def same_for_all(item_scores: np.ndarray, query: Query, items: np.ndarray | None
     return np.broadcast_to(chosen, (len(query), chosen.shape[-1])).astype(np.float32, order="C")
 
 
+def centred_cosines(embeddings: np.ndarray) -> ScoreFunction:
+    """Return the cosine about the mean embedding, as what all share says nothing of similarity."""
+    units = embeddings - embeddings.mean(axis=0)
+    units /= np.linalg.norm(units, axis=1, keepdims=True).clip(1e-20)
+    return lambda query, others: units[query.users] @ (units if others is None else units[others]).T
+
+
 def item_rows(items: np.ndarray | None, rows: slice | np.ndarray) -> np.ndarray | None:
     """Return the `items` argument of a score function for some rows of its query."""
     return items[rows] if items is not None and items.ndim == 2 else items

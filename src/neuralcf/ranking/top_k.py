@@ -13,12 +13,17 @@ _NO_CELLS: Cells = (np.empty(0, np.int64),) * 2
 _QUICKER_THAN_LOADING_NUMBA = 2**20
 
 
+def avoids_numba(scores: int) -> bool:
+    """Return whether NumPy would be done with so many scores before Numba had been imported."""
+    return scores < _QUICKER_THAN_LOADING_NUMBA and "numba" not in sys.modules
+
+
 def top_k(scores: np.ndarray, k: int, tie_losers: Cells | None = None) -> np.ndarray:
     """Return each row's k best columns in order, padded with -1. A score of -inf is never chosen.
 
     Among equal scores the lower column wins, except that the cells in `tie_losers` come after all others.
     """
-    if tie_losers is None and scores.size < _QUICKER_THAN_LOADING_NUMBA and "numba" not in sys.modules:
+    if tie_losers is None and avoids_numba(scores.size):
         return top_k_by_sorting(scores, k)
     rows, columns = tie_losers or _NO_CELLS
     best = np.empty((len(scores), k), np.int32)

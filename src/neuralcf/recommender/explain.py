@@ -1,6 +1,6 @@
 """Why an item has the score that it has, in the caller's own ids."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 import numpy as np
@@ -29,9 +29,11 @@ class Explanation:
     reasons: list[dict[str, Any]]
     """Items of the history, each with its `item`, `title` and `lift`, the highest first."""
     inputs: dict[str, float]
-    """For context-ncf, exactly how much lower the score is with each input hidden."""
+    """For context-ncf, alone or in a blend, exactly how much lower the score is with each input hidden."""
     paths: list[dict[str, Any]]
     """For graph models, the heaviest paths: the user's `item` (and `title`), another `user`, and `weight`."""
+    signals: dict[str, float] = field(default_factory=dict)
+    """For a blend, what each member gives this item beyond the average item, the highest first."""
 
     def to_dict(self) -> dict[str, Any]:
         """Return every field as plain values."""
@@ -71,6 +73,7 @@ def explanation(model: FittedModel, request: Request, item: Any) -> Explanation:
         ],
         inputs=dict(found.inputs),
         paths=[] if found.paths is None else _heaviest_paths(data, found.paths, k),
+        signals=dict(found.signals),
     )
 
 

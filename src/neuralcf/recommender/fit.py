@@ -13,6 +13,7 @@ from neuralcf.evaluation.validation import hold_out
 from neuralcf.io.read import log_ratings_as_likes
 from neuralcf.models.popularity import TrendingScorer, TrendingSettings
 from neuralcf.models.ratings import RatingScorer
+from neuralcf.ranking.protocols import Composite
 from neuralcf.ranking.scorer import Scorer
 from neuralcf.ranking.validation import Validation
 from neuralcf.recommender.fitted import FittedModel, baselines_for
@@ -96,6 +97,7 @@ def _fallback_half_life(
 def _validation_report(
     scorer: Scorer[Any], baselines: dict[str, Scorer[Any]], validation: Validation, best_epoch: int | None
 ) -> ValidationReport:
+    blended = scorer.member_scores if isinstance(scorer, Composite) else None
     return ValidationReport(
         by=validation.by,
         rows=int(validation.held_out.sum()),
@@ -103,6 +105,7 @@ def _validation_report(
         candidates=None if validation.candidates is None else len(validation.candidates),
         metric=validation.metric,
         best_epoch=best_epoch,
-        metrics=validation.metrics(scorer),
+        metrics=blended.whole if blended else validation.metrics(scorer),
         baselines={name: validation.metrics(baseline) for name, baseline in baselines.items()},
+        members=blended.members if blended else {},
     )

@@ -15,7 +15,7 @@ from neuralcf.data.query import Query
 from neuralcf.data.vocabulary import Vocabulary, as_ids
 from neuralcf.ranking.lists import ItemFilter, best_items
 from neuralcf.ranking.protocols import Embeddings, Side, Similarity
-from neuralcf.ranking.scores import ScoreFunction
+from neuralcf.ranking.scores import ScoreFunction, centred_cosines
 from neuralcf.recommender.fitted import FittedModel
 from neuralcf.recommender.recommend import ROWS_PER_TABLE
 
@@ -71,13 +71,6 @@ def similar_tables(
         yield table if titles is None else table.assign(title=pd.array(titles[similar], dtype="str"))
 
 
-def centred_cosines(embeddings: np.ndarray) -> ScoreFunction:
-    """Return the cosine about the mean embedding, as what all share says nothing of similarity."""
-    units = embeddings - embeddings.mean(axis=0)
-    units /= np.linalg.norm(units, axis=1, keepdims=True).clip(1e-20)
-    return lambda query, others: units[query.users] @ (units if others is None else units[others]).T
-
-
 def _build_search(model: FittedModel, side: Side) -> NeighbourSearch:
     data, scorer = model.data, model.algorithm
     if isinstance(scorer, Similarity):
@@ -92,6 +85,8 @@ def _build_search(model: FittedModel, side: Side) -> NeighbourSearch:
     learned = (data.activity if side == "user" else data.popularity) > 0
     if side == "item" and data.item_features is not None and scorer.uses_item_features(scorer.settings):
         learned |= data.item_features.known
+    if side == "item" and scorer.uses_content:
+        learned |= data.catalog.has_content
     itself = sparse.eye_array(len(learned), dtype=bool, format="csr")
     allowed = ItemFilter(itself, candidates=None if learned.all() else np.flatnonzero(learned))
     return NeighbourSearch(side, data.users if side == "user" else data.items, score, allowed)

@@ -17,9 +17,9 @@ _STREAM = 108
 def cold_requests(validation: RankingValidation, count: int) -> Targets | None:
     """Return up to `count` requests that have a history and no user, or None if none can be made.
 
-    Two in three are of a visitor who has just taken a few items: a validation user's events are cut at a random
-    held-out one, the few before it are the history, and the next few are the targets. The others have a user's
-    whole training history, and all their held-out items as targets.
+    Two in three are of a visitor who has just taken a few items: a validation user's events are cut at a
+    random held-out one, the few before it are the history, and the next few are the targets. The others have
+    a user's whole training history, and all their held-out items as targets.
     """
     rng, users = validation.run.generator(_STREAM), np.unique(validation.targets.query.users)
     users = np.resize(rng.permutation(users), min(count, 3 * len(users)))
@@ -41,7 +41,9 @@ def cold_requests(validation: RankingValidation, count: int) -> Targets | None:
     items, counts = len(validation.train.items), np.array([len(wanted) for wanted in targets])
     entries = np.ones(counts.sum(), bool), np.concatenate(targets), np.append(0, np.cumsum(counts))
     query = Query(np.full(len(owners), -1), history=Histories.of(histories, items))
-    return Targets(query, validation.train.users.ids[owners], sparse.csr_array(entries, (len(owners), items)), counts)
+    return Targets(
+        query, validation.train.users.ids[owners], sparse.csr_array(entries, (len(owners), items)), counts
+    )
 
 
 def _sequences(data: Interactions, users: np.ndarray, rng: np.random.Generator) -> dict[int, np.ndarray]:

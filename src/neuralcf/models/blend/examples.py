@@ -1,7 +1,7 @@
 """The examples that the blend's weights are fitted to: held-out requests, each with its best candidates."""
 
-from dataclasses import replace
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from scipy import sparse
@@ -16,8 +16,11 @@ from neuralcf.models.blend.fusion import Fusion
 from neuralcf.models.blend.histories import REPEAT_FEATURES
 from neuralcf.models.blend.signals import SignalBlock
 from neuralcf.models.blend.weights import BlendWeights, Examples
+from neuralcf.ranking.scorer import Scorer
+from neuralcf.ranking.scores import Reranked
 from neuralcf.ranking.top_k import top_k
 
+T = TypeVar("T")
 CANDIDATES = 100
 _NETWORK_VOTES, _RANK_OFFSET = 4.0, 10.0
 
@@ -43,7 +46,7 @@ class _Scored(NamedTuple):
 
 
 def unseen_examples(fusion: Fusion, targets: Targets, validation: RankingValidation) -> Collected:
-    """Return examples of choosing among the items that a request has not seen, and score each member alone."""
+    """Return examples of choosing among a request's unseen items, and score each member alone."""
     k = int(validation.metric.partition("@")[2])
 
     def collect(rows: np.ndarray) -> tuple[Examples, np.ndarray]:
@@ -60,7 +63,9 @@ def unseen_examples(fusion: Fusion, targets: Targets, validation: RankingValidat
             fusion.gates(part.query, scored.signals),
             validation.train.users.indices(part.ids),
         )
-        return examples.of_users(labels.any(axis=1)), contains(part.items, own_rows[..., None], lists[..., :k])
+        return examples.of_users(labels.any(axis=1)), contains(
+            part.items, own_rows[..., None], lists[..., :k]
+        )
 
     parts, hits = zip(*_in_blocks(collect, fusion, len(targets), validation), strict=True)
     return Collected(joined(parts), _member_metrics(fusion, np.concatenate(hits), targets, validation.metric))
@@ -86,11 +91,15 @@ def repeat_examples(
         candidates = top_k(of_seen, CANDIDATES - 1)
 
         statistics = np.vstack([np.zeros(len(REPEAT_FEATURES)), block.histories.repeats]).astype(np.float32)
-        features = np.concatenate([scored.features(own_rows, candidates), statistics[cells[own_rows, candidates]]], 2)
+        features = np.concatenate(
+            [scored.features(own_rows, candidates), statistics[cells[own_rows, candidates]]], 2
+        )
         features[..., :networks] = 0  # a network's weight is the same for every item
         offsets = np.where(candidates < 0, -np.inf, of_seen[own_rows, candidates])
         owners, items = entries(part.items, own_rows[:, 0])
-        unseen_targets = np.bincount(owners, cells[owners, items] == 0, len(rows)) * np.isfinite(logits).any(axis=1)
+        unseen_targets = np.bincount(owners, cells[owners, items] == 0, len(rows)) * np.isfinite(logits).any(
+            axis=1
+        )
         labels = np.column_stack([unseen_targets, contains(part.items, own_rows, candidates)])
         examples = Examples(
             np.pad(features, [(0, 0), (1, 0), (0, 0)]),
@@ -104,27 +113,43 @@ def repeat_examples(
     return joined(_in_blocks(collect, fusion, len(targets), validation))
 
 
-def joined(parts: "list[Examples] | tuple[Examples, ...]") -> Examples:
+def joined(parts: Sequence[Examples]) -> Examples:
     """Return several sets of examples as one."""
     return Examples(*map(np.concatenate, zip(*parts, strict=True)))
 
 
-def _in_blocks(job, fusion: Fusion, rows: int, validation: RankingValidation) -> list:  # type: ignore[no-untyped-def]
+def _in_blocks(
+    job: Callable[[np.ndarray], T], fusion: Fusion, rows: int, validation: RankingValidation
+) -> list[T]:
     blocks = np.array_split(np.arange(rows), -(-rows // fusion.block_rows))
     with limit_threads(1):
         return list(map_blocks(job, blocks, validation.run.threads))
 
 
 def _score(fusion: Fusion, query: Query) -> _Scored:
-    logits = np.stack([network(query) for network in fusion.networks.values()], axis=1)
+    logits = np.stack([_logits(network, query) for network in fusion.networks.values()], axis=1)
     return _Scored(query, logits, fusion.signals(query))
+
+
+def _logits(network: Scorer[Any], query: Query) -> np.ndarray:
+    """Return a network's logits for every item. Beyond its shortlist, if it has one, they are approximate."""
+    score = network.for_lists()
+    if not isinstance(score, Reranked):
+        return network(query)
+    logits = score.approximate(query, None)
+    shortlist = top_k(logits, score.shortlist)
+    np.put_along_axis(logits, shortlist, score.exact(query, shortlist), axis=1)
+    return logits
 
 
 def _best_by_signal(scored: _Scored, seen_items: sparse.csr_array, count: int) -> np.ndarray:
     """Return [B, signals, count]: the best unseen items by each network, each prior and each affinity."""
     block = scored.signals
     values = np.concatenate([scored.logits, block.priors[block.prior_rows], block.affinities], axis=1)
-    for rows, items in (entries(seen_items, scored.query.users), (block.histories.seen_rows, block.histories.seen_items)):
+    for rows, items in (
+        entries(seen_items, scored.query.users),
+        (block.histories.seen_rows, block.histories.seen_items),
+    ):
         values[rows, :, items] = -np.inf
     others = values[:, scored.logits.shape[1] :]
     others[others <= 0] = -np.inf  # a signal has nothing to say of an item that it gives 0
@@ -138,12 +163,16 @@ def _fused_candidates(lists: np.ndarray, scored: _Scored) -> np.ndarray:
     votes[: scored.logits.shape[1]] = _NETWORK_VOTES
     shares = (lists >= 0) * votes[:, None] / (_RANK_OFFSET + np.arange(lists.shape[2]))
     cells = np.arange(rows)[:, None, None] * catalog_size + np.maximum(lists, 0)
-    totals = np.bincount(cells.ravel(), shares.ravel(), rows * catalog_size).reshape(rows, -1).astype(np.float32)
+    totals = (
+        np.bincount(cells.ravel(), shares.ravel(), rows * catalog_size).reshape(rows, -1).astype(np.float32)
+    )
     totals[totals == 0] = -np.inf
     return top_k(totals, CANDIDATES)
 
 
-def _member_metrics(fusion: Fusion, hits: np.ndarray, targets: Targets, metric: str) -> dict[str, dict[str, float]]:
+def _member_metrics(
+    fusion: Fusion, hits: np.ndarray, targets: Targets, metric: str
+) -> dict[str, dict[str, float]]:
     columns = fusion.columns[: hits.shape[1]]  # the logs of the affinities would give the same lists again
     best: dict[str, dict[str, float]] = {}
     for position, column in enumerate(columns):

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from neuralcf.data.query import Query
 from neuralcf.models.blend.signals import Column, SignalBlock, Signals
 from neuralcf.models.blend.weights import BlendWeights, gates
 from neuralcf.ranking.scorer import Scorer
-from neuralcf.ranking.scores import ScoreFunction, item_rows
+from neuralcf.ranking.scores import Reranked, ScoreFunction, item_rows
 
 _BLOCK_NUMBERS = 2**22
 
@@ -60,7 +61,7 @@ class Fusion:
                 rows = np.flatnonzero((copies >= part.start) & (copies < part.stop))
                 network_weights[rows] = of_networks[copies[rows] - start]
                 scores[rows] = sums[copies[rows, None] - start, item_rows(items, rows)]
-        for column, network in enumerate(self.networks.values()):
+        for column, network in enumerate(self.networks.values() if len(query) else ()):
             logits = logits_of(network)(query, items)
             logits *= network_weights[:, column, None]
             scores += logits
@@ -72,9 +73,26 @@ class Fusion:
         by_row = self.gates(query, block) @ weights.by_gate
         sums = block.weighted_sum(by_row[:, networks:])
         if "repeats" in self.signals.members:
-            seen = block.histories.seen_rows, block.histories.seen_items
-            sums[seen] += np.hstack([block.features(*seen), block.histories.repeats]) @ weights.for_seen[0, networks:]
+            sums[block.histories.seen_rows, block.histories.seen_items] += self.repeat_terms(weights, block)
         return by_row[:, :networks], sums
+
+    def repeat_terms(self, weights: BlendWeights, block: SignalBlock) -> np.ndarray:
+        """Return what each item that a request has seen gets for that, in the order of `seen_items`."""
+        histories = block.histories
+        features = np.hstack([block.features(histories.seen_rows, histories.seen_items), histories.repeats])
+        return features @ weights.for_seen[0, len(self.networks) :]
+
+    def for_lists(self, weights: BlendWeights) -> ScoreFunction:
+        """Return the function that lists are made from. It has a shortlist if a network has one."""
+        exact = partial(self.score, weights)
+        stages = (network.for_lists() for network in self.networks.values())
+        shortlist = max((stage.shortlist for stage in stages if isinstance(stage, Reranked)), default=0)
+        return Reranked(exact, partial(exact, logits_of=_approximate), shortlist) if shortlist else exact
+
+
+def _approximate(network: Scorer[Any]) -> ScoreFunction:
+    score = network.for_lists()
+    return score.approximate if isinstance(score, Reranked) else network
 
 
 def _distinct_rows(query: Query) -> tuple[Query, np.ndarray]:

@@ -56,7 +56,10 @@ class HistoryReader:
     def _as_sets(self, query: Query) -> WeightedHistories:
         matrix = query.interactions(self.data.matrix)
         lengths = np.diff(matrix.indptr)
-        rows, repeats = np.repeat(np.arange(len(query)), lengths), np.zeros((matrix.nnz, len(REPEAT_FEATURES)))
+        rows, repeats = (
+            np.repeat(np.arange(len(query)), lengths),
+            np.zeros((matrix.nnz, len(REPEAT_FEATURES))),
+        )
         return WeightedHistories(matrix, lengths, np.zeros(len(query)), rows, matrix.indices, repeats)
 
     def _as_sequences(self, query: Query) -> WeightedHistories:
@@ -89,7 +92,11 @@ class HistoryReader:
         """Return each event's row, item, instants ago and usual gaps ago, and each row's `idle`."""
         history = self.history
         end = history.instants[-1] + 1
-        time = np.full(len(query), end) if query.time is None else np.where(query.time == NO_TIME, end, query.time)
+        time = (
+            np.full(len(query), end)
+            if query.time is None
+            else np.where(query.time == NO_TIME, end, query.time)
+        )
         first, stop, _ = history.before(query.users, time)
         counts = np.minimum(stop - first, _MOST_EVENTS)
         rows, events = np.repeat(np.arange(len(query)), counts), concatenated_ranges(stop - counts, counts)
@@ -114,7 +121,12 @@ class HistoryReader:
         return rows, items, instants_ago, waited, idle
 
     def _weight_matrix(
-        self, rows: np.ndarray, items: np.ndarray, instants_ago: np.ndarray, decayed: np.ndarray, lengths: np.ndarray
+        self,
+        rows: np.ndarray,
+        items: np.ndarray,
+        instants_ago: np.ndarray,
+        decayed: np.ndarray,
+        lengths: np.ndarray,
     ) -> sparse.csr_array:
         """Return the weights of each row's latest items, without those too small to matter."""
         used = decayed >= _NEGLIGIBLE

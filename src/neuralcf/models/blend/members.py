@@ -7,21 +7,23 @@ from scipy import sparse
 
 from neuralcf.core.errors import NeuralCFError
 from neuralcf.core.run import Run
+from neuralcf.core.settings import RequestedSettings
 from neuralcf.core.spelling import option
 from neuralcf.data.features.history import shared_history
 from neuralcf.data.interactions import Interactions
+from neuralcf.data.tensors import Tensors, require, unpack_square
 from neuralcf.models.blend import tables
 from neuralcf.models.blend.settings import DEFAULT_MEMBERS, MEMBERS, NETWORKS
-from neuralcf.models.blend.signals import Signals
+from neuralcf.models.blend.signals import TABLE_MEMBERS, TEXT_TABLES, Signals
 from neuralcf.models.registry import scorer_class
 from neuralcf.ranking.scorer import Scorer
 
 MOST_EASE_ITEMS = 8000
 """Up to this size of catalogue, EASE is a member by default. It needs a dense items x items matrix."""
 MOST_GRAPH_FILTER_PAIRS = 5_000_000
-"""Up to this size of log, graph-filter is a member by default. Each of its lists passes over the whole log."""
+"""Up to this size of log, graph-filter is a member by default. Each of its lists reads the whole log."""
 _NEED_TIMES = ("sasrec", "trend", "age", "next", "repeats")
-_TEXT_TABLES = ("words", "vectors")
+_NEED_DATES = ("trend", "age")
 
 
 def default_network(data: Interactions) -> str:
@@ -30,8 +32,10 @@ def default_network(data: Interactions) -> str:
     return "neumf" if all(extra is None for extra in extras) else "context-ncf"
 
 
-def choose_members(requested: tuple[str, ...] | None, given: dict[str, Any], data: Interactions) -> tuple[str, ...]:
-    """Return a blend's members in their fixed order, the network first, or refuse one that the log cannot have.
+def choose_members(
+    requested: tuple[str, ...] | None, given: dict[str, Any], data: Interactions
+) -> tuple[str, ...]:
+    """Return a blend's members in order, the network first, or refuse one that the log cannot have.
 
     `given` has the settings for the network. Turning one of its inputs off turns the same signal off.
     """
@@ -41,16 +45,16 @@ def choose_members(requested: tuple[str, ...] | None, given: dict[str, Any], dat
             raise NeuralCFError(
                 f"The member {name} needs times or an order. Name their column with {option('time_col')}."
             )
+        if name in _NEED_DATES and data.schema.is_order:
+            raise NeuralCFError(f"The member {name} needs dates, and this log has only an order.")
         if name == "text" and not data.catalog.has_content.any():
             raise NeuralCFError(f"The member text needs titles or vectors. Give {option('item_features')}.")
-    members = named | (_suitable(data) if requested is None or DEFAULT_MEMBERS in requested else set())
-    members -= {name for name in ("trend", "repeats") if str(given.get(name)).lower() in _FALSE} - named
+    members = set(named)
+    if requested is None or DEFAULT_MEMBERS in requested:
+        members |= _suitable(data) - {name for name in ("trend", "repeats") if given.get(name) is False}
     if not members & set(NETWORKS):
         members.add(default_network(data))
     return tuple(name for name in MEMBERS if name in members)
-
-
-_FALSE = ("false", "0", "no", "n", "f", "off")
 
 
 def _suitable(data: Interactions) -> set[str]:
@@ -58,10 +62,20 @@ def _suitable(data: Interactions) -> set[str]:
     if len(data.items) <= MOST_EASE_ITEMS:
         members.add("ease")
     if data.time is not None:
-        return members | {"trend", "age", "cooccurrence", "next", "repeats"}
+        return (
+            members | {"cooccurrence", "next", "repeats"} | set(() if data.schema.is_order else _NEED_DATES)
+        )
     if "ease" not in members:
         members.add("graph-filter" if data.matrix.nnz <= MOST_GRAPH_FILTER_PAIRS else "cooccurrence")
     return members | {"ials"}
+
+
+def resolved_member(name: str, given: dict[str, Any], data: Interactions) -> Scorer[Any]:
+    """Return the unfitted scorer of a member, with its settings resolved against a log."""
+    kind = scorer_class(name)
+    requested = RequestedSettings.parse(kind.Settings, given)
+    kind = kind.variant(requested.values)
+    return kind(kind.resolve_settings(requested.values, data), requested.automatic)
 
 
 def scorer_members(members: tuple[str, ...], data: Interactions) -> list[str]:
@@ -70,13 +84,14 @@ def scorer_members(members: tuple[str, ...], data: Interactions) -> list[str]:
     return [name for name in names if name in members]
 
 
-def fit_signals(members: tuple[str, ...], data: Interactions, run: Run, earlier: Signals | None = None) -> Signals:
-    """Fit every member but the networks to a log. Tables of text are taken from `earlier` if they still hold."""
+def fit_signals(
+    members: tuple[str, ...], data: Interactions, run: Run, earlier: Signals | None = None
+) -> Signals:
+    """Fit every member but the networks. The tables of text are taken from `earlier` if they still hold."""
     run = replace(run, epochs=[], progress=False)
     scorers: dict[str, Scorer[Any]] = {}
     for name in scorer_members(members, data):
-        kind = scorer_class(name)
-        scorers[name] = kind(kind.resolve_settings(kind.Settings.make({}), data))
+        scorers[name] = resolved_member(name, {}, data)
         scorers[name].fit(data, run, None)
         run.callback(None)
 
@@ -85,7 +100,9 @@ def fit_signals(members: tuple[str, ...], data: Interactions, run: Run, earlier:
         found["cooccurrence"] = tables.cooccurrence(data, run.threads)
     if "next" in members:
         history = shared_history(data)
-        found["after"], found["before"] = (tables.transitions(data, history, way, run.threads) for way in (1, -1))
+        found["after"], found["before"] = (
+            tables.transitions(data, history, way, run.threads) for way in (1, -1)
+        )
     if "ease" in members and "ease" not in scorers:
         found["ease"] = tables.pruned_ease(data, run)
     if "text" in members:
@@ -93,15 +110,30 @@ def fit_signals(members: tuple[str, ...], data: Interactions, run: Run, earlier:
     return Signals(data, members, found, scorers)
 
 
+def load_signals(
+    members: tuple[str, ...], scorers: dict[str, Scorer[Any]], state: Tensors, data: Interactions
+) -> Signals:
+    """Return the signals that a model file holds, given its loaded scorers."""
+    require(members == tuple(name for name in MEMBERS if name in members), "members")
+    require(data.time is not None or not set(members) & set(_NEED_TIMES), "members")
+    require(set(wanted := scorer_members(members, data)) <= set(scorers), "members")
+    found = {
+        name: unpack_square(name, state, len(data.items))
+        for name in TABLE_MEMBERS
+        if f"{name}.values" in state
+    }
+    return Signals(data, members, found, {name: scorers[name] for name in wanted})
+
+
 def _text_tables(data: Interactions, run: Run, earlier: Signals | None) -> dict[str, sparse.csr_array]:
     from neuralcf.data.features.text import item_tfidf
 
     catalog = data.catalog
     if earlier is not None and earlier.data.catalog is catalog:
-        return {name: table for name, table in earlier.tables.items() if name in _TEXT_TABLES}
-    found = {}
-    if catalog.has_text.any():
+        return {name: table for name, table in earlier.tables.items() if name in TEXT_TABLES}
+    found = {}  # the weights are for the tables of the first fit, so an update adds no other
+    if catalog.has_text.any() if earlier is None else "words" in earlier.tables:
         found["words"] = tables.text_cosines(item_tfidf(catalog), run.threads)
-    if catalog.vectors is not None:
+    if catalog.vectors is not None and (earlier is None or "vectors" in earlier.tables):
         found["vectors"] = tables.vector_cosines(catalog.vectors, run.threads)
     return found

@@ -2,7 +2,9 @@
 
 import re
 from collections.abc import Iterable
-from typing import Annotated, Any, Self
+from functools import reduce
+from operator import or_
+from typing import Annotated, Any
 
 from pydantic import BeforeValidator, create_model, model_validator
 
@@ -25,7 +27,9 @@ def _parse_members(value: Any) -> Any:
     if value is None or (isinstance(value, str) and value.strip().lower() == DEFAULT_MEMBERS):
         return None
     if isinstance(value, str):
-        value = re.split(r"[,+\s]+", value.strip("[]() ").replace("+", f"{DEFAULT_MEMBERS}+", value[:1] == "+"))
+        value = re.split(
+            r"[,+\s]+", value.strip("[]() ").replace("+", f"{DEFAULT_MEMBERS}+", value[:1] == "+")
+        )
     if not isinstance(value, Iterable):
         return value
     names = tuple(dict.fromkeys(str(name).strip("'\" ").lower().replace("_", "-") for name in value if name))
@@ -60,38 +64,45 @@ class NeuMFBlendSettings(NeuMFSettings):
     members: Members = _members()
 
 
-ResolvedSettings = ContextBlendSettings | NeuMFBlendSettings
-RESOLVED: dict[str, type[ResolvedSettings]] = {"context-ncf": ContextBlendSettings, "neumf": NeuMFBlendSettings}
+RESOLVED: dict[str, type[Settings]] = {"context-ncf": ContextBlendSettings, "neumf": NeuMFBlendSettings}
+
+
+def with_members(network: Settings, members: tuple[str, ...]) -> Settings:
+    """Return a blend's resolved settings: `members`, and those of its network, the first of them."""
+    return RESOLVED[members[0]].model_construct(**dict(network) | {"members": members})
 
 
 class _Requested(Settings):
     members: Members = _members()
 
-    def for_network(self) -> dict[str, Any]:
-        """Return the settings that were given for the network."""
-        return {name: value for name, value in self if value is not None and name != "members"}
-
-    @model_validator(mode="after")
-    def _some_network_takes_them(self) -> Self:
+    @model_validator(mode="before")
+    @classmethod
+    def _parse_as_a_network_would(cls, values: dict[str, Any]) -> dict[str, Any]:
         """Refuse at once what would be refused whichever network the log led to."""
-        given = self.for_network()
-        if given.get("task") == "ratings":
+        given = {name: value for name, value in values.items() if value is not None}
+        if str(given.get("task")).strip().lower() == "ratings":
             raise ValueError("blend only ranks. For ratings, use context-ncf or neumf")
-        named = [kind for name, kind in RESOLVED.items() if name in (self.members or ())] or RESOLVED.values()
         errors = []
-        for kind in sorted(named, key=lambda kind: len(given.keys() - kind.model_fields.keys())):
+        for kind in sorted(RESOLVED.values(), key=lambda kind: len(given.keys() - kind.model_fields.keys())):
             try:
-                kind.make(given, optional=given)
+                parsed = kind.make(given, optional=given)
             except NeuralCFError as error:
-                errors.append(error)
+                errors.append(str(error).rstrip("."))
             else:
-                return self
-        raise ValueError(str(errors[0]))
+                return {name: getattr(parsed, name) for name in given}
+        raise ValueError(errors[0])
 
 
 def _network_fields() -> dict[str, Any]:
-    fields = NeuMFSettings.model_fields | ContextSettings.model_fields
-    return {name: (Any, setting(None, field.description or "")) for name, field in fields.items()}
+    """Return each setting of either network, with None for its default."""
+    fields = [*ContextSettings.model_fields.items(), *NeuMFSettings.model_fields.items()]
+    return {
+        name: (
+            reduce(or_, [twin.annotation for other, twin in fields if other == name]) | None,
+            setting(None, field.description or ""),
+        )
+        for name, field in dict(fields[::-1]).items()
+    }
 
 
 BlendSettings: type[_Requested] = create_model(
@@ -99,5 +110,5 @@ BlendSettings: type[_Requested] = create_model(
     __base__=_Requested,
     __module__=__name__,
     __doc__="The requested settings of a blend. A network's setting that is None has that network's default.",
-    **_network_fields(),
+    **dict(reversed(_network_fields().items())),
 )

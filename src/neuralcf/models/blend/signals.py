@@ -10,6 +10,7 @@ from scipy import sparse
 from neuralcf.data.features.trend import DAY, Trend, span_days
 from neuralcf.data.interactions import Interactions
 from neuralcf.data.query import Query
+from neuralcf.data.tensors import Tensors, pack_square
 from neuralcf.models.blend.histories import HistoryReader, WeightedHistories
 from neuralcf.ranking.products import dense_product
 from neuralcf.ranking.scorer import Scorer
@@ -26,6 +27,7 @@ TABLE_MEMBERS = {
     "vectors": "text",
 }
 """Each item-to-item table, with the member that it belongs to."""
+TEXT_TABLES = ("words", "vectors")
 LOG_FLOOR = np.float32(0.001)
 _TREND_FLOOR = 0.05
 _BEST = 10
@@ -54,7 +56,7 @@ class SignalBlock:
     """[B, A]: one over the mean of the ten best affinities among the items that the request has not seen."""
 
     def features(self, rows: np.ndarray, items: np.ndarray) -> np.ndarray:
-        """Return the columns [..., P + 2A] of some cells: the priors, then each affinity scaled, then its log."""
+        """Return some cells' columns [..., P + 2A]: the priors, the scaled affinities, and their logs."""
         affinities = self.affinities[rows, :, items]
         parts = self.priors[self.prior_rows[rows], :, items], affinities * self.scales[rows], _log(affinities)
         return np.concatenate(parts, axis=-1, dtype=np.float32)
@@ -91,16 +93,20 @@ class Signals:
         tables: dict[str, sparse.csr_array],
         scorers: dict[str, Scorer[Any]],
     ) -> None:
-        """`tables` are named as in TABLE_MEMBERS, and `scorers` are the members that give an affinity each."""
+        """`tables` are named as in TABLE_MEMBERS, and `scorers` are members that give one affinity each."""
         self.data, self.members, self.tables, self.scorers = data, members, tables, scorers
         self.read_histories = HistoryReader(data)
-        self.prior_columns = [Column("popular", "popularity"), Column("popular", "new item")] * ("popular" in members)
+        self.prior_columns = [Column("popular", "popularity"), Column("popular", "new item")] * (
+            "popular" in members
+        )
         if "trend" in members:
             self.prior_columns += [Column("trend", f"trend 1/{speed}") for speed in TREND_SPEEDS]
         if "age" in members:
             self.prior_columns.append(Column("age", "age"))
         self.affinity_columns = [
-            Column(TABLE_MEMBERS[table], f"{table} {way}") for way in self.read_histories.ways for table in tables
+            Column(TABLE_MEMBERS[table], f"{table} {way}")
+            for way in self.read_histories.ways
+            for table in tables
         ] + [Column(name, f"{name} all") for name in scorers]
 
     @property
@@ -108,6 +114,14 @@ class Signals:
         """What each of `SignalBlock.features` is."""
         logs = [column._replace(name=f"{column.name} log") for column in self.affinity_columns]
         return [*self.prior_columns, *self.affinity_columns, *logs]
+
+    def to_tensors(self) -> Tensors:
+        """Return the tables as the arrays of a model file. The priors are counted anew from the log."""
+        return {
+            key: array
+            for name, table in self.tables.items()
+            for key, array in pack_square(name, table).items()
+        }
 
     def __call__(self, query: Query) -> SignalBlock:
         histories = self.read_histories(query)
@@ -126,7 +140,9 @@ class Signals:
         items = len(self.data.items)
         parts = [scorer(query)[:, None] for scorer in self.scorers.values()]
         if self.tables:
-            parts.insert(0, dense_product(histories.weights, self.joined_tables).reshape(len(query), -1, items))
+            parts.insert(
+                0, dense_product(histories.weights, self.joined_tables).reshape(len(query), -1, items)
+            )
         if len(parts) == 1:
             return parts[0]
         return np.concatenate([np.empty((len(query), 0, items), np.float32), *parts], axis=1)

@@ -105,7 +105,9 @@ def _top_products(
     return _best_of(kernels.neighbours.top_products, scales, threads, *parts)
 
 
-def _best_of(kernel: Callable[..., None], scales: np.ndarray, threads: int, *arguments: Any) -> sparse.csr_array:
+def _best_of(
+    kernel: Callable[..., None], scales: np.ndarray, threads: int, *arguments: Any
+) -> sparse.csr_array:
     shape = len(scales), neighbour_count(len(scales))
     columns, values = np.zeros(shape, np.int32), np.zeros(shape, np.float32)
     in_shards(kernel, threads, *arguments, scales, columns, values)

@@ -17,7 +17,7 @@ from neuralcf.models.blend.signals import Column
 _LENGTH_KNOTS = np.log([1, 4, 16, 128])
 GATES = 3 + 2 * len(_LENGTH_KNOTS)
 _PRIOR_STD = np.array([0.3, 0.05, 0.15, *[0.1] * len(_LENGTH_KNOTS), *[0.15] * len(_LENGTH_KNOTS)])
-"""For each gate, how far its weights are expected to lie from the defaults, in logits for a column's spread."""
+"""For each gate, the prior's standard deviation of a weight, in logits for each of its column's own."""
 _SEEN_PRIOR_STD, _REPEAT_PRIOR_STD = 0.3, 1.0
 _MOST_STEPS, _TOLERANCE = 60, 1e-6
 
@@ -82,12 +82,12 @@ class BlendWeights:
         return cls(by_gate, np.zeros((1, len(columns) + len(REPEAT_FEATURES)), np.float32))
 
     def fitted_to_unseen(self, examples: Examples, start: "BlendWeights") -> Self:
-        """Return the likeliest `by_gate` with these as the prior's mean. The search starts at `start`."""
+        """Return the MAP `by_gate`, with these as the prior's mean. It starts from `start`."""
         by_gate = _fit(examples, self.by_gate, start.by_gate, _PRIOR_STD[:, None])
         return type(self)(by_gate, self.for_seen)
 
     def fitted_to_repeats(self, examples: Examples) -> Self:
-        """Return the likeliest `for_seen`, from examples whose offsets hold the logits under `by_gate`."""
+        """Return the MAP `for_seen`, from examples whose offsets hold the logits under `by_gate`."""
         std = np.full(self.for_seen.shape, _SEEN_PRIOR_STD)
         std[:, -len(REPEAT_FEATURES) :] = _REPEAT_PRIOR_STD
         return type(self)(self.by_gate, _fit(examples, self.for_seen, self.for_seen, std))
@@ -121,7 +121,9 @@ def _fit(examples: Examples, mean: np.ndarray, start: np.ndarray, std: np.ndarra
         return exponentials / sums, np.where(real, logits - np.log(sums), 0)
 
     sample = slice(None, None, len(features) // 2000 + 1)
-    spreads = np.sqrt(np.diag(_covariance(features[sample], (real / real.sum(axis=1, keepdims=True))[sample])))
+    spreads = np.sqrt(
+        np.diag(_covariance(features[sample], (real / real.sum(axis=1, keepdims=True))[sample]))
+    )
     precision = (np.maximum(spreads, 0.1) / std) ** 2
     covariance = _covariance(features[sample], probabilities(start)[0][sample])
     hessian = np.kron((gate_values * mass).T @ gate_values, covariance) + np.diag(precision.ravel())
@@ -143,5 +145,7 @@ def _fit(examples: Examples, mean: np.ndarray, start: np.ndarray, std: np.ndarra
 def _covariance(features: np.ndarray, chances: np.ndarray) -> np.ndarray:
     """Return the mean over requests of the columns' covariance among a request's candidates."""
     centred = features - chances[:, None].astype(np.float32) @ features
-    flat = (centred * np.sqrt(chances, dtype=np.float32)[..., None]).reshape(-1, features.shape[2]).astype(float)
+    flat = (
+        (centred * np.sqrt(chances, dtype=np.float32)[..., None]).reshape(-1, features.shape[2]).astype(float)
+    )
     return flat.T @ flat / len(features)

@@ -12,8 +12,9 @@ from neuralcf.core.settings import RequestedSettings, Settings
 from neuralcf.data.tensors import UnsoundTensors, require
 from neuralcf.models.factorization.dot_product import DotProductScorer, StoredFactors
 from neuralcf.models.ratings import RatingScorer
-from neuralcf.models.registry import ENTRY_POINT_GROUP, is_model, scorer_class
+from neuralcf.models.registry import BUILT_IN, ENTRY_POINT_GROUP, is_model, scorer_class
 from neuralcf.ranking.biases import BiasScorer
+from neuralcf.ranking.protocols import Composite
 from neuralcf.ranking.scorer import Scorer
 from neuralcf.recommender.fitted import FittedModel
 from neuralcf.recommender.storage import file
@@ -25,6 +26,8 @@ def store(model: FittedModel, preset: str | None, requested: RequestedSettings[A
     scorers: dict[str, Scorer[Any]] = {"model": model.algorithm}
     if model.biases is not None:
         scorers["biases"] = model.biases
+    if isinstance(model.algorithm, Composite):
+        scorers |= model.algorithm.members()
     members = {
         role: Member(scorer=scorer.name, settings=scorer.settings.model_dump(mode="json"))
         for role, scorer in scorers.items()
@@ -46,14 +49,33 @@ def restore(kind: type[Scorer[Any]], stored: StoredModel) -> FittedModel:
     """Rebuild a model from its members. Raises `UnsoundTensors` or `ValidationError` if they do not fit."""
     header, data = stored.header, stored.data
     require("model" in header.members and header.members["model"].scorer == kind.name, "members")
-    settings = kind.Settings.model_validate(kind.Settings.defaults | header.members["model"].settings)
-    scorer = kind.variant(settings)(settings)
-    if settings.predicts_ratings:
+    scorer = _unloaded(kind, header.members["model"])
+    if isinstance(scorer, Composite):
+        names = [name for name in header.members if name != "model"]
+        scorer.load_members(
+            {name: _load_member(name, stored) for name in names}, stored.states["model"], data
+        )
+        return _fitted(stored, scorer)
+    if scorer.settings.predicts_ratings:
         biases = BiasScorer()
         biases.load_state(stored.states.get("biases", {}), data)
         scorer = RatingScorer(scorer, biases)
     scorer.load_state(stored.states["model"], data)
     return _fitted(stored, scorer)
+
+
+def _unloaded(kind: type[Scorer[Any]], member: Member) -> Scorer[Any]:
+    settings = kind.Settings.model_validate(kind.Settings.defaults | member.settings)
+    return kind.variant(settings)(settings)
+
+
+def _load_member(name: str, stored: StoredModel) -> Scorer[Any]:
+    member = stored.header.members[name]
+    require(member.scorer == name and name in BUILT_IN and name != stored.header.model, "members")
+    scorer = _unloaded(scorer_class(name), member)
+    require(not scorer.settings.predicts_ratings, "members")
+    scorer.load_state(stored.states[name], stored.data)
+    return scorer
 
 
 def restore_requested(kind: type[Scorer[Any]], header: Header) -> RequestedSettings[Any] | None:

@@ -1,0 +1,131 @@
+"""The default model's accuracy on each log, beside each of its members alone."""
+
+import time
+
+import numpy as np
+import pandas as pd
+from harness import main, official_split, show
+
+import neuralcf
+from neuralcf.evaluation.targets import Targets
+from neuralcf.io.datasets.named import data_folder
+from neuralcf.ranking.lists import ItemFilter
+
+DATA = data_folder()
+ORDER = {"time_col": "position", "time_format": "order"}
+
+
+def read_log(name: str, **reading: object) -> neuralcf.Interactions:
+    """Read a log of the data folder, with its item table if it has one."""
+    if name == "online-retail":
+        return neuralcf.read(DATA / name / "purchases.csv.gz", item_features=DATA / name / "products.csv")
+    items = DATA / name / "items.csv.gz"
+    return neuralcf.read(
+        DATA / name / "log.csv.gz", **({"item_features": items} if items.exists() else {}) | reading
+    )
+
+
+def split(data: neuralcf.Interactions, by: str, final: bool) -> tuple[neuralcf.Interactions, ...]:
+    """Return the training and test parts if final, and otherwise those of the training part."""
+    train, test = neuralcf.split(data, by)
+    return (train, test) if final else neuralcf.split(train, by, seed=1)
+
+
+def report(
+    label: str, train: object, test: object, least: float | None, metric: str = "ndcg@10", **options: object
+) -> neuralcf.Recommender:
+    """Train the default model, and show its score on `test`, and its margin on the validation rows."""
+    sampled, started = options.pop("sampled", None), time.perf_counter()
+    model = neuralcf.train(train, **options)
+    seconds = time.perf_counter() - started
+    scores = neuralcf.evaluate(model, test, int(metric.partition("@")[2]), sampled=sampled)
+    show(f"{label}, {metric}", scores.metrics[metric], least, error=scores.standard_errors[metric])
+    validation = model.fitted.report.validation
+    members = {name: metrics[validation.metric] for name, metrics in validation.members.items()}
+    best = max(members, key=members.get)
+    show(f"  on validation rows, beside {best}", validation.metrics[validation.metric], members[best])
+    show("  train, seconds", seconds)
+    return model
+
+
+def by_time(name: str, least: float, final: bool) -> None:
+    report(name, *split(read_log(name), "time", final), least if final else None)
+
+
+def last_item(name: str, least: float, final: bool, **options: object) -> None:
+    """The log alone, with neither dates nor an item table, as the published models have it."""
+    parts = split(neuralcf.read(DATA / name / "log.csv.gz", **ORDER), "last", final)
+    report(name, *parts, least if final else None, validate_by="last", **options)
+
+
+def retail(final: bool) -> None:
+    """online-retail with its titles, the latest tenth"""
+    by_time("online-retail", 0.138, final)
+
+
+def deskdrop(final: bool) -> None:
+    """deskdrop, the latest tenth"""
+    by_time("deskdrop", 0.023, final)
+
+
+def yelp(final: bool) -> None:
+    """yelp-2019 with its item table, the latest tenth"""
+    by_time("yelp-2019", 0.035, final)
+
+
+def beauty(final: bool) -> None:
+    """amazon-beauty, each user's last item, by order alone"""
+    last_item("amazon-beauty", 0.070, final)
+
+
+def films(final: bool) -> None:
+    """ml-1m-seq, each user's last item"""
+    last_item("ml-1m-seq", 0.195, final)
+
+
+def films_with_sasrec(final: bool) -> None:
+    """ml-1m-seq, each user's last item, with sasrec as a member"""
+    last_item("ml-1m-seq", 0.205, final, settings={"members": "auto,sasrec"})
+
+
+def ncf(final: bool) -> None:
+    """ml-1m-ncf, each test item against 99 negatives"""
+    parts = official_split("ml-1m-ncf", final, 0.006)
+    negatives = DATA / "ml-1m-ncf" / "ml-1m.test.negative" if final else 99
+    report("ml-1m-ncf", *parts, 0.732 if final else None, "hr@10", sampled=negatives)
+
+
+def gowalla(final: bool) -> None:
+    """Gowalla, the split of the NGCF paper"""
+    report("gowalla", *official_split("gowalla", final), 0.194 if final else None, "recall@20")
+
+
+def titles_alone(final: bool) -> None:
+    """a tenth of the shop's products, known by title alone, ranked among themselves"""
+    from neuralcf.data.features.text import item_tfidf
+
+    shop = DATA / "online-retail"
+    titles = pd.read_csv(shop / "products.csv", dtype=str, usecols=["product", "title"])
+    data = neuralcf.read(shop / "purchases.csv.gz", item_features=titles, text_col="title")
+    train, test = split(data, "time", final)
+    hidden = np.flatnonzero(np.random.default_rng(0).random(len(train.items)) < 0.1)
+    model = neuralcf.train(train.take(~np.isin(train.item, hidden)))
+    test = test.take(np.isin(test.items.ids[test.item], train.items.ids[hidden]))
+    targets = Targets.of(model.data, test)
+    targets = targets[np.flatnonzero(model.fitted.scores.knows(targets.query))]
+    words = item_tfidf(model.data.catalog)
+
+    def shared_words(query, items):
+        return (model.data.matrix[query.users] @ words @ words[items].T).toarray()
+
+    allowed = ItemFilter(model.data.seen, candidates=model.data.items.indices(train.items.ids[hidden]))
+    peer, ours = (
+        targets.evaluate(score, allowed, [10], None).per_user["ndcg@10"]
+        for score in (shared_words, model.fitted.scores)
+    )
+    show("by shared words, ndcg@10", peer.mean())
+    show("blend, ndcg@10", ours.mean(), peer.mean(), error=(ours - peer).std() / len(ours) ** 0.5)
+
+
+if __name__ == "__main__":
+    main(__doc__, retail, deskdrop, yelp, beauty, films, films_with_sasrec, ncf, gowalla, titles_alone)

@@ -1,0 +1,58 @@
+"""Which of the blend's members carried an item, and which items of the history."""
+
+from collections import defaultdict
+
+import numpy as np
+
+from neuralcf.data.query import Query
+from neuralcf.models.blend.fusion import Fusion
+from neuralcf.models.blend.signals import SignalBlock, Signals
+from neuralcf.models.blend.weights import BlendWeights
+from neuralcf.ranking.protocols import Attributable, Attribution, AttributionMethod
+
+BLENDED = AttributionMethod(
+    False, "A lift is the item's share of the item-to-item signals, plus about what it adds in the network."
+)
+_NO_AFFINITY = 1e-9
+
+
+def attribute(fusion: Fusion, weights: BlendWeights, query: Query, item: int) -> Attribution:
+    """Attribute an item's score for a query of one row.
+
+    A member's part is exact: what it gives this item, less what it gives the catalogue's average item.
+    """
+    signals, networks = fusion.signals, len(fusion.networks)
+    block, every_item = signals(query), np.arange(len(signals.data.items))
+    by_column = (fusion.gates(query, block) @ weights.by_gate)[0]
+    logits = np.column_stack([network(query)[0] for network in fusion.networks.values()])
+    terms = np.hstack([logits, block.features(np.zeros_like(every_item), every_item)]) * by_column
+    members: dict[str, float] = defaultdict(float)
+    for column, excess in zip(fusion.columns, terms[item] - terms.mean(axis=0), strict=True):
+        members[column.member] += float(excess)
+
+    lifts, inputs = np.zeros(len(every_item)), {}
+    if "repeats" in signals.members and item in (seen := block.histories.seen_items):
+        members["repeats"] = lifts[item] = float(fusion.repeat_terms(weights, block)[seen == item][0])
+    in_history = np.isin(every_item, block.histories.seen_items)
+    for network, weight in zip(fusion.networks.values(), by_column, strict=False):
+        assert isinstance(network, Attributable)
+        found = network.attribute(query, item)
+        lifts[found.items] += weight * found.lifts
+        inputs |= {name: float(weight * lift) for name, lift in found.inputs.items()}
+    of_scaled, of_logs = np.split(terms[item, networks + len(signals.prior_columns) :], 2)
+    for shares, term in zip(_affinity_shares(signals, block, query, item), of_scaled + of_logs, strict=True):
+        if abs(shares.sum()) > _NO_AFFINITY:
+            lifts += term * shares / shares.sum()
+    ranked = dict(sorted(members.items(), key=lambda pair: -pair[1]))
+    return Attribution(every_item[in_history], lifts[in_history], BLENDED, inputs, signals=ranked)
+
+
+def _affinity_shares(signals: Signals, block: SignalBlock, query: Query, item: int) -> list[np.ndarray]:
+    """Return, for each affinity, what each item of the catalogue gives to `item` by being in the history."""
+    towards_item = [table[:, [item]].toarray()[:, 0] for table in signals.tables.values()]
+    shares = [way * column for way in block.histories.weights.toarray() for column in towards_item]
+    for scorer in signals.scorers.values():
+        assert isinstance(scorer, Attributable)
+        found = scorer.attribute(query, item)
+        shares.append(np.bincount(found.items, found.lifts, len(signals.data.items)))
+    return shares

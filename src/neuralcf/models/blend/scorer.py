@@ -1,0 +1,207 @@
+"""The blend as a scorer: it fits its members and their weights, and answers from them."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+
+from neuralcf.core.run import Run
+from neuralcf.data.interactions import Interactions
+from neuralcf.data.query import Query
+from neuralcf.data.tensors import Tensors, require
+from neuralcf.evaluation.validation import RankingValidation
+from neuralcf.models.blend import reasons, similarity
+from neuralcf.models.blend.fusion import Fusion
+from neuralcf.models.blend.members import choose_members, fit_signals, load_signals, resolved_member
+from neuralcf.models.blend.settings import NETWORKS, RESOLVED, BlendSettings, with_members
+from neuralcf.models.blend.stacking import fit_weights
+from neuralcf.models.blend.weights import BlendWeights
+from neuralcf.models.registry import scorer_class
+from neuralcf.ranking.protocols import Attribution, MemberScores, PartialFit, Side, UpdatePlan
+from neuralcf.ranking.scorer import Scorer
+from neuralcf.ranking.scores import ScoreFunction
+from neuralcf.ranking.validation import Validation
+
+_VALIDATION_SCORES, _FEWEST_REQUESTS, _MOST_REQUESTS = 8e7, 1000, 6000
+
+
+class BlendScorer(Scorer[Any]):
+    """A network and cheap signals, joined by weights that validation chooses.
+
+    The network is context-ncf if the log has times, context or features, and otherwise neumf. It takes every
+    setting but `members`. The other members are whichever suit the log of: popularity, trend, an item's age,
+    co-occurrence, what comes next, EASE or graph-filter, iALS, text and repeats. docs/blend.md has the
+    method.
+    """
+
+    name = "blend"
+    Settings = BlendSettings
+    distributes = uses_time = uses_context = uses_content = True
+
+    fusion: Fusion
+    weights: BlendWeights
+    member_scores: MemberScores | None = None
+    """How the blend and each member scored on the validation rows of the latest fit."""
+    _second_run: Run | None = None
+
+    # Settings
+
+    @classmethod
+    def resolve_settings(cls, settings: Any, data: Interactions) -> Any:
+        given = {name: value for name, value in settings if value is not None and name != "members"}
+        members = choose_members(settings.members, given, data)
+        return with_members(resolved_member(members[0], given, data).settings, members)
+
+    @classmethod
+    def uses_item_features(cls, settings: Any) -> bool:
+        return getattr(settings, "item_features", None) is not False
+
+    @classmethod
+    def unused_inputs_warning(cls, inputs: str) -> None:
+        return None
+
+    @property
+    def network(self) -> Scorer[Any]:
+        """The scorer of context-ncf or neumf."""
+        return self.fusion.networks[self.settings.members[0]]
+
+    # Fitting
+
+    @property
+    def validation_metric(self) -> str:
+        return self.settings.stop_on
+
+    def validation_budget(self, data: Interactions) -> float:
+        """Allow enough requests to fit the weights, whose every item is scored."""
+        items = len(data.items)
+        return items * min(max(_VALIDATION_SCORES / items, _FEWEST_REQUESTS), _MOST_REQUESTS)
+
+    def fit(self, data: Interactions, run: Run, validation: Validation | None) -> int | None:
+        members, networks = self.settings.members, self._untrained_networks(data)
+        self.data, self._second_run = data, None
+        signals, best_epochs = fit_signals(members, data, run), []
+        for count, (name, network) in enumerate(networks.items(), 1):
+            own_validation = validation and validation.sampled(network.validation_budget(data))
+            try:
+                with self._run_of(name, run) as own_run:
+                    best_epochs.append(network.fit(data, own_run, own_validation))
+            finally:  # after Ctrl-C, the blend is one of the networks that were reached
+                reached = {name: networks[name] for name in list(networks)[:count]}
+                self._set_fusion(
+                    Fusion({name: one for name, one in reached.items() if hasattr(one, "data")}, signals)
+                )
+                self.weights = BlendWeights.defaults(self.fusion.columns)
+        if isinstance(validation, RankingValidation):
+            self.weights, self.member_scores = fit_weights(self.fusion, validation)
+        return best_epochs[0]
+
+    def refit(self, data: Interactions, run: Run, validation: Validation) -> None:
+        """Keep the weights, and let every member learn the held-out rows too."""
+        for name, network in self.fusion.networks.items():
+            with self._run_of(name, run) as own_run:
+                network.refit(data, own_run, validation)
+        self._refit_signals(data, run)
+
+    def partial_fit(self, data: Interactions, run: Run, plan: UpdatePlan) -> Self:
+        """Keep the weights, go on training the networks, and fit the signals afresh."""
+        updated, networks = self.clone(), {}
+        for name, network in self.fusion.networks.items():
+            assert isinstance(network, PartialFit)
+            networks[name] = network.partial_fit(data, run, plan)
+        updated.fusion = Fusion(networks, fit_signals(self.settings.members, data, run, self.fusion.signals))
+        return updated
+
+    def finalize(self, data: Interactions) -> None:
+        for network in self.fusion.networks.values():
+            network.finalize(data)
+        if self.fusion.signals.data is not data:  # Ctrl-C came before they had learned the held-out rows
+            self._refit_signals(data, Run())
+        self.data, self._second_run = data, None
+        self._set_fusion(self.fusion)
+
+    def _untrained_networks(self, data: Interactions) -> dict[str, Scorer[Any]]:
+        name = self.settings.members[0]
+        kind = scorer_class(name)
+        own = kind.Settings.model_construct(
+            **{field: getattr(self.settings, field) for field in kind.Settings.model_fields}
+        )
+        networks = {name: kind.variant(own)(own, self.automatic)}
+        if "sasrec" in self.settings.members:
+            networks["sasrec"] = resolved_member("sasrec", {}, data)
+        return networks
+
+    @contextmanager
+    def _run_of(self, name: str, run: Run) -> Iterator[Run]:
+        """Give a second network a record of epochs of its own, which then joins the run's under its name."""
+        if name in NETWORKS:
+            yield run
+            return
+        own_run = self._second_run = self._second_run or replace(run, epochs=[])
+        recorded = len(own_run.epochs)
+        try:
+            yield own_run
+        finally:
+            for epoch in own_run.epochs[recorded:]:
+                run.epochs.append(epoch.model_copy(update={"stage": f"{name} {epoch.stage}"}))
+
+    def _refit_signals(self, data: Interactions, run: Run) -> None:
+        self.fusion = replace(
+            self.fusion, signals=fit_signals(self.settings.members, data, run, self.fusion.signals)
+        )
+
+    def _set_fusion(self, fusion: Fusion) -> None:
+        """Answer from these members, and show the network's settings as it has left them."""
+        self.fusion = fusion
+        if fusion.networks:
+            members = [name for name in fusion.signals.members if name != "sasrec" or name in fusion.networks]
+            self.settings = with_members(fusion.networks[members[0]].settings, tuple(members))
+
+    # Scoring
+
+    def fold_in(self, query: Query) -> Query:
+        """Return the query itself, as each member folds a history in by its own means."""
+        return query
+
+    def score(self, encoded: Query, items: np.ndarray | None) -> np.ndarray:
+        return self.fusion.score(self.weights, encoded, items)
+
+    def for_lists(self) -> ScoreFunction:
+        return self.fusion.for_lists(self.weights)
+
+    @property
+    def query_fields(self) -> set[str]:
+        return self.network.query_fields | (set() if self.data.time is None else {"time"})
+
+    def attribute(self, query: Query, item: int) -> Attribution:
+        return reasons.attribute(self.fusion, self.weights, query, item)
+
+    def similarity(self, side: Side) -> ScoreFunction:
+        return similarity.similarity(self.network, self.fusion.signals, side)
+
+    # State
+
+    def members(self) -> dict[str, Scorer[Any]]:
+        return self.fusion.networks | self.fusion.signals.scorers
+
+    def state(self) -> Tensors:
+        return self.weights.to_tensors() | self.fusion.signals.to_tensors()
+
+    def load_members(self, members: dict[str, Scorer[Any]], state: Tensors, data: Interactions) -> None:
+        names = self.settings.members or ()
+        require(bool(names) and names[0] in RESOLVED, "members")
+        wanted = [name for name in names if name in (*NETWORKS, "sasrec")]
+        require(all(name in members and members[name].name == name for name in wanted), "members")
+        self.data = data
+        self._set_fusion(
+            Fusion({name: members[name] for name in wanted}, load_signals(names, members, state, data))
+        )
+        self.weights = BlendWeights.from_tensors(state, len(self.fusion.columns))
+
+    @property
+    def parameter_count(self) -> int:
+        tables = sum(table.nnz for table in self.fusion.signals.tables.values())
+        return (
+            tables + self.weights.by_gate.size + sum(one.parameter_count for one in self.members().values())
+        )
