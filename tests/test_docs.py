@@ -106,6 +106,9 @@ class Reader:
         self.urls = {}
 
     def python(self, line, code):
+        if "sentence_transformers" in code:  # it downloads a model
+            compile(code, self.page, "exec")
+            return
         with warnings.catch_warnings():
             warnings.simplefilter("error", neuralcf.NeuralCFWarning)
             warnings.filterwarnings("ignore", HARMLESS)

@@ -50,7 +50,7 @@ History = Annotated[
 ]
 At = Annotated[
     str | None,
-    Option("--at", metavar="TIME", help="For this date and time, or 'Sat 20:00'. Default: the log's end."),
+    Option("--at", metavar="TIME", help="A date and time, 'Sat 20:00' or a position. Default: the end."),
 ]
 Context = Annotated[
     list[str] | None,

@@ -29,7 +29,7 @@ def split(
             "--by",
             metavar="time|last|random|row",
             help="Hold out the latest rows, each user's last, or a random share of each user's items "
-            "(default: time if there are times, else random).",
+            "(default: time if there are dates, last for an order, else random).",
         ),
     ] = None,
     test_size: Annotated[

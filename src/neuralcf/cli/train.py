@@ -34,7 +34,8 @@ def train(
         Option(
             "--validate-by",
             metavar="time|last|random|row",
-            help="Which rows to hold out for early stopping (default: time if there are times, else random).",
+            help="Which rows to hold out for early stopping "
+            "(default: time if there are dates, last for an order, else random).",
         ),
     ] = None,
     no_validation: Annotated[

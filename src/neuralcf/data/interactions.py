@@ -32,10 +32,11 @@ class Interactions:
 
     Attributes:
         users: The users' ids.
-        catalog: The items' ids, titles and features, which are also `items`, `titles` and `item_features`.
+        catalog: The items' ids, text, vectors and features. See also `items`, `titles` and `item_features`.
         user: Each event's index in `users`, as int32.
         item: Each event's index in `items`, as int32.
-        time: Each event's time, as int64 microseconds since 1970-01-01 UTC, or None.
+        time: Each event's time, as int64 microseconds since 1970-01-01 UTC, or None. If `schema.is_order`,
+            it is the event's position, which can be compared only with those of the same user.
         rating: Each event's rating, as float32 with NaN where the cell was empty, or None.
         weight: Each event's weight as it was read, as finite float32 that is not negative, or None.
         schema: The column names and conventions with which the log was read.
@@ -98,6 +99,18 @@ class Interactions:
         return self.catalog.features
 
     @property
+    def has_dates(self) -> bool:
+        """Whether `time` holds points in time, and not only an order."""
+        return self.time is not None and not self.schema.is_order
+
+    @property
+    def describes_items(self) -> bool:
+        """Whether an item with no events can be known by features, a vector, or the text of `text_col`."""
+        return (
+            self.item_features is not None or self.catalog.vectors is not None or bool(self.schema.text_cols)
+        )
+
+    @property
     def shape(self) -> tuple[int, int]:
         """The number of users and the number of items."""
         return len(self.users), len(self.items)
@@ -156,7 +169,7 @@ class Interactions:
     @cached_property
     def week_hour(self) -> np.ndarray | None:
         """Each event's int16 hours since Monday 00:00 (0 to 167) in the schema's time zone, or None."""
-        if self.time is not None:
+        if self.time is not None and self.has_dates:
             return week_hours(self.time, self.schema.timezone)
         return None if self.clock is None else self.clock // 60
 
@@ -185,7 +198,8 @@ class Interactions:
         """Drop the users and items that have no events, and index the rest from 0.
 
         Args:
-            keep_items: Whether an item with no events stays if it has features.
+            keep_items: Whether an item with no events stays if it has features, a vector, or text that
+                `text_col` named.
 
         Returns:
             A log of the same events.
@@ -194,6 +208,7 @@ class Interactions:
         has_item = np.bincount(self.item, minlength=len(self.items)) > 0
         if keep_items:
             has_item |= self.catalog.has_features
+            has_item |= self.catalog.has_content if self.schema.text_cols else self.catalog.has_vector
         return replace(
             self,
             users=Vocabulary(self.users.ids[has_user]),
@@ -273,6 +288,7 @@ class Interactions:
         require(_all_below(self.user, len(self.users)), "events.user")
         require(_all_below(self.item, len(self.items)), "events.item")
         require(self.time is None or (self.clock is None and in_range(self.time).all()), "events.time")
+        require(self.time is not None or not self.schema.is_order, "events.time")
         require(self.clock is None or _all_below(self.clock, WEEK_MINUTES), "events.clock")
         for name in self.ATTRIBUTES:
             require(getattr(self, name) is not None or not getattr(self.schema, name), name)
@@ -283,11 +299,15 @@ class Interactions:
     def digest(self) -> str:
         """A SHA-256 hash that two logs share just if a model would learn the same from them.
 
-        Titles play no part in it.
+        Text plays a part in it only if `text_col` named some.
         """
         sha256 = hashlib.sha256(f"{self.schema.min_rating} {self.schema.timezone}".encode())
-        untitled = replace(self, catalog=replace(self.catalog, titles=None))
-        for name, array in sorted(untitled.to_tensors().items()):
+        if self.schema.is_order:
+            sha256.update(b"order")
+        catalog = (
+            self.catalog if self.schema.text_cols else replace(self.catalog, titles=None, descriptions=None)
+        )
+        for name, array in sorted(replace(self, catalog=catalog).to_tensors().items()):
             sha256.update(f"{name} {len(array)}".encode())
             sha256.update(np.ascontiguousarray(array).data)
         return sha256.hexdigest()
@@ -308,7 +328,7 @@ class Interactions:
         frame = pd.DataFrame(
             self.events | {"user": self.users.ids[self.user], "item": self.items.ids[self.item]}
         )
-        if self.time is not None:
+        if self.time is not None and self.has_dates:
             frame["time"] = pd.to_datetime(self.time, unit="us", utc=True).tz_convert(self.schema.timezone)
         if self.clock is not None:
             frame = frame.assign(clock=clock_texts(self.clock)).rename(columns={"clock": "time"})

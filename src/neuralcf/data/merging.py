@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from neuralcf.core.errors import NeuralCFError
+from neuralcf.core.errors import NeuralCFError, counted, log
 from neuralcf.core.spelling import option
 from neuralcf.data.interactions import Interactions
+from neuralcf.data.schema import ORDER
 from neuralcf.data.vocabulary import Vocabulary
 
 _REQUIRED_FIELDS = {"time": "dates and times", "clock": "weekdays with clock times", "weight": "weights"}
@@ -19,6 +20,7 @@ def extended(old: Interactions, new: Interactions) -> Interactions:
 
     An event of `new` is a duplicate if an event of `old` equals it in every field that `old` stores, context
     included. Repeats within one log all count: of three equal new events, two old ones leave one to add.
+    In a log that has only an order, the added events come after their user's old ones.
     """
     _check_fields(old, new)
     users = old.users.extended(new.users)
@@ -37,11 +39,39 @@ def extended(old: Interactions, new: Interactions) -> Interactions:
     if old.user_features is not None:
         changes["user_features"] = old.user_features.overlaid(new.user_features, user_indices, len(users))
     merged = replace(old, users=users, catalog=catalog, **changes)
-    return merged.take(np.concatenate([np.arange(len(old)), new_rows[~_duplicates(merged, len(old))]]))
+    merged = merged.take(np.concatenate([np.arange(len(old)), new_rows[~_duplicates(merged, len(old))]]))
+    if old.schema.is_order and 0 < len(old) < len(merged):
+        return replace(merged, time=_continued_order(merged, len(old), new.schema.time_col is None))
+    return merged
+
+
+def _continued_order(merged: Interactions, old_count: int, are_row_numbers: bool) -> np.ndarray:
+    """Return the positions, with those after the first `old_count` moved past the old ones where need be.
+
+    Row numbers go on from the log's last. Other positions stay, unless a user's new ones start again.
+    """
+    assert merged.time is not None
+    old, new = np.split(merged.time, [old_count])
+    if are_row_numbers:
+        return np.concatenate([old, new + max(old.max() + 1 - new.min(), 0)])
+    old_users, new_users = np.split(merged.user, [old_count])
+    last_old, first_new = np.full(len(merged.users), new.min() - 1), np.full(len(merged.users), new.max())
+    np.maximum.at(last_old, old_users, old)
+    np.minimum.at(first_new, new_users, new)
+    shifts = np.maximum(last_old + 1 - first_new, 0)[new_users]
+    if shifts.any():
+        users = counted(len(np.unique(new_users[shifts > 0])), "user")
+        log.info(f"The new positions of {users} do not follow their old ones, so they are moved to the end.")
+    return np.concatenate([old, new + shifts])
 
 
 def _check_fields(old: Interactions, new: Interactions) -> None:
     """Refuse new events that lack the times or the weights that the old ones have."""
+    if old.time is not None and old.schema.is_order != new.schema.is_order:
+        has, how = ("only an order", "with") if old.schema.is_order else ("dates", "without")
+        raise NeuralCFError(
+            f"The model's log has {has}. Read the new rows {how} {option('time_format', ORDER)}."
+        )
     for name, description in _REQUIRED_FIELDS.items():
         if name in old.events and name not in new.events:
             column_option = "weight_col" if name == "weight" else "time_col"

@@ -6,6 +6,8 @@ from pydantic import BaseModel, ConfigDict
 
 TEST_SIZE = 0.1
 """The share of a log that a split holds out by default."""
+ORDER = "order"
+"""The `time_format` of a log whose times are only positions in a sequence."""
 ColumnFormat = Literal["category", "number", "date", "list", "comma list", "semicolon list"]
 """How a column of context or features is written in its table. A date becomes a number of years."""
 
@@ -30,3 +32,10 @@ class Schema(BaseModel):
     context: dict[str, ColumnFormat] = {}
     item_features: dict[str, ColumnFormat] = {}
     user_features: dict[str, ColumnFormat] = {}
+    text_cols: tuple[str, ...] = ()
+    """The columns that `text_col` named. With any, an item that has text is kept though it has no events."""
+
+    @property
+    def is_order(self) -> bool:
+        """Whether the log's times are positions with no dates. With no `time_col`, they are row numbers."""
+        return self.time_format == ORDER

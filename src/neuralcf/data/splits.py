@@ -22,7 +22,8 @@ def split(
 
     Args:
         data: A log from `neuralcf.read`.
-        by: What is held out. The default is "time" if the log has times, and otherwise "random".
+        by: What is held out. The default is "time" if the log has dates, "last" if it has only an order,
+            and otherwise "random".
             "time" takes the latest `test_size` of the events, and never parts events of the same time.
             "last" takes the events at each user's last timestamp or, with no times, their last item.
             "random" takes `test_size` of each user's distinct items, with all their repeats.
@@ -69,7 +70,7 @@ def split_method(data: Interactions, by: str | None) -> str:
     if not isinstance(data, Interactions):
         raise NeuralCFError(f"Cannot split a {type(data).__name__}. Pass it to neuralcf.read first.")
     if by is None:
-        return "random" if data.time is None else "time"
+        return "time" if data.has_dates else "last" if data.schema.is_order else "random"
     if (method := str(by).lower()) not in METHODS:
         raise unknown_name("way to split", str(by), METHODS)
     return method
@@ -89,6 +90,11 @@ def held_out(data: Interactions, by: str, size: float = TEST_SIZE, seed: int = 0
         return _random_pairs(data, float(size), rng)
     if by == "row":
         return _spare_emptied_users(data, rng.permutation(len(data)) < round(float(size) * len(data)))
+    if by == "time" and data.schema.is_order and _is_order_within_users(data):
+        raise NeuralCFError(
+            "Cannot split by time: the log's order says nothing of which user came before another. "
+            "Give times with dates, or split by 'last' instead."
+        )
     if data.time is not None:
         return _latest_events(data.time, float(size)) if by == "time" else _last_instants(data, data.time)
     if by == "time" and data.clock is not None:
@@ -104,6 +110,18 @@ def held_out(data: Interactions, by: str, size: float = TEST_SIZE, seed: int = 0
     lacking = "times" if data.clock is None else "dates"
     log.info(f"The log has no {lacking}, so each user's last row in the file counts as their last.")
     return _last_pairs(data)
+
+
+def _is_order_within_users(data: Interactions) -> bool:
+    """Return whether most users start at one position, or the rows are listed one user after another."""
+    assert data.time is not None
+    present = _users_with_events(data)
+    first = np.full(len(data.users), data.time.max())
+    np.minimum.at(first, data.user, data.time)
+    first = first[present]
+    restarts = np.count_nonzero(first == first.min()) > max(len(first) / 2, 1)
+    changes_of_user = np.count_nonzero(np.diff(data.user[np.argsort(data.time, kind="stable")]))
+    return bool(restarts or 0 < changes_of_user < len(first))
 
 
 def _latest_events(time: np.ndarray, size: float) -> np.ndarray:

@@ -25,8 +25,12 @@ def query_of(test: Interactions, events: np.ndarray, train: Interactions) -> Que
     users = test.user[events]
     if test.users is not train.users:
         users = train.users.indices(test.users.ids)[users]
-    week_hour = test.week_hour if test.time is None else week_hours(test.time, train.schema.timezone)
-    return Query(test.user, test.time, week_hour, test.context)[events].with_users(users)
+    time, week_hour = test.time, None
+    if not test.schema.is_order:
+        week_hour = test.week_hour if time is None else week_hours(time, train.schema.timezone)
+    elif test.schema.time_col is None and test.users is not train.users:
+        time = None  # another file numbers its own rows, which all come after the training log's
+    return Query(test.user, time, week_hour, test.context)[events].with_users(users)
 
 
 def _requests(test: Interactions) -> tuple[np.ndarray, np.ndarray]:

@@ -48,7 +48,7 @@ def named_model(
 def extras(data: Interactions) -> list[str]:
     """Return what a log has that only context-ncf learns from."""
     parts = {
-        "times": data.week_hour,
+        "times": data.clock if data.time is None else data.time,
         "context": data.context,
         "features": data.item_features or data.user_features,
     }

@@ -9,6 +9,7 @@ from neuralcf.core.spelling import option
 from neuralcf.data.clocks import parse_clock
 from neuralcf.data.schema import Schema
 from neuralcf.io.options import ReadOptions
+from neuralcf.io.parse.positions import reads_as_order
 from neuralcf.io.parse.times import looks_like_date
 from neuralcf.io.tables.header import HeaderHints, Rows
 from neuralcf.io.tables.table import Table
@@ -31,6 +32,10 @@ _ROLE_PATTERNS = {
     "time": (
         f"(?:{_EVENT} ?)?(time|date|time ?stamp|date ?time|ts)(?: ?(utc|ms))?|when",
         f"{_NOT_THE_EVENT}(.*(date|timestamp|datetime)|.* (time|at|ts)|.*ed ?(at|on)|(date|timestamp) .*)",
+    ),
+    "position": (
+        "(?:(event|item) ?)?(position|pos|step|seq|sequence)(?: ?(no|nr|num|number|index))?",
+        "order",
     ),
     "rating": (
         "ratings?|stars?",
@@ -128,7 +133,12 @@ def find_columns(
     for role in roles:
         if role in given or role in found:
             continue
-        plausible = columns_for_role(role, _free_columns(table, found))
+        free = _free_columns(table, found)
+        plausible = columns_for_role(role, free)
+        if role == "time" and schema is not None and schema.is_order and not schema.time_col:
+            continue  # the model took the order of the rows
+        if role == "time" and reads_as_order(options.time_format, schema):
+            plausible = columns_for_role("position", free) or plausible
         plausible = [name for name in plausible if role in ("user", "item") or name not in context]
         if len(plausible) == 1:
             found[role] = plausible[0]

@@ -2,6 +2,7 @@
 
 import re
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,16 +14,17 @@ from neuralcf.core.spelling import option
 from neuralcf.data.catalog import Catalog
 from neuralcf.data.interactions import Interactions
 from neuralcf.data.k_core import k_core
-from neuralcf.data.schema import Schema
+from neuralcf.data.schema import ORDER, Schema
 from neuralcf.data.vocabulary import Vocabulary
-from neuralcf.io.columns import columns_for_role, find_columns, match_column
+from neuralcf.io.columns import columns_for_role, find_columns, match_column, require_column
 from neuralcf.io.context_columns import find_context_columns, read_context, warn_of_absent_context
 from neuralcf.io.options import ReadOptions
 from neuralcf.io.parse.moments import Times, parse_moments
 from neuralcf.io.parse.numbers import as_array, parse_numbers
+from neuralcf.io.parse.positions import parse_positions, reads_as_order
 from neuralcf.io.parse.times import parse_times
 from neuralcf.io.row_filter import RowFilter, resolve_timezone, time_cells, where_mask
-from neuralcf.io.tables.cells import TEXT, is_numeric
+from neuralcf.io.tables.cells import TEXT, is_numeric, joined_texts
 from neuralcf.io.tables.table import Column, Table
 from neuralcf.io.where import positive_condition
 
@@ -41,7 +43,9 @@ def to_events(
     if options.item_features is not None and not match_column(options.title_col, table.columns):
         options = options.model_copy(update={"title_col": None})  # it names a column of the item table
     names = find_columns(table, options, model_schema, context=context_names.values())
+    text_names = _text_columns(table, options, model_schema)
     timezone = resolve_timezone(options, model_schema)
+    is_order = reads_as_order(options.time_format, model_schema)
     _check_and_log_columns(table, options, names)
 
     mask = where_mask(table, options, model_schema, threads)
@@ -49,7 +53,7 @@ def to_events(
     quantities = [name for name in columns_for_role("quantity", table.columns) if name not in names.values()]
     cells, coded = table.load(
         [*(names[role] for role in _VALUE_ROLES if role in names), *quantities[:1], *context_names.values()],
-        [names[role] for role in _TEXT_ROLES if role in names],
+        [*(names[role] for role in _TEXT_ROLES if role in names), *text_names],
     )
     rows = _rows_with_ids(table, coded, names, mask)
 
@@ -59,7 +63,9 @@ def to_events(
     context_cells = {name: cells[column] for name, column in context_names.items()}
     del cells
     times = Times()
-    if "time" in names:
+    if is_order:
+        times = _read_order(rows, names.get("time"), role_cells.pop("time", None))
+    elif "time" in names:
         times = _read_times(rows, names["time"], role_cells.pop("time"), options, model_schema, timezone)
     rating, weight = (
         _read_numbers(rows.column(names[role], role_cells.pop(role)), role) if role in names else None
@@ -93,7 +99,15 @@ def to_events(
     )
     if "title" in names:
         title = coded[names["title"]]
-        data = data.titled(_most_common_titles(data, rows.codes(title), title.dictionary))
+        data = data.titled(_most_common_texts(data, rows.codes(title), title.dictionary))
+    if text_names:
+        texts = [
+            _most_common_texts(data, rows.codes(coded[name]), coded[name].dictionary)
+            for name in text_names
+            if name != names.get("title")
+        ]
+        data = replace(data, catalog=replace(data.catalog, descriptions=joined_texts(texts)))
+        data = data.with_schema(text_cols=tuple(text_names))
     del coded
     data, survivors = apply_filters(data, options)
     if survivors is not None:
@@ -127,7 +141,11 @@ def _check_and_log_columns(table: Table, options: ReadOptions, names: dict[str, 
         raise NeuralCFError(
             f"{option('min_rating')} needs ratings, and {table.name} has none. Give {option('rating_col')}."
         )
-    if options.time_format and "time" not in names:
+    if options.time_format == ORDER and options.timezone:
+        raise NeuralCFError(
+            f"{option('timezone')} would have no effect on an order, which has no dates. Leave it out."
+        )
+    if options.time_format not in (None, ORDER) and "time" not in names:
         raise NeuralCFError(
             f"{option('time_format')} needs times, and {table.name} has none. Give {option('time_col')}."
         )
@@ -135,6 +153,14 @@ def _check_and_log_columns(table: Table, options: ReadOptions, names: dict[str, 
         log.info(f"Columns: {', '.join(f'{role} = {name}' for role, name in names.items())}.")
     else:
         log.info(f"No header, so the columns are: {', '.join(table.columns)}.")
+
+
+def _text_columns(table: Table, options: ReadOptions, model_schema: Schema | None) -> list[str]:
+    """Return the log's own columns of item text. With an item table, a name may be one of that table's."""
+    if options.text_col and options.item_features is None:
+        return list(dict.fromkeys(require_column(table, "text", name) for name in options.text_col))
+    wanted = options.text_col or (model_schema.text_cols if model_schema else ())
+    return list(dict.fromkeys(filter(None, (match_column(name, table.columns) for name in wanted))))
 
 
 def _rows_with_ids(
@@ -158,6 +184,17 @@ def _equals(coded: pa.DictionaryArray, text: str) -> np.ndarray:
 
 def _vocabulary(coded: pa.DictionaryArray) -> Vocabulary:
     return Vocabulary(coded.dictionary.to_numpy(zero_copy_only=False))
+
+
+def _read_order(rows: RowFilter, name: str | None, cells: pa.ChunkedArray | None) -> Times:
+    """Parse the column of positions, and drop the rows that have none. With no column, number the rows."""
+    if name is None or cells is None:
+        log.info("No column gives positions, so the order is that of the rows.")
+        return Times(np.flatnonzero(rows.mask) + 1, format=ORDER)
+    cells = time_cells(Column(name, cells, str))
+    remedy = f" To take the order of the rows, give {option('time_col', 'none')}."
+    rows.drop(cells.is_null(nan_is_null=True).to_numpy(), f"with no position in {name!r}", remedy)
+    return Times(parse_positions(rows.column(name, cells)), format=ORDER)
 
 
 def _read_times(
@@ -235,8 +272,8 @@ def _warn_of_returns(quantity: Column) -> None:
         )
 
 
-def _most_common_titles(data: Interactions, codes: np.ndarray, texts: pa.Array) -> np.ndarray:
-    """Return each item's most common title that is not empty. A tie goes to the first in sorted order.
+def _most_common_texts(data: Interactions, codes: np.ndarray, texts: pa.Array) -> np.ndarray:
+    """Return each item's most common text that is not empty. A tie goes to the first in sorted order.
 
     `codes` holds each event's index in `texts`.
     """

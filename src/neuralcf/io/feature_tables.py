@@ -1,7 +1,7 @@
 """Read the tables that describe items or users, and join them to a log by id."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -13,13 +13,14 @@ from neuralcf.core.spelling import option
 from neuralcf.data.attributes import Attributes
 from neuralcf.data.catalog import Catalog
 from neuralcf.data.interactions import Interactions
-from neuralcf.data.schema import ColumnFormat, Schema
+from neuralcf.data.schema import ORDER, ColumnFormat, Schema
 from neuralcf.data.vocabulary import UNKNOWN, Vocabulary
 from neuralcf.io.columns import column_at_position, columns_for_role, match_column, name_words, require_column
 from neuralcf.io.kinds import describe_formats, read_attribute
 from neuralcf.io.options import ReadOptions
+from neuralcf.io.parse.vectors import holds_vectors, parse_vectors
 from neuralcf.io.row_filter import RowFilter
-from neuralcf.io.tables.cells import TEXT, id_text, trimmed
+from neuralcf.io.tables.cells import TEXT, id_text, joined_texts, present, trimmed
 from neuralcf.io.tables.header import HeaderHints, filled_width
 from neuralcf.io.tables.sources import open_table
 from neuralcf.io.tables.table import Column, Table
@@ -41,7 +42,8 @@ def with_features(
         rules = _header_rules(side, log_column, log_ids, options.sep)
         layout = ReadOptions(encoding=options.encoding)  # the format and separator may differ from the log's
         with open_table(source, layout, rules, threads, f"the {side} table", shared_encoding=True) as table:
-            data = _join(data, _FeatureTable(table, side, log_column, log_ids), options, model_schema)
+            join = _join_items if side == "item" else _join_users
+            data = join(data, _FeatureTable(table, side, log_column, log_ids), options, model_schema)
     return data
 
 
@@ -132,8 +134,6 @@ class _FeatureTable:
         in its second column if the cells there look like titles.
         """
         table, names = self.table, list(self.columns)
-        if self.side == "user":
-            return None
         if (
             requested
             and requested.lower() != "none"
@@ -149,6 +149,48 @@ class _FeatureTable:
         )
         return names[0] if worded and 4 * worded.true_count > 3 * len(cells) else None
 
+    def text_columns(
+        self, requested: Sequence[str], remembered: Sequence[str], in_log: Sequence[str]
+    ) -> list[str]:
+        """Return the columns that `text_col` names, now or when a model was trained.
+
+        A name must be one of this table's unless it is `in_log`.
+        """
+        names = [
+            match_column(name, self.table.columns)
+            if not requested or match_column(name, in_log)
+            else require_column(self.table, "text", name)
+            for name in requested or remembered
+        ]
+        return list(dict.fromkeys(filter(None, names)))
+
+    def vector_columns(self, others: Collection[str | None]) -> list[str]:
+        """Return the columns of float vectors, apart from `others`."""
+        return [name for name, column in self.columns.items() if name not in others and holds_vectors(column)]
+
+    def vectors(self, names: list[str]) -> np.ndarray | None:
+        """Return the named columns' vectors. Several are put side by side, each with a length of 1."""
+        parts = [parse_vectors(self.columns[name]) for name in names]
+        if len(parts) > 1:
+            lengths = [np.linalg.norm(part, axis=1, keepdims=True) for part in parts]
+            parts = [
+                part / np.where(length > 0, length, 1) for part, length in zip(parts, lengths, strict=True)
+            ]
+        vectors = np.hstack(parts) if parts else None
+        return vectors if vectors is not None and vectors.any() else None
+
+    def descriptions(self, names: list[str]) -> np.ndarray | None:
+        """Return each row's text in the named columns. The members of a list are joined by spaces."""
+        texts = []
+        for name in names:
+            if name != self.key and pa.types.is_nested((cells := self.columns[name].cells).type):
+                texts.append(np.array([_nested_text(cell) for cell in cells.to_pylist()], dtype=object))
+            else:
+                cells = pa.array(self.ids.ids, TEXT) if name == self.key else cells
+                texts.append(present(cells).fill_null("").to_numpy(zero_copy_only=False))
+        descriptions = joined_texts(texts)
+        return descriptions if descriptions is not None and descriptions.any() else None
+
     def titles(self, name: str) -> np.ndarray:
         """Return the cells of the named column as text."""
         if name == self.key:
@@ -157,16 +199,16 @@ class _FeatureTable:
         return cells.to_numpy()
 
     def features(
-        self, title: str | None, model_schema: Schema | None, time_format: str | None
+        self, others: Collection[str | None], model_schema: Schema | None, time_format: str | None
     ) -> tuple[Attributes, dict[str, ColumnFormat]]:
-        """Read every column that has a value, apart from names and descriptions, and return their formats.
+        """Read every column that has a value, apart from `others` and text, and return their formats.
 
         A column that the model knows is read in the format that it had in training.
         """
         remembered: dict[str, ColumnFormat] = getattr(model_schema, f"{self.side}_features", {})
         columns, formats = {}, {}
         for name, column in self.columns.items():
-            if name != title and not columns_for_role("text", [name]):
+            if name not in others and not columns_for_role("text", [name]):
                 name = match_column(name, list(remembered)) or name
                 values, column_format = read_attribute(
                     column, remembered.get(name), feature=True, time_format=time_format
@@ -176,33 +218,90 @@ class _FeatureTable:
         return Attributes(columns, len(self.ids)), formats
 
 
-def _join(
+def _nested_text(value: object) -> str:
+    """Return the values in a list or a record, separated by spaces."""
+    members = list(value.values()) if isinstance(value, dict) else value
+    if isinstance(members, list):
+        return " ".join(filter(None, map(_nested_text, members)))
+    return "" if value is None else str(value).strip()
+
+
+def _join_users(
     data: Interactions, table: _FeatureTable, options: ReadOptions, model_schema: Schema | None
 ) -> Interactions:
-    """Return the log with the features of one table and, from an item table, its titles."""
-    title = table.title_column(options.title_col, data.schema.title_col is not None)
-    time_format = options.time_format or (model_schema or data.schema).time_format
-    features, formats = table.features(title, model_schema, time_format)
-    _log_join(table, title, formats, len(data.items if table.side == "item" else data.users))
-    if formats:
-        data = data.with_schema(**{f"{table.side}_features": formats})
-    if table.side == "user":
-        return replace(data, user_features=features.reindexed(table.ids, data.users)) if formats else data
+    """Return the log with the features of a user table."""
+    unused = table.vector_columns(model_schema.user_features if model_schema else ())
+    if unused:
+        warn(f"Passed over {some(unused)} in {table.table.name}: only items can have vectors.")
+    features, formats = table.features(unused, model_schema, _time_format(data, options, model_schema))
+    _log_join(table, {}, formats, len(data.users), adds_items=False)
+    if not formats:
+        return data
+    return replace(
+        data.with_schema(user_features=formats), user_features=features.reindexed(table.ids, data.users)
+    )
 
-    titles = table.titles(title) if title and (options.title_col or "").lower() != "none" else None
-    catalog = data.catalog.joined(Catalog(table.ids, titles, features if formats else None))
-    item = catalog.ids.indices(data.items.ids)[data.item] if formats else data.item
+
+def _join_items(
+    data: Interactions, table: _FeatureTable, options: ReadOptions, model_schema: Schema | None
+) -> Interactions:
+    """Return the log with the features, the text and the vectors of an item table."""
+    title = table.title_column(options.title_col, data.schema.title_col is not None)
+    has_titles = (options.title_col or "").lower() != "none"
+    remembered = model_schema or Schema()
+    named = table.text_columns(options.text_col or (), remembered.text_cols, data.schema.text_cols)
+    # A model that learned a column as categories goes on reading it so.
+    vector_names = table.vector_columns([title, *named, *remembered.item_features])
+    if named:
+        texts = [name for name in named if name != title or not has_titles]
+    else:
+        texts = [
+            name
+            for name in table.columns
+            if name not in (title, *vector_names) and columns_for_role("text", [name])
+        ]
+    features, formats = table.features(
+        [title, *named, *vector_names], model_schema, _time_format(data, options, model_schema)
+    )
+    items = Catalog(
+        table.ids,
+        table.titles(title) if title and has_titles else None,
+        features if formats else None,
+        table.descriptions(texts),
+        table.vectors(vector_names),
+    )
+    adds_items = bool(formats or named or remembered.text_cols) or items.vectors is not None
+    roles = {"title": [title] if title else [], "text": texts, "vectors": vector_names}
+    _log_join(table, roles, formats, len(data.items), adds_items)
+
+    text_cols = tuple(dict.fromkeys([*remembered.text_cols, *data.schema.text_cols, *named]))
+    data = data.with_schema(item_features=formats or data.schema.item_features, text_cols=text_cols)
+    catalog = data.catalog.joined(items, adds_items)
+    item = catalog.ids.indices(data.items.ids)[data.item] if adds_items else data.item
     return replace(data, catalog=catalog, item=item)
 
 
-def _log_join(table: _FeatureTable, title: str | None, formats: dict[str, ColumnFormat], in_log: int) -> None:
+def _time_format(data: Interactions, options: ReadOptions, model_schema: Schema | None) -> str | None:
+    """Return the format that the dates in a feature table are likely to have: that of the log's times."""
+    time_format = options.time_format or (model_schema or data.schema).time_format
+    return None if time_format == ORDER else time_format
+
+
+def _log_join(
+    table: _FeatureTable,
+    roles: dict[str, list[str]],
+    formats: dict[str, ColumnFormat],
+    in_log: int,
+    adds_items: bool,
+) -> None:
     """Say how the table's columns were read, and how its ids overlap the `in_log` ids of the log."""
     side, name = table.side, table.table.name
-    roles = f"id = {table.key}" + (f", title = {title}" if title else "")
+    found = "".join(f", {role} = {' + '.join(names)}" for role, names in roles.items() if names)
     log.info(
-        f"{side.capitalize()} features in {name}: {roles}; {describe_formats(formats) or 'no features'}."
+        f"{side.capitalize()} features in {name}: id = {table.key}{found}; "
+        f"{describe_formats(formats) or 'no features'}."
     )
-    if not formats and not title:
+    if not formats and not found:
         warn(
             f"{name} has no values but ids, names and descriptions, "
             f"so {option(f'{side}_features')} has no effect."
@@ -212,5 +311,5 @@ def _log_join(table: _FeatureTable, title: str | None, formats: dict[str, Column
             f"It describes {table.covered:,} of the log's {counted(in_log, side)}. The rest are unknown."
         )
     if others := len(table.ids) - table.covered:
-        action = "Added" if side == "item" and formats else "Passed over"
+        action = "Added" if adds_items else "Passed over"
         log.info(f"{action} {counted(others, side)} of it that the log does not have.")

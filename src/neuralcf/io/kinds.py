@@ -16,7 +16,8 @@ from neuralcf.data.vocabulary import UNKNOWN
 from neuralcf.io.columns import name_words
 from neuralcf.io.parse.numbers import as_array, parse_numbers
 from neuralcf.io.parse.times import looks_like_date, parse_times
-from neuralcf.io.tables.cells import TEXT, id_text, is_dated, is_numeric, present, trimmed
+from neuralcf.io.parse.vectors import holds_vectors
+from neuralcf.io.tables.cells import TEXT, id_text, is_dated, is_list, is_numeric, present, trimmed
 from neuralcf.io.tables.table import Column
 
 _MAX_CODES = 24
@@ -64,7 +65,11 @@ def read_attribute(
 
     `feature` is true for a column of an item or user table, where dates are recognised too.
     """
-    if _is_list(column.cells.type):
+    if is_list(column.cells.type):
+        if column_format is None and holds_vectors(column):
+            raise column.type_error(
+                "categories, numbers or lists of categories", " to one column for each value"
+            )
         column_format = column_format or "list"
         column = replace(
             column, cells=_join_list_cells(column, _SEPARATORS.get(column_format, LIST_SEPARATOR))
@@ -92,14 +97,10 @@ def describe_formats(formats: Mapping[str, ColumnFormat]) -> str:
     return "; ".join(f"{', '.join(names)} ({kind})" for kind, names in groups.items())
 
 
-def _is_list(kind: pa.DataType) -> bool:
-    return pa.types.is_list(kind) or pa.types.is_large_list(kind) or pa.types.is_fixed_size_list(kind)
-
-
 def _join_list_cells(column: Column, separator: str) -> pa.ChunkedArray:
     """Return an Arrow column of lists as text, with `separator` between the members."""
     lists = column.cells.combine_chunks()
-    if pa.types.is_floating(lists.type.value_type) or pa.types.is_nested(lists.type.value_type):
+    if pa.types.is_nested(lists.type.value_type):
         raise column.type_error("categories, numbers or lists of categories", " to one column for each value")
     ends = np.append(0, np.cumsum(pc.list_value_length(lists).fill_null(0).to_numpy()))
     members = pa.LargeListArray.from_arrays(ends, id_text(lists.flatten()))

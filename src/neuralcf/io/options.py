@@ -8,6 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field, SkipValidation, ValidationErr
 
 from neuralcf.core.errors import NeuralCFError, unknown_name
 from neuralcf.core.spelling import option
+from neuralcf.data.schema import ORDER
 
 _SEPARATOR_NAMES = {"\\t": "\t", "tab": "\t", "comma": ",", "semicolon": ";", "space": " ", "spaces": " "}
 
@@ -30,7 +31,10 @@ class ReadOptions(BaseModel):
     rating_col: str | None = _field("The column of ratings, or 'none' to read no ratings.")
     weight_col: str | None = _field("A column of weights, such as a quantity. Repeats add up.")
     context_col: tuple[str, ...] | None = _field("A column of context, such as the device. Repeatable.")
-    title_col: str | None = _field("A column of item titles, for display, in the log or the item table.")
+    title_col: str | None = _field("A column of item titles, in the log or the item table.")
+    text_col: tuple[str, ...] | None = _field(
+        "A column of item text. Items known by it alone are added. Repeatable."
+    )
     # In Python these may also be tables in memory.
     item_features: SkipValidation[Path | None] = _field("A table of item ids with genres, prices and so on.")
     user_features: SkipValidation[Path | None] = _field("A table of user ids with ages, regions and so on.")
@@ -40,7 +44,9 @@ class ReadOptions(BaseModel):
     min_item_count: int | None = _field("Drop items with fewer distinct users than this.", ge=1)
     sep: str | None = _field("The separator of a text file, such as ';', '::', tab or space.", min_length=1)
     encoding: str | None = _field("The encoding of the text files, if it is not UTF-8, such as cp1252.")
-    time_format: str | None = _field("A pattern such as '%d/%m/%Y %H:%M', or a Unix unit: s, ms, us or ns.")
+    time_format: str | None = _field(
+        "A pattern such as '%d/%m/%Y %H:%M', a Unix unit (s, ms, us, ns), or 'order' if there are no dates."
+    )
     timezone: str | None = _field("The zone of times with no offset, such as Europe/London. Default: UTC.")
     format: Literal["csv", "parquet", "jsonl", "xlsx", "adjacency"] | None = _field(
         "csv, parquet, jsonl, xlsx, or adjacency for lines of 'user item item ...'."
@@ -67,7 +73,7 @@ class ReadOptions(BaseModel):
         """Accept a number as a column's name, since a DataFrame's columns may be labelled with numbers."""
         return str(value) if type(value) is int else value
 
-    @field_validator("context_col", mode="before")
+    @field_validator("context_col", "text_col", mode="before")
     @classmethod
     def _as_names(cls, value: object) -> object:
         """Accept one name or several."""
@@ -80,6 +86,11 @@ class ReadOptions(BaseModel):
     def _named_separator(cls, value: str | None) -> str | None:
         """Accept a word such as `tab` for a separator."""
         return value and _SEPARATOR_NAMES.get(value.lower(), value)
+
+    @field_validator("time_format")
+    @classmethod
+    def _order_in_any_case(cls, value: str | None) -> str | None:
+        return ORDER if value and value.lower() == ORDER else value
 
     @field_validator("format", mode="before")
     @classmethod

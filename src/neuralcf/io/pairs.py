@@ -16,6 +16,7 @@ from neuralcf.io.columns import find_columns
 from neuralcf.io.context_columns import find_context_columns, read_context, warn_of_absent_context
 from neuralcf.io.options import ReadOptions
 from neuralcf.io.parse.moments import parse_moments
+from neuralcf.io.parse.positions import parse_positions, reads_as_order
 from neuralcf.io.row_filter import RowFilter, resolve_timezone, time_cells, where_mask
 from neuralcf.io.tables.table import Column, Table
 
@@ -84,6 +85,9 @@ def _read_times(column: Column, options: ReadOptions, schema: Schema) -> tuple[n
     if not len(rows):
         return time, week_hour
     filled = Column(column.name, cells.take(rows), lambda row: column.place(rows[row]))
+    if reads_as_order(options.time_format, schema):
+        time[rows] = parse_positions(filled)
+        return time, week_hour
     found = parse_moments(filled, options.time_format, resolve_timezone(options, schema), schema.time_format)
     if found.clock is not None:
         week_hour[rows] = found.clock // 60

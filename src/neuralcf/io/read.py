@@ -39,6 +39,7 @@ def read(
     weight_col: str | int | None = None,
     context_col: str | int | Sequence[str | int] | None = None,
     title_col: str | int | None = None,
+    text_col: str | int | Sequence[str | int] | None = None,
     item_features: Any = None,
     user_features: Any = None,
     where: str | None = None,
@@ -68,8 +69,10 @@ def read(
         rating_col: The column of ratings, or "none" to read no ratings.
         weight_col: A column of weights, such as a quantity. The weights of a repeated pair add up.
         context_col: A column, or a list of columns, that describe each event, such as its device.
-        title_col: A column of item titles for display, in the log or the item table, or "none".
-        item_features: A path or a table with a row for each item: its id, genres, price and so on.
+        title_col: A column of item titles, in the log or the item table, or "none".
+        text_col: A column, or a list of columns, of text about items, in the log or the item table. The
+            default is the item table's descriptions. With it, an item that has only text is in the catalogue.
+        item_features: A path or a table with a row for each item: its id, genres, price, vector and so on.
         user_features: A path or a table with a row for each user: their id, age, region and so on.
         where: A SQL condition that a row must meet, such as "Quantity > 0".
         min_rating: The lowest rating that is a like. Other rows count as seen, but not as liked.
@@ -78,6 +81,7 @@ def read(
         sep: The separator of a text file, such as ";", "::", "tab" or "space".
         encoding: The encoding of the text files, such as "cp1252". The default is UTF-8.
         time_format: A `strptime` pattern such as "%d/%m/%Y %H:%M", or a Unix unit: "s", "ms", "us" or "ns".
+            "order" means positions with no dates or, if there is no such column, the order of the rows.
         timezone: The zone of times that have no offset, such as "Europe/London". The default is UTC.
         format: The format of the files. "adjacency" means lines of `user item item ...`.
         **unknown: Any other name is refused, with the nearest option as a suggestion.
@@ -203,7 +207,7 @@ def _filter_again(data: Interactions, options: ReadOptions) -> Interactions:
     """Apply the options that still have a meaning for a log that is already read, and refuse the rest."""
     allowed = _FILTERS | ({"item_features", "user_features", "encoding"} if options.has_features else set())
     if options.item_features is not None:  # the new table takes the place of any earlier one
-        allowed.add("title_col")
+        allowed |= {"title_col", "text_col"}
         data = data.compact(keep_items=False)
     _allow_only(allowed, options, "on a log that is already read")
     data, mask = apply_filters(data, options)

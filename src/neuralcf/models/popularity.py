@@ -60,7 +60,7 @@ class TrendingScorer(Scorer[TrendingSettings]):
 
     @classmethod
     def resolve_settings(cls, settings: TrendingSettings, data: Interactions) -> TrendingSettings:
-        if data.time is None:
+        if not data.has_dates:
             raise NeuralCFError(
                 f"trending needs dates and times. Name their column with {option('time_col')}, "
                 f"or use {option('model', 'popular')}."

@@ -32,7 +32,7 @@ def usable_log(
     inputs = [name.replace("_", " ") for name in data.ATTRIBUTES if getattr(data, name) is not None]
     if inputs and (warning := kind.unused_inputs_warning(" or ".join(inputs))):
         warn(warning)
-    if data.item_features is None or kind.uses_item_features(requested.values):
+    if not data.describes_items or kind.uses_item_features(requested.values):
         return data
     return data.compact(keep_items=False)
 
@@ -85,8 +85,8 @@ def fit_model(
 def _fallback_half_life(
     scorer: Scorer[Any], train: Interactions, run: Run, validation: Validation | None
 ) -> float | None:
-    """Return the half-life of the `trending` fallback, which a ranking model of a log with times has."""
-    if train.time is None or isinstance(scorer, RatingScorer):
+    """Return the half-life of the `trending` fallback, which a ranking model of a log with dates has."""
+    if not train.has_dates or isinstance(scorer, RatingScorer):
         return None
     trending = scorer if isinstance(scorer, TrendingScorer) else TrendingScorer(TrendingSettings())
     trending.fit(train, run, validation)

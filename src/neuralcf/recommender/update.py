@@ -44,9 +44,7 @@ def merge_log(
     stays = forgotten.indices(old.users.ids) < 0
     merged = retained = old if stays.all() else select_users(old, stays)
     if new is not None:
-        scores_new_items = old.item_features is not None and model.algorithm.uses_item_features(
-            model.settings
-        )
+        scores_new_items = old.describes_items and model.algorithm.uses_item_features(model.settings)
         new = select_users(new, forgotten.indices(new.users.ids) < 0).compact(keep_items=scores_new_items)
         merged = extended(retained, new)
     if not merged.matrix.nnz:
@@ -104,11 +102,16 @@ def _read_new_rows(
         if getattr(new, name) is not None and getattr(old, name) is None:
             what = "weights" if name == "weight" else name.replace("_", " ")
             warn(f"The model has no {what}. To use them, train again.")
+    if new.catalog.vectors is not None and old.catalog.vectors is None:
+        warn("The model has no item vectors. To use them, train again.")
     return new
 
 
 def _features_differ(old: Interactions, new: Interactions) -> bool:
     """Return whether any feature differs. Labels keep their indices, so indices can be compared."""
+    content = ("vectors", "titles", "descriptions") if old.schema.text_cols else ("vectors",)
+    if not all(np.array_equal(getattr(old.catalog, name), getattr(new.catalog, name)) for name in content):
+        return True
     return any(
         not np.array_equal(column.values, later.columns[name].values, equal_nan=True)
         for earlier, later in ((old.item_features, new.item_features), (old.user_features, new.user_features))

@@ -54,7 +54,9 @@ def history(state: ServerState, body: HistoryRequest) -> dict[str, Any]:
             {
                 "item": data.items.ids[data.item[event]],
                 "title": None if data.titles is None else data.titles[data.item[event]],
-                "milliseconds": None if data.time is None else int(data.time[event]) // 1000,
+                "milliseconds": None
+                if data.time is None or data.schema.is_order
+                else int(data.time[event]) // 1000,
                 "rating": None if data.rating is None else float(data.rating[event]),
             }
             for event in events[:_MAX_HISTORY_ITEMS]

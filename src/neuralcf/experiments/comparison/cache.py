@@ -43,7 +43,7 @@ def protocol_key(protocol: Protocol, device: str) -> str:
     """Return a hash of what a comparison's runs share: the source, data, rules and kind of device."""
     split, sampled = protocol.split, protocol.sampled
     negatives = list(read_negatives(sampled).items()) if isinstance(sampled, str | Path) else str(sampled)
-    content = split.train.digest, split.test.digest
+    content = split.train.digest, split.test.digest, split.train.catalog.text_digest
     rules = split.by, protocol.predicts_ratings, protocol.seen, negatives, protocol.seed
     return _digest(_source_digest(), content, rules, choose_device(device).type)
 
@@ -57,7 +57,7 @@ def run_key(model: Recommender[Any], protocol: Protocol, shared_key: str) -> str
     """
     data = protocol.split.train
     kind = model.scorer_class
-    as_requested = issubclass(kind, ClosedFormScorer) or kind.uses_context or data.item_features is not None
+    as_requested = issubclass(kind, ClosedFormScorer) or kind.uses_context or data.describes_items
     settings = model.settings if as_requested else resolve_scorer(kind, model.requested, data).settings
     key = _digest(shared_key, model.name, settings.model_dump(mode="json"), cutoffs(model, protocol))
     return key if kind.__module__.startswith("neuralcf.") else _IN_MEMORY_ONLY + key

@@ -37,7 +37,7 @@ def default_models(data: Interactions, task: str) -> tuple[list[str], dict[str, 
 
 def _why_unsuitable(name: str, data: Interactions, task: str) -> str | None:
     """Return why a default model should not run on this log, or None if it should."""
-    if name == "trending" and data.time is None:
+    if name == "trending" and not data.has_dates:
         return "the log has no dates"
     if name == "context-ncf" and not extras(data):
         return "the log has no times, context or features"

@@ -136,7 +136,9 @@ def _infer_split_method(train: Interactions, test: Interactions) -> str:
     """Return the kind of split that would give these two parts: `time`, `last` or `random`."""
     if train.time is None or test.time is None or not len(train) or not len(test):
         return "random"
-    if test.time.min() >= train.time.max():
+    if train.schema.is_order and not train.schema.time_col:
+        return "last"  # each file numbers its own rows
+    if train.has_dates and test.time.min() >= train.time.max():
         return "time"
     last_train_time = np.full(len(train.users) + 1, np.iinfo(np.int64).min)  # the extra one is for cold users
     np.maximum.at(last_train_time, train.user, train.time)

@@ -255,7 +255,7 @@ def _cautions(rows: list[Row], protocol: Protocol) -> list[str]:
     if protocol.sampled is not None:
         notes.append("Sampled figures run higher than those of full ranking, and can order models otherwise.")
     train = protocol.split.train
-    if train.item_features is not None and len(train.compact(keep_items=False).items) < len(train.items):
+    if train.describes_items and len(train.compact(keep_items=False).items) < len(train.items):
         notes.append(
             "Some items have features and no events. Only context-ncf can rank those, so its catalogue, "
             "and any negatives drawn from it, differ from the other models'."

@@ -93,7 +93,7 @@ def tune(
         settings: Settings to hold fixed.
         vary: The values to try for each setting. Only this grid is searched.
         validate_by: Which rows score the trials: `time`, `last`, `random` or `row`. The default is `time`
-            if the log has times, and otherwise `random`.
+            if the log has dates, `last` if it has only an order, and otherwise `random`.
         study: A file that records the trials, from which the same call resumes.
         seed: The seed of the validation split, the sampler and training.
         threads: How many CPU threads to use. The default is all.

@@ -1,5 +1,6 @@
 """Parse times that may have no date, such as `Sat 20:00`: a column of them, or the one of a request."""
 
+import re
 from typing import NamedTuple
 
 import numpy as np
@@ -20,9 +21,9 @@ class Moment(NamedTuple):
     """The time that a request asks about."""
 
     time: int | None
-    """Microseconds since 1970-01-01 UTC; None for a time with no date."""
+    """Microseconds since 1970-01-01 UTC, or a position in an order; None for a weekday with a clock time."""
     week_hour: int
-    """Hours since Monday 00:00, in the zone of the model's log."""
+    """Hours since Monday 00:00, in the zone of the model's log; -1 for a position."""
 
 
 class Times(NamedTuple):
@@ -40,6 +41,13 @@ def parse_moment(value: object, schema: Schema) -> Moment:
     The value may be text, a number or a datetime. The schema gives the time zone and the likely format.
     """
     text = str(value).strip()
+    if schema.is_order:
+        if not re.fullmatch(r"[-+]?[0-9]{1,15}", text):
+            raise NeuralCFError(
+                f"Bad {option('at')} {text[:60]!r}: the model's log has an order and no dates. "
+                "Give a position, such as 5, to ask what comes after the user's events before it."
+            )
+        return Moment(int(text), -1)
     clock = parse_clock(text)
     if clock is not None:
         return Moment(None, clock // 60)

@@ -23,6 +23,11 @@ def is_dated(dtype: pa.DataType) -> bool:
     return pa.types.is_timestamp(dtype) or pa.types.is_date(dtype)
 
 
+def is_list(dtype: pa.DataType) -> bool:
+    """Return whether an Arrow type is any kind of list."""
+    return pa.types.is_list(dtype) or pa.types.is_large_list(dtype) or pa.types.is_fixed_size_list(dtype)
+
+
 def plain(cells: pa.Array) -> pa.Array:
     """Return the cells with any dictionary decoded, and with every kind of text as `TEXT`."""
     if pa.types.is_dictionary(cells.type):
@@ -56,6 +61,12 @@ def id_text(cells: pa.Array) -> pa.Array:
         return trimmed(cells)
     except pa.ArrowException:
         raise NeuralCFError(f"values of type {cells.type} cannot be read as text. Convert them.") from None
+
+
+def joined_texts(columns: list[np.ndarray]) -> np.ndarray | None:
+    """Return each row's texts, with a line for each that is not empty. None if there are no columns."""
+    rows = ["\n".join(filter(None, texts)) for texts in zip(*columns, strict=True)]
+    return np.array(rows, dtype=object) if columns else None
 
 
 class DictionaryEncoder:

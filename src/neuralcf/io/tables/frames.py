@@ -71,6 +71,8 @@ def _to_arrow(column: pd.Series) -> pa.Array:
             return pa.array(column)
         except (pa.ArrowException, OverflowError, TypeError):
             pass
+    if (vectors := _float_lists(column)) is not None:
+        return vectors
     try:
         cells = [
             None if is_missing else _object_text(cell)
@@ -79,6 +81,30 @@ def _to_arrow(column: pd.Series) -> pa.Array:
     except NeuralCFError as error:
         raise NeuralCFError(f"The table, column {column.name!r}: {error}") from None
     return pa.array(cells, TEXT)
+
+
+def _float_lists(column: pd.Series) -> pa.Array | None:
+    """Return a column of lists, tuples or arrays of floats as Arrow lists, or None if it is anything else."""
+    cells = column.to_numpy(object, na_value=None)
+    rows = []
+    for cell in cells:
+        if cell is None:
+            continue
+        if not isinstance(cell, list | tuple) and not (hasattr(cell, "__array__") and np.ndim(cell) == 1):
+            return None
+        try:
+            rows.append(np.asarray(cell))
+        except ValueError:
+            return None
+        if rows[-1].dtype == object and all(value is None or isinstance(value, float) for value in cell):
+            rows[-1] = rows[-1].astype(float)
+        if rows[-1].ndim != 1 or rows[-1].dtype.kind not in "fiu":
+            return None
+    if not any(row.size and row.dtype.kind == "f" for row in rows):
+        return None
+    missing, lengths = pd.isna(cells), np.zeros(len(cells) + 1, np.int64)
+    lengths[1:][~missing] = [len(row) for row in rows]
+    return pa.LargeListArray.from_arrays(lengths.cumsum(), np.concatenate(rows), mask=pa.array(missing))
 
 
 def _object_text(value: object) -> str:

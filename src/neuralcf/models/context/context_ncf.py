@@ -53,7 +53,7 @@ class ContextNCFScorer(ContextAwareScorer):
     @classmethod
     def resolve_settings(cls, settings: ContextSettings, data: Interactions) -> ContextSettings:
         check_inputs(settings, data)
-        if data.time is not None:
+        if data.has_dates:
             span = span_days(data)
             settings = settings.filled(half_lives=tuple(rounded(span / part) for part in (128, 24, 3)))
         dropout = _RATING_DROPOUT if settings.predicts_ratings else _RANKING_DROPOUT

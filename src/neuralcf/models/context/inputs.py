@@ -33,8 +33,10 @@ TIME_TOKENS = 39
 
 def available_inputs(data: Interactions) -> dict[str, bool]:
     """Return, for each of INPUTS, whether a log has it."""
-    timed = dict.fromkeys(("weekday", "hour"), data.time is not None or data.clock is not None)
-    ordered = dict.fromkeys(("history", "trend", "repeats"), data.time is not None)
+    timed = dict.fromkeys(("weekday", "hour"), data.has_dates or data.clock is not None)
+    ordered = dict.fromkeys(("history", "trend", "repeats"), data.time is not None) | {
+        "trend": data.has_dates
+    }
     return timed | {name: getattr(data, name) is not None for name in ENCODED} | ordered
 
 

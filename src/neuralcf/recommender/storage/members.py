@@ -104,6 +104,6 @@ def load_for_lists(path: str | Path, known_users_only: bool) -> FittedModel:
 
 
 def _fitted(stored: StoredModel, scorer: Scorer[Any]) -> FittedModel:
-    has_trending = stored.data.time is not None and not isinstance(scorer, RatingScorer)
+    has_trending = stored.data.has_dates and not isinstance(scorer, RatingScorer)
     require((stored.header.training.half_life is not None) == has_trending, "half_life")
     return FittedModel(stored.header.model, stored.data, scorer, stored.header.training)

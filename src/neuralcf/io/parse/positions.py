@@ -1,0 +1,41 @@
+"""Parse a column that gives only the order of events: 1, 2, 3 and so on."""
+
+import numpy as np
+import pyarrow as pa
+
+from neuralcf.core.errors import NeuralCFError
+from neuralcf.core.spelling import option
+from neuralcf.data.schema import ORDER, Schema
+from neuralcf.io.parse.numbers import as_array, parse_numbers
+from neuralcf.io.tables.cells import TEXT, is_numeric
+from neuralcf.io.tables.table import Column
+
+_LIMIT = 2**53
+"""Below this size, a whole number is exact even as a float."""
+
+
+def reads_as_order(time_format: str | None, model_schema: Schema | None) -> bool:
+    """Return whether a table's times are positions. A table for a model must agree with the model's log."""
+    if model_schema is None or time_format is None:
+        return time_format == ORDER or (model_schema is not None and model_schema.is_order)
+    if (time_format == ORDER) != model_schema.is_order and (model_schema.is_order or model_schema.time_col):
+        has = "an order with no dates" if model_schema.is_order else "times, and not only an order"
+        raise NeuralCFError(f"The model's log has {has}. Leave out {option('time_format', time_format)}.")
+    return time_format == ORDER
+
+
+def parse_positions(column: Column) -> np.ndarray:
+    """Return the int64 positions in a column that has no missing values."""
+    remedy = (
+        f", since {option('time_format', ORDER)} reads positions such as 1, 2, 3. "
+        f"To take the order of the rows, give {option('time_col', 'none')}"
+    )
+    if column.cells.type != TEXT and not is_numeric(column.cells.type):
+        raise column.type_error("whole numbers", remedy)
+    cells = parse_numbers(column, remedy)
+    values = as_array(cells, np.int64 if pa.types.is_integer(cells.type) else np.float64)
+    if (wrong := ~((values > -_LIMIT) & (values < _LIMIT) & (values == np.rint(values)))).any():
+        raise column.error(
+            int(wrong.argmax()), f"is not a whole number of up to 15 digits. Correct it{remedy}."
+        )
+    return values.astype(np.int64, copy=False)
