@@ -170,7 +170,7 @@ class Signals:
         popularity = self.data.popularity
         columns: list[np.ndarray] = []
         if "popular" in self.members:
-            columns += [np.log1p(popularity), popularity == 0]
+            columns += [np.log1p(popularity), self._is_new]
         if "trend" in self.members:
             columns += list(np.log1p(self._trend.counts(marks, None) / _TREND_FLOOR).transpose(2, 0, 1))
         if "age" in self.members:
@@ -187,8 +187,18 @@ class Signals:
 
     @cached_property
     def _first_times(self) -> np.ndarray:
-        """When each item was first liked. For one that never was, the end of the log."""
+        """When each item was first liked. A new item starts at the log's end, and any other at its start."""
         assert self.data.time is not None
         first, liked = np.full(len(self.data.items), self.data.time.max()), self.data.liked
         np.minimum.at(first, self.data.item[liked], self.data.time[liked])
+        first[(self.data.popularity == 0) & ~self._is_new] = self.data.time.min()
         return first
+
+    @cached_property
+    def _is_new(self) -> np.ndarray:
+        """A mask of the items that the item table describes and that nobody has liked yet.
+
+        An item that only held-out rows have put in the catalogue is not one, or those rows would inform it.
+        """
+        catalog = self.data.catalog
+        return (self.data.popularity == 0) & (catalog.has_features | catalog.has_content)
