@@ -1,6 +1,7 @@
 """Titles, descriptions and named columns of text."""
 
 import pandas as pd
+import pyarrow as pa
 import pytest
 
 import neuralcf
@@ -36,10 +37,12 @@ def test_a_named_column_adds_items_which_survive_filters_and_splits():
 
 
 def test_named_columns_are_text_and_not_categories():
-    items = pd.DataFrame({"item": [*"ab"], "blurb": ["Fun", "n/a"], "tags": [["x", "y"], []], "year": [1, 2]})
+    items = pa.table({"item": [*"ab"], "blurb": ["Fun", "n/a"], "tags": [["x", "y"], []], "year": [1, 2]})
     data = read(LOG, item_features=items, text_col=["blurb", "tags"])
     assert data.catalog.descriptions.tolist() == ["Fun\nx y", "", ""]
     assert data.item_features.names == ("year",)
+    from_pandas = read(LOG, item_features=items.to_pandas(), text_col="tags")
+    assert from_pandas.catalog.has_text.tolist() == [True, False, False]
 
 
 def test_the_log_itself_can_have_the_text():

@@ -187,7 +187,8 @@ class _FeatureTable:
                 texts.append(np.array([_nested_text(cell) for cell in cells.to_pylist()], dtype=object))
             else:
                 cells = pa.array(self.ids.ids, TEXT) if name == self.key else cells
-                texts.append(present(cells).fill_null("").to_numpy(zero_copy_only=False))
+                text = present(cells).fill_null("").to_numpy(zero_copy_only=False)
+                texts.append(np.where(text == "[]", "", text))
         descriptions = joined_texts(texts)
         return descriptions if descriptions is not None and descriptions.any() else None
 

@@ -108,7 +108,7 @@ def test_a_model_of_an_order_uses_history_and_no_clock_or_trend(tmp_path):
         columns=["user", "item", "position"],
     )
     fitted = neuralcf.train(
-        log, model="context-ncf", time_format="order", epochs=1, threads=1, validation=False
+        log, model="context-ncf", time_format="order", settings={"epochs": 1}, threads=1, validation=False
     )
     fitted.save(tmp_path / "m.ncf")
     model = neuralcf.load(tmp_path / "m.ncf")

@@ -5,7 +5,6 @@ from itertools import chain
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from scipy import sparse
 
 from neuralcf.data.attributes import Attributes
@@ -64,6 +63,8 @@ def _word_terms(word: str) -> list[str]:
 
 def _term_counts(texts: np.ndarray) -> sparse.csr_array:
     """Return how often each term occurs in each text. Only the distinct words are handled in Python."""
+    import pyarrow.compute as pc  # it is slow to import
+
     cells = pc.utf8_slice_codeunits(pa.array(texts, pa.large_string()), 0, _MAX_CHARACTERS)
     cells = pc.utf8_lower(pc.utf8_normalize(cells, "NFKC"))
     cells = pc.replace_substring_regex(cells, _MARKUP, " ")
