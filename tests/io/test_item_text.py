@@ -10,6 +10,8 @@ from neuralcf.data.merging import extended
 from neuralcf.data.splits import split
 from neuralcf.experiments.train import extras
 from neuralcf.io.read import read, read_for_model
+from neuralcf.models.popularity import PopularScorer
+from neuralcf.recommender.update import merge_log
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -70,3 +72,26 @@ def test_text_survives_a_file_and_forgetting(tmp_path):
     model.update(forget_user="v")
     model.save(tmp_path / "m.ncf")
     assert neuralcf.load(tmp_path / "m.ncf").fitted.data.catalog.descriptions.tolist() == ["", "Toys", ""]
+
+
+@pytest.mark.parametrize("uses_content", [False, True])
+def test_new_text_is_something_to_learn_only_for_a_scorer_of_text(monkeypatch, uses_content):
+    model = neuralcf.train(LOG, model="popular", item_features=ITEMS, validation=False).fitted
+    monkeypatch.setattr(type(model.algorithm), "uses_content", uses_content)
+    assert not merge_log(model, LOG, None, 1, {"item_features": ITEMS}).changed
+    assert (
+        merge_log(model, LOG, None, 1, {"item_features": ITEMS.assign(title="New")}).changed == uses_content
+    )
+
+
+def test_a_scorer_of_text_takes_a_new_item_that_has_only_a_title(monkeypatch):
+    monkeypatch.setattr(PopularScorer, "uses_content", True)
+    model = neuralcf.train(LOG, model="popular", item_features=ITEMS, text_col="title", validation=False)
+    newer = pd.DataFrame({"item": [*"ae"], "title": ["", "E.T."]})
+    assert model.update(LOG, item_features=newer).fitted.data.titles.tolist() == [
+        "Amélie",
+        "",
+        "",
+        "Dune",
+        "E.T.",
+    ]

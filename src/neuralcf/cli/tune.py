@@ -44,7 +44,8 @@ def tune(
         Option(
             "--validate-by",
             metavar="time|last|random|row",
-            help="Which rows score the trials (default: time if there are dates, last for an order, else random).",
+            help="Which rows score the trials "
+            "(default: time if there are dates, last for an order, else random).",
         ),
     ] = None,
     seed: flags.Seed = 0,

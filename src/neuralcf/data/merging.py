@@ -39,9 +39,11 @@ def extended(old: Interactions, new: Interactions) -> Interactions:
     if old.user_features is not None:
         changes["user_features"] = old.user_features.overlaid(new.user_features, user_indices, len(users))
     merged = replace(old, users=users, catalog=catalog, **changes)
-    merged = merged.take(np.concatenate([np.arange(len(old)), new_rows[~_duplicates(merged, len(old))]]))
+    are_row_numbers = old.schema.is_order and new.schema.time_col is None
+    duplicates = (_retold_histories if are_row_numbers else _duplicates)(merged, len(old))
+    merged = merged.take(np.concatenate([np.arange(len(old)), new_rows[~duplicates]]))
     if old.schema.is_order and 0 < len(old) < len(merged):
-        return replace(merged, time=_continued_order(merged, len(old), new.schema.time_col is None))
+        return replace(merged, time=_continued_order(merged, len(old), are_row_numbers))
     return merged
 
 
@@ -105,6 +107,27 @@ def _duplicates(merged: Interactions, old_count: int) -> np.ndarray:
     old_copies = np.bincount(old_groups, minlength=groups.max() + 1)
     earlier_new_copies = pd.Series(new_groups).groupby(new_groups).cumcount().to_numpy()
     return earlier_new_copies < old_copies[new_groups]
+
+
+def _retold_histories(merged: Interactions, old_count: int) -> np.ndarray:
+    """Return what `_duplicates` does, for new events that have only the order of their rows.
+
+    A row's number does not identify its event. So there are duplicates only if the new events are a log that
+    has grown: one in which the rows of every known user start with the whole of that user's old history.
+    """
+    assert merged.time is not None
+    is_new = np.arange(len(merged)) >= old_count
+    order = np.lexsort((merged.time, is_new, merged.user))  # each user's old events, and then their new ones
+    users, is_new = merged.user[order], is_new[order]
+    old_lengths = np.bincount(merged.user[:old_count], minlength=len(merged.users))[users]
+    ranks = np.arange(len(merged)) - np.searchsorted(users, users)
+    retold = np.flatnonzero(is_new & (ranks < 2 * old_lengths))
+    expected = np.isin(merged.user[:old_count], merged.user[old_count:]).sum()
+    items = merged.item[order]
+    duplicates = np.zeros(len(merged) - old_count, bool)
+    if len(retold) == expected and (items[retold] == items[retold - old_lengths[retold]]).all():
+        duplicates[order[retold] - old_count] = True
+    return duplicates
 
 
 def select_users(data: Interactions, kept: np.ndarray) -> Interactions:

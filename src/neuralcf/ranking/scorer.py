@@ -50,6 +50,8 @@ class Scorer(ABC, Generic[S]):
     personalised: ClassVar[bool] = True
     uses_time: ClassVar[bool] = False
     uses_context: ClassVar[bool] = False
+    uses_content: ClassVar[bool] = False
+    """Whether it can score an item that is known by its text or its vector alone."""
     distributes: ClassVar[bool] = False
     """Whether it is trained in steps, which workers can share and a checkpoint can resume."""
 

@@ -32,9 +32,18 @@ def usable_log(
     inputs = [name.replace("_", " ") for name in data.ATTRIBUTES if getattr(data, name) is not None]
     if inputs and (warning := kind.unused_inputs_warning(" or ".join(inputs))):
         warn(warning)
-    if not data.describes_items or kind.uses_item_features(requested.values):
+    if not kind.uses_content and (data.catalog.vectors is not None or data.schema.text_cols):
+        warn(f"{kind.name} does not use the items' text or vectors. The default model for ranking does.")
+    if not data.describes_items or scores_cold_items(kind, requested.values, data):
         return data
     return data.compact(keep_items=False)
+
+
+def scores_cold_items(kind: type[Scorer[Any]], settings: Any, data: Interactions) -> bool:
+    """Return whether a scorer can use what a log says about the items that have no events."""
+    if kind.uses_content and (data.catalog.vectors is not None or data.schema.text_cols):
+        return True
+    return data.item_features is not None and kind.uses_item_features(settings)
 
 
 def resolve_scorer(

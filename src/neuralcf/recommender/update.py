@@ -14,6 +14,7 @@ from neuralcf.data.vocabulary import Vocabulary, as_ids
 from neuralcf.io.read import read_for_model
 from neuralcf.ranking.protocols import PartialFit, UpdatePlan
 from neuralcf.ranking.scorer import Scorer
+from neuralcf.recommender.fit import scores_cold_items
 from neuralcf.recommender.fitted import FittedModel
 
 
@@ -24,7 +25,7 @@ class MergedLog(NamedTuple):
     plan: UpdatePlan
     report: UpdateReport
     changed: bool
-    """Whether there is anything to learn or to forget. New titles are not that."""
+    """Whether there is anything to learn or to forget. New titles are that only for a scorer of text."""
 
 
 def merge_log(
@@ -44,7 +45,7 @@ def merge_log(
     stays = forgotten.indices(old.users.ids) < 0
     merged = retained = old if stays.all() else select_users(old, stays)
     if new is not None:
-        scores_new_items = old.describes_items and model.algorithm.uses_item_features(model.settings)
+        scores_new_items = scores_cold_items(type(model.algorithm), model.settings, old)
         new = select_users(new, forgotten.indices(new.users.ids) < 0).compact(keep_items=scores_new_items)
         merged = extended(retained, new)
     if not merged.matrix.nnz:
@@ -62,6 +63,7 @@ def merge_log(
     changed = (
         bool(report.new_events or report.new_items) or not stays.all() or _features_differ(retained, merged)
     )
+    changed = changed or (model.algorithm.uses_content and _content_differs(retained, merged))
     plan = UpdatePlan(merged.take(np.arange(len(retained))), np.flatnonzero(stays), model.report.seed)
     return MergedLog(merged, plan, report, changed)
 
@@ -107,11 +109,14 @@ def _read_new_rows(
     return new
 
 
+def _content_differs(old: Interactions, new: Interactions) -> bool:
+    """Return whether any item's text or vector differs."""
+    names = ("titles", "descriptions", "vectors")
+    return not all(np.array_equal(getattr(old.catalog, name), getattr(new.catalog, name)) for name in names)
+
+
 def _features_differ(old: Interactions, new: Interactions) -> bool:
     """Return whether any feature differs. Labels keep their indices, so indices can be compared."""
-    content = ("vectors", "titles", "descriptions") if old.schema.text_cols else ("vectors",)
-    if not all(np.array_equal(getattr(old.catalog, name), getattr(new.catalog, name)) for name in content):
-        return True
     return any(
         not np.array_equal(column.values, later.columns[name].values, equal_nan=True)
         for earlier, later in ((old.item_features, new.item_features), (old.user_features, new.user_features))

@@ -121,3 +121,16 @@ def test_a_model_of_an_order_uses_history_and_no_clock_or_trend(tmp_path):
         model.recommend("0", at="2024-03-09")
     with pytest.raises(NeuralCFError, match="trending needs dates"):
         neuralcf.train(log, model="trending", time_format="order")
+
+
+@pytest.mark.parametrize(
+    "users, items, expected",
+    [
+        ("uuuuvvvw", "cabxabya", {"u": "cabx", "v": "aby", "w": "a"}),
+        ("uvv", "cab", {"u": "cabc", "v": "abab"}),
+    ],
+)
+def test_rows_with_no_positions_are_skipped_only_if_they_retell_whole_histories(users, items, expected):
+    old = read(ROWS, time_format="order")
+    new = read_for_model(pd.DataFrame({"user": [*users], "item": [*items]}), old.schema)
+    assert sequences(extended(old, new)) == expected

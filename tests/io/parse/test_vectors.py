@@ -116,7 +116,14 @@ def test_damaged_vectors_are_refused(damaged):
 
 
 def test_a_model_that_cannot_use_vectors_drops_the_items_known_by_them_alone(tmp_path):
-    neuralcf.train(LOG, model="popular", item_features=table(CELLS), validation=False).save(
-        tmp_path / "m.ncf"
-    )
+    with pytest.warns(NeuralCFWarning, match="popular does not use the items' text or vectors"):
+        model = neuralcf.train(LOG, model="popular", item_features=table(CELLS), validation=False)
+    model.update(LOG, item_features=table(CELLS))
+    model.save(tmp_path / "m.ncf")
     np.testing.assert_array_equal(neuralcf.load(tmp_path / "m.ncf").fitted.data.catalog.vectors, EXPECTED[:3])
+
+
+def test_vectors_are_found_after_many_rows_with_none():
+    items = pd.DataFrame({"item": [*map(str, range(300)), "a"], "vector": ["null"] * 300 + ["[0.5, 0.25]"]})
+    catalog = read(LOG, item_features=items).catalog
+    assert catalog.ids.ids[catalog.has_vector].tolist() == ["a"]

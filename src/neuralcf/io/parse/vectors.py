@@ -5,13 +5,17 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from neuralcf.core.errors import NeuralCFError, counted, warn
-from neuralcf.io.tables.cells import TEXT, is_list, present
+from neuralcf.io.tables.cells import TEXT, is_list, present, trimmed
 from neuralcf.io.tables.table import Column
 
 _NUMBER = r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?"
 _VECTOR_TEXT = rf"(?i)^\[([\s,]*({_NUMBER}|-?inf(inity)?|nan|null|none|\.\.\.))*[\s,]*\]$"
 _FRACTION = r"\d\.|\.\d|\de-"
 _SAMPLE_ROWS = 200
+_LONGEST_GAP = len("null")
+"""A cell of up to this length may mark a missing value, and is too short to be a vector."""
+_FEW_MEMBERS = 20
+"""Lists that are this long on average are vectors, whatever their values."""
 
 
 def holds_vectors(column: Column) -> bool:
@@ -22,8 +26,8 @@ def holds_vectors(column: Column) -> bool:
     """
     cells = column.cells
     if cells.type == TEXT:
-        cells = cells.filter(pc.match_substring_regex(cells, r"\w"))
-        sample = present(cells.slice(0, _SAMPLE_ROWS).combine_chunks()).drop_null()
+        rows = np.flatnonzero(pc.binary_length(cells).fill_null(0).to_numpy() > _LONGEST_GAP)
+        sample = trimmed(cells.take(rows[:_SAMPLE_ROWS]).combine_chunks())
         matching = sample.filter(pc.match_substring_regex(sample, _VECTOR_TEXT))
         if 2 * len(matching) <= len(sample) or not pc.match_substring_regex(matching, _FRACTION).true_count:
             return False
@@ -36,7 +40,7 @@ def holds_vectors(column: Column) -> bool:
     members = lists.flatten().to_numpy(zero_copy_only=False).tolist()
     is_ragged = len(np.unique(lengths[lengths > 0])) > 1
     return lengths.max(initial=0) > 1 and not (
-        is_ragged and 2 * len(set(members)) <= len(members) < 20 * len(lists)
+        is_ragged and 2 * len(set(members)) <= len(members) < _FEW_MEMBERS * len(lists)
     )
 
 
