@@ -69,7 +69,7 @@ def _print_saved(description: Mapping[str, Any]) -> None:
         "model": description["model"] + preset,
         "data": f"{reports.size_of(description)}, {counted(description['events'], 'event')}",
         "columns": _format_assignments(
-            {name: v for name, v in description["columns"].items() if v not in (None, {})}
+            {name: v for name, v in description["columns"].items() if v not in (None, {}, [])}
         ),
         "parameters": f"{description['parameters']:,}",
         "settings": _format_assignments(description["settings"]) or "none",

@@ -79,15 +79,15 @@ def _term_counts(texts: np.ndarray) -> sparse.csr_array:
 def _occurrences(coded: pa.DictionaryArray, starts: np.ndarray) -> sparse.csr_array:
     """Return a matrix whose row n counts the codes from `starts[n]` up to `starts[n + 1]`."""
     index_type = np.int32 if len(coded) < 2**31 else np.int64
-    entries = np.ones(len(coded), np.float32), coded.indices.to_numpy().copy(), starts.astype(index_type)
-    return sparse.csr_array(entries, (len(starts) - 1, len(coded.dictionary)))
+    codes = coded.indices.to_numpy().copy()
+    entries = np.ones(len(coded), np.float32), codes, starts.astype(index_type)
+    return sparse.csr_array(entries, shape=(len(starts) - 1, len(coded.dictionary)))
 
 
 def _categories(catalog: Catalog) -> sparse.csr_array:
     """Return a matrix with a 1 for each category and list member that an item shares with another."""
-    if catalog.features is None:
-        return sparse.csr_array((len(catalog), 0), dtype=np.float32)
-    labelled = {name: column for name, column in catalog.features.columns.items() if column.kind != "number"}
+    columns = {} if catalog.features is None else catalog.features.columns
+    labelled = {name: column for name, column in columns.items() if column.kind != "number"}
     features = Attributes(labelled, len(catalog))
     return Encoder.fit(features).encode(features).sign()
 

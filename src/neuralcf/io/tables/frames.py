@@ -85,11 +85,8 @@ def _to_arrow(column: pd.Series) -> pa.Array:
 
 def _float_lists(column: pd.Series) -> pa.Array | None:
     """Return a column of lists, tuples or arrays of floats as Arrow lists, or None if it is anything else."""
-    cells = column.to_numpy(object, na_value=None)
-    rows = []
-    for cell in cells:
-        if cell is None:
-            continue
+    missing, rows = column.isna().to_numpy(), []
+    for cell in column[~missing]:
         if not isinstance(cell, list | tuple) and not (hasattr(cell, "__array__") and np.ndim(cell) == 1):
             return None
         try:
@@ -102,7 +99,7 @@ def _float_lists(column: pd.Series) -> pa.Array | None:
             return None
     if not any(row.size and row.dtype.kind == "f" for row in rows):
         return None
-    missing, lengths = pd.isna(cells), np.zeros(len(cells) + 1, np.int64)
+    lengths = np.zeros(len(column) + 1, np.int64)
     lengths[1:][~missing] = [len(row) for row in rows]
     return pa.LargeListArray.from_arrays(lengths.cumsum(), np.concatenate(rows), mask=pa.array(missing))
 
