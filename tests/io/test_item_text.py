@@ -1,6 +1,7 @@
 """Titles, descriptions and named columns of text."""
 
 import pandas as pd
+import pyarrow as pa
 import pytest
 
 import neuralcf
@@ -9,6 +10,8 @@ from neuralcf.data.merging import extended
 from neuralcf.data.splits import split
 from neuralcf.experiments.train import extras
 from neuralcf.io.read import read, read_for_model
+from neuralcf.models.popularity import PopularScorer
+from neuralcf.recommender.update import merge_log
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -36,10 +39,12 @@ def test_a_named_column_adds_items_which_survive_filters_and_splits():
 
 
 def test_named_columns_are_text_and_not_categories():
-    items = pd.DataFrame({"item": [*"ab"], "blurb": ["Fun", "n/a"], "tags": [["x", "y"], []], "year": [1, 2]})
+    items = pa.table({"item": [*"ab"], "blurb": ["Fun", "n/a"], "tags": [["x", "y"], []], "year": [1, 2]})
     data = read(LOG, item_features=items, text_col=["blurb", "tags"])
     assert data.catalog.descriptions.tolist() == ["Fun\nx y", "", ""]
     assert data.item_features.names == ("year",)
+    from_pandas = read(LOG, item_features=items.to_pandas(), text_col="tags")
+    assert from_pandas.catalog.has_text.tolist() == [True, False, False]
 
 
 def test_the_log_itself_can_have_the_text():
@@ -67,3 +72,26 @@ def test_text_survives_a_file_and_forgetting(tmp_path):
     model.update(forget_user="v")
     model.save(tmp_path / "m.ncf")
     assert neuralcf.load(tmp_path / "m.ncf").fitted.data.catalog.descriptions.tolist() == ["", "Toys", ""]
+
+
+@pytest.mark.parametrize("uses_content", [False, True])
+def test_new_text_is_something_to_learn_only_for_a_scorer_of_text(monkeypatch, uses_content):
+    model = neuralcf.train(LOG, model="popular", item_features=ITEMS, validation=False).fitted
+    monkeypatch.setattr(type(model.algorithm), "uses_content", uses_content)
+    assert not merge_log(model, LOG, None, 1, {"item_features": ITEMS}).changed
+    assert (
+        merge_log(model, LOG, None, 1, {"item_features": ITEMS.assign(title="New")}).changed == uses_content
+    )
+
+
+def test_a_scorer_of_text_takes_a_new_item_that_has_only_a_title(monkeypatch):
+    monkeypatch.setattr(PopularScorer, "uses_content", True)
+    model = neuralcf.train(LOG, model="popular", item_features=ITEMS, text_col="title", validation=False)
+    newer = pd.DataFrame({"item": [*"ae"], "title": ["", "E.T."]})
+    assert model.update(LOG, item_features=newer).fitted.data.titles.tolist() == [
+        "Amélie",
+        "",
+        "",
+        "Dune",
+        "E.T.",
+    ]
