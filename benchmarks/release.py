@@ -13,11 +13,13 @@ from pathlib import Path
 from unittest.mock import patch
 
 import numpy as np
+import pandas as pd
 from harness import HERE, SCRATCH, command, main, show, timed
 from load import serving
 from serving import CLIENTS, for_users
 
 import neuralcf
+from neuralcf.io.datasets.named import data_folder
 
 VERSIONS = ("earlier", "now")
 
@@ -81,6 +83,28 @@ def training(final: bool, rounds: int = 3) -> None:
         show(f"{name}, now", now, most=earlier)
 
 
+def epoch(final: bool, rounds: int = 3) -> None:
+    """The seconds of an epoch of context-ncf with the defaults: the second, as the first builds indexes."""
+    shop, films = data_folder() / "online-retail", SCRATCH / "films.csv"
+    sequences = pd.read_csv(data_folder() / "ml-1m-seq" / "log.csv.gz")
+    times = 10**9 + sequences.pop("position")  # both checkouts can read these
+    sequences.assign(time=times).to_csv(films, index=False)
+    jobs = {
+        "online-retail": (3.0, [shop / "purchases.csv.gz", "--item-features", shop / "products.csv"]),
+        "ml-1m-seq": (1.5, [films]),
+    }
+    for name, (least, log) in jobs.items():
+
+        def seconds(version: str, log: list = log) -> float:
+            flags = "-m", "context-ncf", "--no-validation", "-o", SCRATCH / "timed.ncf"
+            return command("train", *log, *flags, epochs=2).json["epochs"][1]["seconds"]
+
+        earlier, now = in_turn(seconds, rounds)
+        show(f"{name}, earlier", earlier)
+        show(f"{name}, now", now)
+        show(f"{name}, times as fast", earlier / now, least=least)
+
+
 def requests(final: bool, rounds: int = 3, count: int = 2500) -> None:
     """POST /recommend a second, for known users of online-retail."""
 
@@ -95,4 +119,4 @@ def requests(final: bool, rounds: int = 3, count: int = 2500) -> None:
 
 
 if __name__ == "__main__":
-    main(__doc__, start, training, requests)
+    main(__doc__, start, training, epoch, requests)

@@ -49,6 +49,8 @@ class Batch(NamedTuple):
     """The number of rows that each example has become."""
     margins: np.ndarray | None = None
     """Where a loss stops once the positive is far enough ahead: how far, for each row."""
+    requests: np.ndarray | None = None
+    """Where the events of a request are adjacent: each row's request, as a number."""
 
 
 def _sorted_events(data: Interactions, ratings: np.ndarray | None) -> np.ndarray:
@@ -133,9 +135,12 @@ class Examples:
             starts = np.cumsum(counts) - counts
             users = rng.choice(np.flatnonzero(counts), len(self))
             return starts[users] + rng.integers(counts[users])
-        order = np.arange(len(self), dtype=np.min_scalar_type(len(self)))
-        rng.shuffle(order)
-        return order
+        return self.shuffled(np.arange(len(self), dtype=np.min_scalar_type(len(self))), rng)
+
+    def shuffled(self, examples: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """Return these indices of examples in a random order. The array itself may be reordered."""
+        rng.shuffle(examples)
+        return examples
 
     def batches(
         self, order: np.ndarray, rng: np.random.Generator, epoch: int = 0, own: range | None = None

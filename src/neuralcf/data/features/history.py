@@ -120,16 +120,20 @@ class History:
         events of one instant are equally long ago. An instant is taken whole or not at all, unless the latest
         alone has more than `length` events.
         """
+        counts = self.recent_counts(spans, length)
+        events = _last_positions(spans.stop, counts)
+        middles = (self.instant_first[events] + self.instant_stop[events] + 1) / 2
+        return counts, events, np.minimum(np.repeat(spans.stop, counts) - middles, length).astype(np.float32)
+
+    def recent_counts(self, spans: Spans, length: int) -> np.ndarray:
+        """Return the number of events that `recent` selects from each span."""
         oldest = np.maximum(spans.first, spans.stop - length)
         is_cut = (
             (oldest < spans.stop)
             & (self.instant_first[oldest] < oldest)
             & (self.instant_stop[oldest] < spans.stop)
         )
-        counts = spans.stop - np.where(is_cut, self.instant_stop[oldest], oldest)
-        events = _last_positions(spans.stop, counts)
-        middles = (self.instant_first[events] + self.instant_stop[events] + 1) / 2
-        return counts, events, np.minimum(np.repeat(spans.stop, counts) - middles, length).astype(np.float32)
+        return spans.stop - np.where(is_cut, self.instant_stop[oldest], oldest)
 
     def seconds_idle(self, spans: Spans) -> np.ndarray:
         """Return the seconds from each span's last event to its time, or 0 for an empty span."""

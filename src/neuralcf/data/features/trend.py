@@ -83,6 +83,8 @@ class Trend:
     def of_pairs(self, time: np.ndarray | None, items: np.ndarray) -> np.ndarray:
         """Return float32 counts of shape [rows, K, half-lives], given a time and K items for each row."""
         marks, rows = self.marks_at(time, len(items))
+        if len(marks) and marks[0] < len(self.marks) - 1 and self._table is not None:
+            return self._table[marks[rows, None], items]
         distinct, columns = np.unique(items, return_inverse=True)
         return self.counts(marks, distinct)[rows[:, None], columns.reshape(items.shape)]
 

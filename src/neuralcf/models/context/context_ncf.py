@@ -4,6 +4,7 @@ import math
 from dataclasses import replace
 
 import numpy as np
+import torch
 
 from neuralcf.core.errors import log
 from neuralcf.core.run import Run
@@ -23,6 +24,10 @@ from neuralcf.nn.network import Network
 from neuralcf.ranking.protocols import REMOVAL, Attribution, UpdatePlan
 from neuralcf.ranking.scorer import Scorer
 from neuralcf.ranking.validation import Validation, whole_log
+from neuralcf.training.batches import Examples
+from neuralcf.training.requests import RequestExamples
+from neuralcf.training.settings import GradientSettings
+from neuralcf.training.step import Step
 
 _RANKING_DROPOUT = {"dropout": 0.2, "history_dropout": 0.3, "user_dropout": 0.3}
 _RATING_DROPOUT = {"dropout": 0.3, "history_dropout": 0.5, "user_dropout": 0.0}
@@ -30,6 +35,12 @@ _SIGNIFICANT = 2.0  # standard errors
 _ENCODER = "encoder."
 _USER_INPUTS = {"context": ("situations", TIME_TOKENS), "user_features": ("user_features", 0)}
 """The encoded inputs that tell of users, each with its embedding table and the row where its tokens start."""
+
+
+def _trains_by_request(settings: GradientSettings, device: torch.device) -> bool:
+    """Return whether `RequestStep` covers these settings, as it does the defaults for ranking on a CPU."""
+    is_pooled_softmax = settings.loss == "softmax" and bool(settings.shared_negatives)
+    return device.type == "cpu" and is_pooled_softmax and settings.sampler != "unconsumed"
 
 
 class ContextNCFScorer(ContextAwareScorer):
@@ -84,6 +95,19 @@ class ContextNCFScorer(ContextAwareScorer):
         )
 
     # Fitting
+
+    def make_examples(self, data: Interactions, settings: GradientSettings, device: torch.device) -> Examples:
+        if _trains_by_request(settings, device):
+            return RequestExamples(data, settings)
+        return super().make_examples(data, settings, device)
+
+    def make_step(self, network: Network, settings: GradientSettings, run: Run) -> Step:
+        assert isinstance(network, ContextNetwork)
+        if not _trains_by_request(settings, network.generator.device):
+            return super().make_step(network, settings, run)
+        from neuralcf.models.context.step import RequestStep
+
+        return RequestStep(network, settings, run.threads)
 
     def fit(self, data: Interactions, run: Run, validation: Validation | None) -> int | None:
         whole = whole_log(data, validation)

@@ -7,11 +7,14 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
+from neuralcf import kernels
 from neuralcf.data.features.encoder import Encoder
 from neuralcf.data.features.history import History, Spans, shared_history
 from neuralcf.data.features.trend import Trend
 from neuralcf.data.interactions import Interactions
 from neuralcf.data.query import NO_TIME, Query
+from neuralcf.kernels.shards import in_shards
+from neuralcf.models.context.bags import shards_for
 from neuralcf.nn.sparse import Bags
 
 ENCODED = ("context", "user_features", "item_features")
@@ -80,15 +83,21 @@ class Inputs:
         fresh = None if query.history is None else query.history.positions
         return self.history.edited(spans, fresh, query.target)
 
-    def recent(self, query: Query) -> Recent:
-        """Return each row's latest events, with a set of unit-norm weights for each of RECENCY."""
+    def recent(self, query: Query, compiled: bool = False) -> Recent:
+        """Return each row's latest events, with a set of unit-norm weights for each of RECENCY.
+
+        Training asks for the `compiled` way. A request does not, so that it never waits for Numba to load.
+        """
         history, spans = self.spans(query)
-        counts, events, ago = history.recent(spans, self.history_length)
+        counts = history.recent_counts(spans, self.history_length)
         starts, nonempty = np.append(0, np.cumsum(counts)), counts > 0
         numbers = np.zeros((len(query), NUMBERS), np.float32)
         numbers[:, 0] = np.log1p(spans.stop - spans.first) / 5
         idle = history.seconds_idle(spans)[nonempty, None]
         numbers[nonempty, 1 : -len(RECENCY)] = _IDLE_SECONDS / (_IDLE_SECONDS + idle)
+        if compiled and self.residuals is None:
+            return Recent(self._compiled_bags(history, spans, starts), numbers)
+        _, events, ago = history.recent(spans, self.history_length)
         weights = np.exp2(
             (np.repeat(ago[starts[1:][nonempty] - 1], counts[nonempty]) - ago) / RECENCY[:, None]
         )
@@ -102,6 +111,15 @@ class Inputs:
             np.sqrt(np.add.reduceat(weights**2, starts[:-1][nonempty], axis=1)), counts[nonempty], axis=1
         )
         return Recent(Bags(starts, history.item[events], weights), numbers)
+
+    def _compiled_bags(self, history: History, spans: Spans, starts: np.ndarray) -> Bags:
+        """Return the bags of `recent`, built by a kernel."""
+        decays = np.exp2(np.arange(2 * self.history_length + 1, dtype=np.float32) / (-2 * RECENCY[:, None]))
+        bags = Bags(starts, np.empty(starts[-1], np.int32), np.empty((len(RECENCY), starts[-1]), np.float32))
+        events = history.item, history.instant_first, history.instant_stop
+        shards = shards_for(len(bags.rows))
+        in_shards(kernels.bags.recent, shards, spans.stop, starts, *events, decays, bags.rows, bags.weights)
+        return bags
 
     def situation(self, query: Query, active: Collection[str]) -> sparse.csr_array:
         """Return a rows x tokens matrix: the tokens of the weekday and the hour, and then the context's."""

@@ -19,6 +19,7 @@ from torch.nn.functional import embedding, linear
 
 from neuralcf.data.query import Query
 from neuralcf.kernels.repeats import AGE_BUCKETS, COUNT_BUCKETS
+from neuralcf.models.context.bags import CompiledSums
 from neuralcf.models.context.inputs import NUMBERS, RECENCY, TIME_TOKENS, Inputs
 from neuralcf.nn.network import Network
 from neuralcf.nn.sparse import Bags
@@ -153,7 +154,7 @@ class ContextNetwork(Network):
         vectors = embedding(items, self.items, sparse=True)
         if "item_features" in self.active:
             tokens = Bags.of(self.inputs.features["item_features"][items.cpu().numpy()])
-            features = (tokens @ self.item_features)[0]
+            features = self._sum_bags(tokens, self.item_features)[0]
             id_mask = self._tensor(self._keep_mask(len(items), _ITEM_DROPOUT))
             vectors = vectors * id_mask[:, None] + features / 2
         return torch.cat([vectors, vectors.new_tensor([1, 0]).expand(len(items), 2)], dim=1)
@@ -166,7 +167,7 @@ class ContextNetwork(Network):
         vectors = vectors * self._tensor(id_mask)[:, None]
         if "user_features" in self.active:
             tokens = Bags.of(self.inputs.features["user_features"][users])
-            vectors = vectors + (tokens @ self.user_features)[0]
+            vectors = vectors + self._sum_bags(tokens, self.user_features)[0]
         is_known = (query.users >= 0).astype(np.float32)
         return vectors * self._tensor(is_known)[:, None]
 
@@ -176,35 +177,48 @@ class ContextNetwork(Network):
         request_mask = np.repeat(self._keep_mask(len(query), _SITUATION_DROPOUT), np.diff(tokens.starts))
         token_mask = self._keep_mask(len(request_mask), _TOKEN_DROPOUT)
         tokens = tokens._replace(weights=tokens.weights * request_mask * token_mask)
-        return (tokens @ self.situations)[0] / 2
+        return self._sum_bags(tokens, self.situations)[0] / 2
 
     def _encode_history(self, query: Query) -> tuple[Tensor, Tensor]:
         """Return the histories' decayed sums [half-lives, B, factors] and their statistics [B, NUMBERS]."""
         if "history" not in self.active:
             zeros = self.users.new_zeros
             return zeros(len(RECENCY), len(query), self.factors), zeros(len(query), NUMBERS)
-        recent_items, statistics = self.inputs.recent(query)
+        recent_items, statistics = self.inputs.recent(query, compiled=self.training)
         rate = self.history_dropout if self.training else 0.0
         item_mask = self._keep_mask(len(recent_items.rows), rate) / (1 - rate)
         recent_items = recent_items._replace(weights=recent_items.weights * item_mask)
-        return recent_items @ self.taken, self._tensor(statistics)
+        return self._sum_bags(recent_items, self.taken), self._tensor(statistics)
+
+    def _sum_bags(self, bags: Bags, table: Tensor) -> Tensor:
+        """Return `bags @ table`, by compiled kernels when training on a CPU."""
+        is_compiled = self.training and table.is_cpu and table.dtype == torch.float32
+        return CompiledSums.apply(table, bags) if is_compiled else bags @ table
 
     def score_offset(self, query: Query, query_vectors: Tensor, items: np.ndarray | None) -> Tensor | float:
         """Return the terms of trend and of repeats."""
         offset: Tensor | float = 0.0
         if "trend" in self.active:
-            offset = _SCALAR_GAIN * query_vectors[:, -1:] * self._trend_scores(query, items)
+            offset = self.trend_gates(query_vectors) * self._trend_scores(query, items)
         if "repeats" in self.active:
             offset = offset + self._repeat_scores(query, items)
         return offset
 
+    def trend_gates(self, query_vectors: Tensor) -> Tensor:
+        """Return each request's factor on the items' trends [B, 1]."""
+        return _SCALAR_GAIN * query_vectors[:, -1:]
+
+    def weigh_trends(self, counts: np.ndarray) -> Tensor:
+        """Return a weighted sum of the logs of decayed counts [..., half-lives]."""
+        return self._tensor(counts).log1p() @ self.trend_weight
+
     def _trend_scores(self, query: Query, items: np.ndarray | None) -> Tensor:
-        """Return a weighted sum of the logs of each item's decayed counts at each request's time."""
+        """Return each item's trend at each request's time."""
         trend = self.inputs.trend
         if items is not None and items.ndim == 2:
-            return self._tensor(trend.of_pairs(query.time, items)).log1p() @ self.trend_weight
+            return self.weigh_trends(trend.of_pairs(query.time, items))
         snapshots, snapshot_of_request = trend.marks_at(query.time, len(query))
-        by_snapshot = self._tensor(trend.counts(snapshots, items)).log1p() @ self.trend_weight
+        by_snapshot = self.weigh_trends(trend.counts(snapshots, items))
         return by_snapshot.index_select(0, self._tensor(snapshot_of_request))
 
     def _repeat_scores(self, query: Query, items: np.ndarray | None) -> Tensor:
@@ -212,9 +226,9 @@ class ContextNetwork(Network):
         item_rows = np.atleast_2d(np.arange(len(self.items)) if items is None else items)
         history, spans = self.inputs.spans(query)
         codes = self._tensor(history.repeats(spans, item_rows))
-        return self._repeat_code_scores().index_select(0, codes.flatten()).view(codes.shape)
+        return self.repeat_code_scores().index_select(0, codes.flatten()).view(codes.shape)
 
-    def _repeat_code_scores(self) -> Tensor:
+    def repeat_code_scores(self) -> Tensor:
         """Return a small MLP's score for every code of `kernels.repeats`. Code 0, never taken, scores 0."""
         frequency = torch.linspace(0, 3, COUNT_BUCKETS, device=self.users.device)
         age = torch.linspace(-8, 2, AGE_BUCKETS, device=self.users.device) / 2

@@ -16,6 +16,7 @@ _BLOCK_ROWS = 2**22
 class Replay:
     """The indices of a log's examples, split into those that were learned and those that are new."""
 
+    examples: Examples
     old: np.ndarray
     new: np.ndarray
 
@@ -30,9 +31,9 @@ class Replay:
         else:
             is_old = ~is_new_event[examples.events]
         indices = np.arange(len(is_old), dtype=np.min_scalar_type(len(is_old)))
-        return cls(indices[is_old], indices[~is_old])
+        return cls(examples, indices[is_old], indices[~is_old])
 
     def order(self, replayed: int, rng: np.random.Generator) -> np.ndarray:
         """Return one epoch's examples, shuffled: all the new ones, and up to `replayed` old ones."""
         sample = rng.choice(self.old, min(replayed, len(self.old)), replace=False)
-        return rng.permutation(np.concatenate([self.new, sample]))
+        return self.examples.shuffled(np.concatenate([self.new, sample]), rng)
