@@ -7,6 +7,7 @@ from networks import refresh
 
 import neuralcf
 from neuralcf import ContextNCF, NeuralCFError, NeuralCFWarning
+from neuralcf.evaluation.validation import RankingValidation
 from neuralcf.models.context.inputs import INPUTS
 from neuralcf.models.network.gradient import GradientScorer
 from neuralcf.recommender.recommender import Interrupted
@@ -205,8 +206,12 @@ def test_trend_finds_what_is_taken_now():
 
 @pytest.fixture(scope="module")
 def misleading():
+    return misleading_log(users=250)
+
+
+def misleading_log(users):
     """The sky decides the rating, and the other way round in the latest tenth."""
-    rng, user, time = events(1200, 20)
+    rng, user, time = events(2000, users)
     rain = rng.integers(2, size=len(user))
     rating = 1 + 4 * (rain ^ (time > np.quantile(time, 0.9)))
     frame = pd.DataFrame({"user": user, "item": rng.integers(20, size=len(user)), "time": time})
@@ -220,6 +225,12 @@ def test_an_input_that_hurts_is_switched_off_unless_it_was_asked_for(misleading,
     assert model.settings.context is False
     model.save(tmp_path / "m.ncf")
     assert scores(neuralcf.load(tmp_path / "m.ncf")).equals(scores(model))
+
+
+def test_no_input_is_switched_off_on_a_handful_of_users():
+    model = ContextNCF(**QUICK | {"task": "ratings", "epochs": 2}).fit(misleading_log(users=7))
+    assert model.fitted.report.validation.users == 7
+    assert model.settings.context is True
 
 
 @pytest.mark.parametrize("has_newcomer", [False, True])
@@ -236,6 +247,26 @@ def test_item_features_stay_on_where_an_item_has_nothing_else(misleading, has_ne
     log = neuralcf.read(misleading, item_features=ITEMS[: 20 + has_newcomer])
     model = ContextNCF(**BRIEF | OFF | {"item_features": None}, task="ratings").fit(log)
     assert model.settings.item_features is has_newcomer
+
+
+def fitted_with_scores(users, scores, monkeypatch):
+    """Fit while validation gives these scores in turn, each with a standard error of 0.1."""
+    rng, user, time = events(2500, users)
+    log = pd.DataFrame({"user": user, "item": rng.integers(900, size=len(user)), "time": time})
+    remaining = iter(scores)
+    monkeypatch.setattr(RankingValidation, "score", lambda *given: (next(remaining), 0.1))
+    return ContextNCF(**BRIEF | OFF | {"epochs": len(scores)}).fit(log).info()
+
+
+@pytest.mark.parametrize(("users", "best"), [(7, 3), (300, 1)])
+def test_a_lucky_epoch_on_a_handful_of_users_does_not_end_training(users, best, monkeypatch):
+    assert fitted_with_scores(users, [0.2, 0, 0], monkeypatch)["validation"]["best_epoch"] == best
+
+
+@pytest.mark.parametrize(("scores", "passes"), [([0, 1, 0, 0], 2), ([0, 1, 2, 3], 4)])
+def test_the_finishing_passes_are_as_many_as_the_epochs_that_were_kept(scores, passes, monkeypatch):
+    epochs = fitted_with_scores(300, scores, monkeypatch)["epochs"]
+    assert [epoch["stage"] for epoch in epochs] == ["train"] * 4 + ["finish"] * passes
 
 
 def test_an_interrupted_fit_answers_from_the_whole_log(misleading, monkeypatch, tmp_path):

@@ -1,6 +1,5 @@
 """Context-aware NCF: who asks, what they did lately, when and where, and what kind of item it is."""
 
-import math
 from dataclasses import replace
 
 import numpy as np
@@ -14,6 +13,7 @@ from neuralcf.data.features.trend import span_days
 from neuralcf.data.interactions import Interactions
 from neuralcf.data.query import Query
 from neuralcf.data.tensors import Tensors, require
+from neuralcf.models.context.ablation import FEWEST_USERS, is_clear_gain, t_statistic
 from neuralcf.models.context.base import ContextAwareScorer, check_inputs, with_training_defaults
 from neuralcf.models.context.inputs import ENCODED, TIME_TOKENS, Inputs, available_inputs
 from neuralcf.models.context.network import ContextNetwork
@@ -123,7 +123,7 @@ class ContextNCFScorer(ContextAwareScorer):
         return best_epoch
 
     def _drop_harmful_inputs(self, validation: Validation) -> None:
-        """Ablate each automatic input, and drop it if validation improves significantly.
+        """Ablate each automatic input, and drop it if validation is clearly better without it.
 
         A user is asked once for all of their later rows, where a true effect of the weekday or the hour
         only misleads. So those two stay if they significantly help at the time that is asked about.
@@ -131,28 +131,24 @@ class ContextNCFScorer(ContextAwareScorer):
         names = [name for name in self.active_inputs if name in self.automatic]
         if "item_features" in names and not validation.data.popularity.all():
             names.remove("item_features")  # they are all that is known of an item with no events
-        scores = validation.per_user_scores(self)
+        if not names or validation.users < FEWEST_USERS:
+            return
+        scores, group = validation.per_user_scores(self), validation.run.group
         for name in names:
-            if self._gain_from(name, validation, scores) >= -_SIGNIFICANT:
-                continue
-            if name in ("weekday", "hour"):
+            ablated = self.with_network(self.network.without(name), self.data)
+            ablated_scores = validation.per_user_scores(ablated)
+            is_harmful = is_clear_gain(ablated_scores, scores)
+            if is_harmful and name in ("weekday", "hour"):
                 at_once = validation.first_instants()
-                if self._gain_from(name, at_once, at_once.per_user_scores(self)) > _SIGNIFICANT:
-                    continue
+                gains = at_once.per_user_scores(self) - at_once.per_user_scores(ablated)
+                is_harmful = t_statistic(gains) <= _SIGNIFICANT
+            if not (group.from_main(is_harmful) if group else is_harmful):  # all workers keep the same inputs
+                continue
             log.info(f"Switched {name} off: the validation {validation.metric} is better without it.")
             self.settings = self.settings.model_copy(update={name: False})
             self.network.active.remove(name)
             self.set_network(self.network, self.data)
-            scores = validation.per_user_scores(self)
-
-    def _gain_from(self, name: str, validation: Validation, scores: np.ndarray) -> float:
-        """Return the paired t statistic of what an input adds to these per-user scores."""
-        gains = scores - validation.per_user_scores(self.with_network(self.network.without(name), self.data))
-        statistic, group = (
-            float(gains.mean() * math.sqrt(len(gains)) / (gains.std() or 1)),
-            validation.run.group,
-        )
-        return group.from_main(statistic) if group else statistic  # all workers must keep the same inputs
+            scores = ablated_scores
 
     def prepare_update(self, data: Interactions, plan: UpdatePlan) -> dict[str, np.ndarray]:
         """Also forget each label or number that only the forgotten users had."""

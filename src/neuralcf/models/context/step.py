@@ -1,6 +1,6 @@
-"""The training step of context-ncf on a CPU, which encodes each request once. Tests hold it equal to autograd.
+"""The training step of context-ncf on a CPU, which encodes each request once.
 
-Importing this module imports Numba.
+Tests hold it equal to autograd. Importing this module imports Numba.
 """
 
 import numpy as np
@@ -79,7 +79,7 @@ class RequestStep(AutogradStep):
         return Past(*spans, history.item, history.time, history.catalogue)
 
     def _softmax(self, layout: Layout, past: Past, terms: list[Tensor]) -> tuple[float, list[Tensor]]:
-        """Return the batch's loss, and its gradient for each of the terms, which are in the order of `Terms`."""
+        """Return the batch's loss, and its gradient for each term. They are in the order of `Terms`."""
         shards = min(shard_count(len(past.now), _REQUESTS_PER_SHARD, self._threads), len(layout.pool_slots))
         values = Terms(*(term.detach().contiguous().numpy() for term in terms))
         own = [torch.zeros(term.shape) for term in terms[:-2]]

@@ -35,6 +35,7 @@ FINISH_LR_SCALE = 0.25
 """They start at this share of the learning rates."""
 _UPDATE_PASSES, _UPDATE_BATCHES, _UPDATE_LR_SCALE = 4, 2, 0.5
 _VALIDATION_SHARE = 0.15
+_FEW_USERS, _FEW_USERS_TOLERANCE = 100, 3.0  # standard errors
 _SHARED_NEGATIVE_COST = 1 / 32  # against a negative of a row's own
 _INIT_STREAM = 102
 
@@ -58,6 +59,7 @@ class GradientScorer(NetworkScorer[G]):
 
     _trainer: Trainer | None = None
     """From `fit` to `refit` alone, so that the finishing passes go on with the optimiser's moments."""
+    _best_epoch: int | None = None
 
     # What a subclass may change
 
@@ -118,7 +120,8 @@ class GradientScorer(NetworkScorer[G]):
         try:
             self._pretrain(network, data, run, validation)
             self._trainer = self.make_trainer(network, fine_tuning or self.settings, run)
-            return self.run_stage("train", self._trainer, data, validation, include_start=bool(fine_tuning))
+            self._best_epoch = self.run_stage("train", self._trainer, data, validation, bool(fine_tuning))
+            return self._best_epoch
         finally:  # after Ctrl-C too, when the network holds the best state reached
             self.set_network(network, data)
 
@@ -133,6 +136,10 @@ class GradientScorer(NetworkScorer[G]):
         if self.by_event and data.time is not None and validation.by in ("time", "last"):
             # What is recent counts most for a model of events, so it sees those rows as often as the others.
             passes, lr_scale = epochs, 2 * FINISH_LR_SCALE
+            if self._ranks_events and self._best_epoch and self._best_epoch < epochs:
+                # The later epochs overfitted, and as many passes would overfit the held-out rows in turn.
+                passes, lr_scale = self._best_epoch, FINISH_LR_SCALE
+                effort = FINISH_SHARE * passes
         else:
             passes, lr_scale = math.ceil(effort), FINISH_LR_SCALE
         replayed = max(int(effort / passes * len(replay.old)) - len(replay.new), len(replay.new))
@@ -214,12 +221,28 @@ class GradientScorer(NetworkScorer[G]):
         network, settings, early_stopping = trainer.network, trainer.settings, None
         if validation is not None:
             early_stopping = EarlyStopping(
-                lambda: validation.score(self.with_network(network, data)),
+                lambda: self._score_with_tolerance(validation, network, data),
                 validation.metric,
                 include_start=include_start,
             )
         examples = self.make_examples(data, settings, network.generator.device)
         return train_stage(trainer, stage, examples, settings.epochs or 0, early_stopping=early_stopping)
+
+    @property
+    def _ranks_events(self) -> bool:
+        return self.by_event and not self.settings.predicts_ratings
+
+    def _score_with_tolerance(
+        self, validation: Validation, network: Network, data: Interactions
+    ) -> tuple[float, float]:
+        """Return a network's validation score, and how far below the top one it may be and still be kept.
+
+        That is a standard error. The latest events may be those of a few users, where one lucky hit is worth
+        a standard error by itself, so there it is several.
+        """
+        score, error = validation.score(self.with_network(network, data))
+        is_thin = self._ranks_events and validation.users < _FEW_USERS
+        return score, error * _FEW_USERS_TOLERANCE if is_thin else error
 
     def train_on_new_rows(
         self, network: Network, data: Interactions, run: Run, learned: Interactions
