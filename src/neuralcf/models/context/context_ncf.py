@@ -1,9 +1,9 @@
 """Context-aware NCF: who asks, what they did lately, when and where, and what kind of item it is."""
 
-import math
 from dataclasses import replace
 
 import numpy as np
+import torch
 
 from neuralcf.core.errors import log
 from neuralcf.core.run import Run
@@ -13,6 +13,7 @@ from neuralcf.data.features.trend import span_days
 from neuralcf.data.interactions import Interactions
 from neuralcf.data.query import Query
 from neuralcf.data.tensors import Tensors, require
+from neuralcf.models.context.ablation import FEWEST_USERS, is_clear_gain, t_statistic
 from neuralcf.models.context.base import ContextAwareScorer, check_inputs, with_training_defaults
 from neuralcf.models.context.inputs import ENCODED, TIME_TOKENS, Inputs, available_inputs
 from neuralcf.models.context.network import ContextNetwork
@@ -23,6 +24,10 @@ from neuralcf.nn.network import Network
 from neuralcf.ranking.protocols import REMOVAL, Attribution, UpdatePlan
 from neuralcf.ranking.scorer import Scorer
 from neuralcf.ranking.validation import Validation, whole_log
+from neuralcf.training.batches import Examples
+from neuralcf.training.requests import RequestExamples
+from neuralcf.training.settings import GradientSettings
+from neuralcf.training.step import Step
 
 _RANKING_DROPOUT = {"dropout": 0.2, "history_dropout": 0.3, "user_dropout": 0.3}
 _RATING_DROPOUT = {"dropout": 0.3, "history_dropout": 0.5, "user_dropout": 0.0}
@@ -30,6 +35,12 @@ _SIGNIFICANT = 2.0  # standard errors
 _ENCODER = "encoder."
 _USER_INPUTS = {"context": ("situations", TIME_TOKENS), "user_features": ("user_features", 0)}
 """The encoded inputs that tell of users, each with its embedding table and the row where its tokens start."""
+
+
+def _trains_by_request(settings: GradientSettings, device: torch.device) -> bool:
+    """Return whether `RequestStep` covers these settings, as it does the defaults for ranking on a CPU."""
+    is_pooled_softmax = settings.loss == "softmax" and bool(settings.shared_negatives)
+    return device.type == "cpu" and is_pooled_softmax and settings.sampler != "unconsumed"
 
 
 class ContextNCFScorer(ContextAwareScorer):
@@ -85,6 +96,19 @@ class ContextNCFScorer(ContextAwareScorer):
 
     # Fitting
 
+    def make_examples(self, data: Interactions, settings: GradientSettings, device: torch.device) -> Examples:
+        if _trains_by_request(settings, device):
+            return RequestExamples(data, settings)
+        return super().make_examples(data, settings, device)
+
+    def make_step(self, network: Network, settings: GradientSettings, run: Run) -> Step:
+        assert isinstance(network, ContextNetwork)
+        if not _trains_by_request(settings, network.generator.device):
+            return super().make_step(network, settings, run)
+        from neuralcf.models.context.step import RequestStep
+
+        return RequestStep(network, settings, run.threads)
+
     def fit(self, data: Interactions, run: Run, validation: Validation | None) -> int | None:
         whole = whole_log(data, validation)
         counts = {"item_features": whole.popularity}
@@ -99,7 +123,7 @@ class ContextNCFScorer(ContextAwareScorer):
         return best_epoch
 
     def _drop_harmful_inputs(self, validation: Validation) -> None:
-        """Ablate each automatic input, and drop it if validation improves significantly.
+        """Ablate each automatic input, and drop it if validation is clearly better without it.
 
         A user is asked once for all of their later rows, where a true effect of the weekday or the hour
         only misleads. So those two stay if they significantly help at the time that is asked about.
@@ -107,28 +131,24 @@ class ContextNCFScorer(ContextAwareScorer):
         names = [name for name in self.active_inputs if name in self.automatic]
         if "item_features" in names and not validation.data.popularity.all():
             names.remove("item_features")  # they are all that is known of an item with no events
-        scores = validation.per_user_scores(self)
+        if not names or validation.users < FEWEST_USERS:
+            return
+        scores, group = validation.per_user_scores(self), validation.run.group
         for name in names:
-            if self._gain_from(name, validation, scores) >= -_SIGNIFICANT:
-                continue
-            if name in ("weekday", "hour"):
+            ablated = self.with_network(self.network.without(name), self.data)
+            ablated_scores = validation.per_user_scores(ablated)
+            is_harmful = is_clear_gain(ablated_scores, scores)
+            if is_harmful and name in ("weekday", "hour"):
                 at_once = validation.first_instants()
-                if self._gain_from(name, at_once, at_once.per_user_scores(self)) > _SIGNIFICANT:
-                    continue
+                gains = at_once.per_user_scores(self) - at_once.per_user_scores(ablated)
+                is_harmful = t_statistic(gains) <= _SIGNIFICANT
+            if not (group.from_main(is_harmful) if group else is_harmful):  # all workers keep the same inputs
+                continue
             log.info(f"Switched {name} off: the validation {validation.metric} is better without it.")
             self.settings = self.settings.model_copy(update={name: False})
             self.network.active.remove(name)
             self.set_network(self.network, self.data)
-            scores = validation.per_user_scores(self)
-
-    def _gain_from(self, name: str, validation: Validation, scores: np.ndarray) -> float:
-        """Return the paired t statistic of what an input adds to these per-user scores."""
-        gains = scores - validation.per_user_scores(self.with_network(self.network.without(name), self.data))
-        statistic, group = (
-            float(gains.mean() * math.sqrt(len(gains)) / (gains.std() or 1)),
-            validation.run.group,
-        )
-        return group.from_main(statistic) if group else statistic  # all workers must keep the same inputs
+            scores = ablated_scores
 
     def prepare_update(self, data: Interactions, plan: UpdatePlan) -> dict[str, np.ndarray]:
         """Also forget each label or number that only the forgotten users had."""
