@@ -2,6 +2,7 @@
 
 from functools import cached_property
 from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from scipy import sparse
@@ -144,3 +145,13 @@ class History:
             *spans, self.item, self.time, np.ascontiguousarray(items, np.int64), self.catalogue, codes
         )
         return codes
+
+
+_shared: WeakKeyDictionary[Interactions, History] = WeakKeyDictionary()
+
+
+def shared_history(data: Interactions) -> History:
+    """Return a log's history with no values. It is built once, and kept for as long as the log is."""
+    if data not in _shared:
+        _shared[data] = History(data)
+    return _shared[data]

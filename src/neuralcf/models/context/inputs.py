@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from neuralcf.data.features.encoder import Encoder
-from neuralcf.data.features.history import History, Spans
+from neuralcf.data.features.history import History, Spans, shared_history
 from neuralcf.data.features.trend import Trend
 from neuralcf.data.interactions import Interactions
 from neuralcf.data.query import NO_TIME, Query
@@ -64,7 +64,7 @@ class Inputs:
 
     @cached_property
     def history(self) -> History:
-        return History(self.data, self.residuals)
+        return shared_history(self.data) if self.residuals is None else History(self.data, self.residuals)
 
     @cached_property
     def trend(self) -> Trend:
