@@ -21,6 +21,10 @@ import neuralcf
 
 HERE = Path(__file__).parent
 PEERS = HERE.parent / ".peers"
+_ENVIRONMENTS = {
+    "": (["-r", HERE / "peers" / "requirements.txt"], ["--no-deps", "recbole==1.2.1"]),
+    "rectools": (["-r", HERE / "peers" / "rectools.txt"],),
+}
 _scratch = tempfile.TemporaryDirectory(prefix="neuralcf-")
 SCRATCH = Path(_scratch.name)
 
@@ -53,7 +57,7 @@ def show(
     print(line, flush=True)
 
 
-def show_scores(label: str, scores: dict[str, Any], targets: dict[str, float], final: bool) -> None:
+def show_scores(label: str, scores: dict[str, Any], targets: dict[str, float | None], final: bool) -> None:
     """Show metrics from `evaluate`. Targets belong to the test sets, so an inner split has none."""
     for metric, least in targets.items():
         error = scores["standard_errors"][metric]
@@ -112,14 +116,15 @@ def official_split(name: str, final: bool, test_size: float = 0.1) -> tuple[obje
     return (name, name) if final else split_files(name, "random", True, "--test-size", test_size)
 
 
-def peer(script: str, *arguments: object) -> Finished:
-    """Run a script of peers/ in the peers' own environment, which is built on first use."""
-    python = PEERS / "bin" / "python"
-    if not (PEERS / "installed").exists():
-        venv.create(PEERS, with_pip=True)
-        for wanted in (["-r", HERE / "peers" / "requirements.txt"], ["--no-deps", "recbole==1.2.1"]):
+def peer(script: str, *arguments: object, environment: str = "") -> Finished:
+    """Run a script of peers/ in one of the peers' own environments, which is built on first use."""
+    folder = PEERS / environment
+    python = folder / "bin" / "python"
+    if not (folder / "installed").exists():
+        venv.create(folder, with_pip=True)
+        for wanted in _ENVIRONMENTS[environment]:
             subprocess.run([python, "-m", "pip", "install", "--quiet", *wanted], check=True)
-        (PEERS / "installed").touch()
+        (folder / "installed").touch()
     return timed(python, HERE / "peers" / script, *arguments)
 
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 import pytest
-from models_by_name import BUILT_IN, abilities_of, model_class
+from models_by_name import BUILT_IN, NEED_TIMES, abilities_of, model_class
 
 import neuralcf
 
@@ -112,7 +112,7 @@ def scores(model, user=None, **asked):
 def usual(name):
     """Default settings, but for fewer epochs where they are slow."""
     is_slow = name in ("fism", "svdpp", "hoprec", "context-ncf")
-    return Case(name, "timed" if name == "trending" else "plain", "epochs=5" if is_slow else "")
+    return Case(name, "timed" if name in NEED_TIMES else "plain", "epochs=5" if is_slow else "")
 
 
 DEFAULTS = [usual(name) for name in BUILT_IN]

@@ -4,7 +4,9 @@ from neuralcf.models.abilities import abilities
 from neuralcf.models.registry import BUILT_IN, scorer_class
 from neuralcf.recommender.recommender import recommender_class
 
-__all__ = ["BUILT_IN", "abilities_of", "model_class"]
+__all__ = ["BUILT_IN", "NEED_TIMES", "abilities_of", "model_class"]
+
+NEED_TIMES = ("trending", "sasrec")
 
 
 def model_class(name):

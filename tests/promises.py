@@ -10,7 +10,7 @@ from pathlib import Path
 
 import typer
 from fitted import RATINGS, Case, fitted, scores
-from models_by_name import BUILT_IN, model_class
+from models_by_name import BUILT_IN, NEED_TIMES, model_class
 from stub import STUB, stub_text
 
 import neuralcf
@@ -67,7 +67,7 @@ def answers(model):
 
 
 def _cases():
-    yield from (Case(name, "timed" if name == "trending" else "plain") for name in BUILT_IN)
+    yield from (Case(name, "timed" if name in NEED_TIMES else "plain") for name in BUILT_IN)
     yield from (Case(case.name, "rated") for case in RATINGS)
     yield Case("context-ncf", "rich")
     yield Case("context-ncf", "rated", "preset=paper")

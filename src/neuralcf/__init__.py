@@ -80,6 +80,7 @@ __all__ = [
     "PinSage",
     "Popular",
     "Recommender",
+    "SASRec",
     "Scorer",
     "SpectralCF",
     "Trending",

@@ -8,12 +8,12 @@ import numpy as np
 import pandas as pd
 import pytest
 from logs import log_of, log_s, two_groups
-from models_by_name import BUILT_IN, abilities_of, model_class
+from models_by_name import BUILT_IN, NEED_TIMES, abilities_of, model_class
 
 import neuralcf
 from neuralcf import NeuralCFError, NeuralCFWarning
 
-CASES = [(name, name == "trending") for name in BUILT_IN] + [("context-ncf", True)]
+CASES = [(name, name in NEED_TIMES) for name in BUILT_IN] + [("context-ncf", True)]
 """Each model, and whether its logs have times."""
 PERSONALISED = [(name, timed) for name, timed in CASES if "personalised" in abilities_of(name)]
 every_model = pytest.mark.parametrize("name", BUILT_IN)

@@ -11,6 +11,9 @@ from neuralcf import NeuralCFError, NeuralCFWarning
 from neuralcf.cli import main
 from neuralcf.core import checksummed
 from neuralcf.core.files import atomic_write
+from neuralcf.core.run import Run
+from neuralcf.evaluation.validation import hold_out
+from neuralcf.models.registry import scorer_class
 from neuralcf.training.checkpoint import Checkpoint
 
 
@@ -42,6 +45,7 @@ def saved(model, path):
         ("mf", {"optimizer": "row-adam", "sampler": "dens", "loss": "bpr", "epochs": 2}, (1,)),
         ("ngcf", {"epochs": 2, "message_dropout": 0.1}, (1,)),
         ("context-ncf", {"epochs": 2}, (1, 3)),
+        ("sasrec", {"epochs": 2, "factors": 8, "negatives": 16}, (1, 3)),
     ],
 )
 def test_a_resumed_run_ends_with_the_same_file(name, settings, crashes, log, tmp_path, monkeypatch):
@@ -58,6 +62,33 @@ def test_a_resumed_run_ends_with_the_same_file(name, settings, crashes, log, tmp
             model = neuralcf.train(log, name, checkpoint=path, resume=True, **options)
         assert len(stages) == len(model.info()["epochs"]) - writes
         assert saved(model, tmp_path / "b") == unbroken
+
+
+def test_two_networks_of_one_fit_each_resume_from_their_own_stages(log, tmp_path, monkeypatch):
+    data, epochs = neuralcf.read(log[:1500]), {"context-ncf": 2, "sasrec": 3}
+
+    def fit(names, path=None, resume=False):
+        run = Run(checkpoint=path and Checkpoint(path, {}, resume, None))
+        validation, scorers = hold_out(data, "random", run), []
+        for name, kind in zip(names, map(scorer_class, names), strict=True):
+            settings = kind.Settings.make({"epochs": epochs[name], "factors": 8, "batch_size": 512})
+            scorers.append(kind(kind.resolve_settings(settings, data)))
+            scorers[-1].fit(validation.train, run, validation)
+        for scorer in scorers:
+            scorer.refit(data, run, validation)
+        return [{key: a.tobytes() for key, a in scorer.state().items()} for scorer in scorers], len(run.epochs)
+
+    alone = [fit([name]) for name in epochs]
+    unbroken = [states[0] for states, _ in alone], sum(count for _, count in alone)
+    assert fit(epochs) == unbroken
+    for writes in range(1, unbroken[1] + 1):
+        path = tmp_path / str(writes)
+        with monkeypatch.context() as patch, pytest.raises(Crash):
+            crash_after(patch, writes)
+            fit(epochs, path)
+        with monkeypatch.context() as patch:
+            crash_after(patch, unbroken[1] - writes + 1)  # if any epoch ran again
+            assert fit(epochs, path, resume=True) == unbroken
 
 
 def test_after_kill_9_resume_gives_the_same_model(log_file, tmp_path):

@@ -20,6 +20,7 @@ ENTRY_POINT_GROUP = "neuralcf.scorers"
 BUILT_IN = {
     "neumf": ("ncf.neumf", "NeuMF"),
     "context-ncf": ("context.context_ncf", "ContextNCF"),
+    "sasrec": ("sasrec.scorer", "SASRec"),
     "gmf": ("ncf.gmf", "GMF"),
     "mlp": ("ncf.mlp", "MLP"),
     "mf": ("ncf.mf", "MF"),

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from neuralcf.core.report import Epoch
-from neuralcf.training.checkpoint import Checkpoint
+from neuralcf.training.checkpoint import Checkpoint, Stage
 from neuralcf.training.progress import Bar
 from neuralcf.training.state import TrainerState
 from neuralcf.training.trainer import StagePlan, Trainer
@@ -67,32 +67,43 @@ class Checkpointing(Callback):
 
     @contextmanager
     def around_stage(self, context: StageContext) -> Iterator[None]:
-        stage = context.plan.name
-        if stage in self.checkpoint.saved:
-            self._resume(context, self.checkpoint.saved[stage])
+        stage = _stage(context)
+        if state := self.checkpoint.saved_state(stage):
+            self._resume(context, state)
         yield
         final = context.best_parameters or context.trainer.parameters
-        self.checkpoint.end_stage(stage, context.state, _prefixed("best", final))
+        self.checkpoint.end_stage(stage, context.state, _prefixed("best", final), _carried_moments(context))
 
     def on_epoch_end(self, context: StageContext, record: Epoch) -> None:
         context.state.steps = context.trainer.optimizer.steps
         context.state.epochs_done = context.trainer.epochs_done
-        self.checkpoint.write(context.plan.name, context.state, _training_tensors(context))
+        self.checkpoint.write(_stage(context), context.state, _training_tensors(context))
 
     def _resume(self, context: StageContext, state: TrainerState) -> None:
-        """Bring the stage to a saved state. Of a stage that had ended, only its final parameters remain."""
-        trainer, stage = context.trainer, context.plan.name
+        """Bring the stage to a saved state. Of one that had ended, only what later stages need remains."""
+        trainer, stage = context.trainer, _stage(context)
         context.state = state
         if state.ended or state.best_epoch is not None:
             context.best_parameters = {name: torch.empty_like(p) for name, p in trainer.parameters.items()}
         if state.ended:
             self.checkpoint.load_into(stage, _prefixed("best", context.best_parameters))
             context.restore_best()
+            if self.checkpoint.is_latest(stage):
+                self.checkpoint.load_into(stage, _carried_moments(context))
         else:
             self.checkpoint.load_into(stage, _training_tensors(context))
         trainer.optimizer.steps = state.steps
         trainer.epochs_done = state.epochs_done
         trainer.run.epochs.extend(state.records)
+
+
+def _stage(context: StageContext) -> Stage:
+    return Stage(context.trainer.model, context.plan.name)
+
+
+def _carried_moments(context: StageContext) -> dict[str, Tensor]:
+    """Return the moments that outlive a stage: the finishing passes go on with those of training."""
+    return _prefixed("moments", context.trainer.optimizer.moments()) if context.plan.name == "train" else {}
 
 
 def _training_tensors(context: StageContext) -> dict[str, Tensor]:

@@ -1,11 +1,12 @@
 """A run's state after each epoch, in a safetensors file, so that the run can resume after a crash.
 
 A fit is a sequence of stages, each a function of the data, the settings and the seed. To resume, the fit
-starts again, and each stage is handed the state that it had reached.
+starts again, and each stage is handed the state that it had reached. A fit may train several models in
+turn, so a stage is known by its model's name as well as its own.
 """
 
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from pydantic import BaseModel, ConfigDict
@@ -21,6 +22,16 @@ from neuralcf.training.distributed.group import ProcessGroup
 from neuralcf.training.state import TrainerState
 
 _METADATA_KEY = "neuralcf checkpoint"
+
+
+class Stage(NamedTuple):
+    """Names one stage of one model."""
+
+    model: str
+    name: str
+
+    def __str__(self) -> str:
+        return f"{self.model}/{self.name}"
 
 
 class _Header(BaseModel):
@@ -47,11 +58,12 @@ class Checkpoint:
     ) -> None:
         self.path = path
         self.group = group
-        self.saved: dict[str, TrainerState] = {}
+        self._saved: dict[str, TrainerState] = {}
         """The state of each stage in the file that is being resumed."""
         self._header = _Header(run=run_identity, stages={})
         self._saved_tensors: dict[str, Tensor] = {}
         self._ended_tensors: dict[str, Tensor] = {}
+        self._carried_tensors: dict[str, dict[str, Tensor]] = {}
         if group is None:
             self._open(resume or was_restarted())
             return
@@ -59,8 +71,8 @@ class Checkpoint:
         with group.shared_errors():
             if self._is_main:
                 self._open(resume)
-        stages = group.from_main({stage: state.model_dump() for stage, state in self.saved.items()})
-        self.saved = {stage: TrainerState(**state) for stage, state in stages.items()}
+        stages = group.from_main({stage: state.model_dump() for stage, state in self._saved.items()})
+        self._saved = {stage: TrainerState(**state) for stage, state in stages.items()}
 
     @property
     def _is_main(self) -> bool:
@@ -91,16 +103,25 @@ class Checkpoint:
         for name, value in self._header.run.items():
             if header.run.get(name) != value:
                 raise self._resume_error(f"it was made with other {name}")
-        self.saved = header.stages
+        self._saved = header.stages
         self._saved_tensors = {name: torch.from_numpy(array) for name, array in arrays.items()}
-        log.info(f"Resuming after epoch {len(last_state.records)} of the stage {last_stage!r}.")
+        model, _, stage = last_stage.rpartition("/")
+        log.info(f"Resuming after epoch {len(last_state.records)} of the stage {stage!r} of {model}.")
 
     def _resume_error(self, reason: str) -> NeuralCFError:
         return NeuralCFError(
             f"Cannot resume from {self.path}: {reason}. Leave out {option('resume', True)} to start afresh."
         )
 
-    def load_into(self, stage: str, tensors: dict[str, Tensor]) -> None:
+    def saved_state(self, stage: Stage) -> TrainerState | None:
+        """Return how far a stage had come in the file that is being resumed, if it had begun."""
+        return self._saved.get(str(stage))
+
+    def is_latest(self, stage: Stage) -> bool:
+        """Return whether the file that is being resumed holds this stage, and no later one of its model."""
+        return [key for key in self._saved if key.startswith(f"{stage.model}/")][-1:] == [str(stage)]
+
+    def load_into(self, stage: Stage, tensors: dict[str, Tensor]) -> None:
         """Overwrite these tensors, on every worker, with what the stage had saved under their names."""
         for name, values in tensors.items():
             if self._is_main:
@@ -111,19 +132,32 @@ class Checkpoint:
             if self.group is not None and values.numel():
                 self.group.broadcast(values.detach())
 
-    def write(self, stage: str, state: TrainerState, tensors: dict[str, Tensor]) -> None:
+    def write(self, stage: Stage, state: TrainerState, tensors: dict[str, Tensor]) -> None:
         """Replace the file. If that fails, the last one stays and training goes on, with a warning."""
         if not self._is_main:
             return
-        self._header.stages[stage] = state
-        tensors = self._ended_tensors | {f"{stage}.{name}": values for name, values in tensors.items()}
+        self._header.stages[str(stage)] = state
+        self._carried_tensors.pop(stage.model, None)
+        tensors = self._ended_tensors | _named(stage, tensors)
+        for carried in self._carried_tensors.values():
+            tensors |= carried
         arrays = {name: values.detach().cpu().numpy() for name, values in tensors.items()}
         try:
             write_checksummed(self.path, _METADATA_KEY, self._header.model_dump_json(), arrays)
         except NeuralCFError as error:
             warn(f"No checkpoint was saved after epoch {len(state.records)}, and training goes on. {error}")
 
-    def end_stage(self, stage: str, state: TrainerState, tensors: dict[str, Tensor]) -> None:
-        """Include a stage's final tensors in every later write. They are not copied, so must not change."""
-        self._header.stages[stage] = state.model_copy(update={"ended": True})
-        self._ended_tensors |= {f"{stage}.{name}": values for name, values in tensors.items()}
+    def end_stage(
+        self, stage: Stage, state: TrainerState, final: dict[str, Tensor], carried: dict[str, Tensor]
+    ) -> None:
+        """Include a stage's `final` tensors in every later write, and the `carried` ones until its model's next.
+
+        They are not copied, so must not change meanwhile.
+        """
+        self._header.stages[str(stage)] = state.model_copy(update={"ended": True})
+        self._ended_tensors |= _named(stage, final)
+        self._carried_tensors[stage.model] = _named(stage, carried)
+
+
+def _named(stage: Stage, tensors: dict[str, Tensor]) -> dict[str, Tensor]:
+    return {f"{stage}.{name}": values for name, values in tensors.items()}

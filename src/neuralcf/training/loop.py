@@ -23,7 +23,7 @@ def train_stage(
 
     Args:
         trainer: It may run several stages in turn, and keeps its optimiser's state between them.
-        stage: One of `STAGES`. A run with a checkpoint may use each name once.
+        stage: One of `STAGES`. A run with a checkpoint may use each name once for each model.
         examples: What to learn from.
         epochs: The most epochs to run, and the length of the learning-rate schedule.
         early_stopping: If given, the stage may end early, and leaves the best epoch's parameters in place.

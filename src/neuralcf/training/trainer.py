@@ -48,7 +48,11 @@ class Trainer:
     It owns the optimiser, whose state therefore carries over from one stage to the next.
     """
 
-    def __init__(self, network: Network, step: Step, settings: GradientSettings, run: Run) -> None:
+    def __init__(
+        self, network: Network, step: Step, settings: GradientSettings, run: Run, model: str = "network"
+    ) -> None:
+        self.model = model
+        """The name under which a checkpoint holds its stages, apart from those of the run's other networks."""
         self.network = network
         self.step = step
         self.settings = settings

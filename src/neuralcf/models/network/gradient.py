@@ -72,6 +72,10 @@ class GradientScorer(NetworkScorer[G]):
             return DeviceExamples(examples, device)
         return examples
 
+    def make_replay(self, examples: Examples, learned: Interactions, is_new_event: np.ndarray) -> Replay:
+        """Return the examples split into those of the log that was learned and those that are new."""
+        return Replay.of(examples, learned, is_new_event)
+
     def pretraining(self, data: Interactions) -> list[Pretraining]:
         """Return the stages of pre-training, in order."""
         return []
@@ -127,8 +131,8 @@ class GradientScorer(NetworkScorer[G]):
         network, trainer = self.network, self._trainer
         assert trainer is not None
         examples = self.make_examples(data, trainer.settings, network.generator.device)
-        replay = Replay.of(examples, validation.train, validation.held_out)
-        epochs = sum(epoch.stage == "train" for epoch in run.epochs)
+        replay = self.make_replay(examples, validation.train, validation.held_out)
+        epochs = trainer.epochs_done  # the run's records may hold another network's epochs too
         effort = FINISH_SHARE * epochs
         if self.by_event and data.time is not None and validation.by in ("time", "last"):
             # What is recent counts most for a model of events, so it sees those rows as often as the others.
@@ -200,7 +204,7 @@ class GradientScorer(NetworkScorer[G]):
 
     def make_trainer(self, network: Network, settings: GradientSettings, run: Run) -> Trainer:
         """Return a trainer with a fresh optimiser for a network."""
-        return Trainer(network, self.make_step(network, settings, run), settings, run)
+        return Trainer(network, self.make_step(network, settings, run), settings, run, self.name)
 
     def run_stage(
         self,
@@ -226,7 +230,7 @@ class GradientScorer(NetworkScorer[G]):
     ) -> None:
         """Make an update's passes, each over the rows that `learned` lacks and a replay of the others."""
         examples = self.make_examples(data, self.settings, network.generator.device)
-        replay = Replay.of(examples, learned, np.arange(len(data)) >= len(learned))
+        replay = self.make_replay(examples, learned, np.arange(len(data)) >= len(learned))
         if not len(replay.new):
             return
         passes = min(self.settings.epochs or 0, _UPDATE_PASSES)

@@ -1,0 +1,1 @@
+"""SASRec: self-attention over the sequence of each user's items."""

@@ -1,0 +1,119 @@
+"""Training examples for sasrec: every event, in sequences that are packed end to end with no padding."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from neuralcf.data.entries import concatenated_ranges
+from neuralcf.data.features.history import History, shared_history
+from neuralcf.data.interactions import Interactions
+from neuralcf.data.query import Histories, Query
+from neuralcf.models.network.replay import Replay
+from neuralcf.models.sasrec.network import START
+from neuralcf.models.sasrec.sequences import shuffle_instants
+from neuralcf.models.sasrec.settings import SASRecSettings
+from neuralcf.training.batches import Batch, Examples, Pool
+
+
+def row_width(settings: SASRecSettings) -> int:
+    """Return the number of tokens in a packed row."""
+    assert settings.history_length and settings.batch_size
+    return min(settings.history_length, settings.batch_size)
+
+
+class PackedSequences(Examples):
+    """A log's positive events by user and time. Each is the item to predict from those before it.
+
+    An epoch joins the users' sequences in a random order, cuts the result into rows and shuffles those. So
+    a long sequence is cut in other places each time, and short ones share a row. The events of an instant
+    are shuffled anew too. A batch's `query.history` has the tokens that precede its items, in sequences.
+    """
+
+    def __init__(self, data: Interactions, settings: SASRecSettings) -> None:
+        super().__init__(data, settings)
+        history = shared_history(data) if data.weight is None else History(data, np.log1p(data.weight))
+        self.history, self.width = history, row_width(settings)
+        self.items = history.item[:-1]  # the last event is the history's sentinel
+        counts = np.diff(history.starts, append=len(self.items))
+        self.users = np.repeat(np.arange(len(counts), dtype=np.int32), counts)
+        weights = np.ones(len(self.items), np.float32) if data.weight is None else history.values[:-1]
+        self.weights = weights / weights.mean()
+        self.batch_rows = (settings.batch_size or 0) // self.width * self.width
+        self.takes_catalogue = len(data.items) <= (settings.negatives or 0)
+
+    def epoch(self, rng: np.random.Generator) -> np.ndarray:
+        return self.packed(np.arange(len(self)), rng)
+
+    def packed(self, events: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """Return these events, which come sorted, in shuffled rows. Only the last row may be short."""
+        order = self.shuffled_sequences(events, rng)
+        whole = len(order) // self.width * self.width
+        rows = rng.permutation(order[:whole].reshape(-1, self.width))
+        return np.append(rows, order[whole:])
+
+    def shuffled_sequences(self, events: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """Return these events, which come sorted, with their users in a random order."""
+        firsts = np.flatnonzero(np.diff(self.users[events], prepend=-1))
+        order = rng.permutation(len(firsts))
+        return events[concatenated_ranges(firsts[order], np.diff(firsts, append=len(events))[order])]
+
+    def batches(
+        self, order: np.ndarray, rng: np.random.Generator, epoch: int = 0, own: range | None = None
+    ) -> Iterator[Batch]:
+        """Yield the packed rows in batches. With `own`, only the rows that start with one of those users."""
+        history, seed = self.history, int(rng.integers(2**62))
+        shuffled = shuffle_instants(history, rng.integers(2**24, size=len(history.item), dtype=np.int32))
+        items, weights = history.item[shuffled], self.weights[shuffled[:-1]]
+        for start in range(0, len(order), self.batch_rows):
+            events = order[start : start + self.batch_rows]
+            if own is not None:
+                owners = self.users[events[:: self.width]].repeat(self.width)[: len(events)]
+                events = events[(owners >= own.start) & (owners < own.stop)]
+            users = self.users[events]
+            is_first = events == history.starts[users]
+            begins = is_first | (np.diff(events, prepend=-1) != 1)
+            begins[:: self.width] = True
+            tokens = np.where(is_first, START, items[events - 1])
+            starts = np.append(np.flatnonzero(begins), len(events))
+            yield Batch(
+                users=users,
+                items=items[events, None],
+                weights=weights[events],
+                seed=seed + start,
+                pools=(self._pool(users, items[events], rng),) if len(events) else (),
+                log_q=None if self.takes_catalogue else self.log_q,
+                epoch=epoch,
+                query=Query(users[begins], history=Histories(starts, tokens, history.catalogue)),
+            )
+
+    def _pool(self, users: np.ndarray, positives: np.ndarray, rng: np.random.Generator) -> Pool:
+        """Return the items of a batch's softmax: the whole catalogue, or a sample."""
+        if self.takes_catalogue:
+            items = np.arange(len(self.data.items), dtype=np.int32)
+        else:
+            uniform = rng.random(self.settings.negatives or 0)
+            items = np.sort(self.sampler.draw_pool(rng.permutation(positives), uniform))
+        return Pool(items, self.sampler.false_negatives(users, positives, items))
+
+    def replay(self, is_new_event: np.ndarray) -> "SequenceReplay":
+        """Split the examples, given a mask of the log's new events. Each takes half a row of its past along."""
+        new = np.flatnonzero(History(self.data, is_new_event.astype(np.float32)).values[:-1])
+        firsts = np.maximum(new - self.width // 2, self.history.starts[self.users[new]])
+        # An instant is shuffled, so a new event may be anywhere in its own.
+        firsts = np.minimum(firsts, self.history.instant_first[new])
+        stops = self.history.instant_stop[new]
+        opened, closed = (np.bincount(bounds, minlength=len(self) + 1) for bounds in (firsts, stops))
+        is_new = np.cumsum(opened - closed)[:-1] > 0
+        return SequenceReplay(np.flatnonzero(~is_new), np.flatnonzero(is_new), self)
+
+
+@dataclass(frozen=True)
+class SequenceReplay(Replay):
+    """A replay that samples the old events by whole users, so that they stay sequences."""
+
+    examples: PackedSequences
+
+    def order(self, replayed: int, rng: np.random.Generator) -> np.ndarray:
+        sample = self.examples.shuffled_sequences(self.old, rng)[:replayed]
+        return self.examples.packed(np.sort(np.append(self.new, sample)), rng)
