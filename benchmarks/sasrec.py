@@ -17,7 +17,7 @@ PEER_SETTINGS = {
 
 
 def last_item_split(name: str, final: bool) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """Each user's last item and what precedes it. The inner split drops that item, and takes the one before."""
+    """Each user's last item and what precedes it. The inner split takes the item before that."""
     rows = pd.read_csv(data_folder() / name / "log.csv.gz", usecols=["user", "item", "position"])
     later = rows.groupby("user")["position"].transform("max") - rows["position"]
     rows["time"] = pd.to_datetime(rows["position"], unit="s")

@@ -76,7 +76,9 @@ def test_two_networks_of_one_fit_each_resume_from_their_own_stages(log, tmp_path
             scorers[-1].fit(validation.train, run, validation)
         for scorer in scorers:
             scorer.refit(data, run, validation)
-        return [{key: a.tobytes() for key, a in scorer.state().items()} for scorer in scorers], len(run.epochs)
+        return [{key: a.tobytes() for key, a in scorer.state().items()} for scorer in scorers], len(
+            run.epochs
+        )
 
     alone = [fit([name]) for name in epochs]
     unbroken = [states[0] for states, _ in alone], sum(count for _, count in alone)

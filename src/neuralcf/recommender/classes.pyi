@@ -231,6 +231,99 @@ class ContextNCF(Recommender[Any]):
         alpha: float = 0.5,
     ) -> None: ...
 
+class SASRec(Recommender[Any]):
+    """Self-attention over a user's latest items, to predict the next.
+
+    The score is the logit of a softmax over the catalogue, which is trained at every position of a sequence.
+
+    Kang and McAuley, "Self-Attentive Sequential Recommendation", ICDM 2018.
+
+    A setting that is left at None is derived from the data by `fit`.
+
+    Args:
+        preset: This model has none.
+        task: This model orders items, and predicts no ratings.
+        epochs: Passes over the data, at most.
+        patience: Stop after this many epochs without a better validation score.
+        stop_on: The validation metric that early stopping watches.
+        batch_size: Labelled pairs per step for a pointwise loss; positives per step otherwise.
+        optimizer: row-adam moves only a step's rows and keeps one number for each: for very large
+            tables.
+        learning_rate: The step size.
+        layer_learning_rate: The step size for all but the embedding tables. A learning_rate given alone
+            sets both.
+        schedule: linear lowers the rates to 0 over `epochs`.
+        weight_decay: Each step shrinks the embedding tables by this times the rate.
+        l2: Penalty on the squared embeddings of each batch.
+        loss: The cross-entropy of the next item, at every position.
+        output_activation: What the score passes through before the loss. Only the squared loss can take
+            either.
+        negative_weight: The weight of a negative in a pointwise loss.
+        temperature: The softmax and bsl losses divide scores by this.
+        rho: The weight of the negatives' side in the bsl loss.
+        logq: Take the log of an item's chance of being drawn from its logit, in training.
+        sampler: Where negatives come from: items the user lacks, any other item, popular ones, or other
+            rows' positives. hard, mixgcf and dens choose among items that the user lacks.
+        negatives: The items drawn for each step's softmax. A catalogue that is no larger is taken
+            whole.
+        shared_negatives: Many rows share one pool of negatives, which makes hundreds cheap. For softmax
+            and bsl.
+        candidates: hard, mixgcf and dens choose each negative among so many.
+        disentangle: The weight of the disentangling loss of dens.
+        warmup: The epochs over which dens turns from relevant factors to the rest.
+        positives: An epoch visits each pair once, or draws users evenly and then one item of each.
+        factors: The width of the embeddings.
+        depth: The number of self-attention blocks.
+        heads: The attention heads of a block. It must divide factors.
+        history_length: How many of a user's latest events are read.
+        dropout: The chance of dropping a unit.
+        mask_seen: Leave a user's earlier items out of the softmax. By default, if the log has hardly
+            any repeats.
+        recency_bias: Attention starts out favouring recent events. The paper's does not.
+
+    Example:
+        >>> model = neuralcf.SASRec().fit("purchases.csv")
+        >>> model.recommend("12347", k=5)
+    """
+
+    def __init__(
+        self,
+        *,
+        preset: str | None = None,
+        task: Literal["ranking"] = "ranking",
+        epochs: int | None = None,
+        patience: int = 5,
+        stop_on: str = "ndcg@10",
+        batch_size: int | None = None,
+        optimizer: Literal["adam", "row-adam", "sgd"] | None = None,
+        learning_rate: float | None = None,
+        layer_learning_rate: float | None = None,
+        schedule: Literal["linear", "constant"] = "linear",
+        weight_decay: float | None = None,
+        l2: float = 0.0,
+        loss: Literal["softmax"] = "softmax",
+        output_activation: Literal["sigmoid", "identity"] | None = None,
+        negative_weight: float = 1.0,
+        temperature: float | None = None,
+        rho: float = 1.0,
+        logq: bool | None = None,
+        sampler: Literal["unconsumed", "random", "popular", "in-batch", "hard", "mixgcf", "dens"]
+        | None = None,
+        negatives: int | None = None,
+        shared_negatives: bool | None = True,
+        candidates: int | None = None,
+        disentangle: float = 0.3,
+        warmup: int = 100,
+        positives: Literal["rows", "users"] = "rows",
+        factors: int = 64,
+        depth: int = 2,
+        heads: int = 2,
+        history_length: int | None = None,
+        dropout: float | None = None,
+        mask_seen: bool | None = None,
+        recency_bias: bool = True,
+    ) -> None: ...
+
 class GMF(Recommender[Any]):
     """A learned weighting of the user-item product.
 

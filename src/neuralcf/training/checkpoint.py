@@ -150,7 +150,7 @@ class Checkpoint:
     def end_stage(
         self, stage: Stage, state: TrainerState, final: dict[str, Tensor], carried: dict[str, Tensor]
     ) -> None:
-        """Include a stage's `final` tensors in every later write, and the `carried` ones until its model's next.
+        """Include a stage's `final` tensors in every later write, and `carried` until its model's next.
 
         They are not copied, so must not change meanwhile.
         """

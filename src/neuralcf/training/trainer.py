@@ -52,7 +52,7 @@ class Trainer:
         self, network: Network, step: Step, settings: GradientSettings, run: Run, model: str = "network"
     ) -> None:
         self.model = model
-        """The name under which a checkpoint holds its stages, apart from those of the run's other networks."""
+        """The name under which a checkpoint holds its stages, apart from the run's other networks."""
         self.network = network
         self.step = step
         self.settings = settings

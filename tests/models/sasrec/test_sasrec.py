@@ -48,7 +48,7 @@ def scorer_for(data, **settings):
 @pytest.mark.parametrize("settings", [{}, {"negatives": 8}], ids=["whole", "sampled"])
 def test_it_learns_what_comes_next(settings):
     model = walker(**settings)
-    top = model.recommend(k=1, seen="include")
+    top = model.recommend(k=1)
     assert top["item"].tolist() == [f"i{(7 * int(user[1:]) + 10) % ITEMS:02}" for user in top["user"]]
     for history, expected in ((["i20", "i04", "i05"], "i06"), (["i04", "i19", "i20"], "i21")):
         assert model.recommend(history=history, k=1)["item"].tolist() == [expected]
@@ -143,15 +143,35 @@ def test_an_epoch_predicts_each_event_once_and_workers_share_its_rows():
             for step in zip(batch.users, batch.query.history.items, batch.items[:, 0], strict=True)
         ]
 
-    assert sorted((user, item) for user, _, item in steps(None)) == sorted(zip(data.user, data.item, strict=True))
+    assert sorted((user, item) for user, _, item in steps(None)) == sorted(
+        zip(data.user, data.item, strict=True)
+    )
     assert sorted(steps(range(50)) + steps(range(50, 120))) == sorted(steps(None))
     assert not any(previous == item for _, previous, item in steps(None))
 
 
+@pytest.mark.parametrize("negatives", [6, 8], ids=["sampled", "whole"])
+def test_mask_seen_hides_a_users_past_items_and_none_of_their_future(negatives):
+    data, rng = replace(crowded(0), time=np.arange(120)), np.random.default_rng(0)
+    assert not scorer_for(data).settings.mask_seen
+    assert scorer_for(neuralcf.read(walks())).settings.mask_seen
+    scorer = scorer_for(data, mask_seen=True, negatives=negatives)
+    examples = scorer.make_examples(data, scorer.settings, None)
+    order = examples.epoch(rng)
+    ((pool,),) = (batch.pools for batch in examples.batches(order, rng))
+    expected = {
+        (row, column)
+        for row, event in enumerate(order)
+        for column, item in enumerate(pool.items)
+        if item in examples.items[: event + 1][examples.users[: event + 1] == examples.users[event]]
+    }
+    assert set(zip(*pool.false_negatives, strict=True)) == expected
+
+
 def test_logq_makes_a_sampled_softmax_learn_the_items_chances():
     counts = {f"i{item}": 400 // 2**item for item in range(5)}
-    rows = pd.DataFrame({"item": np.repeat(list(counts), list(counts.values())), "time": FIRST_DAY})
-    rows["user"], errors = rows.index, []
+    rows = pd.DataFrame({"item": np.repeat(list(counts), list(counts.values()))})
+    rows, errors = rows.assign(user=rows.index, time=FIRST_DAY + rows.index), []
     for logq in (True, False):
         settings = SMALL | {"negatives": 4, "epochs": 8, "batch_size": 64, "depth": 1, "dropout": 0}
         model = neuralcf.SASRec(**settings, logq=logq).fit(rows, validation=False, threads=1)
@@ -160,7 +180,7 @@ def test_logq_makes_a_sampled_softmax_learn_the_items_chances():
 
 
 def test_a_log_with_no_times_is_refused_by_the_options_that_give_them():
-    with command_line_spelling(), pytest.raises(NeuralCFError, match="--time-col.*--time-format order"):
+    with command_line_spelling(), pytest.raises(NeuralCFError, match=r"--time-col.*--time-format order"):
         neuralcf.SASRec().fit(log_s())
 
 

@@ -122,7 +122,7 @@ class SASRecNetwork(Network):
         return torch.add(causal, overreach[:, None], alpha=MASKED_LOGIT)
 
     def _dropped(self, values: Tensor) -> Tensor:
-        """Apply dropout in training. One random number decides eight units, as drawing it is the slow part."""
+        """Apply dropout in training. One random number decides eight units, as drawing is slow."""
         threshold = min(round(256 * self.dropout), 255)
         if not self.training or not threshold:
             return values

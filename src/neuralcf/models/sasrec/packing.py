@@ -15,6 +15,8 @@ from neuralcf.models.sasrec.sequences import shuffle_instants
 from neuralcf.models.sasrec.settings import SASRecSettings
 from neuralcf.training.batches import Batch, Examples, Pool
 
+_MOST_MASKED = 4096  # events before a sequence, which bounds the cost of a very active user
+
 
 def row_width(settings: SASRecSettings) -> int:
     """Return the number of tokens in a packed row."""
@@ -40,6 +42,7 @@ class PackedSequences(Examples):
         weights = np.ones(len(self.items), np.float32) if data.weight is None else history.values[:-1]
         self.weights = weights / weights.mean()
         self.batch_rows = (settings.batch_size or 0) // self.width * self.width
+        self.mask_seen = settings.mask_seen
         self.takes_catalogue = len(data.items) <= (settings.negatives or 0)
 
     def epoch(self, rng: np.random.Generator) -> np.ndarray:
@@ -81,23 +84,50 @@ class PackedSequences(Examples):
                 items=items[events, None],
                 weights=weights[events],
                 seed=seed + start,
-                pools=(self._pool(users, items[events], rng),) if len(events) else (),
+                pools=(self._pool(events, starts, items, rng),) if len(events) else (),
                 log_q=None if self.takes_catalogue else self.log_q,
                 epoch=epoch,
                 query=Query(users[begins], history=Histories(starts, tokens, history.catalogue)),
             )
 
-    def _pool(self, users: np.ndarray, positives: np.ndarray, rng: np.random.Generator) -> Pool:
-        """Return the items of a batch's softmax: the whole catalogue, or a sample."""
+    def _pool(
+        self, events: np.ndarray, starts: np.ndarray, items: np.ndarray, rng: np.random.Generator
+    ) -> Pool:
+        """Return the items of a batch's softmax: the whole catalogue, or a sample.
+
+        `starts` has the bounds of the sequences among `events`, and `items` has every event's item.
+        """
+        positives = items[events]
         if self.takes_catalogue:
-            items = np.arange(len(self.data.items), dtype=np.int32)
+            pool = np.arange(len(self.data.items), dtype=np.int32)
         else:
             uniform = rng.random(self.settings.negatives or 0)
-            items = np.sort(self.sampler.draw_pool(rng.permutation(positives), uniform))
-        return Pool(items, self.sampler.false_negatives(users, positives, items))
+            pool = np.sort(self.sampler.draw_pool(rng.permutation(positives), uniform))
+        cells = self.sampler.false_negatives(self.users[events], positives, pool)
+        if self.mask_seen:
+            cells = np.hstack([cells, self._seen_cells(events, starts, items, pool)])
+        return Pool(pool, cells)
+
+    def _seen_cells(
+        self, events: np.ndarray, starts: np.ndarray, items: np.ndarray, pool: np.ndarray
+    ) -> np.ndarray:
+        """Return [2, N]: the rows and the columns where a sorted pool's item comes before the row's event."""
+        heads, lengths = events[starts[:-1]], np.diff(starts)
+        firsts = np.maximum(self.history.starts[self.users[heads]], heads - _MOST_MASKED)
+        counts = heads + lengths - firsts
+        past, sequences = concatenated_ranges(firsts, counts), np.repeat(np.arange(len(heads)), counts)
+        pooled = np.isin(items[past], pool, kind="table")
+        past, sequences = past[pooled], sequences[pooled]
+        # Each of those events masks every copy of its item, for the rest of the sequence.
+        left, right = (np.searchsorted(pool, items[past], side) for side in ("left", "right"))
+        columns = concatenated_ranges(left, right - left)
+        past, sequences = past.repeat(right - left), sequences.repeat(right - left)
+        first_rows = starts[sequences] + np.maximum(past + 1 - heads[sequences], 0)
+        rows = starts[sequences + 1] - first_rows
+        return np.stack([concatenated_ranges(first_rows, rows), columns.repeat(rows)])
 
     def replay(self, is_new_event: np.ndarray) -> "SequenceReplay":
-        """Split the examples, given a mask of the log's new events. Each takes half a row of its past along."""
+        """Split the examples, given a mask of the log's new events. Each brings half a row of its past."""
         new = np.flatnonzero(History(self.data, is_new_event.astype(np.float32)).values[:-1])
         firsts = np.maximum(new - self.width // 2, self.history.starts[self.users[new]])
         # An instant is shuffled, so a new event may be anywhere in its own.

@@ -13,8 +13,9 @@ from neuralcf.training.settings import GradientSettings, ranking_only
 
 WHOLE_SOFTMAX_ITEMS = 1000
 """By default the softmax is over the whole catalogue up to this size, and over a sample beyond it."""
-_NEGATIVES = 512
-_EVENTS_IN_ALL = 2e7
+_NEGATIVES = 256
+_EVENTS_IN_ALL = 1.2e7
+_RARE_REPEATS = 0.01
 
 
 class SASRecSettings(GradientSettings):
@@ -32,6 +33,10 @@ class SASRecSettings(GradientSettings):
     history_length: int | None = setting(None, "How many of a user's latest events are read.", ge=1, le=1000)
     dropout: float | None = setting(
         None, "The chance of dropping a unit.", ge=0, lt=1, search=one_of(0, 0.1, 0.2, 0.3, 0.5)
+    )
+    mask_seen: bool | None = setting(
+        None,
+        "Leave a user's earlier items out of the softmax. By default, if the log has hardly any repeats.",
     )
     recency_bias: bool = setting(True, "Attention starts out favouring recent events. The paper's does not.")
 
@@ -62,19 +67,20 @@ def with_defaults(settings: SASRecSettings, data: Interactions) -> SASRecSetting
     scarcity = float(np.interp(math.log(events / items), np.log([20, 300]), [1, 0]))
     settings = settings.filled(
         epochs=min(max(round(_EVENTS_IN_ALL / events), 4), 20),
-        history_length=int(np.clip(2 ** math.ceil(math.log2(long_history + 1)), 16, 128)),
-        dropout=round(0.1 + 0.4 * scarcity, 2),
+        history_length=int(np.clip(2 ** math.ceil(math.log2(long_history + 1)), 16, 64)),
+        dropout=round(0.05 + 0.45 * scarcity, 2),
         negatives=WHOLE_SOFTMAX_ITEMS if items <= WHOLE_SOFTMAX_ITEMS else _NEGATIVES,
+        mask_seen=data.seen.nnz > (1 - _RARE_REPEATS) * events,
         sampler="popular",
         logq=True,
     )
     return with_step_sizes(
         settings,
         data,
-        rate=0.08,
+        rate=0.12,
         decay=1 + 3 * scarcity,
         layer_rate=0.004,
         examples=events,
         steps=min(max(events // 1024, 8), 64),  # a smaller step takes no less time
-        most_rows=4096,
+        most_rows=2048,
     )
