@@ -69,5 +69,5 @@ class TrainingReport(_Record):
     def for_update(self, update: UpdateReport) -> Self:
         """Return a copy that records another update, without the epochs of the one before."""
         update = update.model_copy(update={"number": 1 + (self.update.number if self.update else 0)})
-        epochs = [epoch for epoch in self.epochs if epoch.stage != "update"]
+        epochs = [epoch for epoch in self.epochs if not epoch.stage.endswith("update")]
         return self.model_copy(update={"update": update, "epochs": epochs})

@@ -44,7 +44,6 @@ class BlendScorer(Scorer[Any]):
     weights: BlendWeights
     member_scores: MemberScores | None = None
     """How the blend and each member scored on the validation rows of the latest fit."""
-    _second_run: Run | None = None
 
     # Settings
 
@@ -80,13 +79,13 @@ class BlendScorer(Scorer[Any]):
 
     def fit(self, data: Interactions, run: Run, validation: Validation | None) -> int | None:
         members, networks = self.settings.members, self._untrained_networks(data)
-        self.data, self._second_run = data, None
+        self.data = data
         signals, best_epochs = fit_signals(members, data, run), []
         for count, (name, network) in enumerate(networks.items(), 1):
             own_validation = validation and validation.sampled(network.validation_budget(data))
             try:
-                with self._run_of(name, run) as own_run:
-                    best_epochs.append(network.fit(data, own_run, own_validation))
+                with _naming_epochs(name, run):
+                    best_epochs.append(network.fit(data, run, own_validation))
             finally:  # after Ctrl-C, the blend is one of the networks that were reached
                 reached = {name: networks[name] for name in list(networks)[:count]}
                 self._set_fusion(
@@ -100,8 +99,8 @@ class BlendScorer(Scorer[Any]):
     def refit(self, data: Interactions, run: Run, validation: Validation) -> None:
         """Keep the weights, and let every member learn the held-out rows too."""
         for name, network in self.fusion.networks.items():
-            with self._run_of(name, run) as own_run:
-                network.refit(data, own_run, validation)
+            with _naming_epochs(name, run):
+                network.refit(data, run, validation)
         self._refit_signals(data, run)
 
     def partial_fit(self, data: Interactions, run: Run, plan: UpdatePlan) -> Self:
@@ -109,7 +108,8 @@ class BlendScorer(Scorer[Any]):
         updated, networks = self.clone(), {}
         for name, network in self.fusion.networks.items():
             assert isinstance(network, PartialFit)
-            networks[name] = network.partial_fit(data, run, plan)
+            with _naming_epochs(name, run):
+                networks[name] = network.partial_fit(data, run, plan)
         updated.fusion = Fusion(networks, fit_signals(self.settings.members, data, run, self.fusion.signals))
         return updated
 
@@ -118,7 +118,7 @@ class BlendScorer(Scorer[Any]):
             network.finalize(data)
         if self.fusion.signals.data is not data:  # Ctrl-C came before they had learned the held-out rows
             self._refit_signals(data, Run())
-        self.data, self._second_run = data, None
+        self.data = data
         self._set_fusion(self.fusion)
 
     def _untrained_networks(self, data: Interactions) -> dict[str, Scorer[Any]]:
@@ -131,20 +131,6 @@ class BlendScorer(Scorer[Any]):
         if "sasrec" in self.settings.members:
             networks["sasrec"] = resolved_member("sasrec", {}, data)
         return networks
-
-    @contextmanager
-    def _run_of(self, name: str, run: Run) -> Iterator[Run]:
-        """Give a second network a record of epochs of its own, which then joins the run's under its name."""
-        if name in NETWORKS:
-            yield run
-            return
-        own_run = self._second_run = self._second_run or replace(run, epochs=[])
-        recorded = len(own_run.epochs)
-        try:
-            yield own_run
-        finally:
-            for epoch in own_run.epochs[recorded:]:
-                run.epochs.append(epoch.model_copy(update={"stage": f"{name} {epoch.stage}"}))
 
     def _refit_signals(self, data: Interactions, run: Run) -> None:
         self.fusion = replace(
@@ -205,3 +191,16 @@ class BlendScorer(Scorer[Any]):
         return (
             tables + self.weights.by_gate.size + sum(one.parameter_count for one in self.members().values())
         )
+
+
+@contextmanager
+def _naming_epochs(network: str, run: Run) -> Iterator[None]:
+    """Record the epochs of a second network under stages that start with its name, such as `sasrec train`."""
+    first = len(run.epochs)
+    try:
+        yield
+    finally:
+        if network not in NETWORKS:
+            run.epochs[first:] = [
+                epoch.model_copy(update={"stage": f"{network} {epoch.stage}"}) for epoch in run.epochs[first:]
+            ]
