@@ -78,20 +78,19 @@ class BlendScorer(Scorer[Any]):
         return items * min(max(_VALIDATION_SCORES / items, _FEWEST_REQUESTS), _MOST_REQUESTS)
 
     def fit(self, data: Interactions, run: Run, validation: Validation | None) -> int | None:
-        members, networks = self.settings.members, self._untrained_networks(data)
-        self.data = data
-        signals, best_epochs = fit_signals(members, data, run), []
-        for count, (name, network) in enumerate(networks.items(), 1):
+        self.data, self.fusion = data, Fusion({}, fit_signals(self.settings.members, data, run))
+        best_epochs = []
+        for name, network in self._untrained_networks(data).items():
             own_validation = validation and validation.sampled(network.validation_budget(data))
+            epochs_before = len(run.epochs)
             try:
                 with _naming_epochs(name, run):
                     best_epochs.append(network.fit(data, run, own_validation))
-            finally:  # after Ctrl-C, the blend is one of the networks that were reached
-                reached = {name: networks[name] for name in list(networks)[:count]}
-                self._set_fusion(
-                    Fusion({name: one for name, one in reached.items() if hasattr(one, "data")}, signals)
-                )
-                self.weights = BlendWeights.defaults(self.fusion.columns)
+            except KeyboardInterrupt:
+                if len(run.epochs) > epochs_before:  # it holds the best state that it reached
+                    self._add_network(name, network)
+                raise
+            self._add_network(name, network)
         if isinstance(validation, RankingValidation):
             self.weights, self.member_scores = fit_weights(self.fusion, validation)
         return best_epochs[0]
@@ -137,12 +136,17 @@ class BlendScorer(Scorer[Any]):
             self.fusion, signals=fit_signals(self.settings.members, data, run, self.fusion.signals)
         )
 
+    def _add_network(self, name: str, network: Scorer[Any]) -> None:
+        self._set_fusion(replace(self.fusion, networks=self.fusion.networks | {name: network}))
+        self.weights = BlendWeights.defaults(self.fusion.columns)
+
     def _set_fusion(self, fusion: Fusion) -> None:
         """Answer from these members, and show the network's settings as it has left them."""
-        self.fusion = fusion
-        if fusion.networks:
-            members = [name for name in fusion.signals.members if name != "sasrec" or name in fusion.networks]
-            self.settings = with_members(fusion.networks[members[0]].settings, tuple(members))
+        members = [name for name in fusion.signals.members if name != "sasrec" or name in fusion.networks]
+        self.fusion, self.settings = (
+            fusion,
+            with_members(fusion.networks[members[0]].settings, tuple(members)),
+        )
 
     # Scoring
 

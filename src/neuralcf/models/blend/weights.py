@@ -73,7 +73,7 @@ class BlendWeights:
     by_gate: np.ndarray
     """[GATES, F]"""
     for_seen: np.ndarray
-    """[1, F + R]: what an item that the request has seen gets in addition, for its columns and its repeats."""
+    """[1, F + R]: what an item that the request has seen also gets, for its columns and its repeats."""
 
     @classmethod
     def defaults(cls, columns: list[Column]) -> Self:
@@ -82,7 +82,7 @@ class BlendWeights:
         return cls(by_gate, np.zeros((1, len(columns) + len(REPEAT_FEATURES)), np.float32))
 
     def fitted_to_unseen(self, examples: Examples, start: "BlendWeights") -> Self:
-        """Return the MAP `by_gate`, with these as the prior's mean. It starts from `start`."""
+        """Return the MAP `by_gate`, with these as the prior's mean, searching from `start`."""
         by_gate = _fit(examples, self.by_gate, start.by_gate, _PRIOR_STD[:, None])
         return type(self)(by_gate, self.for_seen)
 
