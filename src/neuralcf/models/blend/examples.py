@@ -178,6 +178,6 @@ def _member_metrics(
     for position, column in enumerate(columns):
         per_user = targets.by_user(list_metrics(hits[:, position], targets.counts, hits.shape[2]))
         means = {name: float(values.mean()) for name, values in per_user.items()}
-        if column.member != "age" and means[metric] > best.get(column.member, {metric: -1})[metric]:
+        if means[metric] > best.get(column.member, {metric: -1})[metric]:
             best[column.member] = means
     return best

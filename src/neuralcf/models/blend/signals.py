@@ -175,7 +175,8 @@ class Signals:
             columns += list(np.log1p(self._trend.counts(marks, None) / _TREND_FLOOR).transpose(2, 0, 1))
         if "age" in self.members:
             ages = np.maximum(self._trend.marks[marks, None].astype(float) - self._first_times, 0)
-            columns.append(np.log1p(ages * (_AGE_UNITS / (span_days(self.data) * DAY))))
+            ages *= _AGE_UNITS / (span_days(self.data) * DAY)
+            columns.append(np.log1p(_AGE_UNITS) - np.log1p(ages))  # like any signal, higher is better
         priors = np.empty((len(marks), len(columns), len(popularity)), np.float32)
         for position, column in enumerate(columns):
             priors[:, position] = column
