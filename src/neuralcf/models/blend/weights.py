@@ -16,25 +16,36 @@ from neuralcf.models.blend.signals import Column
 
 _LENGTH_KNOTS = np.log([1, 4, 16, 128])
 GATES = 3 + 2 * len(_LENGTH_KNOTS)
-_PRIOR_STD = np.array([0.3, 0.05, 0.15, *[0.1] * len(_LENGTH_KNOTS), *[0.15] * len(_LENGTH_KNOTS)])
+_PRIOR_STD = np.array([0.45, 0.075, 0.45, *[0.15] * len(_LENGTH_KNOTS), *[0.3] * len(_LENGTH_KNOTS)])
 """For each gate, the prior's standard deviation of a weight, in logits for each of its column's own."""
 _SEEN_PRIOR_STD, _REPEAT_PRIOR_STD = 0.3, 1.0
 _MOST_STEPS, _TOLERANCE = 60, 1e-6
 
 DEFAULTS: dict[str, float] = {
-    "context-ncf": 0.5,
-    "neumf": 0.5,
-    "sasrec": 0.5,
+    "context-ncf": 0.45,
+    "neumf": 0.35,
+    "sasrec": 0.45,
+    "popularity": -0.15,
+    "trend 1/1000": 0.1,
     "trend 1/200": 0.05,
     "trend 1/40": 0.1,
+    "age": 0.3,
+    "cooccurrence all": 0.3,
     "cooccurrence recent": 0.3,
-    "after last": 0.4,
-    "ease all": 0.4,
-    "graph-filter all": 0.8,
-    "ials all": 0.8,
-    "words recent": 0.2,
+    "after last": 0.5,
+    "ease all": 0.6,
+    "ease last": 0.15,
+    "graph-filter all": 2.5,
+    "ials all": 1.5,
+    "words all": 0.25,
+    "words recent": 0.1,
+    "vectors all": 0.25,
+    "vectors recent": 0.1,
 }
-"""The weights that a log with no validation rows gets. Any other column's is 0."""
+"""The weights that a log with no validation rows gets. Any other column's is 0.
+
+They are rounded from the weights that were fitted to the validation rows of seven public logs.
+"""
 
 
 def gates(histories: WeightedHistories, is_cold: np.ndarray) -> np.ndarray:
