@@ -254,7 +254,11 @@ def fitted_with_scores(users, scores, monkeypatch):
     rng, user, time = events(2500, users)
     log = pd.DataFrame({"user": user, "item": rng.integers(900, size=len(user)), "time": time})
     remaining = iter(scores)
-    monkeypatch.setattr(RankingValidation, "score", lambda *given: (next(remaining), 0.1))
+
+    def score(self, scorer):
+        return (next(remaining) if isinstance(scorer, GradientScorer) else 0), 0.1
+
+    monkeypatch.setattr(RankingValidation, "score", score)
     return ContextNCF(**BRIEF | OFF | {"epochs": len(scores)}).fit(log).info()
 
 
