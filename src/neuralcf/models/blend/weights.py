@@ -23,7 +23,7 @@ _MOST_STEPS, _TOLERANCE = 60, 1e-6
 
 DEFAULTS: dict[str, float] = {
     "context-ncf": 0.45,
-    "neumf": 0.35,
+    "neumf": 0.3,
     "sasrec": 0.45,
     "popularity": -0.15,
     "trend 1/1000": 0.1,
@@ -36,7 +36,8 @@ DEFAULTS: dict[str, float] = {
     "ease all": 0.6,
     "ease last": 0.15,
     "graph-filter all": 2.5,
-    "ials all": 1.5,
+    "ials all": 0.5,
+    "ials all log": 1.0,
     "words all": 0.25,
     "words recent": 0.1,
     "vectors all": 0.25,
