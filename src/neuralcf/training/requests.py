@@ -7,7 +7,7 @@ from neuralcf.data.sorting import sort_order
 from neuralcf.training.batches import Batch, Examples
 from neuralcf.training.settings import GradientSettings
 
-_MOST_ROWS_TOGETHER = 8
+_MOST_ROWS_TOGETHER = 4
 _FEWEST_PARTS = 512
 """A batch keeps at least so many independent parts, or its gradient would be noisier."""
 
