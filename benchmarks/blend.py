@@ -1,5 +1,7 @@
 """The default model's accuracy on each log, beside each of its members alone."""
 
+import os
+import sys
 import time
 
 import numpy as np
@@ -7,6 +9,7 @@ import pandas as pd
 from harness import main, official_split, show
 
 import neuralcf
+from neuralcf.data.features.text import item_tfidf
 from neuralcf.evaluation.targets import Targets
 from neuralcf.io.datasets.named import data_folder
 from neuralcf.ranking.lists import ItemFilter
@@ -102,8 +105,6 @@ def gowalla(final: bool) -> None:
 
 def titles_alone(final: bool) -> None:
     """a tenth of the shop's products, known by title alone, ranked among themselves"""
-    from neuralcf.data.features.text import item_tfidf
-
     shop = DATA / "online-retail"
     titles = pd.read_csv(shop / "products.csv", dtype=str, usecols=["product", "title"])
     data = neuralcf.read(shop / "purchases.csv.gz", item_features=titles, text_col="title")
@@ -127,5 +128,20 @@ def titles_alone(final: bool) -> None:
     show("blend, ndcg@10", ours.mean(), peer.mean(), error=(ours - peer).std() / len(ours) ** 0.5)
 
 
+def vectors(final: bool) -> None:
+    """amazon-beauty's last items with its titles' words, and with their MiniLM vectors as well"""
+    if "NEURALCF_VECTORS" not in os.environ:
+        sys.exit("Set NEURALCF_VECTORS to the item table that minilm_vectors.py writes.")
+    items, per_user = pd.read_parquet(os.environ["NEURALCF_VECTORS"]), []
+    for label, columns in (("words", ["item", "title"]), ("words and vectors", ["item", "title", "vector"])):
+        train, test = split(read_log("amazon-beauty", item_features=items[columns], **ORDER), "last", final)
+        per_user.append(neuralcf.evaluate(neuralcf.train(train), test).per_user["ndcg@10"])
+        show(f"{label}, ndcg@10", per_user[-1].mean())
+    gains = per_user[1] - per_user[0]
+    show("what the vectors add", gains.mean(), error=gains.std() / len(gains) ** 0.5)
+
+
 if __name__ == "__main__":
-    main(__doc__, retail, deskdrop, yelp, beauty, films, films_with_sasrec, ncf, gowalla, titles_alone)
+    main(
+        __doc__, retail, deskdrop, yelp, beauty, films, films_with_sasrec, ncf, gowalla, titles_alone, vectors
+    )

@@ -19,7 +19,7 @@ def histories(data: neuralcf.Interactions, users: np.ndarray) -> Histories:
     return Histories.of([items.get_group(user).to_numpy() for user in users], len(data.items))
 
 
-def folded_in(name: str, data: str, by: str, size: float, final: bool) -> None:
+def folded_in(name: str, data: str, by: str, size: float, final: bool, least: float = 0.9) -> None:
     train, test = neuralcf.split(neuralcf.read(data), by, size)
     if not final:
         train, test = neuralcf.split(train, by, size, seed=1)
@@ -30,7 +30,10 @@ def folded_in(name: str, data: str, by: str, size: float, final: bool) -> None:
     cold = replace(targets.query, users=np.full(len(users), -1), history=histories(train, users))
     scores = [
         asked.evaluate(
-            neuralcf.train(rows, name, validation=False).fitted.scores, ItemFilter(train.seen), [10], None
+            neuralcf.train(rows, name, validation=name == "blend").fitted.scores,
+            ItemFilter(train.seen),
+            [10],
+            None,
         )
         for rows, asked in (
             (train, targets),
@@ -40,7 +43,7 @@ def folded_in(name: str, data: str, by: str, size: float, final: bool) -> None:
     trained, folded = (score.per_user["ndcg@10"] for score in scores)
     error = np.std(folded - folded.mean() / trained.mean() * trained) / len(users) ** 0.5 / trained.mean()
     label = f"{name} on {data}, {len(users)} users: {folded.mean():.4f} of {trained.mean():.4f}"
-    show(label, folded.mean() / trained.mean(), least=0.9, error=error)
+    show(label, folded.mean() / trained.mean(), least=least, error=error)
 
 
 def fold_in(final: bool) -> None:
@@ -48,6 +51,11 @@ def fold_in(final: bool) -> None:
     for name in ("neumf", "ngcf", "lightgcn"):
         folded_in(name, "ml-1m-ncf", "random", 0.2, final)
     folded_in("context-ncf", "online-retail", "time", 0.1, final)
+
+
+def cold_customers(final: bool) -> None:
+    """the same for the default model on online-retail, whose weights for cold users need validation rows"""
+    folded_in("blend", "online-retail", "time", 0.1, final, least=0.95)
 
 
 def update(final: bool) -> None:
@@ -88,7 +96,7 @@ def update(final: bool) -> None:
         show(
             f"{label} ({found.mean():.4f}): share of the gap closed",
             (found - low).mean() / gap,
-            0.7,
+            0.8,
             error=error,
         )
     for label, ours, theirs in (
@@ -99,4 +107,4 @@ def update(final: bool) -> None:
 
 
 if __name__ == "__main__":
-    main(__doc__, fold_in, update)
+    main(__doc__, fold_in, cold_customers, update)
