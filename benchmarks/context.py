@@ -61,7 +61,7 @@ def fit_decayed_counts(data: neuralcf.Interactions, half_lives: list[float]) -> 
 def against_peers(data: object, by: str, final: bool, times: float, most_seconds: float) -> tuple:
     warm_up("context-ncf")
     files = split_files(data, by, final)
-    seconds = command("train", files[0], "--validate-by", by, "-o", MODEL).seconds
+    seconds = command("train", files[0], "-m", "context-ncf", "--validate-by", by, "-o", MODEL).seconds
     scores = command("evaluate", MODEL, files[1]).json
     train, test = map(neuralcf.read, files)
     peers = {

@@ -121,7 +121,7 @@ def start(final: bool) -> None:
     cache = Path(os.environ.setdefault("NUMBA_CACHE_DIR", str(SCRATCH / "compiled")))
     written = []
     for run in ("first", "second"):
-        seconds = command("train", "online-retail", "-o", MODEL).seconds
+        seconds = command("train", "online-retail", "-m", "context-ncf", "-o", MODEL).seconds
         seconds += command("recommend", MODEL, "--user", "12347").seconds
         show(f"{run} train and recommend on online-retail, seconds", seconds, most=60)
         written.append({(file, file.stat().st_mtime_ns) for file in cache.rglob("*.nbc")})

@@ -50,7 +50,6 @@ def test_the_manual_names_every_flag(run, command):
         ("train s.csv -o m --epochs 3", "neuralcf train --help"),
         ("recommend m --all -k ten", "-k"),
         ("info neumff", "Did you mean 'neumf'"),
-        ("info auto", "otherwise neumf"),
         ("train log.csv -o m.ncf --epochs 3", "-s KEY=VALUE"),
         ("train a.csv b.csv -o m.ncf", "pattern in quotes"),
         ("info absent.ncf", "absent.ncf"),

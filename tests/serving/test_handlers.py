@@ -60,6 +60,8 @@ def in_one_batch(model, requests):
         ("NeuMF", {"epochs": 1, "factors": 8, "shortlist": 20}),
         ("MF", {"epochs": 1, "factors": 8, "task": "ratings"}),
         ("EASE", {"l2": 50}),
+        ("Blend", {"epochs": 1, "factors": 8}),
+        ("Blend", {"epochs": 1, "factors": 8, "members": "auto,neumf", "shortlist": 20}),
     ],
 )
 def test_a_batch_gives_each_request_the_librarys_list(name, settings, film_log, film_file, monkeypatch):

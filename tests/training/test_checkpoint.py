@@ -42,6 +42,7 @@ def saved(model, path):
         ("mf", {"optimizer": "row-adam", "sampler": "dens", "loss": "bpr", "epochs": 2}, (1,)),
         ("ngcf", {"epochs": 2, "message_dropout": 0.1}, (1,)),
         ("context-ncf", {"epochs": 2}, (1, 3)),
+        ("blend", {"epochs": 2}, (1, 3)),
     ],
 )
 def test_a_resumed_run_ends_with_the_same_file(name, settings, crashes, log, tmp_path, monkeypatch):

@@ -21,7 +21,7 @@ def explain(
     threads: flags.Threads = None,
     as_json: flags.Json = False,
 ) -> None:
-    """Show which of a user's items lifted an item's score, and what else did."""
+    """Show which of a user's items, and which signals, lifted an item's score."""
     context_values = flags.key_values("--context", context)
     with paused_gc():
         from neuralcf.recommender.load import load
@@ -36,6 +36,11 @@ def explain(
     subject = f"user {explanation.user}" if explanation.user else "this history"
     say(f"{_item_label(explanation.to_dict())} scores {explanation.score:.4f} for {subject}.")
     say()
+    if explanation.signals:
+        rows = [[f"{lift:+.4f}", name] for name, lift in explanation.signals.items()]
+        print_table(["lift", "signal"], rows)
+        say("Exact. A lift is what that member of the blend gives this item beyond the average item.")
+        say()
     print_table(
         ["lift", "because of"],
         [[f"{reason['lift']:+.4f}", _item_label(reason)] for reason in explanation.reasons],
@@ -43,7 +48,10 @@ def explain(
     say(f"{'Exact' if explanation.exact else 'An estimate'}. {explanation.method}")
     if explanation.inputs:
         say()
-        print_table(["lift", "input"], [[f"{lift:+.4f}", name] for name, lift in explanation.inputs.items()])
+        print_table(
+            ["lift", "input of the network" if explanation.signals else "input"],
+            [[f"{lift:+.4f}", name] for name, lift in explanation.inputs.items()],
+        )
         say("Exact. A lift is how much lower the score is with that input hidden.")
     if explanation.paths:
         say()

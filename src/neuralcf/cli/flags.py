@@ -19,7 +19,14 @@ Data = Annotated[
 ]
 ModelFile = Annotated[Path, Argument(metavar="MODEL", help="A file that 'neuralcf train' wrote.")]
 ModelName = Annotated[
-    str, Option("-m", "--model", metavar="NAME", help="Which model; 'neuralcf info' lists them.")
+    str,
+    Option(
+        "-m",
+        "--model",
+        metavar="NAME",
+        help="Which model; 'neuralcf info' lists them. "
+        "auto is blend, or its network alone for ratings or a preset.",
+    ),
 ]
 Task = Annotated[
     str | None,

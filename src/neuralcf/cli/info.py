@@ -29,6 +29,8 @@ def info(
         print_json(description)
     elif "models" in description:
         _print_models(description["models"])
+    elif "networks" in description:
+        _print_blend(description)
     elif "presets" in description:
         _print_settings(description)
     else:
@@ -40,6 +42,7 @@ def _print_models(models: list[dict[str, Any]]) -> None:
     rows = [[model["name"], model["summary"], ", ".join(model["abilities"])] for model in models]
     print_table(["model", "what it is", "abilities"], rows)
     say()
+    say("The default, auto, is blend. For ratings or with a preset, it is the blend's network alone.")
     say("Train one with 'neuralcf train DATA -o MODEL -m NAME'. 'neuralcf info NAME' lists its settings.")
 
 
@@ -59,6 +62,31 @@ def _print_settings(description: Mapping[str, Any]) -> None:
     say("Change one with -s KEY=VALUE. A value of auto follows the data.")
     for name, values in description["presets"].items():
         say(f"--preset {name}: {_format_assignments(values)}")
+
+
+def _print_blend(description: Mapping[str, Any]) -> None:
+    """Print the blend's own setting, and the names of those that it passes to its network."""
+    members = next(setting for setting in description["settings"] if setting["name"] == "members")
+    say(f"{description['name']}: {description['summary']}.")
+    say()
+    print_table(["setting", "default", "meaning"], [["members", "auto", members["help"]]])
+    say()
+    examples = {
+        "-s members=auto,sasrec": "adds a member to those that suit the log",
+        "-s members=trend,next": "blends the network with these alone",
+        "-s trend=false": "drops trend from both the network and the blend, as repeats=false drops repeats",
+    }
+    print_table(["", ""], examples.items())
+    say()
+    say("The network is context-ncf if the log has times, context or features, and otherwise neumf.")
+    say("Every other setting goes to it. 'neuralcf info NETWORK' has their defaults and meanings.")
+    say()
+    networks = description["networks"]
+    shared = [name for name in next(iter(networks.values())) if all(name in own for own in networks.values())]
+    rows = {"either": shared} | {
+        network: [name for name in own if name not in shared] for network, own in networks.items()
+    }
+    print_table(["network", "settings"], [[network, ", ".join(names)] for network, names in rows.items()])
 
 
 def _print_saved(description: Mapping[str, Any]) -> None:

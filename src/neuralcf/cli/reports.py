@@ -8,6 +8,7 @@ from typing import Any
 
 from neuralcf.cli.output import print_table, say
 from neuralcf.core.errors import counted, warn
+from neuralcf.core.report import FEWEST_USERS_TO_COMPARE
 
 Metrics = Mapping[str, float]
 _HELD_OUT_PHRASES = {
@@ -38,7 +39,7 @@ def trained(info: Mapping[str, Any]) -> str:
 
 
 def print_validation(info: Mapping[str, Any]) -> None:
-    """Print the model's and the baselines' scores on the validation rows, if any were held out."""
+    """Print the scores of the model, the baselines and any members on the validation rows."""
     report = info["validation"]
     if report is None:
         return
@@ -48,15 +49,33 @@ def print_validation(info: Mapping[str, Any]) -> None:
     rows = f"{counted(report['rows'], 'held-out row')} ({_HELD_OUT_PHRASES.get(report['by'], report['by'])})"
     say(f"Validation on {rows}, scored for {counted(report['users'], 'user')}{sample}.{best}")
     print_metrics({info["model"]: report["metrics"]} | report["baselines"])
+    if report["members"]:
+        say()
+        _print_members(info["model"], report)
+    note_few_users(report["users"])
+
+
+def _print_members(model: str, report: Mapping[str, Any]) -> None:
+    """Print a blend's validation score, and under it that of each member alone, the highest first."""
+    metric = report["metric"]
+    members = sorted(report["members"].items(), key=lambda member: -member[1][metric])
+    rows = [(model, report["metrics"]), *((f"{name} alone", figures) for name, figures in members)]
+    print_table(["members", metric], [[name, f"{row[metric]:.4f}"] for name, row in rows], figures=True)
+
+
+def note_few_users(users: int) -> None:
+    """Say so if too few users were scored for the figures above to be compared."""
+    if users < FEWEST_USERS_TO_COMPARE:
+        say(f"With only {counted(users, 'user')} scored, these figures cannot show which is better.")
 
 
 def warn_of_losses(info: Mapping[str, Any]) -> None:
-    """Warn of each baseline that beats the model on the validation rows."""
+    """Warn of each baseline that beats the model on the validation rows of enough users."""
     from neuralcf.evaluation.metrics import is_better
     from neuralcf.models.registry import is_model
 
     report = info["validation"]
-    if report is None:
+    if report is None or report["users"] < FEWEST_USERS_TO_COMPARE:
         return
     metric = report["metric"]
     score = report["metrics"][metric]
@@ -77,6 +96,7 @@ def print_evaluation(result: Mapping[str, Any]) -> None:
     baselines = {name: figures for name, figures in result["baselines"].items() if name != result["model"]}
     errors = {"std. error": result["standard_errors"]} if result["standard_errors"] else {}
     print_metrics({result["model"]: result["metrics"]} | errors | baselines)
+    note_few_users(result["users"])
     if result["protocol"] == "sampled":
         say("Sampled figures run higher than those of full ranking, and cannot be compared with them.")
     if notes := _evaluation_notes(result):

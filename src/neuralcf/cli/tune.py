@@ -44,7 +44,8 @@ def tune(
         Option(
             "--validate-by",
             metavar="time|last|random|row",
-            help="Which rows score the trials (default: time if there are dates, last for an order, else random).",
+            help="Which rows score the trials "
+            "(default: time if there are dates, last for an order, else random).",
         ),
     ] = None,
     seed: flags.Seed = 0,
@@ -57,6 +58,7 @@ def tune(
 
     Trials are scored on held-out rows, and the first has the defaults. They are kept in MODEL.study.json:
     the same command resumes after an interruption, and a larger --trials or --minutes goes further.
+    For a blend, the trials train its network alone, and the blend is then trained around the best.
     """
     fixed = flags.key_values("-s", settings)
     grid = flags.sweeps(vary)
@@ -97,6 +99,8 @@ def tune(
         say()
         _print_best(summary)
         say(f"{reports.trained(summary['training'])} Saved to {output}.")
+        if result.tuned != result.model.name:
+            reports.print_validation(summary["training"])
     reports.warn_of_losses(summary["training"])
 
 
@@ -134,6 +138,8 @@ def _print_best(summary: Mapping[str, Any]) -> None:
     for name, value in summary["settings"].items():
         words += ["-s", f"{name}={as_typed(value)}"]
     say(f"Best settings: {shlex.join(words)}")
+    if summary["tuned"] != summary["model"]:
+        say(f"The trials scored {summary['tuned']} alone, the network of the {summary['model']}.")
     if summary["best_trial"] == 1:
         say(f"No trial beat the defaults, whose validation {metric} is {score:.4f}.")
         return
@@ -144,5 +150,7 @@ def _print_best(summary: Mapping[str, Any]) -> None:
     if default_score:
         gain += f" ({score / default_score - 1:+.1%})"
     say(f"Validation {metric}: {score:.4f}, {gain}.")
+    if validation := summary["training"]["validation"]:
+        reports.note_few_users(validation["users"])
     say("A winner's score is a little optimistic, since the same rows chose it. 'neuralcf evaluate' on")
     say("other rows gives a fair one.")

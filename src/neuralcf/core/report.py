@@ -4,6 +4,9 @@ from typing import Self
 
 from pydantic import BaseModel, ConfigDict, Field
 
+FEWEST_USERS_TO_COMPARE = 30
+"""On fewer scored users, no model is said to beat another, whatever the figures."""
+
 
 class _Record(BaseModel):
     model_config = ConfigDict(extra="forbid", defer_build=True)

@@ -43,16 +43,16 @@ def mean_interval(values: np.ndarray) -> Interval | None:
 def paired_test(first: np.ndarray, second: np.ndarray, seed: int = 0) -> PairedDifference:
     """Test whether `first - second` has a mean of 0. Both hold a score for each of the same users.
 
-    The test is exact where the t-test would be poor: for differences of one size, and for few users.
+    The test is exact where the t-test would be poor: for differences of one size, and where few users differ.
     """
     differences = first - second
     if not differences.any():
         return PairedDifference(0.0, (0.0, 0.0), 1.0, "identical")
-    sizes = np.unique(np.abs(differences[differences != 0]))
-    if len(sizes) == 1:  # as with hits: all that can matter is which model wins
+    disagreements = differences[differences != 0]
+    if len(np.unique(np.abs(disagreements))) == 1:  # as with hits: all that can matter is which model wins
         p, test = binomial_test(differences), "binomial"
-    elif len(differences) <= _MAX_SIGN_FLIP_USERS:
-        p, test = sign_flip_test(differences), "sign-flip"
+    elif len(disagreements) <= _MAX_SIGN_FLIP_USERS:
+        p, test = sign_flip_test(disagreements), "sign-flip"
     else:
         p, test = t_test(differences), "t"
     return PairedDifference(float(differences.mean()), _bootstrap_interval(differences, seed), p, test)

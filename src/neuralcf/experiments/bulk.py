@@ -16,6 +16,7 @@ from neuralcf.recommender.fitted import FittedModel
 from neuralcf.recommender.load import load
 from neuralcf.recommender.recommend import recommendation_tables
 from neuralcf.recommender.request import Request
+from neuralcf.recommender.storage import members
 from neuralcf.training.distributed.group import ProcessGroup
 from neuralcf.training.distributed.launch import process_group
 
@@ -56,7 +57,8 @@ def _write(
     group: ProcessGroup, model: FittedModel, request: Request, folder: Path, threads: int | None
 ) -> int:
     """Write this worker's part. None takes its place until all are written, and then an earlier run's go."""
-    learned = checksum(model.data.digest, model.algorithm.state())
+    states = members.store(model, None, None).states
+    learned = [checksum(model.data.digest, state) for state in states.values()]
     group.require_same({"model": learned, "options": checksum(repr(request), {})})
     own = replace(request, user=np.array_split(model.data.users.ids, group.size)[group.rank])
     rows = 0

@@ -6,10 +6,17 @@ from typing import Any
 
 from neuralcf.core.device import check_device
 from neuralcf.core.errors import NeuralCFError, log, unknown_name
-from neuralcf.core.settings import setting_name
 from neuralcf.core.spelling import option
 from neuralcf.core.workers import is_distributed
 from neuralcf.data.interactions import Interactions
+from neuralcf.experiments.auto import (
+    BLEND,
+    auto_choice,
+    check_for_auto,
+    default_network,
+    is_auto,
+    network_settings,
+)
 from neuralcf.io.read import read
 from neuralcf.models.abilities import abilities, models_with
 from neuralcf.models.registry import scorer_class
@@ -45,28 +52,19 @@ def named_model(
     return recommender_class(scorer)(preset=preset, **settings)
 
 
-def extras(data: Interactions) -> list[str]:
-    """Return what a log has that only context-ncf learns from."""
-    parts = {
-        "times": data.clock if data.time is None else data.time,
-        "context": data.context,
-        "features": data.item_features or data.user_features,
-    }
-    return [name for name, part in parts.items() if part is not None]
-
-
-def auto_choice(data: Interactions) -> str:
-    """Return the name of the model that `auto` stands for on this log."""
-    return "context-ncf" if extras(data) else "neumf"
-
-
-def _check_for_auto(task: str | None, settings: Mapping[str, Any]) -> None:
-    """Refuse what is wrong whichever model `auto` goes on to choose."""
-    task_name(task)
-    known = scorer_class("neumf").Settings.model_fields | scorer_class("context-ncf").Settings.model_fields
-    for name in map(setting_name, settings):
-        if name not in known:
-            raise unknown_name("setting", name, known)
+def _auto_model(
+    data: Interactions, task: str | None, preset: str | None, settings: dict[str, Any]
+) -> Recommender[Any]:
+    """Return the unfitted model that `auto` stands for on this log, and say which it is."""
+    name, network = auto_choice(data, task, preset, settings), default_network(data)
+    if name == BLEND:
+        log.info(f"Model: {name} (chosen by auto).")
+        if network_settings(settings).keys() == settings.keys():  # `members` may name the other network
+            named_model(network, task, preset, dict(settings))  # a bad setting gets the network's own message
+    else:
+        found = f"{'no ' * (network == 'neumf')}times, context or features"
+        log.info(f"Model: {name} (chosen by auto, as the log has {found}).")
+    return named_model(name, task, preset, settings)
 
 
 def prepare(
@@ -80,18 +78,15 @@ def prepare(
     reading: Mapping[str, Any],
 ) -> tuple[Recommender[Any], Interactions]:
     """Return the model that is asked for, not yet fitted, and its log."""
-    settings, is_auto = dict(settings or {}), model.strip().lower() == "auto"
-    if is_auto:  # a misspelt setting is refused before any reading
-        _check_for_auto(task, settings)
+    settings = dict(settings or {})
+    if is_auto(model):  # a misspelt setting is refused before any reading
+        check_for_auto(task_name(task), preset, settings)
     else:
         named_model(model, task, preset, settings)
     check_device(device)
     data = read(data, threads=threads, **reading)
-    if is_auto:
-        model, found = auto_choice(data), " and ".join(extras(data))
-        log.info(
-            f"Model: {model} (chosen by auto, as the log has {found or 'no times, context or features'})."
-        )
+    if is_auto(model):
+        return _auto_model(data, task, preset, settings), data
     return named_model(model, task, preset, settings), data
 
 
@@ -117,11 +112,11 @@ def train(
 
     Args:
         data: Whatever `neuralcf.read` takes, or what it returned.
-        model: A name that `neuralcf.info()` lists. "auto" is context-ncf if the log has times, context or
-            features, and otherwise neumf.
+        model: A name that `neuralcf.info()` lists. "auto" is blend. For ratings or with a preset it is the
+            blend's network alone: context-ncf if the log has times, context or features, and otherwise neumf.
         task: "ranking" (the default) or "ratings".
         preset: A fixed recipe to start from, such as "paper".
-        settings: The model's settings, by name.
+        settings: The model's settings, by name. A blend passes all but `members` to its network.
         validation, validate_by, seed, threads, device, progress, workers, checkpoint, resume: As for
             `Recommender.fit`.
         **reading: Options of `neuralcf.read`.
@@ -132,7 +127,7 @@ def train(
     Example:
         >>> model = neuralcf.train("purchases.csv", "neumf", settings={"factors": 32}, min_item_count=5)
     """
-    if is_distributed(workers) and model.strip().lower() != "auto":
+    if is_distributed(workers) and not is_auto(model):
         check_distributes(scorer_class(model))
     chosen, data = prepare(data, model, task, preset, settings, threads, device, reading)
     return chosen.fit(

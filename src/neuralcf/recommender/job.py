@@ -12,6 +12,7 @@ from neuralcf.core.spelling import option
 from neuralcf.core.threads import limit_threads
 from neuralcf.core.workers import is_distributed
 from neuralcf.data.interactions import Interactions
+from neuralcf.ranking.protocols import Composite
 from neuralcf.ranking.scorer import Scorer
 from neuralcf.recommender.fit import fit_model, for_task, resolve_scorer, validation_for
 from neuralcf.recommender.fitted import FittedModel
@@ -65,6 +66,8 @@ class FitJob:
     def run(self, data: Interactions) -> FittedModel:
         """Fit the model, in this process alone or as the main worker of a group."""
         algorithm = resolve_scorer(self.kind, self.requested, data)
+        if isinstance(algorithm, Composite) and (members := getattr(algorithm.settings, "members", None)):
+            log.info(f"Members: {', '.join(members)}.")
         if not is_distributed(self.workers):
             return _fit(None, self, algorithm, data)
         from neuralcf.training.distributed.launch import process_group

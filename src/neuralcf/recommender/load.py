@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from neuralcf.core.errors import NeuralCFError
+from neuralcf.core.errors import log
 from neuralcf.models.abilities import describe
 from neuralcf.models.overview import overview
 from neuralcf.models.registry import scorer_class
@@ -49,10 +49,8 @@ def info(subject: str | Path | None = None) -> dict[str, Any]:
     if Path(subject).is_file() or Path(subject).suffix or len(Path(subject).parts) > 1:
         return load(subject).info()
     if str(subject).strip().lower() == "auto":
-        raise NeuralCFError(
-            "auto is context-ncf if the log has times, context or features, and otherwise neumf. "
-            "Ask about one of those."
-        )
+        log.info("auto is blend. For ratings or with a preset, it is the blend's network alone.")
+        subject = "blend"
     scorer = scorer_class(str(subject))
     settings = [
         {
@@ -63,4 +61,9 @@ def info(subject: str | Path | None = None) -> dict[str, Any]:
         }
         for name, spec in scorer.Settings.model_json_schema()["properties"].items()
     ]
-    return describe(scorer) | {"settings": settings, "presets": scorer.Settings.presets}
+    description = describe(scorer) | {"settings": settings, "presets": scorer.Settings.presets}
+    if scorer.name == "blend":
+        from neuralcf.models.blend.settings import NETWORKS
+
+        description["networks"] = {name: list(scorer_class(name).Settings.model_fields) for name in NETWORKS}
+    return description

@@ -261,7 +261,7 @@ class Recommender(Generic[S]):
             history, at, context, threads: As for `recommend`.
 
         Returns:
-            The score, with the `reasons`, `inputs` and `paths` that it is owed to.
+            The score, with the `signals`, `reasons`, `inputs` and `paths` that it is owed to.
 
         Example:
             >>> model.explain("12347", "22423").reasons

@@ -76,6 +76,13 @@ def test_on_a_large_log_no_model_starts_that_would_overrun_the_budget(data, cloc
     assert clock.now == 170
 
 
+def test_the_blend_is_the_first_network_that_the_budget_admits(data, clock):
+    clock.seconds = {"blend": 200}
+    result = compare(data, settings={"epochs": 1})
+    assert clock.fitted[-2:] == ["ease", "blend"] and "blend" in result.table.index
+    assert "blend had taken 200 s" in result.left_out["context-ncf"]
+
+
 def test_one_personalised_model_finishes_whatever_the_time(data, clock):
     clock.seconds, clock.failing = {"popular": 1000}, ["graph-filter"]
     with pytest.warns(NeuralCFWarning, match="graph-filter failed"):

@@ -47,6 +47,14 @@ def test_a_released_study_resumes_without_rerunning_its_trials(name, tmp_path, m
     assert [trial["state"] for trial in after["trials"]] == ["complete"] * 4
 
 
+def test_auto_resumes_a_study_with_the_model_that_it_recorded(tmp_path):
+    path = Path(shutil.copy(FOLDER / "neumf-ranges.study.json", tmp_path))
+    before = json.loads(path.read_text())
+    result = neuralcf.tune(clubs(180), trials=2, threads=1, study=path, settings=QUICK)
+    assert result.model.name == result.tuned == "neumf"
+    assert [trial["score"] for trial in result.trials] == [trial["score"] for trial in before["trials"][:2]]
+
+
 def test_a_subjects_settings_are_compared_by_value():
     name = "fixed settings or defaults"
     current = {name: """['a'] {"a":0.00001,"b":[1,2]}"""}

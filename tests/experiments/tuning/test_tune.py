@@ -116,7 +116,7 @@ def test_the_declared_ranges_give_settings_that_the_model_accepts(name):
         }
         values = space.settings_at(point)
         assert values
-        space.build_model(values)
+        space.model_class(**space.fixed | values)
 
 
 @pytest.mark.parametrize("name", [name for name in BUILT_IN if model_class(name).Settings.grids])
@@ -124,7 +124,7 @@ def test_a_papers_grid_is_valid_to_its_far_corner(name):
     space = space_of(name, "paper")
     assert [axis.key for axis in space.axes] == [axis.key for axis in space._preset_axes()]
     corner = space.settings_at({axis.key: len(axis.choices) - 1 for axis in space.axes})
-    assert space.build_model(corner).preset == "paper"
+    assert space.model_class(preset=space.preset, **space.fixed | corner).preset == "paper"
 
 
 def test_the_tower_of_the_ncf_grid_ends_in_its_factors():

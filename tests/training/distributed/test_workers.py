@@ -60,7 +60,16 @@ def test_training_survives_a_killed_worker_and_ends_as_if_unbroken(job):
 def test_every_network_ends_the_same_on_both_workers(job):
     first, second = results(job, 0), results(job, 1)
     assert first == second
-    assert {"context-ncf", "cmn", "hoprec", "ngcf", "fism", "few rows"} <= first.keys()
+    assert {
+        "blend",
+        "validated blend",
+        "context-ncf",
+        "cmn",
+        "hoprec",
+        "ngcf",
+        "fism",
+        "few rows",
+    } <= first.keys()
 
 
 @pytest.mark.parametrize("name", ["neumf", "lightgcn", "svdpp"])
@@ -95,6 +104,7 @@ def same_lists(folder, model):
 
 def test_torchrun_writes_the_lists_of_one_process(job):
     same_lists(job[0] / "lists", job[0] / "survivor")
+    same_lists(job[0] / "blend-lists", job[0] / "blend-0")
 
 
 def test_workers_on_one_machine_learn_and_listen_on_loopback_alone(log_file, tmp_path, monkeypatch, capsys):

@@ -39,6 +39,10 @@ rows["rating"] = rows["item"].str.len() + rows["user"].str.len() + rows.index % 
 for name in (name for name in BUILT_IN if scorer_class(name).distributes):
     model = recommender_class(scorer_class(name))(epochs=1, batch_size=512).fit(rows, validation=False)
     results[name] = model.recommend(k=3)["score"].tolist()
+blend = neuralcf.train(pd.read_csv(log), settings={"epochs": 2, "batch_size": 1024})
+results["validated blend"] = [blend.info()["validation"], blend.recommend(k=3)["score"].tolist()]
+blend.save(folder / f"blend-{rank}")
+assert main(["recommend", str(folder / f"blend-{rank}"), "--all", "-o", str(folder / "blend-lists")]) == 0
 results["few rows"] = neuralcf.GMF(epochs=1, batch_size=1).fit(rows[:9]).recommend(k=3)["score"].tolist()
 
 # With no negatives, nothing is drawn at random but the order of rows, which all workers share.

@@ -10,6 +10,7 @@ from neuralcf.core.run import Run, whole_number
 from neuralcf.core.settings import setting_name
 from neuralcf.core.threads import thread_count
 from neuralcf.evaluation.ratings import check_ratings
+from neuralcf.experiments.auto import BLEND, auto_choice, default_network, is_auto
 from neuralcf.experiments.comparison.budget import DEFAULT_SECONDS, TimeBudget
 from neuralcf.experiments.comparison.cache import RunCache, cache_folder
 from neuralcf.experiments.comparison.default_models import default_models
@@ -19,7 +20,7 @@ from neuralcf.experiments.comparison.result import Comparison, summarise
 from neuralcf.experiments.comparison.run_config import complete_configs, expand_sweeps, preset_notes
 from neuralcf.experiments.comparison.runner import Runner, without_repeated_notices, workload_notice
 from neuralcf.experiments.evaluate import list_lengths
-from neuralcf.experiments.train import auto_choice, task_name
+from neuralcf.experiments.train import task_name
 from neuralcf.models.registry import scorer_class
 from neuralcf.ranking.lists import seen_mode
 
@@ -53,8 +54,8 @@ def compare(
 
     Args:
         data: The log, as anything that `neuralcf.read` takes.
-        model: One model's name or several, all of which run. With none, the default models that suit the
-            log run, cheap ones first, as far as a time budget of 400 s goes.
+        model: One model's name or several, all of which run. `auto` is as in `neuralcf.train`. With none,
+            the default models that suit the log run, cheap ones first, as far as a time budget of 400 s goes.
         test: The test rows. The default is a named set's official ones, or else a split of `data`.
         by: How to split `data`, as in `neuralcf.split`: `time`, `last`, `random` or `row`.
         test_size: The share of `data` to hold out. The default is 0.1.
@@ -100,8 +101,11 @@ def compare(
         names, left_out = default_models(split.train, task)
         budget = TimeBudget(DEFAULT_SECONDS)
         log.info(f"Models that suit this log, cheap ones first: {', '.join(names)}.")
-    names = [auto_choice(split.train) if name == "auto" else name for name in names]
-    configs = complete_configs(expand_sweeps(names, vary or {}, settings), task, preset, settings)
+    names = [auto_choice(split.train, task, preset, settings) if name == "auto" else name for name in names]
+    names_members = "members" in (*settings, *map(setting_name, vary or {}))
+    network = default_network(split.train) if BLEND in names and not names_members else None
+    configs = expand_sweeps(names, vary or {}, settings, network)
+    configs = complete_configs(configs, task, preset, settings, network)
 
     runner = Runner(protocol, RunCache(cache_folder() if cache else None), run)
     log.info(workload_notice(len(runner.uncached_keys(configs)), budget))
@@ -122,4 +126,4 @@ def _model_name(typed: str) -> str:
     """Return a model's name as the registry spells it, or `auto`."""
     if not isinstance(typed, str):
         raise NeuralCFError(f"Give models by name, such as 'neumf', and their settings apart, not {typed!r}.")
-    return "auto" if typed.strip().lower() == "auto" else scorer_class(typed).name
+    return "auto" if is_auto(typed) else scorer_class(typed).name

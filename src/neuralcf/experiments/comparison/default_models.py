@@ -2,8 +2,8 @@
 
 from neuralcf.core.errors import NeuralCFError
 from neuralcf.data.interactions import Interactions
+from neuralcf.experiments.auto import default_network
 from neuralcf.experiments.comparison.run_config import RunConfig
-from neuralcf.experiments.train import extras
 from neuralcf.models.abilities import models_with
 from neuralcf.models.registry import model_names
 from neuralcf.recommender.fit import resolve_scorer
@@ -11,11 +11,14 @@ from neuralcf.recommender.fit import resolve_scorer
 _DEFAULT_MODELS = {
     "ranking": (
         *("trending", "graph-filter", "itemknn", "ials", "ease"),
-        *("bpr", "context-ncf", "neumf", "lightgcn", "ngcf"),
+        *("blend", "bpr", "context-ncf", "neumf", "lightgcn", "ngcf"),
     ),
     "ratings": ("mf", "svdpp", "neumf", "context-ncf", "lightgcn", "gcmc"),
 }
-"""For each task, the models in the order in which they run: the cheap ones first, as `TimeBudget` needs."""
+"""For each task, the models in the order in which they run: the cheap ones first, as `TimeBudget` needs.
+
+The blend leads the networks, so that the default model is the last of them that the budget leaves out.
+"""
 _MAX_EASE_ITEMS = 25_000  # its time grows with the cube of the catalogue, which no earlier model's time shows
 NOT_A_DEFAULT = "not in the default set"
 
@@ -39,7 +42,7 @@ def _why_unsuitable(name: str, data: Interactions, task: str) -> str | None:
     """Return why a default model should not run on this log, or None if it should."""
     if name == "trending" and not data.has_dates:
         return "the log has no dates"
-    if name == "context-ncf" and not extras(data):
+    if name == "context-ncf" and default_network(data) != name:
         return "the log has no times, context or features"
     try:
         model = RunConfig(name, name, task=task).build()

@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from neuralcf.core.errors import counted
+from neuralcf.core.report import FEWEST_USERS_TO_COMPARE
 from neuralcf.core.settings import as_typed
 from neuralcf.core.spelling import option
 from neuralcf.evaluation.significance import (
@@ -111,10 +113,11 @@ def summarise(
     if published is not None:
         for row in rows:
             row["published"] = published.get(row["label"])
-    tied = [row["label"] for row in rows[1:] if row["against_best"]["p"] >= SIGNIFICANCE_LEVEL]
     baseline_evaluation = runs[0].result.record.evaluation
+    too_few = baseline_evaluation["users"] < FEWEST_USERS_TO_COMPARE
+    tied = [row["label"] for row in rows[1:] if too_few or row["against_best"]["p"] >= SIGNIFICANCE_LEVEL]
     return Comparison(
-        verdict=_verdict(rows, tied, metric),
+        verdict=_verdict(rows, tied, metric, baseline_evaluation["users"]),
         metric=metric,
         best=rows[0]["label"],
         tied=tied,
@@ -229,7 +232,7 @@ def _row(run: FinishedRun, protocol: Protocol, users: _ScoredUsers) -> Row:
     }
 
 
-def _verdict(rows: list[Row], tied: list[str], metric: str) -> str:
+def _verdict(rows: list[Row], tied: list[str], metric: str, users: int) -> str:
     """Return the sentence that names the winner, or the runs that cannot be told apart."""
     best = rows[0]["label"]
     score = f"{rows[0]['metrics'][metric]:.4f}"
@@ -242,7 +245,8 @@ def _verdict(rows: list[Row], tied: list[str], metric: str) -> str:
     if len(names) > _MAX_NAMES_IN_VERDICT + 1:
         names[_MAX_NAMES_IN_VERDICT:] = [f"{len(names) - _MAX_NAMES_IN_VERDICT} more"]
     listed = f"{', '.join(names[:-1])} and {names[-1]}"
-    return f"{listed} cannot be told apart on {metric}; the best figure is {score}."
+    why = f" with only {counted(users, 'user')} scored" if users < FEWEST_USERS_TO_COMPARE else ""
+    return f"{listed} cannot be told apart on {metric}{why}; the best figure is {score}."
 
 
 def _cautions(rows: list[Row], protocol: Protocol) -> list[str]:
@@ -257,8 +261,8 @@ def _cautions(rows: list[Row], protocol: Protocol) -> list[str]:
     train = protocol.split.train
     if train.describes_items and len(train.compact(keep_items=False).items) < len(train.items):
         notes.append(
-            "Some items have features and no events. Only context-ncf can rank those, so its catalogue, "
-            "and any negatives drawn from it, differ from the other models'."
+            "Some items have features and no events. Only blend and context-ncf can rank those, so their "
+            "catalogue, and any negatives drawn from it, differ from the other models'."
         )
     if len({row["threads"] for row in rows}) > 1:
         notes.append(

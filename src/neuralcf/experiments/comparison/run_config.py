@@ -9,6 +9,7 @@ from typing import Any
 from neuralcf.core.errors import NeuralCFError, unknown_name
 from neuralcf.core.settings import OF_THE_RUN, Settings, as_typed, setting_name, varied_values
 from neuralcf.core.spelling import on_command_line, option
+from neuralcf.experiments.auto import BLEND
 from neuralcf.experiments.train import named_model
 from neuralcf.models.ratings import NoResidualScorer
 from neuralcf.models.registry import scorer_class
@@ -42,14 +43,15 @@ class RunConfig:
 
 
 def expand_sweeps(
-    models: Sequence[str], vary: Mapping[str, Any], fixed: Mapping[str, Any]
+    models: Sequence[str], vary: Mapping[str, Any], fixed: Mapping[str, Any], network: str | None = None
 ) -> list[RunConfig]:
     """Return a run of each model for every combination of the varied settings that it has.
 
-    `fixed` is only checked against `vary`: `complete_configs` applies it.
+    `fixed` is only checked against `vary`: `complete_configs` applies it. Given the name of the blend's
+    `network`, the blend has only that network's settings.
     """
     sweeps = {setting_name(name): varied_values(name, values) for name, values in vary.items()}
-    _check_setting_names(sweeps, models)
+    _check_setting_names(sweeps, models, network)
     if both := sorted(set(sweeps) & set(map(setting_name, fixed))):
         raise NeuralCFError(
             f"{both[0]} is both set with {option('settings')} and varied with {option('vary')}. "
@@ -59,7 +61,9 @@ def expand_sweeps(
         raise NeuralCFError(f"The two tasks have no metric in common. Give one with {option('task')}.")
     configs = []
     for model in models:
-        model_sweeps = {name: values for name, values in sweeps.items() if name in _setting_names(model)}
+        model_sweeps = {
+            name: values for name, values in sweeps.items() if name in _setting_names(model, network)
+        }
         for values in product(*model_sweeps.values()):
             varied = dict(zip(model_sweeps, values, strict=True))
             label = " ".join([model, *(f"{name}={as_typed(value)}" for name, value in varied.items())])
@@ -68,18 +72,22 @@ def expand_sweeps(
 
 
 def complete_configs(
-    configs: Sequence[RunConfig], task: str, preset: str | None, settings: Mapping[str, Any]
+    configs: Sequence[RunConfig],
+    task: str,
+    preset: str | None,
+    settings: Mapping[str, Any],
+    network: str | None = None,
 ) -> list[RunConfig]:
     """Return the runs ready to start, with the task's baseline first and with distinct labels.
 
     The preset and each setting go to the models that have them; a run's own settings take precedence. A bad
-    setting is refused here, before any training.
+    setting is refused here, before any training. `network` is as for `expand_sweeps`.
     """
     baseline = BASELINES[task]
     if not any(config.model == baseline for config in configs):
         configs = [RunConfig(baseline, baseline), *configs]
     settings = {setting_name(name): value for name, value in settings.items()}
-    _check_setting_names(settings, [config.model for config in configs])
+    _check_setting_names(settings, [config.model for config in configs], network)
     if preset is not None:
         preset = preset.strip().lower()
         presets = {name for config in configs for name in _settings_class(config.model).presets}
@@ -91,7 +99,8 @@ def complete_configs(
     for config in configs:
         label_counts[config.label] += 1
         count = label_counts[config.label]
-        shared = {name: value for name, value in settings.items() if name in _setting_names(config.model)}
+        own = _setting_names(config.model, network)
+        shared = {name: value for name, value in settings.items() if name in own}
         config = replace(
             config,
             label=config.label if count == 1 else f"{config.label} ({count})",
@@ -120,13 +129,13 @@ def _settings_class(model: str) -> type[Settings]:
     return (NoResidualScorer if model == NoResidualScorer.name else scorer_class(model)).Settings
 
 
-def _setting_names(model: str) -> set[str]:
-    return set(_settings_class(model).model_fields)
+def _setting_names(model: str, network: str | None = None) -> set[str]:
+    return set(_settings_class(network if network and model == BLEND else model).model_fields)
 
 
-def _check_setting_names(names: Iterable[str], models: Sequence[str]) -> None:
+def _check_setting_names(names: Iterable[str], models: Sequence[str], network: str | None) -> None:
     """Refuse a setting that none of the models has."""
-    known = sorted(set().union(*map(_setting_names, models)))
+    known = sorted({name for model in models for name in _setting_names(model, network)})
     for name in names:
         if name in (*OF_THE_RUN, "preset"):
             raise NeuralCFError(

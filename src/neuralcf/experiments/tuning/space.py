@@ -98,10 +98,6 @@ class SearchSpace:
                 reason = f"all that it would search is fixed by {option('settings')}"
             raise NeuralCFError(f"There is nothing to tune in {model.name}: {reason}. Use {train_command()}.")
 
-    def build_model(self, values: Mapping[str, Any]) -> Recommender[Any]:
-        """Return an unfitted model with these values on top of the preset and the fixed settings."""
-        return self.model_class(preset=self.preset, **self.fixed | dict(values))
-
     def build_scorer(self, values: Mapping[str, Any]) -> Scorer[Any]:
         """Return an unfitted scorer with these values, and the other settings resolved against the log."""
         return resolve_scorer(self.model_class.scorer_class, self._requested_settings(values), self.data)

@@ -82,6 +82,17 @@ class Study(BaseModel):
         log.info(f"Resuming {path} after {finished} and {study.seconds:.0f} s.")
         return study
 
+    @classmethod
+    def recorded_model(cls, path: Path | None) -> str | None:
+        """Return the model of the study at `path`, if it holds a score. `open` refuses a damaged file."""
+        if path is None:
+            return None
+        try:
+            study = cls.model_validate_json(path.read_bytes())
+        except (OSError, ValidationError):
+            return None
+        return study.subject.get("model") if any(trial.score is not None for trial in study.trials) else None
+
     @property
     def finished_trials(self) -> list[Trial]:
         """The trials that need not be run again."""

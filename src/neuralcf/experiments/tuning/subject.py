@@ -16,11 +16,14 @@ Subject = dict[str, str]
 _SETTINGS = "fixed settings or defaults"
 
 
-def study_subject(space: SearchSpace, seed: int, validate_by: str) -> Subject:
-    """Return the subject of a search. A cause comes before its effects, as the first change is reported."""
+def study_subject(model: str, space: SearchSpace, seed: int, validate_by: str) -> Subject:
+    """Return the subject of a search, at whose end `model` is trained.
+
+    A cause comes before its effects, as the first change is reported.
+    """
     defaults = to_json(space.defaults.model_dump(mode="json")).decode()
     return {
-        "model": space.model_class.name,
+        "model": model,
         "data": space.data.digest,
         "preset": space.preset or "",
         "seed": str(seed),

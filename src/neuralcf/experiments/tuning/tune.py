@@ -13,14 +13,16 @@ from neuralcf.core.errors import NeuralCFError, counted, log, missing_extra
 from neuralcf.core.files import check_writable
 from neuralcf.core.run import Run, whole_number
 from neuralcf.core.settings import setting_name
-from neuralcf.core.spelling import option
+from neuralcf.core.spelling import on_command_line, option
 from neuralcf.core.threads import limit_threads
-from neuralcf.experiments.train import prepare
+from neuralcf.data.interactions import Interactions
+from neuralcf.experiments.auto import BLEND, is_auto, network_settings
+from neuralcf.experiments.train import named_model, prepare
 from neuralcf.experiments.tuning.objective import Objective
 from neuralcf.experiments.tuning.space import SearchSpace, train_command
 from neuralcf.experiments.tuning.study import Study, Trial
 from neuralcf.experiments.tuning.subject import study_subject
-from neuralcf.recommender.fit import usable_log
+from neuralcf.recommender.fit import resolve_scorer, usable_log
 from neuralcf.recommender.recommender import Recommender
 
 _DEFAULT_TRIALS = 30
@@ -39,6 +41,7 @@ class Tuning:
         best_trial: The best trial's number, from 1.
         trials: For each trial, its `number`, `state`, `score`, `settings`, `curve`, `seconds` and `error`.
         seconds: The time of the search, including the time before it was resumed.
+        tuned: The name of the model that the trials trained and scored. For a blend, that is its network.
 
     Example:
         >>> result = neuralcf.tune("ml-100k", "ease", trials=10)
@@ -53,6 +56,7 @@ class Tuning:
     best_trial: int
     trials: list[dict[str, Any]]
     seconds: float
+    tuned: str
 
     def to_dict(self) -> dict[str, Any]:
         """Return plain values, with the model's name as `model` and its `info` as `training`."""
@@ -83,9 +87,11 @@ def tune(
     The search covers the ranges that the model declares, or a grid: `vary`, or else that of `preset`. With
     neither `minutes` nor `trials`, it runs 30 trials or the whole grid. It needs the `tune` extra.
 
+    For a blend, the trials train its network alone, and the blend is then trained around the best.
+
     Args:
         data: The log, as anything that `neuralcf.read` takes.
-        model: The model's name. `auto` chooses one as `neuralcf.train` does.
+        model: The model's name. `auto` is the one that `study` has recorded, or else as in `neuralcf.train`.
         minutes: How long to search. Training the best settings comes on top.
         trials: How many trials to run, in place of `minutes`. The first has the defaults.
         task: `ranking` (the default) or `ratings`.
@@ -117,19 +123,23 @@ def tune(
     study_path = None if study is None else Path(study)
     if study_path is not None:
         check_writable(study_path)
+    if is_auto(model) and (recorded := Study.recorded_model(study_path)) and recorded != BLEND:
+        log.info(f"Model: {recorded} (chosen by auto, as {study_path} is a study of it).")
+        model = recorded
     default_model, data = prepare(data, model, task, preset, settings, threads, device, reading)
     fixed = {setting_name(name): value for name, value in (settings or {}).items()}
     if default_model.settings.predicts_ratings or "task" in default_model.requested.given:
         fixed["task"] = default_model.settings.task
-    usable = usable_log(default_model.scorer_class, default_model.requested, data)
-    space = SearchSpace(default_model, usable, fixed, vary or {})
+    space = _search_space(default_model, data, fixed, vary or {})
     if trials is None and minutes is None and not space.is_grid:
         trials = _DEFAULT_TRIALS
 
     with limit_threads(threads) as thread_count:
         run = Run(seed, thread_count, device, progress and stderr().is_terminal)
         objective = Objective(space, validate_by, run)
-        record = Study.open(study_path, study_subject(space, seed, objective.validation.by))
+        record = Study.open(
+            study_path, study_subject(default_model.name, space, seed, objective.validation.by)
+        )
         _log_plan(objective, minutes, trials)
         search = Search(objective, record, study_path)
         search.run(trials or math.inf, 60 * (minutes or math.inf))
@@ -138,8 +148,8 @@ def tune(
         raise NeuralCFError(f"No trial gave a score. The first failed so: {record.trials[0].error}")
 
     rows = [_trial_row(trial, space) for trial in record.trials if trial.state != "running"]
-    log.info(f"Training the settings of trial {best.number} on all rows.")
-    trained = space.build_model(best.settings).fit(
+    log.info(f"Training {default_model.name} with the settings of trial {best.number} on all rows.")
+    trained = type(default_model)(preset=default_model.preset, **fixed | best.settings).fit(
         data, validate_by=validate_by, seed=seed, threads=threads, device=device, progress=progress
     )
     return Tuning(
@@ -151,7 +161,26 @@ def tune(
         best_trial=best.number,
         trials=rows,
         seconds=record.seconds,
+        tuned=space.model_class.name,
     )
+
+
+def _search_space(
+    model: Recommender[Any], data: Interactions, fixed: dict[str, Any], vary: Mapping[str, Sequence[Any]]
+) -> SearchSpace:
+    """Return the space of a model's settings, or for a blend that of its network.
+
+    No setting of the network changes the other members, so a trial that fitted them would only cost more.
+    """
+    usable = usable_log(model.scorer_class, model.requested, data)
+    if model.name != BLEND:
+        return SearchSpace(model, usable, fixed, vary)
+    if network_settings(vary).keys() != vary.keys():
+        compare = "'neuralcf compare'" if on_command_line() else "neuralcf.compare"
+        raise NeuralCFError(f"Cannot vary members: trials train the network alone. {compare} can vary them.")
+    network = resolve_scorer(model.scorer_class, model.requested, usable).settings.members[0]
+    fixed = network_settings(fixed)
+    return SearchSpace(named_model(network, None, None, fixed), usable, fixed, vary)
 
 
 def _check_budget(minutes: Any, trials: Any) -> None:

@@ -222,13 +222,15 @@ const loadReasons = latestOnly(
   },
 );
 
-function explanationSections({ reasons, inputs, paths, exact, method }) {
+function explanationSections({ signals, reasons, inputs, paths, exact, method }) {
   const signed = (lift) => `${lift < 0 ? "−" : "+"}${Math.abs(lift).toFixed(3)}`;
   const others = Object.entries(inputs).sort((a, b) => b[1] - a[1]);
   const through = (path) => (path.user === null ? displayName(path) : `${displayName(path)}, through ${path.user}`);
   return [
     ...barChart("Because of", reasons.map((reason) => [displayName(reason), reason.lift]), signed,
       `${exact ? "Exact" : "An estimate"}. ${method}`),
+    ...barChart("What each signal adds", Object.entries(signals), signed,
+      "Exact. A lift is what that member of the blend gives this item beyond the average item."),
     ...barChart("What each input adds", others.map(([name, lift]) => [INPUT_LABELS[name] ?? name, lift]), signed,
       "Exact. A lift is how much lower the score is with that input hidden."),
     ...barChart("Paths in the graph", paths.map((path) => [through(path), path.weight]), (w) => w.toExponential(1),

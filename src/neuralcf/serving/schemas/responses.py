@@ -109,6 +109,9 @@ class Explanation(_Response):
     reasons: list[Reason]
     inputs: dict[str, float]
     paths: list[GraphPath]
+    signals: dict[str, float] = Field(
+        description="For a blend, what each member gives this item beyond the average item."
+    )
 
 
 class Health(_Schema):
