@@ -111,13 +111,13 @@ def scores(model, user=None, **asked):
 
 def usual(name):
     """Default settings, but for fewer epochs where they are slow."""
-    is_slow = name in ("fism", "svdpp", "hoprec", "context-ncf")
+    is_slow = name in ("fism", "svdpp", "hoprec", "context-ncf", "blend")
     return Case(name, "timed" if name == "trending" else "plain", "epochs=5" if is_slow else "")
 
 
 DEFAULTS = [usual(name) for name in BUILT_IN]
 """Every model, trained enough to know the groups."""
-DEFAULTS += [Case("context-ncf", "rich")]
+DEFAULTS += [Case("context-ncf", "rich"), Case("blend", "rich", "epochs=5")]
 RATINGS = able("ratings", [Case(name, "rated", "epochs=2") for name in BUILT_IN])
 RATINGS += [Case("context-ncf", "rated", "preset=paper epochs=2")]
 RICH = [Case(name, "rich") for name in ("ease", "itemrank", "ials")]

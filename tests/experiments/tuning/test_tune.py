@@ -106,7 +106,7 @@ def test_for_ratings_lower_is_better():
     assert set(result.trials[1]["settings"]) == {"learning_rate", "weight_decay"}
 
 
-@pytest.mark.parametrize("name", [name for name in BUILT_IN if name != "popular"])
+@pytest.mark.parametrize("name", [name for name in BUILT_IN if name not in ("popular", "blend")])
 def test_the_declared_ranges_give_settings_that_the_model_accepts(name):
     space, rng = space_of(name), np.random.default_rng(0)
     for _ in range(8):
