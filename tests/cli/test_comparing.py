@@ -18,7 +18,7 @@ def test_compare_prints_a_table_and_ends_with_the_verdict(run):
     assert all(
         word in header for word in ("interval", " p ", "coverage", "parameters", "training", "per list")
     )
-    assert first.startswith("ease") and "context-ncf" in shown.out
+    assert first.startswith("ease") and "blend" in shown.out
     assert shown.out.splitlines()[-1].startswith("ease wins")
 
 
@@ -26,7 +26,8 @@ def test_compare_says_which_default_models_the_time_budget_left_out(run, monkeyp
     monkeypatch.setattr("neuralcf.experiments.comparison.compare.DEFAULT_SECONDS", 0)
     shown = run("compare log.csv")
     assert (
-        "Left out itemknn, ials, ease, bpr, context-ncf, neumf, lightgcn, ngcf: the time budget" in shown.out
+        "Left out itemknn, ials, ease, blend, bpr, context-ncf, neumf, lightgcn, ngcf: the time budget"
+        in shown.out
     )
     assert "Left out unless named with -m: " in shown.out
 

@@ -14,7 +14,7 @@ def files(run):
 
 def test_context_and_features_reach_the_model(run, files):
     result = run(f"train {files} -s epochs=1 -o m.ncf --json")
-    assert result.json["model"] == "context-ncf"
+    assert (result.json["model"], result.json["settings"]["members"][0]) == ("blend", "context-ncf")
     assert "sky (category); heat (number)" in result.err
     assert (result.json["items"], result.json["columns"]["item_features"]) == (3, {"genres": "list"})
     assert "context=sky,heat item_features=genres" in " ".join(run("info m.ncf").out.split())
