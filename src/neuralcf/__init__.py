@@ -81,6 +81,7 @@ __all__ = [
     "PinSage",
     "Popular",
     "Recommender",
+    "SASRec",
     "Scorer",
     "SpectralCF",
     "Trending",

@@ -21,6 +21,7 @@ BUILT_IN = {
     "blend": ("blend.scorer", "Blend"),
     "neumf": ("ncf.neumf", "NeuMF"),
     "context-ncf": ("context.context_ncf", "ContextNCF"),
+    "sasrec": ("sasrec.scorer", "SASRec"),
     "gmf": ("ncf.gmf", "GMF"),
     "mlp": ("ncf.mlp", "MLP"),
     "mf": ("ncf.mf", "MF"),
