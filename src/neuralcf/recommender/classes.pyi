@@ -3,6 +3,150 @@ from typing import Any, Literal
 
 from neuralcf.recommender.recommender import Recommender
 
+class Blend(Recommender[Any]):
+    """A network and cheap signals, joined by weights that validation chooses.
+
+    The network is context-ncf if the log has times, context or features, and otherwise neumf. It takes every
+    setting but `members`. The other members are whichever suit the log of: popularity, trend, an item's age,
+    co-occurrence, what comes next, EASE or graph-filter, iALS, text and repeats. docs/blend.md has the
+    method.
+
+    A setting that is left at None is derived from the data by `fit`.
+
+    Args:
+        preset: This model has none.
+        members: What is blended, from context-ncf, neumf, sasrec, popular, trend, age, cooccurrence,
+            next, ease, graph-filter, ials, text, repeats. The network is always a member. auto stands
+            for those that suit the log, as in auto,sasrec.
+        form: paper is alpha GMF + (1 - alpha) MLP on shared embeddings, with only the weekday and the
+            hour.
+        weekday: Use the day of the week. By default, if the log has it and it does not hurt on
+            validation rows.
+        hour: Use the hour of the day. By default, if the log has it and it does not hurt on validation
+            rows.
+        context: Use the context columns. By default, if the log has it and it does not hurt on
+            validation rows.
+        user_features: Use the users' features. By default, if the log has it and it does not hurt on
+            validation rows.
+        item_features: Use the items' features. By default, if the log has it and it does not hurt on
+            validation rows.
+        history: Use the user's recent history. By default, if the log has it and it does not hurt on
+            validation rows.
+        trend: Use each item's trend. By default, if the log has it and it does not hurt on validation
+            rows.
+        repeats: Use how often and how lately the user took the item. By default, if the log has it and
+            it does not hurt on validation rows.
+        history_length: How many of a user's latest events are read.
+        half_lives: The three speeds of the trend, in days, such as 2,14,90.
+        hidden: The width of the tower's hidden layer.
+        history_dropout: The chance of hiding an event of the history.
+        user_dropout: The chance of hiding who the user is, leaving their history.
+        task: Order items, or predict the ratings that they would get.
+        epochs: Passes over the data, at most.
+        patience: Stop after this many epochs without a better validation score.
+        stop_on: The validation metric that early stopping watches.
+        batch_size: Labelled pairs per step for a pointwise loss; positives per step otherwise.
+        optimizer: row-adam moves only a step's rows and keeps one number for each: for very large
+            tables.
+        learning_rate: The step size.
+        layer_learning_rate: The step size for all but the embedding tables. A learning_rate given alone
+            sets both.
+        schedule: linear lowers the rates to 0 over `epochs`.
+        weight_decay: Each step shrinks the embedding tables by this times the rate.
+        l2: Penalty on the squared embeddings of each batch.
+        loss: log and probit are the log loss with those links.
+        output_activation: What the score passes through before the loss. Only the squared loss can take
+            either.
+        negative_weight: The weight of a negative in a pointwise loss.
+        temperature: The softmax and bsl losses divide scores by this.
+        rho: The weight of the negatives' side in the bsl loss.
+        logq: Take the log of an item's chance of being drawn from its logit, in training.
+        sampler: Where negatives come from: items the user lacks, any other item, popular ones, or other
+            rows' positives. hard, mixgcf and dens choose among items that the user lacks.
+        negatives: Negatives per positive.
+        shared_negatives: Many rows share one pool of negatives, which makes hundreds cheap. For softmax
+            and bsl.
+        candidates: hard, mixgcf and dens choose each negative among so many.
+        disentangle: The weight of the disentangling loss of dens.
+        warmup: The epochs over which dens turns from relevant factors to the rest.
+        positives: An epoch visits each pair once, or draws users evenly and then one item of each.
+        init: glorot is the authors' code; ones also starts h at 1, as plain MF; normal draws every
+            parameter as the embeddings are drawn, as the paper's text has it.
+        init_scale: The standard deviation of the starting embeddings.
+        factors: The width of the embeddings.
+        layers: The paper form's MLP, its input of 2 factors + 2 first, such as 34-34-17.
+        activation: The hidden layers' activation.
+        dropout: The chance of dropping a hidden unit.
+        shortlist: For a list, score only so many items: the best by a quick estimate. 0 means all.
+        embeddings: Whether the two branches have their own embeddings (the default) or the same.
+        fusion: additive is the one-layer form h.act(p*q + W[p;q] + b), on shared embeddings.
+        pretrain: Train a GMF and an MLP first, join them, and fine-tune with plain SGD.
+        alpha: The product's share in the paper form.
+        finetune_learning_rate: SGD's learning rate after pre-training. The layers' is 0.02 at most.
+
+    Example:
+        >>> model = neuralcf.Blend().fit("purchases.csv")
+        >>> model.recommend("12347", k=5)
+    """
+
+    def __init__(
+        self,
+        *,
+        preset: str | None = None,
+        members: str | tuple[str, ...] | None = None,
+        form: Literal["full", "paper"] | None = None,
+        weekday: bool | None = None,
+        hour: bool | None = None,
+        context: bool | None = None,
+        user_features: bool | None = None,
+        item_features: bool | None = None,
+        history: bool | None = None,
+        trend: bool | None = None,
+        repeats: bool | None = None,
+        history_length: int | None = None,
+        half_lives: str | tuple[float, float, float] | None = None,
+        hidden: int | None = None,
+        history_dropout: float | None = None,
+        user_dropout: float | None = None,
+        task: Literal["ranking", "ratings"] | None = None,
+        epochs: int | None = None,
+        patience: int | None = None,
+        stop_on: str | None = None,
+        batch_size: int | None = None,
+        optimizer: Literal["adam", "row-adam", "sgd"] | None = None,
+        learning_rate: float | None = None,
+        layer_learning_rate: float | None = None,
+        schedule: Literal["linear", "constant"] | None = None,
+        weight_decay: float | None = None,
+        l2: float | None = None,
+        loss: Literal["log", "probit", "squared", "bpr", "softmax", "bsl"] | None = None,
+        output_activation: Literal["sigmoid", "identity"] | None = None,
+        negative_weight: float | None = None,
+        temperature: float | None = None,
+        rho: float | None = None,
+        logq: bool | None = None,
+        sampler: Literal["unconsumed", "random", "popular", "in-batch", "hard", "mixgcf", "dens"]
+        | None = None,
+        negatives: int | None = None,
+        shared_negatives: bool | None = None,
+        candidates: int | None = None,
+        disentangle: float | None = None,
+        warmup: int | None = None,
+        positives: Literal["rows", "users"] | None = None,
+        init: Literal["ones", "glorot", "normal"] | None = None,
+        init_scale: float | None = None,
+        factors: int | None = None,
+        layers: str | tuple[int, ...] | None = None,
+        activation: Literal["relu", "tanh", "sigmoid"] | None = None,
+        dropout: float | None = None,
+        shortlist: int | None = None,
+        embeddings: Literal["separate", "shared"] | None = None,
+        fusion: Literal["output", "additive"] | None = None,
+        pretrain: bool | None = None,
+        alpha: float | None = None,
+        finetune_learning_rate: float | None = None,
+    ) -> None: ...
+
 class NeuMF(Recommender[Any]):
     """GMF and an MLP, joined in one output layer.
 
