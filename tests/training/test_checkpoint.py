@@ -45,6 +45,7 @@ def saved(model, path):
         ("mf", {"optimizer": "row-adam", "sampler": "dens", "loss": "bpr", "epochs": 2}, (1,)),
         ("ngcf", {"epochs": 2, "message_dropout": 0.1}, (1,)),
         ("context-ncf", {"epochs": 2}, (1, 3)),
+        ("blend", {"epochs": 2}, (1, 3)),
         ("sasrec", {"epochs": 2, "factors": 8, "negatives": 16}, (1, 3)),
     ],
 )
