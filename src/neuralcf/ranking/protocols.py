@@ -10,6 +10,7 @@ from neuralcf.core.run import Run
 from neuralcf.data.interactions import Interactions
 from neuralcf.data.query import Query
 from neuralcf.data.tensors import Tensors
+from neuralcf.ranking.formula import Formula
 from neuralcf.ranking.scores import ScoreFunction
 
 Side = Literal["user", "item"]
@@ -125,6 +126,20 @@ class Composite(Protocol):
         """Take back its members, already loaded, and its own state. It is called in place of `load_state`."""
 
 
+@runtime_checkable
+class HasFormula(Protocol):
+    def formula(self) -> Formula:
+        """Return a known user's scores for every item, in a form that can be exported within a blend."""
+
+
+class Blended(NamedTuple):
+    """What turns a network's score into a blend's: it is multiplied by a weight, and the rest is added."""
+
+    weights: np.ndarray
+    """One for each user."""
+    rest: Formula
+
+
 class ExportedTables(NamedTuple):
     """A model as a table of user vectors, a table of item vectors and a way to score pairs of them."""
 
@@ -134,6 +149,7 @@ class ExportedTables(NamedTuple):
     """The `Network` whose `score_pairs` gives the score, or None for a dot product."""
     note: str | None = None
     """A caveat for whoever uses the exported scores."""
+    blended: Blended | None = None
 
 
 @runtime_checkable

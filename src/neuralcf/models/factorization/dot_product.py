@@ -8,6 +8,7 @@ from neuralcf.core.run import Run
 from neuralcf.data.interactions import Interactions
 from neuralcf.data.query import Query
 from neuralcf.data.tensors import Tensors, matrix, require
+from neuralcf.ranking.formula import Formula, user_row
 from neuralcf.ranking.protocols import ExportedTables, Side
 from neuralcf.ranking.scorer import S, Scorer
 from neuralcf.ranking.validation import Validation
@@ -36,6 +37,9 @@ class DotProductScorer(Scorer[S]):
 
     def exported_tables(self) -> ExportedTables:
         return ExportedTables(*self.factors)
+
+    def formula(self) -> Formula:
+        return user_row(self.factors[0]) @ self.factors[1].T
 
     def state(self) -> Tensors:
         return {"users": self.factors[0], "items": self.factors[1]}

@@ -16,6 +16,7 @@ from neuralcf.data.tensors import Tensors, matrix
 from neuralcf.kernels.sparse import sparse_dense_product
 from neuralcf.models.item_based.cooccurrence import gram_blocks
 from neuralcf.models.item_based.linear import LinearItemScorer
+from neuralcf.ranking.formula import Formula, history_product
 from neuralcf.ranking.validation import Validation
 
 _MOST_ITEMS_TO_TUNE = 6000
@@ -70,6 +71,9 @@ class EASEScorer(LinearItemScorer[EASESettings]):
 
     def score_histories(self, histories: sparse.csr_array) -> np.ndarray:
         return sparse_dense_product(histories, self.weights)
+
+    def formula(self) -> Formula:
+        return history_product(self.data.matrix, self.weights)
 
     def state(self) -> Tensors:
         return {"weights": self.weights}

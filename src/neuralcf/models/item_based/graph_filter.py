@@ -12,6 +12,7 @@ from neuralcf.data.interactions import Interactions
 from neuralcf.data.tensors import Tensors, matrix, require
 from neuralcf.kernels.sparse import sparse_dense_product
 from neuralcf.models.item_based.linear import LinearItemScorer
+from neuralcf.ranking.formula import Formula, history_product, user_row
 from neuralcf.ranking.validation import Validation
 
 _SUBSPACE_ITERATIONS = 10
@@ -88,8 +89,7 @@ class GraphFilterScorer(LinearItemScorer[GraphFilterSettings]):
         self.eigenvectors = basis @ rotation[:, ::-1][:, :factors]
 
     def score_histories(self, histories: sparse.csr_array) -> np.ndarray:
-        settings = self.settings
-        degrees = self.item_degrees ** np.float32(0.5 if settings.form == "gf-cf" else settings.degree_power)
+        settings, degrees = self.settings, self._powered_degrees
         signals = (histories @ sparse.diags_array(1 / degrees)).tocsr()
         filtered = (
             self.eigenvectors @ (settings.ideal_weight * sparse_dense_product(signals, self.eigenvectors)).T
@@ -98,6 +98,21 @@ class GraphFilterScorer(LinearItemScorer[GraphFilterSettings]):
             return (self._propagate(histories.T.toarray(order="C")) + filtered * degrees[:, None]).T
         self._add_chebyshev_filter(signals.T.toarray(order="C"), filtered)
         return (filtered * degrees[:, None]).T
+
+    def formula(self) -> Formula:
+        settings, degrees = self.settings, self._powered_degrees
+        signals = (self.data.matrix @ sparse.diags_array(1 / degrees)).tocsr()
+        spectrum = history_product(signals, self.eigenvectors) * (settings.ideal_weight or 0)
+        total = spectrum @ self.eigenvectors.T
+        if settings.form == "gf-cf":
+            return user_row(self.data.matrix) @ self.to_items @ self.to_users + total * degrees
+        terms = [user_row(signals)]
+        for _ in range(settings.order):
+            step = terms[-1] - terms[-1] @ self.to_items @ self.to_users * 2
+            terms.append(step if len(terms) == 1 else step * 2 - terms[-2])
+        for term, coefficient in zip(terms, self._coefficients, strict=True):
+            total += term * coefficient
+        return total * degrees
 
     @property
     def row_width(self) -> int:
@@ -110,6 +125,16 @@ class GraphFilterScorer(LinearItemScorer[GraphFilterSettings]):
         require(self.settings.ideal_weight is not None, "vectors")
         self.eigenvectors = matrix(state, "vectors", len(data.items), self.settings.factors or 0)
         self._set_graph(data)
+
+    @property
+    def _powered_degrees(self) -> np.ndarray:
+        power = 0.5 if self.settings.form == "gf-cf" else self.settings.degree_power
+        return self.item_degrees ** np.float32(power)
+
+    @property
+    def _coefficients(self) -> list[float]:
+        exact = self.settings.equations == "paper"
+        return chebyshev_coefficients(self.settings.order, self.settings.flatness, exact).tolist()
 
     def _set_graph(self, data: Interactions) -> None:
         self.data = data
@@ -127,9 +152,7 @@ class GraphFilterScorer(LinearItemScorer[GraphFilterSettings]):
 
     def _add_chebyshev_filter(self, signals: np.ndarray, total: np.ndarray) -> None:
         """Add the sum of c_m T_m x to `total`, with T_1 = I - 2F and T_m = 2 T_1 T_(m-1) - T_(m-2)."""
-        settings = self.settings
-        exact = settings.equations == "paper"
-        first, *later = chebyshev_coefficients(settings.order, settings.flatness, exact).tolist()
+        first, *later = self._coefficients
         term, previous = signals, None
         total += first * term
         for coefficient in later:

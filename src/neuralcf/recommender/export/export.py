@@ -24,12 +24,14 @@ def export(model: FittedModel, path: str | Path) -> dict[str, Any]:
     """Write a model for ONNX Runtime, and return what the file holds."""
     data, algorithm = model.data, model.algorithm
     if not isinstance(algorithm, Exportable):
+        able = [name for name in models_with("export") if name != "blend"]
         raise NeuralCFError(
             f"{model.name} cannot be exported, as it is neither a plain NCF network nor a dot product.\n"
-            f"These can: {', '.join(models_with('export'))}."
+            f"These can: {', '.join(able)}, and a blend around neumf."
         )
     _check_target(path)
-    from neuralcf.recommender.export.onnx_graph import onnx_model
+    from neuralcf.recommender.export.onnx_formula import formula_graph
+    from neuralcf.recommender.export.onnx_graph import ITEM_ROWS, onnx_model, to_blend, to_ratings
     from neuralcf.recommender.export.onnx_scores import pair_scoring_graph
 
     users = np.flatnonzero(model.scores.knows(Query(np.arange(len(data.users)))))
@@ -37,18 +39,23 @@ def export(model: FittedModel, path: str | Path) -> dict[str, Any]:
     scoring = pair_scoring_graph(exported)
     tables = {"user_table": exported.users[users], "item_table": exported.items}
     about = {"model": model.name, "task": "ranking"}
+    last = []
+    if exported.blended is not None:
+        rest, of_rest = formula_graph(exported.blended.rest, users, ITEM_ROWS)
+        tables |= of_rest | {"network_weights": exported.blended.weights[users, None]}
+        last = to_blend(rest)
     if isinstance(model.scorer, RatingScorer):
         tables |= _rating_tables(model.scorer, users)
-        about["task"] = "ratings"
+        about["task"], last = "ratings", to_ratings()
     if exported.note:
         about["note"] = exported.note
     metadata = about | {"users": _as_json(data.users.ids[users]), "items": _as_json(data.items.ids)}
     _check_size(
-        scoring.ByteSize()
+        sum(part.ByteSize() for part in (scoring, *last))
         + sum(table.nbytes for table in tables.values())
         + sum(len(text.encode()) for text in metadata.values())
     )
-    content = onnx_model(tables, scoring, metadata).SerializeToString()
+    content = onnx_model(tables, scoring, last, metadata).SerializeToString()
     with atomic_write(path) as temporary:
         temporary.write_bytes(content)
     if left_out := len(data.users) - len(users):
