@@ -9,7 +9,7 @@ import onnx
 import onnxruntime
 import pandas as pd
 import pytest
-from fitted import DEFAULTS, RATINGS, Case, able, each, fitted, later_rows
+from fitted import DEFAULTS, RATINGS, Case, able, each, fitted, later_rows, log
 from models_by_name import abilities_of
 
 import neuralcf
@@ -17,10 +17,11 @@ from neuralcf import NeuralCFError, NeuralCFWarning
 from neuralcf.recommender.export import export
 
 EXPORTABLE = able("export", DEFAULTS)
-TRACED = ("mlp", "neumf")
+TRACED = ("mlp", "neumf", "blend")
 """Tracing a tower takes a second, so each case of these covers several variants."""
 CASES = [case for case in able("export", DEFAULTS + RATINGS) if case.name not in TRACED] + [
     Case("neumf", "rich", "epochs=2"),
+    Case("blend", "plain", "epochs=2"),
     Case("mlp", "rated", "epochs=2 layers=8-4 activation=tanh dropout=0.5"),
     Case("mf", "plain", "epochs=2 biases=true"),
     Case("mf", "plain", "epochs=2 loss=softmax"),
@@ -61,6 +62,34 @@ def test_onnx_runtime_gives_our_scores(case, tmp_path):
         wanted, found = expected[np.ix_(rows, columns)], run(session, rows, columns)
         assert found.shape == wanted.shape
         np.testing.assert_allclose(np.where(np.isnan(wanted), np.nan, found), wanted, atol=1e-4, rtol=0)
+
+
+@pytest.mark.parametrize(
+    ("form", "members"),
+    [("plain", "neumf"), ("plain", "auto,cooccurrence,graph-filter"), ("rich", "auto,neumf,ials")],
+)
+def test_a_blend_matches_predict_whatever_its_weights(form, members, tmp_path):
+    model = neuralcf.train(log(form), "blend", settings={"members": members, "epochs": 1}, threads=1)
+    weights, rng = model.fitted.algorithm.weights, np.random.default_rng(0)
+    for part in (weights.by_gate, weights.for_seen):
+        part[:] = rng.normal(0, 0.2, part.shape)
+    model.export(path := tmp_path / "m.onnx")
+    onnx.checker.check_model(path, full_check=True)
+    session, users, items = opened(path)
+    pairs = pd.MultiIndex.from_product([users, items], names=["user", "item"]).to_frame(index=False)
+    expected = model.predict(pairs)["score"].to_numpy().reshape(len(users), -1)
+    for rows, columns in ((range(45), range(24)), ([9, 2, 9], [5, 0, 5]), ([], [1]), ([1], [])):
+        wanted = expected[np.ix_(rows, columns)]
+        np.testing.assert_allclose(run(session, rows, columns), wanted, atol=1e-4, rtol=0, strict=True)
+    for user, item in ((-1, 0), (0, -1), (45, 0), (0, 24)):
+        with pytest.raises(Exception, match="out of data bounds"):
+            run(session, [user], [item])
+
+
+def test_a_blend_around_context_ncf_is_refused_with_what_to_train(tmp_path):
+    with pytest.raises(NeuralCFError, match=r"(?s)as context-ncf cannot.*members=auto,neumf"):
+        fitted(Case("blend", "timed", "epochs=1")).export(tmp_path / "m.onnx")
+    assert not list(tmp_path.iterdir())
 
 
 def test_the_export_ability_is_true(tmp_path):

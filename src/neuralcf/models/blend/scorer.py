@@ -12,14 +12,14 @@ from neuralcf.data.interactions import Interactions
 from neuralcf.data.query import Query
 from neuralcf.data.tensors import Tensors, require
 from neuralcf.evaluation.validation import RankingValidation
-from neuralcf.models.blend import reasons, similarity
+from neuralcf.models.blend import exported, reasons, similarity
 from neuralcf.models.blend.fusion import Fusion
 from neuralcf.models.blend.members import choose_members, fit_signals, load_signals, resolved_member
 from neuralcf.models.blend.settings import NETWORKS, RESOLVED, BlendSettings, with_members
 from neuralcf.models.blend.stacking import fit_weights
 from neuralcf.models.blend.weights import BlendWeights
 from neuralcf.models.registry import scorer_class
-from neuralcf.ranking.protocols import Attribution, MemberScores, PartialFit, Side, UpdatePlan
+from neuralcf.ranking.protocols import Attribution, ExportedTables, MemberScores, PartialFit, Side, UpdatePlan
 from neuralcf.ranking.scorer import Scorer
 from neuralcf.ranking.scores import ScoreFunction
 from neuralcf.ranking.validation import Validation
@@ -179,6 +179,9 @@ class BlendScorer(Scorer[Any]):
 
     def similarity(self, side: Side) -> ScoreFunction:
         return similarity.similarity(self.network, self.fusion.signals, side)
+
+    def exported_tables(self) -> ExportedTables:
+        return exported.exported_tables(self.fusion, self.weights)
 
     # State
 
