@@ -70,10 +70,10 @@ class HistoryReader:
         latest = np.flatnonzero((np.diff(rows, prepend=-1) != 0) | (np.diff(items, prepend=-1) != 0))
         decayed = np.exp2(-instants_ago / np.array(list(HALF_LIVES.values()))[:, None])
         counts = np.add.reduceat(decayed, latest, axis=1) if len(latest) else decayed
-        rows, items, instants_ago = rows[latest], items[latest], instants_ago[latest]
-
         instants = np.ones(len(query))
         np.maximum.at(instants, rows, instants_ago + 1)
+        rows, items, instants_ago = rows[latest], items[latest], instants_ago[latest]
+
         repeats = np.column_stack(
             [
                 np.ones(len(rows)),
