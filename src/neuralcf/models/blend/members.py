@@ -122,6 +122,7 @@ def load_signals(
         for name in TABLE_MEMBERS
         if f"{name}.values" in state
     }
+    require(all(TABLE_MEMBERS[name] in members for name in found), "members")
     return Signals(data, members, found, {name: scorers[name] for name in wanted})
 
 
