@@ -1,0 +1,124 @@
+"""The item-to-item tables and their kernels, against plain loops over the formulas."""
+
+import math
+from itertools import permutations, product
+
+import numpy as np
+import pytest
+from logs import crowded, liked_before, log_of, of_table, scattered
+from scipy import sparse
+
+from neuralcf.core.run import Run
+from neuralcf.data.features.history import History
+from neuralcf.kernels.neighbours import top_products
+from neuralcf.models.blend import tables
+from neuralcf.models.item_based.ease import EASEScorer, EASESettings
+
+HOUR = 3600
+
+
+def shrunk(sums, data):
+    np.fill_diagonal(sums, 0)
+    return sums / np.sqrt(np.outer(data.popularity + 3, data.popularity + 3))
+
+
+def assert_keeps_the_largest(table, full, count):
+    """Ties may go either way, so compare each row's values, and then each kept cell."""
+    full, kept = np.maximum(full, 0), table.toarray()
+    np.fill_diagonal(full, 0)
+    assert np.diff(table.indptr).max() <= count
+    np.testing.assert_allclose(np.sort(kept)[:, -count:], np.sort(full)[:, -count:], atol=1e-5)
+    np.testing.assert_allclose(kept, full * (kept > 0), atol=1e-5)
+
+
+@pytest.fixture(params=[3, 8], ids=["pruned", "whole"])
+def neighbours(request, monkeypatch):
+    monkeypatch.setattr(tables, "neighbour_count", lambda items: request.param)
+    return request.param
+
+
+@pytest.mark.parametrize("shards", [1, 3])
+def test_top_products_breaks_ties_without_losing_a_larger_entry(shards):
+    left = (np.random.default_rng(0).random((12, 7)) < 0.4).astype(np.float32)
+    parts = [
+        (part.indptr.astype(np.int64), part.indices, part.data)
+        for part in map(sparse.csr_array, (left, left.T))
+    ]
+    columns, values = np.zeros((12, 4), np.int32), np.zeros((12, 4), np.float32)
+    for shard in range(shards):
+        top_products(shard, shards, *parts, np.ones(12, np.float32), columns, values)
+    table = sparse.csr_array((values.ravel(), columns.ravel(), np.arange(13) * 4), (12, 12))
+    assert_keeps_the_largest(table, left @ left.T, 4)
+
+
+@pytest.mark.parametrize("data", [crowded(0, 30), of_table(scattered(9, 8) * 2.5)], ids=["rated", "weighted"])
+def test_cooccurrence(data, neighbours):
+    sums = np.zeros((len(data.items),) * 2)
+    for row in data.matrix.toarray():
+        for pair in permutations(items := np.flatnonzero(row), 2):
+            sums[pair] += 1 / math.sqrt(len(items) + 1)
+    assert_keeps_the_largest(tables.cooccurrence(data, 2), shrunk(sums, data), neighbours)
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_transitions(seed, neighbours):
+    data = crowded(seed)
+    events, sums = liked_before(data, math.inf), np.zeros((len(data.items),) * 2)
+    for (start, user, first), (end, other, second) in product(events, events):
+        times = [time for time, owner, _ in events if owner == user]
+        distance = 1 + sum(start < time < end for time in times)
+        if other == user and start < end and distance <= 10:
+            weight = 0.7**distance / (1 + math.log(1 + (end - start) / 1e6 / HOUR))
+            sums[first, second] += weight / math.sqrt(times.count(start) * times.count(end))
+    for direction, full in ((1, sums), (-1, sums.T)):
+        table = tables.transitions(data, History(data), direction, 2)
+        assert_keeps_the_largest(table, shrunk(full, data), neighbours)
+
+
+def test_neither_one_basket_nor_two_users_make_a_transition():
+    data = log_of([("u", "a", 0), ("u", "b", 0), ("v", "c", HOUR), ("v", "d", 2 * HOUR)])
+    after = tables.transitions(data, History(data), 1, 1).toarray()
+    assert np.argwhere(after).tolist() == [[2, 3]]
+    assert after[2, 3] == pytest.approx(0.7 / (1 + math.log(2)) / 4)
+
+
+def test_pruned_ease(neighbours):
+    data = of_table(likes := scattered(30, 8))
+    penalty = EASEScorer.resolve_settings(EASESettings(), data).l2
+    inverse = np.linalg.inv(likes.T @ likes + penalty * np.eye(8))
+    assert_keeps_the_largest(tables.pruned_ease(data, Run()), -inverse / inverse.diagonal(), neighbours)
+
+
+def test_text_cosines_skip_the_commonest_words(neighbours, monkeypatch):
+    monkeypatch.setattr(tables, "_MOST_WORD_ITEMS", 7)
+    rng = np.random.default_rng(0)
+    tfidf = np.column_stack([np.ones(8), rng.random((8, 6)) * (rng.random((8, 6)) < 0.5)]).astype(np.float32)
+    tfidf /= np.linalg.norm(tfidf, axis=1, keepdims=True)
+    table = tables.text_cosines(sparse.csr_array(tfidf), 1)
+    assert_keeps_the_largest(table, tfidf[:, 1:] @ tfidf[:, 1:].T, neighbours)
+
+
+def test_vector_cosines_are_about_the_mean_of_the_known(neighbours, monkeypatch):
+    monkeypatch.setattr(tables, "_BLOCK_SCORES", 24)
+    vectors = np.random.default_rng(0).normal(3, 1, (8, 4)).astype(np.float32)
+    vectors[7] = 0
+    centred, full = vectors[:7] - vectors[:7].mean(axis=0), np.zeros((8, 8))
+    for one, other in permutations(range(7), 2):
+        full[one, other] = (
+            centred[one] @ centred[other] / np.linalg.norm(centred[[one, other]], axis=1).prod()
+        )
+    assert_keeps_the_largest(tables.vector_cosines(vectors, 1), full, neighbours)
+
+
+def test_a_very_heavy_user_counts_by_a_sample(monkeypatch):
+    monkeypatch.setattr(tables, "_MOST_USER_ITEMS", 5)
+    data = of_table(np.ones((1, 20), int))
+    assert tables.cooccurrence(data, 1).nnz == 5 * 4
+    assert data.matrix.nnz == 20
+
+
+def test_a_table_grows_no_faster_than_the_catalogue():
+    assert tables.neighbour_count(5) == 5
+    assert (
+        10 <= tables.neighbour_count(10**7) == tables.neighbour_count(10**6) < tables.neighbour_count(10**4)
+    )
