@@ -44,7 +44,6 @@ class BlendScorer(Scorer[Any]):
     weights: BlendWeights
     member_scores: MemberScores | None = None
     """How the blend and each member scored on the validation rows of the latest fit."""
-    _second_run: Run | None = None
 
     # Settings
 
@@ -79,20 +78,19 @@ class BlendScorer(Scorer[Any]):
         return items * min(max(_VALIDATION_SCORES / items, _FEWEST_REQUESTS), _MOST_REQUESTS)
 
     def fit(self, data: Interactions, run: Run, validation: Validation | None) -> int | None:
-        members, networks = self.settings.members, self._untrained_networks(data)
-        self.data, self._second_run = data, None
-        signals, best_epochs = fit_signals(members, data, run), []
-        for count, (name, network) in enumerate(networks.items(), 1):
+        self.data, self.fusion = data, Fusion({}, fit_signals(self.settings.members, data, run))
+        best_epochs = []
+        for name, network in self._untrained_networks(data).items():
             own_validation = validation and validation.sampled(network.validation_budget(data))
+            epochs_before = len(run.epochs)
             try:
-                with self._run_of(name, run) as own_run:
-                    best_epochs.append(network.fit(data, own_run, own_validation))
-            finally:  # after Ctrl-C, the blend is one of the networks that were reached
-                reached = {name: networks[name] for name in list(networks)[:count]}
-                self._set_fusion(
-                    Fusion({name: one for name, one in reached.items() if hasattr(one, "data")}, signals)
-                )
-                self.weights = BlendWeights.defaults(self.fusion.columns)
+                with _naming_epochs(name, run):
+                    best_epochs.append(network.fit(data, run, own_validation))
+            except KeyboardInterrupt:
+                if len(run.epochs) > epochs_before:  # it holds the best state that it reached
+                    self._add_network(name, network)
+                raise
+            self._add_network(name, network)
         if isinstance(validation, RankingValidation):
             self.weights, self.member_scores = fit_weights(self.fusion, validation)
         return best_epochs[0]
@@ -100,8 +98,8 @@ class BlendScorer(Scorer[Any]):
     def refit(self, data: Interactions, run: Run, validation: Validation) -> None:
         """Keep the weights, and let every member learn the held-out rows too."""
         for name, network in self.fusion.networks.items():
-            with self._run_of(name, run) as own_run:
-                network.refit(data, own_run, validation)
+            with _naming_epochs(name, run):
+                network.refit(data, run, validation)
         self._refit_signals(data, run)
 
     def partial_fit(self, data: Interactions, run: Run, plan: UpdatePlan) -> Self:
@@ -109,7 +107,8 @@ class BlendScorer(Scorer[Any]):
         updated, networks = self.clone(), {}
         for name, network in self.fusion.networks.items():
             assert isinstance(network, PartialFit)
-            networks[name] = network.partial_fit(data, run, plan)
+            with _naming_epochs(name, run):
+                networks[name] = network.partial_fit(data, run, plan)
         updated.fusion = Fusion(networks, fit_signals(self.settings.members, data, run, self.fusion.signals))
         return updated
 
@@ -118,7 +117,7 @@ class BlendScorer(Scorer[Any]):
             network.finalize(data)
         if self.fusion.signals.data is not data:  # Ctrl-C came before they had learned the held-out rows
             self._refit_signals(data, Run())
-        self.data, self._second_run = data, None
+        self.data = data
         self._set_fusion(self.fusion)
 
     def _untrained_networks(self, data: Interactions) -> dict[str, Scorer[Any]]:
@@ -132,31 +131,22 @@ class BlendScorer(Scorer[Any]):
             networks["sasrec"] = resolved_member("sasrec", {}, data)
         return networks
 
-    @contextmanager
-    def _run_of(self, name: str, run: Run) -> Iterator[Run]:
-        """Give a second network a record of epochs of its own, which then joins the run's under its name."""
-        if name in NETWORKS:
-            yield run
-            return
-        own_run = self._second_run = self._second_run or replace(run, epochs=[])
-        recorded = len(own_run.epochs)
-        try:
-            yield own_run
-        finally:
-            for epoch in own_run.epochs[recorded:]:
-                run.epochs.append(epoch.model_copy(update={"stage": f"{name} {epoch.stage}"}))
-
     def _refit_signals(self, data: Interactions, run: Run) -> None:
         self.fusion = replace(
             self.fusion, signals=fit_signals(self.settings.members, data, run, self.fusion.signals)
         )
 
+    def _add_network(self, name: str, network: Scorer[Any]) -> None:
+        self._set_fusion(replace(self.fusion, networks=self.fusion.networks | {name: network}))
+        self.weights = BlendWeights.defaults(self.fusion.columns)
+
     def _set_fusion(self, fusion: Fusion) -> None:
         """Answer from these members, and show the network's settings as it has left them."""
-        self.fusion = fusion
-        if fusion.networks:
-            members = [name for name in fusion.signals.members if name != "sasrec" or name in fusion.networks]
-            self.settings = with_members(fusion.networks[members[0]].settings, tuple(members))
+        members = [name for name in fusion.signals.members if name != "sasrec" or name in fusion.networks]
+        self.fusion, self.settings = (
+            fusion,
+            with_members(fusion.networks[members[0]].settings, tuple(members)),
+        )
 
     # Scoring
 
@@ -208,3 +198,16 @@ class BlendScorer(Scorer[Any]):
         return (
             tables + self.weights.by_gate.size + sum(one.parameter_count for one in self.members().values())
         )
+
+
+@contextmanager
+def _naming_epochs(network: str, run: Run) -> Iterator[None]:
+    """Record the epochs of a second network under stages that start with its name, such as `sasrec train`."""
+    first = len(run.epochs)
+    try:
+        yield
+    finally:
+        if network not in NETWORKS:
+            run.epochs[first:] = [
+                epoch.model_copy(update={"stage": f"{network} {epoch.stage}"}) for epoch in run.epochs[first:]
+            ]
