@@ -30,7 +30,7 @@ TABLE_MEMBERS = {
 TEXT_TABLES = ("words", "vectors")
 LOG_FLOOR = np.float32(0.001)
 _TREND_FLOOR = 0.05
-_BEST = 10
+BEST_COUNT = 10
 _AGE_UNITS = 1000
 
 
@@ -131,7 +131,7 @@ class Signals:
         of_seen = affinities[seen]
         affinities[seen] = 0
         flat = affinities.reshape(-1, affinities.shape[2])
-        best = np.take_along_axis(flat, top_k(flat, min(_BEST, flat.shape[1])), axis=1).mean(axis=1)
+        best = np.take_along_axis(flat, top_k(flat, min(BEST_COUNT, flat.shape[1])), axis=1).mean(axis=1)
         affinities[seen] = of_seen
         scales = 1 / np.maximum(best, LOG_FLOOR).reshape(affinities.shape[:2])
         return SignalBlock(histories, *self._priors(query), affinities, scales)
