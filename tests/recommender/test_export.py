@@ -14,6 +14,7 @@ from models_by_name import abilities_of
 
 import neuralcf
 from neuralcf import NeuralCFError, NeuralCFWarning
+from neuralcf.models.blend import exported
 from neuralcf.recommender.export import export
 
 EXPORTABLE = able("export", DEFAULTS)
@@ -68,7 +69,8 @@ def test_onnx_runtime_gives_our_scores(case, tmp_path):
     ("form", "members"),
     [("plain", "neumf"), ("plain", "auto,cooccurrence,graph-filter"), ("rich", "auto,neumf,ials")],
 )
-def test_a_blend_matches_predict_whatever_its_weights(form, members, tmp_path):
+def test_a_blend_matches_predict_whatever_its_weights(form, members, tmp_path, monkeypatch):
+    monkeypatch.setattr(exported, "_BLOCK_USERS", 20)
     model = neuralcf.train(log(form), "blend", settings={"members": members, "epochs": 1}, threads=1)
     weights, rng = model.fitted.algorithm.weights, np.random.default_rng(0)
     for part in (weights.by_gate, weights.for_seen):

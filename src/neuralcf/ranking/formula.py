@@ -7,7 +7,9 @@ import numpy as np
 from scipy import sparse
 
 Matrix = np.ndarray | sparse.csr_array
-Operation = Literal["row", "row_product", "product", "add", "subtract", "multiply", "relu", "log"]
+Operation = Literal[
+    "row", "row_product", "product", "top_mean", "add", "subtract", "multiply", "divide", "maximum", "log"
+]
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,11 +32,18 @@ class Formula:
     def __mul__(self, other: "Formula | np.ndarray | float") -> "Formula":
         return Formula("multiply", (self, other))
 
+    def __truediv__(self, other: "Formula | np.ndarray | float") -> "Formula":
+        return Formula("divide", (self, other))
+
     def __matmul__(self, matrix: Matrix) -> "Formula":
         return Formula("product", (self, matrix))
 
-    def relu(self) -> "Formula":
-        return Formula("relu", (self,))
+    def at_least(self, floor: float) -> "Formula":
+        return Formula("maximum", (self, floor))
+
+    def top_mean(self, count: int) -> "Formula":
+        """Return the mean of the `count` largest entries."""
+        return Formula("top_mean", (self, count))
 
     def log(self) -> "Formula":
         return Formula("log", (self,))

@@ -7,40 +7,49 @@ from scipy import sparse
 
 from neuralcf.core.errors import NeuralCFError
 from neuralcf.core.spelling import option
-from neuralcf.core.threads import limit_threads, map_blocks, thread_count
 from neuralcf.data.query import Query
 from neuralcf.models.blend.fusion import Fusion
-from neuralcf.models.blend.signals import LOG_FLOOR, Signals
-from neuralcf.models.blend.weights import BlendWeights
+from neuralcf.models.blend.signals import BEST_COUNT, LOG_FLOOR, Signals
+from neuralcf.models.blend.weights import BlendWeights, gates
 from neuralcf.ranking.formula import Formula, history_product, user_row
 from neuralcf.ranking.protocols import Blended, Exportable, ExportedTables, HasFormula
+
+_BLOCK_USERS = 1024
 
 
 class _OfUsers(NamedTuple):
     """What is computed ahead for each user, as of the end of the log."""
 
     weights: np.ndarray
-    scales: np.ndarray
     histories: sparse.csr_array
+    seen: sparse.csr_array
     repeats: sparse.csr_array
-    """What each item that the user has seen gets for that."""
+    """The weighted statistics of each seen item's repeats."""
 
 
 def exported_tables(fusion: Fusion, weights: BlendWeights) -> ExportedTables:
-    """Return the network's tables, with the blend's other signals. It takes as long as a list for all."""
+    """Return the network's tables, with the formula of what `Fusion.score` adds to its logit."""
     network, signals = _exportable_network(fusion), fusion.signals
-    users = _of_all_users(fusion, weights)
-    priors = signals(Query(np.zeros(1, int))).priors[0]
-    of_network, of_priors, of_scaled, of_logs = np.split(
-        users.weights, np.cumsum([1, len(priors), len(signals.affinity_columns)]), axis=1
-    )
-    terms = [user_row(of_priors) @ priors] if len(priors) else []
-    for column, affinity in enumerate(_affinities(signals, users.histories)):
-        log = (affinity.relu() * float(1 / LOG_FLOOR) + 1).log()
-        terms.append(affinity * user_row(of_scaled[:, column] * users.scales[:, column]))
-        terms.append(log * user_row(of_logs[:, column]))
+    for_seen, for_repeats = np.split(weights.for_seen[0], [len(fusion.columns)])
+    users = _of_all_users(signals, weights.by_gate, for_repeats)
+    seen = user_row(users.seen)
+    columns = _columns(signals, users.histories, seen)
+    terms = [user_row(users.weights[:, position]) * column for position, column in enumerate(columns, 1)]
+    if "repeats" in signals.members:
+        terms += [seen * weight * column for weight, column in zip(for_seen[1:], columns, strict=True)]
     total = sum(terms, start=user_row(users.repeats))
-    return network.exported_tables()._replace(blended=Blended(of_network[:, 0], total))
+    return network.exported_tables()._replace(blended=Blended(users.weights[:, 0], total))
+
+
+def _columns(signals: Signals, histories: sparse.csr_array, seen: Formula) -> list[Formula | np.ndarray]:
+    """Return each of `signals.columns`: the priors, the scaled affinities, and their logs."""
+    priors, affinities = signals(Query(np.zeros(1, int))).priors[0], _affinities(signals, histories)
+    best, floor = min(BEST_COUNT, len(signals.data.items)), float(LOG_FLOOR)
+    return [
+        *priors,
+        *(values / (values - values * seen).top_mean(best).at_least(floor) for values in affinities),
+        *((values.at_least(0) / floor + 1).log() for values in affinities),
+    ]
 
 
 def _exportable_network(fusion: Fusion) -> Exportable:
@@ -68,22 +77,19 @@ def _affinities(signals: Signals, histories: sparse.csr_array) -> list[Formula]:
     return formulas
 
 
-def _of_all_users(fusion: Fusion, weights: BlendWeights) -> _OfUsers:
-    users, items = fusion.signals.data.shape
+def _of_all_users(signals: Signals, by_gate: np.ndarray, for_repeats: np.ndarray) -> _OfUsers:
+    def of_block(users: np.ndarray) -> _OfUsers:
+        histories, shape = signals.read_histories(Query(users)), (len(users), len(signals.data.items))
+        cells = histories.seen_rows, histories.seen_items
+        seen = sparse.csr_array((np.ones(len(histories.seen_rows)), cells), shape)
+        repeats = sparse.csr_array(shape)
+        if "repeats" in signals.members:
+            repeats = sparse.csr_array((histories.repeats @ for_repeats, cells), shape)
+        return _OfUsers(
+            gates(histories, np.zeros(len(users), bool)) @ by_gate, histories.weights, seen, repeats
+        )
 
-    def of_block(start: int) -> _OfUsers:
-        query = Query(np.arange(start, min(start + fusion.block_rows, users)))
-        block, repeats = fusion.signals(query), sparse.csr_array((len(query), items))
-        if "repeats" in fusion.signals.members:
-            seen = block.histories.seen_rows, block.histories.seen_items
-            repeats = sparse.csr_array((fusion.repeat_terms(weights, block), seen), repeats.shape)
-        by_row = fusion.gates(query, block) @ weights.by_gate
-        return _OfUsers(by_row, block.scales, block.histories.weights, repeats)
-
-    threads = thread_count(None)
-    with limit_threads(1):
-        blocks = list(map_blocks(of_block, range(0, users, fusion.block_rows), threads))
-    by_row, scales, histories, repeats = zip(*blocks, strict=True)
-    return _OfUsers(
-        np.vstack(by_row), np.vstack(scales), sparse.vstack(histories, "csr"), sparse.vstack(repeats, "csr")
-    )
+    count = len(signals.data.users)
+    blocks = map(of_block, np.array_split(np.arange(count), count // _BLOCK_USERS + 1))
+    weights, *matrices = zip(*blocks, strict=True)
+    return _OfUsers(np.vstack(weights), *(sparse.vstack(parts, "csr") for parts in matrices))

@@ -10,7 +10,14 @@ from scipy import sparse
 
 from neuralcf.ranking.formula import Formula, Matrix
 
-_ELEMENTWISE = {"add": "Add", "subtract": "Sub", "multiply": "Mul", "relu": "Relu", "log": "Log"}
+_ELEMENTWISE = {
+    "add": "Add",
+    "subtract": "Sub",
+    "multiply": "Mul",
+    "divide": "Div",
+    "maximum": "Max",
+    "log": "Log",
+}
 _BAND_RATIO = 1.3
 
 
@@ -61,8 +68,12 @@ class _Writer:
         operands = [self.value(part) if isinstance(part, Formula) else part for part in formula.operands]
         if kind := _ELEMENTWISE.get(formula.operation):
             return self.node(kind, *(one if isinstance(one, str) else np.float32(one) for one in operands))
-        methods: Any = {"row": self._row, "row_product": self._row_product, "product": self._product}
-        return methods[formula.operation](*operands)
+        return getattr(self, f"_{formula.operation}")(*operands)
+
+    def _top_mean(self, vector: str, count: int) -> str:
+        largest = self.node("TopK", vector, [count])
+        self.nodes[-1].output.append(f"{largest}_positions")
+        return self.node("ReduceMean", largest)
 
     def _row(self, table: Matrix) -> str:
         if isinstance(table, np.ndarray):
