@@ -153,12 +153,13 @@ def test_a_score_depends_on_neither_the_filter_nor_the_batch(around_context, at,
 def test_an_item_known_by_its_title_alone_is_recommended_and_has_neighbours():
     words = {"x": "garden spade", "y": "wool scarf", "z": "jazz record"}
     titles = {item: f"{words[item[0]]} {item[2]}" for item in sorted(set(rows("timed")["item"]))}
-    items = pd.DataFrame((titles | {"new": "soft wool scarf"}).items(), columns=["item", "title"])
+    titles |= {"new": "soft wool scarf", "reissue": "old jazz record"}
+    items = pd.DataFrame(titles.items(), columns=["item", "title"])
     model = train(rows("timed"), "auto", item_features=items, text_col="title")
     assert {item[0] for item in model.similar("new", k=5)["similar"]} == {"y"}
-    for_scarves, for_jazz = (scores(model, user).rank()["new"] for user in ("y1", "z1"))
-    assert for_scarves > for_jazz
-    assert "new" in model.recommend("y1", k=25)["item"].tolist()
+    for_scarves, for_jazz = (scores(model, user) for user in ("y1", "z1"))
+    assert for_scarves["new"] > for_scarves["reissue"] and for_jazz["new"] < for_jazz["reissue"]
+    assert "new" in model.recommend("y1", k=26)["item"].tolist()
 
 
 def test_repeats_are_learned_where_users_come_back_to_a_favourite():

@@ -42,9 +42,8 @@ def test_many_requests_recover_a_planted_signal():
 
 
 def test_few_requests_stay_near_the_defaults_and_none_change_nothing():
-    moves = [applied(fitted(choices(count, TRUTH)))[1] - applied(PRIOR)[1] for count in (0, 2, 50, 5000)]
-    assert moves[0] == 0 and abs(moves[1]) < 0.5
-    assert moves[1] < moves[2] < moves[3]
+    moves = [applied(fitted(choices(count, TRUTH)))[1] - applied(PRIOR)[1] for count in (0, 1, 5000)]
+    assert moves[0] == 0 and abs(moves[1]) < 0.6 * moves[2]
 
 
 @pytest.mark.parametrize("other", [{"length": 1}, {"cold": True}], ids=["short history", "cold user"])

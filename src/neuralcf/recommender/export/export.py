@@ -51,7 +51,8 @@ def export(model: FittedModel, path: str | Path) -> dict[str, Any]:
         about["note"] = exported.note
     metadata = about | {"users": _as_json(data.users.ids[users]), "items": _as_json(data.items.ids)}
     _check_size(
-        sum(part.ByteSize() for part in (scoring, *last))
+        scoring.ByteSize()
+        + sum(node.ByteSize() for node in last)
         + sum(table.nbytes for table in tables.values())
         + sum(len(text.encode()) for text in metadata.values())
     )
