@@ -70,6 +70,7 @@ def _cases():
     yield from (Case(name, "timed" if name in NEED_TIMES else "plain") for name in BUILT_IN)
     yield from (Case(case.name, "rated") for case in RATINGS)
     yield Case("context-ncf", "rich")
+    yield Case("blend", "rich")
     yield Case("context-ncf", "rated", "preset=paper")
     yield Case("ngcf", "rich", "preset=paper")
 
@@ -79,7 +80,8 @@ def _record_files(folder):
     for case in _cases():
         path = folder / f"{str(case).replace(' ', '.').replace('preset=', '')}.ncf"
         if not path.exists():
-            settings = model_class(case.name).Settings
+            network = "neumf" if case.form == "plain" else "context-ncf"
+            settings = model_class(network if case.name == "blend" else case.name).Settings
             unused = settings.make({"task": "ratings"} if case.form == "rated" else {}).unused()
             narrow = [
                 f"{n}={v}" for n, v in _NARROW.items() if n in settings.model_fields and n not in unused

@@ -8,7 +8,7 @@ import neuralcf
 from neuralcf.core.errors import NeuralCFError
 from neuralcf.data.merging import extended
 from neuralcf.data.splits import split
-from neuralcf.experiments.train import extras
+from neuralcf.experiments.auto import default_network
 from neuralcf.io.read import read, read_for_model
 from neuralcf.models.popularity import PopularScorer
 from neuralcf.recommender.update import merge_log
@@ -25,14 +25,14 @@ def test_descriptions_are_kept_and_change_neither_the_items_nor_the_digest():
     data = read(LOG, item_features=ITEMS)
     assert data.catalog.descriptions.tolist() == ["", "Toys", ""]
     assert data.catalog.has_text.tolist() == [True, True, False]
-    assert data.digest == read(LOG).digest and not extras(data)
+    assert data.digest == read(LOG).digest and default_network(data) == "neumf"
     assert data.catalog.text_digest != read(LOG, item_features=ITEMS[["item", "title"]]).catalog.text_digest
 
 
 def test_a_named_column_adds_items_which_survive_filters_and_splits():
     data = read(LOG, item_features=ITEMS, text_col="Title")
     assert data.titles.tolist() == ["Amélie", "", "", "Dune"] and data.catalog.descriptions is None
-    assert not extras(data)
+    assert default_network(data) == "neumf"
     assert "d" in split(data, "last")[0].items and "d" not in split(data, "last")[1].items
     assert read(data, min_item_count=2).items.ids.tolist() == [*"abd"]
     assert read(read(LOG), item_features=ITEMS, text_col="title").digest == data.digest

@@ -5,7 +5,7 @@ import neuralcf
 RELEASED = {
     "personalised history ratings export": "neumf gmf mlp mf ngcf lightgcn gcmc svdpp",
     "personalised history ratings context": "context-ncf",
-    "personalised history context": "blend",
+    "personalised history context export": "blend",
     "personalised history export": "pinsage spectralcf hoprec convncf fism bpr ials eals",
     "personalised history": "cmn lrml ease graph-filter itemknn itemrank sasrec",
     "": "popular trending",

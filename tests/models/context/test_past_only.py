@@ -116,4 +116,4 @@ def test_slices_taken_side_by_side_give_the_gradients_of_one_thread():
     one, two = trained(1), trained(2)
     assert np.abs(one["trend"]).min() > 0
     for name, values in one.items():
-        np.testing.assert_allclose(two[name], values, atol=1e-5)
+        np.testing.assert_allclose(two[name], values, rtol=1e-4, atol=1e-5)

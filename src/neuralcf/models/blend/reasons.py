@@ -30,7 +30,8 @@ def attribute(fusion: Fusion, weights: BlendWeights, query: Query, item: int) ->
     for column, excess in zip(fusion.columns, terms[item] - terms.mean(axis=0), strict=True):
         members[column.member] += float(excess)
 
-    lifts, inputs = np.zeros(len(every_item)), {}
+    lifts = np.zeros(len(every_item))
+    inputs: dict[str, float] = {}
     if "repeats" in signals.members and item in (seen := block.histories.seen_items):
         members["repeats"] = lifts[item] = float(fusion.repeat_terms(weights, block)[seen == item][0])
     in_history = np.isin(every_item, block.histories.seen_items)

@@ -104,7 +104,8 @@ class BlendScorer(Scorer[Any]):
 
     def partial_fit(self, data: Interactions, run: Run, plan: UpdatePlan) -> Self:
         """Keep the weights, go on training the networks, and fit the signals afresh."""
-        updated, networks = self.clone(), {}
+        updated = self.clone()
+        networks: dict[str, Scorer[Any]] = {}
         for name, network in self.fusion.networks.items():
             assert isinstance(network, PartialFit)
             with _naming_epochs(name, run):
@@ -182,7 +183,7 @@ class BlendScorer(Scorer[Any]):
         return self.weights.to_tensors() | self.fusion.signals.to_tensors()
 
     def load_members(self, members: dict[str, Scorer[Any]], state: Tensors, data: Interactions) -> None:
-        names = self.settings.members or ()
+        names: tuple[str, ...] = self.settings.members or ()
         require(bool(names) and names[0] in RESOLVED, "members")
         wanted = [name for name in names if name in (*NETWORKS, "sasrec")]
         require(all(name in members and members[name].name == name for name in wanted), "members")

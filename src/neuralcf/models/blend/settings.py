@@ -69,7 +69,8 @@ RESOLVED: dict[str, type[Settings]] = {"context-ncf": ContextBlendSettings, "neu
 
 def with_members(network: Settings, members: tuple[str, ...]) -> Settings:
     """Return a blend's resolved settings: `members`, and those of its network, the first of them."""
-    return RESOLVED[members[0]].model_construct(**dict(network) | {"members": members})
+    values: dict[str, Any] = dict(network) | {"members": members}
+    return RESOLVED[members[0]].model_construct(**values)
 
 
 class _Requested(Settings):
@@ -95,7 +96,10 @@ class _Requested(Settings):
 
 def _network_fields() -> dict[str, Any]:
     """Return each setting of either network, with None for its default."""
-    fields = [*ContextSettings.model_fields.items(), *NeuMFSettings.model_fields.items()]
+    fields: list[tuple[str, Any]] = [
+        *ContextSettings.model_fields.items(),
+        *NeuMFSettings.model_fields.items(),
+    ]
     return {
         name: (
             reduce(or_, [twin.annotation for other, twin in fields if other == name]) | None,

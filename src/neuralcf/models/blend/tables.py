@@ -75,7 +75,7 @@ def text_cosines(tfidf: sparse.csr_array, threads: int) -> sparse.csr_array:
 
 def vector_cosines(vectors: np.ndarray, threads: int) -> sparse.csr_array:
     """Return the cosines of the items' vectors about their mean. An item with none has a row of zeros."""
-    known = vectors.any(axis=1)
+    known = np.asarray(vectors.any(axis=1))
     units = ((vectors - vectors[known].mean(axis=0)) * known[:, None]).astype(np.float32)
     units /= np.linalg.norm(units, axis=1, keepdims=True).clip(1e-20)
     return _largest(lambda rows: units[rows] @ units.T, len(units), threads)

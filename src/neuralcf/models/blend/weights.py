@@ -6,7 +6,7 @@ they stay near those where the evidence is thin.
 """
 
 from dataclasses import dataclass
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -74,7 +74,7 @@ class Examples(NamedTuple):
     gates: np.ndarray
     users: np.ndarray
 
-    def of_users(self, mask: np.ndarray) -> "Examples":
+    def of_users(self, mask: np.ndarray | np.bool) -> "Examples":
         return Examples(*(part[mask] for part in self))
 
 
@@ -149,7 +149,7 @@ def _fit(examples: Examples, mean: np.ndarray, start: np.ndarray, std: np.ndarra
         value = (pull * (weights - mean)).sum() / 2 - (targets * log_chances).sum(dtype=float)
         return value, (gradient + pull).ravel() @ whitening
 
-    options = {"maxiter": _MOST_STEPS, "ftol": _TOLERANCE}
+    options: Any = {"maxiter": _MOST_STEPS, "ftol": _TOLERANCE}
     step = optimize.minimize(loss, np.zeros(start.size), jac=True, method="L-BFGS-B", options=options).x
     return (start + (whitening @ step).reshape(start.shape)).astype(np.float32)
 

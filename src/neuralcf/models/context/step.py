@@ -49,7 +49,7 @@ class RequestStep(AutogradStep):
         ]
         loss, gradients = self._softmax(layout, self._past(query), terms)
         learned = [pair for pair in zip(terms, gradients, strict=True) if pair[0].requires_grad]
-        torch.autograd.backward(*zip(*learned, strict=True))
+        torch.autograd.backward([term for term, _ in learned], [gradient for _, gradient in learned])
         return loss, self._gradients()
 
     def _trends(self, batch: Batch, query: Query, layout: Layout) -> tuple[Tensor, Tensor]:
@@ -59,7 +59,9 @@ class RequestStep(AutogradStep):
         if "trend" not in self.network.active:
             layout.snapshots[:] = np.repeat(np.arange(pools), np.diff(layout.request_starts))
             return torch.zeros(len(batch.users)), torch.zeros(layout.pool_slots.shape)
-        trend, of_rows, of_pools = self.network.inputs.trend, [], []
+        assert query.time is not None and batch.query.time is not None
+        trend, of_rows = self.network.inputs.trend, []
+        of_pools: list[np.ndarray] = []
         for number, pool in enumerate(batch.pools):
             requests = slice(*layout.request_starts[number : number + 2])
             rows = slice(number * POOL_ROWS, (number + 1) * POOL_ROWS)

@@ -135,7 +135,7 @@ class PackedSequences(Examples):
         stops = self.history.instant_stop[new]
         opened, closed = (np.bincount(bounds, minlength=len(self) + 1) for bounds in (firsts, stops))
         is_new = np.cumsum(opened - closed)[:-1] > 0
-        return SequenceReplay(np.flatnonzero(~is_new), np.flatnonzero(is_new), self)
+        return SequenceReplay(self, np.flatnonzero(~is_new), np.flatnonzero(is_new))
 
 
 @dataclass(frozen=True)
