@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from neuralcf import NeuralCFError
-from neuralcf.ranking.top_k import top_k, top_k_by_sorting
+from neuralcf.ranking.top_k import mean_of_largest, top_k, top_k_by_sorting
 
 both = pytest.mark.parametrize("choose", [top_k, top_k_by_sorting])
 
@@ -29,3 +29,9 @@ def test_the_lower_column_wins_a_tie_and_a_short_list_is_padded(choose):
 def test_a_nan_outside_the_best_is_still_an_error(choose):
     with pytest.raises(NeuralCFError, match="not a number"):
         choose(np.float32([[2, 1, np.nan]]), 1)
+
+
+@pytest.mark.parametrize("width", [10, 33, 500])
+def test_the_mean_of_the_largest_is_that_of_a_sorted_row(width):
+    scores = np.random.default_rng(0).integers(-5, 40, (6, width)).astype(np.float32)
+    np.testing.assert_allclose(mean_of_largest(scores, 10), np.sort(scores)[:, -10:].mean(axis=1), rtol=1e-6)

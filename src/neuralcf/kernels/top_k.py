@@ -3,7 +3,7 @@
 import numpy as np
 from numba import njit
 
-_CHUNK = 64
+_CHUNK, _SMALL_CHUNK = 64, 32
 _LAST_COLUMN = 2**31 - 1
 _WINS_TIES = 2**31
 _EMPTY = np.iinfo(np.int64).min
@@ -71,3 +71,27 @@ def top_k(scores: np.ndarray, tie_losers: np.ndarray, loser_starts: np.ndarray, 
         for i in range(loser_starts[row], loser_starts[row + 1]):
             loses_ties[tie_losers[i]] = False
     return True
+
+
+@njit(cache=True, nogil=True)
+def mean_of_largest(scores: np.ndarray, k: int) -> np.ndarray:
+    """Return the mean of each row's k largest values, for a small k."""
+    means, largest = np.empty(len(scores), np.float32), np.empty(k, np.float32)
+    for row in range(len(scores)):
+        largest[:] = -np.inf  # in rising order
+        for start in range(0, scores.shape[1], _SMALL_CHUNK):
+            chunk, least = scores[row, start : start + _SMALL_CHUNK], largest[0]
+            any_above = np.int32(0)
+            for i in range(len(chunk)):
+                any_above |= np.int32(chunk[i] > least)
+            if not any_above:
+                continue
+            for value in chunk:
+                if value > largest[0]:
+                    place = 0
+                    while place + 1 < k and largest[place + 1] < value:
+                        largest[place] = largest[place + 1]
+                        place += 1
+                    largest[place] = value
+        means[row] = largest.mean()
+    return means

@@ -41,3 +41,10 @@ def top_k_by_sorting(scores: np.ndarray, k: int) -> np.ndarray:
     best = np.full((len(scores), k), -1, np.int32)
     best[:, : order.shape[1]] = np.where(np.take_along_axis(scores, order, axis=1) == -np.inf, -1, order)
     return best
+
+
+def mean_of_largest(scores: np.ndarray, k: int) -> np.ndarray:
+    """Return the mean of each row's k largest values. No row may be shorter than k."""
+    if avoids_numba(scores.size):
+        return np.partition(scores, -k, axis=1)[:, -k:].mean(axis=1)
+    return kernels.top_k.mean_of_largest(scores, k)

@@ -7,7 +7,8 @@ from neuralcf.models.blend.histories import WeightedHistories
 from neuralcf.models.blend.signals import Column
 from neuralcf.models.blend.weights import BlendWeights, Examples, gates
 
-PRIOR = BlendWeights.defaults([Column("neumf", "neumf"), Column("next", "planted"), Column("next", "noise")])
+COLUMNS = [Column("neumf", "neumf"), Column("next", "planted"), Column("next", "noise")]
+PRIOR = BlendWeights.defaults(COLUMNS)
 
 
 def gates_of(lengths, cold=False):
@@ -31,7 +32,7 @@ def choices(count, truth, length=20, cold=False):
 
 
 def fitted(*parts):
-    return PRIOR.fitted_to_unseen(Examples(*map(np.concatenate, zip(*parts, strict=True))), PRIOR)
+    return PRIOR.fitted_to_unseen(Examples(*map(np.concatenate, zip(*parts, strict=True))), PRIOR, COLUMNS)
 
 
 TRUTH = applied(PRIOR) + np.array([0, 1, 0])
@@ -56,7 +57,7 @@ def test_another_kind_of_request_gets_weights_of_its_own(other):
 def test_where_the_search_starts_does_not_matter():
     examples, elsewhere = choices(300, TRUTH), BlendWeights(PRIOR.by_gate - 0.2, PRIOR.for_seen)
     np.testing.assert_allclose(
-        applied(PRIOR.fitted_to_unseen(examples, elsewhere)), applied(fitted(examples)), atol=0.01
+        applied(PRIOR.fitted_to_unseen(examples, elsewhere, COLUMNS)), applied(fitted(examples)), atol=0.01
     )
 
 

@@ -42,14 +42,15 @@ def exported_tables(fusion: Fusion, weights: BlendWeights) -> ExportedTables:
 
 
 def _columns(signals: Signals, histories: sparse.csr_array, seen: Formula) -> list[Formula | np.ndarray]:
-    """Return each of `signals.columns`: the priors, the scaled affinities, and their logs."""
+    """Return each of `signals.columns`, as `SignalBlock.features` computes them."""
     priors, affinities = signals(Query(np.zeros(1, int))).priors[0], _affinities(signals, histories)
     best, floor = min(BEST_COUNT, len(signals.data.items)), float(LOG_FLOOR)
-    return [
-        *priors,
-        *(values / (values - values * seen).top_mean(best).at_least(floor) for values in affinities),
-        *((values.at_least(0) / floor + 1).log() for values in affinities),
-    ]
+    scaled = [values / (values - values * seen).top_mean(best).at_least(floor) for values in affinities]
+    columns = [*priors, *scaled, *((values.at_least(0) / floor + 1).log() for values in affinities)]
+    if new := signals.new_items:
+        first, *others = (scaled[place] for place in new.text_affinities)
+        columns.append(sum(others, first) * (new.mask / len(new.text_affinities)).astype(np.float32))
+    return columns
 
 
 def _exportable_network(fusion: Fusion) -> Exportable:

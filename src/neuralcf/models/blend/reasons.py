@@ -40,12 +40,21 @@ def attribute(fusion: Fusion, weights: BlendWeights, query: Query, item: int) ->
         found = network.attribute(query, item)
         lifts[found.items] += weight * found.lifts
         inputs |= {name: float(weight * lift) for name, lift in found.inputs.items()}
-    of_scaled, of_logs = np.split(terms[item, networks + len(signals.prior_columns) :], 2)
-    for shares, term in zip(_affinity_shares(signals, block, query, item), of_scaled + of_logs, strict=True):
+    by_affinity = _affinity_terms(signals, terms[item, networks + len(signals.prior_columns) :])
+    for shares, term in zip(_affinity_shares(signals, block, query, item), by_affinity, strict=True):
         if abs(shares.sum()) > _NO_AFFINITY:
             lifts += term * shares / shares.sum()
     ranked = dict(sorted(members.items(), key=lambda pair: -pair[1]))
     return Attribution(every_item[in_history], lifts[in_history], BLENDED, inputs, signals=ranked)
+
+
+def _affinity_terms(signals: Signals, terms: np.ndarray) -> np.ndarray:
+    """Return what each affinity adds to a score, given the terms of the columns after the priors."""
+    count = len(signals.affinity_columns)
+    totals = terms[:count] + terms[count : 2 * count]
+    if new := signals.new_items:
+        totals[new.text_affinities] += terms[-1] / len(new.text_affinities)
+    return totals
 
 
 def _affinity_shares(signals: Signals, block: SignalBlock, query: Query, item: int) -> list[np.ndarray]:

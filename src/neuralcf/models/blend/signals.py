@@ -14,7 +14,7 @@ from neuralcf.data.tensors import Tensors, pack_square
 from neuralcf.models.blend.histories import HistoryReader, WeightedHistories
 from neuralcf.ranking.products import dense_product
 from neuralcf.ranking.scorer import Scorer
-from neuralcf.ranking.top_k import top_k
+from neuralcf.ranking.top_k import mean_of_largest
 
 TREND_SPEEDS = (1000, 200, 40, 8)
 """The half-lives of trend are the log's span divided by these."""
@@ -41,6 +41,17 @@ class Column(NamedTuple):
     name: str
 
 
+NEW_ITEM_TEXT = Column("text", "new item's text")
+
+
+class NewItems(NamedTuple):
+    """The items that nobody has liked yet. Their text counts once more, in place of the signals they lack."""
+
+    mask: np.ndarray
+    text_affinities: list[int]
+    """The positions of the affinities of text."""
+
+
 @dataclass(frozen=True)
 class SignalBlock:
     """The signals of B requests for all I items."""
@@ -54,17 +65,22 @@ class SignalBlock:
     """[B, A, I]: how well each item goes with the request's history, by each measure."""
     scales: np.ndarray
     """[B, A]: one over the mean of the ten best affinities among the items that the request has not seen."""
+    new_items: NewItems | None
 
     def features(self, rows: np.ndarray, items: np.ndarray) -> np.ndarray:
-        """Return some cells' columns [..., P + 2A]: the priors, the scaled affinities, and their logs."""
+        """Return some cells' columns: the priors, the scaled affinities, their logs, and a new item's text."""
         affinities = self.affinities[rows, :, items]
-        parts = self.priors[self.prior_rows[rows], :, items], affinities * self.scales[rows], _log(affinities)
+        scaled = affinities * self.scales[rows]
+        parts = [self.priors[self.prior_rows[rows], :, items], scaled, _log(affinities)]
+        if new := self.new_items:
+            parts.append((scaled[..., new.text_affinities].mean(axis=-1) * new.mask[items])[..., None])
         return np.concatenate(parts, axis=-1, dtype=np.float32)
 
     def weighted_sum(self, weights: np.ndarray) -> np.ndarray:
         """Return the [B, I] sums of all items' columns under each request's own weights."""
         priors, affinities = self.priors.shape[1], self.affinities.shape[1]
-        of_priors, of_scaled, of_logs = np.split(weights, [priors, priors + affinities], axis=1)
+        of_priors, of_scaled = weights[:, :priors], weights[:, priors : priors + affinities]
+        of_logs = weights[:, priors + affinities : priors + 2 * affinities]
         if len(self.priors) == 1:
             scores = of_priors @ self.priors[0]
         else:
@@ -72,6 +88,10 @@ class SignalBlock:
         of_scaled = of_scaled * self.scales
         for row, values in enumerate(self.affinities):  # one row's values stay in the cache
             scores[row] += of_scaled[row] @ values + of_logs[row] @ _log(values)
+        if (new := self.new_items) and len(items := np.flatnonzero(new.mask)):
+            for place in new.text_affinities:
+                factors = weights[:, -1:] * self.scales[:, place, None] / len(new.text_affinities)
+                scores[:, items] += factors * self.affinities[:, place, items]
         return scores
 
 
@@ -113,7 +133,14 @@ class Signals:
     def columns(self) -> list[Column]:
         """What each of `SignalBlock.features` is."""
         logs = [column._replace(name=f"{column.name} log") for column in self.affinity_columns]
-        return [*self.prior_columns, *self.affinity_columns, *logs]
+        of_new_items = [NEW_ITEM_TEXT] if self.new_items else []
+        return [*self.prior_columns, *self.affinity_columns, *logs, *of_new_items]
+
+    @cached_property
+    def new_items(self) -> NewItems | None:
+        """What the last of the columns is computed from, or None if there is no text."""
+        of_text = [place for place, column in enumerate(self.affinity_columns) if column.member == "text"]
+        return NewItems(self._is_new, of_text) if of_text else None
 
     def to_tensors(self) -> Tensors:
         """Return the tables as the arrays of a model file. The priors are counted anew from the log."""
@@ -131,10 +158,10 @@ class Signals:
         of_seen = affinities[seen]
         affinities[seen] = 0
         flat = affinities.reshape(-1, affinities.shape[2])
-        best = np.take_along_axis(flat, top_k(flat, min(BEST_COUNT, flat.shape[1])), axis=1).mean(axis=1)
+        best = mean_of_largest(flat, min(BEST_COUNT, flat.shape[1]))
         affinities[seen] = of_seen
         scales = 1 / np.maximum(best, LOG_FLOOR).reshape(affinities.shape[:2])
-        return SignalBlock(histories, *self._priors(query), affinities, scales)
+        return SignalBlock(histories, *self._priors(query), affinities, scales, self.new_items)
 
     def _affinities(self, query: Query, histories: WeightedHistories) -> np.ndarray:
         items = len(self.data.items)

@@ -30,10 +30,12 @@ def fit_weights(fusion: Fusion, validation: RankingValidation) -> tuple[BlendWei
     prior = BlendWeights.defaults(fusion.columns)
     in_first_half = validation.run.generator(_STREAM).random(len(validation.train.users)) < 0.5
     halves = [
-        prior.fitted_to_unseen(examples.of_users(in_first_half[examples.users] == side), prior)
+        prior.fitted_to_unseen(
+            examples.of_users(in_first_half[examples.users] == side), prior, fusion.columns
+        )
         for side in (False, True)
     ]
-    weights = prior.fitted_to_unseen(examples, halves[0])
+    weights = prior.fitted_to_unseen(examples, halves[0], fusion.columns)
     del examples
 
     if "repeats" in fusion.signals.members and (targets := _with_repeats(validation)):

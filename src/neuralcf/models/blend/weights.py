@@ -12,13 +12,13 @@ import numpy as np
 
 from neuralcf.data.tensors import Tensors, matrix
 from neuralcf.models.blend.histories import REPEAT_FEATURES, WeightedHistories
-from neuralcf.models.blend.signals import Column
+from neuralcf.models.blend.signals import NEW_ITEM_TEXT, Column
 
 _LENGTH_KNOTS = np.log([1, 4, 16, 128])
 GATES = 3 + 2 * len(_LENGTH_KNOTS)
 _PRIOR_STD = np.array([0.45, 0.075, 0.45, *[0.15] * len(_LENGTH_KNOTS), *[0.3] * len(_LENGTH_KNOTS)])
 """For each gate, the prior's standard deviation of a weight, in logits for each of its column's own."""
-_SEEN_PRIOR_STD, _REPEAT_PRIOR_STD = 0.3, 1.0
+_SEEN_PRIOR_STD, _REPEAT_PRIOR_STD, _FIXED_STD = 0.3, 1.0, 1e-4
 _MOST_STEPS, _TOLERANCE = 60, 1e-6
 
 DEFAULTS: dict[str, float] = {
@@ -42,6 +42,7 @@ DEFAULTS: dict[str, float] = {
     "words recent": 0.1,
     "vectors all": 0.25,
     "vectors recent": 0.1,
+    NEW_ITEM_TEXT.name: 1.5,
 }
 """The weights that a log with no validation rows gets. Any other column's is 0.
 
@@ -93,9 +94,15 @@ class BlendWeights:
         by_gate[0] = [DEFAULTS.get(column.name, 0) for column in columns]
         return cls(by_gate, np.zeros((1, len(columns) + len(REPEAT_FEATURES)), np.float32))
 
-    def fitted_to_unseen(self, examples: Examples, start: "BlendWeights") -> Self:
-        """Return the MAP `by_gate`, with these as the prior's mean, searching from `start`."""
-        by_gate = _fit(examples, self.by_gate, start.by_gate, _PRIOR_STD[:, None])
+    def fitted_to_unseen(self, examples: Examples, start: "BlendWeights", columns: list[Column]) -> Self:
+        """Return the MAP `by_gate`, with these as the prior's mean, searching from `start`.
+
+        The weight of a new item's text stays as it is. It orders the new items among themselves, which has to
+        work even if none of them was a target.
+        """
+        is_free = np.array([column != NEW_ITEM_TEXT for column in columns])
+        std = np.where(is_free, _PRIOR_STD[:, None], _FIXED_STD)
+        by_gate = _fit(examples, self.by_gate, start.by_gate, std)
         return type(self)(by_gate, self.for_seen)
 
     def fitted_to_repeats(self, examples: Examples) -> Self:

@@ -22,7 +22,7 @@ from neuralcf.models.network.scorer import EncodedQuery
 from neuralcf.ranking.protocols import Attribution, Side
 from neuralcf.training.defaults import with_negatives, with_step_sizes
 
-_EVENTS_IN_ALL = 4e6
+_EVENTS_IN_ALL, _RATINGS_IN_ALL = 6e6, 4e6
 _SOURCES = {"context": "context_col", "user_features": "user_features", "item_features": "item_features"}
 
 
@@ -39,7 +39,8 @@ def check_inputs(settings: ContextSettings, data: Interactions) -> None:
 def with_training_defaults(settings: ContextSettings, data: Interactions) -> ContextSettings:
     """Fill in the epochs, the negatives and the step sizes."""
     events = len(data)
-    epochs = min(max(round(_EVENTS_IN_ALL / events / _mean_basket_size(data) ** 0.3), 3), 10)
+    budget = _RATINGS_IN_ALL if settings.predicts_ratings else _EVENTS_IN_ALL
+    epochs = min(max(round(budget / events / _mean_basket_size(data) ** 0.3), 3), 10)
     settings = with_negatives(settings.filled(epochs=epochs), data, per_row=8, temperature=1.0)
     # What the biases leave of a rating is mostly noise, which a quick tower would learn by heart.
     decay, layer_rate = (3.0, 0.0003) if settings.predicts_ratings else (6.0, 0.002)

@@ -10,6 +10,7 @@ describes the inputs.
 import math
 from collections.abc import Collection
 from copy import copy
+from functools import cache
 from typing import ClassVar, Self
 
 import numpy as np
@@ -33,6 +34,14 @@ _ITEM_DROPOUT = 0.1
 _REPEAT_UNITS = 16
 _SCALAR_GAIN = 5.0
 """A factor on the few weights of trend, repeats and the query's bias, which must move far in few steps."""
+
+
+@cache
+def _repeat_grid(device: torch.device, dtype: torch.dtype) -> Tensor:
+    """Return the inputs of the repeats' MLP for each code: a frequency, an age and a 1."""
+    frequency = torch.linspace(0, 3, COUNT_BUCKETS, device=device, dtype=dtype)
+    age = torch.linspace(-8, 2, AGE_BUCKETS, device=device, dtype=dtype) / 2
+    return torch.cartesian_prod(frequency, age, frequency.new_ones(1))
 
 
 class ContextNetwork(Network):
@@ -173,6 +182,8 @@ class ContextNetwork(Network):
 
     def _encode_situation(self, query: Query) -> Tensor:
         """Return half the sum of the embeddings of each request's time and context tokens [B, factors]."""
+        if query.week_hour is None and query.context is None and not self.training:
+            return self.situations.new_zeros(len(query), self.factors)
         tokens = Bags.of(self.inputs.situation(query, self.active))
         request_mask = np.repeat(self._keep_mask(len(query), _SITUATION_DROPOUT), np.diff(tokens.starts))
         token_mask = self._keep_mask(len(request_mask), _TOKEN_DROPOUT)
@@ -192,6 +203,8 @@ class ContextNetwork(Network):
 
     def _sum_bags(self, bags: Bags, table: Tensor) -> Tensor:
         """Return `bags @ table`, by compiled kernels when training on a CPU."""
+        if not torch.is_grad_enabled():
+            return bags.multiply(table)
         is_compiled = self.training and table.is_cpu and table.dtype == torch.float32
         return CompiledSums.apply(table, bags) if is_compiled else bags @ table
 
@@ -230,9 +243,7 @@ class ContextNetwork(Network):
 
     def repeat_code_scores(self) -> Tensor:
         """Return a small MLP's score for every code of `kernels.repeats`. Code 0, never taken, scores 0."""
-        frequency = torch.linspace(0, 3, COUNT_BUCKETS, device=self.users.device)
-        age = torch.linspace(-8, 2, AGE_BUCKETS, device=self.users.device) / 2
-        grid = torch.cartesian_prod(frequency, age, frequency.new_ones(1))
+        grid = _repeat_grid(self.users.device, self.users.dtype)
         hidden = (grid @ self.repeat_hidden_weight).tanh()
         scores = torch.cat([hidden, grid], dim=1) @ self.repeat_output_weight
         return torch.cat([scores.new_zeros(1), _SCALAR_GAIN * scores])

@@ -33,6 +33,7 @@ FINISH_SHARE = 0.25
 """The finishing passes over all rows take this share of the examples that training took."""
 FINISH_LR_SCALE = 0.25
 """They start at this share of the learning rates."""
+_WHOLE_PASS_SHARE = 0.3
 _UPDATE_PASSES, _UPDATE_BATCHES, _UPDATE_LR_SCALE = 4, 2, 0.5
 _VALIDATION_SHARE = 0.15
 _FEW_USERS, _FEW_USERS_TOLERANCE = 100, 3.0  # standard errors
@@ -135,18 +136,7 @@ class GradientScorer(NetworkScorer[G]):
         assert trainer is not None
         examples = self.make_examples(data, trainer.settings, network.generator.device)
         replay = self.make_replay(examples, validation.train, validation.held_out)
-        epochs = trainer.epochs_done  # the run's records may hold another network's epochs too
-        effort = FINISH_SHARE * epochs
-        if self.by_event and data.time is not None and validation.by in ("time", "last"):
-            # What is recent counts most for a model of events, so it sees those rows as often as the others.
-            passes, lr_scale = epochs, 2 * FINISH_LR_SCALE
-            if self._ranks_events and self._best_epoch and self._best_epoch < epochs:
-                # The later epochs overfitted, and as many passes would overfit the held-out rows in turn.
-                passes, lr_scale = self._best_epoch, FINISH_LR_SCALE
-                effort = FINISH_SHARE * passes
-        else:
-            passes, lr_scale = math.ceil(effort), FINISH_LR_SCALE
-        replayed = max(int(effort / passes * len(replay.old)) - len(replay.new), len(replay.new))
+        passes, replayed, lr_scale = self._finishing_plan(trainer.epochs_done, replay, validation)
         _start_at_mean(network, validation.train)
         self.connect(network, data)
         try:
@@ -155,6 +145,23 @@ class GradientScorer(NetworkScorer[G]):
             )
         finally:
             self.set_network(network, data)
+
+    def _finishing_plan(self, epochs: int, replay: Replay, validation: Validation) -> tuple[int, int, float]:
+        """Return the number of finishing passes, the old examples in each, and a factor on the learning rate."""
+        effort = FINISH_SHARE * epochs
+        if not self.by_event or validation.data.time is None or validation.by not in ("time", "last"):
+            passes, lr_scale = math.ceil(effort), FINISH_LR_SCALE
+        elif self.settings.predicts_ratings:  # the latest rows count most, so they are seen as often as any
+            passes, lr_scale = epochs, 2 * FINISH_LR_SCALE
+        else:  # a ranking of events overfits rows that are repeated, so each pass is over the whole log
+            useful = self._best_epoch or epochs
+            lr_scale = FINISH_LR_SCALE if useful < epochs else 2 * FINISH_LR_SCALE
+            return math.ceil(_WHOLE_PASS_SHARE * useful), len(replay.old), lr_scale
+        return (
+            passes,
+            max(int(effort / passes * len(replay.old)) - len(replay.new), len(replay.new)),
+            lr_scale,
+        )
 
     def partial_fit(self, data: Interactions, run: Run, plan: UpdatePlan) -> Self:
         """Grow a copy of the network, and make short passes over the new rows and a replay of the old."""
