@@ -45,6 +45,7 @@ if TYPE_CHECKING:
         NeuMF,
         PinSage,
         Popular,
+        SASRec,
         SpectralCF,
         Trending,
     )

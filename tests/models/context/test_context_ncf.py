@@ -267,8 +267,8 @@ def test_a_lucky_epoch_on_a_handful_of_users_does_not_end_training(users, best, 
     assert fitted_with_scores(users, [0.2, 0, 0], monkeypatch)["validation"]["best_epoch"] == best
 
 
-@pytest.mark.parametrize(("scores", "passes"), [([0, 1, 0, 0], 2), ([0, 1, 2, 3], 4)])
-def test_the_finishing_passes_are_as_many_as_the_epochs_that_were_kept(scores, passes, monkeypatch):
+@pytest.mark.parametrize(("scores", "passes"), [([0, 1, 0, 0], 1), ([0, 1, 2, 3], 2)])
+def test_the_finishing_passes_follow_the_epochs_that_were_kept(scores, passes, monkeypatch):
     epochs = fitted_with_scores(300, scores, monkeypatch)["epochs"]
     assert [epoch["stage"] for epoch in epochs] == ["train"] * 4 + ["finish"] * passes
 

@@ -68,7 +68,7 @@ class SignalBlock:
     new_items: NewItems | None
 
     def features(self, rows: np.ndarray, items: np.ndarray) -> np.ndarray:
-        """Return some cells' columns: the priors, the scaled affinities, their logs, and a new item's text."""
+        """Return some cells' columns: priors, scaled affinities, their logs, and a new item's text."""
         affinities = self.affinities[rows, :, items]
         scaled = affinities * self.scales[rows]
         parts = [self.priors[self.prior_rows[rows], :, items], scaled, _log(affinities)]

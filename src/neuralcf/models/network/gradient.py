@@ -147,7 +147,7 @@ class GradientScorer(NetworkScorer[G]):
             self.set_network(network, data)
 
     def _finishing_plan(self, epochs: int, replay: Replay, validation: Validation) -> tuple[int, int, float]:
-        """Return the number of finishing passes, the old examples in each, and a factor on the learning rate."""
+        """Return the number of finishing passes, the old examples in each, and a factor on the rates."""
         effort = FINISH_SHARE * epochs
         if not self.by_event or validation.data.time is None or validation.by not in ("time", "last"):
             passes, lr_scale = math.ceil(effort), FINISH_LR_SCALE
