@@ -24,7 +24,20 @@ from neuralcf.serving.schemas import requests
 
 RELEASED = Path(__file__).with_name("released")
 COMMANDS = typer.main.get_command(build_app()).commands
-METHODS = ("fit", "update", "recommend", "predict", "explain", "similar", "info", "save", "export")
+METHODS = (
+    "fit",
+    "update",
+    "recommend",
+    "predict",
+    "explain",
+    "similar",
+    "audience",
+    "item_vectors",
+    "user_vectors",
+    "info",
+    "save",
+    "export",
+)
 _NARROW = {"factors": 4, "hidden": 5, "epochs": 2}
 
 
@@ -48,7 +61,7 @@ def names():
     for name, command in COMMANDS.items():
         flags = (flag for given in command.params for flag in (*given.opts, *given.secondary_opts))
         yield from (f"neuralcf {name} {flag}" for flag in flags if flag.startswith("-"))
-    for route in ("Recommend", "Predict", "Similar", "Explain"):
+    for route in ("Recommend", "Predict", "Similar", "Audience", "Explain"):
         yield from (
             f"POST /{route.lower()} {name}" for name in getattr(requests, f"{route}Request").model_fields
         )

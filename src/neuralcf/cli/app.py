@@ -17,6 +17,7 @@ COMMANDS = (
     "recommend",
     "predict",
     "similar",
+    "audience",
     "explain",
     "update",
     "split",

@@ -1,5 +1,6 @@
 """The command `neuralcf evaluate`."""
 
+from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Argument, Option
@@ -12,7 +13,12 @@ from neuralcf.cli.startup import paused_gc
 
 @flags.reads_tables()
 def evaluate(
-    model: flags.ModelFile,
+    model: Annotated[
+        Path,
+        Argument(
+            metavar="MODEL|LISTS", help="A saved model, or a table with the columns user, item and rank."
+        ),
+    ],
     test: Annotated[
         str,
         Argument(metavar="TEST", help="Rows that the model has not seen, or a named set with a test part."),
@@ -20,6 +26,14 @@ def evaluate(
     k: Annotated[
         list[int] | None, Option("-k", metavar="N", help="The length of a list (default: 10). Repeatable.")
     ] = None,
+    ask: Annotated[
+        str,
+        Option(
+            "--ask",
+            metavar="user|basket|next",
+            help="What to predict: a user's later items, the rest of a session, or its next event.",
+        ),
+    ] = "user",
     seen: flags.Seen = "exclude",
     sampled: flags.Sampled = None,
     seed: flags.Seed = 0,
@@ -35,13 +49,15 @@ def evaluate(
     negatives = flags.count_or_file(sampled)
     with paused_gc():
         from neuralcf.experiments.evaluate import evaluate
+        from neuralcf.io.lists import holds_table
         from neuralcf.recommender.load import load
 
-        loaded = load(model)
+        loaded = model if holds_table(model) else load(model)
     result = evaluate(
         loaded,
         test,
         k or 10,
+        ask=ask,
         seen=seen,
         sampled=negatives,
         seed=seed,

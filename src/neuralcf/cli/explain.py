@@ -15,6 +15,7 @@ def explain(
     item: Annotated[str, Option("--item", metavar="ID", help="The item whose score is to be explained.")],
     user: Annotated[str | None, Option("--user", metavar="ID", help="For this user.")] = None,
     history: flags.History = None,
+    basket: flags.Basket = None,
     k: Annotated[int, Option("-k", metavar="N", help="The most reasons and paths.")] = 5,
     at: flags.At = None,
     context: flags.Context = None,
@@ -28,12 +29,19 @@ def explain(
 
         loaded = load(model)
     explanation = loaded.explain(
-        user, item, history=history or None, k=k, at=at, context=context_values, threads=threads
+        user,
+        item,
+        history=history or None,
+        basket=basket or None,
+        k=k,
+        at=at,
+        context=context_values,
+        threads=threads,
     )
     if as_json:
         print_json(explanation.to_dict())
         return
-    subject = f"user {explanation.user}" if explanation.user else "this history"
+    subject = f"user {explanation.user}" if explanation.user else f"this {'basket' if basket else 'history'}"
     say(f"{_item_label(explanation.to_dict())} scores {explanation.score:.4f} for {subject}.")
     say()
     if explanation.signals:
@@ -55,7 +63,10 @@ def explain(
         say("Exact. A lift is how much lower the score is with that input hidden.")
     if explanation.paths:
         say()
-        rows = [[f"{path['weight']:.2e}", _item_label(path), path["user"]] for path in explanation.paths]
+        rows = [
+            [f"{path['weight']:.2e}", _item_label(path), path["user"] or "a guest"]
+            for path in explanation.paths
+        ]
         print_table(["weight", "from", "through user"], rows)
         say("These users took both items. A weight is the product of a path's edges, not a score.")
 

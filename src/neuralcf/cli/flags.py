@@ -55,6 +55,38 @@ History = Annotated[
         help="A cold user's items, or a known user's since training. Repeatable, oldest first.",
     ),
 ]
+Basket = Annotated[
+    list[str] | None,
+    Option("--basket", metavar="ITEM", help="What goes with this item now, as in a cart. Repeatable."),
+]
+Only = Annotated[
+    list[str] | None, Option("--only", metavar="ITEM", help="Choose among these items alone. Repeatable.")
+]
+Exclude = Annotated[
+    list[str] | None, Option("--exclude", metavar="ITEM", help="Never list this item. Repeatable.")
+]
+OnlyFile = Annotated[
+    Path | None, Option("--only-file", metavar="FILE", help="Items for --only, one id on each line.")
+]
+ExcludeFile = Annotated[
+    Path | None, Option("--exclude-file", metavar="FILE", help="Items for --exclude, one id on each line.")
+]
+Filter = Annotated[
+    list[str] | None,
+    Option(
+        "--filter",
+        metavar="CONDITION",
+        help="A condition on the item table, such as 'price<5' or 'colour=red|blue'. Repeatable.",
+    ),
+]
+MaxPer = Annotated[
+    list[str] | None,
+    Option(
+        "--max-per",
+        metavar="COLUMN=N",
+        help="At most N items of a list for each value of a column. Repeatable.",
+    ),
+]
 At = Annotated[
     str | None,
     Option("--at", metavar="TIME", help="A date and time, 'Sat 20:00' or a position. Default: the end."),

@@ -24,22 +24,28 @@ def recommend(
     ] = None,
     everyone: Annotated[bool, Option("--all", help="For every user that the model knows.")] = False,
     history: flags.History = None,
+    basket: flags.Basket = None,
     k: Annotated[int, Option("-k", metavar="N", help="The most items in a list.")] = 10,
     at: flags.At = None,
     context: flags.Context = None,
     seen: flags.Seen = "exclude",
-    only: Annotated[
-        list[str] | None, Option("--only", metavar="ITEM", help="Choose among these items alone. Repeatable.")
-    ] = None,
-    exclude: Annotated[
-        list[str] | None, Option("--exclude", metavar="ITEM", help="Never list this item. Repeatable.")
-    ] = None,
-    only_file: Annotated[
-        Path | None, Option("--only-file", metavar="FILE", help="Items for --only, one id on each line.")
-    ] = None,
-    exclude_file: Annotated[
+    only: flags.Only = None,
+    exclude: flags.Exclude = None,
+    only_file: flags.OnlyFile = None,
+    exclude_file: flags.ExcludeFile = None,
+    filter: flags.Filter = None,
+    max_per: flags.MaxPer = None,
+    diversity: Annotated[
+        float,
+        Option("--diversity", metavar="X", help="From 0 to 1: how much to prefer unlike items. Try 0.3."),
+    ] = 0.0,
+    exclude_pairs: Annotated[
         Path | None,
-        Option("--exclude-file", metavar="FILE", help="Items for --exclude, one id on each line."),
+        Option(
+            "--exclude-pairs",
+            metavar="FILE",
+            help="A table of users and items not to list, such as last week's.",
+        ),
     ] = None,
     output: flags.RowsFile = None,
     workers: flags.Workers = None,
@@ -52,13 +58,13 @@ def recommend(
     An unknown user gets popular items, marked as such in the 'source' column. With --workers, or under
     torchrun, --all writes a folder of Parquet parts.
     """
-    if (bool(user or history), user_file is not None, everyone).count(True) != 1:
+    if (bool(user or history or basket), user_file is not None, everyone).count(True) != 1:
         raise NeuralCFError(
             "Say who the lists are for, with exactly one of --user ID, --user-file FILE, --all, "
-            "--history ITEM. A history may also go with one --user."
+            "--history ITEM, --basket ITEM. A history or a basket may also go with one --user."
         )
     if not (distributed := is_distributed(workers)):
-        check_rows_output(output, model, user_file, only_file, exclude_file)
+        check_rows_output(output, model, user_file, only_file, exclude_file, exclude_pairs)
     elif not everyone or output is None or output.suffix.lower() not in ("", ".parquet"):
         raise NeuralCFError("Workers write every user's list as Parquet parts. Give --all and -o FOLDER.")
 
@@ -70,17 +76,22 @@ def recommend(
         from neuralcf.recommender.storage.members import load_for_lists
 
         loaded = load_for_lists(
-            model, known_users_only=bool(user) and not history and device in ("auto", "cpu")
+            model, known_users_only=bool(user) and not (history or basket) and device in ("auto", "cpu")
         )
     request = Request(
         user=gather_ids(loaded.data, "user", user, user_file),
         history=history or None,
+        basket=basket or None,
         k=k,
         at=at,
         context=flags.key_values("--context", context),
         seen=seen,
         only=gather_ids(loaded.data, "item", only, only_file),
         exclude=gather_ids(loaded.data, "item", exclude, exclude_file),
+        filter=filter or None,
+        max_per=max_per or None,
+        diversity=diversity,
+        exclude_pairs=exclude_pairs,
     )
     if distributed and output:
         from neuralcf.experiments.bulk import write_parts
@@ -89,4 +100,4 @@ def recommend(
         if is_main_process():
             say_written(rows, output, as_json)
     elif not output_rows(recommendation_tables(loaded, request, threads, device), output, as_json):
-        tell("Nothing to recommend: no item is left after --seen, --only and --exclude.")
+        tell("Nothing to recommend: no item is left after --seen, --only, --exclude and --filter.")

@@ -30,7 +30,10 @@ def print_metrics(columns: Mapping[str, Metrics]) -> None:
 
 def size_of(info: Mapping[str, Any]) -> str:
     """Return the size of a model's log, such as `4 users, 9 items, 20 interactions`."""
-    return ", ".join(counted(info[f"{noun}s"], noun) for noun in ("user", "item", "interaction"))
+    size = ", ".join(counted(info[f"{noun}s"], noun) for noun in ("user", "item", "interaction"))
+    return (
+        f"{size} and {counted(info['guest_sessions'], 'guest session')}" if "guest_sessions" in info else size
+    )
 
 
 def trained(info: Mapping[str, Any]) -> str:
@@ -93,9 +96,12 @@ def print_evaluation(result: Mapping[str, Any]) -> None:
     from neuralcf.experiments.evaluate import protocol_of
 
     say(protocol_of(result))
-    baselines = {name: figures for name, figures in result["baselines"].items() if name != result["model"]}
+    figures = {result["model"]: result["metrics"]} | result["baselines"]
+    (model, own), *baselines = (
+        (name, row | result["variety"].get(name, {})) for name, row in figures.items()
+    )
     errors = {"std. error": result["standard_errors"]} if result["standard_errors"] else {}
-    print_metrics({result["model"]: result["metrics"]} | errors | baselines)
+    print_metrics({model: own} | errors | dict(baselines))
     note_few_users(result["users"])
     if result["protocol"] == "sampled":
         say("Sampled figures run higher than those of full ranking, and cannot be compared with them.")
@@ -103,7 +109,9 @@ def print_evaluation(result: Mapping[str, Any]) -> None:
         say()
         for note in notes:
             say(note)
-    if result["unknown_users"]:
+    if result["unknown_users"] and result["protocol"] == "lists":
+        say(f"Not scored: {counted(result['unknown_users'], 'test user')} with no list.")
+    elif result["unknown_users"]:
         say()
         how = "Included above" if result["protocol"] == "ratings" else "Scored apart"
         say(f"{how}: {counted(result['unknown_users'], 'unknown user')}, served by the fallback.")

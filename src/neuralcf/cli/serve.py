@@ -23,6 +23,12 @@ def serve(
     exclude_file: Annotated[
         Path | None, Option("--exclude-file", metavar="FILE", help="Never list these items.")
     ] = None,
+    item_features: Annotated[
+        Path | None,
+        Option(
+            "--item-features", metavar="FILE", help="An item table for filters, in place of the model's own."
+        ),
+    ] = None,
     page: Annotated[
         bool | None,
         Option(
@@ -39,7 +45,7 @@ def serve(
     """
     from neuralcf.serving.server import open_server
 
-    with open_server(model, host, port, only_file, exclude_file, page, threads) as server:
+    with open_server(model, host, port, only_file, exclude_file, page, threads, item_features) as server:
         if as_json:
             print_json({"url": server.url, "page": server.page})
             sys.stdout.flush()

@@ -21,6 +21,12 @@ def similar(
     all_items: Annotated[bool, Option("--all", help="For every item.")] = False,
     all_users: Annotated[bool, Option("--all-users", help="For every user.")] = False,
     k: Annotated[int, Option("-k", metavar="N", help="The most in a list.")] = 10,
+    only: flags.Only = None,
+    exclude: flags.Exclude = None,
+    only_file: flags.OnlyFile = None,
+    exclude_file: flags.ExcludeFile = None,
+    filter: flags.Filter = None,
+    max_per: flags.MaxPer = None,
     output: flags.RowsFile = None,
     threads: flags.Threads = None,
     as_json: flags.Json = False,
@@ -30,12 +36,23 @@ def similar(
         raise NeuralCFError(
             "Say what to compare, with exactly one of --item ID, --user ID, --all, --all-users."
         )
-    check_rows_output(output, model)
+    check_rows_output(output, model, only_file, exclude_file)
 
     with paused_gc():
         from neuralcf.cli.rows import output_rows
+        from neuralcf.io.id_lists import gather_ids
         from neuralcf.recommender.load import load
+        from neuralcf.recommender.request import Request
         from neuralcf.recommender.similar import similar_tables
 
         loaded = load(model).fitted
-    output_rows(similar_tables(loaded, item or None, user or None, all_users, k, threads), output, as_json)
+    request = Request(
+        k=k,
+        only=gather_ids(loaded.data, "item", only, only_file),
+        exclude=gather_ids(loaded.data, "item", exclude, exclude_file),
+        filter=filter or None,
+        max_per=max_per or None,
+    )
+    output_rows(
+        similar_tables(loaded, item or None, user or None, all_users, request, threads), output, as_json
+    )

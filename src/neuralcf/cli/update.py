@@ -33,7 +33,8 @@ def update(
 ) -> None:
     """Learn new rows, users and items without starting over.
 
-    DATA is read with the column names that the model was trained with, unless others are given.
+    DATA is read with the column names that the model was trained with, unless others are given. With no
+    DATA, --item-features replaces the item table that filters read, without training.
     """
     check_output_path(output, data, *paths_in(reading))
 
@@ -59,6 +60,8 @@ def update(
         counts = [counted(report[f"new_{noun}s"], f"new {noun}") for noun in ("event", "user", "item")]
         repeated = counted(report["repeated_events"], "row")
         say(f"Learned {', '.join(counts)}. Passed over {repeated} held already.")
+    elif "item_features" in reading:
+        say(f"Replaced the item table, which added {counted(report['new_items'], 'item')}.")
     if forget_user:
         say(f"Forgot {counted(report['forgotten_users'], 'user')}.")
     say(f"It now has {reports.size_of(info)}. That took {info['seconds']:.1f} s. Saved to {output}.")

@@ -26,6 +26,8 @@ class Catalog:
         descriptions: Each item's other text, likewise, with a line for each column that it came from.
         vectors: A float32 row for each item, from an embedding model, which is all zeros where the item has
             no vector. None if no vectors were given.
+        latest_table: The typed columns of the item table that an update brought, which filters read in place
+            of `features`. None if there has been no such update.
     """
 
     ids: Vocabulary
@@ -33,6 +35,7 @@ class Catalog:
     features: Attributes | None = None
     descriptions: np.ndarray | None = None
     vectors: np.ndarray | None = None
+    latest_table: Attributes | None = None
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -78,6 +81,7 @@ class Catalog:
             None if self.features is None else self.features.take(rows),
             None if self.descriptions is None else self.descriptions[rows],
             None if self.vectors is None else self.vectors[rows],
+            None if self.latest_table is None else self.latest_table.take(rows),
         )
 
     def reindexed(self, ids: Vocabulary) -> Self:
@@ -89,6 +93,7 @@ class Catalog:
             None if self.features is None else self.features.reindexed(self.ids, ids),
             _overlaid(None, self.descriptions, rows, len(ids)),
             _overlaid(None, self.vectors, rows, len(ids)),
+            None if self.latest_table is None else self.latest_table.reindexed(self.ids, ids),
         )
 
     def extended(self, newer: "Catalog") -> Self:
@@ -113,7 +118,13 @@ class Catalog:
             None if self.features is None else self.features.overlaid(newer.features, rows, len(ids)),
             _overlaid(self.descriptions, newer.descriptions, rows, len(ids)),
             vectors,
+            None if self.latest_table is None else self.latest_table.reindexed(self.ids, ids),
         )
+
+    def with_latest_table(self, table: "Catalog") -> Self:
+        """Return this catalogue with another's columns for filters to read. No input of a model changes."""
+        features = Attributes({}, len(table)) if table.features is None else table.features
+        return replace(self, latest_table=features.reindexed(table.ids, self.ids))
 
     def with_fallback_titles(self, titles: np.ndarray) -> Self:
         """Return a catalogue in which each item that has no title takes its entry of `titles`."""
@@ -136,6 +147,7 @@ class Catalog:
             catalog,
             features=catalog.features if aligned.features is None else aligned.features,
             descriptions=_overlaid(catalog.descriptions, aligned.descriptions, rows, len(rows)),
+            latest_table=catalog.latest_table if aligned.features is None else None,
             vectors=catalog.vectors if aligned.vectors is None else aligned.vectors,
         )
         return catalog if aligned.titles is None else catalog.with_fallback_titles(aligned.titles)
@@ -148,6 +160,8 @@ class Catalog:
                 tensors |= pack(name, texts)
         if self.features is not None:
             tensors |= self.features.to_tensors("item_features")
+        if self.latest_table is not None:
+            tensors |= self.latest_table.to_tensors("item_table")
         if self.vectors is not None:
             tensors["item_vectors"] = self.vectors
         return tensors
@@ -166,6 +180,7 @@ class Catalog:
             Attributes.from_tensors_if_present("item_features", tensors, len(ids)),
             _texts_if_present("descriptions", tensors, len(ids)),
             vectors,
+            Attributes.from_tensors_if_present("item_table", tensors, len(ids)),
         )
 
 

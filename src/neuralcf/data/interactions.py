@@ -1,8 +1,10 @@
 """A log of who did what: every event, and the user-item matrices derived from them."""
 
 import hashlib
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, reduce
+from operator import and_
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
@@ -13,7 +15,7 @@ from neuralcf.data.catalog import Catalog
 from neuralcf.data.clocks import WEEK_MINUTES, clock_texts, in_range, week_hours
 from neuralcf.data.schema import Schema
 from neuralcf.data.tensors import Tensors, pack, require, unpack_distinct, vector
-from neuralcf.data.vocabulary import Vocabulary
+from neuralcf.data.vocabulary import GUEST_PREFIX, UNKNOWN, Vocabulary
 from neuralcf.data.zones import is_zone
 
 if TYPE_CHECKING:
@@ -43,6 +45,11 @@ class Interactions:
         clock: For times with no date, each event's int16 minutes since Monday 00:00. `time` is then None.
         context: Typed columns with a row for each event, or None.
         user_features: Typed columns with a row for each user, or None.
+        sessions: The sessions' ids, or None.
+        session: Each event's index in `sessions`, as int32 with -1 where the cell was empty, or None.
+        event: Each event's index in `schema.event_types`, as int8 with -1 for any other type, or None.
+        guests: The events that have a session and no user, as a log with a user for each session, or None.
+            They teach a model, and are in none of the counts and arrays above.
 
     Example:
         >>> data = neuralcf.read("demo")
@@ -63,6 +70,10 @@ class Interactions:
     clock: np.ndarray | None = None
     context: Attributes | None = None
     user_features: Attributes | None = None
+    sessions: Vocabulary | None = None
+    session: np.ndarray | None = None
+    event: np.ndarray | None = None
+    guests: "Interactions | None" = None
 
     EVENT_FIELDS: ClassVar[dict[str, type]] = {
         "user": np.int32,
@@ -71,6 +82,8 @@ class Interactions:
         "clock": np.int16,
         "rating": np.float32,
         "weight": np.float32,
+        "event": np.int8,
+        "session": np.int32,
     }
     """The fields that are arrays with an entry for each event, and their types."""
 
@@ -119,7 +132,24 @@ class Interactions:
     def sizes(self) -> dict[str, int]:
         """The counts that results report. An interaction is a distinct positive (user, item) pair."""
         users, items = self.shape
-        return {"users": users, "items": items, "interactions": self.matrix.nnz, "events": len(self)}
+        sizes = {"users": users, "items": items, "interactions": self.matrix.nnz, "events": len(self)}
+        if not (guests := int(self.is_guest.sum())):
+            return sizes
+        guest_events = int(self.is_guest[self.user].sum())
+        return sizes | {
+            "users": users - guests,
+            "interactions": int(self.activity[~self.is_guest].sum()),
+            "events": len(self) - guest_events,
+            "guest_sessions": guests,
+            "guest_events": guest_events,
+        }
+
+    @cached_property
+    def is_guest(self) -> np.ndarray:
+        """A mask of the users who stand for a guest's session. See `neuralcf.data.guests`."""
+        if self.session is None and not self.schema.guest_ids:
+            return np.zeros(len(self.users), bool)
+        return np.array([id_.startswith(GUEST_PREFIX) for id_ in self.users.ids], bool)
 
     @property
     def events(self) -> dict[str, np.ndarray]:
@@ -128,13 +158,31 @@ class Interactions:
 
     @property
     def liked(self) -> np.ndarray | slice:
-        """A mask or a slice of the positive events: those that reach `min_rating` and have some weight."""
-        liked = None
+        """A mask or a slice of the positive events, which a model learns from.
+
+        They are the targets and, if `schema.learns_from_all`, every other type of event but the dislikes.
+        """
+        if not self.schema.learns_from_all:
+            return self.is_target
+        return self._positives(lambda name: name not in self.schema.dislikes)
+
+    @property
+    def is_target(self) -> np.ndarray | slice:
+        """A mask or a slice of the events of a target type that reach `min_rating` and have some weight."""
+        return self._positives(self.schema.is_target)
+
+    def _positives(self, has_type: Callable[[str], bool]) -> np.ndarray | slice:
+        masks = [] if (of_type := self._of_types(has_type)) is None else [of_type]
         if self.rating is not None and self.schema.min_rating is not None:
-            liked = self.rating >= np.float32(self.schema.min_rating)
+            masks.append(self.rating >= np.float32(self.schema.min_rating))
         if self.weight is not None:
-            liked = self.weight > 0 if liked is None else liked & (self.weight > 0)
-        return slice(None) if liked is None else liked
+            masks.append(self.weight > 0)
+        return reduce(and_, masks) if masks else slice(None)
+
+    def _of_types(self, has_type: Callable[[str], bool]) -> np.ndarray | None:
+        """Return a mask of the events whose type's name passes a test, or None if every type does."""
+        passes = np.array(self.schema.types_where(has_type))
+        return None if self.event is None or passes.all() else passes[self.event]
 
     @cached_property
     def matrix(self) -> sparse.csr_array:
@@ -148,8 +196,25 @@ class Interactions:
 
     @cached_property
     def seen(self) -> sparse.csr_array:
-        """The users x items matrix with an entry for each pair that has any event, liked or not."""
-        return self.matrix if isinstance(self.liked, slice) else self._pair_matrix(slice(None), None)
+        """The users x items matrix of the pairs that have an event of a target type, whatever its rating."""
+        of_type = self._of_types(self.schema.is_target)
+        if of_type is None and isinstance(self.liked, slice):
+            return self.matrix
+        return self._pair_matrix(slice(None) if of_type is None else of_type, None)
+
+    @cached_property
+    def owned(self) -> sparse.csr_array:
+        """The users x items matrix of the pairs that have a target event: those seen, and not rated low."""
+        is_narrower = self.schema.learns_from_all and self.schema.targets
+        return self._pair_matrix(self.is_target, None) if is_narrower else self.matrix
+
+    @cached_property
+    def disliked(self) -> sparse.csr_array | None:
+        """The users x items matrix of the pairs that have a dislike, or None if no type of event is one."""
+        if self.event is None or not self.schema.dislikes:
+            return None
+        of_type = self._of_types(self.schema.dislikes.__contains__)
+        return self._pair_matrix(slice(None) if of_type is None else of_type, None)
 
     @cached_property
     def by_item(self) -> sparse.csr_array:
@@ -183,7 +248,7 @@ class Interactions:
         return pairs
 
     def take(self, rows: np.ndarray) -> Self:
-        """Select some events. Every user and item keeps its index, even if it is left with no events.
+        """Select some events, and no `guests`. Every user and item keeps its index, even with no events.
 
         Args:
             rows: A mask over the events, or an array of their positions.
@@ -192,7 +257,7 @@ class Interactions:
             A log of those events.
         """
         events: dict[str, Any] = {name: array[rows] for name, array in self.events.items()}
-        return replace(self, context=_take_rows(self.context, rows), **events)
+        return replace(self, context=_take_rows(self.context, rows), guests=None, **events)
 
     def compact(self, keep_items: bool = True) -> Self:
         """Drop the users and items that have no events, and index the rest from 0.
@@ -210,13 +275,21 @@ class Interactions:
             has_item |= self.catalog.has_features
             has_item |= self.catalog.has_content if self.schema.text_cols else self.catalog.has_vector
         return replace(
-            self,
+            self.without_unused_sessions(),
             users=Vocabulary(self.users.ids[has_user]),
             catalog=self.catalog.take(has_item),
             user=(np.cumsum(has_user, dtype=np.int32) - 1)[self.user],
             item=(np.cumsum(has_item, dtype=np.int32) - 1)[self.item],
             user_features=_take_rows(self.user_features, has_user),
         )
+
+    def without_unused_sessions(self) -> Self:
+        """Return the same events, without the ids of the sessions that have none."""
+        if self.sessions is None or self.session is None:
+            return self
+        is_used = np.bincount(self.session + 1, minlength=len(self.sessions) + 1)[1:] > 0
+        indices = np.append(np.cumsum(is_used) - 1, UNKNOWN).astype(np.int32)
+        return replace(self, sessions=Vocabulary(self.sessions.ids[is_used]), session=indices[self.session])
 
     def titled(self, titles: np.ndarray) -> Self:
         """Return the log in which each item that has no title takes its entry of `titles`."""
@@ -244,6 +317,8 @@ class Interactions:
         """Return the log, apart from its schema, as named arrays for a model file."""
         tensors = {f"events.{name}": array for name, array in self.events.items()}
         tensors |= pack("users", self.users.ids) | self.catalog.to_tensors()
+        if self.sessions is not None:
+            tensors |= pack("sessions", self.sessions.ids)
         if self.context is not None:
             tensors |= self.context.to_tensors("context")
         if self.user_features is not None:
@@ -276,6 +351,7 @@ class Interactions:
             schema=schema,
             context=Attributes.from_tensors_if_present("context", tensors, len(events["user"])),
             user_features=Attributes.from_tensors_if_present("user_features", tensors, len(users)),
+            sessions=unpack_distinct("sessions", tensors) if "session" in events else None,
             **events,
         )
         data._check()
@@ -290,6 +366,12 @@ class Interactions:
         require(self.time is None or (self.clock is None and in_range(self.time).all()), "events.time")
         require(self.time is not None or not self.schema.is_order, "events.time")
         require(self.clock is None or _all_below(self.clock, WEEK_MINUTES), "events.clock")
+        if self.session is not None:
+            require(_all_below(self.session + 1, len(self.sessions or ()) + 1), "events.session")
+        require((self.event is None) == (not self.schema.event_types), "events.event")
+        require(
+            self.event is None or _all_below(self.event + 1, len(self.schema.event_types) + 1), "events.event"
+        )
         for name in self.ATTRIBUTES:
             require(getattr(self, name) is not None or not getattr(self.schema, name), name)
         if not is_zone(self.schema.timezone):
@@ -304,6 +386,10 @@ class Interactions:
         sha256 = hashlib.sha256(f"{self.schema.min_rating} {self.schema.timezone}".encode())
         if self.schema.is_order:
             sha256.update(b"order")
+        if self.event is not None:
+            sha256.update(repr((self.schema.event_types, self.schema.targets, self.schema.dislikes)).encode())
+        if self.guests is not None:
+            sha256.update(self.guests.digest.encode())
         catalog = (
             self.catalog if self.schema.text_cols else replace(self.catalog, titles=None, descriptions=None)
         )
@@ -320,8 +406,8 @@ class Interactions:
                 such as `item.genres`.
 
         Returns:
-            A DataFrame with `user` and `item`, whichever of `time`, `rating` and `weight` the log has, and
-            the context columns.
+            A DataFrame with `user` and `item`, whichever of `time`, `rating`, `weight`, `event` and `session`
+            the log has, and the context columns.
         """
         import pandas as pd
 
@@ -330,6 +416,10 @@ class Interactions:
         )
         if self.time is not None and self.has_dates:
             frame["time"] = pd.to_datetime(self.time, unit="us", utc=True).tz_convert(self.schema.timezone)
+        if self.event is not None:
+            frame["event"] = pd.Categorical.from_codes(self.event, pd.Index(self.schema.event_types))
+        if self.sessions is not None:
+            frame["session"] = np.append(self.sessions.ids, "")[self.session]
         if self.clock is not None:
             frame = frame.assign(clock=clock_texts(self.clock)).rename(columns={"clock": "time"})
         if self.context is not None:

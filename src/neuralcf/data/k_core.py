@@ -1,6 +1,7 @@
 """K-core filtering: drop the users with too few items and the items with too few users."""
 
 import numpy as np
+from scipy import sparse
 
 from neuralcf.core.errors import NeuralCFError, counted, log
 from neuralcf.core.spelling import option
@@ -17,7 +18,7 @@ def k_core(data: Interactions, min_user_count: int | None, min_item_count: int |
     minimums = (min_user_count or 1, min_item_count or 1)
     options = (option("min_user_count", minimums[0]), option("min_item_count", minimums[1]))
     survivors = [np.ones(size, dtype=bool) for size in data.shape]
-    pairs = data.seen.tocoo()
+    pairs = sparse.coo_array((np.ones(len(data), bool), (data.user, data.item)), data.shape).tocsr().tocoo()
     endpoints = [pairs.row, pairs.col]
 
     previous_count = None

@@ -9,7 +9,7 @@ from neuralcf.core.errors import NeuralCFError, counted, log
 from neuralcf.core.spelling import option
 from neuralcf.data.interactions import Interactions
 from neuralcf.data.schema import ORDER
-from neuralcf.data.vocabulary import Vocabulary
+from neuralcf.data.vocabulary import UNKNOWN, Vocabulary
 
 _REQUIRED_FIELDS = {"time": "dates and times", "clock": "weekdays with clock times", "weight": "weights"}
 """The fields that new events must have if the old ones do, each with its name in a message."""
@@ -23,28 +23,39 @@ def extended(old: Interactions, new: Interactions) -> Interactions:
     In a log that has only an order, the added events come after their user's old ones.
     """
     _check_fields(old, new)
-    users = old.users.extended(new.users)
-    user_indices = users.indices(new.users.ids)
-    catalog = old.catalog.extended(new.catalog)
-    item_indices = catalog.ids.indices(new.items.ids)
-
-    new_events = {"rating": np.full(len(new), np.nan, np.float32)} | new.events
-    new_events |= {"user": user_indices[new.user], "item": item_indices[new.item]}
-    changes: dict[str, Any] = {
-        name: np.concatenate([array, new_events[name]]) for name, array in old.events.items()
-    }
-    new_rows = len(old) + np.arange(len(new))
-    if old.context is not None:
-        changes["context"] = old.context.overlaid(new.context, new_rows, len(old) + len(new))
-    if old.user_features is not None:
-        changes["user_features"] = old.user_features.overlaid(new.user_features, user_indices, len(users))
-    merged = replace(old, users=users, catalog=catalog, **changes)
+    merged, new_rows = concatenated(old, new), len(old) + np.arange(len(new))
     are_row_numbers = old.schema.is_order and new.schema.time_col is None
     duplicates = (_retold_histories if are_row_numbers else _duplicates)(merged, len(old))
     merged = merged.take(np.concatenate([np.arange(len(old)), new_rows[~duplicates]]))
     if old.schema.is_order and 0 < len(old) < len(merged):
         return replace(merged, time=_continued_order(merged, len(old), are_row_numbers))
     return merged
+
+
+def concatenated(old: Interactions, new: Interactions) -> Interactions:
+    """Return the events of both logs, with the fields of `old`. New ids are indexed after the old ones."""
+    users = old.users.extended(new.users)
+    user_indices = users.indices(new.users.ids)
+    catalog = old.catalog.extended(new.catalog)
+    item_indices = catalog.ids.indices(new.items.ids)
+
+    new_events = {
+        "rating": np.full(len(new), np.nan, np.float32),
+        "event": np.full(len(new), old.schema.default_event, np.int8),
+        "session": np.full(len(new), UNKNOWN, np.int32),
+    }
+    new_events |= new.events | {"user": user_indices[new.user], "item": item_indices[new.item]}
+    changes: dict[str, Any] = {"users": users, "catalog": catalog}
+    if old.sessions is not None and new.sessions is not None:
+        changes["sessions"] = sessions = old.sessions.extended(new.sessions)
+        new_events["session"] = np.append(sessions.indices(new.sessions.ids), np.int32(UNKNOWN))[new.session]
+    changes |= {name: np.concatenate([array, new_events[name]]) for name, array in old.events.items()}
+    if old.context is not None:
+        new_rows = len(old) + np.arange(len(new))
+        changes["context"] = old.context.overlaid(new.context, new_rows, len(old) + len(new))
+    if old.user_features is not None:
+        changes["user_features"] = old.user_features.overlaid(new.user_features, user_indices, len(users))
+    return replace(old, **changes)
 
 
 def _continued_order(merged: Interactions, old_count: int, are_row_numbers: bool) -> np.ndarray:
@@ -99,7 +110,10 @@ def _duplicates(merged: Interactions, old_count: int) -> np.ndarray:
     if merged.time is not None:
         relevant &= merged.time >= merged.time[old_count:].min()
     context = {} if merged.context is None else merged.context.columns
-    fields = [*merged.events.values(), *(column.values for column in context.values())]
+    events = merged.events
+    if merged.session is not None and merged.session[old_count:].max() == UNKNOWN:
+        del events["session"]  # the new rows came without that column
+    fields = [*events.values(), *(column.values for column in context.values())]
     keys = pd.DataFrame({position: field[relevant] for position, field in enumerate(fields)})
 
     groups = keys.groupby(list(keys), dropna=False, sort=False).ngroup().to_numpy()
@@ -133,10 +147,10 @@ def _retold_histories(merged: Interactions, old_count: int) -> np.ndarray:
 def select_users(data: Interactions, kept: np.ndarray) -> Interactions:
     """Return the log of only those users for whom the mask `kept` is true.
 
-    All items stay. A category of context or of user features goes if only the removed users had it, so that
-    nothing of theirs is left behind.
+    All items stay. A session, or a category of context or of user features, goes if only the removed users
+    had it, so that nothing of theirs is left behind.
     """
-    rest = data.take(kept[data.user])
+    rest = data.take(kept[data.user]).without_unused_sessions()
     features = data.user_features
     return replace(
         rest,

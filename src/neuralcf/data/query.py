@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
@@ -23,6 +23,10 @@ class Histories:
     """Row n's sequence is `items[starts[n] : starts[n + 1]]`."""
     items: np.ndarray
     catalog_size: int
+    events: np.ndarray | None = None
+    """Each item's type of event. None if all are of the log's default type."""
+    times: np.ndarray | None = None
+    """Each item's time, or NO_TIME. None if no item has one."""
 
     @classmethod
     def of(cls, sequences: Sequence[np.ndarray], catalog_size: int) -> Self:
@@ -30,13 +34,32 @@ class Histories:
         starts = np.cumsum([0, *map(len, sequences)])
         return cls(starts, np.concatenate(sequences).astype(np.int32), catalog_size)
 
+    @classmethod
+    def stacked(cls, parts: Sequence[Self]) -> Self:
+        """Join histories of one row each, which all have or all lack types, and likewise times."""
+        details: dict[str, Any] = {
+            name: np.concatenate([getattr(part, name) for part in parts])
+            for name in ("events", "times")
+            if getattr(parts[0], name) is not None
+        }
+        return replace(cls.of([part.items for part in parts], parts[0].catalog_size), **details)
+
     def __len__(self) -> int:
         return len(self.starts) - 1
 
     def __getitem__(self, rows: slice | np.ndarray) -> Self:
         lengths = self.lengths[rows]
-        items = self.items[concatenated_ranges(self.starts[:-1][rows], lengths)]
-        return type(self)(np.append(0, np.cumsum(lengths)), items, self.catalog_size)
+        return self._of_events(
+            np.append(0, np.cumsum(lengths)), concatenated_ranges(self.starts[:-1][rows], lengths)
+        )
+
+    def where(self, mask: np.ndarray) -> Self:
+        """Return the same rows with only the events that a mask over `items` selects."""
+        return self._of_events(np.append(0, np.cumsum(mask))[self.starts], mask)
+
+    def _of_events(self, starts: np.ndarray, chosen: np.ndarray) -> Self:
+        events, times = (None if detail is None else detail[chosen] for detail in (self.events, self.times))
+        return type(self)(starts, self.items[chosen], self.catalog_size, events, times)
 
     @property
     def lengths(self) -> np.ndarray:
@@ -68,6 +91,8 @@ class Query:
     """An item to leave out of each row's history: the positive in training, or one that is being ablated."""
     history: Histories | None = None
     """Events that the model has not learned. They follow the user's events in the log."""
+    basket: Histories | None = None
+    """The items that the list should go with now."""
 
     def __len__(self) -> int:
         return len(self.users)
@@ -85,8 +110,12 @@ class Query:
         return replace(self, users=users)
 
     def without_history(self) -> Self:
-        """Return the same rows with no fresh history and no target."""
-        return replace(self, target=None, history=None)
+        """Return the same rows with no fresh history, no basket and no target."""
+        return replace(self, target=None, history=None, basket=None)
+
+    def with_basket_as_history(self) -> Self:
+        """Return rows in which any basket is all that is known, for a scorer that reads no baskets."""
+        return self if self.basket is None else replace(self.as_cold_users(), history=self.basket)
 
     def as_cold_users(self) -> Self:
         """Return rows with the same times and contexts, about users of whom nothing is known."""

@@ -8,8 +8,10 @@ import numpy as np
 from neuralcf.core.errors import NeuralCFError, counted, log, unknown_name, warn
 from neuralcf.core.run import generator
 from neuralcf.core.spelling import option
+from neuralcf.data.guests import with_guests_apart, with_guests_as_users
 from neuralcf.data.interactions import Interactions
 from neuralcf.data.schema import TEST_SIZE
+from neuralcf.data.sessions import basket_numbers, last_times
 
 METHODS = ("time", "last", "random", "row")
 _RANDOM_STREAM = 0x5711
@@ -28,6 +30,8 @@ def split(
             "last" takes the events at each user's last timestamp or, with no times, their last item.
             "random" takes `test_size` of each user's distinct items, with all their repeats.
             "row" takes `test_size` of the events at random, so a pair's repeats may fall on both sides.
+            A session is never cut. It goes by the time of its last event, and "random" and "row" take
+            whole sessions.
         test_size: The share to hold out, above 0 and below 1. "last" does not use it.
         seed: The seed for "random" and "row".
 
@@ -44,6 +48,15 @@ def split(
         >>> len(train) + len(test) == len(data)
         True
     """
+    whole = with_guests_as_users(data) if isinstance(data, Interactions) else data
+    train, test = split_log(whole, by, test_size, seed)
+    return with_guests_apart(train), with_guests_apart(test)
+
+
+def split_log(
+    data: Interactions, by: str | None, test_size: float, seed: int
+) -> tuple[Interactions, Interactions]:
+    """Do the work of `split` on a log whose guests are users."""
     test = split_mask(data, by, test_size, seed)
     return data.take(~test).compact(), data.take(test).compact(keep_items=False)
 
@@ -58,8 +71,10 @@ def split_mask(
         warn(f"{option('test_size')} has no effect with {option('by', 'last')}.")
     if not test.any():
         raise NeuralCFError(f"The split leaves no test rows: {_explain_empty_split(data, by, test_size)}")
-    if by in ("last", "random"):
-        untested = int(np.count_nonzero(_users_with_events(data) & ~_users_with_events(data, test)))
+    if by in ("last", "random") and not data.schema.sessions_are_users:
+        untested = int(
+            np.count_nonzero(_users_with_events(data) & ~_users_with_events(data, test) & ~data.is_guest)
+        )
         if untested:
             log.info(f"Too few rows to split for {counted(untested, 'user')}: all kept for training.")
     return test
@@ -69,6 +84,9 @@ def split_method(data: Interactions, by: str | None) -> str:
     """Return the one of METHODS that `by` means for this log, which may be the default."""
     if not isinstance(data, Interactions):
         raise NeuralCFError(f"Cannot split a {type(data).__name__}. Pass it to neuralcf.read first.")
+    if by is None and data.schema.sessions_are_users:
+        is_timed = data.has_dates or (data.time is not None and not _is_order_within_users(data))
+        return "time" if is_timed else "random"
     if by is None:
         return "time" if data.has_dates else "last" if data.schema.is_order else "random"
     if (method := str(by).lower()) not in METHODS:
@@ -86,6 +104,9 @@ def held_out(data: Interactions, by: str, size: float = TEST_SIZE, seed: int = 0
     rng = generator(seed, _RANDOM_STREAM)
     if len(data) == 0:
         return np.zeros(0, dtype=bool)
+    sessions = None if data.session is None else basket_numbers(data)
+    if sessions is not None and by in ("random", "row"):
+        return _random_sessions(data, sessions, float(size), rng)
     if by == "random":
         return _random_pairs(data, float(size), rng)
     if by == "row":
@@ -96,7 +117,8 @@ def held_out(data: Interactions, by: str, size: float = TEST_SIZE, seed: int = 0
             "Give times with dates, or split by 'last' instead."
         )
     if data.time is not None:
-        return _latest_events(data.time, float(size)) if by == "time" else _last_instants(data, data.time)
+        time = data.time if sessions is None else last_times(sessions, data.time)
+        return _latest_events(time, float(size)) if by == "time" else _last_instants(data, time)
     if by == "time" and data.clock is not None:
         raise NeuralCFError(
             "Cannot split by time: the log's times have no dates, so they have no order. "
@@ -109,6 +131,8 @@ def held_out(data: Interactions, by: str, size: float = TEST_SIZE, seed: int = 0
         )
     lacking = "times" if data.clock is None else "dates"
     log.info(f"The log has no {lacking}, so each user's last row in the file counts as their last.")
+    if sessions is not None:
+        return _last_instants(data, last_times(sessions, np.arange(len(data))))
     return _last_pairs(data)
 
 
@@ -160,6 +184,17 @@ def _users_with_events(data: Interactions, rows: np.ndarray | slice = slice(None
     return present
 
 
+def _random_sessions(
+    data: Interactions, sessions: np.ndarray, size: float, rng: np.random.Generator
+) -> np.ndarray:
+    """Select whole sessions at random. A guest's may go, but a user keeps one for training."""
+    count = sessions.max() + 1
+    mask = (rng.permutation(count) < min(round(size * count), count - 1))[sessions]
+    if data.schema.sessions_are_users:
+        return mask
+    return _spare_emptied_users(data, mask) | (mask & data.is_guest[data.user])
+
+
 def _random_pairs(data: Interactions, size: float, rng: np.random.Generator) -> np.ndarray:
     """Give each (user, item) pair a seeded hash, and select each user's pairs with the lowest hashes.
 
@@ -197,6 +232,11 @@ def _explain_empty_split(data: Interactions, by: str, size: float) -> str:
     """Return the end of a sentence that says why a split held out nothing, and what to do."""
     if len(data) == 0:
         return "the log has no rows."
+    if data.session is not None:
+        return (
+            "a session is never cut, and there is none to spare. "
+            f"Give another {option('by')}, or {option('session_col', 'none')}."
+        )
     if by == "time":
         return f"every row has the same time. Use {option('by', 'random')}."
     if by == "row":

@@ -14,6 +14,8 @@ if TYPE_CHECKING:
 
 UNKNOWN = -1
 """The index of an id that a vocabulary does not have."""
+GUEST_PREFIX = " guest "
+"""Starts the id of the user who stands for a guest's session. No id that is read starts with a space."""
 _MAX_SINGLE_LOOKUPS = 64
 """Up to this many ids, looking each up is quicker than making a pandas Index of them."""
 

@@ -29,3 +29,22 @@ def coverage(lists: np.ndarray, catalogue: int, k: int) -> float:
 def is_better(metric: str, one: float, other: float) -> bool:
     """Return whether `one` beats `other`. Ranking metrics (named with @k) rise, and errors fall."""
     return one > other if "@" in metric else one < other
+
+
+def novelty(lists: np.ndarray, popularity: np.ndarray, users: int, k: int) -> float:
+    """Return the listed items' mean self-information in bits: -log2 of the share of users with each."""
+    shown = lists[:, :k][lists[:, :k] >= 0]
+    return float(-np.log2((popularity[shown] + 1) / (users + 1)).mean()) if len(shown) else 0.0
+
+
+def intra_list_diversity(lists: np.ndarray, profiles: np.ndarray, k: int) -> float:
+    """Return 1 less the mean cosine of two items of a list, given a unit vector for each item."""
+    sums, squares = np.zeros((len(lists), profiles.shape[1])), np.zeros(len(lists))
+    for column in lists[:, :k].T:
+        vectors = profiles[column] * (column >= 0)[:, None]
+        sums += vectors
+        squares += (vectors**2).sum(axis=1)
+    lengths = (lists[:, :k] >= 0).sum(axis=1)
+    pairs = lengths * (lengths - 1)
+    cosines = ((sums**2).sum(axis=1) - squares)[pairs > 0] / pairs[pairs > 0]
+    return float(1 - cosines.mean()) if len(cosines) else 0.0

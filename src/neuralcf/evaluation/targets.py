@@ -58,6 +58,8 @@ class ListMetrics:
 
     per_user: dict[str, np.ndarray]
     coverage: dict[str, float]
+    lists: np.ndarray | None = None
+    """Under full ranking, each row's items."""
 
     @property
     def means(self) -> dict[str, float]:
@@ -80,12 +82,12 @@ class Targets:
         """Return the positives of `test`. `seen` says what becomes of the pairs that `train` has too."""
         request, firsts = _requests(test)
         query = query_of(test, firsts, train)
-        users, liked = query.users, test.liked
+        users, liked = query.users, test.is_target
         row, item = np.divmod(np.unique(request[liked] * len(test.items) + test.item[liked]), len(test.items))
         if test.items is not train.items:
             item = train.items.indices(test.items.ids)[item]
         if seen != "include":
-            wanted = contains(train.seen, users[row], item) == (seen == "only")
+            wanted = contains(ItemFilter.of(train, seen).seen_items, users[row], item) == (seen == "only")
             row, item = row[wanted], item[wanted]
         requests, owner, counts = np.unique(row, return_inverse=True, return_counts=True)
         known = item >= 0
@@ -124,8 +126,13 @@ class Targets:
             positions * _BYTES_PER_PLACE, f"Evaluating lists of {max(ks):,}", f"Use a lower {option('k')}."
         )
         lists = best_items(score, self.query, max(ks), allowed, tie_losers=self.items, threads=threads).items
+        return self.score_lists(lists, ks)
+
+    def score_lists(self, lists: np.ndarray, ks: list[int]) -> ListMetrics:
+        """Return the metrics of a list of items for each row, which is padded with -1."""
         hits = contains(self.items, np.arange(len(self))[:, None], lists)
         return ListMetrics(
             self.by_user({name: v for k in ks for name, v in list_metrics(hits, self.counts, k).items()}),
             {f"coverage@{k}": coverage(lists, self.items.shape[1], k) for k in ks},
+            lists,
         )

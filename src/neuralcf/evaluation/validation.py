@@ -70,7 +70,7 @@ class RankingValidation(Validation):
 
     def _evaluate(self, scorer: Ranker) -> ListMetrics:
         self.run.callback(None)
-        allowed, k = ItemFilter(self.train.seen, self.seen, self.candidates), int(self.metric.split("@")[1])
+        allowed, k = ItemFilter.of(self.train, self.seen, self.candidates), int(self.metric.split("@")[1])
         return self.targets.evaluate(self.score_function(scorer), allowed, [k], self.run.threads)
 
 
@@ -114,7 +114,10 @@ def hold_out(
     """
     by = split_method(data, by)
     share = max(min(_SHARE, _MOST_ROWS / len(data)), _SHARE / 10)
-    mask = held_out(data, by, share, run.seed)
+    if data.schema.sessions_are_users:
+        by, mask = _ends_of_sessions(data, by, share, run.seed)
+    else:
+        mask = held_out(data, by, share, run.seed)
     train, test = data.take(~mask), data.take(mask)
     is_known = train.activity > 0
     split: dict[str, Any] = {"by": by, "data": data, "train": train, "held_out": mask}
@@ -140,3 +143,18 @@ def hold_out(
             f"fewer than {FEWEST_ROWS}. Training on all rows."
         )
     return None
+
+
+def _ends_of_sessions(data: Interactions, by: str, share: float, seed: int) -> tuple[str, np.ndarray]:
+    """Hold out part of some sessions, in a log whose sessions are its users. Return how, and the mask.
+
+    A whole session would be of a user whom the model knows nothing of. So the sessions that `by` picks give
+    their last events or, if each is of one instant, some of their items.
+    """
+    uncut = replace(data, sessions=None, session=None).with_schema(session_col=None)
+    if data.time is None or not (ends := held_out(uncut, "last")).any():
+        return "random", held_out(uncut, "random", share, seed)
+    share_of_sessions = share * len(data) / ends.sum()
+    if by == "last" or share_of_sessions >= 1:
+        return "last", ends
+    return "last", ends & held_out(data, by, share_of_sessions, seed)

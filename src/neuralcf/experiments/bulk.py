@@ -60,7 +60,9 @@ def _write(
     states = members.store(model, None, None).states
     learned = [checksum(model.data.digest, state) for state in states.values()]
     group.require_same({"model": learned, "options": checksum(repr(request), {})})
-    own = replace(request, user=np.array_split(model.data.users.ids, group.size)[group.rank])
+    own = replace(
+        request, user=np.array_split(model.data.users.ids[~model.data.is_guest], group.size)[group.rank]
+    )
     rows = 0
 
     def counted() -> Iterator[pd.DataFrame]:

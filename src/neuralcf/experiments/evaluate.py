@@ -1,7 +1,7 @@
 """How good a model's lists are on rows it has not seen."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -9,20 +9,31 @@ import numpy as np
 import pandas as pd
 
 from neuralcf.core.device import check_device
-from neuralcf.core.errors import NeuralCFError, counted
+from neuralcf.core.errors import NeuralCFError, counted, some, unknown_name
 from neuralcf.core.run import generator, whole_number
 from neuralcf.core.spelling import on_command_line, option
+from neuralcf.data.catalog import Catalog
+from neuralcf.data.features.profiles import item_profiles
 from neuralcf.data.interactions import Interactions
+from neuralcf.evaluation.metrics import intra_list_diversity, novelty
 from neuralcf.evaluation.ratings import HeldOutRatings, check_ratings, error_metrics
 from neuralcf.evaluation.sampled import SampledCases
+from neuralcf.evaluation.sessions import basket_targets, next_event_targets
 from neuralcf.evaluation.targets import ListMetrics, Targets
+from neuralcf.io.lists import GivenLists, holds_table, read_lists
 from neuralcf.io.negatives import read_negatives
-from neuralcf.io.read import read_for_model
+from neuralcf.io.read import read_for_model, read_log
 from neuralcf.ranking.biases import BiasScorer
 from neuralcf.ranking.lists import ItemFilter, seen_mode
 from neuralcf.ranking.scores import ScoreFunction
 from neuralcf.recommender.fitted import FittedModel
+from neuralcf.recommender.load import load
 from neuralcf.recommender.recommender import Recommender
+
+ASKED = {"user": "user", "basket": "basket", "next": "event"}
+"""What can be predicted, each with the noun for one request."""
+_GIVEN_OF_BASKET = 2
+_VARIETY_LISTS = 20_000
 
 
 @dataclass(frozen=True)
@@ -31,7 +42,7 @@ class Evaluation:
 
     model: str
     protocol: str
-    """`full` ranking, `sampled`, or `ratings`."""
+    """`full` ranking, `sampled`, `ratings`, or `lists` for lists that were made elsewhere."""
     negatives: int | None
     """Under the sampled protocol, the most negatives that a target was ranked against."""
     shortlist: int | None
@@ -52,6 +63,10 @@ class Evaluation:
     unknown_user_metrics: dict[str, float]
     """How the fallback did for the users that the model does not know."""
     per_user: pd.DataFrame = field(repr=False, compare=False)
+    ask: str = "user"
+    """What was predicted. For `basket` and `next`, each request counts as one of `users`."""
+    variety: dict[str, dict[str, float]] = field(default_factory=dict)
+    """For the model and each baseline, how varied and how novel the lists are, under full ranking."""
 
     def to_dict(self) -> dict[str, Any]:
         """Return everything but `per_user`, as plain values."""
@@ -65,7 +80,10 @@ def protocol_of(result: Mapping[str, Any]) -> str:
         how = f"Sampled ranking (up to {counted(result['negatives'], 'negative')} per target)"
     elif result.get("shortlist"):
         how += f" (the model re-ranks a shortlist of {result['shortlist']:,})"
-    return f"{how}: {counted(result['users'], 'user')}, {counted(result['targets'], noun)}."
+    elif result["protocol"] == "lists":
+        how = "Given lists"
+    asked = counted(result["users"], ASKED[result.get("ask", "user")])
+    return f"{how}: {asked}, {counted(result['targets'], noun)}."
 
 
 def list_lengths(k: int | Iterable[int]) -> tuple[int, ...]:
@@ -75,10 +93,11 @@ def list_lengths(k: int | Iterable[int]) -> tuple[int, ...]:
 
 
 def evaluate(
-    model: Recommender[Any],
+    model: Any,
     test: Any,
     k: int | Iterable[int] = 10,
     *,
+    ask: str = "user",
     seen: str = "exclude",
     sampled: int | str | Path | None = None,
     seed: int = 0,
@@ -89,9 +108,12 @@ def evaluate(
     """Score a model on rows that it has not learned. A model of ratings is scored by its errors.
 
     Args:
-        model: A fitted model.
+        model: A fitted model or its file. Or lists that were made elsewhere: a table or a file with the
+            columns user, item and rank.
         test: Whatever `neuralcf.read` takes, or what it returned. It is read with the model's column names.
         k: The length of the lists, or several lengths.
+        ask: What is predicted: a user's later items ("user"), the rest of a session from two of its items
+            ("basket"), or each event of a session from the earlier ones ("next").
         seen: Whether the items that a user has are left out ("exclude"), or ranked ("include", "only").
         sampled: A number of negatives to rank each target against, or a file of them. By default, every item
             is ranked.
@@ -107,7 +129,25 @@ def evaluate(
         >>> neuralcf.evaluate(neuralcf.train(train), test, k=[10, 20]).metrics["ndcg@10"]
     """
     ks = sorted(list_lengths(k))
-    fitted, train, seen = model.fitted, model.data, seen_mode(seen)
+    seen, ask = seen_mode(seen), str(ask).strip().lower()
+    if ask not in ASKED:
+        raise unknown_name(f"choice for {option('ask')}", ask, ASKED)
+    if isinstance(model, str | Path) and not holds_table(model):
+        model = load(model)
+    if not isinstance(model, Recommender):
+        if (ask, seen, sampled) != ("user", "exclude", None):
+            raise NeuralCFError(
+                f"Given lists are scored as they are. Leave out {option('ask')}, "
+                f"{option('seen')} and {option('sampled')}."
+            )
+        return _evaluate_lists(read_lists(model, threads), read_log(test, threads=threads, **reading), ks)
+    fitted, train = model.fitted, model.fitted.data
+    if ask != "user" and (sampled is not None or fitted.biases is not None):
+        raise NeuralCFError(f"{option('ask', ask)} needs a model that ranks, and no {option('sampled')}.")
+    if ask == "basket" and seen != "exclude":
+        raise NeuralCFError(
+            f"A basket is asked about with no user, so {option('seen')} would have no effect."
+        )
     if sampled is not None and seen == "only":
         raise NeuralCFError(
             f"Sampled negatives are unseen items, so "
@@ -125,11 +165,18 @@ def evaluate(
                 f"Leave out {option('sampled')} and {option('seen')}."
             )
         return _evaluate_ratings(fitted, fitted.biases, test, threads)
-    everyone = Targets.of(train, test, seen)
-    knows = fitted.scores.knows(everyone.query)
+    if ask == "basket":
+        everyone = with_repeats = basket_targets(train, test, [_GIVEN_OF_BASKET], rng)
+    elif ask == "next":
+        everyone, with_repeats = (next_event_targets(train, test, mode) for mode in (seen, "include"))
+    else:
+        test = test if train.schema.sessions_are_users else test.take(~test.is_guest[test.user])
+        everyone, with_repeats = (Targets.of(train, test, mode) for mode in (seen, "include"))
+    # Within a session every request counts, as what a model cannot read is its own shortfall.
+    knows = fitted.scores.knows(everyone.query) | (ask != "user")
     known, unknown = everyone[np.flatnonzero(knows)], everyone[np.flatnonzero(~knows)]
     if not len(known):
-        raise NeuralCFError(_nothing_to_score(len(unknown), seen))
+        raise NeuralCFError(_nothing_to_score(len(unknown), seen, ask, train.schema.sessions_are_users))
 
     def cases_for(targets: Targets) -> SampledCases | None:
         if fixed is not None:
@@ -139,11 +186,14 @@ def evaluate(
     def measure(score: ScoreFunction, targets: Targets, cases: SampledCases | None) -> ListMetrics:
         if cases is not None:
             return cases.evaluate(score, ks, threads)
-        return targets.evaluate(score, ItemFilter(train.seen, seen), ks, threads)
+        return targets.evaluate(score, ItemFilter.of(train, seen), ks, threads)
 
     cases = cases_for(known)
-    result = measure(fitted.for_lists(device if cases is None else "cpu", len(known)), known, cases)
-    per_user = pd.DataFrame(result.per_user, index=pd.Index(known.ids[known.firsts], name="user"))
+    result = measure(
+        fitted.for_lists(device if cases is None and ask == "user" else "cpu", len(known)), known, cases
+    )
+    baselines = {name: measure(score, known, cases) for name, score in fitted.baselines.items()}
+    per_user = pd.DataFrame(result.per_user, index=pd.Index(known.ids[known.firsts], name=ASKED[ask]))
     return Evaluation(
         model=model.name,
         protocol="full" if cases is None else "sampled",
@@ -153,16 +203,66 @@ def evaluate(
         users=known.users,
         targets=int(known.counts.sum()),
         unknown_targets=int(known.counts.sum()) - known.items.nnz,
-        skipped_pairs=int(Targets.of(train, test, "include").counts.sum() - everyone.counts.sum()),
-        users_without_targets=int(np.count_nonzero(np.bincount(test.user))) - everyone.users,
+        skipped_pairs=int(with_repeats.counts.sum() - everyone.counts.sum()),
+        users_without_targets=int(np.count_nonzero(np.bincount(test.user))) - everyone.users
+        if ask == "user"
+        else 0,
         metrics=result.means,
         standard_errors={str(name): float(error) for name, error in per_user.sem().dropna().items()},
-        baselines={name: measure(score, known, cases).means for name, score in fitted.baselines.items()},
+        baselines={name: baseline.means for name, baseline in baselines.items()},
         unknown_users=unknown.users,
         unknown_user_metrics=measure(fitted.scores, unknown, cases_for(unknown)).means
         if len(unknown)
         else {},
         per_user=per_user,
+        ask=ask,
+        variety={
+            name: _variety(one.lists, train, ks)
+            for name, one in (baselines | {model.name: result}).items()
+            if one.lists is not None
+        },
+    )
+
+
+def _variety(lists: np.ndarray, data: Interactions, ks: list[int]) -> dict[str, float]:
+    """Return how unlike a list's items are, and how little known, by what a log says of them."""
+    lists, users = lists[:: len(lists) // _VARIETY_LISTS + 1], int(np.count_nonzero(data.activity))
+    variety = {f"diversity@{k}": intra_list_diversity(lists, item_profiles(data), k) for k in ks}
+    return variety | {f"novelty@{k}": novelty(lists, data.popularity, users, k) for k in ks}
+
+
+def _evaluate_lists(given: GivenLists, test: Interactions, ks: list[int]) -> Evaluation:
+    """Score lists that were made elsewhere. A test user who has none is counted apart, as an unknown user."""
+    test = test.take(~test.is_guest[test.user])
+    test = replace(test, catalog=test.catalog.extended(Catalog(given.items)), context=None, clock=None)
+    everyone = Targets.of(test, test, "include")
+    rows = given.users.indices(everyone.ids)
+    if not (known := everyone[np.flatnonzero(rows >= 0)]):
+        raise NeuralCFError(
+            f"Nothing to score: the lists are for {some(given.users.ids)}, "
+            f"and the test rows are of {some(everyone.ids)}."
+        )
+    lists = np.append(test.items.indices(given.items.ids), -1)[given.top(rows[rows >= 0], max(ks))]
+    result = known.score_lists(lists, ks)
+    per_user = pd.DataFrame(result.per_user, index=pd.Index(known.ids, name="user"))
+    return Evaluation(
+        model="lists",
+        protocol="lists",
+        negatives=None,
+        shortlist=None,
+        seen="include",
+        users=known.users,
+        targets=int(known.counts.sum()),
+        unknown_targets=0,
+        skipped_pairs=0,
+        users_without_targets=len(given.users) - known.users,
+        metrics=result.means,
+        standard_errors={str(name): float(error) for name, error in per_user.sem().dropna().items()},
+        baselines={},
+        unknown_users=everyone.users - known.users,
+        unknown_user_metrics={},
+        per_user=per_user,
+        variety={"lists": _variety(lists, test, ks)},
     )
 
 
@@ -197,7 +297,19 @@ def _evaluate_ratings(
     )
 
 
-def _nothing_to_score(unknown_users: int, seen: str) -> str:
+def _nothing_to_score(unknown_users: int, seen: str, ask: str, sessions_are_users: bool) -> str:
+    if ask != "user":
+        wanted = (
+            "two items that the model knows"
+            if ask == "basket"
+            else f"a later event that {option('seen')} allows"
+        )
+        return f"Nothing to score: no test session has {wanted}. Check {option('session_col')}."
+    if unknown_users and sessions_are_users:
+        return (
+            "Nothing to score: the model has learned none of these sessions. "
+            f"Give {option('ask', 'next')} or {option('ask', 'basket')}."
+        )
     if unknown_users:
         return (
             "Nothing to score: the model knows none of the users with a target. "

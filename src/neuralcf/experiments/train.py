@@ -17,7 +17,7 @@ from neuralcf.experiments.auto import (
     is_auto,
     network_settings,
 )
-from neuralcf.io.read import read
+from neuralcf.io.read import read_log
 from neuralcf.models.abilities import abilities, models_with
 from neuralcf.models.registry import scorer_class
 from neuralcf.recommender.job import check_distributes
@@ -84,7 +84,7 @@ def prepare(
     else:
         named_model(model, task, preset, settings)
     check_device(device)
-    data = read(data, threads=threads, **reading)
+    data = read_log(data, threads=threads, **reading)
     if is_auto(model):
         return _auto_model(data, task, preset, settings), data
     return named_model(model, task, preset, settings), data

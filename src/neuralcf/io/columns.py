@@ -4,17 +4,17 @@ import re
 from collections.abc import Collection, Sequence
 from difflib import get_close_matches
 
-from neuralcf.core.errors import NeuralCFError, some
+from neuralcf.core.errors import NeuralCFError, log, some
 from neuralcf.core.spelling import option
 from neuralcf.data.clocks import parse_clock
 from neuralcf.data.schema import Schema
-from neuralcf.io.options import ReadOptions
+from neuralcf.io.options import ROLES, ReadOptions
 from neuralcf.io.parse.positions import reads_as_order
 from neuralcf.io.parse.times import looks_like_date
 from neuralcf.io.tables.header import HeaderHints, Rows
 from neuralcf.io.tables.table import Table
 
-ROLES = ("user", "item", "time", "rating", "weight", "title")
+_OPTIONAL_GROUPINGS = ("session", "event")
 _ID = "(?: ?(?:id|code|no|nr|num|number|key|idx|index|uuid|ref))"
 _USER = "(user|customer|cust|client|member|visitor|buyer|shopper|reviewer|listener|viewer|reader|subscriber)"
 _ITEM = (
@@ -46,6 +46,10 @@ _ROLE_PATTERNS = {
         f"(?:(?:{_ITEM}|{_USER}|display|full|first|last) ?)?name",
         f"(?:(?:{_ITEM}|short|long) ?)?(description|desc)",
     ),
+    "session": (
+        f"(?:.* )?(session|basket){_ID}?|(?:.* )?(order|invoice|cart|visit|transaction|receipt){_ID}|invoice",
+    ),
+    "event": ("(event|action|behaviou?r|interaction|activity) ?(type|name|kind)|event|action|behaviou?r",),
     "quantity": ("(.* )?(quantity|qty)( .*)?",),
 }
 
@@ -94,7 +98,7 @@ def log_header_rules(options: ReadOptions, schema: Schema | None) -> HeaderHints
         return bool(columns_for_role(role, row) or any(match_column(name, row) for name in names))
 
     def is_header(row: Sequence[str]) -> bool:
-        return has("user", row) and has("item", row)
+        return (has("user", row) or has("session", row)) and has("item", row)
 
     def default_names(rows: Rows) -> list[str]:
         third = rows[0][2] if rows and len(rows[0]) > 2 else ""
@@ -125,6 +129,13 @@ def find_columns(
             f"{option('user_col')} and {option('item_col')} are both {found['user']!r}. Name two columns."
         )
 
+    for role, others in (("session", ("item", "time", "event")), ("event", ("user", "item", "time"))):
+        if other := next((one for one in others if role in found and found.get(one) == found[role]), None):
+            raise NeuralCFError(
+                f"{option(f'{role}_col')} and {option(f'{other}_col')} are both {found[role]!r}. "
+                "Name two columns."
+            )
+
     free = _free_columns(table, found)
     for role in roles:
         if role not in given and (name := match_column(getattr(schema, f"{role}_col", None), free)):
@@ -135,6 +146,15 @@ def find_columns(
             continue
         free = _free_columns(table, found)
         plausible = columns_for_role(role, free)
+        if role in _OPTIONAL_GROUPINGS:
+            if schema is None or getattr(schema, f"{role}_col"):  # a model trained without one guesses none
+                found |= _optional_column(table, role, [name for name in plausible if name not in context])
+            continue
+        if role == "user" and not plausible and "session" not in disabled:
+            sessions = [found["session"]] if "session" in found else columns_for_role("session", free)
+            if len(sessions) == 1 and (schema is None or schema.session_col):
+                found["user"] = found["session"] = sessions[0]
+                continue
         if role == "time" and schema is not None and schema.is_order and not schema.time_col:
             continue  # the model took the order of the rows
         if role == "time" and reads_as_order(options.time_format, schema):
@@ -145,12 +165,22 @@ def find_columns(
         elif role in ("user", "item") or (plausible and (schema is None or getattr(schema, f"{role}_col"))):
             raise _undecided_error(table, role, plausible)
 
-    for role in ("user", "item", "rating"):
+    for role in ("user", "item", "rating", "event"):
         if found.get(role) in context:
             raise NeuralCFError(
                 f"{option('context_col')} {found[role]!r} is the {role} column. Leave it out."
             )
     return {role: found[role] for role in roles if role in found}
+
+
+def _optional_column(table: Table, role: str, plausible: list[str]) -> dict[str, str]:
+    """Return the one column that could be the session or the event type. Of several, take none and say so."""
+    if len(plausible) > 1:
+        log.info(
+            f"{table.name} has more than one column that could be the {role}, so none is used: "
+            f"{some(plausible, 6)}. Choose with {option(f'{role}_col')}."
+        )
+    return {role: plausible[0]} if len(plausible) == 1 else {}
 
 
 def _free_columns(table: Table, found: dict[str, str]) -> list[str]:

@@ -15,21 +15,23 @@ from neuralcf.data.catalog import Catalog
 from neuralcf.data.interactions import Interactions
 from neuralcf.data.k_core import k_core
 from neuralcf.data.schema import ORDER, Schema
-from neuralcf.data.vocabulary import Vocabulary
+from neuralcf.data.vocabulary import UNKNOWN, Vocabulary
 from neuralcf.io.columns import columns_for_role, find_columns, match_column, require_column
 from neuralcf.io.context_columns import find_context_columns, read_context, warn_of_absent_context
+from neuralcf.io.event_types import with_event_types
 from neuralcf.io.options import ReadOptions
 from neuralcf.io.parse.moments import Times, parse_moments
 from neuralcf.io.parse.numbers import as_array, parse_numbers
 from neuralcf.io.parse.positions import parse_positions, reads_as_order
 from neuralcf.io.parse.times import parse_times
 from neuralcf.io.row_filter import RowFilter, resolve_timezone, time_cells, where_mask
+from neuralcf.io.sessions import codes_without, filled_within_sessions, users_of_sessions, with_guest_users
 from neuralcf.io.tables.cells import TEXT, is_numeric, joined_texts
 from neuralcf.io.tables.table import Column, Table
 from neuralcf.io.where import positive_condition
 
 _VALUE_ROLES = ("time", "rating", "weight")
-_TEXT_ROLES = ("user", "item", "title")
+_TEXT_ROLES = ("user", "item", "title", "session", "event")
 
 
 def to_events(
@@ -55,13 +57,26 @@ def to_events(
         [*(names[role] for role in _VALUE_ROLES if role in names), *quantities[:1], *context_names.values()],
         [*(names[role] for role in _TEXT_ROLES if role in names), *text_names],
     )
-    rows = _rows_with_ids(table, coded, names, mask)
+    guest_ids = tuple(map(str.strip, options.guest_id or (model_schema.guest_ids if model_schema else ())))
+    session = codes_without(coded[names["session"]], [""]) if "session" in names else None
+    rows, user = _rows_with_ids(table, coded, names, mask, session, guest_ids)
+
+    if model_schema is None and user[rows.mask].max() == UNKNOWN:
+        raise NeuralCFError(
+            f"No row of {table.name} has a user id in {names['user']!r}. "
+            f"To take sessions for users, name their column with both {option('user_col')} and "
+            f"{option('session_col')}."
+        )
 
     # Each column is popped, and so freed, as it is converted. That bounds the peak of memory.
     role_cells = {role: cells[names[role]] for role in _VALUE_ROLES if role in names}
     quantity_cells = [(name, cells[name]) for name in quantities[:1]]
     context_cells = {name: cells[column] for name, column in context_names.items()}
     del cells
+    if session is not None and "time" in names:
+        role_cells["time"] = filled_within_sessions(
+            time_cells(Column(names["time"], role_cells["time"], str)), session
+        )
     times = Times()
     if is_order:
         times = _read_order(rows, names.get("time"), role_cells.pop("time", None))
@@ -88,15 +103,29 @@ def to_events(
     data = Interactions(
         users=_vocabulary(coded[names["user"]]),
         catalog=Catalog(_vocabulary(coded[names["item"]])),
-        user=rows.codes(coded[names["user"]]),
+        user=user[rows.mask],
         item=rows.codes(coded[names["item"]]),
         time=times.time,
         rating=rating,
         weight=weight,
-        schema=Schema(**role_columns, time_format=times.format, timezone=timezone, context=context_formats),
+        schema=Schema(
+            **role_columns,
+            time_format=times.format,
+            timezone=timezone,
+            context=context_formats,
+            guest_ids=guest_ids,
+        ),
         clock=times.clock,
         context=context,
+        sessions=None if session is None else _vocabulary(coded[names["session"]]),
+        session=None if session is None else session[rows.mask],
     )
+    has_unused_ids = not rows.mask.all() or user.min() == UNKNOWN or session is not None
+    del user, session
+    data = with_guest_users(data)
+    if "event" in names:
+        event = coded[names["event"]]
+        data = with_event_types(data, rows.codes(event), event.dictionary, options, model_schema)
     if "title" in names:
         title = coded[names["title"]]
         data = data.titled(_most_common_texts(data, rows.codes(title), title.dictionary))
@@ -113,7 +142,7 @@ def to_events(
     if survivors is not None:
         rows.mask[rows.mask.copy()] = survivors
     pa.default_memory_pool().release_unused()
-    return data if rows.mask.all() else data.compact(), rows.mask
+    return data.compact() if has_unused_ids or survivors is not None else data, rows.mask
 
 
 def apply_filters(data: Interactions, options: ReadOptions) -> tuple[Interactions, np.ndarray | None]:
@@ -141,6 +170,11 @@ def _check_and_log_columns(table: Table, options: ReadOptions, names: dict[str, 
         raise NeuralCFError(
             f"{option('min_rating')} needs ratings, and {table.name} has none. Give {option('rating_col')}."
         )
+    for name in ("target", "dislike"):
+        if getattr(options, name) and "event" not in names:
+            raise NeuralCFError(
+                f"{option(name)} needs types of event, and {table.name} has none. Give {option('event_col')}."
+            )
     if options.time_format == ORDER and options.timezone:
         raise NeuralCFError(
             f"{option('timezone')} would have no effect on an order, which has no dates. Leave it out."
@@ -164,18 +198,30 @@ def _text_columns(table: Table, options: ReadOptions, model_schema: Schema | Non
 
 
 def _rows_with_ids(
-    table: Table, coded: dict[str, pa.DictionaryArray], names: dict[str, str], mask: np.ndarray | None
-) -> RowFilter:
-    """Select the rows in `mask` that have both ids and do not repeat the header."""
+    table: Table,
+    coded: dict[str, pa.DictionaryArray],
+    names: dict[str, str],
+    mask: np.ndarray | None,
+    session: np.ndarray | None,
+    guest_ids: tuple[str, ...],
+) -> tuple[RowFilter, np.ndarray]:
+    """Select the rows in `mask` that have their ids and do not repeat the header.
+
+    Also return every row's user, which is UNKNOWN for a guest.
+    """
     user, item = coded[names["user"]], coded[names["item"]]
     if not len(user):
         raise NeuralCFError(f"{table.name} has no rows.")
     rows = RowFilter(table, np.ones(len(user), dtype=bool) if mask is None else mask)
-    rows.drop(_equals(user, ""), f"with no user id in {names['user']!r}")
+    is_nobody = _equals(user, "") if session is None else _equals(user, "") & (session == UNKNOWN)
+    rows.drop(is_nobody, f"with no user id in {names['user']!r}")
     rows.drop(_equals(item, ""), f"with no item id in {names['item']!r}")
     if table.headed:
         rows.drop(_equals(user, names["user"]) & _equals(item, names["item"]), "repeating the header")
-    return rows
+    users = codes_without(user, ["", *guest_ids])
+    if session is not None:
+        users = users_of_sessions(users, session)
+    return rows, users
 
 
 def _equals(coded: pa.DictionaryArray, text: str) -> np.ndarray:

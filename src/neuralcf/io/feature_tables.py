@@ -235,7 +235,7 @@ def _join_users(
     if unused:
         warn(f"Passed over {some(unused)} in {table.table.name}: only items can have vectors.")
     features, formats = table.features(unused, model_schema, _time_format(data, options, model_schema))
-    _log_join(table, {}, formats, len(data.users), adds_items=False)
+    _log_join(table, {}, formats, int((~data.is_guest).sum()), adds_items=False)
     if not formats:
         return data
     return replace(
@@ -271,7 +271,7 @@ def _join_items(
         table.descriptions(texts),
         table.vectors(vector_names),
     )
-    adds_items = bool(formats or named or remembered.text_cols) or items.vectors is not None
+    adds_items = bool(formats or named or remembered.text_cols or not len(data)) or items.vectors is not None
     roles = {"title": [title] if title else [], "text": texts, "vectors": vector_names}
     _log_join(table, roles, formats, len(data.items), adds_items)
 

@@ -82,6 +82,11 @@ def read_attribute(
     return values.take(codes), column_format
 
 
+def parse_values(texts: list[str], column_format: ColumnFormat) -> Attribute:
+    """Parse some texts as the cells of a column of that format are parsed."""
+    return read_attribute(Column("", pa.chunked_array([texts], TEXT), str), column_format)[0]
+
+
 def empty_attribute(column_format: ColumnFormat, rows: int) -> Attribute:
     """Return a column of `rows` missing values."""
     if column_format in ("number", "date"):
@@ -128,13 +133,13 @@ def _parse_as(column: Column, column_format: ColumnFormat, time_format: str | No
         return _parse_years(column, time_format)
     cells = column.cells.to_pylist()
     if column_format == "category":
-        return Attribute.of_labels("category", [*map(_normalize_label, cells)])
+        return Attribute.of_labels("category", [*map(normalize_label, cells)])
     return Attribute.of_labels(
         "list", [LIST_SEPARATOR.join(_list_members(cell, column_format)) for cell in cells]
     )
 
 
-def _normalize_label(cell: object) -> str:
+def normalize_label(cell: object) -> str:
     """Return one spelling for a category, whatever its letter case and type. A missing one is empty."""
     text = "" if cell is None else unicodedata.normalize("NFKC", str(cell).strip().casefold())
     whole = re.fullmatch(r"(-?\d+)\.0+", text)
@@ -145,12 +150,12 @@ def _normalize_label(cell: object) -> str:
 
 def _list_members(cell: object, column_format: ColumnFormat) -> list[str]:
     """Return the sorted, distinct members of a cell that holds a list."""
-    text = _normalize_label(cell)
+    text = normalize_label(cell)
     if _BRACKETED.fullmatch(text):  # as JSON and Python write lists
         text = LIST_SEPARATOR.join(map("".join, _MEMBER.findall(text[1:-1])))
     else:
         text = text.replace(_SEPARATORS[column_format], LIST_SEPARATOR)
-    return sorted({*map(_normalize_label, text.split(LIST_SEPARATOR))} - {""})
+    return sorted({*map(normalize_label, text.split(LIST_SEPARATOR))} - {""})
 
 
 def _with_nulls(column: Column) -> pa.ChunkedArray:

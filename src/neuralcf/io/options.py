@@ -10,6 +10,8 @@ from neuralcf.core.errors import NeuralCFError, unknown_name
 from neuralcf.core.spelling import option
 from neuralcf.data.schema import ORDER
 
+ROLES = ("user", "item", "time", "rating", "weight", "title", "session", "event")
+"""What a column of a log can be. Each has an option that names its column."""
 _SEPARATOR_NAMES = {"\\t": "\t", "tab": "\t", "comma": ",", "semicolon": ";", "space": " ", "spaces": " "}
 
 
@@ -30,6 +32,13 @@ class ReadOptions(BaseModel):
     time_col: str | None = _field("The column of times, or 'none' to read no times.")
     rating_col: str | None = _field("The column of ratings, or 'none' to read no ratings.")
     weight_col: str | None = _field("A column of weights, such as a quantity. Repeats add up.")
+    session_col: str | None = _field("The column of visits, orders or invoices, or 'none' to read none.")
+    guest_id: tuple[str, ...] | None = _field("A user id that means nobody, such as NA or 0. Repeatable.")
+    event_col: str | None = _field("The column of event types, such as view and purchase, or 'none'.")
+    target: tuple[str, ...] | None = _field(
+        "A type of event to predict, which counts as owned. The others only inform. Repeatable. Default: all."
+    )
+    dislike: tuple[str, ...] | None = _field("A type of event that counts against an item. Repeatable.")
     context_col: tuple[str, ...] | None = _field("A column of context, such as the device. Repeatable.")
     title_col: str | None = _field("A column of item titles, in the log or the item table.")
     text_col: tuple[str, ...] | None = _field(
@@ -65,15 +74,13 @@ class ReadOptions(BaseModel):
                 f"Bad {option(name)} {first['input']!r}: {reason[0].lower()}{reason[1:]}."
             ) from None
 
-    @field_validator(
-        "user_col", "item_col", "time_col", "rating_col", "weight_col", "title_col", mode="before"
-    )
+    @field_validator(*(f"{role}_col" for role in ROLES), mode="before")
     @classmethod
     def _number_as_name(cls, value: object) -> object:
         """Accept a number as a column's name, since a DataFrame's columns may be labelled with numbers."""
         return str(value) if type(value) is int else value
 
-    @field_validator("context_col", "text_col", mode="before")
+    @field_validator("context_col", "text_col", "guest_id", "target", "dislike", mode="before")
     @classmethod
     def _as_names(cls, value: object) -> object:
         """Accept one name or several."""

@@ -12,11 +12,15 @@ import pyarrow as pa
 from neuralcf.core.errors import NeuralCFError, log, unknown_name
 from neuralcf.core.spelling import option
 from neuralcf.core.threads import thread_count
+from neuralcf.data.catalog import Catalog
+from neuralcf.data.guests import with_guests_apart, with_guests_as_users
 from neuralcf.data.interactions import Interactions
 from neuralcf.data.schema import Schema
+from neuralcf.data.vocabulary import Vocabulary
 from neuralcf.io.columns import log_header_rules
 from neuralcf.io.context_columns import warn_of_absent_context
 from neuralcf.io.datasets import named
+from neuralcf.io.event_types import with_event_types
 from neuralcf.io.events import apply_filters, to_events
 from neuralcf.io.feature_tables import with_features
 from neuralcf.io.options import FOR_PAIRS, ReadOptions
@@ -37,6 +41,11 @@ def read(
     time_col: str | int | None = None,
     rating_col: str | int | None = None,
     weight_col: str | int | None = None,
+    session_col: str | int | None = None,
+    guest_id: str | int | Sequence[str | int] | None = None,
+    event_col: str | int | None = None,
+    target: str | int | Sequence[str | int] | None = None,
+    dislike: str | int | Sequence[str | int] | None = None,
     context_col: str | int | Sequence[str | int] | None = None,
     title_col: str | int | None = None,
     text_col: str | int | Sequence[str | int] | None = None,
@@ -68,6 +77,12 @@ def read(
         time_col: The column of times, or "none" to read no times.
         rating_col: The column of ratings, or "none" to read no ratings.
         weight_col: A column of weights, such as a quantity. The weights of a repeated pair add up.
+        session_col: The column of visits, orders or invoices, or "none". A row with a session and no user is
+            a guest's. With no column of users, the sessions are the users.
+        guest_id: A user id, or a list of them, that means nobody, such as "NA". Its rows are guests'.
+        event_col: The column of event types, such as view and purchase, or "none".
+        target: The type of event, or a list of them, to predict and to count as owned. The default is all.
+        dislike: The type of event, or a list of them, that counts against an item.
         context_col: A column, or a list of columns, that describe each event, such as its device.
         title_col: A column of item titles, in the log or the item table, or "none".
         text_col: A column, or a list of columns, of text about items, in the log or the item table. The
@@ -98,7 +113,12 @@ def read(
         <Interactions: 2 events, 2 users, 1 items>
     """
     options = {name: value for name, value in locals().items() if name in ReadOptions.model_fields}
-    return _read(source, None, "train", threads, ReadOptions(**options, **unknown))
+    return with_guests_apart(read_log(source, threads=threads, **options, **unknown))
+
+
+def read_log(source: Any, *, threads: int | None = None, **options: Any) -> Interactions:
+    """Do the work of `read`, and return the log as models learn from it: with its guests as users."""
+    return _read(source, None, "train", threads, ReadOptions(**options))
 
 
 def read_for_model(
@@ -111,6 +131,18 @@ def read_for_model(
     return _read(source, schema, part, threads, ReadOptions(**options))
 
 
+def read_item_table(data: Interactions, *, threads: int | None = None, **options: Any) -> Interactions:
+    """Read the table of the option `item_features` for a model's log, as a log that has no events."""
+    read_options = ReadOptions(**options)
+    _allow_only({"item_features", "title_col", "text_col", "encoding"}, read_options, "with no new rows")
+    schema = data.schema.model_copy(update={"item_features": {}, "title_col": None})
+    empty = Interactions(Vocabulary([]), Catalog(data.items), *np.empty((2, 0), np.int32), schema=schema)
+    remembered = data.schema.model_copy(
+        update={"item_features": data.schema.item_features | data.schema.item_table}
+    )
+    return with_features(empty, read_options, remembered, thread_count(threads))
+
+
 def read_with_rows(
     source: Any, *, threads: int | None = None, **options: Any
 ) -> tuple[Interactions, pa.Table]:
@@ -119,7 +151,9 @@ def read_with_rows(
     threads = thread_count(threads)
     if isinstance(source, Interactions):
         data = _read(source, None, "train", threads, read_options)
-        return data, pa.Table.from_pandas(data.to_frame(), preserve_index=False)
+        frame = data.to_frame()
+        frame.loc[data.is_guest[data.user], "user"] = ""
+        return data, pa.Table.from_pandas(frame, preserve_index=False)
     with _open_source(source, None, "train", threads, read_options) as (table, read_options):
         data, mask = to_events(table, read_options, None, threads)
         data = with_features(data, read_options, None, threads)
@@ -161,7 +195,7 @@ def _read(
     """Read a log with its feature tables. With a model's schema, follow that model's conventions."""
     threads = thread_count(threads)
     if isinstance(source, Interactions):
-        data = _filter_again(source, options)
+        data = _filter_again(with_guests_as_users(source), options)
         if model_schema is not None:
             warn_of_absent_context(
                 "The log", () if data.context is None else data.context.names, model_schema
@@ -174,6 +208,13 @@ def _read(
         return data
     if data.rating is not None and data.schema.min_rating is None:
         data = data.with_schema(min_rating=model_schema.min_rating)
+    if (
+        model_schema.event_types
+        and data.event is not None
+        and data.schema.event_types != model_schema.event_types
+    ):
+        names = pa.array([*data.schema.event_types, ""])
+        data = with_event_types(data, data.event % len(names), names, options, model_schema)
     # Whatever zone the times were written in, the model knows weekdays and hours in its own.
     return data.with_schema(timezone=model_schema.timezone) if model_schema.time_col else data
 

@@ -21,7 +21,7 @@ class Source(IntEnum):
     """The fallback, for a user with no positive and no history."""
     MODEL = 1
     HISTORY = 2
-    """The model, by fold-in of a fresh history."""
+    """The model, by fold-in of a fresh history or a basket."""
 
 
 @dataclass(frozen=True)
@@ -35,9 +35,10 @@ class WithFallback:
     def sources(self, query: Query) -> np.ndarray:
         """Return the `Source` of each row. A model knows the users who have a positive in its log."""
         known = (query.users >= 0) & (self.data.activity[query.users] > 0)
-        if query.history is None or not isinstance(self.scorer, FoldIn):
+        fresh = query.history if query.basket is None else query.basket
+        if fresh is None or not isinstance(self.scorer, FoldIn):
             return known.astype(int)
-        return np.where(query.history.lengths > 0, Source.HISTORY, known)
+        return np.where(fresh.lengths > 0, Source.HISTORY, known)
 
     def knows(self, query: Query) -> np.ndarray:
         """Return a mask of the rows that the model itself answers."""
@@ -64,7 +65,13 @@ class WithFallback:
             return np.concatenate(parts)[np.argsort(np.argsort(sources, kind="stable"))]
         if not present.any():
             return self.fallback(query, items)
-        return score(query if present[0] == Source.HISTORY else query.without_history(), items)
+        if present[0] == Source.MODEL:
+            return score(query.without_history(), items)
+        return score(self.as_read(query), items)
+
+    def as_read(self, query: Query) -> Query:
+        """Return a query in the form that the scorer reads."""
+        return query if self.scorer.completes_baskets else query.with_basket_as_history()
 
     def _route_on_device(self, score: OnDevice, query: Query, items: np.ndarray | None) -> Any:
         """Score known users on the device, and upload the scores of the other rows."""

@@ -1,8 +1,8 @@
 """From scores to lists: apply the filters and take the top k, in blocks of bounded size."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import NamedTuple, TypeVar
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self, TypeVar
 
 import numpy as np
 from scipy import sparse
@@ -10,6 +10,7 @@ from scipy import sparse
 from neuralcf.core.errors import unknown_name
 from neuralcf.core.threads import limit_threads, map_blocks, thread_count
 from neuralcf.data.entries import contains, entries
+from neuralcf.data.interactions import Interactions
 from neuralcf.data.query import Query
 from neuralcf.ranking.scores import OnDevice, Reranked, ScoreFunction
 from neuralcf.ranking.top_k import Cells, top_k
@@ -41,6 +42,29 @@ class ItemFilter:
     """The sorted indices of the items that any list may hold, or None for the whole catalogue."""
     blocked: sparse.csr_array | None = None
     """Query rows x items: what each row rules out for itself."""
+    disliked: sparse.csr_array | None = None
+    """Users x items: what is never listed for each user."""
+    owning_types: np.ndarray | None = None
+    """A mask of the types of event by which an item in a fresh history counts as seen. None for all."""
+
+    @classmethod
+    def of(
+        cls,
+        data: Interactions,
+        seen: str = "exclude",
+        candidates: np.ndarray | None = None,
+        blocked: sparse.csr_array | None = None,
+    ) -> Self:
+        """Return the filter for a log's users. An item that was rated low is not listed as the user's own."""
+        owning_types = (
+            None if data.event is None else np.array(data.schema.types_where(data.schema.is_target))
+        )
+        seen_items = data.owned if seen == "only" else data.seen
+        return cls(seen_items, seen, candidates, blocked, data.disliked, owning_types)
+
+    def for_rows(self, rows: slice | np.ndarray) -> Self:
+        """Return the filter for some rows of the query."""
+        return self if self.blocked is None else replace(self, blocked=self.blocked[rows])
 
     @property
     def width(self) -> int:
@@ -61,9 +85,11 @@ class ItemFilter:
         if self.seen == "include":
             return None
         logged = self.cells(self.seen_items, query.users)
-        if query.history is None:
+        if (history := query.history) is None:
             return logged
-        fresh = self.cells(query.history.positions, np.arange(len(query)))
+        if history.events is not None and self.owning_types is not None:
+            history = history.where(self.owning_types[history.events])
+        fresh = self.cells(history.positions, np.arange(len(query)))
         return np.append(logged[0], fresh[0]), np.append(logged[1], fresh[1])
 
     def mask(self, scores: np.ndarray, query: Query, rows: np.ndarray) -> None:
@@ -77,6 +103,10 @@ class ItemFilter:
             scores[seen] = seen_scores
         if self.blocked is not None:
             scores[self.cells(self.blocked, rows)] = -np.inf
+        if self.disliked is not None:
+            scores[self.cells(self.disliked, query.users)] = -np.inf
+        if query.basket is not None:
+            scores[self.cells(query.basket.positions, np.arange(len(query)))] = -np.inf
 
     def items_at(self, columns: np.ndarray) -> np.ndarray:
         """Return the item index of each column of a block of scores. -1 stays -1."""
@@ -119,7 +149,9 @@ def best_items(
         ranking = _Block(query[block], np.arange(block.start, block.stop), allowed, tie_losers)
         if isinstance(score, Reranked) and score.shortlist < allowed.width:
             return ranking.rerank(score, k)
-        if isinstance(score, OnDevice) and allowed.blocked is None:
+        if isinstance(score, OnDevice) and all(
+            one is None for one in (allowed.blocked, allowed.disliked, query.basket)
+        ):
             return ranking.rank_on_device(score, k)
         return ranking.rank(score, k)
 

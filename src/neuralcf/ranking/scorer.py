@@ -52,6 +52,8 @@ class Scorer(ABC, Generic[S]):
     uses_context: ClassVar[bool] = False
     uses_content: ClassVar[bool] = False
     """Whether it can score an item that is known by its text or its vector alone."""
+    uses_event_types: ClassVar[bool] = False
+    """Whether it learns what each type of event is worth. If not, it learns from the targets alone."""
     distributes: ClassVar[bool] = False
     """Whether it is trained in steps, which workers can share and a checkpoint can resume."""
 
@@ -168,6 +170,11 @@ class Scorer(ABC, Generic[S]):
     def query_fields(self) -> set[str]:
         """Which of a query's `time`, `week_hour` and `context` can change its scores."""
         return {"time"} if self.uses_time else set()
+
+    @property
+    def completes_baskets(self) -> bool:
+        """Whether it reads a query's `basket`. If not, a basket reaches it as a cold user's history."""
+        return False
 
     # State
 

@@ -45,7 +45,7 @@ def explanation(model: FittedModel, request: Request, item: Any) -> Explanation:
     data, k, scorer = model.data, whole_number("k", request.k, 1), model.scorer
     if request.user is not None and len(as_ids(request.user)) != 1:
         raise NeuralCFError("An explanation is for one user. Ask about each in turn.")
-    if item is None or (request.user is None and request.history is None):
+    if item is None or (request.user is None and request.history is None and request.basket is None):
         raise NeuralCFError("Say which item to explain, and for which user or history.")
     (user,), query = request.resolve_query(model)
     index = int(data.items.indices([as_id(item)])[0])
@@ -61,7 +61,10 @@ def explanation(model: FittedModel, request: Request, item: Any) -> Explanation:
         who = "this history" if user is None else f"user {user!r}"
         raise NeuralCFError(f"The model knows no liked item of {who}, so the list is only what is popular.")
 
-    found, score = scorer.attribute(query, index), model.scores(query, np.array([index]))[0, 0]
+    found, score = (
+        scorer.attribute(model.scores.as_read(query), index),
+        model.scores(query, np.array([index]))[0, 0],
+    )
     return Explanation(
         user=user,
         **_named(data, index),
@@ -80,7 +83,10 @@ def explanation(model: FittedModel, request: Request, item: Any) -> Explanation:
 def _heaviest_paths(data: Interactions, paths: Paths, k: int) -> list[dict[str, Any]]:
     return [
         _named(data, paths.items[n])
-        | {"user": data.users.ids[paths.users[n]], "weight": float(paths.weights[n])}
+        | {
+            "user": None if data.is_guest[paths.users[n]] else data.users.ids[paths.users[n]],
+            "weight": float(paths.weights[n]),
+        }
         for n in _largest(paths.weights, k)
     ]
 

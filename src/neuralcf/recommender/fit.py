@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from neuralcf.core.errors import NeuralCFError, warn
+from neuralcf.core.errors import NeuralCFError, log, warn
 from neuralcf.core.report import TrainingReport, ValidationReport
 from neuralcf.core.run import Run
 from neuralcf.core.settings import RequestedSettings
@@ -24,6 +24,13 @@ def usable_log(
 ) -> Interactions:
     """Check a log against the task, warn of what will go unused, and drop the items that cannot be scored."""
     kind = kind.variant(requested.values)
+    if data.event is not None:
+        data = data.with_schema(learns_from_all=kind.uses_event_types)
+        if data.schema.targets and not kind.uses_event_types:
+            log.info(
+                f"{kind.name} learns from the targets alone. "
+                "The default model learns from every type of event."
+            )
     if requested.values.predicts_ratings:
         check_ratings(data)
     elif not data.matrix.nnz:

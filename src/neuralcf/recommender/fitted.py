@@ -11,11 +11,13 @@ from neuralcf.core.run import Run
 from neuralcf.core.settings import Settings
 from neuralcf.data.interactions import Interactions
 from neuralcf.models.fallback import WithFallback
+from neuralcf.models.in_context import InContext
 from neuralcf.models.popularity import PopularScorer, TrendingScorer, TrendingSettings
 from neuralcf.models.ratings import RatingScorer
 from neuralcf.ranking.biases import BiasScorer, MeanRatingScorer
 from neuralcf.ranking.scorer import Scorer
 from neuralcf.ranking.scores import Reranked, ScoreFunction
+from neuralcf.recommender.item_table import ItemTable
 
 T = TypeVar("T")
 
@@ -54,7 +56,15 @@ class FittedModel:
     def scores(self) -> WithFallback:
         """The score function for any query. The best of the baselines answers for cold users."""
         fallback = list(self.baselines.values())[-1] if self.scorer.personalised else self.scorer
+        if self.data.context is not None and self.biases is None and not fallback.personalised:
+            return WithFallback(self.scorer, InContext(fallback, self.data, self.report.half_life), self.data)
         return WithFallback(self.scorer, fallback, self.data)
+
+    @cached_property
+    def item_table(self) -> ItemTable:
+        """The columns that filters and caps read."""
+        schema = self.data.schema
+        return ItemTable(self.data.catalog, schema.item_features | schema.item_table)
 
     def for_lists(self, device: str = "cpu", rows: int = 1) -> ScoreFunction:
         """Return the score function by which so many lists are made, on a device if the model can use it."""

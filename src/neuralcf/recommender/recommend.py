@@ -8,7 +8,8 @@ import pandas as pd
 
 from neuralcf.data.query import Query
 from neuralcf.models.fallback import Source
-from neuralcf.ranking.lists import ItemFilter, Lists, best_items
+from neuralcf.ranking.lists import ItemFilter, Lists
+from neuralcf.ranking.rules import ListRules
 from neuralcf.ranking.scores import ScoreFunction
 from neuralcf.recommender.fitted import FittedModel
 from neuralcf.recommender.request import Request
@@ -23,7 +24,7 @@ def recommendation_tables(
     """Yield the table of `recommend` in one or more parts of bounded size."""
     resolved, data = request.resolve(model), model.data
     query, allowed = resolved.query, resolved.item_filter(model)
-    score = model.for_lists(device if query.history is None else "cpu", len(query))
+    score = model.for_lists(device if query.history is None and query.basket is None else "cpu", len(query))
 
     texts: dict[str, Any] = {
         "user": resolved.user_ids,
@@ -34,8 +35,9 @@ def recommendation_tables(
     text = {name: pd.array(values, dtype="str") for name, values in texts.items() if values is not None}
     step = max(ROWS_PER_TABLE // min(resolved.k, len(data.items)), 1)
     for start in range(0, max(len(query), 1), step):
-        part = query[start : start + step]
-        lists = ranked_lists(model, score, part, resolved.k, allowed, threads)
+        block = slice(start, start + step)
+        part = query[block]
+        lists = ranked_lists(model, score, part, resolved.k, allowed.for_rows(block), resolved.rules, threads)
         rows, ranks = np.nonzero(lists.items >= 0)
         items = lists.items[rows, ranks]
         table = {
@@ -49,8 +51,14 @@ def recommendation_tables(
 
 
 def ranked_lists(
-    model: FittedModel, score: ScoreFunction, query: Query, k: int, allowed: ItemFilter, threads: int | None
+    model: FittedModel,
+    score: ScoreFunction,
+    query: Query,
+    k: int,
+    allowed: ItemFilter,
+    rules: ListRules,
+    threads: int | None,
 ) -> Lists:
     """Return the lists with their scores as they are shown: ratings are ranked first, and then clipped."""
-    lists = best_items(score, query, k, allowed, threads=threads)
+    lists = rules.lists(score, query, k, allowed, threads)
     return lists if model.biases is None else lists._replace(scores=model.biases.clip(lists.scores))

@@ -1,7 +1,7 @@
 """`Recommender`: what a user can do with any model. It owns the ids, the log and the file."""
 
 import time
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import cache
 from pathlib import Path
 from typing import Any, ClassVar, Generic, Self
@@ -14,9 +14,11 @@ from neuralcf.core.errors import NeuralCFError
 from neuralcf.core.run import Run, whole_number
 from neuralcf.core.settings import RequestedSettings
 from neuralcf.core.threads import limit_threads
+from neuralcf.data.guests import with_guests_apart
 from neuralcf.data.interactions import Interactions
-from neuralcf.io.read import read
+from neuralcf.io.read import read_log
 from neuralcf.ranking.scorer import S, Scorer
+from neuralcf.recommender.audience import audience_tables
 from neuralcf.recommender.explain import Explanation, explanation
 from neuralcf.recommender.export.export import export
 from neuralcf.recommender.fit import usable_log
@@ -30,6 +32,7 @@ from neuralcf.recommender.similar import similar_tables
 from neuralcf.recommender.storage import file, members
 from neuralcf.recommender.storage.requested import infer_requested
 from neuralcf.recommender.update import merge_log, update_model
+from neuralcf.recommender.vectors import vector_table
 
 
 class Interrupted(KeyboardInterrupt):
@@ -80,7 +83,7 @@ class Recommender(Generic[S]):
     @property
     def data(self) -> Interactions:
         """The log that the model has learned from."""
-        return self.fitted.data
+        return self.fitted.cached("guests apart", lambda: with_guests_apart(self.fitted.data))
 
     # Training
 
@@ -134,7 +137,7 @@ class Recommender(Generic[S]):
             resume=resume,
         )
         job.check()
-        fitted = job.run(usable_log(job.kind, job.requested, read(data, threads=threads)))
+        fitted = job.run(usable_log(job.kind, job.requested, read_log(data, threads=threads)))
         fitted.report.seconds = time.perf_counter() - started
         self._requested = job.requested
         self._install(fitted)
@@ -159,7 +162,7 @@ class Recommender(Generic[S]):
 
         Args:
             data: The new rows, which are read with the model's own column names. Events that the model holds
-                already count once.
+                already count once. With none, `item_features` replaces the item table, without training.
             forget_user: One user's id, or several, whose events and embeddings are to be removed.
             seed, threads, device, progress: As for `fit`.
             **reading: Options of `neuralcf.read`.
@@ -189,12 +192,17 @@ class Recommender(Generic[S]):
         user: Any = None,
         *,
         history: Any = None,
+        basket: Any = None,
         k: int = 10,
         at: Any = None,
         context: Mapping[str, Any] | None = None,
         seen: str = "exclude",
         only: Any = None,
         exclude: Any = None,
+        filter: str | Iterable[str] | None = None,
+        max_per: Mapping[str, int] | str | Iterable[str] | None = None,
+        diversity: float = 0.0,
+        exclude_pairs: Any = None,
         threads: int | None = None,
         device: str = "auto",
     ) -> pd.DataFrame:
@@ -203,6 +211,8 @@ class Recommender(Generic[S]):
         Args:
             user: One id or several. By default, every user.
             history: Item ids, oldest first: all that is known of a cold user, or one user's fresh events.
+                An entry may be a mapping with an `item`, and optionally an `event` and a `time`.
+            basket: The ids of the items that the list should go with now, with or without a user.
             k: The most items in a list.
             at: A date and time, or a weekday with a clock time. By default, the end of the log, on no
                 particular day.
@@ -210,6 +220,10 @@ class Recommender(Generic[S]):
             seen: What to do with the items that a user has: "exclude", "include" or "only".
             only: The item ids to choose among.
             exclude: Item ids never to list.
+            filter: A condition on a column of the item table, such as "price<5", or several that must hold.
+            max_per: For some columns, the most items of a list that may share a value: `{"brand": 2}`.
+            diversity: From 0 to 1, how much to prefer items that are unlike those already in the list.
+            exclude_pairs: A table, a file or a list of (user, item) pairs never to list.
             threads, device: As for `fit`.
 
         Returns:
@@ -218,9 +232,22 @@ class Recommender(Generic[S]):
         Example:
             >>> model.recommend(["12347", "12348"], k=5)
             >>> model.recommend(history=["85123A", "22423"], at="Sat 20:00")
+            >>> model.recommend(basket=["22697", "22699"], filter="price<5")
         """
         request = Request(
-            user=user, history=history, k=k, at=at, context=context, seen=seen, only=only, exclude=exclude
+            user=user,
+            history=history,
+            basket=basket,
+            k=k,
+            at=at,
+            context=context,
+            seen=seen,
+            only=only,
+            exclude=exclude,
+            filter=filter,
+            max_per=max_per,
+            diversity=diversity,
+            exclude_pairs=exclude_pairs,
         )
         return pd.concat(recommendation_tables(self.fitted, request, threads, device), ignore_index=True)
 
@@ -247,6 +274,7 @@ class Recommender(Generic[S]):
         item: Any = None,
         *,
         history: Any = None,
+        basket: Any = None,
         k: int = 5,
         at: Any = None,
         context: Mapping[str, Any] | None = None,
@@ -258,7 +286,7 @@ class Recommender(Generic[S]):
             user: One user's id. It may be left out if there is a history.
             item: The id of the item to explain.
             k: The most reasons to give.
-            history, at, context, threads: As for `recommend`.
+            history, basket, at, context, threads: As for `recommend`.
 
         Returns:
             The score, with the `signals`, `reasons`, `inputs` and `paths` that it is owed to.
@@ -268,7 +296,9 @@ class Recommender(Generic[S]):
         """
         with limit_threads(threads):
             return explanation(
-                self.fitted, Request(user=user, history=history, k=k, at=at, context=context), item
+                self.fitted,
+                Request(user=user, history=history, basket=basket, k=k, at=at, context=context),
+                item,
             )
 
     def similar(
@@ -278,6 +308,10 @@ class Recommender(Generic[S]):
         user: Any = None,
         all_users: bool = False,
         k: int = 10,
+        only: Any = None,
+        exclude: Any = None,
+        filter: str | Iterable[str] | None = None,
+        max_per: Mapping[str, int] | str | Iterable[str] | None = None,
         threads: int | None = None,
     ) -> pd.DataFrame:
         """List the k items most similar to some items, or the users most similar to some users.
@@ -287,6 +321,7 @@ class Recommender(Generic[S]):
             user: One user's id or several, in place of items.
             all_users: Whether to list the neighbours of every user.
             k: The most in a list.
+            only, exclude, filter, max_per: As for `recommend`.
             threads: As for `fit`.
 
         Returns:
@@ -295,7 +330,59 @@ class Recommender(Generic[S]):
         Example:
             >>> model.similar("22423", k=5)
         """
-        return pd.concat(similar_tables(self.fitted, item, user, all_users, k, threads), ignore_index=True)
+        request = Request(k=k, only=only, exclude=exclude, filter=filter, max_per=max_per)
+        return pd.concat(
+            similar_tables(self.fitted, item, user, all_users, request, threads), ignore_index=True
+        )
+
+    def audience(
+        self,
+        item: Any,
+        *,
+        k: int = 10,
+        at: Any = None,
+        context: Mapping[str, Any] | None = None,
+        seen: str = "exclude",
+        threads: int | None = None,
+    ) -> pd.DataFrame:
+        """List the k users who are most likely to take an item.
+
+        Args:
+            item: One item's id or several. The default model knows a new item by its text.
+            k: The most users for each item.
+            seen: What to do with the users who have the item: "exclude", "include" or "only".
+            at, context, threads: As for `recommend`.
+
+        Returns:
+            A table with the columns item, user, rank and score. The scores can be compared between users.
+
+        Example:
+            >>> model.audience("22423", k=500)
+        """
+        request = Request(k=k, at=at, context=context, seen=seen)
+        return pd.concat(audience_tables(self.fitted, item, request, threads), ignore_index=True)
+
+    def item_vectors(self) -> pd.DataFrame:
+        """Return the items' embeddings. A blend gives those of its network.
+
+        Returns:
+            A table with a row for each item, indexed by id, and a column for each dimension.
+
+        Example:
+            >>> model.item_vectors().loc["22423"]
+        """
+        return vector_table(self.fitted, "item")
+
+    def user_vectors(self) -> pd.DataFrame:
+        """Return the users' embeddings, as of the end of the log.
+
+        Returns:
+            A table like that of `item_vectors`, with a row for each user.
+
+        Example:
+            >>> model.user_vectors().to_numpy()
+        """
+        return vector_table(self.fitted, "user")
 
     def info(self) -> dict[str, Any]:
         """Describe what the model holds and how it was trained.

@@ -1,7 +1,7 @@
 """The items most similar to an item, and the users most similar to a user."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -13,11 +13,17 @@ from neuralcf.core.run import whole_number
 from neuralcf.core.spelling import option
 from neuralcf.data.query import Query
 from neuralcf.data.vocabulary import Vocabulary, as_ids
-from neuralcf.ranking.lists import ItemFilter, best_items
+from neuralcf.ranking.lists import ItemFilter
 from neuralcf.ranking.protocols import Embeddings, Side, Similarity
 from neuralcf.ranking.scores import ScoreFunction, centred_cosines
 from neuralcf.recommender.fitted import FittedModel
+from neuralcf.recommender.item_table import ItemTable
 from neuralcf.recommender.recommend import ROWS_PER_TABLE
+from neuralcf.recommender.request import Request
+
+_ITEM_RULES = ("only", "exclude", "filter", "max_per")
+_HALF_TRUSTED_USERS = 20
+_NEW_ITEM_TRUST = 0.5
 
 
 @dataclass(frozen=True)
@@ -44,6 +50,18 @@ class NeighbourSearch:
             )
         return indices
 
+    def narrowed(self, model: FittedModel, request: Request, table: ItemTable | None = None) -> ItemFilter:
+        """Return `allowed`, with only the items that a request's `only`, `exclude` and `filter` leave."""
+        given = [name for name in _ITEM_RULES if getattr(request, name) is not None]
+        if self.side == "user" and given:
+            raise NeuralCFError(f"{option(given[0])} is about items, so it cannot go with similar users.")
+        wanted, learned = request.candidates(model, table), self.allowed.candidates
+        if wanted is None:
+            return self.allowed
+        return replace(
+            self.allowed, candidates=wanted if learned is None else np.intersect1d(wanted, learned)
+        )
+
 
 def neighbour_search(model: FittedModel, side: Side) -> NeighbourSearch:
     """Return a model's search for similar users or items, which is built once."""
@@ -51,19 +69,20 @@ def neighbour_search(model: FittedModel, side: Side) -> NeighbourSearch:
 
 
 def similar_tables(
-    model: FittedModel, items: Any, users: Any, all_users: bool, k: int, threads: int | None
+    model: FittedModel, items: Any, users: Any, all_users: bool, request: Request, threads: int | None
 ) -> Iterator[pd.DataFrame]:
-    """Yield the table of `similar` in one or more parts of bounded size."""
+    """Yield the table of `similar` in parts of bounded size. `request` has k and the list rules."""
     if (items is not None) + (users is not None) + all_users > 1:
         raise NeuralCFError("Ask about items or about users, one at a time.")
-    k, side = whole_number("k", k, 1), "user" if users is not None or all_users else "item"
+    k, side = whole_number("k", request.k, 1), "user" if users is not None or all_users else "item"
     search = neighbour_search(model, "user" if side == "user" else "item")
     indices, ids = search.indices(users if side == "user" else items), search.vocabulary.ids
     titles = model.data.titles if side == "item" else None
+    allowed, rules = search.narrowed(model, request), request.rules(model)
     step = max(ROWS_PER_TABLE // min(k, len(ids)), 1)
     for start in range(0, max(len(indices), 1), step):
         part = indices[start : start + step]
-        lists = best_items(search.score, Query(part), k, search.allowed, threads=threads)
+        lists = rules.lists(search.score, Query(part), k, allowed, threads)
         rows, ranks = np.nonzero(lists.items >= 0)
         similar = lists.items[rows, ranks]
         table = pd.DataFrame({side: ids[part[rows]], "similar": ids[similar]}, dtype="str")
@@ -83,6 +102,10 @@ def _build_search(model: FittedModel, side: Side) -> NeighbourSearch:
             f"Train another, such as {option('model', 'itemknn')}."
         )
     learned = (data.activity if side == "user" else data.popularity) > 0
+    if side == "user":
+        learned &= ~data.is_guest
+    else:
+        score = _shrunk(score, data.popularity)
     if side == "item" and data.item_features is not None and scorer.uses_item_features(scorer.settings):
         learned |= data.item_features.known
     if side == "item" and scorer.uses_content:
@@ -90,3 +113,20 @@ def _build_search(model: FittedModel, side: Side) -> NeighbourSearch:
     itself = sparse.eye_array(len(learned), dtype=bool, format="csr")
     allowed = ItemFilter(itself, candidates=None if learned.all() else np.flatnonzero(learned))
     return NeighbourSearch(side, data.users if side == "user" else data.items, score, allowed)
+
+
+def _shrunk(score: ScoreFunction, popularity: np.ndarray) -> ScoreFunction:
+    """Shrink the similarity of an item with few users towards 0, as it is mostly noise.
+
+    The factor is n / (n + 20) for n users. Where most items have few, half their median stands for the 20. An
+    item with none is known by its description alone, which has no such noise.
+    """
+    typical = np.median(popularity[popularity > 0])
+    trust = popularity / (popularity + min(_HALF_TRUSTED_USERS, typical / 2))
+    trust = np.where(popularity > 0, trust, _NEW_ITEM_TRUST).astype(np.float32)
+
+    def shrunk(query: Query, others: np.ndarray | None) -> np.ndarray:
+        scores = score(query, others)
+        return np.minimum(scores, scores * (trust if others is None else trust[others]))
+
+    return shrunk

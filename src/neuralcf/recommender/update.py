@@ -1,17 +1,18 @@
 """An update: merge new rows into a model's log, remove forgotten users, and fit a new scorer."""
 
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from neuralcf.core.errors import NeuralCFError, counted, some, warn
+from neuralcf.core.errors import NeuralCFError, counted, log, some, warn
 from neuralcf.core.report import UpdateReport
 from neuralcf.core.run import Run
 from neuralcf.core.spelling import option
 from neuralcf.data.interactions import Interactions
 from neuralcf.data.merging import extended, select_users
 from neuralcf.data.vocabulary import Vocabulary, as_ids
-from neuralcf.io.read import read_for_model
+from neuralcf.io.read import read_for_model, read_item_table
 from neuralcf.ranking.protocols import PartialFit, UpdatePlan
 from neuralcf.ranking.scorer import Scorer
 from neuralcf.recommender.fit import scores_cold_items
@@ -32,10 +33,16 @@ def merge_log(
     model: FittedModel, source: Any, forget: Any, threads: int | None, reading: dict[str, Any]
 ) -> MergedLog:
     """Read the new rows, if there are any, and merge them into the log, less the users to forget."""
-    if source is None and (forget is None or reading):
-        raise NeuralCFError(f"Give the new rows, or {option('forget_user')} with no reading options.")
-    old = model.data
+    has_table = reading.get("item_features") is not None
+    if source is None and not has_table and (forget is None or reading):
+        raise NeuralCFError(
+            f"Give the new rows, or {option('item_features')}, "
+            f"or {option('forget_user')} with no reading options."
+        )
+    old, table = model.data, None
     new = None if source is None else _read_new_rows(model, source, threads, reading)
+    if has_table:
+        table = new if new is not None else read_item_table(old, threads=threads, **reading)
     forgotten = Vocabulary(list(dict.fromkeys(as_ids(() if forget is None else forget))))
     known = old.users if new is None else old.users.extended(new.users)
     unknown = forgotten.ids[known.indices(forgotten.ids) < 0]
@@ -48,6 +55,8 @@ def merge_log(
         scores_new_items = scores_cold_items(type(model.algorithm), model.settings, old)
         new = select_users(new, forgotten.indices(new.users.ids) < 0).compact(keep_items=scores_new_items)
         merged = extended(retained, new)
+    elif table is not None:
+        merged = _with_new_items(model, retained, table)
     if not merged.matrix.nnz:
         raise NeuralCFError(
             "Forgetting those users would leave the model with nothing. Delete its file instead."
@@ -56,16 +65,40 @@ def merge_log(
     report = UpdateReport(
         new_events=len(merged) - len(retained),
         repeated_events=0 if new is None else len(retained) + len(new) - len(merged),
-        new_users=len(merged.users) - len(retained.users),
+        new_users=int((~merged.is_guest[len(retained.users) :]).sum()),
         new_items=len(merged.items) - len(old.items),
         forgotten_users=len(forgotten) - len(unknown),
     )
-    changed = (
-        bool(report.new_events or report.new_items) or not stays.all() or _features_differ(retained, merged)
-    )
-    changed = changed or (model.algorithm.uses_content and _content_differs(retained, merged))
+    changed = bool(report.new_events or report.new_items) or not stays.all()
+    if new is not None:
+        changed = changed or _features_differ(retained, merged)
+        changed = changed or (model.algorithm.uses_content and _content_differs(retained, merged))
+    if table is not None:
+        merged = _with_latest_table(merged, table)
     plan = UpdatePlan(merged.take(np.arange(len(retained))), np.flatnonzero(stays), model.report.seed)
     return MergedLog(merged, plan, report, changed)
+
+
+def _with_new_items(model: FittedModel, data: Interactions, table: Interactions) -> Interactions:
+    """Return the log with those items of a table that are new, if the model can score them."""
+    if (
+        not scores_cold_items(type(model.algorithm), model.settings, data)
+        and not model.algorithm.uses_content
+    ):
+        return data
+    is_new = data.items.indices(table.items.ids) < 0
+    return replace(data, catalog=data.catalog.extended(table.catalog.take(is_new))) if is_new.any() else data
+
+
+def _with_latest_table(data: Interactions, table: Interactions) -> Interactions:
+    """Return the log whose filters read the item table that another log was read with."""
+    if table.item_features is None:
+        return data
+    catalog = data.catalog.with_latest_table(table.catalog)
+    assert catalog.latest_table is not None
+    if lacking := int((data.catalog.has_features & ~catalog.latest_table.known).sum()):
+        log.info(f"The item table has no values for {counted(lacking, 'item')}, which now meet no filter.")
+    return replace(data, catalog=catalog).with_schema(item_table=table.schema.item_features)
 
 
 def update_model(model: FittedModel, merged: MergedLog, run: Run) -> FittedModel:
@@ -96,14 +129,29 @@ def _read_new_rows(
     new = read_for_model(source, old.schema, part="train", threads=threads, **reading)
     if new.schema.min_rating not in (None, old.schema.min_rating):
         raise NeuralCFError(f"An update keeps the model's {option('min_rating')}. To change it, train again.")
+    if new.event is not None and (new.schema.targets, new.schema.dislikes) != (
+        old.schema.targets,
+        old.schema.dislikes,
+    ):
+        raise NeuralCFError(
+            f"An update keeps the model's {option('target')} and {option('dislike')}. To change them, "
+            "train again."
+        )
+    if old.event is not None and new.event is None:
+        default = (*old.schema.event_types, "")[old.schema.default_event]
+        warn(f"The new rows have no column {old.schema.event_col!r}, so each counts as {default!r}.")
     if new.rating is None and (model.settings.predicts_ratings or old.schema.min_rating is not None):
         raise NeuralCFError(
             f"The model learns from ratings, and the new rows have none. Give {option('rating_col')}."
         )
-    for name in ("weight", *old.ATTRIBUTES):
+    for name in ("weight", "sessions", "context", "user_features"):
         if getattr(new, name) is not None and getattr(old, name) is None:
             what = "weights" if name == "weight" else name.replace("_", " ")
             warn(f"The model has no {what}. To use them, train again.")
+    if new.item_features is not None and old.item_features is None:
+        warn(
+            "The model has no item features, so only filters will read them. To learn from them, train again."
+        )
     if new.catalog.vectors is not None and old.catalog.vectors is None:
         warn("The model has no item vectors. To use them, train again.")
     return new

@@ -78,13 +78,14 @@ def _add_model_routes(
     predict_batch = as_batch_handler(handlers.predict)
     similar_batch = as_batch_handler(handlers.similar)
     explain_batch = as_batch_handler(handlers.explain)
+    audience_batch = as_batch_handler(handlers.audience)
     errors = _error_schemas(*_ERROR_DESCRIPTIONS)
 
     @app.post("/recommend", response_model=responses.Recommendations, responses=errors)
     async def recommend(body: requests.RecommendRequest) -> Response:
-        """The best items for a user, a history, or both. An unknown user gets popular items."""
-        filter_ids = len(body.only or ()) + len(body.exclude or ())
-        queue = queues[queue_for_recommend(len(body.history or ()), filter_ids)]
+        """The best items for a user, a history or a basket. An unknown user gets popular items."""
+        filter_ids = len(body.only or ()) + len(body.exclude or ()) + len(body.exclude_pairs or ())
+        queue = queues[queue_for_recommend(len(body.history or ()) + len(body.basket or ()), filter_ids)]
         return _to_response(await queue.submit(batching.recommend, body))
 
     @app.post("/predict", response_model=responses.Predictions, responses=errors)
@@ -100,6 +101,15 @@ def _add_model_routes(
             message = f"Asking by user lists other people, so it needs a server run with {page_option}."
             return _to_response(encode_error(403, message))
         return _to_response(await queues["medium"].submit(similar_batch, body))
+
+    @app.post("/audience", response_model=responses.Audience, responses=errors)
+    async def audience(body: requests.AudienceRequest) -> Response:
+        """The users who are most likely to take an item."""
+        if not reloader.state.exposes_users:
+            return _to_response(
+                encode_error(403, f"An audience lists people, so it needs a server run with {page_option}.")
+            )
+        return _to_response(await queues["slow"].submit(audience_batch, body))
 
     @app.post("/explain", response_model=responses.Explanation, responses=errors)
     async def explain(body: requests.ExplainRequest) -> Response:

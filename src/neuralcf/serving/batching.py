@@ -5,7 +5,6 @@ One call to a network costs far more than one more row in that call.
 
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -39,7 +38,7 @@ def recommend(state: ServerState, bodies: Sequence[RecommendRequest]) -> list[En
     for position, body in enumerate(bodies):
         try:
             with collect_notices() as notices:
-                request = _as_request(body).resolve(model)
+                request = _as_request(body).resolve(model, state.item_table)
             batches[_batch_key(model, request)][position] = _Pending(request, notices)
         except Exception as error:
             responses[position] = encode_exception(error)
@@ -50,7 +49,8 @@ def recommend(state: ServerState, bodies: Sequence[RecommendRequest]) -> list[En
 
 def _as_request(body: RecommendRequest) -> Request:
     """Return the library's request. Over HTTP, no user means one visitor with no history, not every user."""
-    return replace(Request(**dict(body)), history=body.history or ())
+    pairs = body.exclude_pairs and [(pair.user, pair.item) for pair in body.exclude_pairs]
+    return Request(**dict(body) | {"history": body.history_entries(), "exclude_pairs": pairs or None})
 
 
 def _batch_key(model: FittedModel, request: ResolvedRequest) -> Hashable:
@@ -58,7 +58,15 @@ def _batch_key(model: FittedModel, request: ResolvedRequest) -> Hashable:
     only = None if request.only is None else request.only.tobytes()
     # A k beyond the shortlist lengthens the shortlist, for every row of the call.
     shortlist = model.shortlist and max(model.shortlist, request.k)
-    return request.seen, only, shortlist, request.query.history is None, request.query.context is None
+    query, rules = request.query, request.rules
+    history = query.history and (query.history.events is None, query.history.times is None)
+    # Under rules, the pool that a list is chosen from follows its k.
+    has_rules = (rules.caps or rules.diversity) and (
+        request.k,
+        rules.diversity,
+        *((id(cap.values), cap.most) for cap in rules.caps),
+    )
+    return request.seen, only, shortlist, history, query.basket is None, query.context is None, has_rules
 
 
 def _answer_isolating_failures(state: ServerState, batch: Sequence[_Pending]) -> list[EncodedResponse]:
@@ -75,11 +83,14 @@ def _answer_batch(state: ServerState, batch: Sequence[_Pending]) -> list[Encoded
     """Answer requests that have the same batch key with one call to the model."""
     model, requests = state.model.fitted, [pending.request for pending in batch]
     query = _stack_queries([request.query for request in requests])
-    excluded = [request.exclude for request in requests]
+    excluded = [
+        one.exclude if one.blocked is None else np.append(one.exclude, one.blocked.indices)
+        for one in requests
+    ]
     blocked = _indicator_matrix(excluded, len(model.data.items)) if any(map(len, excluded)) else None
-    allowed = ItemFilter(model.data.seen, requests[0].seen, state.in_stock(requests[0].only), blocked)
+    allowed = ItemFilter.of(model.data, requests[0].seen, state.in_stock(requests[0].only), blocked)
     longest = max(request.k for request in requests)
-    lists = ranked_lists(model, model.scores.for_lists(), query, longest, allowed, None)
+    lists = ranked_lists(model, model.scores.for_lists(), query, longest, allowed, requests[0].rules, None)
     responses = []
     for (request, notices), source, items, scores in zip(
         batch, model.scores.sources(query), *lists, strict=True
@@ -90,19 +101,19 @@ def _answer_batch(state: ServerState, batch: Sequence[_Pending]) -> list[Encoded
 
 
 def _stack_queries(queries: Sequence[Query]) -> Query:
-    """Join queries of one row each. They must all have or all lack a context, and likewise a history."""
+    """Join queries of one row each. They must all have or all lack a context, a history and a basket."""
     if len(queries) == 1:
         return queries[0]
     contexts = [query.context for query in queries if query.context is not None]
     histories = [query.history for query in queries if query.history is not None]
+    baskets = [query.basket for query in queries if query.basket is not None]
     return Query(
         users=np.concatenate([query.users for query in queries]),
         time=_stack_optional([query.time for query in queries], NO_TIME),
         week_hour=_stack_optional([query.week_hour for query in queries], -1),
         context=_stack_contexts(contexts) if contexts else None,
-        history=Histories.of([one.items for one in histories], histories[0].catalog_size)
-        if histories
-        else None,
+        history=Histories.stacked(histories) if histories else None,
+        basket=Histories.stacked(baskets) if baskets else None,
     )
 
 

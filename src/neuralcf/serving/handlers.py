@@ -1,15 +1,14 @@
-"""The handlers of POST /predict, /similar and /explain. They give the library's results without pandas."""
+"""The handlers of POST /predict, /similar, /audience and /explain."""
 
 from dataclasses import replace
 from typing import Any
 
 from neuralcf.data.query import Query
 from neuralcf.data.vocabulary import as_id
-from neuralcf.ranking.lists import best_items
 from neuralcf.recommender.predict import predictions, score_column
 from neuralcf.recommender.request import Request
 from neuralcf.recommender.similar import neighbour_search
-from neuralcf.serving.schemas.requests import ExplainRequest, PredictRequest, SimilarRequest
+from neuralcf.serving.schemas.requests import AudienceRequest, ExplainRequest, PredictRequest, SimilarRequest
 from neuralcf.serving.state import ServerState
 
 
@@ -28,21 +27,39 @@ def predict(state: ServerState, body: PredictRequest) -> dict[str, Any]:
 def similar(state: ServerState, body: SimilarRequest) -> dict[str, Any]:
     """Return the items in stock that are most similar to an item, or the users most similar to a user."""
     search = neighbour_search(state.model.fitted, "item" if body.user is None else "user")
-    query, allowed = Query(search.indices(body.item if body.user is None else body.user)), search.allowed
+    query = Query(search.indices(body.item if body.user is None else body.user))
+    request = Request(only=body.only, exclude=body.exclude, filter=body.filter, max_per=body.max_per)
+    allowed = search.narrowed(state.model.fitted, request, state.item_table)
     if body.user is None:
         allowed = replace(allowed, candidates=state.in_stock(allowed.candidates))
-    (neighbours,), (scores,) = best_items(search.score, query, body.k, allowed)
+    (neighbours,), (scores,) = request.rules(state.model.fitted, state.item_table).lists(
+        search.score, query, body.k, allowed
+    )
     if body.user is None:
         return {"items": state.format_items(neighbours, scores)}
-    users = state.model.data.users.ids[neighbours[neighbours >= 0]]
+    users = state.model.fitted.data.users.ids[neighbours[neighbours >= 0]]
     rows = enumerate(zip(users, scores.tolist(), strict=False), 1)
     return {"users": [{"user": user, "rank": rank, "score": score} for rank, (user, score) in rows]}
+
+
+def audience(state: ServerState, body: AudienceRequest) -> dict[str, Any]:
+    """Return the users who are most likely to take an item."""
+    table = state.model.audience(
+        body.item, k=body.k, at=body.at, context=body.context, seen=body.seen, threads=state.threads
+    )
+    return {"users": table.drop(columns="item").to_dict("records")}
 
 
 def explain(state: ServerState, body: ExplainRequest) -> dict[str, Any]:
     """Return the explanation of a score. Other users' ids are removed unless the server may show them."""
     explanation = state.model.explain(
-        body.user, body.item, history=body.history or None, k=body.k, at=body.at, context=body.context
+        body.user,
+        body.item,
+        history=body.history_entries() or None,
+        basket=body.basket or None,
+        k=body.k,
+        at=body.at,
+        context=body.context,
     )
     if not state.exposes_users:
         explanation = replace(explanation, paths=[path | {"user": None} for path in explanation.paths])

@@ -7,6 +7,8 @@ HISTORY = 1000
 FILTER = 50_000
 """The most ids in `only`, and in `exclude`."""
 PAIRS = 1000
+RULES = 20
+"""The most conditions in `filter`, and columns in `max_per`."""
 TEXT = 4096
 """The most characters in an id or a value of the context."""
 WAITING = {"quick": 512, "medium": 128, "slow": 32}

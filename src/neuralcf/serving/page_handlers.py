@@ -15,14 +15,14 @@ _MAX_HISTORY_ITEMS = 100
 def about(state: ServerState) -> dict[str, Any]:
     """Return the model's name, the size of its log, and whether it uses the weekday and hour."""
     model = state.model
-    counts = {"users": len(model.data.users), "items": len(model.data.items), "events": len(model.data)}
+    counts = {name: model.fitted.data.sizes[name] for name in ("users", "items", "events")}
     return {"model": model.name, **counts, "weekly": "week_hour" in model.fitted.algorithm.query_fields}
 
 
 def search(state: ServerState, body: SearchRequest) -> dict[str, Any]:
     """Return the users or items that match the text, each with its number of interactions."""
     search_index = state.search_indexes[body.side]
-    titles = state.model.data.titles if body.side == "item" else None
+    titles = state.model.fitted.data.titles if body.side == "item" else None
     return {
         "matches": [
             {
@@ -37,7 +37,7 @@ def search(state: ServerState, body: SearchRequest) -> dict[str, Any]:
 
 def history(state: ServerState, body: HistoryRequest) -> dict[str, Any]:
     """Return a user's latest items, each once, with the latest first."""
-    data = state.model.data
+    data = state.model.fitted.data
     user = data.users.indices([as_id(body.user)])[0]
     if user < 0:
         raise NeuralCFError(f"Unknown user {as_id(body.user)!r}.")

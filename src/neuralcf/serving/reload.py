@@ -1,4 +1,4 @@
-"""Load the model file and the stock lists, and reload them on a background thread when they change."""
+"""Load the model file and the files of items, and reload them on a background thread when they change."""
 
 import ctypes
 import gc
@@ -16,7 +16,10 @@ from typing import Any
 from neuralcf.core.errors import NeuralCFError, collect_notices, counted, log
 from neuralcf.core.spelling import command_line_spelling
 from neuralcf.core.threads import pin_thread_limits
+from neuralcf.data.interactions import Interactions
 from neuralcf.io.id_lists import read_ids
+from neuralcf.io.read import read_item_table
+from neuralcf.recommender.item_table import ItemTable
 from neuralcf.recommender.load import load
 from neuralcf.recommender.request import Request
 from neuralcf.serving import limits
@@ -34,7 +37,7 @@ _Fingerprint = tuple[int, ...] | None
 class Reloader:
     """Keeps `state` in step with the files. When a new file is bad, the last good one stays in use.
 
-    `paths` must have the key `model`, first, and may have `only_file` and `exclude_file`.
+    `paths` must have the key `model`, first, and may have `only_file`, `exclude_file` and `item_features`.
     """
 
     state: ServerState
@@ -50,6 +53,7 @@ class Reloader:
         self.problems: dict[str, str] = {}
         """The reason for each file that is refused. It is replaced whole, as other threads read it."""
         self._stock_lists: dict[str, list[str]] = {}
+        self._item_table: Interactions | None = None
         self._attempted: dict[str, _Fingerprint] = {}
         """Each file's fingerprint when it was last loaded or refused."""
         self._swaps = 0
@@ -86,7 +90,7 @@ class Reloader:
         state = self._load_model()
         for name in self._paths:
             if name != "model":
-                self._stock_lists[name] = self._read_stock_list(name, state)
+                self._load_beside_model(name, state)
         self._publish(state, list(self._paths))
 
     def _poll(self) -> None:
@@ -127,7 +131,7 @@ class Reloader:
                     if name == "model":
                         state = self._load_model()
                     else:
-                        self._stock_lists[name] = self._read_stock_list(name, state)
+                        self._load_beside_model(name, state)
                 loaded.append(name)
             except Exception as error:
                 self._record_problem(name, error)
@@ -139,7 +143,7 @@ class Reloader:
         """Return a state with the model loaded and warmed up, and no stock lists yet."""
         path = self._paths["model"]
         model = load(path)
-        search_indexes = build_search_indexes(model.data) if self._exposes_users else {}
+        search_indexes = build_search_indexes(model.fitted.data) if self._exposes_users else {}
         state = ServerState(model, self._exposes_users, self._threads, search_indexes=search_indexes)
         pin_thread_limits(state.threads)
         try:
@@ -148,18 +152,30 @@ class Reloader:
             raise NeuralCFError(f"{path} gives no lists. {error}") from None
         return state
 
-    def _read_stock_list(self, name: str, state: ServerState) -> list[str]:
-        """Return the item ids in `only_file` or `exclude_file`."""
-        path, data = self._paths[name], state.model.data
+    def _load_beside_model(self, name: str, state: ServerState) -> None:
+        """Read a stock list or the item table, and keep it if it is good."""
+        path, data = self._paths[name], state.model.fitted.data
         if path.exists() and not path.is_file():
-            raise NeuralCFError(f"Cannot watch {path}: it is not a regular file. Save the ids in one.")
+            raise NeuralCFError(f"Cannot watch {path}: it is not a regular file. Save its content in one.")
         with collect_notices():
-            ids = read_ids(path, data.items, data.schema.item_col)
+            table = read_item_table(data, threads=1, item_features=path) if name == "item_features" else None
+            ids = [] if table is not None else read_ids(path, data.items, data.schema.item_col)
         if _fingerprint(path) != self._attempted[name]:
             raise NeuralCFError(f"{path} changed while it was read. Write it elsewhere and then rename it.")
         if name == "only_file" and not (data.items.indices(ids) >= 0).any():
             raise NeuralCFError(f"{path} holds no item that the model knows, so every list would be empty.")
-        return ids
+        if table is None:
+            self._stock_lists[name] = ids
+        elif table.item_features is None:
+            raise NeuralCFError(f"{path} has no column that a filter could read, such as a price.")
+        else:
+            self._item_table = table
+
+    def _table_for(self, state: ServerState) -> ItemTable | None:
+        if self._item_table is None:
+            return None
+        catalog = state.model.fitted.data.catalog.with_latest_table(self._item_table.catalog)
+        return ItemTable(catalog, self._item_table.schema.item_features)
 
     def _record_problem(self, name: str, error: Exception) -> None:
         """Report a refused file in the metrics, in GET /info and in the log."""
@@ -170,16 +186,18 @@ class Reloader:
 
     def _publish(self, state: ServerState, loaded: list[str]) -> None:
         """Apply the stock lists to `state` and make it current. `loaded` names the files that are new."""
-        items, lists = state.model.data.items, self._stock_lists
+        items, lists = state.model.fitted.data.items, self._stock_lists
         with collect_notices() as notices:
-            stock = Request(only=lists.get("only_file"), exclude=lists.get("exclude_file")).candidates(items)
+            stock = Request(only=lists.get("only_file"), exclude=lists.get("exclude_file")).candidates(
+                state.model.fitted
+            )
         offered = len(items if stock is None else stock)
         since = datetime.now(UTC).isoformat(" ", "seconds")
         info = state.model.info() | {"serving": {"swaps": self._swaps, "since": since, "offered": offered}}
         for name in loaded:
             self._metrics.record_file_load(name, "taken")
         self.problems = {name: cause for name, cause in self.problems.items() if name not in loaded}
-        self.state = replace(state, stock=stock)
+        self.state = replace(state, stock=stock, item_table=self._table_for(state))
         self._info = info
         if self._swaps:
             names = " and ".join(str(self._paths[name]) for name in loaded)

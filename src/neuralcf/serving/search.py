@@ -39,8 +39,9 @@ class SearchIndex:
 def build_search_indexes(data: Interactions) -> dict[str, SearchIndex]:
     """Return an index of the users and one of the items, under the keys `user` and `item`."""
     item_texts = data.items.ids if data.titles is None else data.items.ids + " " + data.titles
+    users = Vocabulary(data.users.ids[~data.is_guest])
     return {
-        "user": _build_index(data.users, data.users.ids, np.diff(data.seen.indptr)),
+        "user": _build_index(users, users.ids, np.diff(data.seen.indptr)[~data.is_guest]),
         "item": _build_index(data.items, item_texts, data.popularity),
     }
 

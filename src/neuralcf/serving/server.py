@@ -44,6 +44,7 @@ def serve(
     port: int = 8000,
     only_file: str | Path | None = None,
     exclude_file: str | Path | None = None,
+    item_features: str | Path | None = None,
     page: bool | None = None,
     threads: int | None = None,
 ) -> None:
@@ -57,6 +58,8 @@ def serve(
         port: The port to listen on. 0 takes any free port.
         only_file: A file of item ids, one on each line. Lists hold these items alone. It is reloaded too.
         exclude_file: A file of the same form, with items that no list may hold.
+        item_features: An item table for filters and caps to read, in place of the model's. It is reloaded
+            too.
         page: Whether to serve the page, and everything else that shows users' ids. By default they are served
             on loopback alone.
         threads: The most threads to score with. The default is one for each CPU.
@@ -67,7 +70,7 @@ def serve(
     Example:
         >>> neuralcf.serve("shop.ncf", port=8080, only_file="in-stock.txt")
     """
-    with open_server(model, host, port, only_file, exclude_file, page, threads) as server:
+    with open_server(model, host, port, only_file, exclude_file, page, threads, item_features) as server:
         server.run()
 
 
@@ -80,6 +83,7 @@ def open_server(
     exclude_file: str | Path | None,
     page: bool | None,
     threads: int | None,
+    item_features: str | Path | None = None,
 ) -> Iterator[Server]:
     """Yield a server that is listening and has a warm model. Requests wait until its `run` is called."""
     if not all(map(find_spec, _REQUIRED_MODULES)):
@@ -100,7 +104,12 @@ def open_server(
         is_loopback = _is_loopback(address)
         access = AccessPolicy(_read_api_key(), host if is_loopback else None)
         page = is_loopback if page is None else page
-        files = {"model": model, "only_file": only_file, "exclude_file": exclude_file}
+        files = {
+            "model": model,
+            "only_file": only_file,
+            "exclude_file": exclude_file,
+            "item_features": item_features,
+        }
         paths = {name: Path(path) for name, path in files.items() if path is not None}
 
         metrics = Metrics(paths)

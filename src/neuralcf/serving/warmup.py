@@ -22,10 +22,10 @@ from neuralcf.serving.state import ServerState
 def warm_up(state: ServerState) -> None:
     """Run one request of every kind. Raise `NeuralCFError` if the model cannot recommend."""
     import_module("neuralcf.kernels.top_k")  # a process that has not loaded Numba would sort with NumPy
-    data = state.model.data
+    data = state.model.fitted.data
     # The least active user who has any items is the quickest to explain.
     activity = np.where(data.activity > 0, data.activity, data.activity.max() + 1)
-    user = data.users.ids[activity.argmin()]
+    user = data.users.ids[np.where(data.is_guest, activity.max() + 1, activity).argmin()]
     item = data.items.ids[data.popularity.argmax()]
     bodies: list[dict[str, object]] = [
         {"user": user},
@@ -34,6 +34,7 @@ def warm_up(state: ServerState) -> None:
         {"user": user, "only": [item]},
         {"at": "1971-01-01 12:00"},
         {"history": [item]},
+        {"basket": [item], "user": user, "diversity": 0.5},
         {"history": [item], "user": user},
     ]
     requests = [RecommendRequest.model_validate(body) for body in bodies]

@@ -10,6 +10,7 @@ from neuralcf.core.errors import NeuralCFError
 from neuralcf.core.spelling import option
 from neuralcf.data.interactions import Interactions
 from neuralcf.data.query import Query
+from neuralcf.data.sessions import without_long_sessions
 from neuralcf.training.sampling.samplers import SAMPLERS
 from neuralcf.training.settings import GradientSettings, rows_per_batch
 
@@ -60,7 +61,7 @@ def _sorted_events(data: Interactions, ratings: np.ndarray | None) -> np.ndarray
         events = events[~np.isnan(ratings[events])]
     context = [] if data.context is None else [column.values for column in data.context.columns.values()]
     keys = [*data.events.values(), *context]
-    return events[np.lexsort([key[events] for key in reversed(keys)])]
+    return without_long_sessions(data, events[np.lexsort([key[events] for key in reversed(keys)])])
 
 
 class Examples:

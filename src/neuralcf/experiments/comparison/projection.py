@@ -45,9 +45,9 @@ def project(model: Recommender[Any], marked_users: np.ndarray, seed: int) -> Pro
     def sample(indices: np.ndarray, limit: int) -> np.ndarray:
         return rng.choice(indices, min(limit, len(indices)), replace=False)
 
-    matrix = model.data.matrix
-    users = np.concatenate([marked_users, sample(np.flatnonzero(model.data.activity), _MAX_USERS)])
-    items = sample(np.flatnonzero(model.data.popularity), _MAX_ITEMS)
+    matrix = model.fitted.data.matrix
+    users = np.concatenate([marked_users, sample(np.flatnonzero(model.fitted.data.activity), _MAX_USERS)])
+    items = sample(np.flatnonzero(model.fitted.data.popularity), _MAX_ITEMS)
     items_by_row = [
         sample(matrix.indices[matrix.indptr[user] : matrix.indptr[user + 1]], _MAX_ITEMS_PER_USER)
         for user in users

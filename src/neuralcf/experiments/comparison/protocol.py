@@ -12,9 +12,9 @@ from neuralcf.core.errors import NeuralCFError, log
 from neuralcf.core.spelling import on_command_line, option
 from neuralcf.data.interactions import Interactions
 from neuralcf.data.schema import TEST_SIZE
-from neuralcf.data.splits import split, split_method
+from neuralcf.data.splits import split_log, split_method
 from neuralcf.io.datasets import named
-from neuralcf.io.read import read, read_for_model
+from neuralcf.io.read import read_for_model, read_log
 
 _TEST_READ_OPTIONS = ("where", "sep", "encoding", "format", "time_format", "timezone")
 """The reading options that apply to the test rows too. Their columns follow the training part's schema."""
@@ -97,7 +97,7 @@ def read_split(
             f"{'DATA' if on_command_line() else 'data'}, not both."
         )
     name = _display_name(data)
-    whole = read(data, threads=threads, **reading)
+    whole = read_log(data, threads=threads, **reading)
     data_set = named_set(data)
     has_official = test is None and data_set is not None and data_set.test is not None
     if test is not None or (has_official and not asks_for_split):
@@ -113,7 +113,7 @@ def read_split(
         source = "split"
         by = split_method(whole, by)
         size = TEST_SIZE if test_size is None else test_size
-        train, test_part = split(whole, by, size, seed=seed)
+        train, test_part = split_log(whole, by, size, seed)
         test_rows = _TEST_ROW_PHRASES[by].format(100 * size)
         if has_official:
             test_rows += ", and not the official test part"

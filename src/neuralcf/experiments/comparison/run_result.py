@@ -83,10 +83,10 @@ def train_and_evaluate(model: Recommender[Any], protocol: Protocol, run: Run) ->
     per_user = evaluation.per_user
     per_user = per_user[[metric for metric in per_user if metric_k(str(metric)) in (None, *per_user_ks)]]
 
-    users = model.data.users.indices(per_user.index.to_numpy())
+    users = model.fitted.data.users.indices(per_user.index.to_numpy())
     users = users[model.fitted.scores.knows(Query(users))]
     users = generator(run.seed, _STREAM).permutation(users)
-    item_filter = ItemFilter(model.data.seen, protocol.seen)
+    item_filter = ItemFilter.of(model.fitted.data, protocol.seen)
     top_items = partial(best_items, model.fitted.for_lists(), threads=run.threads)
 
     sample_users = _sample_users(model, users)
@@ -105,7 +105,7 @@ def train_and_evaluate(model: Recommender[Any], protocol: Protocol, run: Run) ->
         list_seconds=min(batch_times) / len(batch),
         threads=run.threads,
         lists={
-            model.data.users.ids[user]: model.data.items.ids[items[items >= 0]].tolist()
+            model.fitted.data.users.ids[user]: model.fitted.data.items.ids[items[items >= 0]].tolist()
             for user, items in zip(sample_users, sample_lists, strict=True)
         },
         projection=projection,
@@ -123,5 +123,5 @@ def _sample_users(model: Recommender[Any], users: np.ndarray) -> np.ndarray:
     """Return a few of these users, from less to more active. All runs of a comparison get the same ones."""
     if not len(users):
         return users
-    by_activity = users[np.argsort(model.data.activity[users], kind="stable")]
+    by_activity = users[np.argsort(model.fitted.data.activity[users], kind="stable")]
     return by_activity[sorted({int(quantile * len(users)) for quantile in _SAMPLE_QUANTILES})]

@@ -70,6 +70,7 @@ class SearchSpace:
 
     The axes are those of `vary` if it is given, else the grid of the model's preset if it has a preset,
     else the ranges that its settings declare. The `fixed` settings are never searched.
+    `recorded` has the defaults of a study that is resumed, which hold even if this release has others.
     """
 
     def __init__(
@@ -78,11 +79,19 @@ class SearchSpace:
         data: Interactions,
         fixed: Mapping[str, Any],
         vary: Mapping[str, Sequence[Any]],
+        recorded: Mapping[str, Any] | None = None,
     ) -> None:
         self.model_class = type(model)
         self.preset = model.preset
         self.data = data
         self.fixed = dict(fixed)
+        self.earlier_defaults: dict[str, Any] = {}
+        current = self.resolve({}).model_dump(mode="json") if recorded else {}
+        self.earlier_defaults = {
+            name: value
+            for name, value in (recorded or {}).items()
+            if name not in fixed and current.get(name, value) != value
+        }
         self.defaults = self.resolve({})
         self.is_grid = bool(vary or self.preset)
         if vary:
@@ -108,8 +117,9 @@ class SearchSpace:
 
     def _requested_settings(self, values: Mapping[str, Any]) -> RequestedSettings[Any]:
         """Validate these values on top of the preset and the fixed settings. Some may have no effect."""
+        optional = self.earlier_defaults | dict(values)
         return RequestedSettings.parse(
-            self.model_class.Settings, self.fixed | dict(values), self.preset, values
+            self.model_class.Settings, self.fixed | optional, self.preset, optional
         )
 
     def settings_at(self, point: Point | None) -> dict[str, Any]:

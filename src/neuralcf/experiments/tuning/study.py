@@ -83,15 +83,15 @@ class Study(BaseModel):
         return study
 
     @classmethod
-    def recorded_model(cls, path: Path | None) -> str | None:
-        """Return the model of the study at `path`, if it holds a score. `open` refuses a damaged file."""
+    def recorded_subject(cls, path: Path | None) -> Subject:
+        """Return the subject of the study at `path`, if it holds a score. `open` refuses a damaged file."""
         if path is None:
-            return None
+            return {}
         try:
             study = cls.model_validate_json(path.read_bytes())
         except (OSError, ValidationError):
-            return None
-        return study.subject.get("model") if any(trial.score is not None for trial in study.trials) else None
+            return {}
+        return study.subject if any(trial.score is not None for trial in study.trials) else {}
 
     @property
     def finished_trials(self) -> list[Trial]:

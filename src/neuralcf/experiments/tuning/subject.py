@@ -6,6 +6,7 @@ wrote. They follow no class or attribute name, and must not change with one.
 
 import json
 from collections.abc import Mapping
+from typing import Any
 
 from pydantic_core import to_json
 
@@ -40,6 +41,15 @@ def first_change(recorded: Mapping[str, str], current: Mapping[str, str]) -> str
         if recorded_text != text and not (name == _SETTINGS and _same_settings(recorded_text, text)):
             return name
     return None
+
+
+def recorded_defaults(subject: Mapping[str, str]) -> dict[str, Any]:
+    """Return the settings that a subject's first trial had."""
+    try:
+        defaults = json.loads(subject.get(_SETTINGS, "").partition("] ")[2])
+    except json.JSONDecodeError:
+        return {}
+    return defaults if isinstance(defaults, dict) else {}
 
 
 def _axis_text(axis: Axis) -> str:

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from neuralcf.core.console import stderr
-from neuralcf.core.errors import NeuralCFError, counted, log, missing_extra
+from neuralcf.core.errors import NeuralCFError, collect_notices, counted, log, missing_extra
 from neuralcf.core.files import check_writable
 from neuralcf.core.run import Run, whole_number
 from neuralcf.core.settings import setting_name
@@ -21,7 +21,7 @@ from neuralcf.experiments.train import named_model, prepare
 from neuralcf.experiments.tuning.objective import Objective
 from neuralcf.experiments.tuning.space import SearchSpace, train_command
 from neuralcf.experiments.tuning.study import Study, Trial
-from neuralcf.experiments.tuning.subject import study_subject
+from neuralcf.experiments.tuning.subject import Subject, recorded_defaults, study_subject
 from neuralcf.recommender.fit import resolve_scorer, usable_log
 from neuralcf.recommender.recommender import Recommender
 
@@ -123,14 +123,20 @@ def tune(
     study_path = None if study is None else Path(study)
     if study_path is not None:
         check_writable(study_path)
-    if is_auto(model) and (recorded := Study.recorded_model(study_path)) and recorded != BLEND:
-        log.info(f"Model: {recorded} (chosen by auto, as {study_path} is a study of it).")
-        model = recorded
-    default_model, data = prepare(data, model, task, preset, settings, threads, device, reading)
+    recorded, source = Study.recorded_subject(study_path), data
+    if is_auto(model) and recorded.get("model", BLEND) != BLEND:
+        model = recorded["model"]
+        log.info(f"Model: {model} (chosen by auto, as {study_path} is a study of it).")
+    default_model, data = prepare(source, model, task, preset, settings, threads, device, reading)
+    if recorded and (unguessed := _without_guessed_columns(source, data, default_model, recorded, reading)):
+        log.info(
+            f"{study_path} may be a study of this log with no sessions or types of event. Reading it so."
+        )
+        default_model, data = prepare(source, model, task, preset, settings, threads, device, unguessed)
     fixed = {setting_name(name): value for name, value in (settings or {}).items()}
     if default_model.settings.predicts_ratings or "task" in default_model.requested.given:
         fixed["task"] = default_model.settings.task
-    space = _search_space(default_model, data, fixed, vary or {})
+    space = _search_space(default_model, data, fixed, vary or {}, recorded)
     if trials is None and minutes is None and not space.is_grid:
         trials = _DEFAULT_TRIALS
 
@@ -149,12 +155,13 @@ def tune(
 
     rows = [_trial_row(trial, space) for trial in record.trials if trial.state != "running"]
     log.info(f"Training {default_model.name} with the settings of trial {best.number} on all rows.")
-    trained = type(default_model)(preset=default_model.preset, **fixed | best.settings).fit(
+    chosen = fixed | space.earlier_defaults | best.settings
+    trained = type(default_model)(preset=default_model.preset, **chosen).fit(
         data, validate_by=validate_by, seed=seed, threads=threads, device=device, progress=progress
     )
     return Tuning(
         model=trained,
-        settings=fixed | best.settings,
+        settings=chosen,
         metric=objective.metric,
         score=best.score or 0.0,
         default_score=record.trials[0].score,
@@ -165,22 +172,41 @@ def tune(
     )
 
 
+def _without_guessed_columns(
+    source: Any, data: Interactions, model: Recommender[Any], recorded: Subject, reading: dict[str, Any]
+) -> dict[str, Any] | None:
+    """Return reading options that guess no sessions or event types, if a study may have had none."""
+    guessed = [
+        name for name in ("session_col", "event_col") if getattr(data.schema, name) and name not in reading
+    ]
+    if not guessed or isinstance(source, Interactions) or data.schema.sessions_are_users:
+        return None
+    with collect_notices():
+        digest = usable_log(model.scorer_class, model.requested, data).digest
+    return None if digest == recorded.get("data") else reading | dict.fromkeys(guessed, "none")
+
+
 def _search_space(
-    model: Recommender[Any], data: Interactions, fixed: dict[str, Any], vary: Mapping[str, Sequence[Any]]
+    model: Recommender[Any],
+    data: Interactions,
+    fixed: dict[str, Any],
+    vary: Mapping[str, Sequence[Any]],
+    recorded: Subject,
 ) -> SearchSpace:
     """Return the space of a model's settings, or for a blend that of its network.
 
     No setting of the network changes the other members, so a trial that fitted them would only cost more.
     """
     usable = usable_log(model.scorer_class, model.requested, data)
+    defaults = recorded_defaults(recorded) if recorded.get("data") == usable.digest else {}
     if model.name != BLEND:
-        return SearchSpace(model, usable, fixed, vary)
+        return SearchSpace(model, usable, fixed, vary, defaults)
     if network_settings(vary).keys() != vary.keys():
         compare = "'neuralcf compare'" if on_command_line() else "neuralcf.compare"
         raise NeuralCFError(f"Cannot vary members: trials train the network alone. {compare} can vary them.")
     network = resolve_scorer(model.scorer_class, model.requested, usable).settings.members[0]
     fixed = network_settings(fixed)
-    return SearchSpace(named_model(network, None, None, fixed), usable, fixed, vary)
+    return SearchSpace(named_model(network, None, None, fixed), usable, fixed, vary, defaults)
 
 
 def _check_budget(minutes: Any, trials: Any) -> None:

@@ -1,5 +1,7 @@
 """Requests of cold users, made from validation rows, so that short histories get weights of their own."""
 
+from dataclasses import replace
+
 import numpy as np
 from scipy import sparse
 
@@ -23,16 +25,19 @@ def cold_requests(validation: RankingValidation, count: int) -> Targets | None:
     """
     rng, users = validation.run.generator(_STREAM), np.unique(validation.targets.query.users)
     users = np.resize(rng.permutation(users), min(count, 3 * len(users)))
-    earlier, later = (_sequences(part, users, rng) for part in (validation.train, validation.test))
+    data, held_out = validation.data, validation.held_out
+    earlier, later = (_sequences(data, part, users, rng) for part in (~held_out, held_out))
+    is_target = np.zeros(len(data), bool)
+    is_target[data.is_target] = True
     histories, targets, owners = [], [], []
     for number, user in enumerate(users.tolist()):
         if number < len(users) // 3:
-            history, wanted = earlier[user][-_LONGEST:], later[user]
+            history, following = earlier[user][-_LONGEST:], later[user]
         else:
             cut = rng.integers(len(later[user]))
             history = np.append(earlier[user], later[user][:cut])[-rng.choice(_SHORT_LENGTHS) :]
-            wanted = later[user][cut : cut + _NEXT_EVENTS]
-        if len(wanted := np.setdiff1d(wanted, history)):
+            following = later[user][cut : cut + _NEXT_EVENTS]
+        if len(wanted := np.setdiff1d(data.item[following[is_target[following]]], data.item[history])):
             histories.append(history)
             targets.append(wanted)
             owners.append(user)
@@ -40,18 +45,22 @@ def cold_requests(validation: RankingValidation, count: int) -> Targets | None:
         return None
     items, counts = len(validation.train.items), np.array([len(wanted) for wanted in targets])
     entries = np.ones(counts.sum(), bool), np.concatenate(targets), np.append(0, np.cumsum(counts))
-    query = Query(np.full(len(owners), -1), history=Histories.of(histories, items))
+    events = None if data.event is None else data.event[np.concatenate(histories)]
+    fresh = replace(Histories.of([data.item[rows] for rows in histories], items), events=events)
+    query = Query(np.full(len(owners), -1), history=fresh)
     return Targets(
         query, validation.train.users.ids[owners], sparse.csr_array(entries, (len(owners), items)), counts
     )
 
 
-def _sequences(data: Interactions, users: np.ndarray, rng: np.random.Generator) -> dict[int, np.ndarray]:
-    """Return some users' liked items in order of time. Ties are shuffled, whatever the order of the rows."""
+def _sequences(
+    data: Interactions, part: np.ndarray, users: np.ndarray, rng: np.random.Generator
+) -> dict[int, np.ndarray]:
+    """Return some users' positive events within a mask, in order of time. Ties are shuffled by item."""
     assert data.time is not None
     events = np.arange(len(data))[data.liked]
-    events = events[np.isin(data.user[events], users)]
+    events = events[part[events] & np.isin(data.user[events], users)]
     tie_breaks = rng.permutation(len(data.items))[data.item[events]]
     events = events[np.lexsort((tie_breaks, data.time[events], data.user[events]))]
     owners, starts = np.unique(data.user[events], return_index=True)
-    return dict(zip(owners.tolist(), np.split(data.item[events], starts[1:]), strict=True))
+    return dict(zip(owners.tolist(), np.split(events, starts[1:]), strict=True))

@@ -13,7 +13,6 @@ from neuralcf.evaluation.metrics import list_metrics
 from neuralcf.evaluation.targets import Targets
 from neuralcf.evaluation.validation import RankingValidation
 from neuralcf.models.blend.fusion import Fusion
-from neuralcf.models.blend.histories import REPEAT_FEATURES
 from neuralcf.models.blend.signals import SignalBlock
 from neuralcf.models.blend.weights import BlendWeights, Examples
 from neuralcf.ranking.scorer import Scorer
@@ -61,7 +60,7 @@ def unseen_examples(fusion: Fusion, targets: Targets, validation: RankingValidat
             np.where(candidates < 0, -np.inf, 0).astype(np.float32),
             labels / np.maximum(labels.sum(axis=1, keepdims=True), 1),
             fusion.gates(part.query, scored.signals),
-            validation.train.users.indices(part.ids),
+            part.query.users if part.query.basket is not None else validation.train.users.indices(part.ids),
         )
         return examples.of_users(labels.any(axis=1)), contains(
             part.items, own_rows[..., None], lists[..., :k]
@@ -90,7 +89,7 @@ def repeat_examples(
         logits[seen] = -np.inf
         candidates = top_k(of_seen, CANDIDATES - 1)
 
-        statistics = np.vstack([np.zeros(len(REPEAT_FEATURES)), block.histories.repeats]).astype(np.float32)
+        statistics = np.pad(block.histories.repeats, [(1, 0), (0, 0)]).astype(np.float32)
         features = np.concatenate(
             [scored.features(own_rows, candidates), statistics[cells[own_rows, candidates]]], 2
         )
@@ -176,6 +175,8 @@ def _member_metrics(
     columns = fusion.columns[: hits.shape[1]]  # the logs of the affinities would give the same lists again
     best: dict[str, dict[str, float]] = {}
     for position, column in enumerate(columns):
+        if column.name == "new item":  # it gives no order
+            continue
         per_user = targets.by_user(list_metrics(hits[:, position], targets.counts, hits.shape[2]))
         means = {name: float(values.mean()) for name, values in per_user.items()}
         if means[metric] > best.get(column.member, {metric: -1})[metric]:

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from neuralcf.data.query import Query
-from neuralcf.models.blend.signals import Column, SignalBlock, Signals
+from neuralcf.models.blend.priors import Column
+from neuralcf.models.blend.signals import SignalBlock, Signals
 from neuralcf.models.blend.weights import BlendWeights, gates
 from neuralcf.ranking.scorer import Scorer
 from neuralcf.ranking.scores import Reranked, ScoreFunction, item_rows
@@ -27,6 +28,10 @@ class Fusion:
     def columns(self) -> list[Column]:
         """What each of the weights is for."""
         return [*(Column(name, name) for name in self.networks), *self.signals.columns]
+
+    @property
+    def default_weights(self) -> BlendWeights:
+        return BlendWeights.defaults(self.columns, self.signals.read_histories.repeat_features)
 
     @property
     def block_rows(self) -> int:
@@ -97,7 +102,7 @@ def _approximate(network: Scorer[Any]) -> ScoreFunction:
 
 def _distinct_rows(query: Query) -> tuple[Query, np.ndarray]:
     """Return a query with each user and time once, as pairs repeat them, and each row's position in it."""
-    if query.history is not None or query.target is not None:
+    if any(part is not None for part in (query.history, query.target, query.basket)):
         return query, np.arange(len(query))
     keys = np.column_stack([query.users] if query.time is None else [query.users, query.time])
     _, firsts, copies = np.unique(keys, axis=0, return_index=True, return_inverse=True)

@@ -1,5 +1,6 @@
 """Each row of a query as weights on the items of its history, and as statistics of its repeats."""
 
+from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -9,7 +10,8 @@ from scipy import sparse
 from neuralcf.data.entries import concatenated_ranges
 from neuralcf.data.features.history import History, shared_history
 from neuralcf.data.interactions import Interactions
-from neuralcf.data.query import NO_TIME, Query
+from neuralcf.data.query import NO_TIME, Histories, Query
+from neuralcf.models.blend.typed_events import TypedEvents
 
 HALF_LIVES = {"all": np.inf, "recent": 6.0, "last": 0.7}
 """The ways in which a timed history is weighted, each with its half-life in instants."""
@@ -31,7 +33,24 @@ class WeightedHistories(NamedTuple):
     seen_rows: np.ndarray
     seen_items: np.ndarray
     repeats: np.ndarray
-    """REPEAT_FEATURES for each of those cells."""
+    """For each of those cells, REPEAT_FEATURES, and then the log of its count of each type of event."""
+
+
+class BasketReader:
+    """Reads a query's baskets, which are sets."""
+
+    ways = ("all",)
+    repeat_features = len(REPEAT_FEATURES)
+
+    def __call__(self, query: Query) -> WeightedHistories:
+        assert query.basket is not None
+        return _of_sets(query.basket.positions.sign().astype(np.float32))
+
+
+def _of_sets(matrix: sparse.csr_array) -> WeightedHistories:
+    lengths = np.diff(matrix.indptr)
+    rows, repeats = np.repeat(np.arange(len(lengths)), lengths), np.zeros((matrix.nnz, len(REPEAT_FEATURES)))
+    return WeightedHistories(matrix, lengths, np.zeros(len(lengths)), rows, matrix.indices, repeats)
 
 
 class HistoryReader:
@@ -39,10 +58,21 @@ class HistoryReader:
 
     def __init__(self, data: Interactions) -> None:
         self.data = data
-        self.ways = ("all",) if data.time is None else tuple(HALF_LIVES)
+        self._typed = TypedEvents(data)
+        self.ways = (*(("all",) if data.time is None else HALF_LIVES), *self._typed.ways)
+        self.repeat_features = len(REPEAT_FEATURES) + len(self._typed.ways)
 
     def __call__(self, query: Query) -> WeightedHistories:
-        return self._as_sets(query) if self.data.time is None else self._as_sequences(query)
+        counts = self._typed.counts(query)
+        if query.history is not None and query.history.events is not None:
+            is_dislike = np.array(self.data.schema.types_where(self.data.schema.dislikes.__contains__))
+            query = replace(query, history=query.history.where(~is_dislike[query.history.events]))
+        histories = (
+            _of_sets(query.interactions(self.data.matrix))
+            if self.data.time is None
+            else self._as_sequences(query)
+        )
+        return _with_types(histories, counts) if counts else histories
 
     @cached_property
     def history(self) -> History:
@@ -52,15 +82,6 @@ class HistoryReader:
     def _instant_numbers(self) -> np.ndarray:
         """For each event of `history`, how many instants come before its own."""
         return np.cumsum(np.diff(self.history.keys, prepend=self.history.keys[0]) != 0, dtype=np.int32)
-
-    def _as_sets(self, query: Query) -> WeightedHistories:
-        matrix = query.interactions(self.data.matrix)
-        lengths = np.diff(matrix.indptr)
-        rows, repeats = (
-            np.repeat(np.arange(len(query)), lengths),
-            np.zeros((matrix.nnz, len(REPEAT_FEATURES))),
-        )
-        return WeightedHistories(matrix, lengths, np.zeros(len(query)), rows, matrix.indices, repeats)
 
     def _as_sequences(self, query: Query) -> WeightedHistories:
         rows, items, instants_ago, waited, idle = self._events(query)
@@ -108,11 +129,12 @@ class HistoryReader:
             since_last = (time.astype(float) - history.time[stop - 1]) / history.median_gap
             idle = np.log1p(np.where(counts > 0, since_last, 0))
 
-        if query.history is not None:  # each fresh event is an instant of its own, just now
+        if query.history is not None:  # fresh events count as having come just now
             fresh = query.history
             fresh_rows = np.repeat(np.arange(len(query)), fresh.lengths)
-            fresh_ago = fresh.starts[fresh_rows + 1] - 1 - np.arange(len(fresh_rows))
-            instants_ago = np.append(instants_ago + fresh.lengths[rows], fresh_ago)
+            instants = np.append(0, np.cumsum(_starts_instant(fresh)))
+            fresh_ago = instants[fresh.starts[fresh_rows + 1]] - instants[1:]
+            instants_ago = np.append(instants_ago + np.diff(instants[fresh.starts])[rows], fresh_ago)
             rows, items = np.append(rows, fresh_rows), np.append(items, fresh.items)
             waited, idle = np.append(waited, np.zeros(len(fresh_rows))), idle * (fresh.lengths == 0)
         if query.target is not None:
@@ -140,3 +162,24 @@ class HistoryReader:
         starts = np.searchsorted(matrix_rows[order], np.arange(len(lengths) * len(decayed) + 1))
         entries = decayed[ways, cells][order].astype(np.float32), items[cells[order]], starts.astype(np.int32)
         return sparse.csr_array(entries, (len(starts) - 1, len(self.data.items)))
+
+
+def _starts_instant(fresh: Histories) -> np.ndarray:
+    """Return a mask of the fresh events that do not share their time with the one before."""
+    starts = np.ones(len(fresh.items), bool)
+    if fresh.times is not None:
+        starts[1:] = (fresh.times[1:] != fresh.times[:-1]) | (fresh.times[1:] == NO_TIME)
+        starts[fresh.starts[:-1][fresh.lengths > 0]] = True
+    return starts
+
+
+def _with_types(histories: WeightedHistories, counts: list[sparse.csr_array]) -> WeightedHistories:
+    """Add a way of weighting, and a statistic of repeats, for each type of event."""
+    requests, seen = len(histories.lengths), (histories.seen_rows, histories.seen_items)
+    stacked = sparse.vstack([histories.weights, *(one.sign() for one in counts)], "csr")
+    plain, typed = np.split(np.arange(stacked.shape[0]), [histories.weights.shape[0]])
+    order = np.hstack([plain.reshape(requests, -1), typed.reshape(-1, requests).T])
+    statistics = [np.log1p(one[seen]) if len(seen[0]) else np.zeros(0) for one in counts]
+    return histories._replace(
+        weights=stacked[order.ravel()], repeats=np.column_stack([histories.repeats, *statistics])
+    )

@@ -13,6 +13,7 @@ from neuralcf.data.features.history import shared_history
 from neuralcf.data.interactions import Interactions
 from neuralcf.data.tensors import Tensors, require, unpack_square
 from neuralcf.models.blend import tables
+from neuralcf.models.blend.baskets import has_baskets
 from neuralcf.models.blend.settings import DEFAULT_MEMBERS, MEMBERS, NETWORKS
 from neuralcf.models.blend.signals import TABLE_MEMBERS, TEXT_TABLES, Signals
 from neuralcf.models.registry import scorer_class
@@ -47,6 +48,8 @@ def choose_members(
             )
         if name in _NEED_DATES and data.schema.is_order:
             raise NeuralCFError(f"The member {name} needs dates, and this log has only an order.")
+        if name == "baskets" and data.time is None and data.session is None:
+            raise NeuralCFError(f"The member baskets needs sessions or times. Give {option('session_col')}.")
         if name == "text" and not data.catalog.has_content.any():
             raise NeuralCFError(f"The member text needs titles or vectors. Give {option('item_features')}.")
     members = set(named)
@@ -59,6 +62,8 @@ def choose_members(
 
 def _suitable(data: Interactions) -> set[str]:
     members = {"popular"} | ({"text"} if data.catalog.has_content.any() else set())
+    if has_baskets(data):
+        members.add("baskets")
     if len(data.items) <= MOST_EASE_ITEMS:
         members.add("ease")
     if data.time is not None:
@@ -120,7 +125,7 @@ def load_signals(
     found = {
         name: unpack_square(name, state, len(data.items))
         for name in TABLE_MEMBERS
-        if f"{name}.values" in state
+        if f"{name}.values" in state and TABLE_MEMBERS[name] != "baskets"
     }
     require(all(TABLE_MEMBERS[name] in members for name in found), "members")
     return Signals(data, members, found, {name: scorers[name] for name in wanted})

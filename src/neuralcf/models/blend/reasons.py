@@ -34,13 +34,14 @@ def attribute(fusion: Fusion, weights: BlendWeights, query: Query, item: int) ->
     inputs: dict[str, float] = {}
     if "repeats" in signals.members and item in (seen := block.histories.seen_items):
         members["repeats"] = lifts[item] = float(fusion.repeat_terms(weights, block)[seen == item][0])
-    in_history = np.isin(every_item, block.histories.seen_items)
+    in_history = np.isin(every_item, np.append(block.histories.seen_items, block.histories.weights.indices))
     for network, weight in zip(fusion.networks.values(), by_column, strict=False):
-        assert isinstance(network, Attributable)
+        if not isinstance(network, Attributable):
+            continue
         found = network.attribute(query, item)
         lifts[found.items] += weight * found.lifts
         inputs |= {name: float(weight * lift) for name, lift in found.inputs.items()}
-    by_affinity = _affinity_terms(signals, terms[item, networks + len(signals.prior_columns) :])
+    by_affinity = _affinity_terms(signals, terms[item, networks + len(signals.priors.columns) :])
     for shares, term in zip(_affinity_shares(signals, block, query, item), by_affinity, strict=True):
         if abs(shares.sum()) > _NO_AFFINITY:
             lifts += term * shares / shares.sum()

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -13,15 +14,24 @@ from neuralcf.data.query import Query
 from neuralcf.data.tensors import Tensors, require
 from neuralcf.evaluation.validation import RankingValidation
 from neuralcf.models.blend import exported, reasons, similarity
+from neuralcf.models.blend.baskets import Baskets, basket_tables
 from neuralcf.models.blend.fusion import Fusion
 from neuralcf.models.blend.members import choose_members, fit_signals, load_signals, resolved_member
 from neuralcf.models.blend.settings import NETWORKS, RESOLVED, BlendSettings, with_members
 from neuralcf.models.blend.stacking import fit_weights
 from neuralcf.models.blend.weights import BlendWeights
 from neuralcf.models.registry import scorer_class
-from neuralcf.ranking.protocols import Attribution, ExportedTables, MemberScores, PartialFit, Side, UpdatePlan
+from neuralcf.ranking.protocols import (
+    Attribution,
+    Embeddings,
+    ExportedTables,
+    MemberScores,
+    PartialFit,
+    Side,
+    UpdatePlan,
+)
 from neuralcf.ranking.scorer import Scorer
-from neuralcf.ranking.scores import ScoreFunction
+from neuralcf.ranking.scores import Reranked, ScoreFunction
 from neuralcf.ranking.validation import Validation
 
 _VALIDATION_SCORES, _FEWEST_REQUESTS, _MOST_REQUESTS = 8e7, 1000, 6000
@@ -32,16 +42,17 @@ class BlendScorer(Scorer[Any]):
 
     The network is context-ncf if the log has times, context or features, and otherwise neumf. It takes every
     setting but `members`. The other members are whichever suit the log of: popularity, trend, an item's age,
-    co-occurrence, what comes next, EASE or graph-filter, iALS, text and repeats. docs/blend.md has the
-    method.
+    co-occurrence, what comes next, EASE or graph-filter, iALS, text, repeats and baskets. docs/blend.md has
+    the method.
     """
 
     name = "blend"
     Settings = BlendSettings
-    distributes = uses_time = uses_context = uses_content = True
+    distributes = uses_time = uses_context = uses_content = uses_event_types = True
 
     fusion: Fusion
     weights: BlendWeights
+    baskets: Baskets | None = None
     member_scores: MemberScores | None = None
     """How the blend and each member scored on the validation rows of the latest fit."""
 
@@ -78,7 +89,8 @@ class BlendScorer(Scorer[Any]):
         return items * min(max(_VALIDATION_SCORES / items, _FEWEST_REQUESTS), _MOST_REQUESTS)
 
     def fit(self, data: Interactions, run: Run, validation: Validation | None) -> int | None:
-        self.data, self.fusion = data, Fusion({}, fit_signals(self.settings.members, data, run))
+        self.data, self.baskets = data, None
+        self.fusion = Fusion({}, fit_signals(self.settings.members, data, run))
         best_epochs = []
         for name, network in self._untrained_networks(data).items():
             own_validation = validation and validation.sampled(network.validation_budget(data))
@@ -93,6 +105,9 @@ class BlendScorer(Scorer[Any]):
             self._add_network(name, network)
         if isinstance(validation, RankingValidation):
             self.weights, self.member_scores = fit_weights(self.fusion, validation)
+        self.baskets = self._baskets_beside(self.fusion, run)
+        if self.baskets is not None and isinstance(validation, RankingValidation):
+            self.baskets = self.baskets.fitted(validation)
         return best_epochs[0]
 
     def refit(self, data: Interactions, run: Run, validation: Validation) -> None:
@@ -111,6 +126,7 @@ class BlendScorer(Scorer[Any]):
             with _naming_epochs(name, run):
                 networks[name] = network.partial_fit(data, run, plan)
         updated.fusion = Fusion(networks, fit_signals(self.settings.members, data, run, self.fusion.signals))
+        updated.baskets = self._baskets_beside(updated.fusion, run)
         return updated
 
     def finalize(self, data: Interactions) -> None:
@@ -120,6 +136,8 @@ class BlendScorer(Scorer[Any]):
             self._refit_signals(data, Run())
         self.data = data
         self._set_fusion(self.fusion)
+        if self.baskets is None:  # Ctrl-C came before it was fitted
+            self.baskets = self._baskets_beside(self.fusion, Run())
 
     def _untrained_networks(self, data: Interactions) -> dict[str, Scorer[Any]]:
         name = self.settings.members[0]
@@ -136,10 +154,18 @@ class BlendScorer(Scorer[Any]):
         self.fusion = replace(
             self.fusion, signals=fit_signals(self.settings.members, data, run, self.fusion.signals)
         )
+        self.baskets = self._baskets_beside(self.fusion, run)
+
+    def _baskets_beside(self, fusion: Fusion, run: Run) -> Baskets | None:
+        """Return the scorer of baskets for these members' log, with any weights that were fitted before."""
+        if "baskets" not in (members := self.settings.members):
+            return None
+        own_tables = basket_tables(fusion.signals.data, "ease" in members, run)
+        return Baskets.beside(fusion, self.weights, own_tables, self.baskets and self.baskets.weights)
 
     def _add_network(self, name: str, network: Scorer[Any]) -> None:
         self._set_fusion(replace(self.fusion, networks=self.fusion.networks | {name: network}))
-        self.weights = BlendWeights.defaults(self.fusion.columns)
+        self.weights = self.fusion.default_weights
 
     def _set_fusion(self, fusion: Fusion) -> None:
         """Answer from these members, and show the network's settings as it has left them."""
@@ -156,20 +182,39 @@ class BlendScorer(Scorer[Any]):
         return query
 
     def score(self, encoded: Query, items: np.ndarray | None) -> np.ndarray:
-        return self.fusion.score(self.weights, encoded, items)
+        return self._or_baskets(partial(self.fusion.score, self.weights), encoded, items)
 
     def for_lists(self) -> ScoreFunction:
-        return self.fusion.for_lists(self.weights)
+        score = self.fusion.for_lists(self.weights)
+        return (
+            score.wrapped(lambda stage: partial(self._or_baskets, stage))
+            if isinstance(score, Reranked)
+            else self
+        )
+
+    def _or_baskets(self, score: ScoreFunction, query: Query, items: np.ndarray | None) -> np.ndarray:
+        return (score if query.basket is None or self.baskets is None else self.baskets)(query, items)
+
+    @property
+    def completes_baskets(self) -> bool:
+        return self.baskets is not None
 
     @property
     def query_fields(self) -> set[str]:
         return self.network.query_fields | (set() if self.data.time is None else {"time"})
 
     def attribute(self, query: Query, item: int) -> Attribution:
+        if query.basket is not None and self.baskets is not None:
+            return reasons.attribute(self.baskets.fusion, self.baskets.weights, query, item)
         return reasons.attribute(self.fusion, self.weights, query, item)
 
     def similarity(self, side: Side) -> ScoreFunction:
-        return similarity.similarity(self.network, self.fusion.signals, side)
+        of_baskets = {} if self.baskets is None else self.baskets.own_tables
+        return similarity.similarity(self.network, self.fusion.signals.tables | of_baskets, side)
+
+    def embeddings(self, side: Side) -> np.ndarray:
+        assert isinstance(self.network, Embeddings)
+        return self.network.embeddings(side)
 
     def exported_tables(self) -> ExportedTables:
         return exported.exported_tables(self.fusion, self.weights)
@@ -180,7 +225,8 @@ class BlendScorer(Scorer[Any]):
         return self.fusion.networks | self.fusion.signals.scorers
 
     def state(self) -> Tensors:
-        return self.weights.to_tensors() | self.fusion.signals.to_tensors()
+        of_baskets = {} if self.baskets is None else self.baskets.to_tensors()
+        return self.weights.to_tensors() | self.fusion.signals.to_tensors() | of_baskets
 
     def load_members(self, members: dict[str, Scorer[Any]], state: Tensors, data: Interactions) -> None:
         names: tuple[str, ...] = self.settings.members or ()
@@ -191,11 +237,14 @@ class BlendScorer(Scorer[Any]):
         self._set_fusion(
             Fusion({name: members[name] for name in wanted}, load_signals(names, members, state, data))
         )
-        self.weights = BlendWeights.from_tensors(state, len(self.fusion.columns))
+        self.weights = self.fusion.default_weights.loaded_from(state)
+        if "baskets" in names:
+            self.baskets = Baskets.from_tensors(self.fusion, self.weights, state)
 
     @property
     def parameter_count(self) -> int:
-        tables = sum(table.nnz for table in self.fusion.signals.tables.values())
+        of_baskets = {} if self.baskets is None else self.baskets.own_tables
+        tables = sum(table.nnz for table in (self.fusion.signals.tables | of_baskets).values())
         return (
             tables + self.weights.by_gate.size + sum(one.parameter_count for one in self.members().values())
         )

@@ -16,7 +16,7 @@ from neuralcf.models.ncf.neumf import NeuMFSettings
 NETWORKS = ("context-ncf", "neumf")
 MEMBERS = (
     *(*NETWORKS, "sasrec", "popular", "trend", "age", "cooccurrence", "next"),
-    *("ease", "graph-filter", "ials", "text", "repeats"),
+    *("ease", "graph-filter", "ials", "text", "repeats", "baskets"),
 )
 DEFAULT_MEMBERS = "auto"
 """Stands, in a list of members, for those that suit the log."""

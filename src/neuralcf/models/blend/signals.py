@@ -7,17 +7,15 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from neuralcf.data.features.trend import DAY, Trend, span_days
 from neuralcf.data.interactions import Interactions
 from neuralcf.data.query import Query
 from neuralcf.data.tensors import Tensors, pack_square
-from neuralcf.models.blend.histories import HistoryReader, WeightedHistories
+from neuralcf.models.blend.histories import BasketReader, HistoryReader, WeightedHistories
+from neuralcf.models.blend.priors import Column, Priors
 from neuralcf.ranking.products import dense_product
 from neuralcf.ranking.scorer import Scorer
 from neuralcf.ranking.top_k import mean_of_largest
 
-TREND_SPEEDS = (1000, 200, 40, 8)
-"""The half-lives of trend are the log's span divided by these."""
 TABLE_MEMBERS = {
     "cooccurrence": "cooccurrence",
     "after": "next",
@@ -25,20 +23,13 @@ TABLE_MEMBERS = {
     "ease": "ease",
     "words": "text",
     "vectors": "text",
+    "basket cooccurrence": "baskets",
+    "basket ease": "baskets",
 }
 """Each item-to-item table, with the member that it belongs to."""
 TEXT_TABLES = ("words", "vectors")
 LOG_FLOOR = np.float32(0.001)
-_TREND_FLOOR = 0.05
 BEST_COUNT = 10
-_AGE_UNITS = 1000
-
-
-class Column(NamedTuple):
-    """One number that the blend weighs."""
-
-    member: str
-    name: str
 
 
 NEW_ITEM_TEXT = Column("text", "new item's text")
@@ -112,17 +103,16 @@ class Signals:
         members: tuple[str, ...],
         tables: dict[str, sparse.csr_array],
         scorers: dict[str, Scorer[Any]],
+        priors: Priors | None = None,
+        reader: HistoryReader | BasketReader | None = None,
     ) -> None:
-        """`tables` are named as in TABLE_MEMBERS, and `scorers` are members that give one affinity each."""
+        """`tables` are named as in TABLE_MEMBERS, and `scorers` are members that give one affinity each.
+
+        `reader` gives the items over which the tables are summed: by default, a request's history.
+        """
         self.data, self.members, self.tables, self.scorers = data, members, tables, scorers
-        self.read_histories = HistoryReader(data)
-        self.prior_columns = [Column("popular", "popularity"), Column("popular", "new item")] * (
-            "popular" in members
-        )
-        if "trend" in members:
-            self.prior_columns += [Column("trend", f"trend 1/{speed}") for speed in TREND_SPEEDS]
-        if "age" in members:
-            self.prior_columns.append(Column("age", "age"))
+        self.priors = priors or Priors(data, members)
+        self.read_histories = reader or HistoryReader(data)
         self.affinity_columns = [
             Column(TABLE_MEMBERS[table], f"{table} {way}")
             for way in self.read_histories.ways
@@ -134,13 +124,13 @@ class Signals:
         """What each of `SignalBlock.features` is."""
         logs = [column._replace(name=f"{column.name} log") for column in self.affinity_columns]
         of_new_items = [NEW_ITEM_TEXT] if self.new_items else []
-        return [*self.prior_columns, *self.affinity_columns, *logs, *of_new_items]
+        return [*self.priors.columns, *self.affinity_columns, *logs, *of_new_items]
 
     @cached_property
     def new_items(self) -> NewItems | None:
         """What the last of the columns is computed from, or None if there is no text."""
         of_text = [place for place, column in enumerate(self.affinity_columns) if column.member == "text"]
-        return NewItems(self._is_new, of_text) if of_text else None
+        return NewItems(self.priors.is_new, of_text) if of_text else None
 
     def to_tensors(self) -> Tensors:
         """Return the tables as the arrays of a model file. The priors are counted anew from the log."""
@@ -161,7 +151,7 @@ class Signals:
         best = mean_of_largest(flat, min(BEST_COUNT, flat.shape[1]))
         affinities[seen] = of_seen
         scales = 1 / np.maximum(best, LOG_FLOOR).reshape(affinities.shape[:2])
-        return SignalBlock(histories, *self._priors(query), affinities, scales, self.new_items)
+        return SignalBlock(histories, *self.priors(query), affinities, scales, self.new_items)
 
     def _affinities(self, query: Query, histories: WeightedHistories) -> np.ndarray:
         items = len(self.data.items)
@@ -178,55 +168,3 @@ class Signals:
     def joined_tables(self) -> sparse.csr_array:
         """The tables side by side, so that one product gives all their affinities."""
         return sparse.hstack(list(self.tables.values()), format="csr")
-
-    def _priors(self, query: Query) -> tuple[np.ndarray, np.ndarray]:
-        if query.time is None or not {"trend", "age"} & set(self.members):
-            return self._latest_priors, np.zeros(len(query), int)
-        marks, rows = self._trend.marks_at(query.time, len(query))
-        if marks[0] == len(self._trend.marks) - 1:
-            return self._latest_priors, rows
-        return self._priors_at(marks), rows
-
-    @cached_property
-    def _latest_priors(self) -> np.ndarray:
-        timed = {"trend", "age"} & set(self.members)
-        return self._priors_at(np.array([len(self._trend.marks) - 1 if timed else 0]))
-
-    def _priors_at(self, marks: np.ndarray) -> np.ndarray:
-        """Return the priors [marks, P, I] as they stood at some of the times at which trend is stored."""
-        popularity = self.data.popularity
-        columns: list[np.ndarray] = []
-        if "popular" in self.members:
-            columns += [np.log1p(popularity), self._is_new]
-        if "trend" in self.members:
-            columns += list(np.log1p(self._trend.counts(marks, None) / _TREND_FLOOR).transpose(2, 0, 1))
-        if "age" in self.members:
-            ages = np.maximum(self._trend.marks[marks, None].astype(float) - self._first_times, 0)
-            ages *= _AGE_UNITS / (span_days(self.data) * DAY)
-            columns.append(np.log1p(_AGE_UNITS) - np.log1p(ages))  # like any signal, higher is better
-        priors = np.empty((len(marks), len(columns), len(popularity)), np.float32)
-        for position, column in enumerate(columns):
-            priors[:, position] = column
-        return priors
-
-    @cached_property
-    def _trend(self) -> Trend:
-        return Trend(self.data, [span_days(self.data) / speed for speed in TREND_SPEEDS])
-
-    @cached_property
-    def _first_times(self) -> np.ndarray:
-        """When each item was first liked. A new item starts at the log's end, and any other at its start."""
-        assert self.data.time is not None
-        first, liked = np.full(len(self.data.items), self.data.time.max()), self.data.liked
-        np.minimum.at(first, self.data.item[liked], self.data.time[liked])
-        first[(self.data.popularity == 0) & ~self._is_new] = self.data.time.min()
-        return first
-
-    @cached_property
-    def _is_new(self) -> np.ndarray:
-        """A mask of the items that the item table describes and that nobody has liked yet.
-
-        An item that only held-out rows have put in the catalogue is not one, or those rows would inform it.
-        """
-        catalog = self.data.catalog
-        return (self.data.popularity == 0) & (catalog.has_features | catalog.has_content)

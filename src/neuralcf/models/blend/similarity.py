@@ -3,35 +3,41 @@
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from neuralcf.data.query import Query
-from neuralcf.models.blend.signals import TEXT_TABLES, Signals
 from neuralcf.ranking.protocols import Embeddings, Side
 from neuralcf.ranking.scorer import Scorer
 from neuralcf.ranking.scores import ScoreFunction, centred_cosines
 
-_TEXT_SHARE = 1 / 3
+SHARES = {"network": 0.1, "basket cooccurrence": 0.4, "cooccurrence": 0.4, "words": 0.1, "vectors": 0.1}
+"""What each measure counts for, among those that a model has for an item."""
+_COSINES = ("words", "vectors")
 
 
-def similarity(network: Scorer[Any], signals: Signals, side: Side) -> ScoreFunction:
-    """Return the cosine of the network's embeddings, mixed for items with that of their text.
+def similarity(network: Scorer[Any], tables: dict[str, sparse.csr_array], side: Side) -> ScoreFunction:
+    """Return the cosine of the network's embeddings, mixed for items with co-occurrence and text.
 
-    Where the network knows nothing of one of two items, their text alone counts.
+    Co-occurrence counts as a share of the item's highest. For an item that nobody has taken, text alone
+    counts.
     """
     assert isinstance(network, Embeddings)
-    cosines, data = centred_cosines(network.embeddings(side)), signals.data
-    tables = [table for name, table in signals.tables.items() if name in TEXT_TABLES]
-    if side == "user" or not tables:
+    cosines, data = centred_cosines(network.embeddings(side)), network.data
+    if side == "user":
         return cosines
     learned = data.popularity > 0
     if data.item_features is not None and network.uses_item_features(network.settings):
-        learned = learned | data.item_features.known
+        learned = learned | (data.item_features.known & ~data.catalog.has_content)
 
     def score(query: Query, others: np.ndarray | None) -> np.ndarray:
-        of_text = np.mean([table[query.users].toarray() for table in tables], axis=0)
-        of_network = cosines(query, None) * learned[query.users, None] * learned
-        scores = _TEXT_SHARE * of_text + (1 - _TEXT_SHARE) * of_network
-        scores = np.where(learned[query.users, None], scores, of_text).astype(np.float32)
+        total = SHARES["network"] * learned[query.users, None]
+        scores = total * cosines(query, None) * learned
+        for name in (name for name in SHARES if name in tables):
+            values = tables[name][query.users].toarray()
+            highest = values.max(axis=1, keepdims=True)
+            scores += SHARES[name] * (values if name in _COSINES else values / np.maximum(highest, 1e-12))
+            total = total + SHARES[name] * (highest > 0)
+        scores = (scores / np.maximum(total, 1e-12)).astype(np.float32)
         return scores if others is None else scores[:, others]
 
     return score

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from neuralcf.data.entries import contains
 from neuralcf.data.query import Query
 from neuralcf.evaluation.targets import Targets
 from neuralcf.evaluation.validation import RankingValidation
@@ -25,9 +26,11 @@ def fit_weights(fusion: Fusion, validation: RankingValidation) -> tuple[BlendWei
     The blend's own score is cross-fitted: each half of the users is ranked by weights from the other half.
     """
     examples, members = unseen_examples(fusion, validation.targets, validation)
-    if validation.train.time is not None and (cold := cold_requests(validation, _MOST_COLD_REQUESTS)):
+    # A session that is its own user has ended, so every request will be of a cold user.
+    count = _MOST_COLD_REQUESTS * (4 if validation.train.schema.sessions_are_users else 1)
+    if validation.train.time is not None and (cold := cold_requests(validation, count)):
         examples = joined([examples, unseen_examples(fusion, cold, validation).examples])
-    prior = BlendWeights.defaults(fusion.columns)
+    prior = fusion.default_weights
     in_first_half = validation.run.generator(_STREAM).random(len(validation.train.users)) < 0.5
     halves = [
         prior.fitted_to_unseen(
@@ -49,9 +52,9 @@ def fit_weights(fusion: Fusion, validation: RankingValidation) -> tuple[BlendWei
 
 
 def _with_repeats(validation: RankingValidation) -> Targets | None:
-    """Return some known users' held-out items, seen or not, or None if nobody took an item again."""
+    """Return some known users' held-out items, seen or not, or None if none is in its user's history."""
     train, test = validation.train, validation.test
-    if not len(Targets.of(train, test, "only")):
+    if not contains(train.matrix, test.user[test.is_target], test.item[test.is_target]).any():
         return None
     targets = Targets.of(train, test, "include")
     rows = np.flatnonzero(train.activity[targets.query.users] > 0)

@@ -30,11 +30,11 @@ def neighbour_count(items: int) -> int:
 
 def cooccurrence(data: Interactions, threads: int) -> sparse.csr_array:
     """Return how often two items share a user, who counts 1 / sqrt(their number of items + 1)."""
-    users = _at_most(data.matrix, _MOST_USER_ITEMS)
+    users = at_most(data.matrix, _MOST_USER_ITEMS)
     users.data[:] = 1
     weighted = users.copy()
     weighted.data = np.repeat((data.activity + 1.0) ** -0.5, np.diff(users.indptr)).astype(np.float32)
-    return _top_products(users.T.tocsr(), weighted, _popularity_scales(data), threads)
+    return _top_products(users.T.tocsr(), weighted, popularity_scales(data), threads)
 
 
 def transitions(data: Interactions, history: History, direction: int, threads: int) -> sparse.csr_array:
@@ -44,7 +44,7 @@ def transitions(data: Interactions, history: History, direction: int, threads: i
     baskets = sparse.csr_array(
         (ones, history.item[:-1], np.append(firsts, len(ones))), (len(firsts), len(data.items))
     )
-    baskets = _at_most(baskets, _MOST_INSTANT_ITEMS)
+    baskets = at_most(baskets, _MOST_INSTANT_ITEMS)
     by_item = baskets.T.tocsr()
     users = np.searchsorted(history.starts, firsts, side="right")
     arguments = (
@@ -53,7 +53,7 @@ def transitions(data: Interactions, history: History, direction: int, threads: i
         baskets.indices.astype(np.int32),
     )
     kernel = kernels.neighbours.top_transitions
-    return _best_of(kernel, _popularity_scales(data), threads, *arguments, direction, _WINDOW, _DECAY)
+    return _best_of(kernel, popularity_scales(data), threads, *arguments, direction, _WINDOW, _DECAY)
 
 
 def pruned_ease(data: Interactions, run: Run) -> sparse.csr_array:
@@ -81,11 +81,12 @@ def vector_cosines(vectors: np.ndarray, threads: int) -> sparse.csr_array:
     return _largest(lambda rows: units[rows] @ units.T, len(units), threads)
 
 
-def _popularity_scales(data: Interactions) -> np.ndarray:
+def popularity_scales(data: Interactions) -> np.ndarray:
+    """Return 1 / sqrt(each item's number of users + 3)."""
     return ((data.popularity + _POPULARITY_SHRINK) ** -0.5).astype(np.float32)
 
 
-def _at_most(matrix: sparse.csr_array, count: int) -> sparse.csr_array:
+def at_most(matrix: sparse.csr_array, count: int) -> sparse.csr_array:
     """Return a copy in which each longer row keeps a fixed random sample of `count` entries."""
     matrix = matrix.copy()
     for row in np.flatnonzero(np.diff(matrix.indptr) > count):

@@ -12,7 +12,8 @@ import numpy as np
 
 from neuralcf.data.tensors import Tensors, matrix
 from neuralcf.models.blend.histories import REPEAT_FEATURES, WeightedHistories
-from neuralcf.models.blend.signals import NEW_ITEM_TEXT, Column
+from neuralcf.models.blend.priors import Column
+from neuralcf.models.blend.signals import NEW_ITEM_TEXT
 
 _LENGTH_KNOTS = np.log([1, 4, 16, 128])
 GATES = 3 + 2 * len(_LENGTH_KNOTS)
@@ -48,6 +49,18 @@ DEFAULTS: dict[str, float] = {
 
 They are rounded from the weights that were fitted to the validation rows of seven public logs.
 """
+BASKET_DEFAULTS: dict[str, float] = {
+    "personal": 0.35,
+    "trend 1/40": 0.3,
+    "baskets all log": 0.5,
+    "basket ease all": 0.25,
+    "basket ease all log": 0.1,
+    "cooccurrence all": 0.2,
+    "cooccurrence all log": 0.15,
+    "words all": 0.7,
+    "vectors all": 0.7,
+}
+"""The same for completing a basket."""
 
 
 def gates(histories: WeightedHistories, is_cold: np.ndarray) -> np.ndarray:
@@ -89,10 +102,12 @@ class BlendWeights:
     """[1, F + R]: what an item that the request has seen also gets, for its columns and its repeats."""
 
     @classmethod
-    def defaults(cls, columns: list[Column]) -> Self:
+    def defaults(cls, columns: list[Column], repeat_features: int = len(REPEAT_FEATURES)) -> Self:
+        """Return the fixed weights: those for baskets, if the columns are for baskets."""
+        values = BASKET_DEFAULTS if any(column.member == "baskets" for column in columns) else DEFAULTS
         by_gate = np.zeros((GATES, len(columns)), np.float32)
-        by_gate[0] = [DEFAULTS.get(column.name, 0) for column in columns]
-        return cls(by_gate, np.zeros((1, len(columns) + len(REPEAT_FEATURES)), np.float32))
+        by_gate[0] = [values.get(column.name, 0) for column in columns]
+        return cls(by_gate, np.zeros((1, len(columns) + repeat_features), np.float32))
 
     def fitted_to_unseen(self, examples: Examples, start: "BlendWeights", columns: list[Column]) -> Self:
         """Return the MAP `by_gate`, with these as the prior's mean, searching from `start`.
@@ -108,16 +123,16 @@ class BlendWeights:
     def fitted_to_repeats(self, examples: Examples) -> Self:
         """Return the MAP `for_seen`, from examples whose offsets hold the logits under `by_gate`."""
         std = np.full(self.for_seen.shape, _SEEN_PRIOR_STD)
-        std[:, -len(REPEAT_FEATURES) :] = _REPEAT_PRIOR_STD
+        std[:, self.by_gate.shape[1] :] = _REPEAT_PRIOR_STD
         return type(self)(self.by_gate, _fit(examples, self.for_seen, self.for_seen, std))
 
-    def to_tensors(self) -> Tensors:
-        return {"weights": self.by_gate, "seen_weights": self.for_seen}
+    def to_tensors(self, prefix: str = "") -> Tensors:
+        return {f"{prefix}weights": self.by_gate, f"{prefix}seen_weights": self.for_seen}
 
-    @classmethod
-    def from_tensors(cls, tensors: Tensors, columns: int) -> Self:
-        by_gate = matrix(tensors, "weights", GATES, columns)
-        return cls(by_gate, matrix(tensors, "seen_weights", 1, columns + len(REPEAT_FEATURES)))
+    def loaded_from(self, tensors: Tensors, prefix: str = "") -> Self:
+        """Return the weights that a file holds, which must have the shapes of these."""
+        by_gate = matrix(tensors, f"{prefix}weights", *self.by_gate.shape)
+        return type(self)(by_gate, matrix(tensors, f"{prefix}seen_weights", *self.for_seen.shape))
 
 
 def _fit(examples: Examples, mean: np.ndarray, start: np.ndarray, std: np.ndarray) -> np.ndarray:

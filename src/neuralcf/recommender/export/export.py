@@ -34,7 +34,7 @@ def export(model: FittedModel, path: str | Path) -> dict[str, Any]:
     from neuralcf.recommender.export.onnx_graph import ITEM_ROWS, onnx_model, to_blend, to_ratings
     from neuralcf.recommender.export.onnx_scores import pair_scoring_graph
 
-    users = np.flatnonzero(model.scores.knows(Query(np.arange(len(data.users)))))
+    users = np.flatnonzero(model.scores.knows(Query(np.arange(len(data.users)))) & ~data.is_guest)
     exported = algorithm.exported_tables()
     scoring = pair_scoring_graph(exported)
     tables = {"user_table": exported.users[users], "item_table": exported.items}
@@ -59,7 +59,7 @@ def export(model: FittedModel, path: str | Path) -> dict[str, Any]:
     content = onnx_model(tables, scoring, last, metadata).SerializeToString()
     with atomic_write(path) as temporary:
         temporary.write_bytes(content)
-    if left_out := len(data.users) - len(users):
+    if left_out := data.sizes["users"] - len(users):
         log.info(f"Left out {counted(left_out, 'user')} with no liked item, whom the model cannot score.")
     if exported.note:
         warn(exported.note)

@@ -11,7 +11,10 @@ from neuralcf.serving import limits
 Text = Annotated[str, Field(max_length=limits.TEXT)]
 Id = Text | int
 K = Annotated[int, Field(ge=1, le=limits.K)]
-History = Annotated[list[Id], Field(max_length=limits.HISTORY, fail_fast=True)]
+Basket = Annotated[list[Id], Field(max_length=limits.HISTORY, fail_fast=True)]
+Conditions = Text | Annotated[list[Text], Field(max_length=limits.RULES, fail_fast=True)]
+Caps = Annotated[dict[Text, int], Field(max_length=limits.RULES)] | Conditions
+Seen = Literal["exclude", "include", "only"]
 Ids = Annotated[list[Id], Field(max_length=limits.FILTER, fail_fast=True)]
 At = Annotated[str, Field(max_length=100)] | int | float
 _Labels = Annotated[list[Id], Field(max_length=100, fail_fast=True)]
@@ -19,6 +22,10 @@ _MAX_CONTEXT = 100
 Context = Annotated[dict[Text, Text | int | float | bool | _Labels | None], Field(max_length=_MAX_CONTEXT)]
 
 _HISTORY_HELP = "A cold user's items, or a known user's since the model was made. Oldest first."
+_EXAMPLES = {"filter": '["price<5"]', "max_per": '{"brand": 2}'}
+_BASKET_HELP = "The items that the list should go with now."
+_FILTER_HELP = "Conditions on the item table that must all hold, such as 'price<5' or 'colour=red|blue'."
+_MAX_PER_HELP = 'For some columns, the most items that may share a value, such as {"brand": 2}.'
 _AT_HELP = "A date and time, a Unix time, or a weekday and a clock time such as 'Sat 20:00'."
 _CONTEXT_HELP = "The situation, by the names of the model's context columns."
 
@@ -43,26 +50,52 @@ class RequestBody(BaseModel):
         return given
 
 
-class RecommendRequest(RequestBody):
-    """With neither a user nor a history, the list is of popular items."""
-
-    user: Id | None = None
-    history: History | None = Field(default=None, description=_HISTORY_HELP)
-    k: K = Field(default=10, description="The most items in the list.")
-    at: At | None = Field(default=None, description=_AT_HELP)
-    context: Context | None = Field(default=None, description=_CONTEXT_HELP)
-    seen: Literal["exclude", "include", "only"] = Field(
-        default="exclude", description="What to do with items that the user already has."
-    )
-    only: Ids | None = Field(default=None, description="Choose among these items alone.")
-    exclude: Ids | None = Field(default=None, description="Never list these items.")
-
-
 class Pair(RequestBody):
-    """A user and an item to score."""
+    """A user and an item."""
 
     user: Id
     item: Id
+
+
+class Event(RequestBody):
+    """An item of a history, with what was done to it, and when."""
+
+    item: Id
+    event: Id | None = None
+    time: At | None = None
+
+
+History = Annotated[list[Id | Event], Field(max_length=limits.HISTORY, fail_fast=True)]
+
+
+class _AboutOnePerson(RequestBody):
+    user: Id | None = None
+    history: History | None = Field(default=None, description=_HISTORY_HELP)
+    basket: Basket | None = Field(default=None, description=_BASKET_HELP)
+
+    def history_entries(self) -> tuple[Any, ...]:
+        """Return the history as the library takes it."""
+        return tuple(dict(entry) if isinstance(entry, Event) else entry for entry in self.history or ())
+
+
+class RecommendRequest(_AboutOnePerson):
+    """With no user, history or basket, the list is of popular items."""
+
+    k: K = Field(default=10, description="The most items in the list.")
+    at: At | None = Field(default=None, description=_AT_HELP)
+    context: Context | None = Field(default=None, description=_CONTEXT_HELP)
+    seen: Seen = Field(default="exclude", description="What to do with items that the user already has.")
+    only: Ids | None = Field(default=None, description="Choose among these items alone.")
+    exclude: Ids | None = Field(default=None, description="Never list these items.")
+    filter: Conditions | None = Field(default=None, description=_FILTER_HELP)
+    max_per: Caps | None = Field(default=None, description=_MAX_PER_HELP)
+    diversity: float = Field(default=0.0, ge=0, le=1, description="How much to prefer unlike items.")
+    exclude_pairs: list[Pair] | None = Field(
+        default=None,
+        max_length=limits.FILTER,
+        fail_fast=True,
+        description="Never list these items for these users.",
+    )
 
 
 class PredictRequest(RequestBody):
@@ -79,6 +112,10 @@ class SimilarRequest(RequestBody):
     item: Id | None = None
     user: Id | None = None
     k: K = Field(default=10, description="The most in the list.")
+    only: Ids | None = Field(default=None, description="Choose among these items alone.")
+    exclude: Ids | None = Field(default=None, description="Never list these items.")
+    filter: Conditions | None = Field(default=None, description=_FILTER_HELP)
+    max_per: Caps | None = Field(default=None, description=_MAX_PER_HELP)
 
     @model_validator(mode="after")
     def _check_item_or_user(self) -> Self:
@@ -87,12 +124,20 @@ class SimilarRequest(RequestBody):
         return self
 
 
-class ExplainRequest(RequestBody):
-    """Give a user, a history, or both."""
+class AudienceRequest(RequestBody):
+    """The item to tell users about."""
 
     item: Id
-    user: Id | None = None
-    history: History | None = Field(default=None, description=_HISTORY_HELP)
+    k: K = Field(default=10, description="The most users.")
+    at: At | None = Field(default=None, description=_AT_HELP)
+    context: Context | None = Field(default=None, description=_CONTEXT_HELP)
+    seen: Seen = Field(default="exclude", description="What to do with the users who have the item.")
+
+
+class ExplainRequest(_AboutOnePerson):
+    """Give a user, a history or a basket, or several of them."""
+
+    item: Id
     k: K = Field(default=5, description="The most reasons and paths.")
     at: At | None = Field(default=None, description=_AT_HELP)
     context: Context | None = Field(default=None, description=_CONTEXT_HELP)
@@ -113,7 +158,8 @@ class HistoryRequest(RequestBody):
 
 def describe_validation_error(errors: Sequence[Mapping[str, Any]]) -> str:
     """Return Pydantic's first error as one line that names the field and does not repeat its value."""
-    first = errors[0]
+    # Each type of a union gives an error. An object in a history was meant as an event.
+    first = next((error for error in errors if _is_within_event(error)), errors[0])
     if first["type"] == "json_invalid":
         return f"The body is not valid JSON: {first['ctx']['error']}, at character {first['loc'][-1]}."
     path = _field_path(first["loc"][1:])
@@ -123,11 +169,21 @@ def describe_validation_error(errors: Sequence[Mapping[str, Any]]) -> str:
         return (f"Bad {path}. " if path else "") + first["msg"].removeprefix("Value error, ")
     if first["type"] == "missing":
         return f"The field {path} is required."
-    union_size = sum(_field_path(error["loc"][1:]) == path for error in errors)  # each type gives one error
+    if path in _EXAMPLES:
+        return f"Bad {path}: it should be like {_EXAMPLES[path]}, with at most {limits.RULES} entries."
+    union_size = sum(
+        _field_path(error["loc"][1:]) == path and not error["type"].startswith("model") for error in errors
+    )
     if first["type"] == "string_type" and union_size > 1:
         return f"Bad {path}: it should be a string or a {'whole number' if union_size == 2 else 'number'}."
     reason = first["msg"].replace(" after validation", "").replace("Input should", "it should")
     return f"Bad {path}: {reason[0].lower()}{reason[1:]}."
+
+
+def _is_within_event(error: Mapping[str, Any]) -> bool:
+    return error["type"] != "model_attributes_type" and any(
+        "Event" in str(step) for step in error["loc"][3:4]
+    )
 
 
 def _field_path(location: Sequence[str | int]) -> str:
@@ -140,6 +196,6 @@ def _field_path(location: Sequence[str | int]) -> str:
     for step in location[1:]:
         if isinstance(step, int):
             path += f"[{step}]"
-        elif step in Pair.model_fields:
+        elif step in Pair.model_fields | Event.model_fields:
             path += f".{step}"
     return path

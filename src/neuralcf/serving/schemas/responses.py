@@ -80,6 +80,12 @@ class SimilarUsers(_Response):
     users: list[ListedUser]
 
 
+class Audience(_Response):
+    """The users who are most likely to take an item."""
+
+    users: list[ListedUser]
+
+
 class Reason(_Schema):
     """An item of the history, and how much it adds to the score."""
 

@@ -1,0 +1,72 @@
+"""Session-based nearest neighbours: the items of the past baskets that are most like a given one.
+
+An item-to-item table adds up what each given item says alone. This signal favours what was bought with
+several of them at once.
+"""
+
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+
+from neuralcf.core.run import Run
+from neuralcf.core.settings import Settings
+from neuralcf.data.features.trend import DAY, span_days
+from neuralcf.data.interactions import Interactions
+from neuralcf.data.query import Query
+from neuralcf.data.sessions import basket_numbers, baskets_as_users
+from neuralcf.models.blend.tables import at_most, popularity_scales
+from neuralcf.ranking.products import dense_product
+from neuralcf.ranking.protocols import SHARES, Attribution
+from neuralcf.ranking.scorer import Scorer
+
+_MOST_BASKETS, _MOST_ITEMS = 1000, 200
+_OVERLAP_POWER = 3
+_HALF_LIVES_IN_SPAN = 6
+
+
+class NearestBaskets(Scorer[Settings]):
+    """Sums past baskets, each by the cube of its overlap, over its size, and decayed by its age.
+
+    Jannach and Ludewig, "When Recurrent Neural Networks meet the Neighborhood for Session-Based
+    Recommendation", RecSys 2017.
+    """
+
+    def fit(self, data: Interactions, run: Run, validation: object) -> None:
+        self.data = data
+
+    def score_all(self, encoded: Query) -> np.ndarray:
+        scores = dense_product(self._neighbours(encoded), self._index[1])
+        return scores / np.sqrt(scores.max(axis=1, keepdims=True).clip(1e-9))
+
+    def attribute(self, query: Query, item: int) -> Attribution:
+        """Share each neighbour's part of the score among the given items that it holds."""
+        assert query.basket is not None
+        by_item, contents = self._index
+        given = query.basket.positions.indices
+        overlaps = by_item[given].sum(axis=0).clip(1e-20)
+        parts = self._neighbours(query).toarray()[0] * contents[:, [item]].toarray()[:, 0] / overlaps
+        lifts = by_item[given] @ parts
+        return Attribution(given, lifts * self.score_all(query)[0, item] / (lifts.sum() or 1), SHARES)
+
+    def _neighbours(self, query: Query) -> sparse.csr_array:
+        """Return a rows x past baskets matrix of similarities, of which each row's highest is 1."""
+        assert query.basket is not None
+        overlaps = query.basket.positions.sign().astype(np.float32) @ self._index[0]
+        overlaps.data /= np.repeat(overlaps.max(axis=1).toarray().ravel(), np.diff(overlaps.indptr))
+        overlaps.data **= _OVERLAP_POWER
+        return overlaps
+
+    @cached_property
+    def _index(self) -> tuple[sparse.csr_array, sparse.csr_array]:
+        """Each item's baskets, and each basket's weighted items. A rare item counts for more in both."""
+        data, numbers = self.data, basket_numbers(self.data)
+        baskets = data if numbers is None else baskets_as_users(data, numbers)
+        weights = 1 / (baskets.activity + 1.0)
+        if baskets.time is not None and data.has_dates:
+            ages = np.zeros(len(baskets.users))
+            ages[baskets.user] = (baskets.time.max() - baskets.time) / (span_days(data) * DAY)
+            weights *= 0.5 ** (ages * _HALF_LIVES_IN_SPAN)
+        contents = at_most(baskets.matrix, _MOST_ITEMS) @ sparse.diags_array(popularity_scales(baskets))
+        by_item = at_most(contents.T.tocsr(), _MOST_BASKETS)
+        return by_item, (sparse.diags_array(weights.astype(np.float32)) @ contents).tocsr()

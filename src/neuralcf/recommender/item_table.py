@@ -1,0 +1,177 @@
+"""The item table as filters and caps read it. A filter is parsed here, and is never run as SQL."""
+
+import operator
+import re
+from collections.abc import Iterable, Mapping
+from functools import cached_property, lru_cache
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from neuralcf.core.errors import NeuralCFError, some
+from neuralcf.core.run import whole_number
+from neuralcf.core.spelling import option
+from neuralcf.data.attributes import LIST_SEPARATOR, Attribute
+from neuralcf.data.catalog import Catalog
+from neuralcf.data.schema import ColumnFormat
+from neuralcf.ranking.rules import Cap
+
+_CONDITION = re.compile(r"([^<>=!]+)(<=|>=|!=|==?|<|>)(.*)", re.DOTALL)
+_ORDERINGS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
+_REMEMBERED = 64
+
+
+class ItemTable:
+    """The columns of one catalogue. It caches the latest conditions, which a server sees again and again."""
+
+    def __init__(self, catalog: Catalog, formats: Mapping[str, ColumnFormat]) -> None:
+        """`formats` says how each column was written, and so how to read a value that is compared with it."""
+        self._catalog, self._formats = catalog, formats
+        self._meets = lru_cache(_REMEMBERED)(self._evaluate)
+        self._values = lru_cache(_REMEMBERED)(self._value_matrix)
+
+    @cached_property
+    def columns(self) -> dict[str, Attribute]:
+        """The typed columns, and the titles."""
+        from neuralcf.io.kinds import normalize_label  # the parsers are slow to import
+
+        catalog = self._catalog
+        table = catalog.features if catalog.latest_table is None else catalog.latest_table
+        columns = {} if table is None else dict(table.columns)
+        if catalog.titles is not None:
+            columns.setdefault(
+                "title", Attribute.of_labels("category", [*map(normalize_label, catalog.titles)])
+            )
+        return columns
+
+    def matching(self, conditions: str | Iterable[str]) -> np.ndarray:
+        """Return a mask of the items that meet every condition. An item with no value meets none."""
+        mask = np.ones(len(self._catalog), bool)
+        for condition in _as_texts(conditions, "filter", "price<5"):
+            mask &= self._meets(condition)
+        return mask
+
+    def caps(self, given: Mapping[str, int] | str | Iterable[str]) -> tuple[Cap, ...]:
+        """Return the caps of `max_per`, which are columns with numbers, or texts such as `brand=2`."""
+        pairs: Iterable[tuple[Any, Any]]
+        if isinstance(given, Mapping):
+            pairs = given.items()
+        else:
+            pairs = map(_parse_cap, _as_texts(given, "max_per", "category=2"))
+        return tuple(
+            Cap(
+                self._values(self._column_name(str(name), "max_per")),
+                whole_number(option("max_per"), most, 1),
+            )
+            for name, most in pairs
+        )
+
+    def _column_name(self, name: str, use: str) -> str:
+        from neuralcf.io.columns import match_column
+
+        if found := match_column(name.strip().strip("\"'"), list(self.columns)):
+            return found
+        remedy = f"Give the model an item table, with {option('item_features')}."
+        known = f"Choose from: {some(self.columns, 30)}. " if self.columns else ""
+        raise NeuralCFError(
+            f"Unknown column {name.strip()[:60]!r} in {option(use)}. "
+            f"{known}{remedy if set(self.columns) <= {'title'} else ''}".strip()
+        )
+
+    def _evaluate(self, condition: str) -> np.ndarray:
+        parts = _CONDITION.fullmatch(condition)
+        if not parts or not parts[3].strip() or parts[3].strip()[0] in "<>=":
+            raise NeuralCFError(
+                f"Bad {option('filter')} {condition[:60]!r}. Write a column, one of = != < <= > >=, "
+                "and a value, "
+                "as in price<5 or colour=red|blue."
+            )
+        name, sign = self._column_name(parts[1], "filter"), parts[2]
+        column, values = self.columns[name], [_unquoted(value) for value in parts[3].split(LIST_SEPARATOR)]
+        if sign in _ORDERINGS:
+            bounds = self._numbers(name, values, condition)
+            return _ORDERINGS[sign](_as_numbers(column, name)[:, None], bounds).any(axis=1)
+        if column.kind == "number":
+            is_equal = np.isin(column.values, self._numbers(name, values, condition))
+        else:
+            is_equal = _has_label(column, values)
+        return column.known & (~is_equal if sign == "!=" else is_equal)
+
+    def _numbers(self, name: str, values: list[str], condition: str) -> np.ndarray:
+        """Parse values as the column's own cells were, so that `£5` and a date work as they do there."""
+        from neuralcf.io.kinds import parse_values
+
+        kind: ColumnFormat = "date" if self._formats.get(name) == "date" else "number"
+        try:
+            numbers = parse_values(values, kind).values
+        except NeuralCFError:
+            numbers = np.full(1, np.nan)
+        if np.isnan(numbers).any():
+            raise NeuralCFError(
+                f"Bad {option('filter')} {condition[:60]!r}: compare {name!r} with a {kind}. "
+                "Give each condition by itself."
+            )
+        return numbers
+
+    def _value_matrix(self, name: str) -> sparse.csr_array:
+        """Return an items x values matrix, with an entry for each value that an item has in a column."""
+        column, items = self.columns[name], np.flatnonzero(self.columns[name].known)
+        distinct, codes = np.unique(column.values[items], return_inverse=True)
+        matrix = sparse.csr_array(
+            (np.ones(len(items), bool), (items, codes)), (len(column.values), len(distinct))
+        )
+        if column.kind != "list" or not len(distinct):
+            return matrix
+        lists = [label.split(LIST_SEPARATOR) for label in column.labels.ids[distinct]]
+        members = np.unique(np.concatenate(lists), return_inverse=True)[1]
+        starts = np.cumsum([0, *map(len, lists)])
+        return matrix @ sparse.csr_array((np.ones(len(members), bool), members, starts))
+
+
+def _as_texts(given: Any, name: str, example: str) -> list[str]:
+    texts = list(given) if isinstance(given, Iterable) and not isinstance(given, str | Mapping) else [given]
+    if not all(isinstance(text, str) for text in texts):
+        raise NeuralCFError(f"Give {option(name)} as a text such as {example!r}, or a list of them.")
+    return texts
+
+
+def _parse_cap(text: str) -> tuple[str, int]:
+    name, _, most = text.rpartition("=")
+    if not (name.strip() and re.fullmatch(r"-?[0-9]{1,9}", most.strip())):
+        raise NeuralCFError(
+            f"Bad {option('max_per')} {text[:60]!r}. Write a column and a number, as in category=2."
+        )
+    return name, int(most)
+
+
+def _unquoted(value: str) -> str:
+    value = value.strip()
+    return value[1:-1] if len(value) > 1 and value[0] == value[-1] and value[0] in "\"'" else value
+
+
+def _has_label(column: Attribute, values: list[str]) -> np.ndarray:
+    """Return a mask of the items that have one of these categories, or whose list holds one."""
+    from neuralcf.io.kinds import normalize_label
+
+    wanted = {*map(normalize_label, values)}
+    members = (
+        label.split(LIST_SEPARATOR) if column.kind == "list" else [label] for label in column.labels.ids
+    )
+    return np.array([*(not wanted.isdisjoint(some_members) for some_members in members), False])[
+        column.values
+    ]
+
+
+def _as_numbers(column: Attribute, name: str) -> np.ndarray:
+    """Return a column's numbers. A few whole numbers, such as a stock of 0 to 3, were read as categories."""
+    if column.kind == "number":
+        return column.values
+    try:
+        return np.append(column.labels.ids, "nan").astype(np.float32)[column.values]
+    except ValueError:
+        raise NeuralCFError(
+            f"The column {name!r} holds categories, "
+            f"such as {some(column.labels.ids, 1).partition(' and ')[0]}, "
+            f"which have no order. In {option('filter')}, use = or !=."
+        ) from None
