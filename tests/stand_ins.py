@@ -47,9 +47,16 @@ def _shop(log, folder):
     (folder / "in-stock.txt").write_text("\n".join(purchases["product"][:50].unique()))
 
     products = {"product": PRODUCTS, "title": demo_items()["title"], "price": np.linspace(0.5, 30, ITEMS)}
+    products["category"] = demo_items()["genre"]
     pd.DataFrame(products).round(2).to_csv(folder / "products.csv", index=False)
     raw = purchases.set_axis(["CustomerID", "StockCode", "Quantity", "InvoiceDate"], axis=1)
-    raw = raw.assign(InvoiceNo=raw.index, Description=log["title"], UnitPrice=2.55, Country="France")
+    invoices = raw.groupby(["CustomerID", raw["InvoiceDate"].dt.month]).ngroup()
+    raw = raw.assign(InvoiceNo=invoices, Description=log["title"], UnitPrice=2.55, Country="France")
+    raw["CustomerID"] = raw["CustomerID"].astype(str).where(invoices % 10 > 0, "")
+    events = np.array(["view", "view", "cart", "purchase", "return"])[log["rating"] - 1]
+    purchases.drop(columns="quantity").assign(session=invoices, event=events).to_csv(
+        folder / "clicks.csv", index=False
+    )
     raw.to_csv(folder / "raw.csv.gz", index=False)
 
 

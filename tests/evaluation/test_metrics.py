@@ -3,7 +3,7 @@ import pytest
 from scipy import sparse
 
 from neuralcf.data.entries import contains
-from neuralcf.evaluation.metrics import coverage, is_better, list_metrics
+from neuralcf.evaluation.metrics import coverage, intra_list_diversity, is_better, list_metrics, novelty
 
 
 def metrics_of(listed, relevant, k):
@@ -53,3 +53,9 @@ def test_errors_are_better_lower():
     assert is_better("ndcg@10", 0.2, 0.1)
     assert is_better("rmse", 0.1, 0.2)
     assert not is_better("ndcg@10", 0.1, 0.1)
+
+
+def test_novelty_and_diversity_by_hand():
+    lists, profiles = np.array([[0, 1, 2], [0, -1, -1]]), np.array([[1, 0], [1, 0], [0, 1.0]])
+    assert novelty(lists, np.array([7, 3, 1]), 7, 3) == pytest.approx((0 + 1 + 2 + 0) / 4)
+    assert intra_list_diversity(lists, profiles, 3) == pytest.approx(1 - 1 / 3)

@@ -405,7 +405,6 @@ def test_a_named_set_means_its_test_part(real_data, monkeypatch):
 
 
 def test_the_raw_shop_export(real_data):
-    with pytest.warns(NeuralCFWarning, match="133,361 rows with no user id in 'CustomerID'"):
-        data = read(real_data / "online-retail/raw.csv.gz", where="Quantity > 0", title_col="Description")
-    assert len(data) == 397_924
+    data = read(real_data / "online-retail/raw.csv.gz", where="Quantity > 0", title_col="Description")
+    assert (len(data), len(data.guests)) == (397_924, 133_361)
     assert data.titles[data.items.indices(["85123A"])[0]] == "WHITE HANGING HEART T-LIGHT HOLDER"

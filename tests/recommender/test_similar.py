@@ -6,6 +6,7 @@ from fitted import DEFAULTS, LEAVER, RATINGS, RICH, Case, able, each, fitted
 
 from neuralcf import NeuralCFError
 from neuralcf.recommender import similar
+from neuralcf.recommender.request import Request
 
 
 @each(able("personalised", DEFAULTS))
@@ -31,7 +32,7 @@ def test_one_list_is_as_in_bulk(case):
 def test_bulk_lists_come_in_parts(monkeypatch):
     whole = fitted(Case("itemknn")).similar(k=2)
     monkeypatch.setattr(similar, "ROWS_PER_TABLE", 10)
-    parts = list(similar.similar_tables(fitted(Case("itemknn")).fitted, None, None, False, 2, 1))
+    parts = list(similar.similar_tables(fitted(Case("itemknn")).fitted, None, None, False, Request(k=2), 1))
     assert len(parts) == 5
     pd.testing.assert_frame_equal(pd.concat(parts, ignore_index=True), whole)
 

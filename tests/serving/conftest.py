@@ -34,8 +34,8 @@ class Client(httpx.Client):
 
 
 @contextmanager
-def running(path, only_file=None, exclude_file=None, page=None):
-    with open_server(path, "127.0.0.1", 0, only_file, exclude_file, page, 1) as server:
+def running(path, only_file=None, exclude_file=None, page=None, **more):
+    with open_server(path, "127.0.0.1", 0, only_file, exclude_file, page, 1, **more) as server:
         thread = threading.Thread(target=copy_context().run, args=[server.run])  # as `serve` would have it
         thread.start()
         try:

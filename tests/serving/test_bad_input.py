@@ -115,7 +115,7 @@ def test_schemathesis_finds_no_server_error_and_no_undescribed_answer(films):
     schema = schemathesis.openapi.from_dict(films.get("/openapi.json").json())
     wanted = [not_a_server_error, checks.status_code_conformance, checks.response_schema_conformance]
     operations = [result.ok() for result in schema.get_all_operations()]
-    assert len(operations) == 7
+    assert len(operations) == 8
     known = st.sampled_from([{}, PAIR])  # or hardly any drawn id would reach the model
     statuses = set()
 

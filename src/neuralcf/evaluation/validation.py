@@ -58,6 +58,15 @@ class RankingValidation(Validation):
         sampled = np.flatnonzero(np.isin(targets.query.users, self.targets.query.users))
         return replace(self, targets=targets[sampled]) if len(sampled) else self
 
+    def of_all_events(self) -> Self:
+        """Return this split with the events that only inform as targets too, which gives it many more."""
+        if not (self.train.schema.learns_from_all and self.train.schema.targets):
+            return self
+        train, test = (part.with_schema(targets=()) for part in (self.train, self.test))
+        targets = Targets.of(train, test, self.seen)
+        targets = targets[np.flatnonzero(self.train.activity[targets.query.users] > 0)]
+        return replace(self, test=test, targets=targets, candidates=None) if len(targets) else self
+
     def metrics(self, scorer: Ranker) -> dict[str, float]:
         return self._evaluate(scorer).means
 
@@ -134,9 +143,10 @@ def hold_out(
         seen = "include" if by == "row" else "exclude"
         targets = Targets.of(train, test, seen)
         targets = targets[np.flatnonzero(is_known[targets.query.users])]
-        usable = int(targets.counts.sum())
+        validation = RankingValidation(**split, metric=metric, run=run, test=test, targets=targets, seen=seen)
+        usable = int(validation.of_all_events().targets.counts.sum()) if len(targets) else 0
         if usable >= FEWEST_ROWS:
-            return RankingValidation(**split, metric=metric, run=run, test=test, targets=targets, seen=seen)
+            return validation
     if not quiet:
         log.info(
             f"No validation: holding out by {by} gives {counted(usable, 'usable row')}, "

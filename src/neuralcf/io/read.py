@@ -136,7 +136,8 @@ def read_item_table(data: Interactions, *, threads: int | None = None, **options
     read_options = ReadOptions(**options)
     _allow_only({"item_features", "title_col", "text_col", "encoding"}, read_options, "with no new rows")
     schema = data.schema.model_copy(update={"item_features": {}, "title_col": None})
-    empty = Interactions(Vocabulary([]), Catalog(data.items), *np.empty((2, 0), np.int32), schema=schema)
+    no_events = np.empty(0, np.int32)
+    empty = Interactions(Vocabulary([]), Catalog(data.items), no_events, no_events, schema=schema)
     remembered = data.schema.model_copy(
         update={"item_features": data.schema.item_features | data.schema.item_table}
     )

@@ -29,7 +29,7 @@ class ListRules:
 
     caps: tuple[Cap, ...] = ()
     diversity: float = 0.0
-    """An item's merit is (1 - this) x relevance, less this x half its summed squared cosines with the list."""
+    """Merit is (1 - this) x relevance, less this x half the item's summed squared cosines with the list."""
     profiles: np.ndarray | None = None
     """A unit vector for each item, for those cosines."""
 

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.special import expit
 
 from neuralcf.core.errors import NeuralCFError, some
 from neuralcf.core.run import generator, whole_number
@@ -20,7 +21,6 @@ from neuralcf.recommender.fitted import FittedModel
 from neuralcf.recommender.request import Request
 
 _REFERENCE_ITEMS = 5000
-_RANK_OFFSET = 0.01  # as a share of the catalogue
 _ACTIVITY_SPEED = 4  # half-lives in the log's span
 _BLOCK_CELLS = 2**24
 
@@ -65,9 +65,9 @@ def _comparable_scores(
 ) -> np.ndarray:
     """Return [users, items] scores that can be compared between users.
 
-    A predicted rating is one already. A ranking score only orders one user's items, so it is turned into the
-    item's rank for that user, and that into a share of what they take, which falls as 1 / rank (Zipf's law).
-    The share is multiplied by how much the user has taken lately.
+    A predicted rating is one already. A ranking score only orders one user's items, so it is calibrated by
+    that user's own scores: the odds are 1 at their 95th percentile and 1/10 at their median, as Zipf's law
+    has it. The resulting probability is multiplied by how much the user has taken lately.
     """
     catalog_size, score = len(model.data.items), model.scores.for_lists()
     if model.biases is not None:
@@ -75,16 +75,18 @@ def _comparable_scores(
         return model.biases.clip(np.concatenate(parts))
     score = score.approximate if isinstance(score, Reranked) else score
     reference = np.sort(generator(0).permutation(catalog_size)[:_REFERENCE_ITEMS])
-    wanted = np.append(items, reference)
+    wanted, of_reference = np.append(items, reference), ItemFilter(model.data.matrix, candidates=reference)
 
-    def ranks(rows: slice) -> np.ndarray:
+    def interest(rows: slice) -> np.ndarray:
         own, others = np.split(score(query[rows], wanted), [len(items)], axis=1)
-        return np.column_stack([(others > column[:, None]).mean(axis=1) for column in own.T])
+        owners, columns = of_reference.cells(model.data.matrix, query.users[rows])
+        others[owners, columns] = others.min(axis=1)[owners]  # a user's own items would be most of their best
+        high, low = np.quantile(others, [0.95, 0.5], axis=1, keepdims=True)
+        return expit(np.log(10) * (own - high) / np.maximum(high - low, 1e-9))
 
-    shares_above = np.concatenate(in_blocks(ranks, len(query), len(wanted), threads))
-    interest = _RANK_OFFSET / (shares_above + _RANK_OFFSET)
+    interests = np.concatenate(in_blocks(interest, len(query), len(wanted), threads))
     activity = model.cached("recent activity", lambda: _recent_activity(model.data))[query.users]
-    return interest * activity[:, None] / activity.mean()
+    return interests * activity[:, None] / activity.mean()
 
 
 def _recent_activity(data: Interactions) -> np.ndarray:

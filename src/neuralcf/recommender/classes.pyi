@@ -8,16 +8,16 @@ class Blend(Recommender[Any]):
 
     The network is context-ncf if the log has times, context or features, and otherwise neumf. It takes every
     setting but `members`. The other members are whichever suit the log of: popularity, trend, an item's age,
-    co-occurrence, what comes next, EASE or graph-filter, iALS, text and repeats. docs/blend.md has the
-    method.
+    co-occurrence, what comes next, EASE or graph-filter, iALS, text, repeats and baskets. docs/blend.md has
+    the method.
 
     A setting that is left at None is derived from the data by `fit`.
 
     Args:
         preset: This model has none.
         members: What is blended, from context-ncf, neumf, sasrec, popular, trend, age, cooccurrence,
-            next, ease, graph-filter, ials, text, repeats. The network is always a member. auto stands
-            for those that suit the log, as in auto,sasrec.
+            next, ease, graph-filter, ials, text, repeats, baskets. The network is always a member. auto
+            stands for those that suit the log, as in auto,sasrec.
         form: paper is alpha GMF + (1 - alpha) MLP on shared embeddings, with only the weekday and the
             hour.
         weekday: Use the day of the week. By default, if the log has it and it does not hurt on

@@ -5,6 +5,7 @@ One call to a network costs far more than one more row in that call.
 
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -49,8 +50,8 @@ def recommend(state: ServerState, bodies: Sequence[RecommendRequest]) -> list[En
 
 def _as_request(body: RecommendRequest) -> Request:
     """Return the library's request. Over HTTP, no user means one visitor with no history, not every user."""
-    pairs = body.exclude_pairs and [(pair.user, pair.item) for pair in body.exclude_pairs]
-    return Request(**dict(body) | {"history": body.history_entries(), "exclude_pairs": pairs or None})
+    pairs = [(pair.user, pair.item) for pair in body.exclude_pairs or ()]
+    return replace(Request(**dict(body)), history=body.history_entries(), exclude_pairs=pairs or None)
 
 
 def _batch_key(model: FittedModel, request: ResolvedRequest) -> Hashable:
@@ -61,11 +62,8 @@ def _batch_key(model: FittedModel, request: ResolvedRequest) -> Hashable:
     query, rules = request.query, request.rules
     history = query.history and (query.history.events is None, query.history.times is None)
     # Under rules, the pool that a list is chosen from follows its k.
-    has_rules = (rules.caps or rules.diversity) and (
-        request.k,
-        rules.diversity,
-        *((id(cap.values), cap.most) for cap in rules.caps),
-    )
+    caps = tuple((id(cap.values), cap.most) for cap in rules.caps)
+    has_rules = (request.k, rules.diversity, caps) if caps or rules.diversity else None
     return request.seen, only, shortlist, history, query.basket is None, query.context is None, has_rules
 
 

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 from logs import clubs
+from shop import invoices
 
 import neuralcf
 from neuralcf.experiments.tuning.objective import Objective
@@ -62,3 +63,20 @@ def test_a_subjects_settings_are_compared_by_value():
     for other in ("""['a'] {"a":0.1,"b":[1,2]}""", """[] {"a":0.00001,"b":[1,2]}""", "['a'] {", ""):
         assert first_change({name: other}, current) == name
     assert first_change({}, current) == name
+
+
+def test_a_study_resumes_with_its_own_defaults_and_columns(tmp_path, monkeypatch):
+    """A later release may derive other defaults, and find a column of sessions that an earlier did not."""
+    rows = invoices().query("user != ''")
+    options = {
+        "study": tmp_path / "s.json",
+        "vary": {"hidden": [4, 8]},
+        "settings": {"factors": 4},
+        "threads": 1,
+    }
+    monkeypatch.setattr("neuralcf.models.context.base._EVENTS_IN_ALL", 1)
+    first = neuralcf.tune(rows, "context-ncf", trials=1, session_col="none", **options)
+    monkeypatch.undo()
+    resumed = neuralcf.tune(rows, "context-ncf", trials=2, **options)
+    assert resumed.trials[0] == first.trials[0] and len(resumed.trials) == 2
+    assert resumed.model.settings.epochs == 3

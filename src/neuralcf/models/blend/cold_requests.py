@@ -28,7 +28,7 @@ def cold_requests(validation: RankingValidation, count: int) -> Targets | None:
     data, held_out = validation.data, validation.held_out
     earlier, later = (_sequences(data, part, users, rng) for part in (~held_out, held_out))
     is_target = np.zeros(len(data), bool)
-    is_target[data.is_target] = True
+    is_target[np.flatnonzero(held_out)[validation.test.is_target]] = True
     histories, targets, owners = [], [], []
     for number, user in enumerate(users.tolist()):
         if number < len(users) // 3:

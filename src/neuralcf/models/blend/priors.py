@@ -5,12 +5,15 @@ from typing import NamedTuple
 
 import numpy as np
 
+from neuralcf.data.features.history import shared_history
 from neuralcf.data.features.trend import DAY, Trend, span_days
 from neuralcf.data.interactions import Interactions
 from neuralcf.data.query import Query
+from neuralcf.data.sessions import last_times
 
 TREND_SPEEDS = (1000, 200, 40, 8)
 """The half-lives of trend are the log's span divided by these."""
+_LATEST = (0.5, 3.0)
 _TREND_FLOOR = 0.05
 _AGE_UNITS = 1000
 
@@ -32,6 +35,7 @@ class Priors:
         self.columns: list[Column] = []
         if "popular" in members:
             names = ["popularity", "new item", *["target popularity"] * self._counts_targets]
+            names += [f"latest popularity {half_life:g}" for half_life in _LATEST * data.schema.is_order]
             self.columns += [Column("popular", name) for name in names]
         if "trend" in members:
             self.columns += [Column("trend", f"trend 1/{speed}") for speed in TREND_SPEEDS]
@@ -66,6 +70,8 @@ class Priors:
             columns += [np.log1p(popularity), self.is_new]
             if self._counts_targets:
                 columns.append(np.log1p(np.bincount(self.data.owned.indices, minlength=len(popularity))))
+            if self.data.schema.is_order:
+                columns += self._latest_popularity()
         if "trend" in self.members:
             columns += list(np.log1p(self._trend.counts(marks, None) / _TREND_FLOOR).transpose(2, 0, 1))
         if "age" in self.members:
@@ -76,6 +82,14 @@ class Priors:
         for position, column in enumerate(columns):
             priors[:, position] = column
         return priors
+
+    def _latest_popularity(self) -> list[np.ndarray]:
+        """Return logs of counts that decay by the instants that a user has had since, for want of dates."""
+        history = shared_history(self.data)
+        instants = np.cumsum(np.diff(history.keys, prepend=-1) != 0)[:-1]  # the last event is a sentinel
+        ago = last_times(history.keys[:-1] // (len(history.instants) + 1), instants) - instants
+        counts = (np.bincount(history.item[:-1], 0.5 ** (ago / one), len(self.data.items)) for one in _LATEST)
+        return [np.log1p(one) for one in counts]
 
     @cached_property
     def _trend(self) -> Trend:

@@ -19,15 +19,18 @@ _NO_AFFINITY = 1e-9
 def attribute(fusion: Fusion, weights: BlendWeights, query: Query, item: int) -> Attribution:
     """Attribute an item's score for a query of one row.
 
-    A member's part is exact: what it gives this item, less what it gives the catalogue's average item.
+    A member's part is exact: what it gives this item, less what it gives the average unseen item.
     """
     signals, networks = fusion.signals, len(fusion.networks)
     block, every_item = signals(query), np.arange(len(signals.data.items))
     by_column = (fusion.gates(query, block) @ weights.by_gate)[0]
     logits = np.column_stack([network(query)[0] for network in fusion.networks.values()])
     terms = np.hstack([logits, block.features(np.zeros_like(every_item), every_item)]) * by_column
+    unseen = np.setdiff1d(every_item, block.histories.seen_items)
     members: dict[str, float] = defaultdict(float)
-    for column, excess in zip(fusion.columns, terms[item] - terms.mean(axis=0), strict=True):
+    for column, excess in zip(
+        fusion.columns, terms[item] - terms[unseen if len(unseen) else every_item].mean(axis=0), strict=True
+    ):
         members[column.member] += float(excess)
 
     lifts = np.zeros(len(every_item))

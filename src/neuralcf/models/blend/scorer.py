@@ -91,9 +91,14 @@ class BlendScorer(Scorer[Any]):
     def fit(self, data: Interactions, run: Run, validation: Validation | None) -> int | None:
         self.data, self.baskets = data, None
         self.fusion = Fusion({}, fit_signals(self.settings.members, data, run))
-        best_epochs = []
+        best_epochs, broad = [], validation
+        if (
+            isinstance(validation, RankingValidation)
+            and (wider := validation.of_all_events()) is not validation
+        ):
+            broad = wider.sampled(self.validation_budget(data))
         for name, network in self._untrained_networks(data).items():
-            own_validation = validation and validation.sampled(network.validation_budget(data))
+            own_validation = broad and broad.sampled(network.validation_budget(data))
             epochs_before = len(run.epochs)
             try:
                 with _naming_epochs(name, run):
@@ -103,8 +108,8 @@ class BlendScorer(Scorer[Any]):
                     self._add_network(name, network)
                 raise
             self._add_network(name, network)
-        if isinstance(validation, RankingValidation):
-            self.weights, self.member_scores = fit_weights(self.fusion, validation)
+        if isinstance(validation, RankingValidation) and isinstance(broad, RankingValidation):
+            self.weights, self.member_scores = fit_weights(self.fusion, validation, broad)
         self.baskets = self._baskets_beside(self.fusion, run)
         if self.baskets is not None and isinstance(validation, RankingValidation):
             self.baskets = self.baskets.fitted(validation)
@@ -161,7 +166,9 @@ class BlendScorer(Scorer[Any]):
         if "baskets" not in (members := self.settings.members):
             return None
         own_tables = basket_tables(fusion.signals.data, "ease" in members, run)
-        return Baskets.beside(fusion, self.weights, own_tables, self.baskets and self.baskets.weights)
+        return Baskets.beside(
+            fusion, self.weights, own_tables, self.baskets.weights if self.baskets else None
+        )
 
     def _add_network(self, name: str, network: Scorer[Any]) -> None:
         self._set_fusion(replace(self.fusion, networks=self.fusion.networks | {name: network}))

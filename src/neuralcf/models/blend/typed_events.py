@@ -23,7 +23,9 @@ class TypedEvents:
         names = schema.event_types if len(schema.event_types) > 1 else ()
         by_priority = sorted(names, key=lambda name: name not in (*schema.targets, *schema.dislikes))
         self._types = [schema.event_types.index(name) for name in by_priority[:_MOST_TYPES]]
-        self.ways = tuple(f"{schema.event_types[index]} events" for index in self._types)
+        roles = dict.fromkeys(schema.targets, "target") | dict.fromkeys(schema.dislikes, "dislike")
+        self.ways = tuple(roles.get(name, "other") for name in by_priority[:_MOST_TYPES])
+        """For each type, its role: the name under which its default weights are found."""
 
     def counts(self, query: Query) -> list[sparse.csr_array]:
         """Return, for each type, a rows x items matrix that counts the latest events before a row's time."""
@@ -51,5 +53,6 @@ class TypedEvents:
     def _histories(self) -> dict[int, History]:
         data = self._data
         time = np.zeros(len(data), np.int64) if data.time is None else data.time
+        events = np.zeros(len(data)) if data.event is None else data.event
         untyped = replace(data, time=time, event=None, rating=None, weight=None, context=None)
-        return {index: History(untyped.take(data.event == index)) for index in self._types}
+        return {index: History(untyped.take(np.equal(events, index))) for index in self._types}

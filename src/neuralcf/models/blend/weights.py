@@ -33,6 +33,8 @@ DEFAULTS: dict[str, float] = {
     "age": 0.3,
     "cooccurrence all": 0.3,
     "cooccurrence recent": 0.3,
+    "cooccurrence target": 0.3,
+    "cooccurrence dislike": -0.3,
     "after last": 0.5,
     "ease all": 0.6,
     "ease last": 0.15,
@@ -109,14 +111,16 @@ class BlendWeights:
         by_gate[0] = [values.get(column.name, 0) for column in columns]
         return cls(by_gate, np.zeros((1, len(columns) + repeat_features), np.float32))
 
-    def fitted_to_unseen(self, examples: Examples, start: "BlendWeights", columns: list[Column]) -> Self:
+    def fitted_to_unseen(
+        self, examples: Examples, start: "BlendWeights", columns: list[Column], spread: float = 1.0
+    ) -> Self:
         """Return the MAP `by_gate`, with these as the prior's mean, searching from `start`.
 
-        The weight of a new item's text stays as it is. It orders the new items among themselves, which has to
-        work even if none of them was a target.
+        `spread` scales the prior's standard deviations. The weight of a new item's text stays as it is. It
+        orders the new items among themselves, which has to work even if none of them was a target.
         """
         is_free = np.array([column != NEW_ITEM_TEXT for column in columns])
-        std = np.where(is_free, _PRIOR_STD[:, None], _FIXED_STD)
+        std = np.where(is_free, spread * _PRIOR_STD[:, None], _FIXED_STD)
         by_gate = _fit(examples, self.by_gate, start.by_gate, std)
         return type(self)(by_gate, self.for_seen)
 
