@@ -77,14 +77,16 @@ def _comparable_scores(
     reference = np.sort(generator(0).permutation(catalog_size)[:_REFERENCE_ITEMS])
     wanted, of_reference = np.append(items, reference), ItemFilter(model.data.matrix, candidates=reference)
 
-    def interest(rows: slice) -> np.ndarray:
+    def log_odds(rows: slice) -> np.ndarray:
         own, others = np.split(score(query[rows], wanted), [len(items)], axis=1)
         owners, columns = of_reference.cells(model.data.matrix, query.users[rows])
         others[owners, columns] = others.min(axis=1)[owners]  # a user's own items would be most of their best
         high, low = np.quantile(others, [0.95, 0.5], axis=1, keepdims=True)
-        return expit(np.log(10) * (own - high) / np.maximum(high - low, 1e-9))
+        return np.log(10) * (own - high) / np.maximum(high - low, 1e-9)
 
-    interests = np.concatenate(in_blocks(interest, len(query), len(wanted), threads))
+    logits = np.concatenate(in_blocks(log_odds, len(query), len(wanted), threads))
+    # An item that is high in everyone's list would have a probability of 1 for all, and tell no users apart.
+    interests = expit(logits - np.maximum(np.median(logits, axis=0), 0))
     activity = model.cached("recent activity", lambda: _recent_activity(model.data))[query.users]
     return interests * activity[:, None] / activity.mean()
 
