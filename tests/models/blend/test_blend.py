@@ -99,10 +99,10 @@ def test_no_held_out_row_informs_a_member_when_the_weights_are_fitted(columns, b
     """The network may stop early by those rows, which with one epoch it cannot."""
     stages, fit_weights = [], scorer.fit_weights
 
-    def spy(members, validation):
+    def spy(members, validation, broad):
         logits = [network(Query(np.arange(200))) for network in members.networks.values()]
         stages.append((validation.held_out, [*logits, *signals_of(members)]))
-        return fit_weights(members, validation)
+        return fit_weights(members, validation, broad)
 
     monkeypatch.setattr(scorer, "fit_weights", spy)
     data = neuralcf.read(baskets().drop_duplicates(["user", "item"])[columns])
