@@ -1,5 +1,8 @@
 """Small files with the names, layouts and ids of those that the docs' examples read."""
 
+import sqlite3
+from contextlib import closing
+
 import numpy as np
 import pandas as pd
 
@@ -58,6 +61,9 @@ def _shop(log, folder):
         folder / "clicks.csv", index=False
     )
     raw.to_csv(folder / "raw.csv.gz", index=False)
+    with closing(sqlite3.connect(folder / "shop.db")) as database:
+        purchases.to_sql("orders", database, index=False)
+        pd.DataFrame(products).to_sql("products", database, index=False)
 
 
 def _apps(log, folder):

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from neuralcf.experiments.papers.reproduce import reproduce
     from neuralcf.experiments.train import train
     from neuralcf.experiments.tuning.tune import tune
+    from neuralcf.io.inspection import inspect
     from neuralcf.io.read import read
     from neuralcf.models.registry import register
     from neuralcf.ranking.scorer import Scorer
@@ -90,6 +91,7 @@ __all__ = [
     "demo",
     "evaluate",
     "info",
+    "inspect",
     "load",
     "read",
     "register",
@@ -108,6 +110,7 @@ _HOMES = {
     "demo": "experiments.demo",
     "evaluate": "experiments.evaluate",
     "info": "recommender.load",
+    "inspect": "io.inspection",
     "load": "recommender.load",
     "read": "io.read",
     "register": "models.registry",

@@ -13,6 +13,7 @@ from neuralcf.core.workers import torchrun_worker
 
 COMMANDS = (
     "demo",
+    "inspect",
     "train",
     "recommend",
     "predict",
@@ -33,7 +34,7 @@ COMMANDS = (
 
 _DISTRIBUTED_COMMANDS = ("train", "recommend")
 _COMMANDS_WITH_SETTINGS = ("train", "compare", "tune")
-_COMMANDS_WITH_DATA = ("train", "update", "split", "evaluate", "compare", "tune")
+_COMMANDS_WITH_DATA = ("inspect", "train", "update", "split", "evaluate", "compare", "tune")
 _UsageError: Any = typer.BadParameter.__base__  # Click's, of which some releases of Typer carry a copy
 
 
@@ -99,5 +100,5 @@ def _usage_hint(command: str, error: Exception) -> str:
     if command in _COMMANDS_WITH_SETTINGS and type(error).__name__ == "NoSuchOption":
         return "A model's settings are given as -s KEY=VALUE. "
     if command in _COMMANDS_WITH_DATA and "extra argument" in str(error):
-        return "To read several files, give one pattern in quotes, such as 'logs/*.csv'. "
+        return "To read several files, give their folder, or one pattern in quotes such as 'logs/*.csv'. "
     return ""

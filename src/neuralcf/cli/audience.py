@@ -6,7 +6,7 @@ from typer import Option
 
 from neuralcf.cli import flags
 from neuralcf.cli.output import tell
-from neuralcf.cli.paths import check_rows_output
+from neuralcf.cli.paths import rows_target
 from neuralcf.cli.startup import paused_gc
 
 
@@ -20,11 +20,12 @@ def audience(
     context: flags.Context = None,
     seen: flags.Seen = "exclude",
     output: flags.RowsFile = None,
+    table: flags.TableName = None,
     threads: flags.Threads = None,
     as_json: flags.Json = False,
 ) -> None:
     """List the users who are most likely to take an item."""
-    check_rows_output(output, model)
+    target = rows_target(output, table, model)
     with paused_gc():
         from neuralcf.cli.rows import output_rows
         from neuralcf.recommender.audience import audience_tables
@@ -33,5 +34,5 @@ def audience(
 
         loaded = load(model).fitted
     request = Request(k=k, at=at, context=flags.key_values("--context", context), seen=seen)
-    if not output_rows(audience_tables(loaded, item, request, threads), output, as_json):
+    if not output_rows(audience_tables(loaded, item, request, threads), target, as_json):
         tell("Nobody to tell: no user is left after --seen.")

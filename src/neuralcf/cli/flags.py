@@ -15,7 +15,12 @@ if TYPE_CHECKING:
     from pydantic.fields import FieldInfo
 
 Data = Annotated[
-    str, Argument(metavar="DATA", help="A file, a quoted glob, or a named data set such as demo or ml-100k.")
+    str,
+    Argument(
+        metavar="DATA",
+        help="A file, a folder, a quoted glob, - for standard input, a database's URL, "
+        "or a named set such as demo.",
+    ),
 ]
 ModelFile = Annotated[Path, Argument(metavar="MODEL", help="A file that 'neuralcf train' wrote.")]
 ModelName = Annotated[
@@ -33,8 +38,17 @@ Task = Annotated[
     Option("--task", metavar="ranking|ratings", help="Order items (the default), or predict ratings."),
 ]
 RowsFile = Annotated[
-    Path | None,
-    Option("-o", "--output", metavar="FILE", help="Write to a .csv, .tsv, .parquet, .jsonl or .xlsx file."),
+    str | None,
+    Option(
+        "-o",
+        "--output",
+        metavar="FILE|URL",
+        help="Write to a .csv, .tsv, .parquet, .jsonl or .xlsx file, or to a database.",
+    ),
+]
+TableName = Annotated[
+    str | None,
+    Option("--table", metavar="NAME", help="The table of the database at -o, which is replaced whole."),
 ]
 Seen = Annotated[
     str, Option("--seen", metavar="exclude|include|only", help="What to do with items a user already has.")
@@ -145,6 +159,7 @@ def _reading_flag(name: str, field: "FieldInfo") -> inspect.Parameter:
     types = list(_types_in(field.annotation))
     kind: Any = next((kind for kind in (Path, float, int) if kind in types), str)
     metavar = "COLUMN" if name.endswith("_col") else {Path: "FILE", float: "X", int: "N", str: "TEXT"}[kind]
+    kind = str if kind is Path else kind  # it may be a URL, which a Path would garble
     if tuple in types or list in types:
         kind = list[kind]
     flag = Option(f"--{name.replace('_', '-')}", metavar=metavar, help=field.description)

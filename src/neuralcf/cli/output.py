@@ -8,6 +8,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from neuralcf.core.console import stderr
+from neuralcf.core.urls import without_passwords
 
 # Control characters, line separators, bidirectional overrides, and the bytes of a name that is not UTF-8.
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -26,7 +27,7 @@ def say(line: str = "") -> None:
 
 def tell(message: str, style: str | None = None) -> None:
     """Print a notice, warning or error to standard error, clear of any progress bar."""
-    stderr().print("\n".join(map(printable, message.split("\n"))), style=style)
+    stderr().print("\n".join(map(printable, without_passwords(message).split("\n"))), style=style)
 
 
 def print_json(document: Any) -> None:

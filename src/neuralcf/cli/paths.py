@@ -3,9 +3,14 @@
 import glob
 from collections.abc import Iterator
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from neuralcf.core.errors import NeuralCFError
 from neuralcf.core.files import check_writable
+from neuralcf.core.urls import is_database
+
+if TYPE_CHECKING:
+    from neuralcf.io.tables.databases import DatabaseTable
 
 
 def check_output_path(output: Path, *inputs: object, flag: str = "-o") -> None:
@@ -17,25 +22,37 @@ def check_output_path(output: Path, *inputs: object, flag: str = "-o") -> None:
     if not output.exists():
         return
     for source in inputs:
-        if isinstance(source, str | Path) and any(map(output.samefile, _input_files(str(source)))):
+        if (
+            isinstance(source, str | Path)
+            and not is_database(source)
+            and any(map(output.samefile, _input_files(str(source))))
+        ):
             raise NeuralCFError(
                 f"Cannot write {output}: this command reads that file. Give {flag} another path."
             )
 
 
-def check_rows_output(output: Path | None, *inputs: object) -> None:
-    """Check a table's output path, if there is one: as `check_output_path` does, and for a known format."""
+def rows_target(output: str | None, table: str | None, *inputs: object) -> "Path | DatabaseTable | None":
+    """Return where rows are to be written, if anywhere. What can be is checked before the work."""
+    if is_database(output) != bool(table):
+        raise NeuralCFError(
+            "A database needs both -o URL and --table NAME. The URL starts with postgresql:// or sqlite:///."
+        )
     if output is None:
-        return
+        return None
+    from neuralcf.io.tables.databases import DatabaseTable
     from neuralcf.io.write import check_output
 
-    check_output_path(output, *inputs)
+    if table:
+        return DatabaseTable(output, table)
+    check_output_path(Path(output), *inputs)
     check_output(output)
+    return Path(output)
 
 
-def paths_in(options: dict[str, object]) -> list[Path]:
-    """Return the files that the reading options name."""
-    return [value for value in options.values() if isinstance(value, Path)]
+def paths_in(options: dict[str, object]) -> list[object]:
+    """Return the tables that the reading options name."""
+    return [options.get("item_features"), options.get("user_features")]
 
 
 def _input_files(source: str) -> Iterator[Path]:
@@ -44,6 +61,8 @@ def _input_files(source: str) -> Iterator[Path]:
 
     path = Path(source).expanduser()
     files = [path, *map(Path, glob.glob(str(path), recursive=True))]  # noqa: PTH207  (it may be absolute)
+    if path.is_dir():
+        files += path.rglob("*")
     if source in named.SETS:
         files += (named.data_folder() / source).glob("*")
     return filter(Path.exists, files)

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 from typer import Argument
 
 from neuralcf.cli import flags
-from neuralcf.cli.paths import check_rows_output, paths_in
+from neuralcf.cli.paths import paths_in, rows_target
 from neuralcf.cli.startup import paused_gc
 from neuralcf.io.options import FOR_PAIRS
 
@@ -15,6 +15,7 @@ def predict(
     model: flags.ModelFile,
     pairs: Annotated[str, Argument(metavar="PAIRS", help="A table with a user and an item on each row.")],
     output: flags.RowsFile = None,
+    table: flags.TableName = None,
     threads: flags.Threads = None,
     as_json: flags.Json = False,
     **reading: Any,
@@ -24,11 +25,11 @@ def predict(
     Rows keep their order and their columns. A model of ratings adds predicted_rating. Any other adds a score,
     which only orders one user's items, and which a row with an unknown id does not get.
     """
-    check_rows_output(output, model, pairs, *paths_in(reading))
+    target = rows_target(output, table, model, pairs, *paths_in(reading))
 
     with paused_gc():
         from neuralcf.cli.rows import output_rows
         from neuralcf.recommender.load import load
 
         loaded = load(model)
-    output_rows([loaded.predict(pairs, threads=threads, **reading)], output, as_json)
+    output_rows([loaded.predict(pairs, threads=threads, **reading)], target, as_json)

@@ -7,9 +7,10 @@ from typer import Option
 
 from neuralcf.cli import flags
 from neuralcf.cli.output import tell
-from neuralcf.cli.paths import check_rows_output
+from neuralcf.cli.paths import rows_target
 from neuralcf.cli.startup import paused_gc
 from neuralcf.core.errors import NeuralCFError
+from neuralcf.core.urls import is_database
 from neuralcf.core.workers import is_distributed, is_main_process
 
 
@@ -48,6 +49,7 @@ def recommend(
         ),
     ] = None,
     output: flags.RowsFile = None,
+    table: flags.TableName = None,
     workers: flags.Workers = None,
     threads: flags.Threads = None,
     device: flags.Device = "auto",
@@ -64,8 +66,14 @@ def recommend(
             "--history ITEM, --basket ITEM. A history or a basket may also go with one --user."
         )
     if not (distributed := is_distributed(workers)):
-        check_rows_output(output, model, user_file, only_file, exclude_file, exclude_pairs)
-    elif not everyone or output is None or output.suffix.lower() not in ("", ".parquet"):
+        target = rows_target(output, table, model, user_file, only_file, exclude_file, exclude_pairs)
+    elif (
+        not everyone
+        or output is None
+        or table
+        or is_database(output)
+        or Path(output).suffix.lower() not in ("", ".parquet")
+    ):
         raise NeuralCFError("Workers write every user's list as Parquet parts. Give --all and -o FOLDER.")
 
     with paused_gc():
@@ -96,8 +104,8 @@ def recommend(
     if distributed and output:
         from neuralcf.experiments.bulk import write_parts
 
-        rows = write_parts(model, loaded, request, output, workers, threads, device)
+        rows = write_parts(model, loaded, request, Path(output), workers, threads, device)
         if is_main_process():
-            say_written(rows, output, as_json)
-    elif not output_rows(recommendation_tables(loaded, request, threads, device), output, as_json):
+            say_written(rows, Path(output), as_json)
+    elif not output_rows(recommendation_tables(loaded, request, threads, device), target, as_json):
         tell("Nothing to recommend: no item is left after --seen, --only, --exclude and --filter.")

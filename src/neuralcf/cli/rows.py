@@ -4,6 +4,7 @@ import json
 from collections.abc import Callable, Iterable, Iterator
 from operator import add
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -13,12 +14,15 @@ import pyarrow.compute as pc
 from neuralcf.cli.output import print_json, printable, say
 from neuralcf.core.errors import counted
 
+if TYPE_CHECKING:
+    from neuralcf.io.tables.databases import DatabaseTable
+
 _BLOCK_ROWS = 2**17
 _DECIMALS = 4
 _MAX_COLUMN_WIDTH = 60  # a longer value is shown whole, but the other rows are not padded to match it
 
 
-def output_rows(parts: Iterable[pd.DataFrame], output: Path | None, as_json: bool) -> int:
+def output_rows(parts: Iterable[pd.DataFrame], output: "Path | DatabaseTable | None", as_json: bool) -> int:
     """Write the rows to `output`, or else print them. Return the number of rows."""
     rows = 0
 
@@ -38,10 +42,10 @@ def output_rows(parts: Iterable[pd.DataFrame], output: Path | None, as_json: boo
     return rows
 
 
-def say_written(rows: int, output: Path, as_json: bool) -> None:
+def say_written(rows: int, output: "Path | DatabaseTable", as_json: bool) -> None:
     """Report that the rows were written to a file."""
     if as_json:
-        print_json({"output": output, "rows": rows})
+        print_json({"output": str(output), "rows": rows})
     else:
         say(f"Wrote {counted(rows, 'row')} to {output}.")
 

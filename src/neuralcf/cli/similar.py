@@ -5,7 +5,7 @@ from typing import Annotated
 from typer import Option
 
 from neuralcf.cli import flags
-from neuralcf.cli.paths import check_rows_output
+from neuralcf.cli.paths import rows_target
 from neuralcf.cli.startup import paused_gc
 from neuralcf.core.errors import NeuralCFError
 
@@ -28,6 +28,7 @@ def similar(
     filter: flags.Filter = None,
     max_per: flags.MaxPer = None,
     output: flags.RowsFile = None,
+    table: flags.TableName = None,
     threads: flags.Threads = None,
     as_json: flags.Json = False,
 ) -> None:
@@ -36,7 +37,7 @@ def similar(
         raise NeuralCFError(
             "Say what to compare, with exactly one of --item ID, --user ID, --all, --all-users."
         )
-    check_rows_output(output, model, only_file, exclude_file)
+    target = rows_target(output, table, model, only_file, exclude_file)
 
     with paused_gc():
         from neuralcf.cli.rows import output_rows
@@ -54,5 +55,5 @@ def similar(
         max_per=max_per or None,
     )
     output_rows(
-        similar_tables(loaded, item or None, user or None, all_users, request, threads), output, as_json
+        similar_tables(loaded, item or None, user or None, all_users, request, threads), target, as_json
     )

@@ -174,10 +174,26 @@ class Interactions:
     def _positives(self, has_type: Callable[[str], bool]) -> np.ndarray | slice:
         masks = [] if (of_type := self._of_types(has_type)) is None else [of_type]
         if self.rating is not None and self.schema.min_rating is not None:
-            masks.append(self.rating >= np.float32(self.schema.min_rating))
+            masks.append(self._is_rated_high)
         if self.weight is not None:
             masks.append(self.weight > 0)
         return reduce(and_, masks) if masks else slice(None)
+
+    @cached_property
+    def _is_rated_high(self) -> np.ndarray:
+        """A mask of the events that reach `min_rating`, unless their user has since rated the item lower."""
+        assert self.rating is not None
+        is_high, is_low = (
+            test(self.rating, np.float32(self.schema.min_rating)) for test in (np.greater_equal, np.less)
+        )
+        pairs = self.user.astype(np.int64) * len(self.items) + self.item
+        rows = np.flatnonzero(
+            np.isin(pairs, np.intersect1d(pairs[is_high], pairs[is_low])) & (is_high | is_low)
+        )
+        rows = rows[np.lexsort((is_high[rows], rows if self.time is None else self.time[rows], pairs[rows]))]
+        latest = np.searchsorted(pairs[rows], pairs[rows], side="right") - 1
+        is_high[rows] &= is_high[rows[latest]]
+        return is_high
 
     def _of_types(self, has_type: Callable[[str], bool]) -> np.ndarray | None:
         """Return a mask of the events whose type's name passes a test, or None if every type does."""

@@ -11,7 +11,7 @@ ORDER = "order"
 """The `time_format` of a log whose times are only positions in a sequence."""
 OTHER_EVENT = -1
 """The type of an event whose cell is empty, or holds a type that the model does not know."""
-ColumnFormat = Literal["category", "number", "date", "list", "comma list", "semicolon list"]
+ColumnFormat = Literal["category", "number", "date", "list", "comma list", "semicolon list", "space list"]
 """How a column of context or features is written in its table. A date becomes a number of years."""
 
 

@@ -24,6 +24,11 @@ def as_id(value: object) -> str:
     """Return the id that a Python value stands for: 7 and 7.0 mean `7`, and text loses outer spaces."""
     if isinstance(value, str):
         return value.strip()
+    if isinstance(value, bytes):
+        try:
+            return value.decode().strip()
+        except UnicodeDecodeError:
+            raise NeuralCFError(f"The id {value[:40]!r} is not UTF-8 text. Give ids as text.") from None
     if isinstance(value, Real) and not isinstance(value, Integral):
         number = float(value)
         if not abs(number) < 2**53:
@@ -34,7 +39,7 @@ def as_id(value: object) -> str:
 
 def as_ids(values: object) -> list[str]:
     """Return one id, or an iterable of them, as a list of ids."""
-    many = isinstance(values, Iterable) and not isinstance(values, str)
+    many = isinstance(values, Iterable) and not isinstance(values, str | bytes)
     return [as_id(value) for value in (values if many else [values])]  # type: ignore[attr-defined]
 
 

@@ -26,6 +26,9 @@ def check_ratings(data: Interactions) -> None:
         raise NeuralCFError(
             f"{option('min_rating')} would have no effect where ratings are predicted. Leave it out."
         )
+    from neuralcf.io.checks import check_rating_scale  # the readers are slow to import
+
+    check_rating_scale(data.rating)
     if unrated := int(np.isnan(data.rating).sum()):
         warn(f"{counted(unrated, 'row')} with no rating will count as seen, and nothing more.")
 

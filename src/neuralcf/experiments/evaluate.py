@@ -15,14 +15,16 @@ from neuralcf.core.spelling import on_command_line, option
 from neuralcf.data.catalog import Catalog
 from neuralcf.data.features.profiles import item_profiles
 from neuralcf.data.interactions import Interactions
+from neuralcf.data.schema import Schema
 from neuralcf.evaluation.metrics import intra_list_diversity, novelty
 from neuralcf.evaluation.ratings import HeldOutRatings, check_ratings, error_metrics
 from neuralcf.evaluation.sampled import SampledCases
 from neuralcf.evaluation.sessions import basket_targets, next_event_targets
 from neuralcf.evaluation.targets import ListMetrics, Targets
+from neuralcf.io.checks import check_later_log
 from neuralcf.io.lists import GivenLists, holds_table, read_lists
 from neuralcf.io.negatives import read_negatives
-from neuralcf.io.read import read_for_model, read_log
+from neuralcf.io.read import read_for_model
 from neuralcf.ranking.biases import BiasScorer
 from neuralcf.ranking.lists import ItemFilter, seen_mode
 from neuralcf.ranking.scores import ScoreFunction
@@ -32,6 +34,8 @@ from neuralcf.recommender.recommender import Recommender
 
 ASKED = {"user": "user", "basket": "basket", "next": "event"}
 """What can be predicted, each with the noun for one request."""
+_ANY_LOG = Schema(session_col="session", event_col="event", rating_col="rating")
+"""What the test rows of lists are read with: these columns are found by their names, if they are there."""
 _GIVEN_OF_BASKET = 2
 _VARIETY_LISTS = 20_000
 
@@ -140,7 +144,9 @@ def evaluate(
                 f"Given lists are scored as they are. Leave out {option('ask')}, "
                 f"{option('seen')} and {option('sampled')}."
             )
-        return _evaluate_lists(read_lists(model, threads), read_log(test, threads=threads, **reading), ks)
+        return _evaluate_lists(
+            read_lists(model, threads), read_for_model(test, _ANY_LOG, threads=threads, **reading), ks
+        )
     fitted, train = model.fitted, model.fitted.data
     if ask != "user" and (sampled is not None or fitted.biases is not None):
         raise NeuralCFError(f"{option('ask', ask)} needs a model that ranks, and no {option('sampled')}.")
@@ -158,6 +164,7 @@ def evaluate(
     rng = generator(seed)
     check_device(device)
     test = read_for_model(test, train.schema, threads=threads, **reading)
+    check_later_log(test, train)
     if fitted.biases is not None:
         if sampled is not None or seen != "exclude":
             raise NeuralCFError(

@@ -5,108 +5,94 @@ from collections.abc import Collection, Sequence
 from difflib import get_close_matches
 
 from neuralcf.core.errors import NeuralCFError, log, some
-from neuralcf.core.spelling import option
-from neuralcf.data.clocks import parse_clock
+from neuralcf.core.spelling import on_command_line, option
 from neuralcf.data.schema import Schema
+from neuralcf.io import sample
+from neuralcf.io.names import (
+    DEVICE_ID,
+    NOT_THE_EVENT,
+    columns_for_role,
+    match_column,
+    may_be_duration,
+    name_words,
+)
 from neuralcf.io.options import ROLES, ReadOptions
 from neuralcf.io.parse.positions import reads_as_order
-from neuralcf.io.parse.times import looks_like_date
+from neuralcf.io.parse.times import DATE_PATTERNS
 from neuralcf.io.tables.header import HeaderHints, Rows
+from neuralcf.io.tables.matrix import looks_like_matrix
 from neuralcf.io.tables.table import Table
 
+_IDS = ("user", "item")
 _OPTIONAL_GROUPINGS = ("session", "event")
-_ID = "(?: ?(?:id|code|no|nr|num|number|key|idx|index|uuid|ref))"
-_USER = "(user|customer|cust|client|member|visitor|buyer|shopper|reviewer|listener|viewer|reader|subscriber)"
-_ITEM = (
-    "(item|product|prod|movie|film|artist|track|song|album|book|article|stock|sku|asin|isbn|game|video|anime"
-    "|app|business|venue|recipe|course|listing)"
-)
-_EVENT = (
-    "(event|order|invoice|purchase|transaction|review|rating|click|view|visit|unix|unix ?review|created?)"
-)
-_NOT_THE_EVENT = r"(?!.*(birth|release|sign ?up|regist|expir|join|update|valid|watch time|play time|dwell))"
-# For each role, patterns for the words of a name, from the most certain to the least.
-_ROLE_PATTERNS = {
-    "user": (f"{_USER}s?{_ID}?|uid", f"(?:.* )?{_USER}{_ID}", f"{_USER} ?name|(person|account|player){_ID}?"),
-    "item": (f"{_ITEM}s?{_ID}?|iid", f"(?:.* )?{_ITEM}{_ID}|.* (sku|asin)", f"{_ITEM} ?(name|title)"),
-    "time": (
-        f"(?:{_EVENT} ?)?(time|date|time ?stamp|date ?time|ts)(?: ?(utc|ms))?|when",
-        f"{_NOT_THE_EVENT}(.*(date|timestamp|datetime)|.* (time|at|ts)|.*ed ?(at|on)|(date|timestamp) .*)",
-    ),
-    "position": (
-        "(?:(event|item) ?)?(position|pos|step|seq|sequence)(?: ?(no|nr|num|number|index))?",
-        "order",
-    ),
-    "rating": (
-        "ratings?|stars?",
-        "(user|book|movie|star|review) ?(rating|score)|rating ?value|score|overall",
-    ),
-    "text": (
-        f"(?:(?:{_ITEM}|original|primary|display) ?)?(title|titel)",
-        f"(?:(?:{_ITEM}|{_USER}|display|full|first|last) ?)?name",
-        f"(?:(?:{_ITEM}|short|long) ?)?(description|desc)",
-    ),
-    "session": (
-        f"(?:.* )?(session|basket){_ID}?|(?:.* )?(order|invoice|cart|visit|transaction|receipt){_ID}|invoice",
-    ),
-    "event": ("(event|action|behaviou?r|interaction|activity) ?(type|name|kind)|event|action|behaviou?r",),
-    "quantity": ("(.* )?(quantity|qty)( .*)?",),
-}
-
-
-def name_words(name: str) -> str:
-    """Split a column's name into lower-case words, so that `CustomerID` gives `customer id`.
-
-    A type after a colon, as in `user_id:token`, is left out.
-    """
-    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", re.sub(r":\w+$", "", name))
-    return " ".join(re.findall(r"[^\W_]+", spaced.lower()))
-
-
-def columns_for_role(role: str, names: Sequence[str]) -> list[str]:
-    """Return the column names that fit a role best. Of `product` and `product_id`, only the second does."""
-    words = {name: name_words(name) for name in names if len(name) < 100}
-    for pattern in _ROLE_PATTERNS.get(role, ()):
-        found = [name for name, text in words.items() if re.fullmatch(pattern, text)]
-        if not found:
-            continue
-        id_stems = {re.sub(f"{_ID}$", "", words[name]) for name in found if re.search(f"{_ID}$", words[name])}
-        found = [name for name in found if words[name] not in id_stems]
-        # A name that the header repeats was given a suffix, as in `item_3`. It fits just as well.
-        repeats = [
-            other for other in names for name in found if re.fullmatch(rf"(?i){re.escape(name)}_\d+", other)
-        ]
-        return found + repeats
-    return []
-
-
-def match_column(name: str | None, names: Sequence[str]) -> str | None:
-    """Return the one of `names` that `name` means, in any letter case and with any marks between words."""
-    if name is None or name in names:
-        return name
-    letters = name_words(name).replace(" ", "")
-    return next((other for other in names if letters and name_words(other).replace(" ", "") == letters), None)
 
 
 def log_header_rules(options: ReadOptions, schema: Schema | None) -> HeaderHints:
     """Return how to recognise the header of a log, and what to call its columns if it has none."""
 
+    def named(role: str) -> list[str]:
+        names = getattr(options, f"{role}_col"), getattr(schema, f"{role}_col", None)
+        return [name for name in names if name and not name.isdigit()]
+
     def has(role: str, row: Sequence[str]) -> bool:
-        given = getattr(options, f"{role}_col")
-        remembered = getattr(schema, f"{role}_col", None)
-        names = [name for name in (given, remembered) if name and not name.isdigit()]
-        return bool(columns_for_role(role, row) or any(match_column(name, row) for name in names))
+        return bool(columns_for_role(role, row) or any(match_column(name, row) for name in named(role)))
 
-    def is_header(row: Sequence[str]) -> bool:
-        return (has("user", row) or has("session", row)) and has("item", row)
+    return HeaderHints(
+        is_header=lambda row: (has("user", row) or has("session", row)) and has("item", row),
+        default_names=lambda rows: _names_by_cells(rows, options, schema),
+        headless=any((name or "").isdigit() for name in (options.user_col, options.item_col)),
+        has_item=lambda row: has("item", row),
+        named=(
+            *(name for role in ROLES for name in named(role)),
+            *(options.context_col or ()),
+            *(schema.context if schema else ()),
+        ),
+    )
 
-    def default_names(rows: Rows) -> list[str]:
-        third = rows[0][2] if rows and len(rows[0]) > 2 else ""
-        is_time = looks_like_date(third) or re.fullmatch(r"\d{9,}", third) or parse_clock(third) is not None
-        return ["user", "item", "time"] if is_time else ["user", "item", "rating", "time"]
 
-    by_position = any((name or "").isdigit() for name in (options.user_col, options.item_col))
-    return HeaderHints(is_header, default_names, by_position)
+def _names_by_cells(rows: Rows, options: ReadOptions, schema: Schema | None) -> list[str]:
+    """Name the columns of a log with no header: user, item, rating and time, as far as the cells allow."""
+    width = max(map(len, rows), default=0)
+    columns = [[row[position] for row in rows if position < len(row)] for position in range(width)]
+    is_order = reads_as_order(options.time_format, schema)
+    dated = [
+        position
+        for position, cells in enumerate(columns)
+        if sample.holds_dates(cells) or sample.holds_weekly_times(cells)
+    ]
+    time = dated[0] if dated and width > 2 else None
+    if (
+        time is None
+        and width > 2
+        and sample.holds_codes(columns[2])
+        and min(map(len, sample.filled(columns[2]))) > 8
+    ):
+        time = 2
+    elif time is None and width > 3:
+        trusted = (
+            is_order
+            or options.time_format
+            or (schema is not None and schema.time_col)
+            or set(columns[3]) == {"0"}
+        )
+        if (sample.holds_numbers(columns[3]) and (trusted or not sample.falls_in_1970(columns[3]))) or (
+            options.time_format and not is_order
+        ):
+            time = 3
+    names = [""] * width
+    for role, position in zip(
+        _IDS, (position for position in range(width) if position != time), strict=False
+    ):
+        names[position] = role
+    if time is not None:
+        names[time] = "time"
+    if (
+        width > 2
+        and not names[2]
+        and (not sample.filled(columns[2]) or sample.holds_numbers(sample.filled(columns[2])[:1]))
+    ):
+        names[2] = "rating"
+    return names
 
 
 def find_columns(
@@ -118,51 +104,40 @@ def find_columns(
 ) -> dict[str, str]:
     """Return the column for each role that the table has.
 
-    The options decide first, then the schema of the model's log, and then the words in the columns' names. A
-    `context` column is never taken for the time or the rating because of its name.
+    The options decide first, then the schema of the model's log, and then the columns' names and first cells.
+    A `context` column is never guessed to have a role other than the user's or the item's.
     """
     given = {role: name for role in roles if (name := getattr(options, f"{role}_col")) is not None}
-    disabled = [role for role in given if given[role].lower() == "none" and role not in ("user", "item")]
+    disabled = [role for role in given if given[role].lower() == "none" and role not in _IDS]
     found = {role: require_column(table, role, name) for role, name in given.items() if role not in disabled}
-    if "user" in found and found["user"] == found.get("item"):
-        raise NeuralCFError(
-            f"{option('user_col')} and {option('item_col')} are both {found['user']!r}. Name two columns."
-        )
-
-    for role, others in (("session", ("item", "time", "event")), ("event", ("user", "item", "time"))):
-        if other := next((one for one in others if role in found and found.get(one) == found[role]), None):
-            raise NeuralCFError(
-                f"{option(f'{role}_col')} and {option(f'{other}_col')} are both {found[role]!r}. "
-                "Name two columns."
-            )
+    _refuse_clashes(found)
+    if not table.headed and not all(role in given for role in _IDS):
+        _refuse_doubtful_positions(table, given)
 
     free = _free_columns(table, found)
     for role in roles:
-        if role not in given and (name := match_column(getattr(schema, f"{role}_col", None), free)):
+        remembered = getattr(schema, f"{role}_col", None)
+        if role not in given and (name := match_column(remembered, free) or _joined(table, role, remembered)):
             found[role] = name
 
     for role in roles:
         if role in given or role in found:
             continue
-        free = _free_columns(table, found)
-        plausible = columns_for_role(role, free)
-        if role in _OPTIONAL_GROUPINGS:
-            if schema is None or getattr(schema, f"{role}_col"):  # a model trained without one guesses none
-                found |= _optional_column(table, role, [name for name in plausible if name not in context])
-            continue
+        free = [name for name in _free_columns(table, found) if role in _IDS or name not in context]
+        plausible = _plausible(table, role, free, options, schema)
         if role == "user" and not plausible and "session" not in disabled:
             sessions = [found["session"]] if "session" in found else columns_for_role("session", free)
             if len(sessions) == 1 and (schema is None or schema.session_col):
                 found["user"] = found["session"] = sessions[0]
                 continue
-        if role == "time" and schema is not None and schema.is_order and not schema.time_col:
-            continue  # the model took the order of the rows
-        if role == "time" and reads_as_order(options.time_format, schema):
-            plausible = columns_for_role("position", free) or plausible
-        plausible = [name for name in plausible if role in ("user", "item") or name not in context]
         if len(plausible) == 1:
             found[role] = plausible[0]
-        elif role in ("user", "item") or (plausible and (schema is None or getattr(schema, f"{role}_col"))):
+        elif plausible and role in _OPTIONAL_GROUPINGS:
+            log.info(
+                f"{table.name} has more than one column that could be the {role}, so none is used: "
+                f"{some(plausible, 6)}. Choose with {option(f'{role}_col')}."
+            )
+        elif role in _IDS or (plausible and (schema is None or getattr(schema, f"{role}_col"))):
             raise _undecided_error(table, role, plausible)
 
     for role in ("user", "item", "rating", "event"):
@@ -173,14 +148,161 @@ def find_columns(
     return {role: found[role] for role in roles if role in found}
 
 
-def _optional_column(table: Table, role: str, plausible: list[str]) -> dict[str, str]:
-    """Return the one column that could be the session or the event type. Of several, take none and say so."""
-    if len(plausible) > 1:
-        log.info(
-            f"{table.name} has more than one column that could be the {role}, so none is used: "
-            f"{some(plausible, 6)}. Choose with {option(f'{role}_col')}."
+def _plausible(
+    table: Table, role: str, free: list[str], options: ReadOptions, schema: Schema | None
+) -> list[str]:
+    """Return the free columns that fit a role best, by their names and their first cells."""
+    if role in _OPTIONAL_GROUPINGS and schema is not None and not getattr(schema, f"{role}_col"):
+        return []  # a model that was trained without one guesses none
+    if role == "time":
+        return _plausible_times(table, free, options, schema)
+    if role == "rating":
+        foreign = [
+            name
+            for name in columns_for_role("foreign rating", free)
+            if sample.holds_numbers(table.sample[name])
+        ]
+        return [
+            name
+            for name in columns_for_role(role, free) or foreign
+            if not sample.holds_codes(table.sample[name])
+        ]
+    best = columns_for_role(role, free)
+    if role not in _IDS or not table.headed or not best:
+        return best
+    free = [name for name in free if name not in best or sample.could_be_ids(table.sample[name])]
+    best = columns_for_role(role, free)
+    devices = [name for name in free if role == "user" and re.fullmatch(DEVICE_ID, name_words(name))]
+    if len(devices) == 1 and any(2 * table.sample[name].count("") > len(table.sample[name]) for name in best):
+        return devices  # as in Google Analytics, where few visitors log in
+    # An empty column, or the number of an order's line, is only taken if there is no other.
+    poor = [
+        name
+        for name in best
+        if not any(table.sample[name]) or (role == "item" and sample.holds_line_numbers(table.sample[name]))
+    ]
+    others = [
+        name
+        for name in columns_for_role(role, [one for one in free if one not in poor])
+        if any(table.sample[name])
+    ]
+    return others if poor and len(others) == 1 else best
+
+
+def _plausible_times(table: Table, free: list[str], options: ReadOptions, schema: Schema | None) -> list[str]:
+    if reads_as_order(options.time_format, schema):
+        if schema is not None and schema.is_order and not schema.time_col:
+            return []  # the model took the order of the rows
+        return columns_for_role("position", free) or columns_for_role("time", free)
+    cells = table.sample
+    own = [name for name in free if name in cells and name not in table.partitions]
+    named = columns_for_role("time", own) or columns_for_role(
+        "time", [name for name in free if name in cells]
+    )
+    if (
+        not options.time_format
+    ):  # `session_time` may be a duration, though a plain `time` is taken at its word
+        named = [
+            name for name in named if not may_be_duration(name) or not sample.falls_in_1970(cells[name], name)
+        ]
+    clocks = [name for name in own if sample.holds_clocks(cells[name])]
+    named = (
+        [name for name in named if name not in clocks]
+        if len(clocks) == 1 and unused_dates(table, free)
+        else named
+    )
+    if not named and (schema is None or schema.time_col):
+        foreign = [
+            name
+            for name in columns_for_role("foreign time", own)
+            if sample.holds_dates(cells[name]) or sample.holds_codes(cells[name])
+        ]
+        named = foreign or unused_dates(table, free)
+        if len(named) > 1:
+            return []  # a warning names them once the log is read
+    if (
+        len(named) == 1
+        and len(clocks) == 1
+        and sample.holds_days(cells[named[0]])
+        and _is_the_clock(clocks[0], options)
+    ):
+        return [table.join(named[0], clocks[0])]
+    finer = [name for name in named if not name_words(name).endswith("date")]
+    same_event = len({re.sub(r" ?(date|time ?stamp|time|ts)$", "", name_words(name)) for name in named}) == 1
+    return finer if len(finer) == 1 and same_event and not sample.falls_in_1970(cells[finer[0]]) else named
+
+
+def _is_the_clock(name: str, options: ReadOptions) -> bool:
+    """Return whether a column of clock times is the event's own, and not a duration."""
+    is_named = (
+        columns_for_role("time", [name])
+        or columns_for_role("foreign time", [name])
+        or name_words(name) in ("heure", "hora", "hour")
+    )
+    return bool(is_named) and (
+        options.time_format is None
+        or "%H" in options.time_format
+        or "%I" in options.time_format
+        or options.time_format in DATE_PATTERNS
+    )
+
+
+def unused_dates(table: Table, free: Sequence[str]) -> list[str]:
+    """Return those of some columns that hold dates which may be the events' own."""
+    names = [name for name in free if name in table.sample and re.match(NOT_THE_EVENT, name_words(name))]
+    return [name for name in names if sample.holds_dates(table.sample[name])]
+
+
+def _joined(table: Table, role: str, name: str | None) -> str | None:
+    """Return the column for a time that is named like `Date+Time`, if the table has both parts."""
+    date, plus, clock = (name or "").partition("+")
+    parts = [match_column(part.strip(), table.columns) for part in (date, clock)]
+    return table.join(parts[0], parts[1]) if role == "time" and plus and parts[0] and parts[1] else None
+
+
+def _refuse_clashes(found: dict[str, str]) -> None:
+    """Refuse options that give one column two roles which it cannot have at once."""
+    for role, others in (
+        ("user", ("item",)),
+        ("session", ("item", "time", "event")),
+        ("event", ("user", "item", "time")),
+    ):
+        for other in others:
+            if role in found and found.get(other) == found[role]:
+                raise NeuralCFError(
+                    f"{option(f'{role}_col')} and {option(f'{other}_col')} are both {found[role]!r}. "
+                    "Name two columns."
+                )
+
+
+def _refuse_doubtful_positions(table: Table, given: Collection[str]) -> None:
+    """Refuse a table with no header in which the first two columns may well not be the user and the item."""
+    cells, first = table.sample, table.first_column
+    corner = next(iter(cells.values()))[:1]
+    if corner and (not corner[0] or columns_for_role("user", corner)) and looks_like_matrix(cells):
+        raise _matrix_error(table)
+    if "rating" in cells and "rating" not in given and sample.holds_codes(cells["rating"]):
+        is_label = len(set(cells["user"])) == 1 and cells["user"][0].isalpha()
+        user, item = (
+            table.columns.index(name) + first for name in (("item", "rating") if is_label else _IDS)
         )
-    return {role: plausible[0]} if len(plausible) == 1 else {}
+        raise NeuralCFError(
+            f"{table.name} has no header, and its first row would be read as {first_row(table)}. "
+            "That is no rating.\n"
+            f"Give the ids' columns by number, such as {option('user_col', user)} "
+            f"{'' if on_command_line() else 'and '}{option('item_col', item)}."
+        )
+
+
+def first_row(table: Table, names: dict[str, str] | None = None) -> str:
+    """Return the first row's cells, each beside its role or else its column's name, for a message."""
+    roles = {name: role for role, name in reversed((names or {}).items())}
+    cells = {
+        name: cells[0][:40]
+        for name, cells in table.sample.items()
+        if cells and (names is None or name in roles)
+    }
+    return ", ".join(f"{roles.get(name, name)} = {cell!r}" for name, cell in list(cells.items())[:8])
 
 
 def _free_columns(table: Table, found: dict[str, str]) -> list[str]:
@@ -190,24 +312,32 @@ def _free_columns(table: Table, found: dict[str, str]) -> list[str]:
 
 
 def column_at_position(table: Table, number: str) -> str | None:
-    """Return the column that a number means in a table with no header, or None if it means none."""
-    if (
-        table.headed
-        or not number.isdecimal()
-        or not 0 <= int(number) - table.first_column < len(table.columns)
-    ):
+    """Return the column that a number means, or None if it means none."""
+    if not number.isdecimal() or not 0 <= int(number) - table.first_column < len(table.columns):
         return None
     return table.columns[int(number) - table.first_column]
 
 
 def require_column(table: Table, role: str, name: str) -> str:
     """Return the column that a role's option names, or raise an error that suggests one."""
-    if found := match_column(name.strip(), table.columns) or column_at_position(table, name):
+    if (
+        found := match_column(name.strip(), table.columns)
+        or column_at_position(table, name)
+        or _joined(table, role, name)
+    ):
         return found
     lowered = {column.lower(): column for column in table.columns}
     near = get_close_matches(name.lower(), lowered, 1)
     remedy = f"Did you mean {lowered[near[0]]!r}?" if near else f"It has {table.listed}."
     raise NeuralCFError(f"{table.name} has no column {name!r} for {option(f'{role}_col')}. {remedy}")
+
+
+def _matrix_error(table: Table) -> NeuralCFError:
+    return NeuralCFError(
+        f"{table.name} seems to have a row for each user and a column for each item. If so, give "
+        f"{option('format', 'matrix')}.\nIf not, "
+        f"name the ids' columns with {option('user_col')} and {option('item_col')}."
+    )
 
 
 def _undecided_error(table: Table, role: str, plausible: list[str]) -> NeuralCFError:
@@ -220,6 +350,16 @@ def _undecided_error(table: Table, role: str, plausible: list[str]) -> NeuralCFE
     if len(table.columns) == 1:
         return NeuralCFError(
             f"{table.name} has one column, and a log needs two. Give its separator with {option('sep')}."
+        )
+    if looks_like_matrix(table.sample) and not columns_for_role("item", table.columns):
+        return _matrix_error(table)
+    if unfit := columns_for_role(
+        role, [name for name in table.sample if not sample.could_be_ids(table.sample[name])]
+    ):
+        return NeuralCFError(
+            f"The column {unfit[0]!r} of {table.name} holds "
+            f"{next(filter(None, table.sample[unfit[0]]))[:40]!r}, "
+            f"which is no {role} id. It has {table.listed}.\nChoose with {option(f'{role}_col')}."
         )
     return NeuralCFError(
         f"{table.name} has no column named like {'an' if role == 'item' else 'a'} {role} id: it has "

@@ -6,8 +6,9 @@ from neuralcf.core.errors import NeuralCFError, log, some, warn
 from neuralcf.core.spelling import option
 from neuralcf.data.attributes import Attributes
 from neuralcf.data.schema import ColumnFormat, Schema
-from neuralcf.io.columns import column_at_position, match_column
+from neuralcf.io.columns import column_at_position
 from neuralcf.io.kinds import describe_formats, empty_attribute, read_attribute
+from neuralcf.io.names import match_column
 from neuralcf.io.tables.table import Column, Table
 
 

@@ -16,9 +16,11 @@ from neuralcf.data.interactions import Interactions
 from neuralcf.data.k_core import k_core
 from neuralcf.data.schema import ORDER, Schema
 from neuralcf.data.vocabulary import UNKNOWN, Vocabulary
-from neuralcf.io.columns import columns_for_role, find_columns, match_column, require_column
+from neuralcf.io.checks import check_digits, check_log, possible_flags
+from neuralcf.io.columns import find_columns, require_column
 from neuralcf.io.context_columns import find_context_columns, read_context, warn_of_absent_context
 from neuralcf.io.event_types import with_event_types
+from neuralcf.io.names import columns_for_role, match_column
 from neuralcf.io.options import ReadOptions
 from neuralcf.io.parse.moments import Times, parse_moments
 from neuralcf.io.parse.numbers import as_array, parse_numbers
@@ -53,8 +55,15 @@ def to_events(
     mask = where_mask(table, options, model_schema, threads)
     # A column of quantities is loaded even if it has no role, to warn of returns.
     quantities = [name for name in columns_for_role("quantity", table.columns) if name not in names.values()]
+    used = [*names.values(), *context_names.values(), *quantities]
+    flag_names = possible_flags(table, used, options) if model_schema is None else []
     cells, coded = table.load(
-        [*(names[role] for role in _VALUE_ROLES if role in names), *quantities[:1], *context_names.values()],
+        [
+            *(names[role] for role in _VALUE_ROLES if role in names),
+            *quantities[:1],
+            *context_names.values(),
+            *flag_names,
+        ],
         [*(names[role] for role in _TEXT_ROLES if role in names), *text_names],
     )
     guest_ids = tuple(map(str.strip, options.guest_id or (model_schema.guest_ids if model_schema else ())))
@@ -72,6 +81,7 @@ def to_events(
     role_cells = {role: cells[names[role]] for role in _VALUE_ROLES if role in names}
     quantity_cells = [(name, cells[name]) for name in quantities[:1]]
     context_cells = {name: cells[column] for name, column in context_names.items()}
+    flags = {name: pa.chunked_array([pc.unique(cells[name].filter(rows.mask))]) for name in flag_names}
     del cells
     if session is not None and "time" in names:
         role_cells["time"] = filled_within_sessions(
@@ -137,12 +147,17 @@ def to_events(
         ]
         data = replace(data, catalog=replace(data.catalog, descriptions=joined_texts(texts)))
         data = data.with_schema(text_cols=tuple(text_names))
+    for role in ("user", "item"):
+        check_digits(coded[names[role]].dictionary, names[role])
     del coded
     data, survivors = apply_filters(data, options)
     if survivors is not None:
         rows.mask[rows.mask.copy()] = survivors
     pa.default_memory_pool().release_unused()
-    return data.compact() if has_unused_ids or survivors is not None else data, rows.mask
+    data = data.compact() if has_unused_ids or survivors is not None else data
+    if model_schema is None:
+        check_log(data, table, names, flags, options)
+    return data, rows.mask
 
 
 def apply_filters(data: Interactions, options: ReadOptions) -> tuple[Interactions, np.ndarray | None]:
@@ -214,7 +229,12 @@ def _rows_with_ids(
         raise NeuralCFError(f"{table.name} has no rows.")
     rows = RowFilter(table, np.ones(len(user), dtype=bool) if mask is None else mask)
     is_nobody = _equals(user, "") if session is None else _equals(user, "") & (session == UNKNOWN)
-    rows.drop(is_nobody, f"with no user id in {names['user']!r}")
+    remedy = f" If they are guests', or an order's later lines, give {option('session_col')}."
+    rows.drop(
+        is_nobody,
+        f"with no user id in {names['user']!r}",
+        remedy * (session is None and len(table.columns) > 3),
+    )
     rows.drop(_equals(item, ""), f"with no item id in {names['item']!r}")
     if table.headed:
         rows.drop(_equals(user, names["user"]) & _equals(item, names["item"]), "repeating the header")
@@ -255,6 +275,11 @@ def _read_times(
     model_has_times = bool(model_schema and model_schema.time_col)
     # A model with no times has no use for a column that was only guessed, so its faults do not matter.
     is_dispensable = model_schema is not None and not model_has_times and not options.time_col
+    # Nor do those of a column that only its cells suggested. `check_log` then says that it goes unused.
+    is_unnamed = not (
+        options.time_col or options.time_format or "+" in name or columns_for_role("time", [name])
+    )
+    is_dispensable = is_dispensable or (model_schema is None and is_unnamed)
     no_times = option("time_col", "none")
 
     cells = time_cells(Column(name, cells, str))

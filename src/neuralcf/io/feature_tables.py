@@ -10,18 +10,22 @@ import pyarrow.compute as pc
 
 from neuralcf.core.errors import NeuralCFError, counted, log, some, warn
 from neuralcf.core.spelling import option
+from neuralcf.core.urls import is_database
 from neuralcf.data.attributes import Attributes
 from neuralcf.data.catalog import Catalog
 from neuralcf.data.interactions import Interactions
 from neuralcf.data.schema import ORDER, ColumnFormat, Schema
 from neuralcf.data.vocabulary import UNKNOWN, Vocabulary
-from neuralcf.io.columns import column_at_position, columns_for_role, match_column, name_words, require_column
+from neuralcf.io.columns import column_at_position, require_column
 from neuralcf.io.kinds import describe_formats, read_attribute
+from neuralcf.io.names import columns_for_role, match_column, name_words
 from neuralcf.io.options import ReadOptions
 from neuralcf.io.parse.vectors import holds_vectors, parse_vectors
 from neuralcf.io.row_filter import RowFilter
+from neuralcf.io.sample import could_be_ids
 from neuralcf.io.tables.cells import TEXT, id_text, joined_texts, present, trimmed
 from neuralcf.io.tables.header import HeaderHints, filled_width
+from neuralcf.io.tables.nested import holds_objects
 from neuralcf.io.tables.sources import open_table
 from neuralcf.io.tables.table import Column, Table
 
@@ -38,10 +42,20 @@ def with_features(
     )
     for side, source, log_ids, log_column in sides:
         if source is None:
+            if getattr(options, f"{side}_query"):
+                raise NeuralCFError(
+                    f"{option(f'{side}_query')} needs a database's URL in {option(f'{side}_features')}."
+                )
             continue
         rules = _header_rules(side, log_column, log_ids, options.sep)
-        layout = ReadOptions(encoding=options.encoding)  # the format and separator may differ from the log's
-        with open_table(source, layout, rules, threads, f"the {side} table", shared_encoding=True) as table:
+        query = getattr(options, f"{side}_query")
+        if query and not is_database(source):
+            raise NeuralCFError(
+                f"{option(f'{side}_query')} would have no effect, as the {side} table is no database."
+            )
+        # The format and the separator may differ from the log's.
+        layout = ReadOptions(encoding=options.encoding, query=query or options.query)
+        with open_table(source, layout, rules, threads, f"the {side} table", shared=True) as table:
             join = _join_items if side == "item" else _join_users
             data = join(data, _FeatureTable(table, side, log_column, log_ids), options, model_schema)
     return data
@@ -89,7 +103,8 @@ class _FeatureTable:
                 f"{table.name} has one column, and {option(f'{side}_features')} needs ids and "
                 "something about them. Separate the columns with commas or tabs."
             )
-        names = _id_names(side, log_column, table.columns) or table.columns[:1]
+        scalars = [name for name in table.columns if could_be_ids(table.sample[name])]
+        names = _id_names(side, log_column, scalars) or table.columns[:1]
         cells, coded = table.load(table.columns, names)
         texts = {name: coded[name].dictionary.to_numpy(zero_copy_only=False) for name in names}
         overlapping = (name for name in names if (log_ids.indices(texts[name]) != UNKNOWN).any())
@@ -113,7 +128,8 @@ class _FeatureTable:
             raise NeuralCFError(
                 f"{table.name} describes none of the log's {side}s: its column {self.key!r} has "
                 f"{some(self.ids.ids)}, and the log has {some(log_ids.ids)}.\n"
-                f"Check {option(f'{side}_features')}, and name the table's column of ids {log_column!r}."
+                f"If the log has that column too, give {option(f'{side}_col', self.key)}. Otherwise check "
+                f"{option(f'{side}_features')}, and name the table's column of ids {log_column!r}."
             )
 
     def _refuse_repeats(self, key: Column) -> None:
@@ -137,7 +153,11 @@ class _FeatureTable:
         if (
             requested
             and requested.lower() != "none"
-            and (not in_log or match_column(requested, names) or column_at_position(table, requested))
+            and (
+                not in_log
+                or match_column(requested, names)
+                or (not table.headed and column_at_position(table, requested))
+            )
         ):
             return require_column(table, "title", requested)
         if table.headed:
@@ -209,7 +229,9 @@ class _FeatureTable:
         remembered: dict[str, ColumnFormat] = getattr(model_schema, f"{self.side}_features", {})
         columns, formats = {}, {}
         for name, column in self.columns.items():
-            if name not in others and not columns_for_role("text", [name]):
+            if holds_objects(self.table.sample[name]) and not match_column(name, list(remembered)):
+                log.info(f"Passed over {name!r} in {self.table.name}, which holds nested objects.")
+            elif name not in others and not columns_for_role("text", [name]):
                 name = match_column(name, list(remembered)) or name
                 values, column_format = read_attribute(
                     column, remembered.get(name), feature=True, time_format=time_format

@@ -51,6 +51,10 @@ def read_ids(path: str | Path, known: Vocabulary, column: str = "") -> list[str]
     ids = [id_ for id_ in ids if id_]
     if not ids:
         warn(f"{path} holds no ids.")
+    elif known.indices(ids).min() < 0:
+        from neuralcf.io.checks import check_spelling  # the readers are slow to import
+
+        check_spelling(ids, known, "id")
     return ids
 
 

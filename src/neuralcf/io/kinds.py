@@ -13,7 +13,7 @@ from neuralcf.core.errors import NeuralCFError, log, warn
 from neuralcf.data.attributes import LIST_SEPARATOR, Attribute
 from neuralcf.data.schema import ColumnFormat
 from neuralcf.data.vocabulary import UNKNOWN
-from neuralcf.io.columns import name_words
+from neuralcf.io.names import name_words
 from neuralcf.io.parse.numbers import as_array, parse_numbers
 from neuralcf.io.parse.times import looks_like_date, parse_times
 from neuralcf.io.parse.vectors import holds_vectors
@@ -74,6 +74,8 @@ def read_attribute(
         column = replace(
             column, cells=_join_list_cells(column, _SEPARATORS.get(column_format, LIST_SEPARATOR))
         )
+    if column_format is None and column.name.endswith(":token_seq"):  # RecBole's mark for a list
+        column_format = "space list"
     distinct, codes = _as_parsable(column).distinct()
     if column_format is None:
         values, column_format = _infer_and_parse(distinct, len(codes), feature, time_format)
@@ -154,7 +156,7 @@ def _list_members(cell: object, column_format: ColumnFormat) -> list[str]:
     if _BRACKETED.fullmatch(text):  # as JSON and Python write lists
         text = LIST_SEPARATOR.join(map("".join, _MEMBER.findall(text[1:-1])))
     else:
-        text = text.replace(_SEPARATORS[column_format], LIST_SEPARATOR)
+        text = text.replace(_SEPARATORS.get(column_format, " "), LIST_SEPARATOR)
     return sorted({*map(normalize_label, text.split(LIST_SEPARATOR))} - {""})
 
 

@@ -9,7 +9,7 @@ import pandas as pd
 from neuralcf.core.errors import NeuralCFError, log, some
 from neuralcf.data.schema import Schema
 from neuralcf.data.vocabulary import Vocabulary
-from neuralcf.io.columns import match_column
+from neuralcf.io.names import match_column
 from neuralcf.io.read import read_pairs
 
 _TABLE_SUFFIXES = {".csv", ".tsv", ".txt", ".parquet", ".jsonl", ".json", ".xlsx", ".gz", ".zst", ".zip"}

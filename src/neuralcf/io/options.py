@@ -57,9 +57,16 @@ class ReadOptions(BaseModel):
         "A pattern such as '%d/%m/%Y %H:%M', a Unix unit (s, ms, us, ns), or 'order' if there are no dates."
     )
     timezone: str | None = _field("The zone of times with no offset, such as Europe/London. Default: UTC.")
-    format: Literal["csv", "parquet", "jsonl", "xlsx", "adjacency"] | None = _field(
-        "csv, parquet, jsonl, xlsx, or adjacency for lines of 'user item item ...'."
+    format: Literal["csv", "parquet", "jsonl", "xlsx", "adjacency", "matrix"] | None = _field(
+        "csv, parquet, jsonl, xlsx; adjacency for lines of 'user item item ...'; matrix for a column per "
+        "item."
     )
+    quotes: Literal["double", "backslash", "none"] | None = _field(
+        "How a quote inside a cell is written: double, backslash, or none if no cell is quoted."
+    )
+    query: str | None = _field("The SQL that gives the rows, if they come from a database's URL.")
+    item_query: str | None = _field("The same for the item table, where the log is in a database too.")
+    user_query: str | None = _field("The same for the user table.")
 
     def __init__(self, /, **options: Any) -> None:
         for name in options:
@@ -99,7 +106,7 @@ class ReadOptions(BaseModel):
     def _order_in_any_case(cls, value: str | None) -> str | None:
         return ORDER if value and value.lower() == ORDER else value
 
-    @field_validator("format", mode="before")
+    @field_validator("format", "quotes", mode="before")
     @classmethod
     def _lower_case(cls, value: object) -> object:
         return value.lower() if isinstance(value, str) else value
@@ -127,6 +134,8 @@ FOR_PAIRS = {
     "sep",
     "encoding",
     "format",
+    "quotes",
+    "query",
     "time_format",
     "timezone",
 }

@@ -12,6 +12,7 @@ import pyarrow as pa
 from neuralcf.core.errors import NeuralCFError, log, unknown_name
 from neuralcf.core.spelling import option
 from neuralcf.core.threads import thread_count
+from neuralcf.core.urls import is_database
 from neuralcf.data.catalog import Catalog
 from neuralcf.data.guests import with_guests_apart, with_guests_as_users
 from neuralcf.data.interactions import Interactions
@@ -23,13 +24,14 @@ from neuralcf.io.datasets import named
 from neuralcf.io.event_types import with_event_types
 from neuralcf.io.events import apply_filters, to_events
 from neuralcf.io.feature_tables import with_features
-from neuralcf.io.options import FOR_PAIRS, ReadOptions
+from neuralcf.io.options import FOR_PAIRS, ROLES, ReadOptions
 from neuralcf.io.pairs import Pairs, to_pairs
 from neuralcf.io.tables.frames import flat
 from neuralcf.io.tables.sources import open_table
-from neuralcf.io.tables.table import Table
+from neuralcf.io.tables.table import SAMPLE_ROWS, Table
 
 _FILTERS = {"min_rating", "min_user_count", "min_item_count"}
+_QUERIES = ("query", "item_query", "user_query")
 
 
 def read(
@@ -59,7 +61,11 @@ def read(
     encoding: str | None = None,
     time_format: str | None = None,
     timezone: str | None = None,
-    format: Literal["csv", "parquet", "jsonl", "xlsx", "adjacency"] | None = None,
+    format: Literal["csv", "parquet", "jsonl", "xlsx", "adjacency", "matrix"] | None = None,
+    quotes: Literal["double", "backslash", "none"] | None = None,
+    query: str | None = None,
+    item_query: str | None = None,
+    user_query: str | None = None,
     **unknown: Never,
 ) -> Interactions:
     """Read a log of who did what.
@@ -68,9 +74,10 @@ def read(
     names. In a table with no header they can be given by position, which counts from 1 in a file.
 
     Args:
-        source: A path or a glob (CSV and the like, Parquet, JSON Lines, gzip of those, or xlsx), the name of
-            a data set such as "ml-100k", a pandas, Polars or Arrow table, a SciPy sparse matrix, or a log
-            that is already read and is to be filtered or given features.
+        source: A file (CSV and the like, Parquet, JSON or xlsx, compressed or not), a glob, a folder, an
+            archive, "-" for standard input, the URL of a PostgreSQL or SQLite database, the name of a data
+            set such as "ml-100k", a pandas, Polars or Arrow table, a SciPy sparse matrix, or a log that is
+            already read and is to be filtered or given features.
         threads: How many threads to read with. The default is every CPU that the process may use.
         user_col: The column of user ids.
         item_col: The column of item ids.
@@ -98,7 +105,12 @@ def read(
         time_format: A `strptime` pattern such as "%d/%m/%Y %H:%M", or a Unix unit: "s", "ms", "us" or "ns".
             "order" means positions with no dates or, if there is no such column, the order of the rows.
         timezone: The zone of times that have no offset, such as "Europe/London". The default is UTC.
-        format: The format of the files. "adjacency" means lines of `user item item ...`.
+        format: The format of the files. "adjacency" means lines of `user item item ...`, and "matrix" a row
+            for each user and a column for each item.
+        quotes: How a quote inside a cell of a text file is written, or "none" if no cell is quoted.
+        query: The SQL that gives the rows, if the source is a database. Otherwise, that of a feature table.
+        item_query: The SQL that gives the item table, if `item_features` is a database.
+        user_query: The same for `user_features`.
         **unknown: Any other name is refused, with the nearest option as a suggestion.
 
     Returns:
@@ -134,7 +146,9 @@ def read_for_model(
 def read_item_table(data: Interactions, *, threads: int | None = None, **options: Any) -> Interactions:
     """Read the table of the option `item_features` for a model's log, as a log that has no events."""
     read_options = ReadOptions(**options)
-    _allow_only({"item_features", "title_col", "text_col", "encoding"}, read_options, "with no new rows")
+    _allow_only(
+        {"item_features", "title_col", "text_col", "encoding", *_QUERIES}, read_options, "with no new rows"
+    )
     schema = data.schema.model_copy(update={"item_features": {}, "title_col": None})
     no_events = np.empty(0, np.int32)
     empty = Interactions(Vocabulary([]), Catalog(data.items), no_events, no_events, schema=schema)
@@ -159,6 +173,21 @@ def read_with_rows(
         data, mask = to_events(table, read_options, None, threads)
         data = with_features(data, read_options, None, threads)
         return _with_data_set_titles(data, source), table.whole().filter(mask)
+
+
+def read_with_sample(
+    source: Any, threads: int, options: ReadOptions
+) -> tuple[Interactions, dict[str, list[str]]]:
+    """Return a log, and the first cells of each of its source's columns."""
+    if isinstance(source, Interactions):
+        data = _read(source, None, "train", threads, options)
+        frame = data.take(np.arange(min(len(data), SAMPLE_ROWS))).to_frame().astype(str)
+        roles = {f"{role}_col": role for role in ROLES if role in frame}
+        return data.with_schema(**roles), {str(name): cells.tolist() for name, cells in frame.items()}
+    with _open_source(source, None, "train", threads, options) as (table, options):
+        return with_features(
+            to_events(table, options, None, threads)[0], options, None, threads
+        ), table.sample
 
 
 def read_pairs(source: Any, schema: Schema, *, threads: int | None = None, **options: Any) -> Pairs:
@@ -230,8 +259,23 @@ def _open_source(
         options = options.with_defaults(defaults)
     elif isinstance(source, str) and source.replace("-", "").isalnum() and not any(Path().glob(source[:200])):
         raise NeuralCFError(f"There is no file {source!r}. {unknown_name('data set', source, named.NAMES)}")
+    if (
+        options.query
+        and options.has_features
+        and not any(map(is_database, (source, options.item_features, options.user_features)))
+    ):
+        raise NeuralCFError(
+            f"{option('query')} would have no effect on anything but a database. Leave it out."
+        )
+    for side in ("item", "user"):
+        if (
+            is_database(source)
+            and is_database(getattr(options, f"{side}_features"))
+            and not getattr(options, f"{side}_query")
+        ):
+            raise NeuralCFError(f"Say which rows are the {side} table, with {option(f'{side}_query')}.")
     expected = log_header_rules(options, model_schema)
-    with open_table(source, options, expected, threads, shared_encoding=options.has_features) as table:
+    with open_table(source, options, expected, threads, shared=options.has_features) as table:
         yield table, options
 
 
@@ -247,7 +291,9 @@ def _with_data_set_titles(data: Interactions, source: Any) -> Interactions:
 
 def _filter_again(data: Interactions, options: ReadOptions) -> Interactions:
     """Apply the options that still have a meaning for a log that is already read, and refuse the rest."""
-    allowed = _FILTERS | ({"item_features", "user_features", "encoding"} if options.has_features else set())
+    allowed = _FILTERS | (
+        {"item_features", "user_features", "encoding", *_QUERIES} if options.has_features else set()
+    )
     if options.item_features is not None:  # the new table takes the place of any earlier one
         allowed |= {"title_col", "text_col"}
         data = data.compact(keep_items=False)

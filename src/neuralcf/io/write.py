@@ -1,4 +1,4 @@
-"""Write a table to a file, in the format that the file's extension names."""
+"""Write a table to a file, in the format that the file's extension names, or to a database."""
 
 import csv
 import gzip
@@ -15,6 +15,7 @@ import pyarrow.compute as pc
 
 from neuralcf.core.errors import NeuralCFError, counted, missing_extra, warn
 from neuralcf.core.files import atomic_write, check_writable
+from neuralcf.io.tables.databases import DatabaseTable, replace_table
 
 XLSX_ROWS = 1_048_576
 XLSX_COLUMNS = 16_384
@@ -36,10 +37,15 @@ def check_output(path: str | Path) -> None:
     check_writable(path)
 
 
-def write_table(table: pd.DataFrame | pa.Table | Iterable[pd.DataFrame], path: str | Path) -> None:
+def write_table(
+    table: pd.DataFrame | pa.Table | Iterable[pd.DataFrame], path: str | Path | DatabaseTable
+) -> None:
     """Write a table, or a stream of tables with the same columns, completely or not at all."""
-    check_output(path)
     blocks = _blocks([table] if isinstance(table, pd.DataFrame | pa.Table) else table)
+    if isinstance(path, DatabaseTable):
+        replace_table(blocks, path)
+        return
+    check_output(path)
     try:
         with atomic_write(path) as temporary:
             first = next(blocks)

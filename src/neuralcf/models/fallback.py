@@ -31,9 +31,13 @@ class WithFallback:
     scorer: Scorer[Any]
     fallback: ScoreFunction
     data: Interactions
+    is_personal: bool = True
+    """False if the log gave the scorer nothing to tell users apart by, so that the fallback answers all."""
 
     def sources(self, query: Query) -> np.ndarray:
         """Return the `Source` of each row. A model knows the users who have a positive in its log."""
+        if not self.is_personal:
+            return np.zeros(len(query), int)
         known = (query.users >= 0) & (self.data.activity[query.users] > 0)
         fresh = query.history if query.basket is None else query.basket
         if fresh is None or not isinstance(self.scorer, FoldIn):

@@ -1,7 +1,7 @@
 """A fitted model: a scorer together with the log, the baselines and the record that it answers from."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, TypeVar
 
@@ -20,6 +20,7 @@ from neuralcf.ranking.scores import Reranked, ScoreFunction
 from neuralcf.recommender.item_table import ItemTable
 
 T = TypeVar("T")
+_FEWEST_USERS = 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,7 +59,20 @@ class FittedModel:
         fallback = list(self.baselines.values())[-1] if self.scorer.personalised else self.scorer
         if self.data.context is not None and self.biases is None and not fallback.personalised:
             return WithFallback(self.scorer, InContext(fallback, self.data, self.report.half_life), self.data)
-        return WithFallback(self.scorer, fallback, self.data)
+        return WithFallback(self.scorer, fallback, self.data, self._is_personal)
+
+    @property
+    def _is_personal(self) -> bool:
+        """False if no two items share a user, and nothing else says which items or users are alike."""
+        data = self.data
+        if self.biases is not None or not self.scorer.personalised or len(data.users) < _FEWEST_USERS:
+            return True
+        has_more = (
+            data.describes_items
+            or data.user_features is not None
+            or (self.scorer.uses_content and data.catalog.has_content.any())
+        )
+        return bool(has_more or data.activity.max() > 1)
 
     @cached_property
     def item_table(self) -> ItemTable:
@@ -70,7 +84,7 @@ class FittedModel:
         """Return the score function by which so many lists are made, on a device if the model can use it."""
         check_device(device)
         scorer = self.scorer.on_device(device, rows)
-        return WithFallback(scorer, self.scores.fallback, self.data).for_lists()
+        return replace(self.scores, scorer=scorer).for_lists()
 
     @cached_property
     def shortlist(self) -> int | None:

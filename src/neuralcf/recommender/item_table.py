@@ -68,7 +68,7 @@ class ItemTable:
         )
 
     def _column_name(self, name: str, use: str) -> str:
-        from neuralcf.io.columns import match_column
+        from neuralcf.io.names import match_column
 
         if found := match_column(name.strip().strip("\"'"), list(self.columns)):
             return found

@@ -12,6 +12,7 @@ from neuralcf.core.spelling import option
 from neuralcf.data.interactions import Interactions
 from neuralcf.data.merging import extended, select_users
 from neuralcf.data.vocabulary import Vocabulary, as_ids
+from neuralcf.io.checks import check_later_log
 from neuralcf.io.read import read_for_model, read_item_table
 from neuralcf.ranking.protocols import PartialFit, UpdatePlan
 from neuralcf.ranking.scorer import Scorer
@@ -127,6 +128,7 @@ def _read_new_rows(
 ) -> Interactions:
     old = model.data
     new = read_for_model(source, old.schema, part="train", threads=threads, **reading)
+    check_later_log(new, old)
     if new.schema.min_rating not in (None, old.schema.min_rating):
         raise NeuralCFError(f"An update keeps the model's {option('min_rating')}. To change it, train again.")
     if new.event is not None and (new.schema.targets, new.schema.dislikes) != (

@@ -149,7 +149,7 @@ def test_refusals(tmp_path, kind):
 def test_bad_paths_and_options(tmp_path):
     for source, options, message in [
         (tmp_path / "none.csv", {}, "No file matches"),
-        (tmp_path, {}, "is a folder"),
+        (tmp_path / "*/", {}, "No file matches"),
         ("", {}, "No file matches"),
         (saved(tmp_path, CLEAN), {"encoding": "zip"}, "Unknown encoding"),
         (saved(tmp_path, CLEAN), {"sep": '"'}, "Bad sep"),

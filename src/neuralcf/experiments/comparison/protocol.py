@@ -10,13 +10,14 @@ import numpy as np
 
 from neuralcf.core.errors import NeuralCFError, log
 from neuralcf.core.spelling import on_command_line, option
+from neuralcf.core.urls import without_passwords
 from neuralcf.data.interactions import Interactions
 from neuralcf.data.schema import TEST_SIZE
 from neuralcf.data.splits import split_log, split_method
 from neuralcf.io.datasets import named
 from neuralcf.io.read import read_for_model, read_log
 
-_TEST_READ_OPTIONS = ("where", "sep", "encoding", "format", "time_format", "timezone")
+_TEST_READ_OPTIONS = ("where", "sep", "encoding", "format", "quotes", "time_format", "timezone")
 """The reading options that apply to the test rows too. Their columns follow the training part's schema."""
 _TEST_ROW_PHRASES = {
     "time": "the latest {:g}% of the rows",
@@ -129,7 +130,7 @@ def read_split(
 
 
 def _display_name(source: Any) -> str:
-    return str(source) if isinstance(source, str | Path) else "the given table"
+    return without_passwords(str(source)) if isinstance(source, str | Path) else "the given table"
 
 
 def _infer_split_method(train: Interactions, test: Interactions) -> str:

@@ -22,6 +22,7 @@ from neuralcf.experiments.tuning.objective import Objective
 from neuralcf.experiments.tuning.space import SearchSpace, train_command
 from neuralcf.experiments.tuning.study import Study, Trial
 from neuralcf.experiments.tuning.subject import Subject, recorded_defaults, study_subject
+from neuralcf.io.tables.containers import STANDARD_INPUT
 from neuralcf.recommender.fit import resolve_scorer, usable_log
 from neuralcf.recommender.recommender import Recommender
 
@@ -179,7 +180,12 @@ def _without_guessed_columns(
     guessed = [
         name for name in ("session_col", "event_col") if getattr(data.schema, name) and name not in reading
     ]
-    if not guessed or isinstance(source, Interactions) or data.schema.sessions_are_users:
+    if (
+        not guessed
+        or isinstance(source, Interactions)
+        or (isinstance(source, str) and source == STANDARD_INPUT)
+        or data.schema.sessions_are_users
+    ):
         return None
     with collect_notices():
         digest = usable_log(model.scorer_class, model.requested, data).digest

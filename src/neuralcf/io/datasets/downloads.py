@@ -64,6 +64,7 @@ def fetch(download: Download, folder: Path) -> None:
 def _retrieve(download: Download, staging: Path) -> list[Path]:
     """Return the verified file or, for an archive, its extracted members, all under `staging`."""
     import pooch
+    from requests.exceptions import SSLError
 
     def receive(url: str, path: str, _registry: object) -> None:
         pooch.HTTPDownloader(chunk_size=2**20, timeout=30)(url, path, None)
@@ -87,6 +88,13 @@ def _retrieve(download: Download, staging: Path) -> list[Path]:
     except NeuralCFError:
         raise
     except OSError as error:  # the errors of `requests` are OSErrors too
+        if isinstance(error, SSLError):
+            files = ", ".join(download.files)
+            raise NeuralCFError(
+                f"Cannot download {download.url}: the TLS connection failed, "
+                "or its certificate could not be verified.\n"
+                f"Fetch it by hand, and put {files} in {staging.parent}."
+            ) from error
         status = getattr(getattr(error, "response", None), "status_code", None)
         cause = f"HTTP status {status}" if status else error.strerror or "the connection failed"
         raise _download_error(download, cause) from error

@@ -107,7 +107,12 @@ SETS = {
         "sha256:a6898adb50b9ca05aa231689da44c217cb524e7ebd39d264c56e2832f2c54e20",
     ),
     "ml-20m": _movielens(
-        "ml-20m", "ratings.csv", _MOVIELENS_COLUMNS, ItemTable("movies.csv", {}), ("README.txt",), None
+        "ml-20m",
+        "ratings.csv",
+        _MOVIELENS_COLUMNS,
+        ItemTable("movies.csv", {}),
+        ("README.txt",),
+        "md5:cd245b17a1ae2cc31bb14903e1204af3",
     ),
     "ml-latest-small": _movielens(
         "ml-latest-small",

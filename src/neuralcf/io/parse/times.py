@@ -25,8 +25,9 @@ _SPREADSHEET_1970 = 25_569
 """A spreadsheet's day number for 1970-01-01."""
 _COMPACT_PATTERNS = {8: "%Y%m%d", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
 """The pattern of a date that is written as a number, by its count of digits."""
-_DATE_PATTERNS = (
+DATE_PATTERNS = (
     *("%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%Y%m%d", "%Y年%m月%d日", "%d.%m.%Y", "%d.%m.%y"),
+    *("%Y. %m. %d.", "%Y. %m. %d", "%Y.%m.%d.", "%Y년 %m월 %d일"),
     *(
         mark.join([*order, year])
         for mark in "/-"
@@ -41,6 +42,8 @@ _NAMED_MONTHS = tuple(
 )
 _ANY_NAMED_MONTH = "words"
 """Stands for all of _NAMED_MONTHS, which cannot be mistaken for each other."""
+_HALVES = {"AM": "오전|午前|上午", "PM": "오후|午後|下午"}
+"""The Korean, Japanese and Chinese words for each half of the day, which come before the clock time."""
 _DATE_AND_CLOCK = (
     r"(?is)^(?P<date>.*?)(?:(?:T|,?\s+(?:at\s+)?)(?P<hour>[01]?\d|2[0-4])[:.](?P<minute>[0-5]\d)"
     r"(?:[:.](?P<second>[0-5]\d|60)(?:[.,](?P<fraction>\d+))?)?[\s\x{a0}\x{202f}]*(?:(?P<half>[ap])\.?m\.?)?\s*"
@@ -50,9 +53,9 @@ _DATE_AND_CLOCK = (
 
 def looks_like_date(text: str) -> bool:
     """Return whether the text is a date, with or without a clock time. A bare number is not."""
-    date = pc.extract_regex(pa.array([text.strip()]), _DATE_AND_CLOCK)[0]["date"].as_py()
+    date = pc.extract_regex(_with_halves_last(pa.array([text.strip()])), _DATE_AND_CLOCK)[0]["date"].as_py()
     return not text.strip().isdigit() and any(
-        _parse_date(date, pattern) for pattern in (*_DATE_PATTERNS, _ANY_NAMED_MONTH)
+        _parse_date(date, pattern) for pattern in (*DATE_PATTERNS, _ANY_NAMED_MONTH)
     )
 
 
@@ -89,7 +92,7 @@ def parse_times(
         raise column.type_error("dates or Unix times", f", or give {option('time_col', 'none')}")
     elif time_format in _PER_SECOND or (time_format is None and _is_number(cells[0].cast(TEXT).as_py())):
         times = _parse_numeric(column, time_format, timezone)
-    elif time_format is None or time_format in _DATE_PATTERNS:
+    elif time_format is None or time_format in DATE_PATTERNS:
         times, found = _parse_text(column, time_format, timezone, likely)
     else:
         times = _parse_with_pattern(column, time_format, timezone)
@@ -97,6 +100,13 @@ def parse_times(
     if outside.any():
         raise column.error(int(outside.argmax()), "is outside the years 1 to 9999. Correct it.")
     return times, time_format or found
+
+
+def _with_halves_last(cells: pa.Array) -> pa.Array:
+    """Write a time such as `오후 3:21` as `3:21 PM`."""
+    for half, words in () if pc.all(pc.string_is_ascii(cells)).as_py() else _HALVES.items():
+        cells = pc.replace_substring_regex(cells, rf"\s*(?:{words})\s*([\d:.]+)$", rf" \1 {half}")
+    return cells
 
 
 def _is_number(text: str) -> bool:
@@ -174,7 +184,10 @@ def _parse_with_pattern(column: Column, pattern: str, timezone: str) -> np.ndarr
         )
     parsed = []
     for chunk in column.cells.chunks:
-        coded = trimmed(chunk).dictionary_encode()
+        cells = trimmed(chunk)
+        for half, words in _HALVES.items() if "%p" in pattern else ():
+            cells = pc.replace_substring_regex(cells, words, half)
+        coded = cells.dictionary_encode()
         try:
             found = pd.to_datetime(coded.dictionary.to_pandas(), format=pattern, errors="coerce", utc=True)
         except (ValueError, re.error) as error:
@@ -212,7 +225,7 @@ def _parse_text(
 
 def _split_date_and_clock(cells: pa.Array) -> tuple[pa.DictionaryArray, np.ndarray, np.ndarray]:
     """Return each cell's date as text, its microseconds into that day less any offset, and if it is naive."""
-    parts = pc.extract_regex(trimmed(cells), _DATE_AND_CLOCK)
+    parts = pc.extract_regex(_with_halves_last(trimmed(cells)), _DATE_AND_CLOCK)
 
     def number(name: str) -> np.ndarray:
         return pc.ascii_lpad(parts.field(name), 1, "0").cast(pa.int64()).to_numpy()
@@ -241,7 +254,7 @@ def _parse_dates(
         return column.error(int((codes == date).argmax()), complaint)
 
     readings: dict[str, list[datetime | None]] = {
-        pattern: [] for pattern in ([given] if given else (*_DATE_PATTERNS, _ANY_NAMED_MONTH))
+        pattern: [] for pattern in ([given] if given else (*DATE_PATTERNS, _ANY_NAMED_MONTH))
     }
     for index, date in enumerate(dates):
         fitting = {pattern: day for pattern in readings if (day := _parse_date(date, pattern))}

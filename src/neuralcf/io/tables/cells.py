@@ -1,5 +1,8 @@
 """Convert Arrow cells of any type to text, and dictionary-encode long columns in little memory."""
 
+import json
+from contextlib import suppress
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -61,6 +64,23 @@ def id_text(cells: pa.Array) -> pa.Array:
         return trimmed(cells)
     except pa.ArrowException:
         raise NeuralCFError(f"values of type {cells.type} cannot be read as text. Convert them.") from None
+
+
+def sample_texts(cells: pa.Array) -> list[str]:
+    """Return a few cells of any type as text. A nested value becomes JSON."""
+    cells = plain(cells)
+    if not pa.types.is_nested(cells.type):
+        with suppress(pa.ArrowException):
+            return trimmed(cells).to_pylist()
+    return ["" if value is None else json.dumps(value, default=str) for value in cells.to_pylist()]
+
+
+def joined_cells(dates: pa.Array, clocks: pa.Array) -> pa.Array:
+    """Return each date followed by its clock time. A cell with no date is empty."""
+    if is_dated(dates.type):
+        dates = dates.cast(pa.date32(), safe=False)
+    dates = pc.replace_substring_regex(present(dates), " 00:00:00$", "")  # as a spreadsheet's dates have
+    return pc.binary_join_element_wise(dates, present(clocks).fill_null(""), pa.scalar(" ", TEXT))
 
 
 def joined_texts(columns: list[np.ndarray]) -> np.ndarray | None:

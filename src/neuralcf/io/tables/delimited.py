@@ -2,7 +2,7 @@
 
 import csv
 import re
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Iterator, Sequence
 from itertools import islice, product
 from pathlib import Path
@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 
 from neuralcf.core.errors import NeuralCFError, counted, warn
 from neuralcf.core.spelling import option
+from neuralcf.io.tables.cells import TEXT
 from neuralcf.io.tables.engine import Connection, duckdb_error, file_literal, literal, read_errors, stream
 from neuralcf.io.tables.header import HEAD_ROWS, HeaderHints, filled_width, find_header
 from neuralcf.io.tables.table import MAX_COLUMNS, Part, check_width
@@ -19,6 +20,7 @@ from neuralcf.io.tables.text import MAX_LINE, TextFile
 
 _UNIT_SEPARATOR = "\x1f"
 """Stands in for a separator of several characters."""
+_ESCAPES = {"double": '"', "backslash": "\\", "none": ""}
 _SNIFFED_LENGTH = 2_000
 _COMMON_SEPARATORS = ("\t", ";", ",", "|", "::")
 _GAPS = {" ": r"[ \t]+", "  ": r"[ \t]{2,}|\t"}
@@ -26,11 +28,38 @@ _GAPS = {" ": r"[ \t]+", "  ": r"[ \t]{2,}|\t"}
 
 
 def delimited_part(
-    text: TextFile, sep: str | None, expected: HeaderHints, connection: Connection, scratch: Path
+    text: TextFile,
+    sep: str | None,
+    quotes: str | None,
+    expected: HeaderHints,
+    connection: Connection,
+    scratch: Path,
 ) -> Part:
-    """Open a delimited file. `sep` is detected if it is None, and `scratch` is a path for a working copy."""
-    file = _DelimitedFile(text, sep, expected, connection, scratch)
-    return Part(str(text.path), file.header.columns, file.scan, file.header.headed, file.place)
+    """Open a delimited file. `sep` and `quotes` are found if None. `scratch` is for a working copy."""
+    file = _DelimitedFile(text, sep, quotes, expected, connection, scratch)
+    if quotes is None and file.line_stats.odd_quotes and not file.has_sound_quotes():
+        for other in ("backslash", "none") if file.sep == "\t" else ("backslash",):
+            if file.has_sound_quotes(other):
+                file = _DelimitedFile(text, file.sep, other, expected, connection, scratch)
+                break
+    return Part(text.name, file.header.columns, file.scan, file.header.headed, file.place, head=file.head)
+
+
+def delimited_rows(
+    text: TextFile, sep: str | None, expected: HeaderHints, connection: Connection, scratch: Path
+) -> Iterator[list[str]]:
+    """Yield the cells of each line, however many they are."""
+    lines = [line for line in next(text.blocks(), "").split("\n") if line.strip()][:HEAD_ROWS]
+    sep = sep or _detect_separator(lines, expected, connection, scratch)
+    lines_of_file = (
+        line.replace(sep, _UNIT_SEPARATOR) if len(sep) > 1 else line
+        for block in text.blocks()
+        for line in block.splitlines(True)
+    )
+    try:
+        yield from csv.reader(lines_of_file, delimiter=sep if len(sep) == 1 else _UNIT_SEPARATOR)
+    except csv.Error as error:
+        raise NeuralCFError(f"Cannot read {text.name}: {error}.") from None
 
 
 def _detect_separator(lines: list[str], expected: HeaderHints, connection: Connection, scratch: Path) -> str:
@@ -81,13 +110,14 @@ class _DelimitedFile:
         self,
         text: TextFile,
         sep: str | None,
+        quotes: str | None,
         expected: HeaderHints,
         connection: Connection,
         scratch: Path,
     ) -> None:
         self.text = text
         self.connection = connection
-        self.name = str(text.path)
+        self.name = text.name
         csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE))
         first_lines = [line for line in next(text.blocks(), "").split("\n") if line.strip()][:HEAD_ROWS]
         self.sep = sep or _detect_separator(first_lines, expected, connection, scratch)
@@ -96,7 +126,8 @@ class _DelimitedFile:
                 f"Bad {option('sep')} {self.sep!r}: a separator cannot hold a quote or a line end."
             )
         self.gap = _GAPS[_detect_gap(first_lines)] if set(self.sep) == {" "} else None
-        self.quoted = self.sep != "::"
+        self.quotes = quotes or ("none" if self.sep == "::" else "double")
+        self.quoted = self.quotes != "none"
         self.delimiter = self.sep if len(self.sep.encode()) == 1 and not self.gap else _UNIT_SEPARATOR
 
         head = list(islice(self._records(), HEAD_ROWS))
@@ -108,7 +139,19 @@ class _DelimitedFile:
                 f"The lines of {self.name} differ in their number of words. If they are "
                 f"'user item item ...', give {option('format', 'adjacency')}; otherwise give {option('sep')}."
             )
+        if (
+            len(rows) > 1
+            and len(rows[0]) == 1
+            and re.fullmatch(r"\s*\d+:\s*", rows[0][0])
+            and not any(map(expected.is_header, rows))
+        ):
+            raise NeuralCFError(
+                f"{self.name} names an item on a line of its own, such as {rows[0][0]!r}, "
+                "above that item's rows. "
+                "Rewrite it with the item in every row."
+            )
         self.header = find_header(self.name, rows, expected)
+        self._first_rows = rows[self.header.start :]
         self.skip = head[self.header.start - 1][1] if self.header.start else 0
         self.line_stats = text.line_stats(self.skip)
         self.checked = False
@@ -134,9 +177,11 @@ class _DelimitedFile:
         return f"""read_csv(
             {file_literal(path)}, auto_detect=false, header=false, columns={{{columns}}},
             skip={self.skip if direct else 0}, delim={literal(self.sep if direct else self.delimiter)},
-            quote={quote}, escape={quote}, comment='', nullstr='\n', allow_quoted_nulls=false,
-            null_padding=true, parallel={not self.line_stats.quotes}, max_line_size={4 * MAX_LINE},
-            buffer_size={8 * MAX_LINE}, compression='{"gzip" if zipped else "none"}', hive_partitioning=false
+            quote={quote}, escape={literal(_ESCAPES[self.quotes])}, comment='', nullstr='\n',
+            allow_quoted_nulls=false, null_padding=true, parallel={not self.line_stats.quotes},
+            max_line_size={4 * MAX_LINE}, buffer_size={8 * MAX_LINE}, compression='{
+            "gzip" if zipped else "none"
+        }', hive_partitioning=false
         )"""
 
     def _with_delimiter(self, block: str) -> str:
@@ -153,13 +198,31 @@ class _DelimitedFile:
             return re.sub(gap, _UNIT_SEPARATOR, block)
         return re.sub(f'("[^"\n]*")|{gap}', lambda match: match[1] or _UNIT_SEPARATOR, block)
 
-    def _records(self, skip: int = 0, strict: bool = False) -> Iterator[tuple[int, int, list[str]]]:
+    def head(self) -> list[pa.Array]:
+        """Return the columns of the rows that were read to find the header."""
+        columns = range(len(self.header.columns))
+        return [
+            pa.array([row[at] if at < len(row) else "" for row in self._first_rows], TEXT) for at in columns
+        ]
+
+    def has_sound_quotes(self, quotes: str | None = None) -> bool:
+        """Return whether every quote closes where its cell ends, under a way of quoting."""
+        try:
+            deque(self._records(self.skip, True, quotes), maxlen=0)
+        except NeuralCFError:
+            return False
+        return True
+
+    def _records(
+        self, skip: int = 0, strict: bool = False, quotes: str | None = None
+    ) -> Iterator[tuple[int, int, list[str]]]:
         """Yield the first line number, last line number and cells of each row. A blank line is not a row."""
-        blocks = map(self._with_delimiter, self.text.blocks(skip))
+        blocks, quotes = map(self._with_delimiter, self.text.blocks(skip)), quotes or self.quotes
         reader = csv.reader(
             (f"{line}\n" for block in blocks for line in block[:-1].split("\n")),
             delimiter=self.delimiter,
-            quoting=csv.QUOTE_MINIMAL if self.quoted else csv.QUOTE_NONE,
+            quoting=csv.QUOTE_NONE if quotes == "none" else csv.QUOTE_MINIMAL,
+            escapechar="\\" if quotes == "backslash" else None,
             skipinitialspace=True,
             strict=strict,
         )
@@ -173,7 +236,8 @@ class _DelimitedFile:
         except csv.Error:
             raise NeuralCFError(
                 f"{self.name}, line {last + 1}: a quote is not closed where its cell ends. "
-                'Put the whole cell in quotes, and write a quote inside it as "".'
+                'Put the whole cell in quotes, and write a quote inside it as "". '
+                f"If quotes in this file are plain text, give {option('quotes', 'none')}."
             ) from None
 
     def place(self, row: int) -> str:
@@ -239,5 +303,6 @@ class _DelimitedFile:
                 )
             warn(
                 f"{self.name} has {counted(lost, 'line')} read as part of a quoted cell on an earlier line. "
-                f"If these are rows, look for a stray quote on line {first}."
+                f"If these are rows, look for a stray quote on line {first}, "
+                f"or give {option('quotes', 'none')}."
             )

@@ -48,6 +48,11 @@ def identifier(name: str) -> str:
     return '"' + name.replace('"', '""') + '"'
 
 
+def json_member(value: str, key: str) -> str:
+    """Return the SQL for one member, as text, of the JSON object that the SQL `value` gives."""
+    return f"json_extract_string({value}, {literal('/' + key.replace('~', '~0').replace('/', '~1'))})"
+
+
 def file_literal(path: Path) -> str:
     """Return an SQL literal that DuckDB takes for one local file, never for a pattern or a URL."""
     return literal(glob.escape(str(path.absolute())))

@@ -13,9 +13,9 @@ import pyarrow.compute as pc
 
 from neuralcf.core.errors import NeuralCFError, file_error, log, missing_extra
 from neuralcf.io.tables.cells import TEXT
-from neuralcf.io.tables.engine import Connection, duckdb_error, file_literal, literal, stream
+from neuralcf.io.tables.engine import Connection, duckdb_error, file_literal, json_member, literal, stream
 from neuralcf.io.tables.header import HEAD_ROWS, HeaderHints, filled_width, find_header
-from neuralcf.io.tables.table import Part, check_width, distinct_names, in_batches
+from neuralcf.io.tables.table import SAMPLE_ROWS, Part, check_width, distinct_names, in_batches
 from neuralcf.io.tables.text import TextFile
 
 
@@ -26,7 +26,11 @@ def _sql_part(name: str, columns: list[str], source: str, connection: Connection
         cells = ", ".join(f"#{position + 1}" for position in positions)
         return (batch.columns for batch in stream(connection, f"SELECT {cells} FROM {source}"))
 
-    return Part(name, distinct_names(columns), scan)
+    def head() -> Sequence[pa.Array]:
+        batch = next(stream(connection, f"FROM {source} LIMIT {SAMPLE_ROWS}"), None)
+        return [pa.array([], TEXT)] * len(columns) if batch is None else batch.columns
+
+    return Part(name, distinct_names(columns), scan, head=head)
 
 
 def parquet_part(name: str, path: Path, connection: Connection) -> Part:
@@ -39,13 +43,17 @@ def parquet_part(name: str, path: Path, connection: Connection) -> Part:
 
 
 def json_part(text: TextFile, connection: Connection, scratch: Path) -> Part:
-    """Open a file of JSON Lines, or one that holds a JSON array of objects.
+    """Open a file of JSON Lines, or one that holds a JSON array of objects or a single object.
 
     Every value is read as text, so that no id is taken for a number and no time loses its offset.
     """
-    name = str(text.path)
-    layout = "array" if next(text.blocks(), "").lstrip().startswith("[") else "newline_delimited"
-    file = f"{file_literal(text.copy(scratch))}, format='{layout}', hive_partitioning=false"
+    name, start = text.name, next(text.blocks(), "").lstrip()
+    is_one_object = re.match(r'\{\s*(\n|"[^"]*"\s*:\s*\[\s*\n)', start)  # written over several lines
+    layout = "array" if start.startswith("[") else "unstructured" if is_one_object else "newline_delimited"
+    copy = text.copy(scratch)
+    largest = max(2**24, copy.stat().st_size if is_one_object else len(start.encode()))
+    file = f"{file_literal(copy)}, format='{layout}', hive_partitioning=false"
+    file += f", maximum_object_size={min(largest, 2**31)}"
     try:
         found = connection.sql(
             f"""SELECT key FROM (
@@ -62,6 +70,9 @@ def json_part(text: TextFile, connection: Connection, scratch: Path) -> Part:
     if not keys:
         raise NeuralCFError(f"{name} has no rows. JSON Lines has one object a line.")
     check_width(name, len(keys))
+    if len({key.lower() for key in keys}) < len(keys):  # DuckDB's own names of columns have no letter case
+        cells = ", ".join(json_member("json", key) for key in keys)
+        return _sql_part(name, keys, f"(SELECT {cells} FROM read_json_objects({file}))", connection)
     columns = ", ".join(f"{literal(key)}: 'VARCHAR'" for key in keys)
     return _sql_part(name, keys, f"read_json({file}, records=true, columns={{{columns}}})", connection)
 
@@ -82,12 +93,12 @@ def adjacency_part(text: TextFile) -> Part:
         ends = np.cumsum([max(len(words) - 1, 1) if words else 0 for words in lines])
         return f"line {np.searchsorted(ends, row, side='right') + 1}"
 
-    return Part(str(text.path), ["user", "item"], scan, place=place)
+    return Part(text.name, ["user", "item"], scan, place=place)
 
 
 def xlsx_part(name: str, path: Path, expected: HeaderHints) -> Part:
     """Open the first sheet that has the expected header, or else the first that is not empty."""
-    numbered = _read_sheet(name, path, expected)
+    numbered = sheet_rows(name, path, expected)
     header = find_header(name, [cells for _, cells in numbered[:HEAD_ROWS]], expected)
     rows = numbered[header.start :]
 
@@ -97,7 +108,7 @@ def xlsx_part(name: str, path: Path, expected: HeaderHints) -> Part:
     return Part(name, header.columns, scan, header.headed, lambda row: f"row {rows[row][0]}")
 
 
-def _read_sheet(name: str, path: Path, expected: HeaderHints) -> list[tuple[int, list[str]]]:
+def sheet_rows(name: str, path: Path, expected: HeaderHints) -> list[tuple[int, list[str]]]:
     """Return the number and the cells of each row of the chosen sheet that is not empty."""
     try:
         import openpyxl
@@ -129,9 +140,7 @@ def _read_sheet(name: str, path: Path, expected: HeaderHints) -> list[tuple[int,
     except PermissionError as error:
         raise file_error("read", name, error) from None
     except Exception:  # a damaged workbook fails in the zip, XML or cell code, with errors of any kind
-        raise NeuralCFError(
-            f"{name} is not a readable xlsx workbook. If it is a zip file, unpack it."
-        ) from None
+        raise NeuralCFError(f"{name} is not a readable xlsx workbook. Save it again.") from None
     width = max((len(cells) for _, cells in found), default=0)
     return [(number, cells + [""] * (width - len(cells))) for number, cells in found]
 

@@ -12,7 +12,7 @@ from neuralcf.core.errors import NeuralCFError, counted, warn
 from neuralcf.data.vocabulary import as_id
 from neuralcf.io.tables.cells import TEXT
 from neuralcf.io.tables.header import HeaderHints
-from neuralcf.io.tables.table import Part, distinct_names, in_batches
+from neuralcf.io.tables.table import SAMPLE_ROWS, Part, distinct_names, in_batches
 
 
 def frame_part(source: Any, expected: HeaderHints, name: str) -> Part:
@@ -61,7 +61,16 @@ def _pandas_part(name: str, frame: pd.DataFrame, expected: HeaderHints) -> Part:
         lambda positions: in_batches([_to_arrow(frame.iloc[:, position]) for position in positions]),
         headed,
         first_column=0,
+        head=lambda: [_head_texts(column) for _, column in frame.head(SAMPLE_ROWS).items()],
     )
+
+
+def _head_texts(column: pd.Series) -> pa.Array:
+    """Convert a few cells, of a column that may never be read and so may hold anything."""
+    try:
+        return _to_arrow(column)
+    except NeuralCFError:
+        return pa.array(column.astype(str), TEXT)
 
 
 def _to_arrow(column: pd.Series) -> pa.Array:
@@ -105,7 +114,15 @@ def _float_lists(column: pd.Series) -> pa.Array | None:
 
 
 def _object_text(value: object) -> str:
-    """Return a Python object as text: a collection as a JSON list, and anything else as an id."""
+    """Return a Python object as text: a collection as JSON, and anything else as an id."""
+    if isinstance(value, dict) or (
+        isinstance(value, list | np.ndarray) and any(isinstance(one, dict) for one in value)
+    ):
+        return json.dumps(
+            value,
+            ensure_ascii=False,
+            default=lambda one: one.tolist() if hasattr(one, "tolist") else str(one),
+        )
     if isinstance(value, list | set | np.ndarray):
         return json.dumps(
             [_object_text(member) for member in value if member is not None], ensure_ascii=False

@@ -23,11 +23,15 @@ class HeaderHints:
     default_names: Callable[[Rows], list[str]]
     """Names for the leading columns of a table with no header, given its first rows."""
     headless: bool = False
-    """The user has said that there is no header."""
+    """The user gives columns by number, so the first row is data unless it plainly stands out."""
     is_data: Callable[[Sequence[str]], bool] = lambda row: False
     """Whether a row is known to be no header."""
     likely_sep: str | None = None
     """A separator to consider besides the usual ones."""
+    has_item: Callable[[Sequence[str]], bool] | None = None
+    """For a log, whether some names include that of its items. Nested values are opened to find one."""
+    named: tuple[str, ...] = ()
+    """The columns that the user or the model names, which may be nested ones such as `device.category`."""
 
     def names(self, rows: Rows, width: int) -> list[str]:
         """Return `width` column names for a table with no header, given its first rows."""
@@ -62,17 +66,43 @@ def find_header(name: str, rows: Rows, expected: HeaderHints) -> Header:
         headed = True
     else:
         first = _first_full_row(rows, widths)
-        headed = not (
-            expected.headless
-            or expected.is_data(rows[first])
-            or _looks_like_data(rows[first], rows[first + 1 :])
-        )
+        row, below = rows[first], rows[first + 1 :]
+        headed = not (expected.is_data(row) or _looks_like_data(row, below))
+        headed = headed and (not expected.headless or _stands_out(row, below))
     above = [" ".join(row).strip() for row in rows[:first] if any(row)]
     if above:
         warn(f"Skipped {counted(len(above), 'line')} above the table in {name}, from {above[0][:40]!r}.")
     width = min(len(rows[first]), max(widths[first:]))
+    if not header_rows and _numbers_the_columns(rows[first][:width], rows[first + 1 :]):
+        index = ["index"] * (not rows[first][0])
+        names = expected.names([row[len(index) :] for row in rows[first + 1 :]], width - len(index))
+        return Header([*index, *names], False, first + 1)
     columns = distinct_names(rows[first][:width]) if headed else expected.names(rows[first:], width)
     return Header(columns, headed, first + headed)
+
+
+def _column(rows: Rows, position: int) -> list[str]:
+    return [row[position] for row in rows if position < len(row) and row[position]]
+
+
+def _stands_out(row: Sequence[str], below: Rows) -> bool:
+    """Return whether a row has a word with no digit above a column whose every cell has one."""
+    columns = ((cell, _column(below, position)) for position, cell in enumerate(row))
+    return any(
+        cell and not re.search(r"\d", cell) and len(cells) > 2 and all(re.search(r"\d", one) for one in cells)
+        for cell, cells in columns
+    )
+
+
+def _numbers_the_columns(row: Sequence[str], below: Rows) -> bool:
+    """Return whether a row is the header `0,1,2` that pandas writes. It must be unlike the rows below it."""
+    start = int(not row[0])  # pandas' index has no name
+    if len(row) - start < 2 or list(row[start:]) != [str(number) for number in range(len(row) - start)]:
+        return False
+    columns = (_column(below, position) for position in range(start, len(row)))
+    return bool(below) and (
+        start or any(cells and not any(re.fullmatch(r"\d{1,4}", cell) for cell in cells) for cells in columns)
+    )
 
 
 def _first_full_row(rows: Rows, widths: list[int]) -> int:

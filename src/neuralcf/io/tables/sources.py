@@ -1,33 +1,38 @@
-"""Open a path, a glob or a frame as a Table."""
+"""Open a path, a database or a frame as a Table."""
 
 import glob
 import os
 import shutil
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from neuralcf.core.errors import NeuralCFError, file_error
+import pyarrow as pa
+
+from neuralcf.core.errors import NeuralCFError, some, warn
 from neuralcf.core.spelling import option
+from neuralcf.core.urls import is_database
 from neuralcf.io.options import ReadOptions
-from neuralcf.io.tables.delimited import delimited_part
+from neuralcf.io.tables.cells import TEXT
+from neuralcf.io.tables.containers import STANDARD_INPUT, SourceFile, source_files
+from neuralcf.io.tables.databases import query_part
+from neuralcf.io.tables.delimited import delimited_part, delimited_rows
 from neuralcf.io.tables.engine import Connection, connect
-from neuralcf.io.tables.formats import adjacency_part, json_part, parquet_part, xlsx_part
+from neuralcf.io.tables.formats import adjacency_part, json_part, parquet_part, sheet_rows, xlsx_part
 from neuralcf.io.tables.frames import frame_part
 from neuralcf.io.tables.header import HeaderHints
+from neuralcf.io.tables.matrix import matrix_part, rows_of
+from neuralcf.io.tables.nested import with_nested_columns
 from neuralcf.io.tables.table import Part, Table
 from neuralcf.io.tables.text import TextFile, open_bytes
 
 _FORMAT_BY_MAGIC = {b"PAR1": "parquet", b"PK\x03\x04": "xlsx", b'{"': "jsonl", b"[{": "jsonl"}
 _FORMAT_BY_SUFFIX = {".jsonl": "jsonl", ".ndjson": "jsonl", ".json": "jsonl", ".parquet": "parquet"}
-_UNSUPPORTED_BY_MAGIC = {
-    b"\xd0\xcf\x11\xe0": "an old or password-protected Excel file. Save it as xlsx or CSV",
-    b"BZh91AY": "compressed with bzip2. Unpack it, or use gzip",
-    b"\xfd7zXZ": "compressed with xz. Unpack it, or use gzip",
-    b"\x28\xb5\x2f\xfd": "compressed with Zstandard. Unpack it, or use gzip",
-}
+_OLD_EXCEL, _SQLITE = b"\xd0\xcf\x11\xe0", b"SQLite format 3"
+_MAX_JSON_LINE = 2**30
 
 
 @contextmanager
@@ -38,54 +43,61 @@ def open_table(
     threads: int,
     frame_name: str = "the table",
     *,
-    shared_encoding: bool = False,
+    shared: bool = False,
 ) -> Iterator[Table]:
-    """Yield the table at a path, at the files of a glob, or in a data frame.
+    """Yield the table at a path, in a database or in a data frame.
 
-    Of the options, only `format`, `sep` and `encoding` are used, and one that would have no effect is an
-    error. With `shared_encoding`, `encoding` may be meant for another file, so it may go unused here.
+    Of the options, only `format`, `sep`, `quotes`, `encoding` and `query` are used, and one that would have
+    no effect is an error. With `shared`, the last two may be meant for another table, so they may go unused
+    here.
     """
-    text_options = ("sep",) if shared_encoding else ("sep", "encoding")
-    if not isinstance(source, str | os.PathLike):
-        part = frame_part(source, expected, frame_name)
-        _refuse_unused(options, part.name, "format", *text_options)
-        yield Table(part.name, [part])
-        return
-    name = os.fspath(source)
-    paths = _matching_files(name)
-    with TemporaryDirectory(prefix="neuralcf-") as folder, connect(threads) as connection:
-        parts = [
-            _file_part(path, options, text_options, expected, connection, Path(folder) / str(number))
-            for number, path in enumerate(paths)
-        ]
-        yield Table(name, parts)
+    text_options = ("sep", "quotes") if shared else ("sep", "quotes", "encoding")
+    is_path = isinstance(source, str | os.PathLike) and not is_database(source)
+    if not is_database(source) and not shared:
+        _refuse_unused(options, "anything but a database", "query")
+    with (
+        TemporaryDirectory(prefix="neuralcf-") as folder,
+        connect(threads) if is_path else nullcontext() as connection,
+    ):
+        if connection is not None:
+            name, files = os.fspath(source), source_files(os.fspath(source), Path(folder))
+            parts = [
+                _with_partitions(
+                    _file_part(file, options, text_options, expected, connection, Path(folder) / str(number)),
+                    file,
+                )
+                for number, file in enumerate(files)
+                if len(files) == 1 or file.path.stat().st_size
+            ]
+            if not parts:
+                raise NeuralCFError(f"{name} has no rows.")
+            name = files[0].name if name == STANDARD_INPUT else name
+            parts = parts if glob.has_magic(name) else _those_wanted(name, parts, expected)
+        else:
+            is_url = is_database(source)
+            part = (
+                query_part(source, options.query, Path(folder))
+                if is_url
+                else frame_part(source, expected, frame_name)
+            )
+            name, is_matrix = part.name, options.format == "matrix"
+            _refuse_unused(options, name, *["format"] * (not is_matrix), *text_options)
+            parts = [matrix_part(name, rows_of(Table(name, [part]))) if is_matrix else part]
+        yield Table(name, with_nested_columns(parts, expected))
 
 
-def _matching_files(name: str) -> list[Path]:
-    """Return the file of this name, or else the files that it matches as a glob, in order of name."""
-    if "://" in name:
-        raise NeuralCFError(f"Cannot read {name}: only local files are read. Download it first.")
-    try:
-        path = Path(name).expanduser()
-        if path.is_file():
-            return [path]
-        if name and path.is_dir():
-            raise NeuralCFError(f"{name} is a folder. Give a file, or a pattern such as '{path / '*.csv'}'.")
-        if name and path.exists():
-            raise NeuralCFError(f"{name} is not a regular file. Save its content to a file first.")
-        matches = map(Path, sorted(glob.glob(str(path), recursive=True)))  # noqa: PTH207
-        files = [match for match in matches if match.is_file()]
-        if files:
-            return files
-    except OSError as error:
-        raise file_error("read", name, error) from None
-    except RuntimeError:  # `~someone` is no user
-        pass
-    raise NeuralCFError(f"No file matches {name!r}. Check the path.")
+def _those_wanted(name: str, parts: list[Part], expected: HeaderHints) -> list[Part]:
+    """Return the files of a folder or an archive that have the expected header, if only some do."""
+    wanted = [part for part in parts if part.headed and expected.is_header(part.columns)]
+    if not 0 < len(wanted) < len(parts):
+        return parts
+    others = [part.name for part in parts if not any(part is one for one in wanted)]
+    warn(f"Passed over {some(others)} in {name}, for lack of the columns that are needed.")
+    return wanted
 
 
 def _file_part(
-    path: Path,
+    file: SourceFile,
     options: ReadOptions,
     text_options: tuple[str, ...],
     expected: HeaderHints,
@@ -93,27 +105,65 @@ def _file_part(
     scratch: Path,
 ) -> Part:
     """Open one file in its format. `scratch` is a path for a working copy."""
-    name = str(path)
-    kind = options.format or _detect_format(path)
+    name, is_matrix = file.name, options.format == "matrix"
+    kind = _detect_format(file) if options.format in (None, "matrix") else options.format
     if kind in ("parquet", "xlsx"):
         _refuse_unused(options, name, *text_options)
-        path = _unzipped(path, scratch)
-        return parquet_part(name, path, connection) if kind == "parquet" else xlsx_part(name, path, expected)
-    text = TextFile(path, options.encoding)
-    if kind == "csv":
-        return delimited_part(text, options.sep, expected, connection, scratch)
-    _refuse_unused(options, name, "sep")
-    return adjacency_part(text) if kind == "adjacency" else json_part(text, connection, scratch)
+        path = _unzipped(file.path, scratch)
+        if is_matrix and kind == "xlsx":
+            return matrix_part(name, (cells for _, cells in sheet_rows(name, path, expected)))
+        part = parquet_part(name, path, connection) if kind == "parquet" else xlsx_part(name, path, expected)
+    elif kind == "csv":
+        text = TextFile(file.path, options.encoding, name)
+        if is_matrix:
+            return matrix_part(name, delimited_rows(text, options.sep, expected, connection, scratch))
+        part = delimited_part(text, options.sep, options.quotes, expected, connection, scratch)
+    elif kind == "adjacency":
+        _refuse_unused(options, name, "sep", "quotes")
+        part = adjacency_part(TextFile(file.path, options.encoding, name))
+    else:
+        _refuse_unused(options, name, "sep", "quotes")
+        part = json_part(TextFile(file.path, options.encoding, name, _MAX_JSON_LINE), connection, scratch)
+    return matrix_part(name, rows_of(Table(name, [part]))) if is_matrix else part
 
 
-def _detect_format(path: Path) -> str:
+def _with_partitions(part: Part, file: SourceFile) -> Part:
+    """Add a column for each partition of the file that it does not hold itself."""
+    own = {name.lower() for name in part.columns}
+    values = {key: value for key, value in file.partitions.items() if key.lower() not in own}
+    if not values:
+        return part
+    width, constants = len(part.columns), [pa.scalar(value, TEXT) for value in values.values()]
+
+    def scan(positions: list[int]) -> Iterator[Sequence[pa.Array]]:
+        stored = [position for position in positions if position < width] or [0]
+        for batch in part.scan(stored):
+            cells = dict(zip(stored, batch, strict=True))
+            yield [
+                cells[one] if one < width else pa.repeat(constants[one - width], len(batch[0]))
+                for one in positions
+            ]
+
+    return replace(part, columns=[*part.columns, *values], scan=scan, head=None, partitions=tuple(values))
+
+
+def _detect_format(file: SourceFile) -> str:
     """Return a file's format, from its first bytes or else from its extension."""
-    with open_bytes(path) as file:
-        start = file.read(64).removeprefix(b"\xef\xbb\xbf").lstrip()
-    for magic, what in _UNSUPPORTED_BY_MAGIC.items():
-        if start.startswith(magic):
-            raise NeuralCFError(f"{path} is {what}.")
-    by_suffix = _FORMAT_BY_SUFFIX.get(Path(path.name.lower().removesuffix(".gz")).suffix, "csv")
+    with open_bytes(file.path) as content:
+        start = content.read(64).removeprefix(b"\xef\xbb\xbf").lstrip()
+    if start.startswith(_OLD_EXCEL):
+        raise NeuralCFError(
+            f"{file.name} is an old or password-protected Excel file. Save it as xlsx or CSV."
+        )
+    if start.startswith(_SQLITE):
+        raise NeuralCFError(
+            f"{file.name} is a SQLite database. Give sqlite:///{file.name} with a {option('query')}."
+        )
+    suffixes = Path(file.name.lower()).suffixes[-2:]
+    by_suffix = next(
+        (_FORMAT_BY_SUFFIX[one] for one in suffixes if one in _FORMAT_BY_SUFFIX and suffixes[-1] != ".csv"),
+        "csv",
+    )
     return next((kind for magic, kind in _FORMAT_BY_MAGIC.items() if start.startswith(magic)), by_suffix)
 
 

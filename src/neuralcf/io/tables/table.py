@@ -2,16 +2,19 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from neuralcf.core.errors import NeuralCFError, some
-from neuralcf.io.tables.cells import TEXT, DictionaryEncoder, plain
+from neuralcf.core.spelling import option
+from neuralcf.io.tables.cells import TEXT, DictionaryEncoder, joined_cells, plain, sample_texts
 from neuralcf.io.tables.engine import BATCH_ROWS, read_errors, reason
 
 MAX_COLUMNS = 1_000
+SAMPLE_ROWS = 200
 
 
 def check_width(name: str, columns: int) -> None:
@@ -19,7 +22,8 @@ def check_width(name: str, columns: int) -> None:
     if columns > MAX_COLUMNS:
         raise NeuralCFError(
             f"{name} has {columns:,} columns, and the limit is {MAX_COLUMNS:,}. "
-            "Give one row per event, with only the columns that are needed."
+            "Give one row per event, with only the columns that are needed, "
+            f"or {option('format', 'matrix')} if each column is an item."
         )
 
 
@@ -48,6 +52,21 @@ class Part:
     """Returns where a row is in the source, such as `line 3`, for a message."""
     first_column: int = 1
     """The number by which a user refers to the first column: 1 in a file, and 0 in pandas."""
+    head: Callable[[], Sequence[pa.Array]] | None = None
+    """Returns every column's first rows, where that is quicker than taking the first batch of a scan."""
+    partitions: tuple[str, ...] = ()
+    """The columns that come from the names of the file's folders."""
+
+    def first_rows(self) -> dict[str, list[str]]:
+        """Return the first cells of each column as text. A nested value becomes JSON."""
+        try:
+            cells = self.head() if self.head else next(self.scan(list(range(len(self.columns)))), None)
+        except read_errors() as error:
+            raise NeuralCFError(f"Cannot read {self.name}: {reason(error)}.") from None
+        return {
+            name: [] if cells is None else sample_texts(cells[position][:SAMPLE_ROWS])
+            for position, name in enumerate(self.columns)
+        }
 
 
 def in_batches(columns: Sequence[pa.Array | pa.ChunkedArray]) -> Iterator[Sequence[pa.Array]]:
@@ -91,7 +110,9 @@ class Table:
 
     def __init__(self, name: str, parts: list[Part]) -> None:
         self.name = name
-        self.columns = parts[0].columns
+        self.columns = list(parts[0].columns)
+        self.partitions = parts[0].partitions
+        self._joined: dict[str, tuple[str, str]] = {}
         self.headed = parts[0].headed
         self.first_column = parts[0].first_column
         self._parts = parts
@@ -105,6 +126,20 @@ class Table:
                     f"{parts[0].name} and {part.name} differ in their columns ({some(unshared)}). "
                     "Use a pattern that matches files of one kind."
                 )
+
+    @cached_property
+    def sample(self) -> dict[str, list[str]]:
+        """The first cells of each column as text, from the first part that has any rows."""
+        samples = ({name.lower(): cells for name, cells in part.first_rows().items()} for part in self._parts)
+        found = next((one for one in samples if any(one.values())), {})
+        return {name: found.get(name.lower(), []) for name in self._parts[0].columns}
+
+    def join(self, first: str, second: str) -> str:
+        """Add a column that holds the text of two others, such as a date and a time, and return its name."""
+        if (name := f"{first}+{second}") not in self.columns:
+            self.columns.append(name)
+            self._joined[name] = first, second
+        return name
 
     def load(
         self, columns: Sequence[str] = (), coded: Sequence[str] = ()
@@ -135,7 +170,7 @@ class Table:
 
     def whole(self) -> pa.Table:
         """Read and return every column."""
-        return pa.table(self.load(self.columns)[0])
+        return pa.table(self.load(self._parts[0].columns)[0])
 
     def place(self, row: int) -> str:
         """Return where a loaded row came from, such as `log.csv, line 3`."""
@@ -147,13 +182,16 @@ class Table:
 
     def _batches(self, names: list[str]) -> Iterator[dict[str, pa.Array]]:
         """Yield the named columns of each part in batches, and count each part's rows for `place`."""
+        joined = {name: self._joined[name] for name in names if name in self._joined}
+        names = list(dict.fromkeys(one for name in names for one in joined.get(name, [name])))
         for index, part in enumerate(self._parts):
             lowered = [name.lower() for name in part.columns]
             self._sizes[index] = 0
             try:
                 for batch in part.scan([lowered.index(name.lower()) for name in names]):
                     self._sizes[index] += len(batch[0])
-                    yield dict(zip(names, map(plain, batch), strict=True))
+                    cells = dict(zip(names, map(plain, batch), strict=True))
+                    yield cells | {name: joined_cells(*map(cells.get, pair)) for name, pair in joined.items()}
             except read_errors() as error:
                 raise NeuralCFError(f"Cannot read {part.name}: {reason(error)}.") from None
 

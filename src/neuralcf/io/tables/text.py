@@ -11,6 +11,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, cast
 
+import pyarrow.compute as pc
+
 from neuralcf.core.errors import NeuralCFError, file_error
 from neuralcf.core.spelling import option
 
@@ -36,16 +38,25 @@ class LineStats:
     """What a pass over a file's lines found."""
 
     lines: int
-    """The line_number of lines that are not empty."""
+    """The number of lines that are not empty."""
     quotes: bool
     """Whether any line holds a double quote."""
+    odd_quotes: bool = False
+    """Whether one follows a backslash, or is not closed where a cell between tabs ends."""
+
+
+def _has_open_tab_cell(block: str) -> bool:
+    return pc.match_substring_regex(block, r'(^|[\t\n])"([^"\n]|"")*("[^"\t\n]|\n)').as_py()
 
 
 class TextFile:
     """A text file, possibly gzipped, in a given encoding (by default UTF-8)."""
 
-    def __init__(self, path: Path, encoding: str | None) -> None:
-        self.path = path
+    def __init__(
+        self, path: Path, encoding: str | None, name: str | None = None, max_line: int = MAX_LINE
+    ) -> None:
+        """`name` is what messages call the file, if `path` is a working copy."""
+        self.path, self.name, self.max_line = path, name or str(path), max_line
         try:
             "".encode(encoding or "utf-8")
             self.encoding = codecs.lookup(encoding or "utf-8").name.removesuffix("-sig")
@@ -60,15 +71,16 @@ class TextFile:
         with open_bytes(self.path) as raw, io.TextIOWrapper(raw, self.encoding) as file:
             try:
                 while block := file.read(_BLOCK_SIZE):
-                    block += file.readline(MAX_LINE + 1)
+                    block += file.readline(self.max_line + 1)
                     block = (block.lstrip("\ufeff") if next_line == 1 else block).removesuffix("\n")
                     if "\0" in block:
                         raise self._encoding_error()
                     skipped = max(skip + 1 - next_line, 0)
                     next_line += block.count("\n") + 1
-                    if len(block) - block.rfind("\n") - 1 > MAX_LINE:
+                    if len(block) - block.rfind("\n") - 1 > self.max_line:
                         raise NeuralCFError(
-                            f"{self.path}, line {next_line - 1} is longer than the limit of {MAX_LINE:,} "
+                            f"{self.name}, line {next_line - 1} is longer than the limit of "
+                            f"{self.max_line:,} "
                             "characters. Give one row per line."
                         )
                     if skip < next_line - 1:
@@ -79,12 +91,14 @@ class TextFile:
 
     def line_stats(self, skip: int = 0) -> LineStats:
         """Count the lines after the first `skip`, and look for quotes in them."""
-        lines, quotes = 0, False
+        lines, quotes, odd_quotes = 0, False, False
         for block in self.blocks(skip):
             empty = len(re.findall("\n(?=\n)", block)) if "\n\n" in block else 0
             lines += block.count("\n") - empty - block.startswith("\n")
-            quotes = quotes or '"' in block
-        return LineStats(lines, quotes)
+            if '"' in block:
+                quotes = True
+                odd_quotes = odd_quotes or '\\"' in block or ("\t" in block and _has_open_tab_cell(block))
+        return LineStats(lines, quotes, odd_quotes)
 
     def copy(self, target: Path, skip: int = 0, transform: Callable[[str], str] = str) -> Path:
         """Write the text after `skip` lines to `target` as plain UTF-8, transforming each block."""
@@ -114,12 +128,12 @@ class TextFile:
                 line_number += good.count("\n")
                 if bad and bad[0] == "\0":
                     return NeuralCFError(
-                        f"{self.path}, line {line_number} holds a NUL byte. Remove it, or give a text file."
+                        f"{self.name}, line {line_number} holds a NUL byte. Remove it, or give a text file."
                     )
                 if bad:
                     place = f" (line {line_number})"
                     break
         return NeuralCFError(
-            f"{self.path} is not {name} text{place}. "
+            f"{self.name} is not {name} text{place}. "
             f"Name its encoding, as in {option('encoding', likely)}, or save it as UTF-8."
         )

@@ -20,7 +20,7 @@ from neuralcf.ranking.scores import Reranked
 from neuralcf.ranking.top_k import top_k
 
 T = TypeVar("T")
-CANDIDATES = 100
+CANDIDATES, _SEEN_CANDIDATES = 100, 200
 _NETWORK_VOTES, _RANK_OFFSET = 4.0, 10.0
 
 
@@ -87,7 +87,9 @@ def repeat_examples(
         of_seen, cells = np.full_like(logits, -np.inf), np.zeros(logits.shape, np.int32)
         of_seen[seen], cells[seen] = logits[seen], np.arange(1, len(seen[0]) + 1)
         logits[seen] = -np.inf
-        candidates = top_k(of_seen, CANDIDATES - 1)
+        expected = of_seen.copy()
+        expected[seen] += fusion.repeat_terms(weights, block)
+        candidates = top_k(expected, _SEEN_CANDIDATES)
 
         statistics = np.pad(block.histories.repeats, [(1, 0), (0, 0)]).astype(np.float32)
         features = np.concatenate(

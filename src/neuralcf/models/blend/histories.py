@@ -15,7 +15,17 @@ from neuralcf.models.blend.typed_events import TypedEvents
 
 HALF_LIVES = {"all": np.inf, "recent": 6.0, "last": 0.7}
 """The ways in which a timed history is weighted, each with its half-life in instants."""
-REPEAT_FEATURES = ("seen", "count", "share", "recent count", "last count", "instants ago", "time ago")
+REPEAT_FEATURES = (
+    "seen",
+    "count",
+    "share",
+    "recent count",
+    "last count",
+    "slow count",
+    "instants ago",
+    "time ago",
+)
+_SLOW_HALF_LIFE = 24.0
 _MOST_EVENTS = 2000
 _MOST_ITEMS = 200
 _NEGLIGIBLE = 0.02
@@ -91,6 +101,8 @@ class HistoryReader:
         latest = np.flatnonzero((np.diff(rows, prepend=-1) != 0) | (np.diff(items, prepend=-1) != 0))
         decayed = np.exp2(-instants_ago / np.array(list(HALF_LIVES.values()))[:, None])
         counts = np.add.reduceat(decayed, latest, axis=1) if len(latest) else decayed
+        slow = np.exp2(-instants_ago / _SLOW_HALF_LIFE)
+        slow_counts = np.add.reduceat(slow, latest) if len(latest) else slow
         instants = np.ones(len(query))
         np.maximum.at(instants, rows, instants_ago + 1)
         rows, items, instants_ago = rows[latest], items[latest], instants_ago[latest]
@@ -101,6 +113,7 @@ class HistoryReader:
                 np.log(counts[0]),
                 np.log(counts[0] / (instants[rows] + 1)),
                 *np.log(counts[1:] + 0.1),
+                np.log(slow_counts + 0.1),
                 np.log1p(instants_ago),
                 np.log1p(waited[latest]),
             ]

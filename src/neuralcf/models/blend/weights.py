@@ -20,6 +20,7 @@ GATES = 3 + 2 * len(_LENGTH_KNOTS)
 _PRIOR_STD = np.array([0.45, 0.075, 0.45, *[0.15] * len(_LENGTH_KNOTS), *[0.3] * len(_LENGTH_KNOTS)])
 """For each gate, the prior's standard deviation of a weight, in logits for each of its column's own."""
 _SEEN_PRIOR_STD, _REPEAT_PRIOR_STD, _FIXED_STD = 0.3, 1.0, 1e-4
+_COUNT_WEIGHT = 1.0  # by default, an item that was taken twice as often is twice as likely again
 _MOST_STEPS, _TOLERANCE = 60, 1e-6
 
 DEFAULTS: dict[str, float] = {
@@ -109,7 +110,9 @@ class BlendWeights:
         values = BASKET_DEFAULTS if any(column.member == "baskets" for column in columns) else DEFAULTS
         by_gate = np.zeros((GATES, len(columns)), np.float32)
         by_gate[0] = [values.get(column.name, 0) for column in columns]
-        return cls(by_gate, np.zeros((1, len(columns) + repeat_features), np.float32))
+        for_seen = np.zeros((1, len(columns) + repeat_features), np.float32)
+        for_seen[0, len(columns) + REPEAT_FEATURES.index("slow count")] = _COUNT_WEIGHT
+        return cls(by_gate, for_seen)
 
     def fitted_to_unseen(
         self, examples: Examples, start: "BlendWeights", columns: list[Column], spread: float = 1.0

@@ -1,0 +1,139 @@
+"""What a column's name says of its role."""
+
+import re
+from collections.abc import Sequence
+
+_ID = "(?: ?(?:id|code|no|nr|num|number|key|idx|index|uuid|ref))"
+_USER = "(user|customer|cust|client|member|visitor|buyer|shopper|reviewer|listener|viewer|reader|subscriber)"
+_ITEM = (
+    "(item|product|prod|movie|film|artist|track|song|album|book|article|stock|sku|asin|isbn|game|video|anime"
+    "|app|business|venue|recipe|course|listing)"
+)
+_EVENT = (
+    "(event|order|invoice|purchase|transaction|review|rating|click|view|visit|unix|unix ?review|created?)"
+)
+# Korean, Japanese, Chinese, German, French and Spanish.
+_ID_BEFORE = "(?:(?:id|code|c[óo]digo|n[uú]m[ée]ro|no?|r[ée]f|identifiant)(?: (?:de|du|del))?(?: la?)? ?)"
+_ID_AFTER = "(?: ?(?:id|no|nr|번호|코드|아이디|コード|番号|编号|編號|编码|号|nummer|code))"
+_FOREIGN = {
+    "user": (
+        "고객|사용자|회원|유저|ユーザー?|顧客|会員|用户|用戶|客户|客戶|顾客|会员"
+        "|kunden?|benutzer|nutzer|utilisateur|client|usuario|cliente"
+    ),
+    "item": (
+        "상품|제품|품목|아이템|영화|商品|製品|アイテム|产品|產品|物品|电影"
+        "|artikel|produkt|produit|article|producto|art[íi]culo|pel[íi]cula"
+    ),
+    "session": (
+        "주문|세션|注文|セッション|订单|訂單|会话|bestell|auftrags|rechnungs|commande|facture|pedido|factura"
+    ),
+    "time": (
+        ".*(일시|일자|날짜|시간|시각|日時|日付|時刻|时间戳?|時間|日期|datum|zeit|zeitpunkt|zeitstempel)"
+        "|(horodatage|fecha)( .*)?"
+    ),
+    "rating": (
+        "평점|별점|점수|評価|評点|评分|評分"
+        "|bewertung|sterne|note|évaluation|valoraci[óo]n|calificaci[óo]n|puntuaci[óo]n"
+    ),
+    "text": "상품명|제목|商品名称?|タイトル|标题|bezeichnung|titre|libellé|t[íi]tulo",
+}
+DEVICE_ID = "user pseudo id|anonymous id"
+NOT_THE_EVENT = r"(?!.*(birth|release|sign ?up|regist|expir|join|update|valid|watch time|play time|dwell))"
+# For each role, patterns for the words of a name, from the most certain to the least.
+_ROLE_PATTERNS = {
+    "user": (
+        f"{_USER}s?{_ID}?|uid",
+        f"(?:.* )?{_USER}{_ID}",
+        f"{_USER} ?name|(person|account|player){_ID}?",
+        f"{_ID_BEFORE}?({_FOREIGN['user']}){_ID_AFTER}?",
+        f"{DEVICE_ID}|e ?mail",
+    ),
+    "item": (
+        f"{_ITEM}s?{_ID}?|iid",
+        f"(?:.* )?{_ITEM}{_ID}|.* (sku|asin)",
+        f"{_ITEM} ?(name|title)",
+        f"{_ID_BEFORE}?({_FOREIGN['item']}){_ID_AFTER}?|aid|line ?item name",
+    ),
+    "time": (
+        f"(?:{_EVENT} ?)?(time|date|time ?stamp|date ?time|ts)(?: ?(utc|ms))?|when",
+        "(order )?(purchased?|created|placed|ordered) (at|on|date|time|timestamp)",
+        f"{NOT_THE_EVENT}(.*(date|timestamp|datetime)|.* (time|at|ts)|.*ed ?(at|on)|(date|timestamp) .*)",
+    ),
+    "foreign time": (_FOREIGN["time"],),
+    "foreign rating": (_FOREIGN["rating"],),
+    "position": (
+        "(?:(event|item) ?)?(position|pos|step|seq|sequence)(?: ?(no|nr|num|number|index))?",
+        "order",
+    ),
+    "rating": (
+        "ratings?|stars?",
+        "(user|book|movie|star|review) ?(rating|score)|rating ?value|score|overall",
+    ),
+    "text": (
+        f"(?:{_ITEM} ?)?(title|titel)",
+        "(primary|display) ?(title|titel)",
+        "original ?(title|titel)",
+        f"(?:(?:{_ITEM}|{_USER}|display|full|first|last) ?)?name",
+        f"(?:(?:{_ITEM}|short|long) ?)?(description|desc)",
+        _FOREIGN["text"],
+    ),
+    "session": (
+        f"(?:.* )?(session|basket){_ID}?|(?:.* )?(order|invoice|cart|visit|transaction|receipt){_ID}|invoice",
+        f"{_ID_BEFORE}({_FOREIGN['session']})|({_FOREIGN['session']}){_ID_AFTER}",
+    ),
+    "event": ("(events?|action|behaviou?r|interaction|activity) ?(type|name|kind)|event|action|behaviou?r",),
+    "quantity": ("(.* )?(quantity|qty)( .*)?",),
+}
+
+
+def name_words(name: str) -> str:
+    """Split a column's name into lower-case words, so that `CustomerID` gives `customer id`.
+
+    A type after a colon, as in `user_id:token`, is left out.
+    """
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", re.sub(r":\w+$", "", name))
+    return " ".join(re.findall(r"[^\W_]+", spaced.lower()))
+
+
+def columns_for_role(role: str, names: Sequence[str]) -> list[str]:
+    """Return the column names that fit a role best. Of `product` and `product_id`, only the second does.
+
+    A nested column, such as `items.item_id`, also fits by its last part.
+    """
+    words = {name: name_words(name) for name in names if len(name) < 100}
+    for pattern in _ROLE_PATTERNS.get(role, ()):
+        found = [
+            name
+            for name, text in words.items()
+            if re.fullmatch(pattern, text)
+            or ("." in name and re.fullmatch(pattern, name_words(name.rpartition(".")[2])))
+        ]
+        if not found:
+            continue
+        id_stems = {re.sub(f"{_ID}$", "", words[name]) for name in found if re.search(f"{_ID}$", words[name])}
+        found = [name for name in found if words[name] not in id_stems]
+        # A name that the header repeats was given a suffix, as in `item_3`. It fits just as well.
+        repeats = [
+            other for other in names for name in found if re.fullmatch(rf"(?i){re.escape(name)}_\d+", other)
+        ]
+        return found + repeats
+    return []
+
+
+def mentions_user(name: str) -> bool:
+    """Return whether a name has a word for a person in it, however unlike an id it is otherwise."""
+    return bool(re.search(f"{_USER}|e ?mail", name_words(name)))
+
+
+def match_column(name: str | None, names: Sequence[str]) -> str | None:
+    """Return the one of `names` that `name` means, in any letter case and with any marks between words."""
+    if name is None or name in names:
+        return name
+    letters = name_words(name).replace(" ", "")
+    return next((other for other in names if letters and name_words(other).replace(" ", "") == letters), None)
+
+
+def may_be_duration(name: str) -> bool:
+    """Return whether a name such as `session_time` could as well be a length of time as a point in it."""
+    words = name_words(name)
+    return words.endswith(" time") and not re.fullmatch(_ROLE_PATTERNS["time"][0], words)

@@ -1,0 +1,99 @@
+"""What a column's first cells say of its role. Names and positions are only a guess, which these check."""
+
+import re
+from collections.abc import Sequence
+from itertools import pairwise
+
+from neuralcf.data.clocks import parse_clock
+from neuralcf.io.parse.times import looks_like_date
+from neuralcf.io.tables.nested import holds_objects
+
+Cells = Sequence[str]
+_MISSING = {"", "-", "na", "n/a", "#n/a", "nan", "nat", "null", "none", "\\n"}
+_NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
+_CLOCK = re.compile(
+    r"(오전|오후|午前|午後|上午|下午)? ?\d\d?:\d\d(:\d\d([.,]\d+)?)?( ?[ap]\.?m\.?)?", re.IGNORECASE
+)
+_DATES_TRIED = 5
+_END_OF_1970 = 365 * 86_400
+
+
+def filled(cells: Cells) -> list[str]:
+    """Return the cells that hold a value."""
+    return [cell for cell in cells if cell.strip().lower() not in _MISSING]
+
+
+def _all(cells: Cells, pattern: str | re.Pattern[str]) -> bool:
+    return bool(values := filled(cells)) and all(re.fullmatch(pattern, cell.strip()) for cell in values)
+
+
+def holds_dates(cells: Cells) -> bool:
+    """Return whether the cells are dates, with or without clock times."""
+    values = filled(cells)
+    tried = values[:: max(len(values) // _DATES_TRIED, 1)]
+    return bool(values) and all(
+        len(cell) < 60 and not _NUMBER.fullmatch(cell) and looks_like_date(cell) for cell in tried
+    )
+
+
+def holds_days(cells: Cells) -> bool:
+    """Return whether the cells are dates with no clock times, or with midnight alone."""
+    return holds_dates(cells) and not any(
+        re.search(r"\d:\d", re.sub("00:00(:00)?", "", cell)) for cell in cells
+    )
+
+
+def holds_clocks(cells: Cells) -> bool:
+    """Return whether the cells are clock times with no date."""
+    return _all(cells, _CLOCK)
+
+
+def holds_weekly_times(cells: Cells) -> bool:
+    """Return whether the cells start with a weekday and a clock time, such as `Sat 20:00`."""
+    return any(parse_clock(cell) is not None for cell in filled(cells)[:1])
+
+
+def holds_numbers(cells: Cells) -> bool:
+    """Return whether the cells are numbers."""
+    return _all(cells, _NUMBER)
+
+
+def falls_in_1970(cells: Cells, name: str = "") -> bool:
+    """Return whether the cells are numbers so small that, as Unix times, all would be in 1970.
+
+    Compact dates such as 20240309 are not, and neither are a spreadsheet's day numbers.
+    """
+    if not holds_numbers(cells) or _all(cells, r"(19|20)\d\d[01]\d[0-3]\d"):
+        return False
+    values = [float(cell.replace(",", ".")) for cell in filled(cells)]
+    are_days = (
+        min(values) > 25_569
+        and max(values) < 80_000
+        and ("date" in name.lower() or any(one % 1 for one in values))
+    )
+    return max(values) < _END_OF_1970 and not are_days
+
+
+def holds_codes(cells: Cells) -> bool:
+    """Return whether the cells are whole numbers of five digits or more, which no rating has."""
+    return _all(cells, r"\d{5,}")
+
+
+def could_be_ids(cells: Cells) -> bool:
+    """Return whether the cells are neither timestamps nor JSON."""
+    is_json_list = any(cells) and all(
+        re.fullmatch(r'\[(\s*["\d].*)?\]', cell, re.DOTALL) for cell in cells if cell
+    )
+    return not (holds_objects(cells) or is_json_list or (holds_dates(cells) and not holds_days(cells)))
+
+
+def holds_line_numbers(cells: Cells) -> bool:
+    """Return whether the cells count 1, 2, 3 and then start again, as the lines of each order do."""
+    if not _all(cells, r"\d{1,4}") or (values := filled(cells)).count("1") < 2:
+        return False
+    return all(int(later) in (1, int(earlier) + 1) for earlier, later in pairwise(values))
+
+
+def may_be_flags(cells: Cells) -> bool:
+    """Return whether the cells are all 0 or 1, or all true or false."""
+    return _all(cells, r"(?i)[01](\.0)?|true|false")
