@@ -10,9 +10,10 @@ RUN pip install --no-cache-dir --constraint constraints.txt ".[serve]" && userad
 
 USER neuralcf
 WORKDIR /models
-ENV NUMBA_CACHE_DIR=/tmp/numba
+# For another port, set NEURALCF_PORT, which the server and the health check both read.
+ENV NUMBA_CACHE_DIR=/tmp/numba NEURALCF_PORT=8000
 EXPOSE 8000
 HEALTHCHECK --start-period=60s \
-    CMD ["python", "-c", "import urllib.request; urllib.request.urlopen('http://127.0.0.1:8000/health')"]
+    CMD ["python", "-c", "import http.client, os, sys; server = http.client.HTTPConnection('127.0.0.1', int(os.environ['NEURALCF_PORT']), timeout=5); server.request('GET', '/health'); sys.exit(server.getresponse().status != 200)"]
 ENTRYPOINT ["neuralcf", "serve", "--host", "0.0.0.0"]
 CMD ["model.ncf"]

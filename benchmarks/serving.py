@@ -61,6 +61,21 @@ def throughput(final: bool, count: int = 20_000) -> None:
         show_load("history of 20 items", server.load(histories, CLIENTS), median=30)
 
 
+def workers(final: bool, count: int = 6000, rounds: int = 3) -> None:
+    """Two workers beside one, taking turns."""
+    asked = for_users(neuralcf.load(retail()).data.users.ids, count)
+    with serving(retail()) as one, serving(retail(), "--workers", 2) as two:
+        rates = np.array([[server.load(asked, 32).rate for server in (one, two)] for _ in range(rounds)])
+        show("one worker, requests a second", rates[:, 0].mean())
+        show("two workers, requests a second", rates[:, 1].mean())
+        ratios = rates[:, 1] / rates[:, 0]
+        show("two over one", ratios.mean(), least=1.5, error=ratios.std(ddof=1) / rounds**0.5)
+        processes = {"one worker": one.process, "the supervisor of two": two.process}
+        processes |= {f"worker {n} of two": child for n, child in enumerate(two.process.children(), 1)}
+        for name, process in processes.items():
+            show(f"{name}, MB", process.memory_info().rss / 1e6)
+
+
 def catalogue(final: bool, items: int = 1_000_000, count: int = 200) -> None:
     """neumf on a million items of planted data, after one epoch: one client, and a shortlist."""
     log, path = SCRATCH / "planted.parquet", SCRATCH / "planted.ncf"
@@ -113,4 +128,4 @@ def swaps(final: bool, count: int = 100_000, times: int = 20) -> None:
 
 
 if __name__ == "__main__":
-    main(__doc__, throughput, catalogue, swaps)
+    main(__doc__, throughput, workers, catalogue, swaps)

@@ -40,7 +40,7 @@ NOT_RUN = {
     r"neuralcf .* --workers ": "each worker takes seconds to start; tests/training/distributed runs them",
     r"export-stock ": "it stands for the reader's own program",
 }
-"""How a line starts, and why it is only checked. Any other line must be `neuralcf` or `curl`."""
+"""How a line starts, and why it is only checked. Any other must be `neuralcf`, `curl`, `cp` or `mv`."""
 HARMLESS = r".* loses to "
 """The one warning that an example may give, as one step on a tiny log learns little."""
 OTHERS_FLAGS = {"--build-arg", "--final", "--max-restarts", "--rdzv-conf"}
@@ -72,6 +72,8 @@ def examples(page):
             yield "python", first, block[2]
         elif language == "toml":
             tomllib.loads(block[2])
+            if saved := re.search(r"Save this as `(\S+)`:\s*\Z", text[: block.start()]):
+                Path(saved[1]).write_text(block[2])
         elif language in ("sh", "bash"):
             for line in re.finditer(r"^[^#\n](?:\\\n|.)*", block[2], re.MULTILINE):
                 yield "sh", first + block[2].count("\n", 0, line.start()), line[0].replace("\\\n", " ")
@@ -121,6 +123,8 @@ class Reader:
                 check_without_running(words)
             elif words[0] == "curl":
                 self.curl(*words[1:])
+            elif words[0] in ("cp", "mv"):
+                {"cp": shutil.copy, "mv": shutil.move}[words[0]](*words[1:])
             else:
                 assert words[0] == "neuralcf", "If the suite cannot run this, list it in NOT_RUN."
                 self.command(words[1:])

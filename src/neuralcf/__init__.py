@@ -50,6 +50,7 @@ if TYPE_CHECKING:
         SpectralCF,
         Trending,
     )
+    from neuralcf.recommender.gate import Rejected
     from neuralcf.recommender.load import info, load
     from neuralcf.recommender.recommender import Recommender
     from neuralcf.serving.server import serve
@@ -83,6 +84,7 @@ __all__ = [
     "PinSage",
     "Popular",
     "Recommender",
+    "Rejected",
     "SASRec",
     "Scorer",
     "SpectralCF",
@@ -105,6 +107,7 @@ __all__ = [
 _HOMES = {
     "Interactions": "data.interactions",
     "Recommender": "recommender.recommender",
+    "Rejected": "recommender.gate",
     "Scorer": "ranking.scorer",
     "compare": "experiments.comparison.compare",
     "demo": "experiments.demo",

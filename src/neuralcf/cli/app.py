@@ -7,6 +7,7 @@ from typing import Annotated, Any
 
 import typer
 
+from neuralcf.cli.config import config_path, read_config
 from neuralcf.cli.startup import paused_gc
 from neuralcf.core.errors import NeuralCFError
 from neuralcf.core.workers import torchrun_worker
@@ -73,6 +74,11 @@ def _root(
     """
 
 
+def _command_named(name: str) -> Any:
+    group: Any = typer.main.get_command(build_app([name]))
+    return group.commands[name]
+
+
 def dispatch(args: list[str]) -> None:
     """Parse the arguments and run the command.
 
@@ -86,8 +92,14 @@ def dispatch(args: list[str]) -> None:
     with paused_gc():
         # The general help, and the suggestion for a misspelt command, need every command.
         group = typer.main.get_command(build_app([command] if command in COMMANDS else COMMANDS))
+    defaults = {} if (path := config_path(args)) is None else read_config(path, command, _command_named)
+    # Settings are merged one by one, and the last value of each wins.
+    args = [command, *(f"--set={setting}" for setting in defaults.pop("settings", ())), *args[1:]]
     try:
-        with suppress(typer.Exit), group.make_context("neuralcf", args) as context:
+        with (
+            suppress(typer.Exit),
+            group.make_context("neuralcf", args, default_map={command: defaults}) as context,
+        ):
             group.invoke(context)
     except _UsageError as error:
         path = f"neuralcf {command}" if command in COMMANDS else "neuralcf"

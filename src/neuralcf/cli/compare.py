@@ -64,6 +64,7 @@ def compare(
     seed: flags.Seed = 0,
     threads: flags.Threads = None,
     device: flags.Device = "auto",
+    config: flags.Config = None,
     as_json: flags.Json = False,
     **reading: Any,
 ) -> None:

@@ -2,13 +2,15 @@
 
 import logging
 import os
+import signal
 import sys
 import warnings
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from io import TextIOWrapper
 
 from neuralcf.cli.output import tell
+from neuralcf.cli.saving import GateClosed
 from neuralcf.cli.startup import owning_process, paused_gc
 from neuralcf.core.errors import (
     NeuralCFError,
@@ -20,29 +22,43 @@ from neuralcf.core.errors import (
     unexpected,
 )
 from neuralcf.core.spelling import command_line_spelling
-from neuralcf.core.workers import is_main_process
+from neuralcf.core.workers import is_main_process, torchrun_worker
 
 EXIT_FAILED = 2
+EXIT_REJECTED = 3
 EXIT_INTERRUPTED = 130
+EXIT_TERMINATED = 143
 _DEBUG_VARIABLE = "NEURALCF_DEBUG"
 
 
 def main(args: Sequence[str] | None = None) -> int:
     """Run `neuralcf` with these arguments, and return its exit status.
 
-    With no `args` it is the program itself: it reads `sys.argv`, and tunes the garbage collector for a
-    process that is about to exit. With `args` it leaves the collector alone.
+    With no `args` it is the program itself: it reads `sys.argv`, takes SIGTERM as it does Ctrl-C, and tunes
+    the garbage collector for a process that is about to exit. With `args` it leaves the collector alone.
     """
-    with owning_process() if args is None else nullcontext():
-        return _run(list(sys.argv[1:] if args is None else args) or ["--help"])
+    if args is not None:
+        return _run(list(args) or ["--help"])
+    terminated = []
+
+    def interrupt(*_: object) -> None:
+        terminated.append(True)
+        raise KeyboardInterrupt
+
+    if torchrun_worker() is None:  # there, SIGTERM means that another worker has gone, and none can finish
+        signal.signal(signal.SIGTERM, interrupt)
+    with owning_process():
+        status = _run(sys.argv[1:] or ["--help"])
+    return EXIT_TERMINATED if terminated and status == EXIT_INTERRUPTED else status
 
 
 def _run(args: list[str]) -> int:
     """Run a command, and turn however it ends into a message and an exit status."""
     # PyTorch's idle threads would spin for milliseconds, and starve ours whenever a core is busy.
     os.environ.setdefault("GOMP_SPINCOUNT", "3000")
-    if isinstance(sys.stdout, TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, TextIOWrapper):  # Windows would write a file or a pipe in its legacy code page
+            stream.reconfigure(encoding=None if stream.isatty() else "utf-8", errors="backslashreplace")
     try:
         with paused_gc():
             from neuralcf.cli.app import dispatch  # here, so that Ctrl-C during the import is caught too
@@ -50,6 +66,8 @@ def _run(args: list[str]) -> int:
         with _messages_to_stderr(is_main_process()), command_line_spelling():
             dispatch(args)
         print(end="", flush=True)
+    except GateClosed:
+        return EXIT_REJECTED
     except BrokenPipeError:  # the reader has all it wants, as with `| head`
         _drop_unwritten_output()
     except (KeyboardInterrupt, Exception) as error:

@@ -26,6 +26,10 @@ def evaluate(
     k: Annotated[
         list[int] | None, Option("-k", metavar="N", help="The length of a list (default: 10). Repeatable.")
     ] = None,
+    against: Annotated[
+        Path | None,
+        Option("--against", metavar="MODEL", help="Give the paired difference from this other model."),
+    ] = None,
     ask: Annotated[
         str,
         Option(
@@ -39,6 +43,7 @@ def evaluate(
     seed: flags.Seed = 0,
     threads: flags.Threads = None,
     device: flags.Device = "auto",
+    config: flags.Config = None,
     as_json: flags.Json = False,
     **reading: Any,
 ) -> None:
@@ -57,6 +62,7 @@ def evaluate(
         loaded,
         test,
         k or 10,
+        against=against,
         ask=ask,
         seen=seen,
         sampled=negatives,

@@ -121,6 +121,13 @@ Workers = Annotated[
     int | None, Option("--workers", metavar="N", help="Share the work among so many processes.")
 ]
 Device = Annotated[str, Option("--device", metavar="auto|cpu|cuda", help="Where to compute.")]
+Config = Annotated[
+    Path | None,
+    Option("--config", metavar="FILE.toml", help="Take flags from a file. The command line wins."),
+]
+Gate = Annotated[
+    bool, Option("--gate", help="Replace -o only if the new model passes against it. Otherwise exit with 3.")
+]
 Json = Annotated[bool, Option("--json", help="Print the result as one JSON document.")]
 
 Command = Callable[..., None]

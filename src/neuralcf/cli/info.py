@@ -3,11 +3,11 @@
 from collections.abc import Mapping
 from typing import Annotated, Any
 
-from typer import Argument
+from typer import Argument, Option
 
 from neuralcf.cli import flags, reports
 from neuralcf.cli.output import print_json, print_table, say
-from neuralcf.core.errors import counted
+from neuralcf.core.errors import NeuralCFError, counted
 from neuralcf.core.settings import as_typed
 from neuralcf.models.overview import overview
 
@@ -16,9 +16,19 @@ def info(
     subject: Annotated[
         str | None, Argument(metavar="MODEL|NAME", help="A saved model, or a model's name.")
     ] = None,
+    as_config: Annotated[
+        bool, Option("--as-config", help="Print the TOML that repeats a saved model's training.")
+    ] = False,
     as_json: flags.Json = False,
 ) -> None:
     """Describe all models, one model's settings, or a saved model."""
+    if as_config:
+        from neuralcf.recommender.load import info
+
+        if subject is None or as_json:
+            raise NeuralCFError("--as-config needs a saved model, and no --json.")
+        print(info(subject, as_config=True), end="")
+        return
     if subject is None:
         description = overview()
     else:
@@ -95,16 +105,29 @@ def _print_saved(description: Mapping[str, Any]) -> None:
     stopped = ", interrupted" if description["interrupted"] else ""
     facts = {
         "model": description["model"] + preset,
+        "model_id": description["model_id"],
         "data": f"{reports.size_of(description)}, {counted(description['events'], 'event')}",
         "columns": _format_assignments(
-            {name: v for name, v in description["columns"].items() if v not in (None, {}, [])}
+            {
+                name: v
+                for name, v in description["columns"].items()
+                if v not in (None, {}, []) and v is not False
+            }
         ),
         "parameters": f"{description['parameters']:,}",
         "settings": _format_assignments(description["settings"]) or "none",
         "training": f"{counted(len(description['epochs']), 'epoch')}, seed {description['seed']}{stopped}",
     }
-    if description["update"]:
-        facts["updates"] = f"{description['update']['number']:,}"
+    lineage = description["lineage"] or {"training": {"options": {}}}
+    known = {
+        "last event": description["last_event"],
+        "source": lineage["training"].get("source"),
+        "where": lineage["training"]["options"].get("where"),
+        "release": lineage.get("release"),
+        "updates": description["update"] and f"{description['update']['number']:,}",
+        "updated from": lineage.get("updated_from"),
+    }
+    facts |= {name: str(value) for name, value in known.items() if value}
     print_table(["", ""], facts.items())
     reports.print_validation(description)
 

@@ -51,6 +51,11 @@ def print_validation(info: Mapping[str, Any]) -> None:
     say()
     rows = f"{counted(report['rows'], 'held-out row')} ({_HELD_OUT_PHRASES.get(report['by'], report['by'])})"
     say(f"Validation on {rows}, scored for {counted(report['users'], 'user')}{sample}.{best}")
+    if info["update"]:
+        say(
+            f"That was in training, {counted(info['update']['number'], 'update')} ago. "
+            "It has not been scored since."
+        )
     print_metrics({info["model"]: report["metrics"]} | report["baselines"])
     if report["members"]:
         say()
@@ -103,6 +108,8 @@ def print_evaluation(result: Mapping[str, Any]) -> None:
     errors = {"std. error": result["standard_errors"]} if result["standard_errors"] else {}
     print_metrics({model: own} | errors | dict(baselines))
     note_few_users(result["users"])
+    if result["against"]:
+        _print_differences(result["against"])
     if result["protocol"] == "sampled":
         say("Sampled figures run higher than those of full ranking, and cannot be compared with them.")
     if notes := _evaluation_notes(result):
@@ -116,6 +123,24 @@ def print_evaluation(result: Mapping[str, Any]) -> None:
         how = "Included above" if result["protocol"] == "ratings" else "Scored apart"
         say(f"{how}: {counted(result['unknown_users'], 'unknown user')}, served by the fallback.")
         print_metrics({"fallback": result["unknown_user_metrics"]})
+
+
+def _print_differences(against: Mapping[str, Any]) -> None:
+    say()
+    say(
+        f"Less {against['model']} {against['model_id']}, "
+        f"over the {counted(against['users'], 'user')} that both scored:"
+    )
+    rows = [
+        [
+            metric,
+            f"{one['mean']:+.4f}",
+            "{:+.4f} to {:+.4f}".format(*one["interval"]) if one["interval"] else "",
+            f"{one['p']:.3f}",
+        ]
+        for metric, one in against["differences"].items()
+    ]
+    print_table(["metric", "difference", "95% interval", "p"], rows, figures=True)
 
 
 def _evaluation_notes(result: Mapping[str, Any]) -> list[str]:

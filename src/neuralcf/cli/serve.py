@@ -15,7 +15,9 @@ def serve(
     host: Annotated[
         str, Option("--host", metavar="ADDRESS", help="Where to listen; 0.0.0.0 lets other machines in.")
     ] = "127.0.0.1",
-    port: Annotated[int, Option("--port", metavar="N", help="The port; 0 takes any free one.")] = 8000,
+    port: Annotated[
+        int, Option("--port", metavar="N", envvar="NEURALCF_PORT", help="The port; 0 takes any free one.")
+    ] = 8000,
     only_file: Annotated[
         Path | None,
         Option("--only-file", metavar="FILE", help="List these items alone, one id on each line."),
@@ -35,6 +37,10 @@ def serve(
             "--page/--no-page", help="Serve the page, and all that shows people's ids. Default: on loopback."
         ),
     ] = None,
+    workers: Annotated[
+        int | None,
+        Option("--workers", metavar="N", help="Answer from so many processes, each with the model."),
+    ] = None,
     threads: flags.Threads = None,
     as_json: flags.Json = False,
 ) -> None:
@@ -45,7 +51,9 @@ def serve(
     """
     from neuralcf.serving.server import open_server
 
-    with open_server(model, host, port, only_file, exclude_file, page, threads, item_features) as server:
+    with open_server(
+        model, host, port, only_file, exclude_file, page, threads, item_features, workers
+    ) as server:
         if as_json:
             print_json({"url": server.url, "page": server.page})
             sys.stdout.flush()

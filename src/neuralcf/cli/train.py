@@ -1,17 +1,20 @@
 """The command `neuralcf train`."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
 from neuralcf.cli import flags, reports
 from neuralcf.cli.output import print_json, say, tell
 from neuralcf.cli.paths import check_output_path, paths_in
+from neuralcf.cli.saving import GateClosed, gate_result, keeping_rejected, training_alone
 from neuralcf.cli.startup import paused_gc
 from neuralcf.core.errors import NeuralCFError
-from neuralcf.core.files import remove_leftovers
 from neuralcf.core.workers import is_main_process
+
+if TYPE_CHECKING:
+    from neuralcf.recommender.recommender import Recommender
 
 
 @flags.reads_tables()
@@ -48,6 +51,8 @@ def train(
     seed: flags.Seed = 0,
     threads: flags.Threads = None,
     device: flags.Device = "auto",
+    gate: flags.Gate = False,
+    config: flags.Config = None,
     as_json: flags.Json = False,
     **reading: Any,
 ) -> None:
@@ -62,56 +67,71 @@ def train(
     if is_main_process():
         for target in (output, partial, checkpoint):
             check_output_path(target, data, *paths_in(reading))
-            remove_leftovers(target)
 
     with paused_gc():
         from neuralcf.experiments.train import train
         from neuralcf.recommender.recommender import Interrupted
 
-    try:
-        trained = train(
-            data,
-            model,
-            task=task,
-            preset=preset,
-            settings=setting_values,
-            validation=not no_validation,
-            validate_by=validate_by,
-            seed=seed,
-            threads=threads,
-            device=device,
-            progress=is_main_process(),
-            workers=workers,
-            checkpoint=checkpoint,
-            resume=resume,
-            **reading,
-        )
-    except Interrupted as stop:
-        if not is_main_process():
+    with training_alone(output):
+        try:
+            with keeping_rejected(output, as_json):
+                trained = train(
+                    data,
+                    model,
+                    task=task,
+                    preset=preset,
+                    settings=setting_values,
+                    validation=not no_validation,
+                    validate_by=validate_by,
+                    seed=seed,
+                    threads=threads,
+                    device=device,
+                    progress=is_main_process(),
+                    workers=workers,
+                    checkpoint=checkpoint,
+                    resume=resume,
+                    gate=output if gate else None,
+                    **reading,
+                )
+        except GateClosed:
+            checkpoint.unlink(missing_ok=True)
             raise
-        stop.model.save(partial)
-        tell(f"Saved the best model so far to {partial}. Nothing was written to {output}.")
-        if stop.model.scorer_class.distributes and checkpoint.exists():
-            tell(f"The same command with --resume goes on from {checkpoint}.")
-        if as_json:
-            print_json(stop.model.info() | {"output": partial})
-        raise
-    if not is_main_process():
-        return
+        except Interrupted as stop:
+            if is_main_process():
+                _save_partial(stop.model, output, partial, checkpoint, as_json)
+            raise
+        if not is_main_process():
+            return
+        _save(trained, output, checkpoint)
+    result = gate_result(trained.verdict)
+    info = trained.info()
+    if as_json:
+        print_json(info | {"output": output} | result)
+    else:
+        say(f"{reports.trained(info)} Saved to {output}.")
+        reports.print_validation(info)
+    reports.warn_of_losses(info)
+
+
+def _save_partial(
+    model: "Recommender[Any]", output: Path, partial: Path, checkpoint: Path, as_json: bool
+) -> None:
+    model.save(partial)
+    tell(f"Saved the best model so far to {partial}. Nothing was written to {output}.")
+    if model.scorer_class.distributes and checkpoint.exists():
+        tell(f"The same command with --resume goes on from {checkpoint}.")
+    if as_json:
+        print_json(model.info() | {"output": partial})
+
+
+def _save(model: "Recommender[Any]", output: Path, checkpoint: Path) -> None:
     # A closed-form model writes no checkpoint, so one beside it is another run's.
-    has_checkpoint = trained.scorer_class.distributes and checkpoint.exists()
+    has_checkpoint = model.scorer_class.distributes and checkpoint.exists()
     try:
-        trained.save(output)
+        model.save(output)
     except NeuralCFError as error:
         if not has_checkpoint:
             raise
         raise NeuralCFError(f"{error}\nThe training is kept in {checkpoint}: --resume saves it.") from None
     if has_checkpoint:
         checkpoint.unlink(missing_ok=True)
-    info = trained.info()
-    if as_json:
-        print_json(info | {"output": output})
-    else:
-        say(f"{reports.trained(info)} Saved to {output}.")
-        reports.print_validation(info)
-    reports.warn_of_losses(info)

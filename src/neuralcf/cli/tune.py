@@ -10,6 +10,7 @@ from typer import Option
 from neuralcf.cli import flags, reports
 from neuralcf.cli.output import print_json, print_table, say, tell
 from neuralcf.cli.paths import check_output_path, paths_in
+from neuralcf.cli.saving import training_alone
 from neuralcf.core.errors import counted
 from neuralcf.core.settings import as_typed
 
@@ -51,6 +52,7 @@ def tune(
     seed: flags.Seed = 0,
     threads: flags.Threads = None,
     device: flags.Device = "auto",
+    config: flags.Config = None,
     as_json: flags.Json = False,
     **reading: Any,
 ) -> None:
@@ -68,29 +70,30 @@ def tune(
 
     from neuralcf.experiments.tuning.tune import tune
 
-    try:
-        result = tune(
-            data,
-            model,
-            minutes=minutes,
-            trials=trials,
-            task=task,
-            preset=preset,
-            settings=fixed,
-            vary=grid,
-            validate_by=validate_by,
-            study=study,
-            seed=seed,
-            threads=threads,
-            device=device,
-            progress=True,
-            **reading,
-        )
-    except KeyboardInterrupt:
-        if study.exists():
-            tell(f"The trials so far are in {study}. Run the same command to go on.")
-        raise
-    result.model.save(output)
+    with training_alone(output):
+        try:
+            result = tune(
+                data,
+                model,
+                minutes=minutes,
+                trials=trials,
+                task=task,
+                preset=preset,
+                settings=fixed,
+                vary=grid,
+                validate_by=validate_by,
+                study=study,
+                seed=seed,
+                threads=threads,
+                device=device,
+                progress=True,
+                **reading,
+            )
+        except KeyboardInterrupt:
+            if study.exists():
+                tell(f"The trials so far are in {study}. Run the same command to go on.")
+            raise
+        result.model.save(output)
     summary = result.to_dict()
     if as_json:
         print_json(summary | {"output": output, "study": study})

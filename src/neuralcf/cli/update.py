@@ -8,8 +8,10 @@ from typer import Argument, Option
 from neuralcf.cli import flags, reports
 from neuralcf.cli.output import print_json, say
 from neuralcf.cli.paths import check_output_path, paths_in
+from neuralcf.cli.saving import gate_result, keeping_rejected, name_other_copies
 from neuralcf.cli.startup import paused_gc
 from neuralcf.core.errors import counted
+from neuralcf.core.locks import locked
 
 
 @flags.reads_tables()
@@ -28,6 +30,8 @@ def update(
     seed: flags.Seed = 0,
     threads: flags.Threads = None,
     device: flags.Device = "auto",
+    gate: flags.Gate = False,
+    config: flags.Config = None,
     as_json: flags.Json = False,
     **reading: Any,
 ) -> None:
@@ -41,19 +45,25 @@ def update(
     with paused_gc():
         from neuralcf.recommender.load import load
 
-    updated = load(model).update(
-        data,
-        forget_user=forget_user or None,
-        seed=seed,
-        threads=threads,
-        device=device,
-        progress=True,
-        **reading,
-    )
-    updated.save(output)
-    info = updated.info()
+    is_in_place = output.resolve() == model.resolve()
+    # The lock is held from loading to saving, so that no other update is lost.
+    with locked(output), keeping_rejected(output, as_json):
+        updated = load(model).update(
+            data,
+            forget_user=forget_user or None,
+            gate=gate and (is_in_place or output),
+            seed=seed,
+            threads=threads,
+            device=device,
+            progress=True,
+            **reading,
+        )
+        updated.save(output)
+    if forget_user:
+        name_other_copies(output, model)
+    info, result = updated.info(), gate_result(updated.verdict)
     if as_json:
-        print_json(info | {"output": output})
+        print_json(info | {"output": output} | result)
         return
     report = info["update"]
     if data is not None:

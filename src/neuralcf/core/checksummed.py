@@ -44,7 +44,8 @@ def read_checksummed(
 
     `check` is called with the text before any tensor is read, and may raise to refuse the file.
     """
-    with safe_open(path, framework="numpy") as file:
+    # A mapped file that is overwritten in place, as `cp` does, would kill the process with SIGBUS.
+    with safe_open(path, framework="numpy", backend="pread") as file:
         text = (file.metadata() or {})[key]
         check(text)
         tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118

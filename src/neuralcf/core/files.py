@@ -5,13 +5,16 @@ import os
 import secrets
 import shutil
 import stat
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from neuralcf.core.errors import NeuralCFError, file_error
+from neuralcf.core.locks import LOCK_PREFIX, locked
 
 _TEMPORARY_PREFIX = ".neuralcf-"
+_RETRY_SECONDS = (0.05, 0.2, 0.5, 1, 2, 4, 0)
 
 
 def read_lines(path: str | Path) -> list[str]:
@@ -40,35 +43,61 @@ def atomic_write(path: str | Path) -> Iterator[Path]:
     """Yield a temporary path, which replaces `path` only if the block succeeds.
 
     It has the same name, in a hidden folder beside `path` that also takes a writer's own temporary files.
-    An existing file keeps its permissions.
+    Writers of one path take turns, and each first removes what a killed one left. An existing file keeps its
+    permissions and, where the system allows, its owner and its group.
     """
     check_writable(path)
     target = Path(path).resolve()
     temporary = target.parent / f"{_TEMPORARY_PREFIX}{secrets.token_hex(6)}" / target.name
-    try:
-        temporary.parent.mkdir()
-        temporary.touch()
-        mode = stat.S_IMODE((target if target.exists() else temporary).stat().st_mode)
-        yield temporary
-        with temporary.open("rb+") as written:
-            os.fsync(written.fileno())
-        temporary.chmod(mode)
-        temporary.replace(target)
-    except OSError as error:
-        raise file_error("write", path, error) from error
-    except NeuralCFError as error:
-        error.args = (str(error).replace(str(temporary), str(path)),)  # the user knows it by that name
-        raise
-    finally:
-        shutil.rmtree(temporary.parent, ignore_errors=True)
+    with locked(path):
+        _remove_unfinished(target.parent, glob.escape(target.name))
+        try:
+            temporary.parent.mkdir()
+            temporary.touch()
+            status = (target if target.exists() else temporary).stat()
+            yield temporary
+            with temporary.open("rb+") as written:
+                os.fsync(written.fileno())
+            for owner in (status.st_uid, -1) if hasattr(os, "chown") else ():
+                with suppress(OSError):  # only root may give a file away, but a member may choose its group
+                    os.chown(temporary, owner, status.st_gid)
+            temporary.chmod(stat.S_IMODE(status.st_mode))
+            _replace(temporary, target)
+        except OSError as error:
+            raise file_error("write", path, error) from error
+        except NeuralCFError as error:
+            error.args = (str(error).replace(str(temporary), str(path)),)  # the user knows it by that name
+            raise
+        finally:
+            shutil.rmtree(temporary.parent, ignore_errors=True)
+
+
+def _replace(finished: Path, target: Path) -> None:
+    """Rename a finished file. Windows refuses while the target is open, so retry, and then keep both."""
+    for pause in _RETRY_SECONDS:
+        with suppress(PermissionError):
+            finished.replace(target)
+            return
+        time.sleep(pause)
+    kept = finished.replace(target.with_name(f"{target.name}.new"))
+    raise NeuralCFError(f"Cannot replace {target}: another program may have it open. The new file is {kept}.")
 
 
 def remove_leftovers(path: str | Path, *, is_pattern: bool = False) -> None:
     """Remove the temporary files that killed processes left while writing `path`.
 
-    Nothing else may be writing it now. With `is_pattern`, the file's name is a glob.
+    With `is_pattern`, the file's name is a glob, and nothing else may be writing in its folder now.
     """
     target = Path(path).resolve()
-    name = target.name if is_pattern else glob.escape(target.name)
-    for unfinished in list(target.parent.glob(f"{_TEMPORARY_PREFIX}*/{name}")):
+    if is_pattern:
+        _remove_unfinished(target.parent, target.name)
+        for lock in target.parent.glob(f"{LOCK_PREFIX}*"):
+            lock.unlink(missing_ok=True)
+    elif any(target.parent.glob(f"{_TEMPORARY_PREFIX}*/{glob.escape(target.name)}")):
+        with locked(path):
+            _remove_unfinished(target.parent, glob.escape(target.name))
+
+
+def _remove_unfinished(folder: Path, pattern: str) -> None:
+    for unfinished in list(folder.glob(f"{_TEMPORARY_PREFIX}*/{pattern}")):
         shutil.rmtree(unfinished.parent, ignore_errors=True)

@@ -1,11 +1,18 @@
 """The record of a training run, as `info` shows it and the model file keeps it."""
 
-from typing import Self
+from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict, Field
 
 FEWEST_USERS_TO_COMPARE = 30
 """On fewer scored users, no model is said to beat another, whatever the figures."""
+
+
+def release() -> str:
+    """Return the version of neuralcf that is installed."""
+    from importlib.metadata import version  # it is slow to import
+
+    return version("neuralcf")
 
 
 class _Record(BaseModel):
@@ -56,6 +63,28 @@ class UpdateReport(_Record):
     forgotten_users: int
 
 
+class Origin(_Record):
+    """Where a log was read from, and how. It is a record: nothing in it is ever run."""
+
+    source: str | None = None
+    """The path, name or URL as it was given, with no password. None for a table in memory."""
+    options: dict[str, Any] = {}
+    """The reading options that were given, such as `where`."""
+
+
+class Lineage(_Record):
+    """Where a model came from."""
+
+    release: str
+    training: Origin
+    fit_options: dict[str, Any]
+    """`validation` and `validate_by`, as they were given."""
+    update: Origin | None = None
+    """The rows of the latest update."""
+    updated_from: str | None = None
+    """The `model_id` of the model that it went on from."""
+
+
 class TrainingReport(_Record):
     """The whole record of a fit, and of the latest update since."""
 
@@ -68,6 +97,8 @@ class TrainingReport(_Record):
     update: UpdateReport | None = None
     """The latest one."""
     seconds: float | None = None
+    lineage: Lineage | None = None
+    """None for a model from a file of format 1."""
 
     def for_update(self, update: UpdateReport) -> Self:
         """Return a copy that records another update, without the epochs of the one before."""

@@ -2,35 +2,68 @@
 
 import math
 import os
+from functools import cache
+from itertools import pairwise, product
 from pathlib import Path
 
 import psutil
 
 from neuralcf.core.errors import NeuralCFError
 
-_CGROUP = Path("/sys/fs/cgroup")
+_CGROUP, _OWN_GROUPS = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
+_MEMORY_FILES = (
+    ("memory.max", "memory.current", "inactive_file"),
+    ("memory.limit_in_bytes", "memory.usage_in_bytes", "total_inactive_file"),
+)
+"""In cgroup v2 and in v1: the limit, the use, and the part of that which is cache and would be given back."""
 
 
-def _container_limit(name: str) -> list[int]:
-    """Return the numbers in a cgroup v2 limit file, or an empty list if there is no such limit."""
+def _words(path: Path) -> list[str]:
     try:
-        return [int(word) for word in (_CGROUP / name).read_text().split()]
-    except (OSError, ValueError):  # no such file, or "max"
+        return path.read_text().split()
+    except OSError:
         return []
 
 
+@cache
+def _groups(root: Path, listing: Path, controller: str) -> list[Path]:
+    """Return the folders of this process's control group and its ancestors, any of which may set a limit."""
+    own = [(root, "/"), (root / controller, "/")]
+    for line in _words(listing):
+        controllers, _, group = line.partition(":")[2].partition(":")
+        if not controllers or controller in controllers.split(","):
+            own.append((root / controllers, group))
+    folders = (
+        top / part
+        for top, group in own
+        for part in (Path(group.lstrip("/")), *Path(group.lstrip("/")).parents)
+    )
+    return [folder for folder in dict.fromkeys(folders) if folder.is_dir()]
+
+
 def usable_cpus() -> int:
-    """Return the number of CPUs that the process's affinity and its container's quota allow."""
+    """Return the number of CPUs that the process's affinity and its control groups' quotas allow."""
     cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    if limit := _container_limit("cpu.max"):
-        quota, period = limit
-        cpus = min(cpus, math.ceil(quota / period))
+    for folder in _groups(_CGROUP, _OWN_GROUPS, "cpu"):
+        limit = _words(folder / "cpu.max") or _words(folder / "cpu.cfs_quota_us") + _words(
+            folder / "cpu.cfs_period_us"
+        )
+        if len(limit) == 2 and all(map(str.isdecimal, limit)):  # no quota is "max" or -1
+            cpus = min(cpus, math.ceil(int(limit[0]) / int(limit[1])))
     return cpus
 
 
 def usable_memory() -> int:
-    """Return the bytes of memory that are available, within any container's limit."""
-    return min([psutil.virtual_memory().available, *_container_limit("memory.max")])
+    """Return the bytes of memory that are available, within what any control group has left of its limit."""
+    free = psutil.virtual_memory().available
+    for folder, (limit_file, use_file, cached) in product(
+        _groups(_CGROUP, _OWN_GROUPS, "memory"), _MEMORY_FILES
+    ):
+        if (limit := "".join(_words(folder / limit_file))).isdecimal():
+            statistics = dict(pairwise(_words(folder / "memory.stat")))
+            used = int("".join(_words(folder / use_file)) or 0) - int(statistics.get(cached, 0))
+            free = min(free, max(int(limit) - max(used, 0), 0))
+    return free
 
 
 def require_memory(size: float, job: str, remedy: str) -> None:

@@ -1,6 +1,7 @@
 """Limit the threads that BLAS and PyTorch use, and map work over threads of our own."""
 
 import ctypes
+import os
 import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
@@ -33,6 +34,21 @@ class _HeldLimits(local):
 
 
 _held = _HeldLimits()
+
+
+class _Process:
+    torch_is_forked = False
+    """Whether PyTorch came from a parent, whose OpenMP threads this process would wait for in vain."""
+
+
+def _after_fork() -> None:
+    if torch := sys.modules.get("torch"):
+        _Process.torch_is_forked = True
+        torch.set_num_threads(1)
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)
 
 
 def thread_count(threads: int | None) -> int:
@@ -110,7 +126,7 @@ def limit_threads(threads: int | None) -> Iterator[int]:
     with ExitStack() as stack:
         if torch := sys.modules.get("torch"):
             stack.callback(torch.set_num_threads, torch.get_num_threads())
-            torch.set_num_threads(count)
+            torch.set_num_threads(1 if _Process.torch_is_forked else count)
         stack.enter_context(limit_blas(count))
         yield count
 
@@ -126,4 +142,4 @@ def pin_thread_limits(count: int) -> None:
         _held.limits = count, limit_torch
         limit_blas(count)
         if limit_torch:
-            limit_torch(count)
+            limit_torch(1 if _Process.torch_is_forked else count)

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 import numpy as np
 from scipy import sparse
 
+from neuralcf.core.report import Origin
 from neuralcf.data.attributes import Attributes
 from neuralcf.data.catalog import Catalog
 from neuralcf.data.clocks import WEEK_MINUTES, clock_texts, in_range, week_hours
@@ -48,6 +49,7 @@ class Interactions:
         sessions: The sessions' ids, or None.
         session: Each event's index in `sessions`, as int32 with -1 where the cell was empty, or None.
         event: Each event's index in `schema.event_types`, as int8 with -1 for any other type, or None.
+        origin: The source and the options with which the log was read.
         guests: The events that have a session and no user, as a log with a user for each session, or None.
             They teach a model, and are in none of the counts and arrays above.
 
@@ -74,6 +76,7 @@ class Interactions:
     session: np.ndarray | None = None
     event: np.ndarray | None = None
     guests: "Interactions | None" = None
+    origin: Origin = field(default_factory=Origin)
 
     EVENT_FIELDS: ClassVar[dict[str, type]] = {
         "user": np.int32,

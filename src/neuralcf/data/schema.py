@@ -18,7 +18,7 @@ ColumnFormat = Literal["category", "number", "date", "list", "comma list", "semi
 class Schema(BaseModel):
     """The column names and conventions of a log, reused when later tables are read for the same model.
 
-    A `where` condition is left out on purpose: nothing in a model file is ever run.
+    A `where` condition is left out on purpose. The lineage keeps its text, which is never run.
     """
 
     model_config = ConfigDict(frozen=True, extra="forbid")

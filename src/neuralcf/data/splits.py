@@ -1,11 +1,13 @@
 """Choose the events of a log that are held out for testing or validation."""
 
 import math
+from dataclasses import replace
 from numbers import Real
 
 import numpy as np
 
 from neuralcf.core.errors import NeuralCFError, counted, log, unknown_name, warn
+from neuralcf.core.report import Origin
 from neuralcf.core.run import generator
 from neuralcf.core.spelling import option
 from neuralcf.data.guests import with_guests_apart, with_guests_as_users
@@ -58,6 +60,7 @@ def split_log(
 ) -> tuple[Interactions, Interactions]:
     """Do the work of `split` on a log whose guests are users."""
     test = split_mask(data, by, test_size, seed)
+    data = replace(data, origin=Origin(options=data.origin.options))  # neither part is what the source holds
     return data.take(~test).compact(), data.take(test).compact(keep_items=False)
 
 

@@ -21,6 +21,7 @@ from neuralcf.evaluation.ratings import HeldOutRatings, check_ratings, error_met
 from neuralcf.evaluation.sampled import SampledCases
 from neuralcf.evaluation.sessions import basket_targets, next_event_targets
 from neuralcf.evaluation.targets import ListMetrics, Targets
+from neuralcf.experiments.against import differences, warn_of_learned_rows
 from neuralcf.io.checks import check_later_log
 from neuralcf.io.lists import GivenLists, holds_table, read_lists
 from neuralcf.io.negatives import read_negatives
@@ -71,6 +72,8 @@ class Evaluation:
     """What was predicted. For `basket` and `next`, each request counts as one of `users`."""
     variety: dict[str, dict[str, float]] = field(default_factory=dict)
     """For the model and each baseline, how varied and how novel the lists are, under full ranking."""
+    against: dict[str, Any] | None = None
+    """The other model's name, id and metrics, and the paired `differences` of each metric from it."""
 
     def to_dict(self) -> dict[str, Any]:
         """Return everything but `per_user`, as plain values."""
@@ -101,6 +104,7 @@ def evaluate(
     test: Any,
     k: int | Iterable[int] = 10,
     *,
+    against: Any = None,
     ask: str = "user",
     seen: str = "exclude",
     sampled: int | str | Path | None = None,
@@ -116,6 +120,7 @@ def evaluate(
             columns user, item and rank.
         test: Whatever `neuralcf.read` takes, or what it returned. It is read with the model's column names.
         k: The length of the lists, or several lengths.
+        against: Another model or its file, to be compared with this one on the same users.
         ask: What is predicted: a user's later items ("user"), the rest of a session from two of its items
             ("basket"), or each event of a session from the earlier ones ("next").
         seen: Whether the items that a user has are left out ("exclude"), or ranked ("include", "only").
@@ -139,10 +144,10 @@ def evaluate(
     if isinstance(model, str | Path) and not holds_table(model):
         model = load(model)
     if not isinstance(model, Recommender):
-        if (ask, seen, sampled) != ("user", "exclude", None):
+        if (ask, seen, sampled, against) != ("user", "exclude", None, None):
             raise NeuralCFError(
                 f"Given lists are scored as they are. Leave out {option('ask')}, "
-                f"{option('seen')} and {option('sampled')}."
+                f"{option('seen')}, {option('sampled')} and {option('against')}."
             )
         return _evaluate_lists(
             read_lists(model, threads), read_for_model(test, _ANY_LOG, threads=threads, **reading), ks
@@ -164,6 +169,20 @@ def evaluate(
     rng = generator(seed)
     check_device(device)
     test = read_for_model(test, train.schema, threads=threads, **reading)
+    if against is not None:
+        models = model, against if isinstance(against, Recommender) else load(against)
+        options: dict[str, Any] = {
+            "ask": ask,
+            "seen": seen,
+            "sampled": sampled,
+            "seed": seed,
+            "threads": threads,
+            "device": device,
+        }
+        warn_of_learned_rows([one.fitted for one in models], test)
+        own, other = (evaluate(one, test, ks, **options) for one in models)
+        about = {"model": other.model, "model_id": models[1].fitted.model_id, "metrics": other.metrics}
+        return replace(own, against=about | differences(own.per_user, other.per_user, seed))
     check_later_log(test, train)
     if fitted.biases is not None:
         if sampled is not None or seen != "exclude":

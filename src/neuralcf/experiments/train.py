@@ -106,6 +106,7 @@ def train(
     workers: int | None = None,
     checkpoint: str | Path | None = None,
     resume: bool = False,
+    gate: str | Path | Recommender[Any] | None = None,
     **reading: Any,
 ) -> Recommender[Any]:
     """Read a log, and fit a model that is chosen by name to it.
@@ -117,7 +118,7 @@ def train(
         task: "ranking" (the default) or "ratings".
         preset: A fixed recipe to start from, such as "paper".
         settings: The model's settings, by name. A blend passes all but `members` to its network.
-        validation, validate_by, seed, threads, device, progress, workers, checkpoint, resume: As for
+        validation, validate_by, seed, threads, device, progress, workers, checkpoint, resume, gate: As for
             `Recommender.fit`.
         **reading: Options of `neuralcf.read`.
 
@@ -141,4 +142,5 @@ def train(
         workers=workers,
         checkpoint=checkpoint,
         resume=resume,
+        gate=gate,
     )

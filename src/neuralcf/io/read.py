@@ -1,7 +1,9 @@
 """Read a log from a path, a glob, a named data set or a table in memory."""
 
+import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal, Never
 
@@ -10,9 +12,10 @@ import pandas as pd
 import pyarrow as pa
 
 from neuralcf.core.errors import NeuralCFError, log, unknown_name
+from neuralcf.core.report import Origin
 from neuralcf.core.spelling import option
 from neuralcf.core.threads import thread_count
-from neuralcf.core.urls import is_database
+from neuralcf.core.urls import is_database, without_passwords
 from neuralcf.data.catalog import Catalog
 from neuralcf.data.guests import with_guests_apart, with_guests_as_users
 from neuralcf.data.interactions import Interactions
@@ -234,6 +237,8 @@ def _read(
         with _open_source(source, model_schema, part, threads, options) as (table, completed):
             data = to_events(table, completed, model_schema, threads)[0]
     data = _with_data_set_titles(with_features(data, options, model_schema, threads), source)
+    if options.given or not isinstance(source, Interactions):
+        data = replace(data, origin=_origin(source, options))
     if model_schema is None:
         return data
     if data.rating is not None and data.schema.min_rating is None:
@@ -247,6 +252,19 @@ def _read(
         data = with_event_types(data, data.event % len(names), names, options, model_schema)
     # Whatever zone the times were written in, the model knows weekdays and hours in its own.
     return data.with_schema(timezone=model_schema.timezone) if model_schema.time_col else data
+
+
+def _origin(source: Any, options: ReadOptions) -> Origin:
+    """Return the record of a reading. A table in memory has no name, so it is left out."""
+
+    def plain(value: Any) -> Any:
+        if isinstance(value, str | os.PathLike):
+            return without_passwords(os.fsencode(value).decode(errors="replace"))
+        return list(value) if isinstance(value, tuple) else value if isinstance(value, int | float) else None
+
+    earlier = source.origin if isinstance(source, Interactions) else Origin(source=plain(source))
+    given = {name: value for name, one in options.given.items() if (value := plain(one)) is not None}
+    return Origin(source=earlier.source, options=earlier.options | given)
 
 
 @contextmanager

@@ -8,9 +8,8 @@ change them in place, and return the sum of their shard's objectives.
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
-from neuralcf.kernels.shards import OPTIONS
+from neuralcf.kernels.compiler import kernel
 
 _CHUNK_ROWS = 16
 _CONVERGED = np.float32(1e-20)
@@ -33,7 +32,7 @@ class Problem(NamedTuple):
     """Per row, the L2 penalty."""
 
 
-@njit(**OPTIONS, inline="always")
+@kernel(inline="always")
 def _dot(left: np.ndarray, right: np.ndarray) -> np.float32:
     total = np.float32(0)
     for k in range(len(left)):
@@ -41,13 +40,13 @@ def _dot(left: np.ndarray, right: np.ndarray) -> np.float32:
     return total
 
 
-@njit(**OPTIONS, inline="always")
+@kernel(inline="always")
 def _add_scaled(total: np.ndarray, factor: np.float32, vector: np.ndarray) -> None:
     for k in range(len(total)):
         total[k] += factor * vector[k]
 
 
-@njit(**OPTIONS)
+@kernel()
 def conjugate_gradients(
     shard: int,
     shards: int,
@@ -102,7 +101,7 @@ def conjugate_gradients(
     return total
 
 
-@njit(**OPTIONS)
+@kernel()
 def coordinate_descent(
     shard: int, shards: int, problem: Problem, rows: np.ndarray, fixed: np.ndarray, gram: np.ndarray
 ) -> float:

@@ -4,12 +4,12 @@
 """
 
 import numpy as np
-from numba import float32, njit, uint64
+from numba import float32, uint64
 
-from neuralcf.kernels.shards import OPTIONS
+from neuralcf.kernels.compiler import kernel
 
 
-@njit(**OPTIONS)
+@kernel()
 def recent(
     shard: int,
     shards: int,
@@ -49,7 +49,7 @@ def recent(
                 weights[s, start + n] *= scale
 
 
-@njit(**OPTIONS)
+@kernel()
 def sums(
     shard: int,
     shards: int,
@@ -81,7 +81,7 @@ def sums(
                     out[s, bag, k] += weight * table[row, k]
 
 
-@njit(**OPTIONS)
+@kernel()
 def used_rows(rows: np.ndarray, table_rows: int) -> tuple[np.ndarray, np.ndarray]:
     """Return the distinct rows in order, and for each row of the table its position among them."""
     slot_of = np.zeros(table_rows, np.uint32)
@@ -93,7 +93,7 @@ def used_rows(rows: np.ndarray, table_rows: int) -> tuple[np.ndarray, np.ndarray
     return used, slot_of
 
 
-@njit(**OPTIONS)
+@kernel()
 def table_gradient(
     shard: int,
     shards: int,
@@ -124,7 +124,7 @@ def table_gradient(
                     total[slot, k] += weight * gradient[s, bag, k]
 
 
-@njit(**OPTIONS)
+@kernel()
 def _longest(starts: np.ndarray) -> int:
     longest = 0
     for bag in range(len(starts) - 1):
@@ -132,7 +132,7 @@ def _longest(starts: np.ndarray) -> int:
     return longest
 
 
-@njit(inline="always", **OPTIONS)
+@kernel(inline="always")
 def _weighted_entries(starts: np.ndarray, weights: np.ndarray, bag: int, entries: np.ndarray) -> int:
     """List a bag's entries that dropout has left some weight, and return their number."""
     count = 0

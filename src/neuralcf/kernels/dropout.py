@@ -1,11 +1,11 @@
 """Dropout decided by a hash of a counter, which vectorises and does not depend on the number of threads."""
 
-from numba import njit, uint32
+from numba import uint32
 
-from neuralcf.kernels.shards import OPTIONS
+from neuralcf.kernels.compiler import kernel
 
 
-@njit(inline="always", **OPTIONS)
+@kernel(inline="always")
 def survives(counter: int, threshold: int) -> bool:
     """Return whether the unit with this counter is kept. `threshold` is the dropout rate times 2^32."""
     bits = uint32(uint32(counter) * uint32(0x9E3779B1))

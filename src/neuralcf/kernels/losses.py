@@ -4,9 +4,9 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from numba import float32, njit
+from numba import float32
 
-from neuralcf.kernels.shards import OPTIONS
+from neuralcf.kernels.compiler import kernel
 
 NAMES = ("log", "probit", "squared", "bpr", "softmax")
 LOG, PROBIT, SQUARED, BPR, SOFTMAX = range(len(NAMES))
@@ -24,7 +24,7 @@ class Loss(NamedTuple):
     temperature: float
 
 
-@njit(**OPTIONS)
+@kernel()
 def _softplus(x: float) -> tuple[float, float]:
     """Return ln(1 + e^x) and its derivative, the sigmoid."""
     exponential = np.exp(-abs(float32(x)))
@@ -33,7 +33,7 @@ def _softplus(x: float) -> tuple[float, float]:
     )
 
 
-@njit(**OPTIONS)
+@kernel()
 def _probit(x: float) -> tuple[float, float]:
     """Return -ln Phi(-x) and its derivative. Where Phi underflows, its asymptotic series is used."""
     log_density = -0.5 * x * x - _LOG_ROOT_TWO_PI
@@ -44,7 +44,7 @@ def _probit(x: float) -> tuple[float, float]:
     return -log_tail, math.exp(log_density - log_tail)
 
 
-@njit(**OPTIONS)
+@kernel()
 def differentiate(loss: Loss, scores: np.ndarray, weights: np.ndarray, scale: float) -> float:
     """Return `scale` times the summed loss of the rows, and replace each score by its derivative.
 

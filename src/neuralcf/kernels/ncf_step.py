@@ -14,11 +14,11 @@ Column offsets are cast to unsigned, which spares a sign check that would stop l
 from typing import NamedTuple
 
 import numpy as np
-from numba import float32, njit, uint32, uint64
+from numba import float32, uint32, uint64
 
+from neuralcf.kernels.compiler import kernel
 from neuralcf.kernels.dropout import survives
 from neuralcf.kernels.losses import Loss, differentiate
-from neuralcf.kernels.shards import OPTIONS
 
 ACTIVATIONS = ("relu", "tanh", "sigmoid")
 _RELU, _TANH = 0, 1
@@ -84,7 +84,7 @@ class Buffers(NamedTuple):
     """Per shard, its part of the gradient of `PackedNCF.dense`."""
 
 
-@njit(**OPTIONS)
+@kernel()
 def group(keys: np.ndarray, groups: Groups) -> int:
     """Fill `groups` by a counting sort of the positions by key, and return the number of slots."""
     slot_of, rows, slots, starts, members = groups
@@ -107,13 +107,13 @@ def group(keys: np.ndarray, groups: Groups) -> int:
     return count
 
 
-@njit(**OPTIONS)
+@kernel()
 def _matrix(flat: np.ndarray, start: int, rows: int, columns: int) -> np.ndarray:
     """Return a view of part of a flat array as a matrix."""
     return flat[start : start + rows * columns].reshape((rows, columns))
 
 
-@njit(**OPTIONS)
+@kernel()
 def _gather(table: np.ndarray, rows: np.ndarray, column: int, width: int) -> np.ndarray:
     """Return a copy of `table[rows, column : column + width]`."""
     out = np.empty((len(rows), width), np.float32)
@@ -124,7 +124,7 @@ def _gather(table: np.ndarray, rows: np.ndarray, column: int, width: int) -> np.
     return out
 
 
-@njit(**OPTIONS)
+@kernel()
 def _add_columns(target: np.ndarray, first_row: int, column: int, values: np.ndarray) -> None:
     """Add `values` to the block of `target` that starts at this row and column."""
     for i in range(len(values)):
@@ -132,7 +132,7 @@ def _add_columns(target: np.ndarray, first_row: int, column: int, values: np.nda
             target[first_row + i, uint64(column) + k] += values[i, k]
 
 
-@njit(**OPTIONS)
+@kernel()
 def _add_product(target: np.ndarray, start: int, left: np.ndarray, right: np.ndarray) -> None:
     """Add `left.T @ right`, flattened, to the part of a flat array that begins at `start`."""
     product = np.dot(left.T, right).ravel()
@@ -140,7 +140,7 @@ def _add_product(target: np.ndarray, start: int, left: np.ndarray, right: np.nda
         target[uint64(start) + k] += product[k]
 
 
-@njit(**OPTIONS)
+@kernel()
 def _activate(
     values: np.ndarray, derivatives: np.ndarray, size: int, kind: int, dropout: float, key: int
 ) -> None:
@@ -166,7 +166,7 @@ def _activate(
             derivatives[i] *= mask
 
 
-@njit(**OPTIONS)
+@kernel()
 def item_terms(shard: int, shards: int, net: PackedNCF, items: Groups, count: int, buffers: Buffers) -> None:
     """Compute the first layer's item term for this shard's part of the `count` distinct items."""
     start, stop = count * shard // shards, count * (shard + 1) // shards
@@ -181,7 +181,7 @@ def item_terms(shard: int, shards: int, net: PackedNCF, items: Groups, count: in
         )
 
 
-@njit(**OPTIONS)
+@kernel()
 def forward_backward(
     shard: int,
     shards: int,
@@ -328,7 +328,7 @@ def forward_backward(
     return total
 
 
-@njit(**OPTIONS)
+@kernel()
 def sum_samples(
     shard: int,
     shards: int,
@@ -378,7 +378,7 @@ def sum_samples(
             _add_columns(out, low, net.tower_column, item_inputs)
 
 
-@njit(**OPTIONS)
+@kernel()
 def _sum_users(users: Groups, buffers: Buffers, start: int, stop: int) -> None:
     """Sum the batch rows' gradients for each distinct user from slot `start` up to `stop`."""
     out, row_gradient = buffers.user_gradient, buffers.row_gradient

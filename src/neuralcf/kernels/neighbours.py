@@ -3,14 +3,13 @@
 import math
 
 import numpy as np
-from numba import njit
 
-from neuralcf.kernels.shards import OPTIONS
+from neuralcf.kernels.compiler import kernel
 
 _HOUR = 3_600e6
 
 
-@njit(**OPTIONS)
+@kernel()
 def _take_best(
     row: int,
     sums: np.ndarray,
@@ -36,7 +35,7 @@ def _take_best(
                 count += 1
 
 
-@njit(**OPTIONS)
+@kernel()
 def top_products(
     shard: int,
     shards: int,
@@ -65,7 +64,7 @@ def top_products(
         _take_best(row, sums, touched[:count], scales, columns, values)
 
 
-@njit(**OPTIONS)
+@kernel()
 def top_transitions(
     shard: int,
     shards: int,

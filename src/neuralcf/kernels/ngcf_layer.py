@@ -8,11 +8,11 @@ code activates each and then adds.
 from typing import NamedTuple
 
 import numpy as np
-from numba import float32, njit, uint8, uint32
+from numba import float32, uint8, uint32
 
+from neuralcf.kernels.compiler import kernel
 from neuralcf.kernels.constants import LEAKY_RELU_SLOPE
 from neuralcf.kernels.dropout import survives
-from neuralcf.kernels.shards import OPTIONS
 
 _TILE_NODES = 128
 _FIRST_POSITIVE, _SECOND_POSITIVE, _KEPT = 1, 2, 4
@@ -38,7 +38,7 @@ class LayerState(NamedTuple):
     """[nodes, outputs]: bits for the backward pass, of each branch's sign and of surviving dropout."""
 
 
-@njit(**OPTIONS)
+@kernel()
 def _branch_inputs(layer: LayerState, low: int, high: int, first: np.ndarray, second: np.ndarray) -> None:
     """Write the two branches' inputs for the nodes from `low` up to `high`."""
     aggregated, x = layer.aggregated[low:high], layer.x[low:high]
@@ -50,7 +50,7 @@ def _branch_inputs(layer: LayerState, low: int, high: int, first: np.ndarray, se
             second[row, k] = aggregated[row, k] * x[row, k]
 
 
-@njit(**OPTIONS)
+@kernel()
 def forward(shard: int, shards: int, layer: LayerState, key: int, out: np.ndarray) -> None:
     """Fill this shard's rows of `out` [nodes, outputs] and of `layer.flags`. `key` seeds dropout."""
     nodes, width = out.shape
@@ -81,7 +81,7 @@ def forward(shard: int, shards: int, layer: LayerState, key: int, out: np.ndarra
             flags[i] = uint8(_FIRST_POSITIVE * a_positive + _SECOND_POSITIVE * b_positive + _KEPT * kept)
 
 
-@njit(**OPTIONS)
+@kernel()
 def backward(
     shard: int,
     shards: int,

@@ -1,15 +1,15 @@
 """Optimiser steps on the CPU. Each shard updates rows of its own."""
 
 import numpy as np
-from numba import float32, njit, uint64
+from numba import float32, uint64
 
+from neuralcf.kernels.compiler import kernel
 from neuralcf.kernels.constants import BETA1, BETA2
-from neuralcf.kernels.shards import OPTIONS
 
 _TINY = 1e-25  # moments are kept away from subnormal numbers, which are slow on many CPUs
 
 
-@njit(**OPTIONS)
+@kernel()
 def adam(
     shard: int,
     shards: int,
@@ -47,7 +47,7 @@ def adam(
         values[k] -= step_size * m / (np.sqrt(v) + eps)
 
 
-@njit(**OPTIONS)
+@kernel()
 def row_adam(
     shard: int,
     shards: int,

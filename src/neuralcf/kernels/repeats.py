@@ -9,8 +9,6 @@ from functools import cache
 
 import numpy as np
 
-from neuralcf.kernels.shards import OPTIONS
-
 COUNT_BUCKETS = 12
 """The number of buckets for how many times an item was taken. Each is half an octave wide."""
 AGE_BUCKETS = 60
@@ -67,9 +65,9 @@ def _buckets(values: np.ndarray, count: int) -> np.ndarray:
 
 @cache
 def _compiled_encode() -> Callable[..., None]:
-    from numba import njit
+    from neuralcf.kernels.compiler import kernel
 
-    return njit(**OPTIONS)(_encode_rows)
+    return kernel()(_encode_rows)
 
 
 def _encode_rows(

@@ -8,10 +8,10 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from numba import float32, njit, uint64
+from numba import float32, uint64
 
+from neuralcf.kernels.compiler import kernel
 from neuralcf.kernels.repeats import AGE_BUCKETS, COUNT_BUCKETS, MAX_EVENTS
-from neuralcf.kernels.shards import OPTIONS
 
 _LOWEST_EXPONENT = -40.0  # any lower, and products become subnormal numbers, which are slow
 
@@ -67,7 +67,7 @@ class Terms(NamedTuple):
     """[codes], by the codes of `kernels.repeats`. As a gradient, it has a first axis for the shards."""
 
 
-@njit(**OPTIONS)
+@kernel()
 def loss_and_gradients(
     shard: int, shards: int, layout: Layout, past: Past, terms: Terms, temperature: float, gradients: Terms
 ) -> float:
@@ -151,7 +151,7 @@ def loss_and_gradients(
     return loss
 
 
-@njit(inline="always", **OPTIONS)
+@kernel(inline="always")
 def _count(
     past: Past, request: int, pool: np.ndarray, positives: np.ndarray, counts: np.ndarray, latest: np.ndarray
 ) -> None:
@@ -167,7 +167,7 @@ def _count(
         latest[item] = past.event_times[event]
 
 
-@njit(inline="always", **OPTIONS)
+@kernel(inline="always")
 def _code(count: int, microseconds: int) -> int:
     """Return the code that `kernels.repeats` gives an item that was taken so often, and last so long ago."""
     count_bucket = 0 if count == 1 else min(int(2 * math.log2(float32(count))), COUNT_BUCKETS - 1)
@@ -175,7 +175,7 @@ def _code(count: int, microseconds: int) -> int:
     return 1 + AGE_BUCKETS * count_bucket + age_bucket
 
 
-@njit(inline="always", **OPTIONS)
+@kernel(inline="always")
 def _exponentiate(logits: np.ndarray) -> tuple[float, float]:
     """Replace each logit by e^(logit - the largest), and return the largest and the sum of the results.
 
@@ -195,7 +195,7 @@ def _exponentiate(logits: np.ndarray) -> tuple[float, float]:
     return top, total
 
 
-@njit(inline="always", **OPTIONS)
+@kernel(inline="always")
 def _add(total: np.ndarray, values: np.ndarray) -> None:
     for k in range(len(total)):
         total[k] += values[k]

@@ -4,12 +4,12 @@
 """
 
 import numpy as np
-from numba import njit, uint64
+from numba import uint64
 
-from neuralcf.kernels.shards import OPTIONS
+from neuralcf.kernels.compiler import kernel
 
 
-@njit(**OPTIONS)
+@kernel()
 def unconsumed(
     indptr: np.ndarray,
     indices: np.ndarray,
@@ -40,7 +40,7 @@ def unconsumed(
             out[row, k] = ranks[k] + low[k] + 1
 
 
-@njit(**OPTIONS)
+@kernel()
 def consumed_mask(indptr: np.ndarray, indices: np.ndarray, users: np.ndarray, pool: np.ndarray) -> np.ndarray:
     """Return whether each user has consumed each item of a sorted pool of negatives, [B, pool].
 

@@ -10,9 +10,6 @@ from concurrent.futures import ThreadPoolExecutor, wait
 from functools import cache
 from typing import Any
 
-OPTIONS = {"cache": True, "nogil": True, "fastmath": {"contract", "reassoc", "nsz"}, "error_model": "numpy"}
-"""Options for `njit`. Sums may be reordered, so they vectorise, but NaN and infinity keep their meaning."""
-
 
 @cache
 def _executor() -> ThreadPoolExecutor:

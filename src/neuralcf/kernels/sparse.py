@@ -1,13 +1,13 @@
 """Products of sparse matrices with dense results. They are several times faster than SciPy's."""
 
 import numpy as np
-from numba import njit
 from scipy import sparse
 
-from neuralcf.kernels.shards import OPTIONS, in_shards
+from neuralcf.kernels.compiler import kernel
+from neuralcf.kernels.shards import in_shards
 
 
-@njit(**OPTIONS)
+@kernel()
 def _product(
     shard: int,
     shards: int,
@@ -35,7 +35,7 @@ def sparse_dense_product(matrix: sparse.csr_array, table: np.ndarray, threads: i
     return out
 
 
-@njit(**OPTIONS)
+@kernel()
 def _row_products(left: tuple, right: tuple, out: np.ndarray) -> None:
     """Add the product of two CSR matrices, each given as (indptr, indices, data), to `out`."""
     left_indptr, left_indices, left_data = left

@@ -1,7 +1,8 @@
 """Selecting the k highest entries of each row of a score matrix."""
 
 import numpy as np
-from numba import njit
+
+from neuralcf.kernels.compiler import kernel
 
 _CHUNK, _SMALL_CHUNK = 64, 32
 _LAST_COLUMN = 2**31 - 1
@@ -9,7 +10,7 @@ _WINS_TIES = 2**31
 _EMPTY = np.iinfo(np.int64).min
 
 
-@njit(cache=True, nogil=True)
+@kernel(fastmath=False)
 def _replace_root(heap: np.ndarray, size: int, key: int) -> None:
     """Replace the smallest key of the min-heap `heap[:size]`, and sift the new key down."""
     node = 0
@@ -24,7 +25,7 @@ def _replace_root(heap: np.ndarray, size: int, key: int) -> None:
     heap[node] = key
 
 
-@njit(cache=True, nogil=True)
+@kernel(fastmath=False)
 def top_k(scores: np.ndarray, tie_losers: np.ndarray, loser_starts: np.ndarray, best: np.ndarray) -> bool:
     """Fill `best` [rows, k] with each row's best columns in order, padded with -1.
 
@@ -73,7 +74,7 @@ def top_k(scores: np.ndarray, tie_losers: np.ndarray, loser_starts: np.ndarray, 
     return True
 
 
-@njit(cache=True, nogil=True)
+@kernel(fastmath=False)
 def mean_of_largest(scores: np.ndarray, k: int) -> np.ndarray:
     """Return the mean of each row's k largest values, for a small k."""
     means, largest = np.empty(len(scores), np.float32), np.empty(k, np.float32)

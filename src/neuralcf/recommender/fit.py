@@ -8,6 +8,7 @@ from neuralcf.core.run import Run
 from neuralcf.core.settings import RequestedSettings
 from neuralcf.core.spelling import option
 from neuralcf.data.interactions import Interactions
+from neuralcf.data.stray_times import without_stray_times
 from neuralcf.evaluation.ratings import check_ratings
 from neuralcf.evaluation.validation import hold_out
 from neuralcf.io.read import log_ratings_as_likes
@@ -24,6 +25,7 @@ def usable_log(
 ) -> Interactions:
     """Check a log against the task, warn of what will go unused, and drop the items that cannot be scored."""
     kind = kind.variant(requested.values)
+    data = without_stray_times(data)
     if data.event is not None:
         data = data.with_schema(learns_from_all=kind.uses_event_types)
         if data.schema.targets and not kind.uses_event_types:

@@ -1,9 +1,12 @@
 """A fitted model: a scorer together with the log, the baselines and the record that it answers from."""
 
+import hashlib
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, TypeVar
+
+import numpy as np
 
 from neuralcf.core.device import check_device
 from neuralcf.core.report import TrainingReport
@@ -15,12 +18,14 @@ from neuralcf.models.in_context import InContext
 from neuralcf.models.popularity import PopularScorer, TrendingScorer, TrendingSettings
 from neuralcf.models.ratings import RatingScorer
 from neuralcf.ranking.biases import BiasScorer, MeanRatingScorer
+from neuralcf.ranking.protocols import Composite
 from neuralcf.ranking.scorer import Scorer
 from neuralcf.ranking.scores import Reranked, ScoreFunction
 from neuralcf.recommender.item_table import ItemTable
 
 T = TypeVar("T")
 _FEWEST_USERS = 10
+_ID_LENGTH = 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,6 +53,41 @@ class FittedModel:
     def biases(self) -> BiasScorer | None:
         """The biases under a model that predicts ratings, and None for a model that ranks."""
         return self.scorer.biases if isinstance(self.scorer, RatingScorer) else None
+
+    @property
+    def members(self) -> dict[str, Scorer[Any]]:
+        """Every scorer that the model's file holds, by its role."""
+        scorers: dict[str, Scorer[Any]] = {"model": self.algorithm}
+        if self.biases is not None:
+            scorers["biases"] = self.biases
+        return scorers | (self.algorithm.members() if isinstance(self.algorithm, Composite) else {})
+
+    @property
+    def model_id(self) -> str:
+        """A hash of all that decides the model's answers: its log, its settings and what it has learned."""
+        return self.cached("model_id", self._hash)
+
+    def _hash(self) -> str:
+        sha256 = hashlib.sha256(self.data.schema.model_dump_json().encode())
+        sha256.update(f"{self.name} {self.report.half_life}".encode())
+        parts = [("", self.data.to_tensors())]
+        parts += [
+            (role + scorer.settings.model_dump_json(), scorer.state())
+            for role, scorer in self.members.items()
+        ]
+        for text, tensors in parts:
+            sha256.update(text.encode())
+            for name, array in sorted(tensors.items()):
+                sha256.update(f"{name} {array.shape}".encode())
+                sha256.update(np.ascontiguousarray(array).reshape(-1).data)
+        return sha256.hexdigest()[:_ID_LENGTH]
+
+    @property
+    def last_event(self) -> str | None:
+        """The time of the log's last event, in ISO 8601, or None if it has no dates."""
+        if self.data.time is None or not self.data.has_dates:
+            return None
+        return f"{np.datetime_as_string(np.datetime64(int(self.data.time.max()), 'us'), 's')}+00:00"
 
     @cached_property
     def baselines(self) -> dict[str, Scorer[Any]]:
@@ -102,6 +142,8 @@ class FittedModel:
         """Return what the model holds and how it was trained, as plain values."""
         return {
             "model": self.name,
+            "model_id": self.model_id,
+            "last_event": self.last_event,
             "preset": preset,
             **self.data.sizes,
             "shortlist": self.shortlist,
@@ -109,6 +151,7 @@ class FittedModel:
             "settings": self.settings.model_dump(mode="json"),
             "columns": self.data.schema.model_dump(mode="json"),
             **self.report.model_dump(mode="json"),
+            "validation_is_current": self.report.validation is not None and self.report.update is None,
         }
 
 

@@ -5,7 +5,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from neuralcf.core.device import check_device
-from neuralcf.core.errors import NeuralCFError, log, warn
+from neuralcf.core.errors import NeuralCFError, collect_notices, log, warn
+from neuralcf.core.report import Lineage, release
 from neuralcf.core.run import Run, whole_number
 from neuralcf.core.settings import RequestedSettings
 from neuralcf.core.spelling import option
@@ -63,6 +64,15 @@ class FitJob:
         if self.resume and not self.kind.distributes:
             log.info(f"{self.kind.name} keeps no checkpoint, so it starts afresh.")
 
+    def run_quietly(self, data: Interactions) -> FittedModel:
+        """Fit the model to part of a log, for the gate, without repeating the warnings of the whole."""
+        log.info(f"For the gate, training again on the {len(data):,} rows up to the live model's last.")
+        with collect_notices():
+            model = self.run(data)
+        if model.report.interrupted:
+            raise KeyboardInterrupt
+        return model
+
     def run(self, data: Interactions) -> FittedModel:
         """Fit the model, in this process alone or as the main worker of a group."""
         algorithm = resolve_scorer(self.kind, self.requested, data)
@@ -94,17 +104,18 @@ def _fit(
             run = replace(run, checkpoint=Checkpoint(Path(job.checkpoint), identity, job.resume, group))
         scorer = for_task(algorithm)
         validation = validation_for(scorer, data, job.validate_by, run) if job.validation else None
-        return fit_model(job.kind.name, scorer, data, run, validation)
+        model = fit_model(job.kind.name, scorer, data, run, validation)
+    options = {"validation": job.validation, "validate_by": job.validate_by}
+    model.report.lineage = Lineage(release=release(), training=data.origin, fit_options=options)
+    return model
 
 
 def _identity(job: FitJob, algorithm: Scorer[Any], data: Interactions) -> dict[str, Any]:
     """Return all that decides what a run learns, under the names by which a difference is reported."""
-    from importlib.metadata import version
-
     return {
         "data": data.digest,
         "settings": [job.kind.name, algorithm.settings.model_dump(mode="json")],
         "validation options": [job.validation, job.validate_by and job.validate_by.lower()],
         "seed": int(job.seed),
-        "code (the release of neuralcf)": version("neuralcf"),
+        "code (the release of neuralcf)": release(),
     }

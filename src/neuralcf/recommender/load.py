@@ -1,12 +1,14 @@
 """Open a saved model, and describe models."""
 
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, overload
 
-from neuralcf.core.errors import log
+from neuralcf.core.errors import NeuralCFError, log
+from neuralcf.core.spelling import option
 from neuralcf.models.abilities import describe
 from neuralcf.models.overview import overview
 from neuralcf.models.registry import scorer_class
+from neuralcf.recommender.recipe import training_config
 from neuralcf.recommender.recommender import Recommender, recommender_class
 from neuralcf.recommender.storage import file
 from neuralcf.recommender.storage.members import refusing_misfits, stored_scorer_class
@@ -27,15 +29,20 @@ def load(path: str | Path) -> Recommender[Any]:
     stored = file.read(path)
     model = recommender_class(stored_scorer_class(path, stored))()
     with refusing_misfits(path):
-        model.restore(stored)
+        model.restore(stored, path)
     return model
 
 
-def info(subject: str | Path | None = None) -> dict[str, Any]:
+@overload
+def info(subject: str | Path | None = None, *, as_config: Literal[False] = False) -> dict[str, Any]: ...
+@overload
+def info(subject: str | Path, *, as_config: Literal[True]) -> str: ...
+def info(subject: str | Path | None = None, *, as_config: bool = False) -> dict[str, Any] | str:
     """Describe all models, one model's settings, or a saved model.
 
     Args:
         subject: None for all models, a model's name, or the path of a saved model.
+        as_config: Whether to return, for a saved model, the TOML that repeats its training.
 
     Returns:
         Plain values, as `neuralcf info --json` prints them.
@@ -44,6 +51,10 @@ def info(subject: str | Path | None = None) -> dict[str, Any]:
         >>> neuralcf.info("ease")["abilities"]
         ['personalised', 'history']
     """
+    if as_config:
+        if subject is None:
+            raise NeuralCFError(f"{option('as_config', True)} needs a saved model.")
+        return training_config(load(subject))
     if subject is None:
         return overview()
     if Path(subject).is_file() or Path(subject).suffix or len(Path(subject).parts) > 1:

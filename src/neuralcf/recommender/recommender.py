@@ -2,20 +2,27 @@
 
 import time
 from collections.abc import Iterable, Mapping
-from functools import cache
+from copy import copy
+from dataclasses import replace
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, ClassVar, Generic, Self
 
+import numpy as np
 import pandas as pd
 
 from neuralcf.core import settings as base
 from neuralcf.core.device import check_device
-from neuralcf.core.errors import NeuralCFError
+from neuralcf.core.errors import NeuralCFError, log
+from neuralcf.core.files import check_writable
+from neuralcf.core.locks import locked
 from neuralcf.core.run import Run, whole_number
 from neuralcf.core.settings import RequestedSettings
+from neuralcf.core.spelling import option
 from neuralcf.core.threads import limit_threads
 from neuralcf.data.guests import with_guests_apart
 from neuralcf.data.interactions import Interactions
+from neuralcf.data.vocabulary import as_ids
 from neuralcf.io.read import read_log
 from neuralcf.ranking.scorer import S, Scorer
 from neuralcf.recommender.audience import audience_tables
@@ -23,6 +30,7 @@ from neuralcf.recommender.explain import Explanation, explanation
 from neuralcf.recommender.export.export import export
 from neuralcf.recommender.fit import usable_log
 from neuralcf.recommender.fitted import FittedModel
+from neuralcf.recommender.gate import Rejected, Verdict, judge
 from neuralcf.recommender.job import FitJob
 from neuralcf.recommender.predict import scored_table
 from neuralcf.recommender.recommend import recommendation_tables
@@ -31,7 +39,7 @@ from neuralcf.recommender.signature import settings_docstring, settings_signatur
 from neuralcf.recommender.similar import similar_tables
 from neuralcf.recommender.storage import file, members
 from neuralcf.recommender.storage.requested import infer_requested
-from neuralcf.recommender.update import merge_log, update_model
+from neuralcf.recommender.update import merge_log, update_model, updated_with
 from neuralcf.recommender.vectors import vector_table
 
 
@@ -63,12 +71,16 @@ class Recommender(Generic[S]):
     settings: S
     """The settings as requested. After `fit`, those that follow the data are filled in."""
     preset: str | None
+    verdict: Verdict | None = None
+    """What the gate found in the latest fit or update, if it had one."""
 
     def __init__(self, *, preset: str | None = None, **settings: Any) -> None:
         requested: RequestedSettings[Any] = RequestedSettings.parse(self.Settings, settings, preset)
         self.settings, self.preset = requested.values, requested.preset
         self._requested: RequestedSettings[Any] | None = requested
         self._fitted: FittedModel | None = None
+        self._files: dict[Path, str] = {}
+        """The `model_id` that each file held when this model was loaded from it or saved to it."""
 
     def __init_subclass__(cls) -> None:
         """Let a subclass with a constructor of its own show that, and not the settings of its base."""
@@ -100,6 +112,7 @@ class Recommender(Generic[S]):
         workers: int | None = None,
         checkpoint: str | Path | None = None,
         resume: bool = False,
+        gate: "str | Path | Recommender[Any] | None" = None,
     ) -> Self:
         """Learn from every row of a log, forgetting any earlier fit. If it fails, the model is as it was.
 
@@ -115,6 +128,8 @@ class Recommender(Generic[S]):
             workers: How many processes on this machine share the work. Leave it out under torchrun.
             checkpoint: A file to which a network writes its state after each epoch.
             resume: Whether to go on from that file.
+            gate: The model in service, or its file. If the new one does not pass against it, `Rejected` is
+                raised.
 
         Returns:
             The model itself.
@@ -137,10 +152,16 @@ class Recommender(Generic[S]):
             resume=resume,
         )
         job.check()
+        live = _live_model(gate)
         fitted = job.run(usable_log(job.kind, job.requested, read_log(data, threads=threads)))
+        verdict = None
+        if live is not None and not fitted.report.interrupted:
+            verdict = judge(
+                live, fitted.data, replace(job, checkpoint=None, resume=False, progress=False).run_quietly
+            )
         fitted.report.seconds = time.perf_counter() - started
-        self._requested = job.requested
-        self._install(fitted)
+        self._accept(fitted, job.requested, verdict)
+        self._files = {}
         if fitted.report.interrupted:
             raise Interrupted(self)
         return self
@@ -150,6 +171,7 @@ class Recommender(Generic[S]):
         data: Any = None,
         *,
         forget_user: Any = None,
+        gate: "bool | str | Path | Recommender[Any]" = False,
         seed: int = 0,
         threads: int | None = None,
         device: str = "auto",
@@ -164,6 +186,8 @@ class Recommender(Generic[S]):
             data: The new rows, which are read with the model's own column names. Events that the model holds
                 already count once. With none, `item_features` replaces the item table, without training.
             forget_user: One user's id, or several, whose events and embeddings are to be removed.
+            gate: Whether the result must pass against this model as it is now, or another model or file to
+                pass against. If it does not, `Rejected` is raised.
             seed, threads, device, progress: As for `fit`.
             **reading: Options of `neuralcf.read`.
 
@@ -178,11 +202,19 @@ class Recommender(Generic[S]):
         seed = whole_number("seed", seed, 0)
         merged = merge_log(self.fitted, data, forget_user, threads, reading)
         requested = self.requested  # for a file of format 1, it can only be inferred from the log as it was
+        live, verdict = _live_model(self if gate is True else gate or None), None
         with limit_threads(threads) as count:
             fitted = update_model(self.fitted, merged, Run(seed, count, device, progress))
+            if live is not None:
+                fit_to = partial(updated_with, self.fitted, merged, live, Run(seed, count, device))
+                verdict = judge(
+                    live,
+                    merged.data,
+                    fit_to,
+                    np.array(as_ids(() if forget_user is None else forget_user), object),
+                )
         fitted.report.seconds = time.perf_counter() - started
-        self._requested = requested
-        self._install(fitted)
+        self._accept(fitted, requested, verdict)
         return self
 
     # Asking
@@ -401,12 +433,23 @@ class Recommender(Generic[S]):
         """Write one file that `neuralcf.load` can open alone. It holds every user's history.
 
         Args:
-            path: The file to write. An existing one is replaced whole, or not at all.
+            path: The file to write. An existing one is replaced whole, or not at all. An updated model is not
+                saved over the file that it came from if another has replaced that meanwhile.
 
         Example:
             >>> model.save("shop.ncf")
         """
-        file.write(path, members.store(self.fitted, self.preset, self._requested))
+        stored, target = members.store(self.fitted, self.preset, self._requested), Path(path).resolve()
+        check_writable(path)
+        with locked(path):
+            was, now = self._files.get(target), file.stored_id(path)
+            if was and now and was != self.fitted.model_id and now not in (was, self.fitted.model_id):
+                raise NeuralCFError(
+                    f"{path} has changed since this model was loaded, so saving would undo that change. "
+                    "Load it again, and repeat the update."
+                )
+            file.write(path, stored)
+        self._files = self._files | {target: self.fitted.model_id}
 
     def export(self, path: str | Path) -> dict[str, Any]:
         """Write an ONNX file that carries the model's ids. It needs the `onnx` extra.
@@ -436,11 +479,24 @@ class Recommender(Generic[S]):
         """The settings as the user gave them, from which each fit starts."""
         return self._requested or infer_requested(self.scorer_class, self.fitted, self.preset)
 
-    def restore(self, stored: file.StoredModel) -> None:
+    def restore(self, stored: file.StoredModel, path: str | Path | None = None) -> None:
         """Become the model that a file holds."""
         fitted = members.restore(self.scorer_class, stored)
+        if path is not None:
+            self._files = {Path(path).resolve(): fitted.model_id}
         self._requested = members.restore_requested(self.scorer_class, stored.header)
         self.preset = stored.header.preset
+        self._install(fitted)
+
+    def _accept(
+        self, fitted: FittedModel, requested: RequestedSettings[Any], verdict: Verdict | None
+    ) -> None:
+        """Take the result of a fit or an update, unless it has failed a gate: a copy then takes it."""
+        if verdict is not None and verdict.failures:
+            rejected = copy(self)
+            rejected._accept(fitted, requested, None)  # noqa: SLF001
+            raise Rejected(rejected, verdict)
+        self._requested, self.verdict = requested, verdict
         self._install(fitted)
 
     def _install(self, fitted: FittedModel) -> None:
@@ -457,6 +513,20 @@ class Recommender(Generic[S]):
         is_generated = type(self) is recommender_class(self.scorer_class)
         kind = self.scorer_class if is_generated else type(self)
         return _unpickle, (kind, vars(self) | {"_fitted": None}, stored)
+
+
+def _live_model(gate: "str | Path | Recommender[Any] | None") -> FittedModel | None:
+    """Return the model to pass against. A file that is not there yet is none."""
+    if gate is None:
+        return None
+    if isinstance(gate, Recommender):
+        return gate.fitted
+    if not isinstance(gate, str | Path):
+        raise NeuralCFError(f"Give {option('gate')} the model in service, or its file.")
+    if not Path(gate).exists():
+        log.info(f"There is no {gate} yet, so the gate has nothing to compare with.")
+        return None
+    return members.load_for_lists(gate, known_users_only=False)
 
 
 def _unpickle(kind: type, attributes: dict[str, Any], stored: file.StoredModel | None) -> Recommender[Any]:

@@ -6,11 +6,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from neuralcf.core.errors import NeuralCFError, counted, log, some, warn
-from neuralcf.core.report import UpdateReport
+from neuralcf.core.report import Lineage, Origin, UpdateReport, release
 from neuralcf.core.run import Run
 from neuralcf.core.spelling import option
 from neuralcf.data.interactions import Interactions
 from neuralcf.data.merging import extended, select_users
+from neuralcf.data.stray_times import without_stray_times
 from neuralcf.data.vocabulary import Vocabulary, as_ids
 from neuralcf.io.checks import check_later_log
 from neuralcf.io.read import read_for_model, read_item_table
@@ -28,6 +29,7 @@ class MergedLog(NamedTuple):
     report: UpdateReport
     changed: bool
     """Whether there is anything to learn or to forget. New titles are that only for a scorer of text."""
+    origin: Origin | None
 
 
 def merge_log(
@@ -42,6 +44,7 @@ def merge_log(
         )
     old, table = model.data, None
     new = None if source is None else _read_new_rows(model, source, threads, reading)
+    origin = None if new is None else new.origin
     if has_table:
         table = new if new is not None else read_item_table(old, threads=threads, **reading)
     forgotten = Vocabulary(list(dict.fromkeys(as_ids(() if forget is None else forget))))
@@ -77,7 +80,7 @@ def merge_log(
     if table is not None:
         merged = _with_latest_table(merged, table)
     plan = UpdatePlan(merged.take(np.arange(len(retained))), np.flatnonzero(stays), model.report.seed)
-    return MergedLog(merged, plan, report, changed)
+    return MergedLog(merged, plan, report, changed, origin)
 
 
 def _with_new_items(model: FittedModel, data: Interactions, table: Interactions) -> Interactions:
@@ -107,7 +110,21 @@ def update_model(model: FittedModel, merged: MergedLog, run: Run) -> FittedModel
     scorer = _updated_scorer(model.scorer, merged, run) if merged.changed else model.scorer
     report = model.report.for_update(merged.report)
     report.epochs += run.epochs
+    lineage = report.lineage or Lineage(release=release(), training=Origin(), fit_options={})
+    report.lineage = lineage.model_copy(
+        update={"release": release(), "update": merged.origin, "updated_from": model.model_id}
+    )
     return FittedModel(model.name, merged.data, scorer, report)
+
+
+def updated_with(
+    model: FittedModel, merged: MergedLog, live: FittedModel, run: Run, rows: Interactions
+) -> FittedModel | None:
+    """Return the model as it would be with only some merged rows, or None if that is `live`."""
+    learned = merged.plan.learned
+    if len(rows) <= len(learned) or model.model_id != live.model_id:
+        return None if model.model_id == live.model_id else model
+    return update_model(model, merged._replace(data=rows, changed=True), run)
 
 
 def _updated_scorer(scorer: Scorer[Any], merged: MergedLog, run: Run) -> Scorer[Any]:
@@ -129,6 +146,12 @@ def _read_new_rows(
     old = model.data
     new = read_for_model(source, old.schema, part="train", threads=threads, **reading)
     check_later_log(new, old)
+    new, lineage = without_stray_times(new, old), model.report.lineage
+    if lineage and (where := lineage.training.options.get("where")) and "where" not in new.origin.options:
+        warn(
+            f"The model was trained on the rows where {where[:300]}, and this update learns every row. "
+            f"Give that {option('where')} again, or {option('where', 'true')} if every row is wanted."
+        )
     if new.schema.min_rating not in (None, old.schema.min_rating):
         raise NeuralCFError(f"An update keeps the model's {option('min_rating')}. To change it, train again.")
     if new.event is not None and (new.schema.targets, new.schema.dislikes) != (

@@ -9,7 +9,7 @@ from typing import Any
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import PlainTextResponse
-from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+from prometheus_client import CONTENT_TYPE_LATEST
 from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp
 
@@ -78,12 +78,19 @@ def _add_model_routes(
     predict_batch = as_batch_handler(handlers.predict)
     similar_batch = as_batch_handler(handlers.similar)
     explain_batch = as_batch_handler(handlers.explain)
+    for_many_batch = as_batch_handler(handlers.recommend_to_many)
     audience_batch = as_batch_handler(handlers.audience)
     errors = _error_schemas(*_ERROR_DESCRIPTIONS)
 
-    @app.post("/recommend", response_model=responses.Recommendations, responses=errors)
+    @app.post(
+        "/recommend",
+        response_model=responses.Recommendations | responses.BatchRecommendations,
+        responses=errors,
+    )
     async def recommend(body: requests.RecommendRequest) -> Response:
         """The best items for a user, a history or a basket. An unknown user gets popular items."""
+        if body.users is not None:
+            return _to_response(await queues[queue_for_predict(len(body.users))].submit(for_many_batch, body))
         filter_ids = len(body.only or ()) + len(body.exclude or ()) + len(body.exclude_pairs or ())
         queue = queues[queue_for_recommend(len(body.history or ()) + len(body.basket or ()), filter_ids)]
         return _to_response(await queue.submit(batching.recommend, body))
@@ -138,7 +145,7 @@ def _add_status_routes(app: FastAPI, reloader: Reloader, collected: Metrics) -> 
     @app.get("/metrics", response_class=PlainTextResponse, responses=errors)
     async def metrics() -> Response:
         """Counts and timings, for Prometheus."""
-        return Response(generate_latest(collected.registry), media_type=CONTENT_TYPE_LATEST)
+        return Response(collected.exposition(), media_type=CONTENT_TYPE_LATEST)
 
 
 def _add_page_routes(app: FastAPI, reloader: Reloader, queue: RequestQueue) -> None:

@@ -39,7 +39,7 @@ def recommend(state: ServerState, bodies: Sequence[RecommendRequest]) -> list[En
     for position, body in enumerate(bodies):
         try:
             with collect_notices() as notices:
-                request = _as_request(body).resolve(model, state.item_table)
+                request = as_request(body).resolve(model, state.item_table)
             batches[_batch_key(model, request)][position] = _Pending(request, notices)
         except Exception as error:
             responses[position] = encode_exception(error)
@@ -48,10 +48,11 @@ def recommend(state: ServerState, bodies: Sequence[RecommendRequest]) -> list[En
     return [responses[position] for position in range(len(bodies))]
 
 
-def _as_request(body: RecommendRequest) -> Request:
+def as_request(body: RecommendRequest) -> Request:
     """Return the library's request. Over HTTP, no user means one visitor with no history, not every user."""
     pairs = [(pair.user, pair.item) for pair in body.exclude_pairs or ()]
-    return replace(Request(**dict(body)), history=body.history_entries(), exclude_pairs=pairs or None)
+    fields = {name: value for name, value in body if name != "users"}
+    return replace(Request(**fields), history=body.history_entries(), exclude_pairs=pairs or None)
 
 
 def _batch_key(model: FittedModel, request: ResolvedRequest) -> Hashable:
@@ -94,7 +95,11 @@ def _answer_batch(state: ServerState, batch: Sequence[_Pending]) -> list[Encoded
         batch, model.scores.sources(query), *lists, strict=True
     ):
         listed = state.format_items(items[: request.k], scores[: request.k])
-        responses.append(encode_result({"items": listed, "source": SOURCE_NAMES[source]}, notices))
+        responses.append(
+            encode_result(
+                {"items": listed, "source": SOURCE_NAMES[source], "model_id": model.model_id}, notices
+            )
+        )
     return responses
 
 

@@ -1,4 +1,4 @@
-"""The handlers of POST /predict, /similar, /audience and /explain."""
+"""The handlers of POST /predict, /similar, /audience and /explain, and of /recommend for many users."""
 
 from dataclasses import replace
 from typing import Any
@@ -6,10 +6,36 @@ from typing import Any
 from neuralcf.data.query import Query
 from neuralcf.data.vocabulary import as_id
 from neuralcf.recommender.predict import predictions, score_column
+from neuralcf.recommender.recommend import SOURCE_NAMES, ranked_lists
 from neuralcf.recommender.request import Request
 from neuralcf.recommender.similar import neighbour_search
-from neuralcf.serving.schemas.requests import AudienceRequest, ExplainRequest, PredictRequest, SimilarRequest
+from neuralcf.serving.batching import as_request
+from neuralcf.serving.schemas.requests import (
+    AudienceRequest,
+    ExplainRequest,
+    PredictRequest,
+    RecommendRequest,
+    SimilarRequest,
+)
 from neuralcf.serving.state import ServerState
+
+
+def recommend_to_many(state: ServerState, body: RecommendRequest) -> dict[str, Any]:
+    """Return a list for each of the request's distinct `users`, in order."""
+    model = state.model.fitted
+    request = replace(as_request(body), user=body.users, history=None).resolve(model, state.item_table)
+    allowed = request.item_filter(model)
+    allowed = replace(allowed, candidates=state.in_stock(allowed.candidates))
+    lists = ranked_lists(
+        model, model.scores.for_lists(), request.query, request.k, allowed, request.rules, None
+    )
+    rows = zip(request.user_ids, model.scores.sources(request.query), *lists, strict=True)
+    return {
+        "lists": [
+            {"user": user, "items": state.format_items(items, scores), "source": SOURCE_NAMES[source]}
+            for user, source, items, scores in rows
+        ]
+    }
 
 
 def predict(state: ServerState, body: PredictRequest) -> dict[str, Any]:

@@ -2,6 +2,9 @@
 
 BODY_BYTES = 2**20
 BODY_SECONDS = 10
+HEADER_SECONDS = 10
+USERS, LISTED = 1000, 100_000
+"""The most users in one request, and the most items in all their lists."""
 K = 1000
 HISTORY = 1000
 FILTER = 50_000

@@ -1,20 +1,34 @@
 """The Prometheus metrics of GET /metrics. No label holds anything that a client chose."""
 
-from collections.abc import Iterable
+import os
+from collections.abc import Callable, Iterable
+from typing import Any
 
-from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
+import psutil
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector, generate_latest
+from prometheus_client.multiprocess import MultiProcessCollector
 
 _LATENCY_BUCKETS = (0.001, 0.0025, 0.005, 0.01, 0.02, 0.04, 0.1, 0.25, 1, 5)
 
 
 class Metrics:
-    """One server's metrics, in a registry of their own. `files` names the files that it watches."""
+    """One process's metrics, in a registry of their own. `files` names the files that it watches.
+
+    A worker keeps its values in files that all share, and any of them reports the sum.
+    """
 
     def __init__(self, files: Iterable[str]) -> None:
-        self.registry = registry = CollectorRegistry()
-        ProcessCollector(registry=registry)
+        self._registry = registry = CollectorRegistry()
+        if "PROMETHEUS_MULTIPROC_DIR" in os.environ:
+            MultiProcessCollector(self._registry)
+            registry = CollectorRegistry()
+        else:
+            ProcessCollector(registry=registry)
         self._requests = Counter(
             "neuralcf_requests", "Answers given.", ["route", "status"], registry=registry
+        )
+        self._answers = Counter(
+            "neuralcf_model_answers", "Answers from each model.", ["model_id"], registry=registry
         )
         self._seconds = Histogram(
             "neuralcf_request_seconds",
@@ -23,20 +37,57 @@ class Metrics:
             buckets=_LATENCY_BUCKETS,
             registry=registry,
         )
-        self.waiting = Gauge(
-            "neuralcf_waiting", "Requests that wait to be scored.", ["lane"], registry=registry
-        )
         self._loads = Counter(
             "neuralcf_file_loads", "Files taken up or refused.", ["file", "outcome"], registry=registry
         )
-        self._stale = Gauge("neuralcf_file_stale", "1 while a file is refused.", ["file"], registry=registry)
+        summed: dict[str, Any] = {"registry": registry, "multiprocess_mode": "livesum"}
+        highest: dict[str, Any] = summed | {"multiprocess_mode": "livemax"}
+        apart: dict[str, Any] = summed | {"multiprocess_mode": "liveall"}
+        self._waiting = Gauge("neuralcf_waiting", "Requests that wait to be scored.", ["lane"], **summed)
+        self._models = Gauge(
+            "neuralcf_model", "How many workers answer from each model.", ["model_id"], **summed
+        )
+        self._stale = Gauge("neuralcf_file_stale", "1 while a file is refused.", ["file"], **highest)
+        self._last_event = Gauge(
+            "neuralcf_last_event_seconds", "The Unix time of the model's last event.", **highest
+        )
+        self._memory = Gauge("neuralcf_resident_bytes", "Each worker's memory.", **apart)
+        self._queue_sizes: dict[str, Callable[[], int]] = {}
+        self._model_id: str | None = None
         for file in files:
             self._loads.labels(file, "refused")
+
+    def watch_queues(self, sizes: dict[str, Callable[[], int]]) -> None:
+        """Report these queues' sizes from now on."""
+        self._queue_sizes = sizes
+
+    def refresh(self) -> None:
+        """Read the values that change by themselves."""
+        for name, size in self._queue_sizes.items():
+            self._waiting.labels(name).set(size())
+        self._memory.set(psutil.Process().memory_info().rss)
+
+    def exposition(self) -> bytes:
+        """Return the text that Prometheus reads."""
+        self.refresh()
+        return generate_latest(self._registry)
 
     def record_request(self, route: str, status: int, seconds: float) -> None:
         """Count a response, and the time that it took."""
         self._requests.labels(route, status).inc()
         self._seconds.labels(route).observe(seconds)
+
+    def record_answers(self, model_id: str, count: int) -> None:
+        """Count the answers that a model gave."""
+        self._answers.labels(model_id).inc(count)
+
+    def record_model(self, model_id: str, last_event: float) -> None:
+        """Note the model that now answers."""
+        if self._model_id is not None:
+            self._models.labels(self._model_id).set(0)
+        self._model_id = model_id
+        self._models.labels(model_id).set(1)
+        self._last_event.set(last_event)
 
     def record_file_load(self, file: str, outcome: str) -> None:
         """Count an attempt to load a file. The outcome is `taken` or `refused`."""

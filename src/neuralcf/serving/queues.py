@@ -14,6 +14,7 @@ from neuralcf.core.spelling import command_line_spelling
 from neuralcf.core.threads import pin_thread_limits
 from neuralcf.serving import limits
 from neuralcf.serving.encoding import EncodedResponse, call_and_encode, encode_error, encode_exception
+from neuralcf.serving.metrics import Metrics
 from neuralcf.serving.state import ServerState
 
 BatchHandler = Callable[[ServerState, Sequence[Any]], list[EncodedResponse]]
@@ -34,13 +35,17 @@ def queue_for_recommend(history_length: int, filter_ids: int) -> str:
 
 
 def queue_for_predict(pairs: int) -> str:
-    """Name the queue for a request to score this many pairs."""
+    """Name the queue for a request about this many pairs or users."""
     return "slow" if pairs > _MAX_MEDIUM_PAIRS else "medium"
 
 
 def as_batch_handler(handler: Callable[[ServerState, Any], Mapping[str, Any]]) -> BatchHandler:
     """Wrap a handler of one request, so that it answers the requests of a batch in turn."""
-    return lambda state, bodies: [call_and_encode(handler, state, body) for body in bodies]
+
+    def answer(state: ServerState, body: Any) -> Mapping[str, Any]:
+        return {**handler(state, body), "model_id": state.model.fitted.model_id}
+
+    return lambda state, bodies: [call_and_encode(answer, state, body) for body in bodies]
 
 
 class _Job(NamedTuple):
@@ -52,7 +57,8 @@ class _Job(NamedTuple):
 class RequestQueue:
     """A bounded queue, and the thread that answers its requests in order, in batches where it can."""
 
-    def __init__(self, name: str, get_state: Callable[[], ServerState]) -> None:
+    def __init__(self, name: str, get_state: Callable[[], ServerState], metrics: Metrics) -> None:
+        self._metrics = metrics
         self._get_state = get_state
         self._capacity = limits.WAITING[name]
         self._max_batch_size = _MAX_BATCH_SIZE[name]
@@ -111,7 +117,11 @@ class RequestQueue:
         try:
             state = self._get_state()
             pin_thread_limits(state.threads)
-            return jobs[0].handler(state, [job.body for job in jobs])
+            responses = jobs[0].handler(state, [job.body for job in jobs])
+            self._metrics.record_answers(
+                state.model.fitted.model_id, sum(one.status == 200 for one in responses)
+            )
+            return responses
         except Exception as error:
             return [encode_exception(error)] * len(jobs)
 

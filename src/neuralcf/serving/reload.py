@@ -98,6 +98,7 @@ class Reloader:
         previous = dict(self._attempted)
         replaced_scorer: weakref.ref[Any] | None = None
         while not self._stopping.wait(POLL_SECONDS):
+            self._metrics.refresh()
             if replaced_scorer is not None:  # its last requests have had one interval to finish
                 _free_memory(replaced_scorer)
             current = self._fingerprints()
@@ -193,12 +194,15 @@ class Reloader:
             )
         offered = len(items if stock is None else stock)
         since = datetime.now(UTC).isoformat(" ", "seconds")
-        info = state.model.info() | {"serving": {"swaps": self._swaps, "since": since, "offered": offered}}
+        info = state.model.info()
+        info["serving"] = {"swaps": self._swaps, "since": since, "offered": offered}
         for name in loaded:
             self._metrics.record_file_load(name, "taken")
         self.problems = {name: cause for name, cause in self.problems.items() if name not in loaded}
         self.state = replace(state, stock=stock, item_table=self._table_for(state))
         self._info = info
+        last_event = datetime.fromisoformat(info["last_event"]).timestamp() if info["last_event"] else 0
+        self._metrics.record_model(info["model_id"], last_event)
         if self._swaps:
             names = " and ".join(str(self._paths[name]) for name in loaded)
             log.info(f"Took up {names}: {counted(offered, 'item')} on offer.")

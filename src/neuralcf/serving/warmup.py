@@ -3,6 +3,7 @@
 import json
 from contextlib import suppress
 from importlib import import_module
+from typing import Any
 
 import numpy as np
 
@@ -27,7 +28,7 @@ def warm_up(state: ServerState) -> None:
     activity = np.where(data.activity > 0, data.activity, data.activity.max() + 1)
     user = data.users.ids[np.where(data.is_guest, activity.max() + 1, activity).argmin()]
     item = data.items.ids[data.popularity.argmax()]
-    bodies: list[dict[str, object]] = [
+    bodies: list[dict[str, Any]] = [
         {"user": user},
         {"user": user, "at": "Sat 20:00", "exclude": [item]},
         {"user": user, "at": "1971-01-01 12:00", "context": dict.fromkeys(data.schema.context)},
@@ -37,17 +38,20 @@ def warm_up(state: ServerState) -> None:
         {"basket": [item], "user": user, "diversity": 0.5},
         {"history": [item], "user": user},
     ]
-    requests = [RecommendRequest.model_validate(body) for body in bodies]
+    # The model's own ids may be longer than a client's can be, so these requests are not validated.
+    requests = [RecommendRequest.model_construct(**body) for body in bodies]
     for response in batching.recommend(state, requests[:1]) + batching.recommend(state, requests):
         if response.status != 200:
             raise NeuralCFError(json.loads(response.body)["detail"])
     with collect_notices():
-        handlers.predict(state, PredictRequest(pairs=[Pair(user=user, item=item)]))
+        handlers.predict(
+            state, PredictRequest.model_construct(pairs=[Pair.model_construct(user=user, item=item)])
+        )
         with suppress(NeuralCFError):  # not every model can explain a score, or measure similarity
-            handlers.explain(state, ExplainRequest(user=user, item=item))
+            handlers.explain(state, ExplainRequest.model_construct(user=user, item=item))
         with suppress(NeuralCFError):
-            handlers.similar(state, SimilarRequest(item=item))
+            handlers.similar(state, SimilarRequest.model_construct(item=item))
         if state.exposes_users:
             with suppress(NeuralCFError):
-                handlers.similar(state, SimilarRequest(user=user))
+                handlers.similar(state, SimilarRequest.model_construct(user=user))
             page_handlers.search(state, SearchRequest(side="item", text="a"))

@@ -101,7 +101,8 @@ def _numbers_the_columns(row: Sequence[str], below: Rows) -> bool:
         return False
     columns = (_column(below, position) for position in range(start, len(row)))
     return bool(below) and (
-        start or any(cells and not any(re.fullmatch(r"\d{1,4}", cell) for cell in cells) for cells in columns)
+        start == 1
+        or any(cells and not any(re.fullmatch(r"\d{1,4}", cell) for cell in cells) for cells in columns)
     )
 
 

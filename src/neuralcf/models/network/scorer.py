@@ -28,7 +28,7 @@ G = TypeVar("G", bound=GradientSettings)
 _PRIOR_USERS = 4096
 _SCORES_WORTH_A_GPU = 1e8
 _BLOCK_USERS = 2**14
-_BLOCK_REMOVALS = 256
+_BLOCK_REMOVALS, _FEWEST_REMOVALS, _REMOVAL_WORK = 256, 20, 2**22
 
 
 class EncodedQuery(NamedTuple):
@@ -191,17 +191,29 @@ class NetworkScorer(Scorer[G]):
         history, wanted = query.interactions(self.data.matrix).indices, np.array([item])
         closed_form, whole = self._closed_form_part(query), self.fold_in(query)
         lifts = np.zeros(len(history), np.float32)
-        for start in range(0, len(history) if closed_form.any() else 0, _BLOCK_REMOVALS):
-            block = slice(start, start + _BLOCK_REMOVALS)
+        tried = self._worth_removing(history, item)
+        for start in range(0, len(tried) if closed_form.any() else 0, _BLOCK_REMOVALS):
+            block = tried[start : start + _BLOCK_REMOVALS]
             ablated = replace(query.repeated(len(history[block])), target=history[block])
             moved = whole.embeddings + self._closed_form_part(ablated) - closed_form
             lifts[block] = (self.score(whole, wanted) - self.score(EncodedQuery(ablated, moved), wanted))[
                 :, 0
             ]
         if not self.learns_users:
-            return Attribution(history, lifts, REMOVAL)
+            return Attribution(history[tried], lifts[tried], REMOVAL)
         influences = self._map_fold_in.influences(query.as_cold_users(), closed_form[0], history, item)
-        return Attribution(history, lifts + influences, INFLUENCE)
+        return Attribution(history[tried], (lifts + influences)[tried], INFLUENCE)
+
+    def _worth_removing(self, history: np.ndarray, item: int) -> np.ndarray:
+        """Return positions in a history: all, or of a very long one those whose items are nearest to `item`.
+
+        Each removal reads the whole history, so trying all would take time in the square of its length.
+        """
+        most = max(_REMOVAL_WORK // max(len(history), 1), _FEWEST_REMOVALS)
+        if len(history) <= most:
+            return np.arange(len(history))
+        nearness = rows_of(self.item_embeddings, history) @ self.item_embeddings[item]
+        return np.sort(nearness.topk(most).indices.numpy())
 
     # State
 

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict
-from safetensors import SafetensorError
+from pydantic import BaseModel, ConfigDict, Field
+from safetensors import SafetensorError, safe_open
 
 from neuralcf.core.checksummed import ChecksumError, read_checksummed, write_checksummed
 from neuralcf.core.errors import NeuralCFError, file_error
@@ -42,6 +42,8 @@ class Header(BaseModel):
 
     format_version: Literal[2] = 2
     model: str
+    model_id: str | None = Field(default=None, pattern="^[0-9a-f]{16}$")
+    """None in format 1, where it is computed on loading."""
     preset: str | None
     requested: dict[str, Any] | None
     """The settings that the user gave, from which a new fit starts. None if format 1 did not record them."""
@@ -97,6 +99,15 @@ def read(path: str | Path) -> StoredModel:
         raise file_error("read", path, error) from None
     except (SafetensorError, ValueError, LookupError, TypeError, AttributeError, RecursionError):
         raise invalid(path, "it is damaged, or was not written by neuralcf") from None
+
+
+def stored_id(path: str | Path) -> str | None:
+    """Return the `model_id` of a file without loading it, or None if there is no such file or id."""
+    try:
+        with safe_open(path, framework="numpy", backend="pread") as opened:
+            return json.loads(opened.metadata()[_KEY])["model_id"]
+    except (OSError, SafetensorError, ValueError, LookupError, TypeError):
+        return None
 
 
 def invalid(path: str | Path, reason: str) -> NeuralCFError:

@@ -23,11 +23,7 @@ from neuralcf.recommender.storage.file import Header, Member, StoredModel
 
 def store(model: FittedModel, preset: str | None, requested: RequestedSettings[Any] | None) -> StoredModel:
     """Return what a model's file holds."""
-    scorers: dict[str, Scorer[Any]] = {"model": model.algorithm}
-    if model.biases is not None:
-        scorers["biases"] = model.biases
-    if isinstance(model.algorithm, Composite):
-        scorers |= model.algorithm.members()
+    scorers = model.members
     members = {
         role: Member(scorer=scorer.name, settings=scorer.settings.model_dump(mode="json"))
         for role, scorer in scorers.items()
@@ -36,6 +32,7 @@ def store(model: FittedModel, preset: str | None, requested: RequestedSettings[A
         members["model"].factors = model.scorer.stored_factors()
     header = Header(
         model=model.name,
+        model_id=model.model_id,
         preset=preset,
         requested=None if requested is None else requested.given_values(),
         members=members,
@@ -128,4 +125,7 @@ def load_for_lists(path: str | Path, known_users_only: bool) -> FittedModel:
 def _fitted(stored: StoredModel, scorer: Scorer[Any]) -> FittedModel:
     has_trending = stored.data.has_dates and not isinstance(scorer, RatingScorer)
     require((stored.header.training.half_life is not None) == has_trending, "half_life")
-    return FittedModel(stored.header.model, stored.data, scorer, stored.header.training)
+    model = FittedModel(stored.header.model, stored.data, scorer, stored.header.training)
+    if model_id := stored.header.model_id:
+        model.cached("model_id", lambda: model_id)
+    return model

@@ -81,6 +81,12 @@ class _AboutOnePerson(RequestBody):
 class RecommendRequest(_AboutOnePerson):
     """With no user, history or basket, the list is of popular items."""
 
+    users: list[Id] | None = Field(
+        default=None,
+        max_length=limits.USERS,
+        fail_fast=True,
+        description="Several users, in place of `user`.",
+    )
     k: K = Field(default=10, description="The most items in the list.")
     at: At | None = Field(default=None, description=_AT_HELP)
     context: Context | None = Field(default=None, description=_CONTEXT_HELP)
@@ -96,6 +102,14 @@ class RecommendRequest(_AboutOnePerson):
         fail_fast=True,
         description="Never list these items for these users.",
     )
+
+    @model_validator(mode="after")
+    def _check_users(self) -> Self:
+        if self.users is not None and (self.user is not None or self.history or self.basket):
+            raise ValueError("The field users cannot go with user, history or basket.")
+        if self.users is not None and len(self.users) * self.k > limits.LISTED:
+            raise ValueError(f"The number of users times k may be at most {limits.LISTED:,}.")
+        return self
 
 
 class PredictRequest(RequestBody):

@@ -13,6 +13,7 @@ class _Schema(BaseModel):
 
 
 class _Response(_Schema):
+    model_id: str = Field(description="The id of the model that gave this answer.")
     notices: list[str] = Field([], description="Where the answer is not quite as asked. Left out if empty.")
 
 
@@ -44,6 +45,20 @@ class Recommendations(_Response):
 
     items: list[Listed]
     source: Literal["model", "history", "popular"]
+
+
+class UserList(_Schema):
+    """One user's ranked list."""
+
+    user: str
+    items: list[Listed]
+    source: Literal["model", "history", "popular"]
+
+
+class BatchRecommendations(_Response):
+    """A list for each distinct one of `users`, in order."""
+
+    lists: list[UserList]
 
 
 class Scored(_Schema):
@@ -144,6 +159,7 @@ class Info(BaseModel):
     model_config = ConfigDict(extra="allow")
 
     model: str
+    model_id: str
     users: int
     items: int
     serving: Serving

@@ -1,0 +1,268 @@
+"""The gate: whether a new model may take the place of the one in service. docs/operating.md has its rules."""
+
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from neuralcf.core.errors import NeuralCFError, counted
+from neuralcf.core.report import FEWEST_USERS_TO_COMPARE
+from neuralcf.core.run import generator
+from neuralcf.data.entries import contains
+from neuralcf.data.interactions import Interactions
+from neuralcf.evaluation.ratings import HeldOutRatings
+from neuralcf.evaluation.targets import Targets, query_of
+from neuralcf.ranking.lists import ItemFilter
+from neuralcf.recommender.fitted import FittedModel
+
+_LEAST_KEPT, _LEAST_AGREEMENT, _MOST_CUT_OFF = 0.8, 0.9, 0.005
+_FEWEST_IDS, _FEWEST_ROWS, _LEAST_OF_USUAL = 10, 200, 0.25
+_MOST_ROWS, _MOST_USERS, _ROWS_PER_USER = 4000, 5000, 20
+_MOST_LOSS, _STANDARD_ERRORS = 0.1, 2.5
+
+
+@dataclass(frozen=True)
+class Check:
+    """One finding of the gate."""
+
+    name: str
+    passed: bool | None
+    """None if there was too little to tell by."""
+    finding: str
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """All that the gate found."""
+
+    checks: tuple[Check, ...]
+
+    @property
+    def failures(self) -> list[str]:
+        return [check.finding for check in self.checks if check.passed is False]
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"passed": not self.failures, "checks": [asdict(check) for check in self.checks]}
+
+
+class Rejected(NeuralCFError):
+    """A new model failed the gate. `model` is that model, and `verdict` has the reasons.
+
+    Example:
+        >>> try:
+        ...     neuralcf.train("purchases.csv", gate="shop.ncf").save("shop.ncf")
+        ... except neuralcf.Rejected as rejected:
+        ...     print(rejected.verdict.failures)
+    """
+
+    def __init__(self, model: Any, verdict: Verdict) -> None:
+        super().__init__(f"The new model failed the gate. {' '.join(verdict.failures)}")
+        self.model, self.verdict = model, verdict
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.model, self.verdict)
+
+
+def judge(
+    live: FittedModel,
+    data: Interactions,
+    fit_to: Callable[[Interactions], FittedModel | None],
+    forgotten: np.ndarray | None = None,
+) -> Verdict:
+    """Check a candidate's log against the live model's, then their accuracy on rows new to both.
+
+    `fit_to` returns the candidate as it would be with only some rows, or None if that is the live model.
+    `forgotten` has the ids of the users who are meant to be gone.
+    """
+    old = live.data
+    if forgotten is not None and len(forgotten):
+        old = old.take(~np.isin(old.user, old.users.indices(forgotten)))
+    checks = [
+        _kept("users", old, data),
+        _kept("items", old, data),
+        _item_table(old, data),
+        *_spans(old, data),
+    ]
+    is_later = _later_rows(old, data)
+    later = data.take(is_later)
+    checks += [_familiar(side, old, later) for side in ("user", "item")]
+    checks.append(_paired_as_usual(live, later))
+    if all(check is None or check.passed is not False for check in checks):
+        checks.append(_accuracy(live, later, lambda: fit_to(data.take(~is_later))))
+    return Verdict(tuple(filter(None, checks)))
+
+
+def _kept(side: str, old: Interactions, new: Interactions) -> Check:
+    """Check that most of the live model's users, or items, still have events."""
+    before, after = (
+        getattr(log, side).ids[np.unique(log.user[~log.is_guest[log.user]] if side == "users" else log.item)]
+        for log in (old, new)
+    )
+    share = pd.Index(before).isin(after).mean()
+    return Check(
+        side,
+        bool(share >= _LEAST_KEPT),
+        f"The new log has {share:.0%} of the live model's {len(before):,} {side}.",
+    )
+
+
+def _item_table(old: Interactions, new: Interactions) -> Check | None:
+    """Check that filters still have values for most of the items that they had."""
+    before, after = (
+        log.catalog.features if log.catalog.latest_table is None else log.catalog.latest_table
+        for log in (old, new)
+    )
+    if before is None or not before.known.any():
+        return None
+    share = (
+        pd.Index(old.items.ids[before.known]).isin([] if after is None else new.items.ids[after.known]).mean()
+    )
+    return Check(
+        "item table", bool(share >= _LEAST_KEPT), f"The item table has {share:.0%} of the items that it had."
+    )
+
+
+def _spans(old: Interactions, new: Interactions) -> list[Check]:
+    """Check that the new log reaches as far as the old, and holds the same pairs where the two overlap."""
+    checks, overlap = [], np.ones(len(old), bool)
+    if old.has_dates and not new.has_dates:
+        return [Check("span", False, "The live model's log has dates, and the new one has none.")]
+    if old.time is not None and new.time is not None and old.has_dates:
+        too_early, too_late = old.time < new.time.min(), old.time > new.time.max()
+        passed = too_late.mean() <= _MOST_CUT_OFF and too_early.mean() <= 1 - _LEAST_KEPT
+        finding = (
+            f"Of the live model's rows, {too_late.mean():.1%} are after the new log's end, "
+            f"and {too_early.mean():.1%} before its start."
+        )
+        checks, overlap = [Check("span", bool(passed), finding)], ~(too_early | too_late)
+    overlap &= ~old.is_guest[old.user]
+    if overlap.any():
+        share = _has_pairs(new, old)[overlap].mean()
+        finding = f"Where the logs overlap, the new one has {share:.0%} of the live model's rows."
+        checks.append(Check("agreement", bool(share >= _LEAST_AGREEMENT), finding))
+    return checks
+
+
+def _has_pairs(log: Interactions, other: Interactions) -> np.ndarray:
+    """Return, for each event of `other`, whether `log` has any event of that user and item."""
+    users, items = (
+        log.users.indices(other.users.ids)[other.user],
+        log.items.indices(other.items.ids)[other.item],
+    )
+    return contains(replace(log, event=None, rating=None, weight=None).matrix, users, items)
+
+
+def _later_rows(old: Interactions, new: Interactions) -> np.ndarray:
+    """Return a mask of the new log's rows after the old one's last event or, with no dates, that it lacks."""
+    if old.time is not None and new.time is not None and old.has_dates and new.has_dates:
+        return new.time > old.time.max()
+    return ~_has_pairs(old, new)
+
+
+def _latest(log: Interactions, count: int) -> np.ndarray:
+    """Return a mask of a log's last `count` rows, or of its last tenth if that is fewer."""
+    order = (
+        np.argsort(log.time, kind="stable")
+        if log.time is not None and log.has_dates
+        else generator(0).permutation(len(log))
+    )
+    mask = np.zeros(len(log), bool)
+    mask[order[len(log) - min(count, len(log) // 10) :]] = True
+    return mask
+
+
+def _familiar(side: str, old: Interactions, later: Interactions) -> Check:
+    """Check that about the usual share of the later rows' users, or items, are known to the live model."""
+    name, is_recent = f"new rows' {side}s", _latest(old, len(later))
+    own, before = (getattr(log, side) for log in (later, old))
+    present, recent = (
+        np.unique(own[~later.is_guest[later.user]]),
+        np.unique(before[is_recent & ~old.is_guest[old.user]]),
+    )
+    if min(len(present), len(recent)) < _FEWEST_IDS:
+        return Check(name, None, f"The later rows have too few {side}s to check their ids.")
+    share = (getattr(old, f"{side}s").indices(getattr(later, f"{side}s").ids[present]) >= 0).mean()
+    usual = np.isin(recent, before[~is_recent]).mean()
+    finding = (
+        f"The live model knows {share:.0%} of the later rows' {len(present):,} {side}s, "
+        f"where {usual:.0%} is usual."
+    )
+    is_clear = usual * len(present) >= _FEWEST_IDS / 2
+    return Check(name, bool(share >= _LEAST_OF_USUAL * usual) if is_clear else None, finding)
+
+
+def _paired_as_usual(live: FittedModel, later: Interactions) -> Check:
+    """Check that the later rows' items are not shuffled: they suit their own users better than others."""
+    found = _lift(live, later)
+    usual = _lift(live, live.data.take(_latest(live.data, max(len(later), _MOST_ROWS))))
+    if found is None or usual is None or usual[0] <= _STANDARD_ERRORS * usual[1]:
+        return Check(
+            "pairing", None, "The later rows are too few to tell whether users and items belong together."
+        )
+    lift, error = found
+    is_shuffled = (
+        lift < _STANDARD_ERRORS * error and lift + _STANDARD_ERRORS * error < _LEAST_OF_USUAL * usual[0]
+    )
+    finding = f"In {0.5 + lift:.0%} of the later rows the user's own item outscores another's. Chance is 50%."
+    return Check("pairing", not is_shuffled, finding)
+
+
+def _lift(model: FittedModel, rows: Interactions) -> tuple[float, float] | None:
+    """Return how often, beyond a half, a row's item outscores another row's, and the standard error."""
+    rng, items = generator(0), model.data.items.indices(rows.items.ids)[rows.item]
+    events = rng.permutation(np.arange(len(rows))[rows.is_target])
+    events = events[
+        pd.Series(rows.user[events]).groupby(rows.user[events]).cumcount().to_numpy() < _ROWS_PER_USER
+    ]
+    query = replace(query_of(rows, events, model.data), time=None, week_hour=None, context=None)
+    usable = np.flatnonzero(model.scores.knows(query) & (items[events] >= 0))[:_MOST_ROWS]
+    if len(usable) < _FEWEST_ROWS or len(np.unique(query.users[usable])) < _FEWEST_IDS:
+        return None
+    own = items[events[usable]]
+    scores = model.scores(query[usable], np.column_stack([own, np.roll(own, 1)]))
+    wins = np.sign(scores[:, 0] - scores[:, 1]) / 2
+    return float(wins.mean()), float(wins.std() / len(wins) ** 0.5)
+
+
+def _accuracy(live: FittedModel, later: Interactions, fit: Callable[[], FittedModel | None]) -> Check:
+    """Check that the candidate, without the later rows, is not clearly worse on them than the live model."""
+    before = _per_user(live, later)
+    if len(before) < FEWEST_USERS_TO_COMPARE:
+        finding = (
+            f"Only {counted(len(before), 'user')} can be scored on the later rows, "
+            "so the checks of structure decide."
+        )
+        return Check("accuracy", None, finding)
+    if (candidate := fit()) is None:
+        return Check("accuracy", None, "Before the later rows, the new model is the live one.")
+    if (candidate.biases is None) != (live.biases is None):
+        return Check("accuracy", False, "One model ranks, and the other predicts ratings.")
+    after = _per_user(candidate, later).reindex(before.index).fillna(0 if live.biases is None else before)
+    gains = after - before
+    error = float(gains.std()) / len(gains) ** 0.5
+    is_worse = gains.mean() < -max(_MOST_LOSS * abs(before.mean()), _STANDARD_ERRORS * error)
+    metric = "ndcg@10" if live.biases is None else "squared error"
+    finding = (
+        f"On the later rows of {counted(len(before), 'user')}, "
+        f"its {metric} is {abs(after.mean()):.4f} and the live "
+        f"model's is {abs(before.mean()):.4f}, with a standard error of {error:.4f} for the difference."
+    )
+    return Check("accuracy", not is_worse, finding)
+
+
+def _per_user(model: FittedModel, rows: Interactions) -> pd.Series:
+    """Return a score for each of up to 5,000 users whom the model knows. Higher is better."""
+    rows = rows.take(np.isin(rows.user, np.unique(rows.user[~rows.is_guest[rows.user]])[:_MOST_USERS]))
+    if not len(rows) or (model.biases is not None and rows.rating is None):
+        return pd.Series([], dtype=float)
+    if model.biases is not None and rows.rating is not None:
+        errors = HeldOutRatings.of(model.data, rows).errors(model.scores, model.biases, None)
+        return pd.Series(-(errors**2)).groupby(rows.users.ids[rows.user[~np.isnan(rows.rating)]]).mean()
+    targets = Targets.of(model.data, rows)
+    targets = targets[np.flatnonzero(model.scores.knows(targets.query))]
+    if not len(targets):
+        return pd.Series([], dtype=float)
+    result = targets.evaluate(model.for_lists(), ItemFilter.of(model.data), [10], None)
+    return pd.Series(result.per_user["ndcg@10"], targets.ids[targets.firsts])

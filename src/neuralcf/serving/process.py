@@ -1,0 +1,86 @@
+"""One process that answers requests: its files, its queues and its HTTP server."""
+
+import os
+import socket
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+from neuralcf.core.errors import NeuralCFError
+from neuralcf.core.threads import limit_threads
+from neuralcf.serving import limits
+
+KEY_VARIABLE = "NEURALCF_API_KEY"
+DRAIN_SECONDS = 10
+_GIL_SWITCH_SECONDS = 0.0005
+Controls = tuple[Callable[[], None], Callable[[], None]]
+"""A function that answers requests until it is stopped, and one that stops it from another thread."""
+
+
+class ServingPlan(NamedTuple):
+    """What a process serves, as plain values that can be handed to a worker."""
+
+    paths: dict[str, str]
+    loopback_host: str | None
+    page: bool
+    threads: int | None
+
+
+@contextmanager
+def answering(plan: ServingPlan, listener: socket.socket) -> Iterator[Controls]:
+    """Load and warm the files, and yield the controls of a server on this socket."""
+    # These are slow to import and need the extra, so they wait until that has been checked.
+    import uvicorn
+
+    from neuralcf.serving.app import create_app
+    from neuralcf.serving.metrics import Metrics
+    from neuralcf.serving.middleware import AccessPolicy
+    from neuralcf.serving.protocol import TimedProtocol
+    from neuralcf.serving.queues import RequestQueue
+    from neuralcf.serving.reload import Reloader
+
+    with ExitStack() as stack:
+        paths, metrics = {name: Path(path) for name, path in plan.paths.items()}, Metrics(plan.paths)
+        reloader = Reloader(paths, plan.page, stack.enter_context(limit_threads(plan.threads)), metrics)
+        stack.callback(reloader.stop)
+        reloader.start()
+        queues = {name: RequestQueue(name, lambda: reloader.state, metrics) for name in limits.WAITING}
+        for queue in queues.values():
+            stack.callback(queue.stop)
+        metrics.watch_queues({name: queue.size for name, queue in queues.items()})
+        # Scoring lets go of the GIL at each array operation, and would wait 5 ms for it behind a busy thread.
+        stack.callback(sys.setswitchinterval, sys.getswitchinterval())
+        sys.setswitchinterval(_GIL_SWITCH_SECONDS)
+        config = uvicorn.Config(
+            create_app(reloader, queues, AccessPolicy(read_api_key(), plan.loopback_host), metrics),
+            loop="asyncio",
+            http=TimedProtocol,
+            ws="none",
+            lifespan="off",
+            log_config=None,
+            log_level="error",
+            access_log=False,
+            proxy_headers=False,
+            server_header=False,
+            limit_concurrency=limits.CONNECTIONS,
+            timeout_keep_alive=75,  # longer than a proxy's, which would otherwise reuse a closing connection
+            timeout_graceful_shutdown=DRAIN_SECONDS,
+        )
+        server = uvicorn.Server(config)
+
+        def stop() -> None:
+            server.should_exit = True
+
+        yield lambda: server.run([listener]), stop
+
+
+def read_api_key() -> bytes | None:
+    """Return the API key from the environment, or None if it is unset or blank."""
+    key = os.environ.get(KEY_VARIABLE, "").strip()
+    if not (key.isascii() and key.isprintable()):
+        raise NeuralCFError(
+            f"{KEY_VARIABLE} must be plain ASCII on one line, as it travels in an HTTP header."
+        )
+    return key.encode() or None

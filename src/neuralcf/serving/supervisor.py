@@ -1,0 +1,126 @@
+"""Run several worker processes on one port, and start a new one for any that dies.
+
+A worker reads its plan from standard input, writes one line when it is ready or has failed, and stops when
+its input ends. So none outlives the supervisor, however that dies.
+"""
+
+import json
+import logging
+import os
+import socket
+import subprocess
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from tempfile import TemporaryDirectory
+
+from neuralcf.core.errors import NeuralCFError, log
+from neuralcf.core.spelling import command_line_spelling, on_command_line, option
+from neuralcf.serving.process import DRAIN_SECONDS, Controls, ServingPlan, answering
+
+_WATCH_SECONDS = 0.5
+_READY = "ready"
+
+
+class _Worker:
+    def __init__(self, plan: ServingPlan, listener: socket.socket, metrics_folder: str) -> None:
+        self.process = subprocess.Popen(
+            [sys.executable, "-P", "-m", __name__],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            pass_fds=[listener.fileno()],
+            env=os.environ | {"PROMETHEUS_MULTIPROC_DIR": metrics_folder},
+            start_new_session=True,  # Ctrl-C is for the supervisor, which then stops the workers
+            text=True,
+        )
+        message = {
+            "plan": plan,
+            "socket": listener.fileno(),
+            "log": log.getEffectiveLevel(),
+            "flags": on_command_line(),
+        }
+        print(json.dumps(message), file=self.process.stdin, flush=True)
+
+    def wait_until_ready(self) -> None:
+        assert self.process.stdout is not None
+        line = self.process.stdout.readline()
+        if (outcome := json.loads(line) if line else "A worker died as it started.") != _READY:
+            raise NeuralCFError(outcome)
+
+    def ask_to_stop(self) -> None:
+        for pipe in filter(None, (self.process.stdin, self.process.stdout)):
+            pipe.close()
+
+    def wait(self) -> None:
+        try:
+            self.process.wait(2 * DRAIN_SECONDS)
+        except subprocess.TimeoutExpired:
+            self.process.kill()
+
+
+@contextmanager
+def supervising(plan: ServingPlan, listeners: list[socket.socket]) -> Iterator[Controls]:
+    """Start a worker on each socket, and yield the controls once all are ready."""
+    from prometheus_client.multiprocess import mark_process_dead
+
+    if os.name != "posix":
+        raise NeuralCFError(
+            f"{option('workers')} needs Linux or macOS. Run several servers behind a load balancer."
+        )
+    stopping = threading.Event()
+    workers: list[_Worker] = []
+
+    def run() -> None:
+        while not stopping.wait(_WATCH_SECONDS):
+            for number, worker in enumerate(workers):
+                if (status := worker.process.poll()) is not None:
+                    log.warning(f"A worker ended with status {status}. Starting another.")
+                    worker.ask_to_stop()
+                    mark_process_dead(worker.process.pid, folder)
+                    workers[number] = _Worker(plan, listeners[number], folder)
+                    try:
+                        workers[number].wait_until_ready()
+                    except NeuralCFError as error:  # the others go on with the last good files
+                        log.warning(f"It could not start. {error}")
+                        stopping.wait(DRAIN_SECONDS)
+
+    with TemporaryDirectory(prefix="neuralcf-metrics-") as folder:
+        try:
+            workers.extend(_Worker(plan, listener, folder) for listener in listeners)
+            for worker in workers:
+                worker.wait_until_ready()
+            yield run, stopping.set
+        finally:
+            for worker in workers:
+                worker.ask_to_stop()
+            for worker in workers:
+                worker.wait()
+
+
+def _work() -> None:
+    """Be one worker."""
+    message = json.loads(sys.stdin.readline())
+    log.addHandler(logging.StreamHandler())
+    log.setLevel(message["log"])
+    listener = socket.socket(fileno=message["socket"])
+    try:
+        with (
+            command_line_spelling(message["flags"]),
+            answering(ServingPlan(*message["plan"]), listener) as (run, stop),
+        ):
+            print(json.dumps(_READY), flush=True)
+
+            def stop_with_input() -> None:
+                while os.read(sys.stdin.fileno(), 1):
+                    pass
+                stop()
+
+            threading.Thread(target=stop_with_input, daemon=True).start()
+            run()
+    except NeuralCFError as error:
+        print(json.dumps(str(error)), flush=True)
+
+
+if __name__ == "__main__":
+    _work()

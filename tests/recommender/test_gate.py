@@ -1,0 +1,95 @@
+import copy
+import pickle
+
+import numpy as np
+import pytest
+from nights import days, shuffled
+
+import neuralcf
+
+SPOILED_EXPORTS = {
+    "cut off": (lambda log: log[: len(log) * 2 // 3], "span"),
+    "without its start": (lambda log: log[len(log) // 2 :], "span"),
+    "shuffled": (shuffled, "agreement"),
+    "new item ids": (lambda log: log.assign(item="SKU-" + log["item"]), "items"),
+    "new user ids": (lambda log: log.assign(user=log["user"].str.upper()), "users"),
+    "half the catalogue": (lambda log: log[log["item"].str[1:].astype(int) % 2 == 0], "items"),
+    "no dates": (lambda log: log.drop(columns="time"), "span"),
+}
+SPOILED_DAYS = {
+    "shuffled": (shuffled, "pairing"),
+    "new item ids": (SPOILED_EXPORTS["new item ids"][0], "new rows' items"),
+    "new user ids": (SPOILED_EXPORTS["new user ids"][0], "new rows' users"),
+}
+
+
+def fit(log, gate=None, **settings):
+    return neuralcf.EASE(**settings).fit(neuralcf.read(log), validation=False, gate=gate)
+
+
+def outcomes(verdict):
+    return {check.name: check.passed for check in verdict.checks}
+
+
+@pytest.fixture(scope="module")
+def live():
+    return fit(days(0, 40))
+
+
+def test_an_ordinary_export_passes_every_check(live):
+    assert set(outcomes(fit(days(0, 42), live).verdict).values()) == {True}
+
+
+def test_ordinary_updates_pass_and_give_the_model_that_they_would_without_a_gate(live):
+    gated, plain = copy.copy(live), copy.copy(live)
+    for day in range(40, 45):
+        assert outcomes(gated.update(days(day, day + 1), gate=True).verdict)["pairing"]
+        plain.update(days(day, day + 1))
+    assert gated.info()["model_id"] == plain.info()["model_id"] != live.info()["model_id"]
+
+
+@pytest.mark.parametrize("fault", SPOILED_EXPORTS)
+def test_a_spoiled_export_is_rejected(live, fault):
+    spoil, check = SPOILED_EXPORTS[fault]
+    with pytest.raises(neuralcf.Rejected, match="failed the gate") as caught:
+        fit(spoil(days(0, 42)), live)
+    assert outcomes(caught.value.verdict)[check] is False
+    assert caught.value.model.info()["model_id"] != live.info()["model_id"]
+
+
+@pytest.mark.filterwarnings("ignore::neuralcf.NeuralCFWarning")
+@pytest.mark.parametrize("fault", SPOILED_DAYS)
+def test_a_spoiled_day_is_rejected_and_changes_nothing(live, fault):
+    spoil, check = SPOILED_DAYS[fault]
+    model = copy.copy(live)
+    with pytest.raises(neuralcf.Rejected) as caught:
+        model.update(spoil(days(40, 42)), gate=True)
+    assert outcomes(caught.value.verdict)[check] is False
+    assert model.info()["model_id"] == live.info()["model_id"]
+    assert pickle.loads(pickle.dumps(caught.value)).verdict == caught.value.verdict
+
+
+def test_a_worse_model_of_a_sound_log_fails_on_accuracy(live):
+    with pytest.raises(neuralcf.Rejected) as caught:
+        neuralcf.Popular().fit(neuralcf.read(days(0, 42)), validation=False, gate=live)
+    assert [name for name, passed in outcomes(caught.value.verdict).items() if not passed] == ["accuracy"]
+
+
+def test_the_candidate_is_scored_before_it_learns_the_later_rows(live):
+    finding = fit(days(0, 45), live).verdict.checks[-1].finding
+    assert "a standard error of 0.0000" in finding  # without them, it is the live model again
+
+
+def test_with_few_later_rows_it_says_that_structure_decides(live):
+    accuracy = fit(days(0, 41)[:-295], live).verdict.checks[-1]
+    assert accuracy.passed is None
+    assert "the checks of structure decide" in accuracy.finding
+
+
+def test_users_who_are_forgotten_on_purpose_do_not_count_as_lost(live):
+    gone = [f"u{user}" for user in np.arange(100)]
+    assert copy.copy(live).update(forget_user=gone, gate=True).info()["users"] == 200
+
+
+def test_the_first_night_has_nothing_to_pass_against(tmp_path):
+    assert fit(days(0, 5), tmp_path / "none.ncf").verdict is None

@@ -1,0 +1,110 @@
+"""A server that nobody watches: attribution, batches, idle connections and several workers."""
+
+import re
+import socket
+import time
+
+import httpx
+import psutil
+import pytest
+from logs import log_of
+from nights import days
+
+import neuralcf
+from neuralcf.serving import limits
+
+
+@pytest.fixture(scope="module")
+def model():
+    return neuralcf.train(days(0, 10), "ease", validation=False)
+
+
+def metric(client, name):
+    found = re.findall(rf"^{re.escape(name)} (.*)", client.get("/metrics").text, re.MULTILINE)
+    return sum(map(float, found))
+
+
+def eventually(holds):
+    deadline = time.monotonic() + 60
+    while not holds():
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+
+
+def test_every_answer_names_its_model(serve, model):
+    client, model_id = serve(model), model.info()["model_id"]
+    answers = [
+        client.ask("/recommend", user="u1"),
+        client.ask("/recommend", users=["u1"]),
+        client.ask("/predict", pairs=[{"user": "u1", "item": "i1"}]),
+        client.ask("/similar", item="i1"),
+        client.ask("/similar", user="u1"),
+        client.ask("/audience", item="i1"),
+        client.ask("/explain", user="u1", item="i1"),
+        client.get("/info").json(),
+    ]
+    assert {answer["model_id"] for answer in answers} == {model_id}
+    assert metric(client, f'neuralcf_model_answers_total{{model_id="{model_id}"}}') == 7
+
+
+def test_a_batch_has_each_users_own_list(serve, model):
+    client = serve(model)
+    lists = client.ask("/recommend", users=["u2", "ghost", "u1", "u2"], k=3)["lists"]
+    assert [(one["user"], one["source"]) for one in lists] == [
+        ("u2", "model"),
+        ("ghost", "popular"),
+        ("u1", "model"),
+    ]
+    for one in lists:
+        assert [entry["item"] for entry in one["items"]] == client.items(user=one["user"], k=3)
+    assert client.ask("/recommend", users=[])["lists"] == []
+    assert "cannot go with" in client.ask("/recommend", 422, users=["u1"], user="u1")["detail"]
+    assert "at most 100,000" in client.ask("/recommend", 422, users=["u1"] * 200, k=1000)["detail"]
+
+
+@pytest.mark.parametrize(
+    "sent", [b"", b"GET /health HTTP/1.1\r\nHost: loc"], ids=["nothing", "half a header"]
+)
+def test_a_connection_with_no_whole_request_is_closed(serve, model, monkeypatch, sent):
+    monkeypatch.setattr(limits, "HEADER_SECONDS", 0.2)
+    client = serve(model)
+    with socket.create_connection(("127.0.0.1", client.base_url.port), timeout=20) as idle:
+        idle.sendall(sent)
+        assert idle.recv(1) == b""
+    assert client.get("/health").status_code == 200
+
+
+def test_an_overlong_id_in_the_model_does_not_stop_the_server(serve):
+    long = "x" * 4097
+    data = log_of([(long, long), (long, "a"), (long, "b"), ("u", long), ("u", "a"), ("v", long)])
+    assert serve(neuralcf.ItemKNN().fit(data, validation=False)).items(user="u") == ["b"]
+
+
+def test_workers_share_their_metrics_take_a_new_model_and_are_replaced(serve, model, tmp_path):
+    client = serve(model, workers=2)
+
+    def answered_by():
+        url = client.base_url.join("/recommend")
+        return httpx.post(url, json={"user": "u1"}, trust_env=False, verify=False, timeout=60).json()[
+            "model_id"
+        ]
+
+    def workers_with(model_id):
+        return metric(client, f'neuralcf_model{{model_id="{model_id}"}}')
+
+    first = model.info()["model_id"]
+    assert {answered_by() for _ in range(20)} == {first}
+    assert metric(client, f'neuralcf_model_answers_total{{model_id="{first}"}}') == 20
+    assert workers_with(first) == 2
+
+    updated = neuralcf.load(tmp_path / "served.ncf").update(days(10, 11))
+    updated.save(tmp_path / "served.ncf")
+    second = updated.info()["model_id"]
+    eventually(lambda: (workers_with(first), workers_with(second)) == (0, 2))
+
+    workers = [
+        child for child in psutil.Process().children() if "neuralcf.serving.supervisor" in child.cmdline()
+    ]
+    workers[0].kill()
+    eventually(lambda: not workers[0].is_running())
+    assert {answered_by() for _ in range(20)} == {second}
