@@ -1,4 +1,4 @@
-"""A nightly job on online-retail: what the gate stops and lets through, and a soak of the job and the server."""
+"""A nightly job on online-retail: what the gate stops and lets through, and a soak beside the server."""
 
 import json
 import shutil

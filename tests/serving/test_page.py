@@ -2,8 +2,12 @@
 
 import shutil
 
+import pandas as pd
 import pytest
 from playwright.sync_api import expect, sync_playwright
+from shop import shop_model
+
+import neuralcf
 
 pytestmark = pytest.mark.skipif(not shutil.which("chromium"), reason="no chromium on PATH")
 expect.set_options(timeout=30_000)
@@ -23,9 +27,9 @@ def visit(browser):
     page.on("console", lambda message: "Content Security" in message.text and faults.append(message.text))
     page.on("request", lambda request: requests.append(request.url))
 
-    def visit(client):
+    def visit(client, address=""):
         homes.append(str(client.base_url))
-        assert "default-src 'none'" in page.goto(homes[0]).headers["content-security-policy"]
+        assert "default-src 'none'" in page.goto(f"{homes[0]}/{address}").headers["content-security-policy"]
         return page
 
     yield visit
@@ -34,8 +38,8 @@ def visit(browser):
     assert all(url.startswith(homes[0]) for url in requests)
 
 
-def shows_list(page, client, **fields):
-    titles = [entry["title"] for entry in client.ask("/recommend", **fields)["items"]]
+def shows_list(page, client, route="/recommend", **fields):
+    titles = [entry["title"] or entry["item"] for entry in client.ask(route, **fields)["items"]]
     expect(page.locator("#list .name")).to_have_text(titles)
     return titles
 
@@ -46,40 +50,171 @@ def find(page, text):
     expect(page.locator("#search")).to_have_value("")
 
 
-def test_a_users_history_list_and_reasons_follow_the_clock(visit, films, film_log):
+def press(page, name):
+    page.get_by_role("button", name=name, exact=True).click()
+
+
+def test_the_view_follows_the_clock_and_survives_a_reload_and_back(visit, films, film_log):
     page = visit(films)
     find(page, "u7")
     watched = film_log["title"][film_log["user"] == "u7"].tolist()
     expect(page.locator("#history .name")).to_have_text(watched[::-1])
     timeless = shows_list(page, films, user="u7")
 
-    page.get_by_role("button", name="Sat", exact=True).click()
-    evening = shows_list(page, films, user="u7", at="Sat 20:00")
-    page.fill("#hour", "9")
-    assert timeless != evening != shows_list(page, films, user="u7", at="Sat 09:00")
-
+    page.fill("#hour", "20")
+    expect(page.locator("#day [aria-pressed=true]")).to_have_text("Any")
+    evening = shows_list(page, films, user="u7", at="20:00")
+    press(page, "Sat")
+    assert timeless != evening != shows_list(page, films, user="u7", at="Sat 20:00")
+    page.select_option("[name=device]", "tv")
+    asked = {"user": "u7", "at": "Sat 20:00", "context": {"device": "tv"}}
+    shows_list(page, films, **asked)
     page.locator("#list button").nth(2).click()
-    why = films.ask("/explain", user="u7", item=films.items(user="u7", at="Sat 09:00")[2], at="Sat 09:00")
+
+    why = films.ask("/explain", item=films.items(**asked)[2], **asked)
+    page.reload()
+    shows_list(page, films, **asked)
     expect(page.locator("#why")).to_have_text(f"Why “{why['title']}”?")
-    expect(page.locator("#reasons ol").first.locator(".name")).to_have_text(
-        [r["title"] for r in why["reasons"]]
-    )
+    expect(page.locator("#reasons .summary")).to_have_text(why["summary"])
+    for side, sign in (("up", 1), ("down", -1)):
+        names = [one["cause"] for one in why["causes"] if sign * one["lift"] > 0][::sign]
+        expect(page.locator(f"#reasons .lift:has(.{side}) .name")).to_have_text(names)
+    for _ in range(3):
+        page.go_back()
+    shows_list(page, films, user="u7", at="20:00")
 
 
-def test_a_visitor_picks_items_by_title(visit, films):
+def test_no_panel_keeps_another_users_content_while_it_loads_or_after_it_fails(visit, films):
+    page, held = visit(films, "#user=u7"), []
+    expect(page.locator("#why")).to_be_visible()
+    page.route("**/recommend", lambda route: held.append(route))
+    find(page, "u8")
+    expect(page.locator("#who")).to_have_text("User u8")
+    expect(page.locator("#history .name").first).to_be_visible()
+    for panel in ("#list", "#reasons"):
+        expect(page.locator(panel)).to_have_text("Loading…")
+    held[0].abort()
+    page.click("#search")
+    expect(page.locator("#matches")).to_be_visible()
+    for panel in ("#list", "#reasons"):
+        expect(page.locator(panel)).to_contain_text("The server does not answer")
+    page.unroute("**/recommend")
+    page.locator("#list").get_by_text("Try again").click()
+    shows_list(page, films, user="u8")
+
+
+def test_a_replaced_model_redraws_everything_and_a_refused_one_is_named(
+    visit, serve, film_file, film_log, tmp_path
+):
+    client = serve(neuralcf.load(film_file))
+    page = visit(client, "#user=u7&day=Sat&hour=20")
+    shows_list(page, client, user="u7", at="Sat 20:00")
+    timeless = neuralcf.train(film_log[film_log["user"] != "u7"][["user", "item"]], "ease", validation=False)
+    timeless.save(tmp_path / "served.ncf")
+    model_id = timeless.info()["model_id"]
+    expect(page.locator("#notice")).to_contain_text("The model was replaced")
+    expect(page.locator("#about")).to_contain_text(f"ease {model_id} · 99 users")
+    expect(page.locator("#history")).to_contain_text("No user u7.")
+    expect(page.locator("#reasons")).to_contain_text("Only a personal list")
+    expect(page.locator("#hour")).to_be_hidden()
+    shows_list(page, client, user="u7")
+
+    (tmp_path / "served.ncf").write_bytes(b"damaged")
+    expect(page.locator("#error")).to_contain_text("The new file was refused.")
+    page.reload()
+    expect(page.locator("#error")).to_contain_text(f"Model {model_id} still answers.")
+
+
+def test_a_model_that_ignores_the_hour_has_no_slider(visit, serve, film_log):
+    data = neuralcf.read(film_log[["user", "item", "time"]])
+    page = visit(serve(neuralcf.ContextNCF(epochs=1, factors=8, hour=False).fit(data, validation=False)))
+    expect(page.locator("#day")).to_be_visible()
+    expect(page.locator("#hour")).to_be_hidden()
+
+
+def test_a_visitor_picks_items_by_keyboard_and_a_double_click_removes_one(visit, films):
     page = visit(films)
-    page.click("#as-visitor")
-    expect(page.locator("#source")).to_have_text("popular items")
+    press(page, "A visitor")
+    expect(page.locator("#list")).to_contain_text("Popular items")
     find(page, "gulch SHOWDOWN")
     page.fill("#search", "signal titan")
     expect(page.locator("#matches")).to_be_visible()
     page.press("#search", "Escape")
     expect(page.locator("#matches")).to_be_hidden()
-    page.press("#search", "ArrowDown")
-    page.locator("#matches").get_by_text("Signal from Titan").click()
+    page.keyboard.press("ArrowDown")
+    expect(page.locator("#matches")).to_be_visible()
+    page.keyboard.press("ArrowDown")
+    page.keyboard.press("Enter")
     shows_list(page, films, history=["f1", "f31"])
-    page.get_by_label("Remove Showdown").click()
-    shows_list(page, films, history=["f31"])
+    expect(page.locator("#search")).to_be_focused()
+    page.get_by_label("Remove Signal").dblclick(delay=100)
+    expect(page.locator("#history .name")).to_have_count(1)
+    shows_list(page, films, history=["f1"])
+
+
+def test_search_folds_accents_shows_ids_and_never_opens_a_near_match(visit, serve):
+    rows = [(f"1234{n % 7}", f"p{n}", "Café cup" if n < 3 else f"Plain cup {n}") for n in range(20)]
+    data = neuralcf.read(pd.DataFrame(rows, columns=["user", "item", "title"]), title_col="title")
+    page = visit(serve(neuralcf.Popular().fit(data, validation=False)), "#user=12341")
+    page.fill("#search", "2346")
+    page.press("#search", "Enter")
+    expect(page.locator("#matches li")).to_contain_text(["No user 2346.", "12346"])
+    expect(page.locator("#who")).to_have_text("User 12341")
+    press(page, "A product")
+    page.fill("#search", "cafe")
+    expect(page.locator("#matches small")).to_have_text([f"p{n} · 1 user" for n in range(3)])
+    page.fill("#search", "cup")
+    expect(page.locator("#matches")).to_contain_text("12 more")
+
+
+def test_on_a_phone_a_tap_brings_the_reasons_into_view(visit, films):
+    page = visit(films)
+    page.set_viewport_size({"width": 390, "height": 700})
+    page.locator("#list button").nth(1).click()
+    expect(page.locator("#reasons .summary")).to_be_in_viewport()
+    assert page.evaluate("document.documentElement.scrollWidth") <= 390
+
+
+def test_a_products_lists_a_cart_and_the_rules(visit, serve):
+    client, (first, second) = serve(model := shop_model()), shop_model().data.items.ids[:2]
+    page = visit(client, "#view=product")
+    find(page, first)
+    shows_list(page, client, "/similar", item=first)
+    press(page, "Bought together")
+    shows_list(page, client, basket=[first])
+    press(page, "Audience")
+    users = model.audience(first)["user"].tolist()
+    expect(page.locator("#list .name")).to_have_text([f"User {user}" for user in users])
+    page.locator("#list button").first.click()
+    expect(page.locator("#reasons .summary")).to_have_text(model.explain(users[0], first).summary)
+
+    press(page, "A cart")
+    find(page, second)
+    plain = shows_list(page, client, basket=[second])
+    page.click("#rules summary")
+    page.fill("#filter", "price<5")
+    page.press("#filter", "Enter")
+    page.fill("#diversity", "0.8")
+    assert shows_list(page, client, basket=[second], filter=["price<5"], diversity=0.8) != plain
+    page.fill("#filter", "prize<5")
+    page.press("#filter", "Enter")
+    expect(page.locator("#list .failure")).to_contain_text("Unknown column 'prize'")
+
+
+@pytest.mark.parametrize("image_col", [None, "picture"])
+def test_pictures_load_only_on_request(visit, serve, s_file, tmp_path, image_col):
+    table, address = tmp_path / "items.csv", "https://shop.example/A.png"  # no browser sees this one
+    table.write_text(f"item,price,picture\na,1.5,{address}\nb,2.5,javascript:alert(1)\n")
+    client = serve(s_file, item_features=table, image_col=image_col)
+    described = client.ask("/page/items", items=["a", "b"])["items"]
+    assert [item["image"] for item in described] == [image_col and address, None]
+    assert ("https:" in client.get("/").headers["content-security-policy"]) == bool(image_col)
+
+    table.write_text(f"item,price,picture\na,1.5,{client.base_url}/A.png\n")
+    client.until(lambda state: state["swaps"])
+    page = visit(client, "#view=visitor")
+    shows_list(page, client)
+    assert page.locator("#list img").count() == bool(image_col)
 
 
 def test_the_key_opens_the_page_and_markup_stays_text(visit, serve, odd_model, odd_ids, monkeypatch):
@@ -99,4 +234,4 @@ def test_the_key_opens_the_page_and_markup_stays_text(visit, serve, odd_model, o
     page.fill("#search", "<img")
     expect(page.locator("#matches .name")).to_have_text([odd_ids[4]])
     assert page.locator("b, img").count() == 0
-    expect(page.locator("#when")).to_be_hidden()
+    expect(page.locator("#day")).to_be_hidden()

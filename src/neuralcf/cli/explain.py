@@ -42,6 +42,7 @@ def explain(
         print_json(explanation.to_dict())
         return
     subject = f"user {explanation.user}" if explanation.user else f"this {'basket' if basket else 'history'}"
+    say(explanation.summary)
     say(f"{_item_label(explanation.to_dict())} scores {explanation.score:.4f} for {subject}.")
     say()
     if explanation.signals:

@@ -31,6 +31,10 @@ def serve(
             "--item-features", metavar="FILE", help="An item table for filters, in place of the model's own."
         ),
     ] = None,
+    image_col: Annotated[
+        str | None,
+        Option("--image-col", metavar="COLUMN", help="Show pictures, from this column of --item-features."),
+    ] = None,
     page: Annotated[
         bool | None,
         Option(
@@ -52,7 +56,7 @@ def serve(
     from neuralcf.serving.server import open_server
 
     with open_server(
-        model, host, port, only_file, exclude_file, page, threads, item_features, workers
+        model, host, port, only_file, exclude_file, page, threads, item_features, workers, image_col
     ) as server:
         if as_json:
             print_json({"url": server.url, "page": server.page})

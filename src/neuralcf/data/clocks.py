@@ -22,6 +22,13 @@ _CLOCK = re.compile(
 )
 _HOURS_BEFORE_1970 = 3 * 24
 """The hours of its week that had passed when 1970 began, on a Thursday."""
+_HOUR_ALONE, _DAY_ALONE = 168, 192
+WEEK_PARTS = np.array(
+    [divmod(hour, 24) for hour in range(168)]
+    + [(-1, hour) for hour in range(24)]
+    + [(day, -1) for day in (*range(7), -1)]
+)
+"""The weekday and the hour, or -1, of each `week_hour`. The codes from 168 on have only one of the two."""
 FIRST_SECOND, LAST_SECOND = -62_135_510_400, 253_402_128_000
 """The years 1 to 9999 in seconds since 1970, less a margin for time zones."""
 
@@ -45,6 +52,15 @@ def parse_clock(text: str) -> int | None:
     if meridiem and hour <= 12:
         hour = hour % 12 + 12 * (meridiem in ("p", "오후"))
     return (60 * (24 * _DAYS[found["day"]] + hour) + minute) % WEEK_MINUTES
+
+
+def parse_week_hour(text: str) -> int | None:
+    """Return the row of WEEK_PARTS for `Sat 20:00`, `20:00` or `Sat`, or None for any other text."""
+    if (clock := parse_clock(text)) is not None:
+        return clock // 60
+    if ":" in text and (clock := parse_clock(f"Mon {text}")) is not None:
+        return _HOUR_ALONE + clock // 60 % 24
+    return _DAY_ALONE + _DAYS[text.lower()] if text.lower() in _DAYS else None
 
 
 def clock_texts(clock: np.ndarray) -> np.ndarray:

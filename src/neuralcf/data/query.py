@@ -85,7 +85,7 @@ class Query:
     time: np.ndarray | None = None
     """Microseconds since 1970 UTC. An unknown time, NO_TIME, means the end of the log."""
     week_hour: np.ndarray | None = None
-    """Hours since Monday 00:00 in the model's time zone, or -1."""
+    """Hours since Monday 00:00 in the model's time zone, another row of `clocks.WEEK_PARTS`, or -1."""
     context: Attributes | None = None
     target: np.ndarray | None = None
     """An item to leave out of each row's history: the positive in training, or one that is being ablated."""

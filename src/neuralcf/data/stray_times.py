@@ -26,7 +26,7 @@ def usual_span(time: np.ndarray) -> tuple[int, int]:
     any other.
     """
     ordered = np.sort(time)
-    most, gaps = max(int(_MOST_SHARE * len(time)), len(time) >= 10), np.diff(ordered).astype(float)
+    most, gaps = max(int(_MOST_SHARE * len(time)), int(len(time) >= 10)), np.diff(ordered).astype(float)
     if not most or not (core := ordered[-most - 1] - ordered[most]):
         return int(ordered[0]), int(ordered[-1])
     least = max(_LEAST_GAP, 3 * gaps[most : len(gaps) - most].max(initial=0))

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -59,6 +60,17 @@ def with_features(
             join = _join_items if side == "item" else _join_users
             data = join(data, _FeatureTable(table, side, log_column, log_ids), options, model_schema)
     return data
+
+
+def read_item_texts(source: Any, column: str, data: Interactions) -> dict[str, str]:
+    """Return one column of an item table by item id, exactly as it was written."""
+    log_column = data.schema.item_col
+    rules = _header_rules("item", log_column, data.items, None)
+    with open_table(source, ReadOptions(), rules, 1, "the item table", shared=True) as opened:
+        table = _FeatureTable(opened, "item", log_column, data.items)
+        if (name := match_column(column, list(table.columns))) is None:
+            raise NeuralCFError(f"{opened.name} has no column {column!r}. It has {some(table.columns, 30)}.")
+        return dict(zip(table.ids.ids, table.titles(name), strict=True))
 
 
 def _header_rules(side: str, log_column: str, log_ids: Vocabulary, sep: str | None) -> HeaderHints:

@@ -10,6 +10,7 @@ from neuralcf.core.run import whole_number
 from neuralcf.data.interactions import Interactions
 from neuralcf.data.vocabulary import as_id, as_ids
 from neuralcf.ranking.protocols import Attributable, Paths
+from neuralcf.recommender.causes import causes
 from neuralcf.recommender.fitted import FittedModel
 from neuralcf.recommender.request import Request
 
@@ -34,6 +35,10 @@ class Explanation:
     """For graph models, the heaviest paths: the user's `item` (and `title`), another `user`, and `weight`."""
     signals: dict[str, float] = field(default_factory=dict)
     """For a blend, what each member gives this item beyond the average item, the highest first."""
+    summary: str = ""
+    """The main cause, in a plain sentence."""
+    causes: list[dict[str, Any]] = field(default_factory=list)
+    """What counts for or against it, on one scale: each `cause` in words, its `item` if any, and `lift`."""
 
     def to_dict(self) -> dict[str, Any]:
         """Return every field as plain values."""
@@ -65,6 +70,7 @@ def explanation(model: FittedModel, request: Request, item: Any) -> Explanation:
         scorer.attribute(model.scores.as_read(query), index),
         model.scores(query, np.array([index]))[0, 0],
     )
+    summary, listed = causes(data, found, index, k, "history" if query.basket is None else "basket")
     return Explanation(
         user=user,
         **_named(data, index),
@@ -77,6 +83,8 @@ def explanation(model: FittedModel, request: Request, item: Any) -> Explanation:
         inputs=dict(found.inputs),
         paths=[] if found.paths is None else _heaviest_paths(data, found.paths, k),
         signals=dict(found.signals),
+        summary=summary,
+        causes=listed,
     )
 
 

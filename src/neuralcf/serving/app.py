@@ -25,7 +25,9 @@ from neuralcf.serving.schemas import requests, responses
 _PAGE_FILES = {
     "/": ("index.html", "text/html"),
     "/page/page.css": ("page.css", "text/css"),
-    "/page/page.js": ("page.js", "text/javascript"),
+} | {
+    f"/page/{module}.js": (f"{module}.js", "text/javascript")
+    for module in ("page", "api", "controls", "dom", "finder", "list", "panel", "reasons", "state", "subject")
 }
 _PUBLIC_ROUTES = {"/health", "/openapi.json", *_PAGE_FILES}
 _ERROR_DESCRIPTIONS = {
@@ -152,16 +154,21 @@ def _add_page_routes(app: FastAPI, reloader: Reloader, queue: RequestQueue) -> N
     """Add the page and its routes. They may change with it, so the OpenAPI description leaves them out."""
     search_batch = as_batch_handler(page_handlers.search)
     history_batch = as_batch_handler(page_handlers.history)
+    items_batch = as_batch_handler(page_handlers.items)
     for path, (name, media_type) in _PAGE_FILES.items():
         app.get(path, include_in_schema=False)(_static_route(name, media_type))
 
     @app.get("/page/about", include_in_schema=False)
     async def about() -> Response:
-        return _to_response(encode_result(page_handlers.about(reloader.state)))
+        return _to_response(encode_result(page_handlers.about(reloader.state, reloader.info()["serving"])))
 
     @app.post("/page/search", include_in_schema=False)
     async def search(body: requests.SearchRequest) -> Response:
         return _to_response(await queue.submit(search_batch, body))
+
+    @app.post("/page/items", include_in_schema=False)
+    async def items(body: requests.ItemsRequest) -> Response:
+        return _to_response(await queue.submit(items_batch, body))
 
     @app.post("/page/history", include_in_schema=False)
     async def history(body: requests.HistoryRequest) -> Response:

@@ -18,14 +18,10 @@ from neuralcf.serving.encoding import EncodedResponse, encode_error
 from neuralcf.serving.metrics import Metrics
 
 _CONTENT_SECURITY_POLICY = (
-    b"default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; img-src data:; "
+    b"default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; img-src data:%s; "
     b"base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
 )
-_SECURITY_HEADERS = [
-    (b"content-security-policy", _CONTENT_SECURITY_POLICY),
-    (b"x-content-type-options", b"nosniff"),
-    (b"cache-control", b"no-store"),
-]
+_SECURITY_HEADERS = [(b"x-content-type-options", b"nosniff"), (b"cache-control", b"no-store")]
 _HEADERS_BY_STATUS = {401: [(b"www-authenticate", b"Bearer")], 503: [(b"retry-after", b"1")]}
 _JSON_HEADER = (b"content-type", b"application/json")
 _HOST_HEADER = re.compile(r"(?:\[(?P<ipv6>[0-9a-f:.]+)\]|(?P<name>[^:]+?)\.?)(?::\d*)?")
@@ -39,6 +35,8 @@ class AccessPolicy:
     api_key: bytes | None
     loopback_host: str | None
     """The host name that a server on loopback was given, or None if other machines can reach the server."""
+    loads_images: bool = False
+    """Whether the page may load pictures from other sites."""
 
 
 class RequestMiddleware:
@@ -61,6 +59,8 @@ class RequestMiddleware:
         self._public_routes = public_routes
         self._metrics = metrics
         self._loopback_host = access.loopback_host
+        policy = _CONTENT_SECURITY_POLICY % (b" https: http:" if access.loads_images else b"")
+        self._headers = [(b"content-security-policy", policy), *_SECURITY_HEADERS]
         self._key_digest = access.api_key and _digest(access.api_key)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -70,7 +70,7 @@ class RequestMiddleware:
         async def respond(message: Message) -> None:
             if message["type"] == "http.response.start":
                 status = message["status"]
-                added = [*_SECURITY_HEADERS, *_HEADERS_BY_STATUS.get(status, ())]
+                added = [*self._headers, *_HEADERS_BY_STATUS.get(status, ())]
                 message["headers"] = [*message["headers"], *added]
                 self._metrics.record_request(route, status, time.perf_counter() - started)
             await send(message)

@@ -26,6 +26,7 @@ class ServingPlan(NamedTuple):
     loopback_host: str | None
     page: bool
     threads: int | None
+    image_col: str | None
 
 
 @contextmanager
@@ -43,7 +44,8 @@ def answering(plan: ServingPlan, listener: socket.socket) -> Iterator[Controls]:
 
     with ExitStack() as stack:
         paths, metrics = {name: Path(path) for name, path in plan.paths.items()}, Metrics(plan.paths)
-        reloader = Reloader(paths, plan.page, stack.enter_context(limit_threads(plan.threads)), metrics)
+        threads = stack.enter_context(limit_threads(plan.threads))
+        reloader = Reloader(paths, plan.page, threads, metrics, plan.image_col)
         stack.callback(reloader.stop)
         reloader.start()
         queues = {name: RequestQueue(name, lambda: reloader.state, metrics) for name in limits.WAITING}
@@ -53,8 +55,9 @@ def answering(plan: ServingPlan, listener: socket.socket) -> Iterator[Controls]:
         # Scoring lets go of the GIL at each array operation, and would wait 5 ms for it behind a busy thread.
         stack.callback(sys.setswitchinterval, sys.getswitchinterval())
         sys.setswitchinterval(_GIL_SWITCH_SECONDS)
+        access = AccessPolicy(read_api_key(), plan.loopback_host, loads_images=bool(plan.image_col))
         config = uvicorn.Config(
-            create_app(reloader, queues, AccessPolicy(read_api_key(), plan.loopback_host), metrics),
+            create_app(reloader, queues, access, metrics),
             loop="asyncio",
             http=TimedProtocol,
             ws="none",

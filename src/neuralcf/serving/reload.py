@@ -17,6 +17,7 @@ from neuralcf.core.errors import NeuralCFError, collect_notices, counted, log
 from neuralcf.core.spelling import command_line_spelling
 from neuralcf.core.threads import pin_thread_limits
 from neuralcf.data.interactions import Interactions
+from neuralcf.io.feature_tables import read_item_texts
 from neuralcf.io.id_lists import read_ids
 from neuralcf.io.read import read_item_table
 from neuralcf.recommender.item_table import ItemTable
@@ -44,12 +45,19 @@ class Reloader:
     _info: dict[str, Any]
 
     def __init__(
-        self, paths: Mapping[str, Path], exposes_users: bool, threads: int, metrics: Metrics
+        self,
+        paths: Mapping[str, Path],
+        exposes_users: bool,
+        threads: int,
+        metrics: Metrics,
+        image_col: str | None = None,
     ) -> None:
         self._paths = paths
         self._exposes_users = exposes_users
         self._threads = threads
         self._metrics = metrics
+        self._image_col = image_col
+        self._images: dict[str, str] = {}
         self.problems: dict[str, str] = {}
         """The reason for each file that is refused. It is replaced whole, as other threads read it."""
         self._stock_lists: dict[str, list[str]] = {}
@@ -161,19 +169,22 @@ class Reloader:
         with collect_notices():
             table = read_item_table(data, threads=1, item_features=path) if name == "item_features" else None
             ids = [] if table is not None else read_ids(path, data.items, data.schema.item_col)
+            images = (
+                read_item_texts(path, self._image_col, data) if self._image_col and table is not None else {}
+            )
         if _fingerprint(path) != self._attempted[name]:
             raise NeuralCFError(f"{path} changed while it was read. Write it elsewhere and then rename it.")
         if name == "only_file" and not (data.items.indices(ids) >= 0).any():
             raise NeuralCFError(f"{path} holds no item that the model knows, so every list would be empty.")
         if table is None:
             self._stock_lists[name] = ids
-        elif table.item_features is None:
+        elif table.item_features is None and not images:
             raise NeuralCFError(f"{path} has no column that a filter could read, such as a price.")
         else:
-            self._item_table = table
+            self._item_table, self._images = table, images
 
     def _table_for(self, state: ServerState) -> ItemTable | None:
-        if self._item_table is None:
+        if self._item_table is None or self._item_table.item_features is None:
             return None
         catalog = state.model.fitted.data.catalog.with_latest_table(self._item_table.catalog)
         return ItemTable(catalog, self._item_table.schema.item_features)
@@ -199,7 +210,7 @@ class Reloader:
         for name in loaded:
             self._metrics.record_file_load(name, "taken")
         self.problems = {name: cause for name, cause in self.problems.items() if name not in loaded}
-        self.state = replace(state, stock=stock, item_table=self._table_for(state))
+        self.state = replace(state, stock=stock, item_table=self._table_for(state), images=self._images)
         self._info = info
         last_event = datetime.fromisoformat(info["last_event"]).timestamp() if info["last_event"] else 0
         self._metrics.record_model(info["model_id"], last_event)

@@ -24,8 +24,8 @@ class SearchIndex:
     counts: np.ndarray
     """Each one's number of interactions, by which matches are ordered."""
 
-    def search(self, text: str) -> list[int]:
-        """Return the index of the id that equals `text`, then of the most active that hold all its words."""
+    def search(self, text: str) -> tuple[list[int], int]:
+        """Return the id that equals `text`, then the most active that hold its words; and how many match."""
         has_words = np.ones(len(self.counts), bool)
         for word in text.split()[:_MAX_WORDS]:
             pattern = _normalise(pa.scalar(word)).as_py()
@@ -33,7 +33,7 @@ class SearchIndex:
         matches = np.flatnonzero(has_words)
         most_active = matches[np.argsort(-self.counts[matches], kind="stable")[:_MAX_MATCHES]]
         exact = self.vocabulary.indices([as_id(text)])
-        return list(dict.fromkeys([*exact[exact >= 0], *most_active]))[:_MAX_MATCHES]
+        return list(dict.fromkeys([*exact[exact >= 0], *most_active]))[:_MAX_MATCHES], len(matches)
 
 
 def build_search_indexes(data: Interactions) -> dict[str, SearchIndex]:
@@ -51,5 +51,5 @@ def _build_index(vocabulary: Vocabulary, texts: np.ndarray, counts: np.ndarray) 
 
 
 def _normalise(texts: Any) -> Any:
-    """Return an Arrow array or scalar of text in lower case and in Unicode's NFKC form."""
-    return pc.utf8_lower(pc.utf8_normalize(texts, "NFKC"))
+    """Return an Arrow array or scalar of text in lower case, and with no accents."""
+    return pc.replace_substring_regex(pc.utf8_lower(pc.utf8_normalize(texts, "NFKD")), r"\p{Mn}", "")

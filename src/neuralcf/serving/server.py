@@ -39,6 +39,7 @@ def serve(
     only_file: str | Path | None = None,
     exclude_file: str | Path | None = None,
     item_features: str | Path | None = None,
+    image_col: str | None = None,
     page: bool | None = None,
     workers: int | None = None,
     threads: int | None = None,
@@ -55,6 +56,7 @@ def serve(
         exclude_file: A file of the same form, with items that no list may hold.
         item_features: An item table for filters and caps to read, in place of the model's. It is reloaded
             too.
+        image_col: A column of `item_features` with the addresses of pictures, which the page then loads.
         page: Whether to serve the page, and everything else that shows users' ids. By default they are served
             on loopback alone.
         workers: How many processes answer. Each holds the whole model. The default is this process alone.
@@ -67,7 +69,7 @@ def serve(
         >>> neuralcf.serve("shop.ncf", port=8080, only_file="in-stock.txt")
     """
     with open_server(
-        model, host, port, only_file, exclude_file, page, threads, item_features, workers
+        model, host, port, only_file, exclude_file, page, threads, item_features, workers, image_col
     ) as server:
         server.run()
 
@@ -83,12 +85,17 @@ def open_server(
     threads: int | None,
     item_features: str | Path | None = None,
     workers: int | None = None,
+    image_col: str | None = None,
 ) -> Iterator[Server]:
     """Yield a server that is listening and has a warm model. Requests wait until its `run` is called."""
     if not all(map(find_spec, _REQUIRED_MODULES)):
         raise missing_extra("serve", "Serving")
     if not isinstance(model, str | Path):
         raise NeuralCFError("Give the path of a model file to serve. model.save(path) writes one.")
+    if image_col and item_features is None:
+        raise NeuralCFError(
+            f"{option('image_col')} names a column of {option('item_features')}. Give that too."
+        )
     count = 1 if workers is None else whole_number(option("workers"), workers, 1)
     with ExitStack() as stack:
         listeners = stack.enter_context(_listen(host, port, count))
@@ -105,6 +112,7 @@ def open_server(
             loopback_host=host if is_loopback else None,
             page=is_loopback if page is None else page,
             threads=threads,
+            image_col=image_col,
         )
         run, stop = stack.enter_context(
             answering(plan, listeners[0]) if count == 1 else supervising(plan, listeners)

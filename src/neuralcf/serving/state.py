@@ -25,6 +25,8 @@ class ServerState:
     """The sorted indices of the items that the stock lists allow, or None for all items."""
     item_table: ItemTable | None = None
     """The table that is watched, or None for the model's own."""
+    images: Mapping[str, str] = field(default_factory=dict)
+    """The address of each item's picture, by id, if the server was told to show pictures."""
     search_indexes: Mapping[str, SearchIndex] = field(default_factory=dict)
     """The page's indexes, under `user` and `item`. It is empty if the page is off."""
 

@@ -130,7 +130,7 @@ def test_moments_with_no_date_or_no_clock():
 
 
 @pytest.mark.parametrize(
-    "value", ["soon", "", "Sat", "20:00", True, np.nan, pd.NaT, 1e300, "\ud800", [1], "9" * 999]
+    "value", ["soon", "", "Sut", "25:00", True, np.nan, pd.NaT, 1e300, "\ud800", [1], "9" * 999]
 )
 def test_what_is_no_moment(value):
     with pytest.raises(NeuralCFError, match=r"(?s)Bad at .* Write it like"):

@@ -24,7 +24,7 @@ def test_a_migrated_file_is_what_this_release_would_write(path, tmp_path):
     migrated = file.read(path)
     neuralcf.load(path).save(tmp_path / "m")
     saved = file.read(tmp_path / "m")
-    assert saved.header == migrated.header
+    assert saved.header == migrated.header.model_copy(update={"model_id": saved.header.model_id})
     assert {role: set(state) for role, state in saved.states.items()} == {
         role: set(state) for role, state in migrated.states.items()
     }

@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 
 from neuralcf.core.errors import NeuralCFError
 from neuralcf.core.spelling import option
-from neuralcf.data.clocks import parse_clock, week_hours
+from neuralcf.data.clocks import parse_clock, parse_week_hour, week_hours
 from neuralcf.data.schema import Schema
 from neuralcf.io.parse.times import looks_like_time, parse_time, parse_times
 from neuralcf.io.tables.cells import TEXT
@@ -23,7 +23,7 @@ class Moment(NamedTuple):
     time: int | None
     """Microseconds since 1970-01-01 UTC, or a position in an order; None for a weekday with a clock time."""
     week_hour: int
-    """Hours since Monday 00:00, in the zone of the model's log; -1 for a position."""
+    """As in `Query`, in the zone of the model's log; -1 for a position."""
 
 
 class Times(NamedTuple):
@@ -36,7 +36,7 @@ class Times(NamedTuple):
 
 
 def parse_moment(value: object, schema: Schema) -> Moment:
-    """Parse a date and time, a Unix time, or a weekday with a clock time.
+    """Parse a date and time, a Unix time, or a weekday, a clock time or both.
 
     The value may be text, a number or a datetime. The schema gives the time zone and the likely format.
     """
@@ -48,9 +48,8 @@ def parse_moment(value: object, schema: Schema) -> Moment:
                 "Give a position, such as 5, to ask what comes after the user's events before it."
             )
         return Moment(int(text), -1)
-    clock = parse_clock(text)
-    if clock is not None:
-        return Moment(None, clock // 60)
+    if (week_hour := parse_week_hour(text)) is not None:
+        return Moment(None, week_hour)
     try:
         time = parse_time(text, schema.time_format, schema.timezone)
     except (NeuralCFError, UnicodeError) as error:

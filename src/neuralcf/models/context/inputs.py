@@ -8,6 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from neuralcf import kernels
+from neuralcf.data.clocks import WEEK_PARTS
 from neuralcf.data.features.encoder import Encoder
 from neuralcf.data.features.history import History, Spans, shared_history
 from neuralcf.data.features.trend import Trend
@@ -26,10 +27,10 @@ RECENCY = np.array([1.5, 6.0, 30.0], np.float32)
 _IDLE_SECONDS = np.array([10, 300, 86_400, 30 * 86_400])
 NUMBERS = 1 + len(_IDLE_SECONDS) + len(RECENCY)
 
-_HOURS = np.arange(168)
+_DAY, _HOUR = WEEK_PARTS.T
 _TOKENS = {
-    "weekday": np.stack([_HOURS // 24, 7 + (_HOURS >= 120)], axis=1),  # the day; whether it is the weekend
-    "hour": np.stack([9 + _HOURS % 24, 33 + _HOURS % 24 // 4], axis=1),  # the hour; the part of the day
+    "weekday": np.where(_DAY < 0, -1, [_DAY, 7 + (_DAY >= 5)]).T,  # the day; whether it is the weekend
+    "hour": np.where(_HOUR < 0, -1, [9 + _HOUR, 33 + _HOUR // 4]).T,  # the hour; the part of the day
 }
 TIME_TOKENS = 39
 
@@ -126,10 +127,11 @@ class Inputs:
     def situation(self, query: Query, active: Collection[str]) -> sparse.csr_array:
         """Return a rows x tokens matrix: the tokens of the weekday and the hour, and then the context's."""
         week_hour = np.full(len(query), -1) if query.week_hour is None else query.week_hour
-        tokens = np.hstack([np.empty((168, 0), int), *(t for name, t in _TOKENS.items() if name in active)])
-        chosen, starts = tokens[week_hour[week_hour >= 0]].ravel(), np.append(0, np.cumsum(week_hour >= 0))
+        parts = [tokens[week_hour] for name, tokens in _TOKENS.items() if name in active]
+        tokens = np.hstack([np.empty((len(query), 0), int), *parts])
+        chosen, starts = tokens[tokens >= 0], np.append(0, np.cumsum((tokens >= 0).sum(axis=1)))
         times = sparse.csr_array(
-            (np.ones(len(chosen), np.float32), chosen, starts * tokens.shape[1]), (len(query), TIME_TOKENS)
+            (np.ones(len(chosen), np.float32), chosen, starts), (len(query), TIME_TOKENS)
         )
         if "context" not in active or query.context is None:
             return times

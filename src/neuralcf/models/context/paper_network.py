@@ -14,6 +14,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import embedding, linear
 
+from neuralcf.data.clocks import WEEK_PARTS
 from neuralcf.data.interactions import Interactions
 from neuralcf.data.query import Query
 from neuralcf.nn.network import Network
@@ -32,7 +33,7 @@ def paper_factors(users: int, items: int) -> int:
 
 def _context_of(week_hour: np.ndarray) -> np.ndarray:
     """Return c [B, 2] for hours since Monday 00:00: the weekday, from Monday = 1, and the hour, unscaled."""
-    return np.stack([week_hour // 24 + 1, week_hour % 24], axis=1).astype(np.float32)
+    return (WEEK_PARTS[week_hour] + [1, 0]).astype(np.float32)
 
 
 class PaperNetwork(Network):
@@ -106,7 +107,7 @@ class PaperNetwork(Network):
         p = embedding(users.long().clamp(min=0), self.users, sparse=True) * (users >= 0)[:, None]
 
         week_hour = np.full(len(query), -1) if query.week_hour is None else query.week_hour
-        is_given = torch.as_tensor((week_hour[:, None] >= 0) & self.uses, device=device)
+        is_given = torch.as_tensor((WEEK_PARTS[week_hour] >= 0) & self.uses, device=device)
         c = torch.as_tensor(_context_of(week_hour), device=device).where(is_given, self.mean_context)
         return torch.cat([p, c], dim=1)
 

@@ -164,6 +164,12 @@ class SearchRequest(RequestBody):
     text: str = Field(max_length=200)
 
 
+class ItemsRequest(RequestBody):
+    """The page's request for what is known of some items."""
+
+    items: list[Id] = Field(max_length=limits.HISTORY, fail_fast=True)
+
+
 class HistoryRequest(RequestBody):
     """The page's request for a user's history."""
 

@@ -109,6 +109,14 @@ class Reason(_Schema):
     lift: float
 
 
+class Cause(_Schema):
+    """Something that counts for an item, or with a negative lift against it."""
+
+    cause: str
+    item: str | None
+    lift: float
+
+
 class GraphPath(_Schema):
     """A path from an item of the history, through another user, to the explained item."""
 
@@ -133,6 +141,8 @@ class Explanation(_Response):
     signals: dict[str, float] = Field(
         description="For a blend, what each member gives this item beyond the average item."
     )
+    summary: str = Field(description="The main cause, in a plain sentence.")
+    causes: list[Cause]
 
 
 class Health(_Schema):
