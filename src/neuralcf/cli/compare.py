@@ -110,7 +110,7 @@ def compare(
 
 
 def print_comparison(result: "Comparison") -> None:
-    """Print the protocol, the main table, the remarks, and last the verdict."""
+    """Print the protocol, the main table, the remarks, any failures, and last the verdict with its advice."""
     from neuralcf.experiments.comparison.tables import main_table, protocol_line, remarks
 
     say(protocol_line(result))
@@ -120,4 +120,6 @@ def print_comparison(result: "Comparison") -> None:
         for line in lines:
             say(line)
     say()
-    say(result.verdict)
+    for label, reason in result.failed.items():
+        say(f"{label} failed. {reason}")
+    say(f"{result.verdict} {result.advice}".strip())

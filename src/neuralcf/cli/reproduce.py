@@ -74,6 +74,7 @@ def reproduce(
     for name, comparison in result.studies.items():
         say()
         say(f"{name}, on {comparison.data['name']}: {result.questions[name]}")
+        say(result.findings[name])
         print_comparison(comparison)
         for table in study_tables(result.paper, name, comparison):
             say()

@@ -122,6 +122,9 @@ class Composite(Protocol):
     def members(self) -> dict[str, Any]:
         """Return the scorers that it is made of, by their names."""
 
+    def ablated(self) -> dict[str, ScoreFunction]:
+        """Return, for each member with weights, the function that makes lists with those weights at 0."""
+
     def load_members(self, members: dict[str, Any], state: Tensors, data: Interactions) -> None:
         """Take back its members, already loaded, and its own state. It is called in place of `load_state`."""
 

@@ -57,7 +57,7 @@ def test_a_report_from_kept_runs_stands_alone_and_keeps_ids_as_text(tmp_path, mo
 
 
 def test_text_in_a_plot_is_not_a_formula():
-    figure, (axes,) = new_figure(1, 1, 1)
+    figure, axes = new_figure(1)
     axes.set_xticks([0], [r"$\bad$"])
     assert rb"$\bad$" in base64.b64decode(data_url(figure).partition(",")[2])
 

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from neuralcf.core.errors import counted
 from neuralcf.core.report import FEWEST_USERS_TO_COMPARE
 from neuralcf.core.settings import as_typed
 from neuralcf.core.spelling import option
@@ -23,14 +22,13 @@ from neuralcf.experiments.comparison.activity_groups import activity_groups
 from neuralcf.experiments.comparison.protocol import Protocol
 from neuralcf.experiments.comparison.run_result import metric_k
 from neuralcf.experiments.comparison.runner import FinishedRun
+from neuralcf.experiments.comparison.verdict import Row, advice, verdict
 
-Row = dict[str, Any]
-"""One run's figures as plain values. docs/comparing.md lists the keys."""
 _SHARED_EVALUATION_KEYS = (
     *("protocol", "negatives", "seen", "users", "targets", "unknown_targets", "skipped_pairs"),
     *("users_without_targets", "unknown_users"),
 )
-_MAX_NAMES_IN_VERDICT = 5
+_NOTABLE_SHARE = 0.1
 
 
 @dataclass(frozen=True)
@@ -54,6 +52,7 @@ class Comparison:
         seed: The seed of the split, training and the tests.
         protocol: For tables and the report, the data and the rules of scoring. It may change in any release.
         runs: For the report, the finished runs in the order asked for. They may change in any release.
+        advice: Which model to use and why, or how to get more evidence.
 
     Example:
         >>> result = neuralcf.compare("ml-100k", ["ease", "itemknn"])
@@ -74,6 +73,7 @@ class Comparison:
     seed: int
     protocol: Protocol = field(repr=False, compare=False)
     runs: list[FinishedRun] = field(repr=False, compare=False)
+    advice: str = ""
 
     @property
     def table(self) -> pd.DataFrame:
@@ -117,7 +117,8 @@ def summarise(
     too_few = baseline_evaluation["users"] < FEWEST_USERS_TO_COMPARE
     tied = [row["label"] for row in rows[1:] if too_few or row["against_best"]["p"] >= SIGNIFICANCE_LEVEL]
     return Comparison(
-        verdict=_verdict(rows, tied, metric, baseline_evaluation["users"]),
+        verdict=verdict(rows, tied, metric, baseline_evaluation["users"], failed),
+        advice=advice(rows, tied, baseline_evaluation["users"]),
         metric=metric,
         best=rows[0]["label"],
         tied=tied,
@@ -226,27 +227,14 @@ def _row(run: FinishedRun, protocol: Protocol, users: _ScoredUsers) -> Row:
             for mask in users.group_masks
         ],
         "embeddings": record.projection and record.projection.model_dump(include={"variance", "closeness"}),
+        "ablations": {
+            member: {"difference": difference, "standard_error": error}
+            for member, (difference, error) in record.ablations.items()
+        },
         "settings": record.settings,
         "validation": training["validation"],
         "epochs": training["epochs"],
     }
-
-
-def _verdict(rows: list[Row], tied: list[str], metric: str, users: int) -> str:
-    """Return the sentence that names the winner, or the runs that cannot be told apart."""
-    best = rows[0]["label"]
-    score = f"{rows[0]['metrics'][metric]:.4f}"
-    if len(rows) == 1:
-        return f"Only {best} was scored ({metric} {score}), so there is nothing to compare it with."
-    if not tied:
-        second = f"the next is {rows[1]['label']}, with {rows[1]['metrics'][metric]:.4f}"
-        return f"{best} wins on {metric}, with {score}, and is clearly ahead: {second}."
-    names = [best, *tied]
-    if len(names) > _MAX_NAMES_IN_VERDICT + 1:
-        names[_MAX_NAMES_IN_VERDICT:] = [f"{len(names) - _MAX_NAMES_IN_VERDICT} more"]
-    listed = f"{', '.join(names[:-1])} and {names[-1]}"
-    why = f" with only {counted(users, 'user')} scored" if users < FEWEST_USERS_TO_COMPARE else ""
-    return f"{listed} cannot be told apart on {metric}{why}; the best figure is {score}."
 
 
 def _cautions(rows: list[Row], protocol: Protocol) -> list[str]:
@@ -258,7 +246,15 @@ def _cautions(rows: list[Row], protocol: Protocol) -> list[str]:
     ]
     if protocol.sampled is not None:
         notes.append("Sampled figures run higher than those of full ranking, and can order models otherwise.")
-    train = protocol.split.train
+    train, test = protocol.split.train, protocol.split.test
+    if protocol.predicts_ratings and test.rating is not None:
+        is_unknown = protocol.activity[train.users.indices(test.users.ids)[test.user]] == 0
+        if (share := is_unknown[~np.isnan(test.rating)].mean()) >= _NOTABLE_SHARE:
+            notes.append(
+                f"{share:.0%} of the test ratings are by users with nothing in training, "
+                "about whom every model "
+                f"can only guess. To compare the models on known users, use {option('by', 'random')}."
+            )
     if train.describes_items and len(train.compact(keep_items=False).items) < len(train.items):
         notes.append(
             "Some items have features and no events. Only blend and context-ncf can rank those, so their "

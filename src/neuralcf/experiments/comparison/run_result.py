@@ -4,28 +4,42 @@ import time
 import timeit
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from numba.core.event import install_timer
 from pydantic import BaseModel
 
 from neuralcf.core.report import TrainingReport
 from neuralcf.core.run import Run, generator
 from neuralcf.core.threads import limit_threads
+from neuralcf.data.interactions import Interactions
 from neuralcf.data.query import Query
+from neuralcf.evaluation.ratings import HeldOutRatings
+from neuralcf.evaluation.targets import Targets
 from neuralcf.experiments.comparison.projection import Projection, project
 from neuralcf.experiments.comparison.protocol import Protocol
 from neuralcf.experiments.evaluate import evaluate
 from neuralcf.ranking.lists import ItemFilter, best_items
+from neuralcf.ranking.protocols import Composite
+from neuralcf.recommender.fitted import FittedModel
 from neuralcf.recommender.recommender import Recommender
 
 SAMPLE_LIST_LENGTH = 10
 _CURVE_KS = (*range(1, 11), 15, 20)
 _PER_USER_KS = (10, 20)
-_TIMED_USERS = 256
+_TIMED_USERS, _ABLATION_USERS = 256, 1000
 _SAMPLE_QUANTILES = (0.2, 0.5, 0.8, 0.95)
 _STREAM = 107
+
+
+class SampleRating(NamedTuple):
+    """A test rating, and a model's prediction of it."""
+
+    item: str
+    given: float
+    predicted: float
 
 
 class RunRecord(BaseModel):
@@ -44,6 +58,10 @@ class RunRecord(BaseModel):
     threads: int
     lists: dict[str, list[str]]
     """The items that a few sample users would be served, by user id."""
+    ratings: dict[str, list[SampleRating]]
+    """For a model of ratings, some test ratings of the same users."""
+    ablations: dict[str, tuple[float, float]]
+    """For a blend, the change in NDCG with each member silenced, and its standard error."""
     projection: Projection | None
 
 
@@ -76,7 +94,11 @@ def train_and_evaluate(model: Recommender[Any], protocol: Protocol, run: Run) ->
     split = protocol.split
     scored_ks, per_user_ks = cutoffs(model, protocol)
     options: dict[str, Any] = {"seed": run.seed, "threads": run.threads, "device": run.device}
-    model.fit(split.train, validate_by=split.by, progress=run.progress, **options)
+    compiling: list[float] = []
+    with install_timer("numba:compiler_lock", compiling.append):  # loading from Numba's cache holds it too
+        model.fit(split.train, validate_by=split.by, progress=run.progress, **options)
+    training = model.fitted.report
+    training.seconds = max((training.seconds or 0) - sum(compiling), 0)
     evaluation = evaluate(
         model, split.test, scored_ks, seen=protocol.seen, sampled=protocol.sampled, **options
     )
@@ -99,7 +121,7 @@ def train_and_evaluate(model: Recommender[Any], protocol: Protocol, run: Run) ->
     record = RunRecord(
         evaluation=evaluation.to_dict(),
         settings=model.settings.model_dump(mode="json"),
-        training=model.fitted.report,
+        training=training,
         parameters=model.fitted.algorithm.parameter_count,
         seconds=time.perf_counter() - started,
         list_seconds=min(batch_times) / len(batch),
@@ -108,9 +130,49 @@ def train_and_evaluate(model: Recommender[Any], protocol: Protocol, run: Run) ->
             model.fitted.data.users.ids[user]: model.fitted.data.items.ids[items[items >= 0]].tolist()
             for user, items in zip(sample_users, sample_lists, strict=True)
         },
+        ratings=_sample_ratings(model.fitted, split.test, sample_users),
+        ablations=_ablations(model.fitted, protocol, run),
         projection=projection,
     )
     return RunResult(record, per_user)
+
+
+def _sample_ratings(
+    model: FittedModel, test: Interactions, users: np.ndarray
+) -> dict[str, list[SampleRating]]:
+    """Return the first test ratings of each of these users with their predictions, for a model of ratings."""
+    if model.biases is None or test.rating is None:
+        return {}
+    samples = {}
+    for user in model.data.users.ids[users]:
+        is_own = (test.user == test.users.indices([user])[0]) & ~np.isnan(test.rating)
+        rows = test.take(np.flatnonzero(is_own)[:SAMPLE_LIST_LENGTH])
+        rated = HeldOutRatings.of(model.data, rows)
+        predicted = rated.ratings + rated.errors(model.scores, model.biases, 1)
+        samples[user] = list(
+            map(SampleRating, rows.items.ids[rows.item], rated.ratings.tolist(), predicted.tolist())
+        )
+    return samples
+
+
+def _ablations(model: FittedModel, protocol: Protocol, run: Run) -> dict[str, tuple[float, float]]:
+    """Return how a blend's NDCG@10 changes without each member, on a sample of test users, with its error."""
+    if not isinstance(model.algorithm, Composite):
+        return {}
+    targets = Targets.of(model.data, protocol.split.test, protocol.seen)
+    known = generator(run.seed, _STREAM).permutation(np.flatnonzero(model.scores.knows(targets.query)))
+    if len(known) < 2:
+        return {}
+    targets, allowed = targets[np.sort(known[:_ABLATION_USERS])], ItemFilter.of(model.data, protocol.seen)
+    ablated = model.algorithm.ablated()
+    whole, *others = (
+        targets.evaluate(score, allowed, [10], run.threads).per_user["ndcg@10"]
+        for score in (model.algorithm.for_lists(), *ablated.values())
+    )
+    return {
+        member: (float((scores - whole).mean()), float((scores - whole).std(ddof=1) / len(whole) ** 0.5))
+        for member, scores in zip(ablated, others, strict=True)
+    }
 
 
 def metric_k(metric: str) -> int | None:

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 from neuralcf.core.errors import (
     NeuralCFError,
+    collect_notices,
     is_interrupt,
     is_out_of_memory,
     log,
@@ -19,8 +20,9 @@ from neuralcf.core.run import Run
 from neuralcf.experiments.comparison.budget import TimeBudget
 from neuralcf.experiments.comparison.cache import RunCache, protocol_key, run_key
 from neuralcf.experiments.comparison.protocol import Protocol
-from neuralcf.experiments.comparison.run_config import RunConfig
+from neuralcf.experiments.comparison.run_config import BASELINES, RunConfig
 from neuralcf.experiments.comparison.run_result import RunResult, train_and_evaluate
+from neuralcf.recommender.fit import fit_model, for_task, resolve_scorer, validation_for
 
 
 @dataclass(frozen=True)
@@ -39,6 +41,7 @@ class Runner:
         self.protocol = protocol
         self._cache = cache
         self._run_options = run
+        self._is_warm = False
         self._protocol_key = protocol_key(protocol, run.device)
 
     def uncached_keys(self, configs: Sequence[RunConfig]) -> set[str]:
@@ -86,11 +89,28 @@ class Runner:
         reused = result is not None
         if result is None:
             log.info(f"{title}: training")
+            self._warm_up()
             result = train_and_evaluate(model, self.protocol, self._run_options)
             self._cache.put(key, result)
         score = result.record.evaluation["metrics"][self.protocol.metric]
         log.info(f"{title}: {self.protocol.metric} {score:.4f}{' (reused)' if reused else ''}")
         return FinishedRun(config, result, reused)
+
+    def _warm_up(self) -> None:
+        """Fit the baseline once, untimed, so that no run pays for imports or the log's shared matrices."""
+        if not self._is_warm:
+            split, run, self._is_warm = self.protocol.split, Run(threads=self._run_options.threads), True
+            task = "ratings" if self.protocol.predicts_ratings else "ranking"
+            with collect_notices():
+                baseline = RunConfig("", BASELINES[task], task=task).build()
+                scorer = for_task(resolve_scorer(baseline.scorer_class, baseline.requested, split.train))
+                fit_model(
+                    baseline.name,
+                    scorer,
+                    split.train,
+                    run,
+                    validation_for(scorer, split.train, split.by, run),
+                )
 
 
 def workload_notice(uncached_runs: int, budget: TimeBudget | None = None) -> str:

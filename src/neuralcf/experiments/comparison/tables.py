@@ -29,10 +29,32 @@ def shown_metrics(comparison: Comparison) -> list[str]:
 
 
 def main_table(comparison: Comparison) -> Table:
-    """Return a row for each run, the best first, without the columns that would be empty."""
+    """Return a row for each run, the best first and the failed last, without empty columns."""
     rows = [_cells(row, comparison) for row in comparison.models]
     header = [column for column in rows[0] if any(row[column] for row in rows)]
-    return header, [[row[column] for column in header] for row in rows]
+    failures = [[label, "failed", *[""] * (len(header) - 2)] for label in comparison.failed]
+    return header, [[row[column] for column in header] for row in rows] + failures
+
+
+def metric_name(metric: str) -> str:
+    """Return a metric as an axis names it."""
+    return metric if "@" in metric else f"{metric} (lower is better)"
+
+
+def member_tables(comparison: Comparison) -> dict[str, Table]:
+    """Return, by the label of the best blend, its members' scores alone and the change without each."""
+    row = next((row for row in comparison.models if row["ablations"]), None)
+    if row is None:
+        return {}
+    validation = row["validation"] or {"metric": "ndcg@10", "members": {}}
+    metric = validation["metric"]
+    alone = {member: f"{scores[metric]:.4f}" for member, scores in validation["members"].items()}
+    rows = [
+        [member, alone.get(member, ""), f"{change['difference']:+.4f} ± {change['standard_error']:.4f}"]
+        for member, change in sorted(row["ablations"].items(), key=lambda pair: pair[1]["difference"])
+    ]
+    whole = [["all together", f"{validation['metrics'][metric]:.4f}", ""]] if alone else []
+    return {row["label"]: (["member", f"alone, {metric}", "without it, ndcg@10"], rows + whole)}
 
 
 def _cells(row: Row, comparison: Comparison) -> dict[str, str]:
@@ -51,7 +73,7 @@ def _cells(row: Row, comparison: Comparison) -> dict[str, str]:
         "p": _format_p(against_best["p"]) if against_best else "",
         "coverage": f"{metrics[coverage]:.1%}" if coverage in metrics else "",
         "parameters": f"{row['parameters']:,}",
-        "training": f"{row['train_seconds']:,.1f} s",
+        "training": f"{row['train_seconds']:,.1f} s{'*' if row['reused'] else ''}",
         "per list": f"{1000 * row['list_seconds']:,.3f} ms",
     }
 
@@ -84,8 +106,9 @@ def protocol_line(comparison: Comparison) -> str:
 
 
 def remarks(comparison: Comparison) -> list[str]:
-    """Return the lines under the main table: failures, published sources, cautions and models left out."""
-    lines = [f"{label} failed. {reason}" for label, reason in comparison.failed.items()]
+    """Return the lines under the main table: published sources, cautions and models left out."""
+    is_any_reused = any(row["reused"] for row in comparison.models)
+    lines = ["* Reused from an earlier run, with the time that it took then."] if is_any_reused else []
     labels_by_source: dict[str, list[str]] = defaultdict(list)
     for row in comparison.models:
         if published := row.get("published"):

@@ -1,7 +1,7 @@
 """Run the studies of a paper, and set its published figures beside ours."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +16,7 @@ from neuralcf.experiments.comparison.report import check_report
 from neuralcf.experiments.comparison.result import Comparison, summarise
 from neuralcf.experiments.comparison.run_config import RunConfig, complete_configs, preset_notes
 from neuralcf.experiments.comparison.runner import Runner, without_repeated_notices, workload_notice
+from neuralcf.experiments.papers.findings import FINDINGS, comparability
 from neuralcf.experiments.papers.recipes import PAPERS, Paper, PaperStudy
 
 
@@ -29,6 +30,7 @@ class Reproduction:
         notes: How the recipes differ from the paper's.
         questions: The question that each study asks, by the study's name.
         studies: The comparison that answers it, by the study's name.
+        findings: What the paper found, and whether our figures can be compared with its own.
 
     Example:
         >>> result = neuralcf.reproduce("ncf", "loss")
@@ -40,11 +42,13 @@ class Reproduction:
     notes: list[str]
     questions: dict[str, str]
     studies: dict[str, Comparison]
+    findings: dict[str, str] = field(default_factory=dict)
 
     def to_dict(self) -> dict[str, Any]:
         """Return the result as plain values, with the studies as a list."""
         studies = [
-            {"study": name, "question": self.questions[name]} | comparison.to_dict()
+            {"study": name, "question": self.questions[name], "finding": self.findings.get(name)}
+            | comparison.to_dict()
             for name, comparison in self.studies.items()
         ]
         return {"paper": self.paper, "preset": self.preset, "notes": self.notes, "studies": studies}
@@ -111,7 +115,7 @@ def reproduce(
     runners = _runners(recipe, studies, data, RunCache(cache_folder() if cache else None), run, reading)
     uncached = {key for name in studies for key in runners[name].uncached_keys(configs[name])}
     log.info(workload_notice(len(uncached)))
-    comparisons = {}
+    comparisons, findings = {}, {}
     with without_repeated_notices():
         for name, runner in runners.items():
             split = runner.protocol.split
@@ -120,15 +124,19 @@ def reproduce(
             published = _published_figures(recipe, studies[name], split.name) if is_comparable else {}
             finished, failed = runner.run(configs[name])
             comparisons[name] = summarise(runner.protocol, finished, failed, published=published)
+            figures_on = [data_set for data_set, figures in studies[name].published.items() if figures]
+            caveat = comparability(figures_on, Path(split.name).name, bool(published), preset)
+            findings[name] = f"The paper finds {FINDINGS[paper][name]} {caveat}"
     questions = {name: studies[name].question for name in studies}
     if report is not None:
         from neuralcf.experiments.comparison.report.page import Section, write_page  # needs the extra
 
         sections = [
-            Section(comparisons[name], name, questions[name], studies[name].plots) for name in studies
+            Section(comparisons[name], name, questions[name], findings[name], studies[name].plots)
+            for name in studies
         ]
         write_page(report, f"The studies of “{recipe.title}”", sections, notes)
-    return Reproduction(paper, preset, notes, questions, comparisons)
+    return Reproduction(paper, preset, notes, questions, comparisons, findings)
 
 
 def _select_studies(paper: Paper, typed: str | Iterable[str] | None) -> dict[str, PaperStudy]:

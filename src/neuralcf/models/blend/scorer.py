@@ -231,6 +231,13 @@ class BlendScorer(Scorer[Any]):
     def members(self) -> dict[str, Scorer[Any]]:
         return self.fusion.networks | self.fusion.signals.scorers
 
+    def ablated(self) -> dict[str, ScoreFunction]:
+        members = np.array([column.member for column in self.fusion.columns])
+        return {
+            member: self.fusion.for_lists(self.weights.without(members == member))
+            for member in dict.fromkeys(members.tolist())
+        }
+
     def state(self) -> Tensors:
         of_baskets = {} if self.baskets is None else self.baskets.to_tensors()
         return self.weights.to_tensors() | self.fusion.signals.to_tensors() | of_baskets

@@ -104,6 +104,12 @@ class BlendWeights:
     for_seen: np.ndarray
     """[1, F + R]: what an item that the request has seen also gets, for its columns and its repeats."""
 
+    def without(self, is_dropped: np.ndarray) -> Self:
+        """Return these weights with 0 for a mask of the columns."""
+        for_seen = self.for_seen.copy()
+        for_seen[:, : len(is_dropped)] *= ~is_dropped
+        return type(self)(self.by_gate * ~is_dropped, for_seen)
+
     @classmethod
     def defaults(cls, columns: list[Column], repeat_features: int = len(REPEAT_FEATURES)) -> Self:
         """Return the fixed weights: those for baskets, if the columns are for baskets."""

@@ -16,30 +16,30 @@ COLOURS = (
     *("#f06595", "#1e3a5f"),
 )
 MARKERS = "osD^vP"
-WIDTH = 11.0  # inches, for the full width of the page
+DASHES = ("-", "--", "-.", ":")
+WIDTH = 5.0  # inches: half of the page, or all of a phone's screen, at which its text is still legible
+_LEGEND_CHARACTERS, _LEGEND_LINE = 56, 0.21
 
 
-def new_figure(count: int, columns: int, height: float) -> tuple[Figure, list[Axes]]:
-    """Return a figure as wide as the page, and its `count` empty plots in rows of `height` inches."""
-    rows = math.ceil(count / columns)
-    figure = Figure(figsize=(WIDTH, rows * height), layout="constrained")
-    figure.get_layout_engine().set(wspace=0.05, hspace=0.06)  # type: ignore[union-attr, call-arg]
-    all_axes = [figure.add_subplot(rows, columns, number + 1) for number in range(count)]
-    for axes in all_axes:
-        axes.spines[["top", "right"]].set_visible(False)
-        axes.spines[["left", "bottom"]].set_color(GREY)
-        axes.tick_params(which="both", color=GREY, labelcolor=TEXT_COLOUR, labelsize=9)
-        axes.grid(color=GRID_COLOUR, linewidth=0.8)
-        axes.set_axisbelow(True)
-    return figure, all_axes
+def new_figure(height: float, width: float = WIDTH) -> tuple[Figure, Axes]:
+    """Return a figure of one empty plot. The page lays figures out, so that they stack on a narrow screen."""
+    figure = Figure(figsize=(width, height), layout="constrained")
+    axes = figure.add_subplot()
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.spines[["left", "bottom"]].set_color(GREY)
+    axes.tick_params(which="both", color=GREY, labelcolor=TEXT_COLOUR)
+    axes.grid(color=GRID_COLOUR, linewidth=0.8)
+    axes.set_axisbelow(True)
+    return figure, axes
 
 
-def add_legend(figure: Figure, axes: Axes) -> None:
-    """Add one legend for the whole figure, to its right, with the entries of `axes`."""
-    handles, labels = axes.get_legend_handles_labels()
-    figure.legend(
-        handles, labels, loc="outside right upper", frameon=False, fontsize=9, ncols=1 + len(labels) // 18
-    )
+def with_legend(figure: Figure) -> Figure:
+    """Return the figure with a legend below its plot, and taller by as much."""
+    labels = figure.axes[0].get_legend_handles_labels()[1]
+    columns = min(max(_LEGEND_CHARACTERS // (max(map(len, labels)) + 8), 1), 3)
+    figure.legend(loc="outside lower center", frameon=False, ncols=columns)
+    figure.set_figheight(figure.get_figheight() + _LEGEND_LINE * math.ceil(len(labels) / columns))
+    return figure
 
 
 def data_url(figure: Figure) -> str:

@@ -24,6 +24,8 @@ class Section:
     name: str = ""
     """The name of the paper's study that it is, if it is one."""
     question: str = ""
+    finding: str = ""
+    """What the paper found, and whether our figures can be compared with its own."""
     parts: tuple[str, ...] = ("accuracy", "sweeps", "k", "activity", "epochs", "map", "samples")
     """The plots and lists to include, where the runs have anything to show in them."""
 
@@ -63,7 +65,7 @@ def _template_values(section: Section) -> dict[str, Any]:
         "losses": ("epochs", plots.losses),
         "map": ("map", plots.embedding_maps),
     }
-    figures = {name: draw() if part in parts else None for name, (part, draw) in plotters.items()}
+    figures = {name: draw() if part in parts else [] for name, (part, draw) in plotters.items()}
     varied = dict.fromkeys(name for run in comparison.runs for name in run.config.varied)
     return vars(section) | {
         "parts": parts,
@@ -73,8 +75,10 @@ def _template_values(section: Section) -> dict[str, Any]:
         "remarks": tables.remarks(comparison),
         "swatches": [plots.style(row)["color"] for row in comparison.models],
         "best_runs_only": plots.best_runs_only,
-        "images": {name: figure and data_url(figure) for name, figure in figures.items()},
-        "sweeps": {name: data_url(plots.sweep(name)) for name in varied if "sweeps" in parts},
+        "images": {name: list(map(data_url, drawn)) for name, drawn in figures.items()},
+        "sweeps": {name: list(map(data_url, plots.sweep(name))) for name in varied if "sweeps" in parts},
         "samples": sample_users(comparison) if parts & {"samples", "map"} else [],
+        "members": tables.member_tables(comparison),
+        "rates": comparison.protocol.predicts_ratings,
         "has_times": comparison.protocol.split.train.time is not None,
     }

@@ -10,34 +10,36 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter
 from matplotlib.transforms import Bbox
 
-from neuralcf.experiments.comparison.projection import Points
+from neuralcf.experiments.comparison.projection import Points, Projection
 from neuralcf.experiments.comparison.report.drawing import (
     COLOURS,
+    DASHES,
     GREY,
     MARKERS,
     TEXT_COLOUR,
-    add_legend,
     new_figure,
+    with_legend,
 )
 from neuralcf.experiments.comparison.result import Comparison, Row
 from neuralcf.experiments.comparison.run_result import metric_k
-from neuralcf.experiments.comparison.tables import group_name, shown_metrics
+from neuralcf.experiments.comparison.tables import group_name, metric_name, shown_metrics
 
 _MAX_LINES = 12
+_SMALL_WIDTH = 3.3
 
 
 class Plots:
     """Draws the plots of one comparison, in colours that agree across them.
 
     Runs belong to series, and each series has one colour. Usually each run is a series of its own. With
-    `only_sweeps`, or with too many runs to tell apart, a series is all the runs of one model's sweep, and
-    plots with a line for each run show only the best run of each series.
+    `only_sweeps`, or with too many runs to tell apart, a series is the runs that differ only in their first
+    varied setting, and plots with a line for each run show only the best run of each series.
     """
 
     def __init__(self, comparison: Comparison, only_sweeps: bool) -> None:
         rows = comparison.models
         self.best_runs_only = len(rows) > _MAX_LINES and any(row["varied"] for row in rows)
-        """Whether there are so many runs that some plots show only the best of each model."""
+        """Whether there are so many runs that some plots show only the best of each series."""
         self._comparison = comparison
         self._metric = comparison.metric
         self._metrics = shown_metrics(comparison)[:2]
@@ -53,7 +55,7 @@ class Plots:
 
     def _series(self, row: Row) -> str:
         """Return the name of the series that a run belongs to."""
-        return _label_without(row, *row["varied"]) if self._groups_sweeps else row["label"]
+        return _label_without(row, *list(row["varied"])[:1]) if self._groups_sweeps else row["label"]
 
     def style(self, row: Row, **overrides: Any) -> dict[str, Any]:
         """Return a run's colour and marker. The baseline is grey. Markers change if colours run out."""
@@ -62,10 +64,11 @@ class Plots:
         cycle, colour = divmod(self._series_order.index(self._series(row)), len(COLOURS))
         return {"color": COLOURS[colour], "marker": MARKERS[cycle % len(MARKERS)]} | overrides
 
-    def accuracy(self) -> Figure:
+    def accuracy(self) -> list[Figure]:
         """Plot each run's main metric with its interval, and beside that against its training time."""
         rows = self._comparison.models
-        figure, (ranking, cost) = new_figure(2, 2, max(3.2, 0.9 + 0.26 * len(rows)))
+        height = max(3.0, 0.9 + 0.24 * len(rows))
+        (first, ranking), (second, cost) = new_figure(height), new_figure(height)
         for position, row in enumerate(rows):
             style = self.style(row)
             value = row["metrics"][self._metric]
@@ -73,16 +76,17 @@ class Plots:
             cost.plot(*self._cost_point(row), **style)
         ranking.axvline(rows[0]["metrics"][self._metric], color=GREY, linewidth=0.8, linestyle=":", zorder=1)
         ranking.set_yticks(range(len(rows)), [row["label"] for row in rows])
-        ranking.set(xlabel=self._metric, ylim=(len(rows) - 0.5, -0.5))
+        ranking.locator_params("x", nbins=4)
+        ranking.set(xlabel=metric_name(self._metric), ylim=(len(rows) - 0.5, -0.5))
         ranking.grid(False, axis="y")
-        cost.set(xscale="log", xlabel="training time (seconds)", ylabel=self._metric)
+        cost.set(xscale="log", xlabel="training time (seconds)", ylabel=metric_name(self._metric))
         low, high = cost.get_xlim()
         cost.set_xlim(low / 1.5, high * 3)
-        cost.xaxis.set_major_locator(LogLocator(subs=(1, 3)))
+        cost.xaxis.set_major_locator(LogLocator(subs=(1, 3) if high < 100 * low else (1,)))
         cost.xaxis.set_major_formatter(FuncFormatter(lambda seconds, _: f"{seconds:g}"))
         cost.xaxis.set_minor_formatter(NullFormatter())
-        self._label_points(figure, cost)
-        return figure
+        self._label_points(second, cost)
+        return [first, second]
 
     def _cost_point(self, row: Row) -> tuple[float, float]:
         """Return a run's training time, kept above 0 for the log scale, and its main metric."""
@@ -97,7 +101,7 @@ class Plots:
             point = self._cost_point(row)
             for x, y in ((6, 0), (-6, 0), (2, 9), (2, -9), (-2, 9), (-2, -9)):
                 name = axes.annotate(
-                    row["label"], point, (x, y), textcoords="offset points", fontsize=8, parse_math=False
+                    row["label"], point, (x, y), textcoords="offset points", fontsize=9, parse_math=False
                 )
                 name.set(ha="left" if x > 0 else "right", va="center", color=self.style(row)["color"])
                 name.set_in_layout(False)
@@ -107,45 +111,49 @@ class Plots:
                     break
                 name.remove()
 
-    def sweep(self, setting: str) -> Figure:
+    def sweep(self, setting: str) -> list[Figure]:
         """Plot two metrics against a setting: a line for each model that varies it, or else a level."""
-        figure, all_axes = new_figure(2, 2, 3.4)
+        return [self._sweep_of(setting, metric) for metric in self._metrics]
+
+    def _sweep_of(self, setting: str, metric: str) -> Figure:
+        figure, axes = new_figure(3.0)
         swept = [self._rows[label] for label in self._runs if setting in self._rows[label]["varied"]]
         values = list(dict.fromkeys(row["varied"][setting] for row in swept))
         is_numeric = all(value.replace(".", "", 1).replace("e-", "", 1).isdigit() for value in values)
         if is_numeric:
             values.sort(key=float)
-        positions = {row["label"]: values.index(row["varied"][setting]) for row in swept}
         lines: dict[str, list[Row]] = defaultdict(list)
-        for row in swept:
+        for row in sorted(swept, key=lambda row: values.index(row["varied"][setting])):
             lines[_label_without(row, setting)].append(row)
-        for axes, metric in zip(all_axes, self._metrics, strict=True):
-            for number, (name, rows) in enumerate(lines.items()):
-                rows = sorted(rows, key=lambda row: positions[row["label"]])
-                offset = 0.12 * (number - (len(lines) - 1) / 2) / len(lines)  # keeps error bars apart
-                axes.errorbar(
-                    [positions[row["label"]] + offset for row in rows],
-                    [row["metrics"][metric] for row in rows],
-                    np.hstack([_error_bar(row, metric) for row in rows]),
-                    **self.style(rows[0], marker=MARKERS[number % len(MARKERS)]),
-                    linestyle="-" if is_numeric else "none",
-                    elinewidth=0.7,
-                    markersize=5,
-                    label=name,
-                )
-                if published := [row for row in rows if row.get("published")]:
-                    axes.plot(
-                        [positions[row["label"]] + offset for row in published],
-                        [row["published"]["metrics"][metric] for row in published],
-                        "x:",
-                        color=self.style(rows[0])["color"],
-                        label=f"{name}, published",
-                    )
-            self._draw_levels(axes, [row for row in self._shown_rows if setting not in row["varied"]], metric)
-            axes.set_xticks(range(len(values)), values)
-            axes.set(xlabel=setting, ylabel=metric, xlim=(-0.3, len(values) - 0.7))
-        add_legend(figure, all_axes[0])
-        return figure
+        for number, (name, rows) in enumerate(lines.items()):
+            offset = 0.12 * (number - (len(lines) - 1) / 2) / len(lines)  # keeps error bars apart
+            points = {values.index(row["varied"][setting]) + offset: row for row in rows}
+            self._draw_line(axes, name, points, metric, number, is_joined=is_numeric)
+        self._draw_levels(axes, [row for row in self._shown_rows if setting not in row["varied"]], metric)
+        axes.set_xticks(range(len(values)), values)
+        axes.set(xlabel=setting, ylabel=metric_name(metric), xlim=(-0.3, len(values) - 0.7))
+        return with_legend(figure)
+
+    def _draw_line(
+        self, axes: Axes, name: str, points: dict[float, Row], metric: str, number: int, is_joined: bool
+    ) -> None:
+        """Draw runs in their colours from the table. The line through runs of several colours is black."""
+        colours = {self.style(row)["color"] for row in points.values()}
+        colour, marker = colours.pop() if len(colours) == 1 else TEXT_COLOUR, MARKERS[number % len(MARKERS)]
+        dashes = DASHES[number % len(DASHES)] if colour == TEXT_COLOUR else "-"
+        scores = [row["metrics"][metric] for row in points.values()]
+        style = {"color": colour, "marker": marker, "linewidth": 1.2, "markersize": 4}
+        axes.plot(list(points), scores, linestyle=dashes if is_joined else "none", label=name, **style)
+        for (position, row), score in zip(points.items(), scores, strict=True):
+            axes.errorbar(
+                position, score, _error_bar(row, metric), elinewidth=0.8, **self.style(row, marker=marker)
+            )
+        if published := {
+            at: row["published"]["metrics"][metric] for at, row in points.items() if row.get("published")
+        }:
+            axes.plot(
+                list(published), list(published.values()), "x:", color=colour, label=f"{name}, published"
+            )
 
     def _draw_levels(self, axes: Axes, rows: list[Row], metric: str) -> None:
         """Draw each run as a horizontal line, unless it is so far off that it would flatten the sweep."""
@@ -156,13 +164,13 @@ class Plots:
                 colour = self.style(row)["color"]
                 axes.axhline(value, color=colour, linestyle="--", linewidth=1.2, label=row["label"])
             else:
-                axes.plot([], [], " ", label=f"{row['label']}: off the scale")
+                axes.plot([], [], " ", label=f"{row['label']}: {value:.3f}, off the scale")
 
-    def against_k(self) -> Figure:
+    def against_k(self) -> list[Figure]:
         """Plot two metrics against the length of a list."""
-        figure, all_axes = new_figure(2, 2, 3.4)
-        for axes, metric in zip(all_axes, self._metrics, strict=True):
-            name = metric.partition("@")[0]
+        figures = []
+        for metric in self._metrics:
+            (figure, axes), name = new_figure(3.0), metric.partition("@")[0]
             for row in self._shown_rows:
                 curve = {metric_k(key) or 0: v for key, v in row["by_k"].items() if key.startswith(name)}
                 axes.plot(
@@ -170,29 +178,29 @@ class Plots:
                 )
             axes.xaxis.set_major_locator(MaxNLocator(6, integer=True, steps=[1, 2, 5, 10]))
             axes.set(xlabel="k, the length of a list", ylabel=f"{name}@k")
-        add_legend(figure, all_axes[0])
-        return figure
+            figures.append(with_legend(figure))
+        return figures
 
-    def activity(self) -> Figure:
+    def activity(self) -> list[Figure]:
         """Plot the main metric, with its interval, in each activity group."""
-        figure, (axes,) = new_figure(1, 1, 3.4)
+        figure, axes = new_figure(3.2)
         groups = self._comparison.groups
         for number, row in enumerate(self._shown_rows):
             values = np.array([group["metrics"][self._metric] for group in row["by_activity"]])
             intervals = [
                 group["interval"] or (v, v) for group, v in zip(row["by_activity"], values, strict=True)
             ]
-            offset = min(0.08, 0.6 / len(self._shown_rows)) * (number - (len(self._shown_rows) - 1) / 2)
+            offset = min(0.12, 0.7 / len(self._shown_rows)) * (number - (len(self._shown_rows) - 1) / 2)
             error_bars = np.abs(np.transpose(intervals) - values)
-            style = self.style(row, linestyle="none", elinewidth=1.2, markersize=5)
+            style = self.style(row, linestyle="none", elinewidth=1.2, markersize=4)
             axes.errorbar(np.arange(len(groups)) + offset, values, error_bars, label=row["label"], **style)
         axes.set_xticks(range(len(groups)), [f"{group_name(g)}\n{g['users']:,} users" for g in groups])
-        axes.set(xlabel="a user's items in training", ylabel=self._metric, xlim=(-0.5, len(groups) - 0.5))
+        axes.set(xlabel="a user's items in training", ylabel=metric_name(self._metric))
+        axes.set_xlim(-0.5, len(groups) - 0.5)
         axes.grid(False, axis="x")
-        add_legend(figure, axes)
-        return figure
+        return [with_legend(figure)]
 
-    def validation(self) -> Figure | None:
+    def validation(self) -> list[Figure]:
         """Plot the validation curves of the main stage of training, with a plot for each metric."""
         curves_by_metric: dict[str, list[tuple[Row, dict[int, float]]]] = defaultdict(list)
         for row in self._shown_rows:
@@ -203,10 +211,9 @@ class Plots:
             }
             if scores:
                 curves_by_metric[row["validation"]["metric"]].append((row, scores))
-        if not curves_by_metric:
-            return None
-        figure, all_axes = new_figure(len(curves_by_metric), 1, 3.2)
-        for axes, (metric, curves) in zip(all_axes, curves_by_metric.items(), strict=True):
+        figures = []
+        for metric, curves in curves_by_metric.items():
+            figure, axes = new_figure(3.0)
             for row, scores in curves:
                 style = self.style(row)
                 axes.plot(list(scores), list(scores.values()), markersize=3, label=row["label"], **style)
@@ -214,53 +221,47 @@ class Plots:
                 if best in scores:
                     axes.plot(best, scores[best], "o", markersize=10, fillstyle="none", color=style["color"])
             axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
-            axes.set(xlabel="epoch", ylabel=f"validation {metric}")
-            axes.legend(loc="upper left", bbox_to_anchor=(1.01, 1), frameon=False, fontsize=9)
-        return figure
+            axes.set(xlabel="epoch", ylabel=f"validation {metric_name(metric)}")
+            figures.append(with_legend(figure))
+        return figures
 
-    def losses(self) -> Figure | None:
+    def losses(self) -> list[Figure]:
         """Plot the training losses, with a plot for each run since their scales differ."""
-        rows = [row for row in self._shown_rows if row["epochs"]]
-        if not rows:
-            return None
-        figure, all_axes = new_figure(len(rows), _column_count(len(rows)), 2.2)
-        for axes, row in zip(all_axes, rows, strict=True):
-            style = self.style(row, markersize=2.5)
-            drawn = 0
-            for stage, epochs in groupby(row["epochs"], key=lambda epoch: epoch["stage"]):
-                if stage != "finish" or not drawn:  # finishing passes show only if they are all there is
-                    losses = [epoch["loss"] for epoch in epochs]
-                    numbers = range(drawn + 1, drawn + len(losses) + 1)
-                    drawn += len(losses)
-                    axes.plot(numbers, losses, linestyle="-" if stage == "train" else ":", **style)
-            axes.xaxis.set_major_locator(MaxNLocator(5, integer=True, min_n_ticks=1))
-            axes.yaxis.set_major_locator(MaxNLocator(4))
-            axes.set_title(row["label"], fontsize=10)
-            axes.set_xlabel("epoch", fontsize=9)
-        all_axes[0].set_ylabel("training loss", fontsize=9)
+        return [self._losses_of(row) for row in self._shown_rows if row["epochs"]]
+
+    def _losses_of(self, row: Row) -> Figure:
+        figure, axes = new_figure(2.1, _SMALL_WIDTH)
+        style, drawn = self.style(row, markersize=2.5), 0
+        for stage, epochs in groupby(row["epochs"], key=lambda epoch: epoch["stage"]):
+            if stage != "finish" or not drawn:  # finishing passes show only if they are all there is
+                losses = [epoch["loss"] for epoch in epochs]
+                numbers = range(drawn + 1, drawn + len(losses) + 1)
+                drawn += len(losses)
+                axes.plot(numbers, losses, linestyle="-" if stage == "train" else ":", **style)
+        axes.xaxis.set_major_locator(MaxNLocator(5, integer=True, min_n_ticks=1))
+        axes.yaxis.set_major_locator(MaxNLocator(4))
+        axes.set_title(row["label"], fontsize=10)
+        axes.set(xlabel="epoch", ylabel="training loss")
         return figure
 
-    def embedding_maps(self) -> Figure | None:
+    def embedding_maps(self) -> list[Figure]:
         """Plot the projection of each run that has embeddings, with the sample users marked."""
         records = {row["label"]: self._runs[row["label"]].result.record for row in self._shown_rows}
-        maps = {label: record.projection for label, record in records.items() if record.projection}
-        if not maps:
-            return None
-        columns = 2 if len(maps) in (1, 2, 4) else 3
-        figure, all_axes = new_figure(len(maps), columns, 9.5 / columns)
-        for axes, (label, projection) in zip(all_axes, maps.items(), strict=True):
-            _scatter(axes, projection.items, s=7, c="#c5ccd4", linewidths=0, rasterized=True)
-            _scatter(axes, projection.users, s=9, c=GREY, marker="+", linewidths=0.5, rasterized=True)
-            for colour, (user, *items) in zip(COLOURS, projection.marked, strict=False):
-                _scatter(axes, items, s=18, c=colour, edgecolors="white", linewidths=0.4)
-                _scatter(axes, [user], s=230, c=colour, marker="*", edgecolors="white", zorder=3)
-            axes.set_title(label, fontsize=10, color=TEXT_COLOUR)
-            axes.set(xticks=[], yticks=[])
-            axes.spines[:].set(visible=True, color="#c5ccd4")
-            axes.set_xlabel(
-                f"{projection.variance:.0%} of the variance; closeness {projection.closeness:.2f}", fontsize=9
-            )
-        return figure
+        return [_map(label, record.projection) for label, record in records.items() if record.projection]
+
+
+def _map(label: str, projection: Projection) -> Figure:
+    figure, axes = new_figure(_SMALL_WIDTH, _SMALL_WIDTH)
+    _scatter(axes, projection.items, s=7, c="#c5ccd4", linewidths=0, rasterized=True)
+    _scatter(axes, projection.users, s=9, c=GREY, marker="+", linewidths=0.5, rasterized=True)
+    for colour, (user, *items) in zip(COLOURS, projection.marked, strict=False):
+        _scatter(axes, items, s=18, c=colour, edgecolors="white", linewidths=0.4)
+        _scatter(axes, [user], s=230, c=colour, marker="*", edgecolors="white", zorder=3)
+    axes.set_title(label, fontsize=10, color=TEXT_COLOUR)
+    axes.set(xticks=[], yticks=[])
+    axes.spines[:].set(visible=True, color="#c5ccd4")
+    axes.set_xlabel(f"{projection.variance:.0%} of the variance; closeness {projection.closeness:.2f}")
+    return figure
 
 
 def _label_without(row: Row, *varied: str) -> str:
@@ -279,10 +280,3 @@ def _error_bar(row: Row, metric: str) -> np.ndarray:
     """Return how far a metric's interval reaches below and above it, as a column."""
     value = row["metrics"][metric]
     return np.abs(np.subtract(row["intervals"][metric] or (value, value), value))[:, None]
-
-
-def _column_count(count: int) -> int:
-    """Return a number of columns that leaves few gaps in a grid of `count` plots."""
-    if count <= 2:
-        return 2
-    return 3 if count in (3, 5, 6, 9) else 4

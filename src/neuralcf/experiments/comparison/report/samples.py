@@ -6,7 +6,8 @@ import numpy as np
 
 from neuralcf.data.interactions import Interactions
 from neuralcf.experiments.comparison.result import Comparison
-from neuralcf.experiments.comparison.run_result import SAMPLE_LIST_LENGTH
+from neuralcf.experiments.comparison.run_result import SAMPLE_LIST_LENGTH, SampleRating
+from neuralcf.experiments.comparison.tables import Table
 
 _BEST_RUNS = 3
 
@@ -22,33 +23,52 @@ class SampleUser:
     """The titles of some of those items, the latest first if the log has times."""
     lists: dict[str, list[tuple[str, bool]]]
     """By a run's label, the title of each recommended item and whether the user liked it in the test rows."""
+    ratings: Table | None
+    """In place of the lists, for ratings: some test items, each with the given rating and the predicted."""
 
 
 def sample_users(comparison: Comparison) -> list[SampleUser]:
     """Return the sample users, with the lists of the best runs and of the baseline."""
     train, test = comparison.protocol.split.train, comparison.protocol.split.test
-    lists_by_label = {run.config.label: run.result.record.lists for run in comparison.runs}
+    records = {run.config.label: run.result.record for run in comparison.runs}
     baseline = comparison.runs[0].config.label
     labels = dict.fromkeys([*(row["label"] for row in comparison.models[:_BEST_RUNS]), baseline])
 
     samples = []
-    for user in lists_by_label[baseline]:
+    for user in records[baseline].lists:
         history = _liked_items(train, user)
         targets = set(_liked_items(test, user))
         lists = {}
         for label in labels:
-            items = lists_by_label[label][user]
+            items = records[label].lists[user]
             hits = [item in targets for item in items]
             lists[label] = list(zip(_titles(train, items), hits, strict=True))
-        samples.append(SampleUser(user, len(history), _titles(train, history[:SAMPLE_LIST_LENGTH]), lists))
+        rated = {label: records[label].ratings.get(user, []) for label in labels}
+        ratings = _ratings_table(train, rated) if rated[baseline] else None
+        samples.append(
+            SampleUser(user, len(history), _titles(train, history[:SAMPLE_LIST_LENGTH]), lists, ratings)
+        )
     return samples
+
+
+def _ratings_table(data: Interactions, rated: dict[str, list[SampleRating]]) -> Table:
+    """Return a row for each rated item, and a column for each run's prediction."""
+    rows = [
+        [
+            *_titles(data, [by_run[0].item]),
+            f"{by_run[0].given:g}",
+            *(f"{one.predicted:.1f}" for one in by_run),
+        ]
+        for by_run in zip(*rated.values(), strict=True)
+    ]
+    return ["item", "given", *rated], rows
 
 
 def _titles(data: Interactions, items: list[str]) -> list[str]:
     """Return each item's title, or its id if it has none."""
     if data.titles is None:
         return items
-    titles = data.titles[data.items.indices(items)]
+    titles = np.append(data.titles, "")[data.items.indices(items)]  # the last is for an unknown item
     return [title or item for item, title in zip(items, titles, strict=True)]
 
 
