@@ -13,7 +13,7 @@ from neuralcf.recommender.storage.file import FORMAT_VERSION
 
 FILES = sorted(RELEASED.glob("format-*/*.ncf"))
 IN_PYTHON = {"set": "settings", "no_validation": "validation", "no_cache": "cache"}
-COMMAND_LINE_ONLY = {"json", "output", "all", "user_file", "only_file", "exclude_file"}
+COMMAND_LINE_ONLY = {"json", "config", "output", "table", "all", "user_file", "only_file", "exclude_file"}
 
 
 def test_every_released_name_is_still_there():

@@ -60,7 +60,7 @@ def test_a_model_records_where_it_came_from(run, live):
     assert (lineage["training"]["source"], lineage["update"]["source"]) == ("old.csv", "today.csv")
     assert lineage["updated_from"] == live["model_id"] != updated["model_id"]
     assert (lineage["release"], updated["last_event"][:10]) == (version("neuralcf"), "2026-04-11")
-    assert "before its update" in " ".join(run("info m.ncf").out.split())
+    assert "That was in training, 1 update ago" in " ".join(run("info m.ncf").out.split())
 
 
 def test_an_update_warns_of_the_trainings_where_and_does_not_run_it(run, live):

@@ -54,7 +54,7 @@ PAIR = {"user": "u1", "item": "f1"}
         ("/similar", {"item": "ghost"}, 422, "'ghost'"),
         ("/explain", {"user": "u1"}, 422, "item is required"),
         ("/explain", {"user": "zed", "item": "f1"}, 422, "'zed'"),
-        ("/page/history", {"user": "zed"}, 422, "'zed'"),
+        ("/page/history", {"user": "zed"}, 422, "No user zed"),
         ("/health", {}, 405, "POST"),
         ("/docs", {}, 404, "openapi.json"),
     ],
@@ -84,7 +84,7 @@ def test_a_body_that_never_comes_is_not_waited_for(films, monkeypatch, length, s
 
 def test_slow_requests_fill_only_their_own_queue(serve, s_file, monkeypatch):
     monkeypatch.setitem(limits.WAITING, "slow", 2)
-    client, long, read = serve(s_file), {"history": ["a"] * 500}, batching._as_request
+    client, long, read = serve(s_file), {"history": ["a"] * 500}, batching.as_request
     entered, released = threading.Event(), threading.Event()
 
     def held_up(body):
@@ -93,7 +93,7 @@ def test_slow_requests_fill_only_their_own_queue(serve, s_file, monkeypatch):
             released.wait(30)
         return read(body)
 
-    monkeypatch.setattr(batching, "_as_request", held_up)
+    monkeypatch.setattr(batching, "as_request", held_up)
     with ThreadPoolExecutor(3) as pool:
         try:
             slow = [pool.submit(client.items, **long)]

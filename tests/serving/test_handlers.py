@@ -114,13 +114,15 @@ def test_predict_similar_and_explain_are_the_librarys(films, film_file):
     answer = films.ask("/predict", pairs=pairs, at="Sat 20:00", context={"device": "tv"})
     assert answer["pairs"][1] == pairs[1] | {"score": None}
     np.testing.assert_allclose(pd.DataFrame(answer["pairs"])["score"], table["score"], rtol=1e-5)
-    assert films.ask("/predict", pairs=[]) == {"pairs": []}
+    assert films.ask("/predict", pairs=[])["pairs"] == []
 
     items, users = films.ask("/similar", item="f9", k=4)["items"], films.ask("/similar", user="u1")["users"]
     assert [entry["item"] for entry in items] == model.similar("f9", k=4)["similar"].tolist()
     assert [entry["user"] for entry in users] == model.similar(user="u1")["similar"].tolist()
     why = model.explain("u1", "f9", history=["f2"], at="Sun 19:00", k=3, threads=1).to_dict()
-    assert films.ask("/explain", user="u1", item="f9", history=["f2"], at="Sun 19:00", k=3) == why
+    assert films.ask("/explain", user="u1", item="f9", history=["f2"], at="Sun 19:00", k=3) == why | {
+        "model_id": model.info()["model_id"]
+    }
 
 
 def test_notices_come_in_their_own_answer_and_nowhere_else(serve, s_file, caplog):
@@ -137,7 +139,11 @@ def test_notices_come_in_their_own_answer_and_nowhere_else(serve, s_file, caplog
     assert not caught
     assert "zed" not in caplog.text
     listed = [{"item": "d", "rank": 1, "score": 1, "title": None}]
-    assert client.ask("/recommend", user="u2") == {"items": listed, "source": "model"}
+    assert client.ask("/recommend", user="u2") == {
+        "items": listed,
+        "source": "model",
+        "model_id": answer["model_id"],
+    }
     assert (client.items(user="u3"), client.items(k=3)) == ([], ["a", "b", "c"])
 
 

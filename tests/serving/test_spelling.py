@@ -31,7 +31,7 @@ def test_the_worker_threads_name_fields_and_leave_a_clients_text_alone(serve, s_
 
 
 def test_the_event_loop_names_fields(serve, s_file, monkeypatch):
-    monkeypatch.setattr(page_handlers, "about", lambda state: {"spelt": option("only")})
+    monkeypatch.setattr(page_handlers, "about", lambda *_: {"spelt": option("only")})
     assert serve(s_file).get("/page/about").json() == {"spelt": "only"}
 
 

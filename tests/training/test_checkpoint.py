@@ -181,8 +181,9 @@ def test_a_model_that_cannot_be_saved_is_saved_by_resume(log_file, tmp_path, mon
 
 
 def test_train_removes_what_a_killed_run_was_writing_and_nothing_else(log_file, tmp_path):
-    writes = [atomic_write(tmp_path / name) for name in ("m[1]", "m[1].checkpoint", "m1")]
-    *_, others = (write.__enter__() for write in writes)
+    for number, name in enumerate(("m[1]", "m[1].checkpoint", "m1")):
+        (others := tmp_path / f".neuralcf-{number}" / name).parent.mkdir()
+        others.touch()
     assert main(["train", str(log_file), "-m", "popular", "-o", str(tmp_path / "m[1]")]) == 0
     assert set(tmp_path.iterdir()) == {tmp_path / "m[1]", others.parent}
 

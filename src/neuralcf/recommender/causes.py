@@ -1,6 +1,6 @@
 """Put the parts of an attribution on one scale, and sum them up in a plain sentence."""
 
-from collections import Counter
+from collections import defaultdict
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -39,16 +39,19 @@ def causes(
 
     `given` is what the request's items are called: `history` or `basket`.
     """
-    general = Counter[Any]()
-    for parts in (found.signals, found.inputs):
-        general.update({name: lift for name, lift in parts.items() if name in _GENERAL})
+    general: dict[str, float] = defaultdict(float)
+    for name, lift in (*found.signals.items(), *found.inputs.items()):
+        if name in _GENERAL:
+            general[name] += lift
     others = np.flatnonzero((found.items != item) | ("repeats" not in general))
     order = others[np.argsort(-found.lifts[others], kind="stable")]
     shown = [*order[found.lifts[order] > 0][:k], *order[found.lifts[order] < 0][-k:]]
     names = [_name(data, found.items[n]) for n in shown]
     personal = float(found.lifts[others].sum())
 
-    rows = [(_GENERAL[name].label, None, lift) for name, lift in general.items()]
+    rows: list[tuple[str, str | None, float]] = [
+        (_GENERAL[name].label, None, lift) for name, lift in general.items()
+    ]
     rows += [
         (name, data.items.ids[found.items[n]], float(found.lifts[n]))
         for name, n in zip(names, shown, strict=True)

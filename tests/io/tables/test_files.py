@@ -149,7 +149,7 @@ def test_refusals(tmp_path, kind):
 def test_bad_paths_and_options(tmp_path):
     for source, options, message in [
         (tmp_path / "none.csv", {}, "No file matches"),
-        (tmp_path / "*/", {}, "No file matches"),
+        (tmp_path / "*.tsv", {}, "No file matches"),
         ("", {}, "No file matches"),
         (saved(tmp_path, CLEAN), {"encoding": "zip"}, "Unknown encoding"),
         (saved(tmp_path, CLEAN), {"sep": '"'}, "Bad sep"),
@@ -212,7 +212,10 @@ def test_threads_change_nothing_and_no_file_is_left(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
     users = np.random.default_rng(0).integers(5000, size=200_000).astype(str)
-    path = saved(tmp_path, "user,item,padding\n" + "".join(f"{user},a,{'x' * 90}\n" for user in users))
+    path = saved(
+        tmp_path,
+        "user,item,padding\n" + "".join(f"{user},{n % 7},{'x' * 90}\n" for n, user in enumerate(users)),
+    )
     for threads in (1, 2):
         data = read(path, threads=threads)
         assert (data.users.ids[data.user] == users).all()

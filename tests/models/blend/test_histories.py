@@ -60,6 +60,7 @@ def test_the_statistics_of_repeats():
             "share": log(2 / (3 + 1)),
             "recent count": log(1 + 0.5 ** (2 / HALF_LIVES["recent"]) + 0.1),
             "last count": log(1 + 0.5 ** (2 / HALF_LIVES["last"]) + 0.1),
+            "slow count": log(1 + 0.5 ** (2 / 24) + 0.1),
             "instants ago": 0,
             "time ago": log(1 + 3),
         }

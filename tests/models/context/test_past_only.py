@@ -61,6 +61,7 @@ def test_a_training_row_is_told_nothing_of_its_own_instant_or_later():
     rows = zip(batch.query.users, batch.items[:, 0], batch.query.time, strict=True)
     liked = data.take(data.liked)
     assert sorted(rows) == sorted(zip(liked.user, liked.item, liked.time, strict=True))
+    data = liked  # a later dislike would take back a like, on purpose
     for now in np.unique(data.time)[3:]:
         query = batch.query[batch.query.time == now]
         future, past = (told(scrambled(data, rows), query) for rows in (data.time >= now, data.time < now))

@@ -171,7 +171,7 @@ def test_mask_seen_hides_a_users_past_items_and_none_of_their_future(negatives):
 def test_logq_makes_a_sampled_softmax_learn_the_items_chances():
     counts = {f"i{item}": 400 // 2**item for item in range(5)}
     rows = pd.DataFrame({"item": np.repeat(list(counts), list(counts.values()))})
-    rows, errors = rows.assign(user=rows.index, time=FIRST_DAY + rows.index), []
+    rows, errors = rows.assign(user=rows.index % (len(rows) - 1), time=FIRST_DAY + rows.index), []
     for logq in (True, False):
         settings = SMALL | {"negatives": 4, "epochs": 8, "batch_size": 64, "depth": 1, "dropout": 0}
         model = neuralcf.SASRec(**settings, logq=logq).fit(rows, validation=False, threads=1)

@@ -142,7 +142,7 @@ class Plots:
         colour, marker = colours.pop() if len(colours) == 1 else TEXT_COLOUR, MARKERS[number % len(MARKERS)]
         dashes = DASHES[number % len(DASHES)] if colour == TEXT_COLOUR else "-"
         scores = [row["metrics"][metric] for row in points.values()]
-        style = {"color": colour, "marker": marker, "linewidth": 1.2, "markersize": 4}
+        style: dict[str, Any] = {"color": colour, "marker": marker, "linewidth": 1.2, "markersize": 4}
         axes.plot(list(points), scores, linestyle=dashes if is_joined else "none", label=name, **style)
         for (position, row), score in zip(points.items(), scores, strict=True):
             axes.errorbar(
