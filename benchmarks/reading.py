@@ -1,5 +1,6 @@
 """The time and memory that `neuralcf.read` takes."""
 
+import os
 import sys
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
@@ -7,6 +8,7 @@ from pathlib import Path
 import numpy as np
 from harness import SCRATCH, main, show, timed
 from planted import planted
+from release import in_turn
 
 SIZES = ((100_000, 10_000, 1_000_000), (1_000_000, 100_000, 10_000_000))
 """Users, items and rows."""
@@ -47,6 +49,26 @@ def generated(final: bool) -> None:
             measure(f"{form}, {users:,} users, {items:,} items", path)
 
 
+def beside_earlier(final: bool) -> None:
+    """10 million rows of CSV, in turn with the checkout that NEURALCF_EARLIER names"""
+    with ProcessPoolExecutor(1) as apart:
+        path = apart.submit(write_logs, *SIZES[-1], SCRATCH).result()["CSV"]
+    earlier, now = in_turn(lambda _: timed(sys.executable, "-c", READ, path).json["seconds"], 3)
+    show(f"{now:.1f} s over {earlier:.1f}", now / earlier, most=1.1)
+
+
+def database(final: bool) -> None:
+    """10 million rows that the PostgreSQL server at NEURALCF_POSTGRESQL generates"""
+    query = (
+        "SELECT n * 7919 % 1000003 AS customer, 'p' || n * 104729 % 99991 AS product, n % 5 + 1 AS rating, "
+        "timestamp '2024-01-01' + n * interval '3 s' AS time FROM generate_series(1::bigint, 10000000) AS n"
+    )
+    code = READ.replace("sys.argv[1]", "sys.argv[1], query=sys.argv[2]")
+    run = timed(sys.executable, "-c", code, os.environ["NEURALCF_POSTGRESQL"], query)
+    show(f"{run.json['rows']:,} rows: seconds", run.json["seconds"])
+    show("peak GB", run.gigabytes, most=2)
+
+
 def named(final: bool) -> None:
     """real logs, once they are downloaded"""
     for name in ("ml-1m-ncf", "online-retail"):
@@ -55,4 +77,4 @@ def named(final: bool) -> None:
 
 
 if __name__ == "__main__":
-    main(__doc__, generated, named)
+    main(__doc__, generated, beside_earlier, database, named)

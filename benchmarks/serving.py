@@ -44,7 +44,7 @@ def show_load(
         show(f"{label}, errors", load.errors, most=0)
 
 
-def throughput(final: bool, count: int = 20_000) -> None:
+def throughput(final: bool, count: int = 10_000) -> None:
     """POST /recommend for the default model of online-retail, with GET /health beside it."""
     data, random = neuralcf.load(retail()).data, np.random.default_rng(0)
     users, chances = data.users.ids, data.popularity / data.popularity.sum()

@@ -298,3 +298,11 @@ def test_the_real_retail_tables_follow_from_the_raw_export(real_folder):
     purchases, products = retail.derive(table("raw.csv.gz"))
     assert purchases.reset_index(drop=True).equals(table("purchases.csv.gz"))
     pd.testing.assert_frame_equal(products, table("products.csv"))
+
+
+def test_a_tls_failure_says_so_and_where_to_put_the_files(host, tmp_path):
+    change_downloads("ml-1m", lambda download: replace(download, url=download.url.replace("http:", "https:")))
+    with pytest.raises(NeuralCFError, match="TLS connection failed") as caught:
+        named.locate("ml-1m")
+    assert "ratings.dat" in str(caught.value)
+    assert str(tmp_path / "ml-1m") in str(caught.value)
