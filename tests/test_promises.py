@@ -17,7 +17,16 @@ COMMAND_LINE_ONLY = {"json", "config", "output", "table", "all", "user_file", "o
 
 
 def test_every_released_name_is_still_there():
-    assert set((RELEASED / "names.txt").read_text().splitlines()) - set(names()) == set()
+    """A preset may hold more than was recorded, so that it can pin a default before that changes."""
+    today = set(names())
+    presets = {name: json.loads(values) for name, values in map(_preset, today) if values}
+    for name, values in map(_preset, set((RELEASED / "names.txt").read_text().splitlines()) - today):
+        assert values, name
+        assert presets[name] | json.loads(values) == presets[name], name
+
+
+def _preset(line):
+    return line.split(" is ", 1) if " --preset " in line and " is {" in line else (line, None)
 
 
 def test_what_is_new_is_recorded():

@@ -11,10 +11,10 @@ from neuralcf.training.settings import GradientSettings
 from neuralcf.training.step import Gradient
 
 
-def gradients(by_rows):
-    """Twelve gradients of a 9 x 5 table, each on four rows, as (Gradient, the same in full)."""
+def gradients(by_rows, count=12):
+    """Some gradients of a 9 x 5 table, each on four rows, as (Gradient, the same in full)."""
     generator = torch.Generator().manual_seed(0)
-    for _ in range(12):
+    for _ in range(count):
         rows = torch.randperm(9, generator=generator)[:4]
         full = torch.zeros(9, 5).index_copy(0, rows, torch.randn(4, 5, generator=generator))
         yield (Gradient(full[rows], rows) if by_rows else Gradient(full)), full
@@ -38,8 +38,10 @@ def test_rules_equal_pytorchs(rule, peer, by_rows, compiled):
 def test_row_adam_follows_its_formula_and_leaves_other_rows_alone(by_rows, compiled):
     ours, expected, moments = RowAdam(torch.ones(9, 5), 2), torch.ones(9, 5), {}
     ours.compiled = compiled
-    for step, (gradient, full) in enumerate(gradients(by_rows), 1):
+    for step, (gradient, full) in enumerate(gradients(by_rows, 40), 1):
         ours.apply(gradient, 0.1, step)
+        if step % 16 == 0:  # every row's moment decays, for 16 steps at once
+            moments = {row: moment * 0.999**16 for row, moment in moments.items()}
         for row, values in enumerate(full):
             if mean := float(values.square().mean()):
                 moments[row] = moments.get(row, 0) + 0.001 * mean

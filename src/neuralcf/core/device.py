@@ -1,9 +1,10 @@
 """Choose and check the device that a run uses."""
 
 import re
+from functools import cache
 from typing import TYPE_CHECKING
 
-from neuralcf.core.errors import NeuralCFError, unknown_name
+from neuralcf.core.errors import NeuralCFError, log, unknown_name
 from neuralcf.core.spelling import option
 
 if TYPE_CHECKING:
@@ -24,13 +25,43 @@ def is_gpu(device: "torch.device") -> bool:
     return device.type != "cpu"
 
 
+@cache
+def _gpu_works() -> bool:
+    """Run one small product on the GPU. A build of PyTorch can see a card for which it has no kernels."""
+    import torch
+
+    try:
+        ones = torch.ones(2, 2, device="cuda")
+        (ones @ ones).cpu()
+    except RuntimeError as error:
+        cause = str(error).partition("\n")[0]
+        log.info(f"Using the CPU, as PyTorch cannot use this GPU: {cause}")
+        return False
+    return True
+
+
+def training_device(name: str, size: int) -> "torch.device":
+    """Return the device for training that needs `size` bytes. `auto` passes over a GPU with too few free."""
+    import torch
+
+    device = choose_device(name)
+    if device.type == "cuda" and str(name).strip().lower() == "auto":
+        free = torch.cuda.mem_get_info(device)[0] + torch.cuda.memory_reserved(device)
+        if size > free:
+            log.info(
+                f"Using the CPU, as training needs {size / 1e9:,.1f} GB and the GPU has {free / 1e9:,.1f}."
+            )
+            return torch.device("cpu")
+    return device
+
+
 def choose_device(name: str) -> "torch.device":
-    """Return the device of this name. `auto` is the GPU if there is one, and an absent GPU is an error."""
+    """Return the device of this name. `auto` is the GPU if it works, and an absent GPU is an error."""
     import torch
 
     name = str(name).strip().lower()
     if name == "auto":
-        name = "cuda" if torch.cuda.is_available() else "cpu"
+        name = "cuda" if torch.cuda.is_available() and _gpu_works() else "cpu"
     if name == "cpu":
         return torch.device("cpu")
     match = re.fullmatch(r"(?:cuda|gpu)(?::(\d+))?", name)

@@ -19,8 +19,6 @@ from neuralcf.training.losses import hop_loss
 from neuralcf.training.settings import GradientSettings
 from neuralcf.training.step import Step
 
-_HARD_FROM = 10_000
-
 
 class HOPRecSettings(BPRSettings):
     hops: int = setting(2, "The items met on each walk.", ge=1, le=16, search=one_of(1, 2, 3))
@@ -85,8 +83,6 @@ class HOPRecScorer(BPRScorer):
 
     @classmethod
     def resolve_settings(cls, settings: BPRSettings, data: Interactions) -> BPRSettings:
-        if len(data.items) > _HARD_FROM:  # a uniform negative is then nearly always beyond the margin
-            settings = settings.filled(sampler="hard")
         negatives = None if settings.mined else 4
         settings = settings.filled(factors=64, negatives=negatives, epochs=epochs_for(data, 1e7))
         return super().resolve_settings(settings, data)

@@ -99,7 +99,9 @@ class CMNSettings(RerankerSettings):
     neighbours: int = setting(10, "The most users of an item that are read.", ge=1, search=one_of(10, 25, 50))
 
     presets: ClassVar[dict[str, dict[str, Any]]] = {
-        "paper": AS_NGCF_BASELINE | {"hops": 2, "neighbours": 100, "init": "normal", "shortlist": 1000}
+        "paper": AS_NGCF_BASELINE
+        | {"hops": 2, "neighbours": 100, "init": "normal", "shortlist": 1000}
+        | {"pretrain": True}
     }
     grids: ClassVar[dict[str, Grid]] = {"paper": NGCF_GRID}
 

@@ -88,8 +88,7 @@ class LRMLScorer(GradientScorer[LRMLSettings]):
     def resolve_settings(cls, settings: LRMLSettings, data: Interactions) -> LRMLSettings:
         settings = settings.filled(epochs=epochs_for(data, 6e6), shortlist=shortlist_for(data))
         settings = with_negatives(settings, data, per_row=2, temperature=1.0)
-        decay = 3.0 if data.matrix.nnz > 1000 else 18.0  # a hinge learns a tiny log's gaps by heart
-        return with_step_sizes(settings, data, rate=0.1, decay=decay, layer_rate=0.002)
+        return with_step_sizes(settings, data, rate=0.1, decay=3.0, layer_rate=0.002)
 
     def build_network(self, users: int, items: int) -> RelationNetwork:
         settings = self.settings

@@ -38,6 +38,7 @@ _UPDATE_PASSES, _UPDATE_BATCHES, _UPDATE_LR_SCALE = 4, 2, 0.5
 _VALIDATION_SHARE = 0.15
 _FEW_USERS, _FEW_USERS_TOLERANCE = 100, 3.0  # standard errors
 _SHARED_NEGATIVE_COST = 1 / 32  # against a negative of a row's own
+_COPIES_IN_TRAINING = 5  # the parameters, their gradient, Adam's two moments, and the best state
 _INIT_STREAM = 102
 
 
@@ -189,7 +190,9 @@ class GradientScorer(NetworkScorer[G]):
 
     def initial_network(self, data: Interactions, run: Run) -> Network:
         """Return an untrained network. It is initialised on the CPU, so any device starts alike."""
-        device, network = devices.choose_device(run.device), self.build_network(*data.shape)
+        network = self.build_network(*data.shape)
+        size = sum(values.nbytes for values in network.parameters())
+        device = devices.training_device(run.device, _COPIES_IN_TRAINING * size)
         network.generator.manual_seed(int(run.generator(_INIT_STREAM).integers(2**62)))
         with torch.no_grad():
             network.reset_parameters()

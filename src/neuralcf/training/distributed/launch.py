@@ -46,13 +46,14 @@ def process_group(
     main, *others = (WorkerInfo(rank, workers, rank, workers) for rank in range(workers))
     main_device = _worker_device(device, main)
     with tempfile.TemporaryDirectory(prefix="neuralcf-") as folder, _on_loopback(), ExitStack() as stack:
-        stack.callback(_destroy_group)
+        stack.callback(_abandon_group)
         pipes = [stack.enter_context(_spawn(other, folder, device)) for other in others]
         _send_job(pipes, job, arguments)
         try:
             with detect_lost_worker():
                 group = _init_group(_file_store(folder), main, main_device)
             yield group
+            dist.destroy_process_group()  # while the others live, since NCCL needs them all to take part
         except WorkerLostError:
             message = _reported_error(pipes)
             if message is not None:
@@ -75,17 +76,21 @@ def _worker_device(name: str, worker: WorkerInfo) -> torch.device:
 
 
 def _init_group(store: dist.Store, worker: WorkerInfo, device: torch.device) -> ProcessGroup:
-    """Join the group that meets at this store, with NCCL on GPUs and Gloo on CPUs."""
+    """Join the group that meets at this store, with NCCL on GPUs that have it, and otherwise Gloo."""
     if device.type == "cuda":
         torch.cuda.set_device(device)
-    backend = "nccl" if device.type == "cuda" else "gloo"
+        os.environ.setdefault("TORCH_NCCL_BLOCKING_WAIT", "1")  # a time-out then raises, and does not abort
+    backend = "nccl" if device.type == "cuda" and dist.is_nccl_available() else "gloo"
     timeout = timedelta(seconds=timeout_seconds())
     dist.init_process_group(backend, store=store, rank=worker.rank, world_size=worker.size, timeout=timeout)
     return ProcessGroup(worker, device)
 
 
-def _destroy_group() -> None:
-    if dist.is_initialized():
+def _abandon_group() -> None:
+    """Leave a group whose other workers are gone. Destroying one of NCCL would wait for them."""
+    if dist.is_initialized() and dist.get_backend() == "nccl":
+        dist.distributed_c10d._abort_process_group()  # noqa: SLF001  (PyTorch has no public name for it)
+    elif dist.is_initialized():
         dist.destroy_process_group()
 
 
@@ -154,6 +159,7 @@ def _worker_main(pipe: Connection, worker: WorkerInfo, folder: str, device: str,
             pipe.send("ready")
             job, arguments = pipe.recv()
             job(_init_group(_file_store(folder), worker, _worker_device(device, worker)), *arguments)
+        dist.destroy_process_group()
     except WorkerLostError:
         pass
     except Exception as error:
