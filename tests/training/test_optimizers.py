@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from neuralcf.training.batches import Batch
-from neuralcf.training.optimizers import SGD, Adam, Optimizer, RowAdam
+from neuralcf.training.optimizers import SGD, Adam, DeferredAdam, Optimizer, RowAdam
 from neuralcf.training.penalty import add_l2_penalty
 from neuralcf.training.settings import GradientSettings
 from neuralcf.training.step import Gradient
@@ -33,6 +33,24 @@ def test_rules_equal_pytorchs(rule, peer, by_rows, compiled):
     torch.testing.assert_close(ours.values, theirs.detach())
 
 
+@pytest.mark.parametrize("size", [1.0, 1e-6], ids=["large gradients", "gradients near epsilon"])
+def test_deferred_adam_shows_each_step_the_rows_that_pytorchs_adam_has(size):
+    generator = torch.Generator().manual_seed(0)
+    ours, theirs = DeferredAdam(torch.zeros(300, 5), 1), torch.zeros(300, 5, requires_grad=True)
+    optimizer, tolerance = torch.optim.Adam([theirs], foreach=False), 1e-5 if size == 1 else 1e-3
+    for step in range(1, 1500):  # past the most steps that are deferred at once
+        rate, rows = 0.001 * (1 - step / 2000), torch.randperm(300, generator=generator)[:3]
+        ours.catch_up(rows.int().numpy().repeat(2))
+        torch.testing.assert_close(ours.values[rows], theirs.detach()[rows], atol=tolerance, rtol=0)
+        gradient = size * torch.randn(3, 5, generator=generator)
+        ours.apply(Gradient(gradient, rows), rate, step)
+        theirs.grad, optimizer.param_groups[0]["lr"] = torch.zeros(300, 5).index_copy(0, rows, gradient), rate
+        optimizer.step()
+    assert (ours.values - theirs).abs().max() > 0.001, "the last rows' momentum is still to come"
+    ours.flush()
+    torch.testing.assert_close(ours.values, theirs.detach(), atol=tolerance, rtol=0)
+
+
 @pytest.mark.parametrize("compiled", [True, False])
 @pytest.mark.parametrize("by_rows", [True, False])
 def test_row_adam_follows_its_formula_and_leaves_other_rows_alone(by_rows, compiled):
@@ -56,7 +74,7 @@ def test_weight_decay_shrinks_tables_and_nothing_else():
     optimizer = Optimizer(parameters, ["users"], settings, 1)
     for _ in range(50):
         optimizer.step({}, 0.5)
-    optimizer.apply_weight_decay()
+    optimizer.flush()
     assert parameters["users"][0, 0].item() == pytest.approx(math.exp(-50 * 0.5 * 0.01 * 0.3))
     assert parameters["layer"].tolist() == [1, 1]
 

@@ -219,9 +219,11 @@ def forward_backward(
     # The biases are repeated for each sample, so that adding them is one flat loop.
     biases = np.empty((depth, layer_size), np.float32)
     for layer in range(1, depth):
-        for sample in range(tile * row_width):
-            for k in range(widths[layer + 1]):
-                biases[layer, sample * widths[layer + 1] + k] = dense[net.bias_starts[layer] + k]
+        repeated = _matrix(biases[layer], 0, tile * row_width, widths[layer + 1])
+        bias = dense[net.bias_starts[layer] :]
+        for sample in range(len(repeated)):
+            for k in range(repeated.shape[1]):
+                repeated[sample, k] = bias[k]
     ones = np.ones((tile * row_width, 1), np.float32)
     weighted_user_gradient = np.empty(factors, np.float32)
     total = 0.0

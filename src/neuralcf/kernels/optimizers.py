@@ -7,6 +7,7 @@ from neuralcf.kernels.compiler import kernel
 from neuralcf.kernels.constants import BETA1, BETA2
 
 _TINY = 1e-25  # moments are kept away from subnormal numbers, which are slow on many CPUs
+_MOMENTUM_STEPS = 160  # after so many steps, what is left of the momentum is below float32's precision
 
 
 @kernel()
@@ -45,6 +46,64 @@ def adam(
         v = float32(BETA2) * second_moment[k] + float32(1 - BETA2) * g * g + float32(_TINY)
         first_moment[k], second_moment[k] = m, v
         values[k] -= step_size * m / (np.sqrt(v) + eps)
+
+
+@kernel()
+def adam_catch_up(
+    values: np.ndarray,
+    first_moment: np.ndarray,
+    second_moment: np.ndarray,
+    rows: np.ndarray,
+    steps_taken: np.ndarray,
+    rates: np.ndarray,
+    epsilons: np.ndarray,
+    decays: np.ndarray,
+) -> None:
+    """Give these rows of a table all the Adam steps that they have missed, in which they had no gradient.
+
+    `rates` and `epsilons` are those of every step, and `steps_taken` says how many of them each row has had.
+    `decays[:, j]` is what j + 1 steps leave of the first moment, of the second, and of a step's length. The
+    lengths form a geometric series, but for epsilon, whose mean over the series stands in for all.
+    """
+    for row in rows:
+        missed, missed_epsilons = rates[steps_taken[row] :], epsilons[steps_taken[row] :]
+        if not len(missed):
+            continue
+        distance, weighted_epsilon = float32(_TINY), float32(_TINY)
+        for j in range(min(len(missed), _MOMENTUM_STEPS)):
+            distance += missed[j] * decays[2, j]
+            weighted_epsilon += missed[j] * decays[2, j] * missed_epsilons[j]
+        eps = weighted_epsilon / distance
+        first_decay, second_decay = decays[0, len(missed) - 1], decays[1, len(missed) - 1]
+        for k in range(values.shape[1]):
+            m, v = first_moment[row, k], second_moment[row, k]
+            values[row, k] -= distance * m / (np.sqrt(v) + eps)
+            first_moment[row, k] = float32(0) if abs(m) * first_decay < float32(_TINY) else m * first_decay
+            second_moment[row, k] = v * second_decay + float32(_TINY)
+        steps_taken[row] = len(rates)
+
+
+@kernel()
+def adam_on_rows(
+    values: np.ndarray,
+    first_moment: np.ndarray,
+    second_moment: np.ndarray,
+    rows: np.ndarray,
+    steps_taken: np.ndarray,
+    gradient: np.ndarray,
+    learning_rate: float,
+    epsilon: float,
+) -> None:
+    """Take an Adam step on some distinct rows of a table, which have caught up, and count it."""
+    step_size, eps = float32(learning_rate), float32(epsilon)
+    for i, row in enumerate(rows):
+        for k in range(values.shape[1]):
+            g = gradient[i, k]
+            m = float32(BETA1) * first_moment[row, k] + float32(1 - BETA1) * g
+            v = float32(BETA2) * second_moment[row, k] + float32(1 - BETA2) * g * g + float32(_TINY)
+            first_moment[row, k], second_moment[row, k] = m, v
+            values[row, k] -= step_size * m / (np.sqrt(v) + eps)
+        steps_taken[row] += 1
 
 
 @kernel()

@@ -1,7 +1,8 @@
 """What the trainer needs from a way of computing gradients."""
 
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Protocol, runtime_checkable
 
+import numpy as np
 from torch import Tensor
 
 from neuralcf.training.batches import Batch
@@ -28,3 +29,11 @@ class Step(Protocol):
     def __call__(self, batch: Batch) -> LossAndGradients:
         """Return the batch's mean loss and its gradients, which are valid until the next call."""
         ...
+
+
+@runtime_checkable
+class SparseStep(Protocol):
+    """A step that can say beforehand which rows of the embedding tables it will read."""
+
+    def rows_read(self, batch: Batch) -> dict[str, np.ndarray]:
+        """Return the rows that a batch's loss depends on, by their table's name."""

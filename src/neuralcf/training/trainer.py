@@ -21,7 +21,7 @@ from neuralcf.training.distributed.reducer import GradientReducer
 from neuralcf.training.optimizers import Optimizer
 from neuralcf.training.penalty import add_l2_penalty
 from neuralcf.training.settings import GradientSettings
-from neuralcf.training.step import LossAndGradients, Step
+from neuralcf.training.step import LossAndGradients, SparseStep, Step
 
 STAGES = ("train", "finish", "gmf", "mlp", "mf", "update")
 """The names that a stage may have. A name's position selects its random stream, so only ever append."""
@@ -57,7 +57,10 @@ class Trainer:
         self.step = step
         self.settings = settings
         self.run = run
-        self.optimizer = Optimizer(step.parameters, network.tables, settings, run.threads)
+        # Workers read different rows, so deferred moves would make their copies of a table round differently.
+        self._sparse_step = step if isinstance(step, SparseStep) and run.group is None else None
+        deferrable = network.tables if self._sparse_step else ()
+        self.optimizer = Optimizer(step.parameters, network.tables, settings, run.threads, deferrable)
         self.epochs_done = 0
         """The number of epochs so far, over all stages."""
         self._tables = {name: (index, step.parameters[name]) for name, index in network.tables.items()}
@@ -96,7 +99,7 @@ class Trainer:
                     total_loss += loss * size
                     done += size
                     on_step(stage_fraction())
-            self.optimizer.apply_weight_decay()
+            self.optimizer.flush()
             if reducer:
                 reducer.broadcast_user_rows(self._local_tensors())
             self.epochs_done += 1
@@ -152,6 +155,8 @@ class Trainer:
         """Return the loss and gradients, with the L2 penalty, of this worker's rows, which may be none."""
         if not len(batch.users):
             return 0.0, {}
+        if self._sparse_step:
+            self.optimizer.catch_up(self._sparse_step.rows_read(batch))
         loss, gradients = self.step(batch)
         if self.settings.l2 and gradients:
             loss += add_l2_penalty(batch, self.settings.l2, self._tables, gradients)

@@ -3,11 +3,14 @@
 import copy
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 
+import neuralcf
 from neuralcf.models.ncf.fused import FusedStep
 from neuralcf.models.ncf.network import NCF
+from neuralcf.training import optimizers
 from neuralcf.training.autograd import AutogradStep
 from neuralcf.training.batches import Batch
 from neuralcf.training.settings import GradientSettings
@@ -104,3 +107,21 @@ def test_probit_is_exact_far_into_the_tail():
     loss, gradients = FusedStep(network, GradientSettings(loss="probit"), 1)(batch)
     assert loss == pytest.approx(1254.831361 / 2, rel=1e-6)
     assert gradients["items"].values[0].item() == pytest.approx(-50.019984 / 2, rel=1e-5)
+
+
+def test_small_batches_train_alike_whether_or_not_adams_moves_are_deferred(monkeypatch):
+    rng = np.random.default_rng(0)
+    log = pd.DataFrame({"user": rng.integers(300, size=2000), "item": rng.integers(400, size=2000)})
+
+    def fitted():
+        model = neuralcf.NeuMF(preset="paper", batch_size=20, epochs=2, l2=0.01, activation="tanh")
+        return model.fit(log, validation=False).fitted.algorithm.network
+
+    caught_up, catch_up = [], optimizers.DeferredAdam.catch_up
+    monkeypatch.setattr(
+        optimizers.DeferredAdam, "catch_up", lambda *given: caught_up.append(catch_up(*given))
+    )
+    deferred, calls = fitted(), len(caught_up)
+    monkeypatch.setattr(optimizers, "_is_read_sparsely", lambda table, settings: False)
+    torch.testing.assert_close(deferred.state_dict(), fitted().state_dict(), atol=1e-3, rtol=0)
+    assert len(caught_up) == calls > 1000

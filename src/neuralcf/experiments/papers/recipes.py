@@ -84,12 +84,13 @@ def _for_each(models: str, runs: Callable[[str], list[RunConfig]]) -> list[RunCo
     return [run for model in models.split() for run in runs(model)]
 
 
+_FACTORS = (8, 16, 32, 64)
 _NCF_STUDIES = (
     PaperStudy(
         "factors",
         "Does NeuMF beat its two halves and the baselines, at 8 to 64 factors and at every k?",
         "ml-1m-ncf",
-        [*_for_each("gmf mlp neumf bpr eals", lambda m: _factor_sweep(m, (8, 16, 32, 64))), _run("itemknn")],
+        [*_for_each("gmf mlp neumf bpr eals", lambda m: _factor_sweep(m, _FACTORS)), _run("itemknn")],
         ("sweeps", "k"),
         published.NCF_FACTORS,
     ),
@@ -97,7 +98,7 @@ _NCF_STUDIES = (
         "pretraining",
         "Does NeuMF gain by starting from a trained GMF and MLP?",
         "ml-1m-ncf",
-        _factor_sweep("neumf", (8, 32)) + _factor_sweep("neumf", (8, 32), "pre-trained", pretrain=True),
+        _factor_sweep("neumf", _FACTORS) + _factor_sweep("neumf", _FACTORS, "pre-trained", pretrain=True),
         ("sweeps",),
         published.NCF_PRETRAINING,
     ),

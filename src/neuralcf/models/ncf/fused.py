@@ -124,6 +124,10 @@ class FusedStep:
         )
         self._dense_gradient = Gradient(torch.from_numpy(self._buffers.dense_gradient[0]))
 
+    def rows_read(self, batch: Batch) -> dict[str, np.ndarray]:
+        """Return the rows of each table that a batch's loss depends on."""
+        return {"users": batch.users, "items": batch.items.ravel()}
+
     def __call__(self, batch: Batch) -> tuple[float, dict[str, Gradient]]:
         """Return the batch's mean loss and its gradients, which are valid until the next call."""
         if len(batch.users) > self._row_capacity:
