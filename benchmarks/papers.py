@@ -18,7 +18,7 @@ from neuralcf.experiments.comparison.run_config import complete_configs
 from neuralcf.experiments.papers.recipes import PAPERS
 from neuralcf.recommender.fit import resolve_scorer
 
-TO_CONVERGENCE = {"epochs": 60, "patience": 8}
+TO_CONVERGENCE = {"epochs": 60, "patience": 6}
 TOLERANCE = 0.015
 RERUN_HR = 0.709  # Ferrari Dacrema et al. 2021: pre-trained, at 64 factors
 

@@ -11,6 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from logs import log_s
 from models_by_name import model_class
+from torch.overrides import TorchFunctionMode
 
 import neuralcf
 from neuralcf.core import device as devices
@@ -24,6 +25,8 @@ from neuralcf.models.ncf.gmf import GMFScorer
 from neuralcf.nn.network import Network
 from neuralcf.ranking.lists import ItemFilter, best_items
 from neuralcf.ranking.scores import OnDevice
+from neuralcf.training.autograd import AutogradStep
+from neuralcf.training.batches import Examples
 from neuralcf.training.device_batches import DeviceExamples, DeviceSampler
 from neuralcf.training.sampling.samplers import SAMPLERS
 
@@ -116,3 +119,32 @@ def test_a_trial_lets_go_of_its_model_without_the_collector(log, monkeypatch):
         assert not scorers
     finally:
         gc.enable()
+
+
+class Waits(TorchFunctionMode):
+    """Counts the calls at which the CPU would wait for a GPU: downloads, sizes that depend on values, and
+    uploads that block."""
+
+    def __init__(self):
+        super().__init__()
+        self.calls = []
+
+    def __torch_function__(self, function, types, args=(), kwargs=None):
+        name, kwargs = getattr(function, "__name__", ""), kwargs or {}
+        blocks = name == "new_tensor" or (name in ("as_tensor", "tensor") and "device" in kwargs)
+        sorts = name == "coalesce" and not args[0].is_coalesced()
+        if blocks or sorts or name in ("cpu", "item", "tolist", "__float__", "__bool__", "unique", "nonzero"):
+            self.calls.append(name)
+        return function(*args, **kwargs)
+
+
+@pytest.mark.parametrize("name", ["neumf", "context-ncf", "fism"])
+def test_a_step_waits_for_the_device_only_to_find_distinct_rows_and_to_report_its_loss(name, log):
+    fitted = model_class(name)(epochs=1).fit(log, validation=False, device="cpu").fitted
+    data, scorer, network = fitted.data, fitted.algorithm, fitted.algorithm.network.train()
+    examples, rng = Examples(data, scorer.settings, scorer.by_event), np.random.default_rng(0)
+    batch, step = next(examples.batches(examples.epoch(rng), rng)), AutogradStep(network, scorer.settings)
+    with Waits() as waits:
+        step(batch)
+    assert [call for call in waits.calls if call != "coalesce"] == ["unique", "__float__"]
+    assert waits.calls.count("coalesce") <= len(network.tables)

@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from neuralcf.training.batches import Batch
-from neuralcf.training.optimizers import SGD, Adam, DeferredAdam, Optimizer, RowAdam
+from neuralcf.training.optimizers import SGD, Adam, ClippedSGD, DeferredAdam, Optimizer, RowAdam
 from neuralcf.training.penalty import add_l2_penalty
 from neuralcf.training.settings import GradientSettings
 from neuralcf.training.step import Gradient
@@ -95,3 +95,9 @@ def test_l2_is_half_the_squared_embeddings_per_row():
     assert value == pytest.approx(expected.item())
     torch.testing.assert_close(found["users"].values, users.grad)
     torch.testing.assert_close(found["items"].values, items.grad[[3, 0, 1]])
+
+
+def test_clipped_sgd_shortens_only_the_steps_that_are_too_long():
+    rule = ClippedSGD(torch.zeros(3, 2), 1)
+    rule.apply(Gradient(torch.tensor([[30.0, 40.0], [0.3, 0.4], [0.0, 0.0]])), 0.1, 1)
+    torch.testing.assert_close(rule.values, -torch.tensor([[0.18, 0.24], [0.03, 0.04], [0.0, 0.0]]))

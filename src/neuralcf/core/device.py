@@ -8,6 +8,7 @@ from neuralcf.core.errors import NeuralCFError, log, unknown_name
 from neuralcf.core.spelling import option
 
 if TYPE_CHECKING:
+    import numpy as np
     import torch
 
 
@@ -23,6 +24,13 @@ def is_gpu(device: "torch.device") -> bool:
     Tests patch this to be true of the CPU, to run those paths on any machine.
     """
     return device.type != "cpu"
+
+
+def upload(values: "np.ndarray | torch.Tensor", device: "torch.device") -> "torch.Tensor":
+    """Return values as a tensor on a device. Unlike a plain copy, it does not wait for queued GPU work."""
+    import torch
+
+    return torch.as_tensor(values).to(device, non_blocking=True)
 
 
 @cache

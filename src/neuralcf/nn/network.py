@@ -12,6 +12,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import embedding, normalize
 
+from neuralcf.core.device import upload
 from neuralcf.data.interactions import Interactions
 from neuralcf.data.query import Query
 from neuralcf.data.tensors import UnsoundTensors
@@ -73,7 +74,7 @@ class Network(nn.Module):
 
     def embed_query(self, query: Query, items: Tensor) -> tuple[Tensor, Tensor]:
         """Return vectors as `embed` does, for requests that may also have a time and a context."""
-        return self.embed(torch.as_tensor(query.users, device=items.device).long(), items)
+        return self.embed(upload(query.users, items.device).long(), items)
 
     def embed_all(self) -> tuple[Tensor, Tensor]:
         """Return every user's vector and every item's."""

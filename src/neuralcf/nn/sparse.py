@@ -13,6 +13,8 @@ from scipy import sparse
 from torch import Tensor
 from torch.nn.functional import embedding_bag
 
+from neuralcf.core.device import upload
+
 
 class CSR(NamedTuple):
     """A matrix in compressed sparse row form, as tensors on one device."""
@@ -43,7 +45,7 @@ class Bags(NamedTuple):
     """[bags + 1]: bag b has the entries from `starts[b]` up to `starts[b + 1]`."""
     rows: np.ndarray
     """[entries]: the table row of each entry."""
-    weights: np.ndarray
+    weights: np.ndarray | Tensor
     """[sets, entries], float32."""
 
     @classmethod
@@ -61,24 +63,24 @@ class Bags(NamedTuple):
 
     def table_gradient(self, gradient: Tensor, shape: torch.Size) -> Tensor:
         """Return the gradient of a table of this shape, as a sparse tensor of the rows that are in a bag."""
+        device = gradient.device
         transpose = _transposed_positions(self.starts, self.rows, (len(self.starts) - 1, shape[0]))
         used_rows = np.flatnonzero(np.diff(transpose.indptr))
         by_row = Bags(
             starts=np.append(transpose.indptr[used_rows], transpose.nnz),
             rows=transpose.indices,
-            weights=self.weights.take(transpose.data, axis=1),
+            weights=upload(self.weights, device).index_select(1, upload(transpose.data, device)),
         )
         matrices = by_row._matrices(gradient)
         terms = [matrix.multiply(of_set) for matrix, of_set in zip(matrices, gradient, strict=True)]
-        indices = torch.as_tensor(used_rows, device=gradient.device)[None]
+        indices = upload(used_rows, device)[None]
         values = sum(terms[1:], terms[0])
         return torch.sparse_coo_tensor(indices, values, shape, is_coalesced=True, check_invariants=False)
 
     def _matrices(self, like: Tensor) -> list[CSR]:
         """Return a matrix for each set of weights, on the device and in the type of `like`."""
-        indptr = torch.as_tensor(self.starts, dtype=torch.int64, device=like.device)
-        indices = torch.as_tensor(self.rows, dtype=torch.int64, device=like.device)
-        weight_sets = torch.as_tensor(self.weights, dtype=like.dtype, device=like.device)
+        indptr, indices = upload(self.starts, like.device).long(), upload(self.rows, like.device).long()
+        weight_sets = upload(self.weights, like.device).to(like.dtype)
         return [CSR(indptr, indices, weights) for weights in weight_sets]
 
 

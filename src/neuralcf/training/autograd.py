@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from neuralcf.core.device import upload
 from neuralcf.data.query import Query
 from neuralcf.kernels.shards import in_shards
 from neuralcf.nn.network import Network
@@ -121,9 +122,7 @@ class AutogradStep:
             pool = batch.pools[rows.start // POOL_ROWS]
             losses = self._pool_losses(batch, rows, query, users[:, 0], items, pool)
         else:
-            indices: Any = embedded.item_indices[slots[..., 0]]
-            if isinstance(batch.items, np.ndarray):
-                indices = indices.cpu().numpy()
+            indices = self._chosen_items(embedded, rows, slots)
             losses = self._row_losses(batch, rows, query, users, items.unflatten(0, slots.shape), indices)
         loss = losses.sum() / len(embedded.users)
         leaves = [users, items, *self.parameters.values()]
@@ -139,6 +138,14 @@ class AutogradStep:
         if embedded.pool_slots:
             return torch.cat([row_slots[:, 0], embedded.pool_slots[rows.start // POOL_ROWS]])[:, None]
         return self.miner.choose(embedded.users[rows], embedded.items, row_slots, embedded.batch.epoch)
+
+    def _chosen_items(self, embedded: _EmbeddedBatch, rows: slice, slots: Tensor) -> Any:
+        """Return the catalogue indices of these rows' items: an array or a tensor, as in the batch."""
+        drawn = embedded.batch.items[rows]
+        if not self.settings.mined:
+            return drawn
+        indices = embedded.item_indices[slots[..., 0]]
+        return indices.cpu().numpy() if isinstance(drawn, np.ndarray) else indices
 
     def _row_losses(
         self, batch: Batch, rows: slice, query: Query, users: Tensor, items: Tensor, item_indices: np.ndarray
@@ -199,7 +206,7 @@ class AutogradStep:
         return {name: gradient for name, gradient in gradients.items() if gradient.values.numel()}
 
     def _tensor(self, array: np.ndarray) -> Tensor:
-        return torch.as_tensor(array, device=self.device)
+        return upload(array, self.device)
 
 
 def _as_gradient(grad: Tensor) -> Gradient:

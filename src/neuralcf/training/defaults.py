@@ -1,7 +1,7 @@
 """Default settings that follow the size of the data: negatives, batch size, optimiser, rates and decay."""
 
 import math
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from neuralcf.core.settings import rounded
 from neuralcf.data.interactions import Interactions
@@ -11,9 +11,20 @@ G = TypeVar("G", bound=GradientSettings)
 
 _RATING_DECAY_FACTOR = 5.0  # what the biases leave of a rating is mostly noise
 _MINER_CANDIDATES = {"hard": 4, "mixgcf": 8, "dens": 6}
-_SGD_RATE = 0.05
-_SGD_DECAY = 0.2
 _MIN_BATCH_ROWS = 16
+
+
+class SGDRecipe(NamedTuple):
+    """A model's step sizes under plain SGD."""
+
+    rate: float
+    """The embedding tables' learning rate for a batch of one."""
+    decay: float
+    """How much the tables shrink in an epoch."""
+    layer_rate: float
+
+
+_USUAL_SGD = SGDRecipe(rate=0.05, decay=0.2, layer_rate=0.05)
 
 
 def epochs_for(data: Interactions, pairs_in_all: float, fewest: int = 4, most: int = 20) -> int:
@@ -29,8 +40,8 @@ def shortlist_for(data: Interactions) -> int:
 def with_negatives(settings: G, data: Interactions, *, per_row: int, temperature: float) -> G:
     """Return the settings with defaults for the unset ones that concern negatives.
 
-    `per_row` is the model's number of negatives where they are neither shared nor mined. `temperature` is its
-    temperature for the softmax and bsl losses.
+    `epochs` must be set already. `per_row` is the model's number of negatives where they are neither shared
+    nor mined. `temperature` is its temperature for the softmax and bsl losses.
     """
     if settings.task == "ratings":
         return settings
@@ -49,6 +60,7 @@ def with_negatives(settings: G, data: Interactions, *, per_row: int, temperature
         logq=bool(settings.shared_negatives),
         temperature=temperature if is_softmax else None,
         candidates=_MINER_CANDIDATES.get(settings.sampler or ""),
+        warmup=settings.epochs if settings.sampler == "dens" else None,
     )
 
 
@@ -62,6 +74,7 @@ def with_step_sizes(
     examples: int | None = None,
     steps: int = 64,
     most_rows: float = 16_384,
+    sgd: SGDRecipe = _USUAL_SGD,
 ) -> G:
     """Return the settings with defaults for an unset batch size, optimiser, learning rates and weight decay.
 
@@ -77,6 +90,7 @@ def with_step_sizes(
         examples: The number of examples in an epoch. By default it is that of the log's ratings or pairs.
         steps: The number of steps in an epoch that the default batch size aims at.
         most_rows: The most rows in a batch of the default size.
+        sgd: What stands in for `rate`, `decay` and `layer_rate` under `optimizer=sgd`.
     """
     examples = examples or (len(data) if settings.task == "ratings" else data.matrix.nnz)
     pairs_per_row = 1 + (settings.negatives or 0)
@@ -86,11 +100,11 @@ def with_step_sizes(
     touches_few_rows = sum(data.shape) > 2 * rows * pairs_per_row + 10_000
     settings = settings.filled(optimizer="row-adam" if touches_few_rows else "adam")
     if settings.optimizer == "sgd":  # the loss is a mean, so the rate must grow with the batch
-        rate = settings.learning_rate or rounded(_SGD_RATE * (settings.batch_size or 0))
+        rate = settings.learning_rate or rounded(sgd.rate * (settings.batch_size or 0))
         return settings.filled(
             learning_rate=rate,
-            layer_learning_rate=settings.learning_rate or _SGD_RATE,
-            weight_decay=0.0 if settings.learning_rate else rounded(_SGD_DECAY * rows / examples / rate),
+            layer_learning_rate=settings.learning_rate or sgd.layer_rate,
+            weight_decay=0.0 if settings.learning_rate else rounded(sgd.decay * rows / examples / rate),
         )
     root_steps = math.sqrt(examples / rows)
     if settings.task == "ratings":

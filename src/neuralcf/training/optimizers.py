@@ -21,6 +21,7 @@ _STEPS_PER_MOMENT_DECAY = 16
 _MOST_DEFERRED_STEPS = 1024
 _NEGLIGIBLE_DECAY = 1e-10
 _ROWS_PER_READ_TO_DEFER = 4
+_LONGEST_ROW_STEP = 0.3
 
 
 class UpdateRule(ABC):
@@ -48,6 +49,15 @@ class SGD(UpdateRule):
             self.values.add_(gradient.values, alpha=-rate)
         else:
             self.values.index_add_(0, gradient.rows, gradient.values, alpha=-rate)
+
+
+class ClippedSGD(SGD):
+    """SGD on a table, with each row's gradient clipped so that the row moves at most a fixed length."""
+
+    def apply(self, gradient: Gradient, rate: float, step: int) -> None:
+        lengths = rate * gradient.values.norm(dim=1, keepdim=True)
+        clipped = gradient.values / (lengths / _LONGEST_ROW_STEP).clamp(min=1)
+        super().apply(gradient._replace(values=clipped), rate, step)
 
 
 class Adam(UpdateRule):
@@ -191,6 +201,8 @@ class Optimizer:
         self.table_rate = settings.learning_rate
         self.layer_rate = settings.layer_learning_rate or settings.learning_rate
         table_rule, layer_rule = _RULES[settings.optimizer]
+        if table_rule is SGD and settings.clips_sgd_steps:
+            table_rule = ClippedSGD
         self.deferred = {
             name: DeferredAdam(parameters[name], threads)
             for name in deferrable

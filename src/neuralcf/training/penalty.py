@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor
 
+from neuralcf.core.device import upload
 from neuralcf.training.batches import Batch
 from neuralcf.training.step import Gradient
 
@@ -20,7 +21,7 @@ def add_l2_penalty(
     for name, (indexed_by, table) in tables.items():
         if indexed_by not in indices_of:
             continue
-        indices = torch.as_tensor(indices_of[indexed_by], device=table.device)
+        indices = upload(indices_of[indexed_by], table.device)
         weights = table.new_full(indices.shape, l2 / len(indices))
         weights[:, 1:] /= max(indices.shape[1] - 1, 1)  # a row's negatives count as one
         rows, slots = indices.flatten().long().unique(return_inverse=True)

@@ -92,7 +92,9 @@ class GradientSettings(Settings):
         None, "hard, mixgcf and dens choose each negative among so many.", ge=1, le=1024
     )
     disentangle: float = setting(0.3, "The weight of the disentangling loss of dens.", ge=0)
-    warmup: int = setting(100, "The epochs over which dens turns from relevant factors to the rest.", ge=1)
+    warmup: int | None = setting(
+        None, "The epochs over which dens turns from relevant factors to the rest. Default: all.", ge=1
+    )
     positives: Literal["rows", "users"] = setting(
         "rows", "An epoch visits each pair once, or draws users evenly and then one item of each."
     )
@@ -102,6 +104,9 @@ class GradientSettings(Settings):
 
     fixed_vectors: ClassVar[bool] = True
     """Whether a user's vector is the same for every example."""
+
+    clips_sgd_steps: ClassVar[bool] = False
+    """Whether `optimizer=sgd` limits how far an embedding moves in one step."""
 
     @field_validator("stop_on")
     @classmethod

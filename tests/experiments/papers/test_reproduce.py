@@ -70,10 +70,25 @@ def test_compare_uses_an_official_test_part_unless_told_to_split(stand_in):
 def test_studies_share_runs_and_their_count_comes_first(caplog):
     with caplog.at_level(logging.INFO, "neuralcf"):
         result = reproduce("ngcf", ["sparsity", "embeddings"], data=clubs(), settings=QUICK, cache=False)
-    assert re.search(r"(?s)our quick recipes.*3 to train\..*popular: training", caplog.text)
+    assert re.search(r"(?s)our quick recipes.*6 to train\..*popular: training", caplog.text)
     first, second = result.studies.values()
     assert not any(row["reused"] for row in first.models) and all(row["reused"] for row in second.models)
     assert (first.metric, first.evaluation["protocol"], first.data["by"]) == ("recall@20", "full", "random")
+
+
+@pytest.mark.parametrize("preset", [None, "paper"])
+@pytest.mark.parametrize("name", ["main", "sparsity", "epochs", "embeddings"])
+def test_ngcf_meets_mf_under_the_same_loss_and_negatives(name, preset):
+    (study,), data = (study for study in PAPERS["ngcf"].studies if study.name == name), neuralcf.read(clubs())
+    settings = {}
+    for run in complete_configs(study.runs, "ranking", preset, {}):
+        model = run.build()
+        settings[run.label] = resolve_scorer(model.scorer_class, model.requested, data).settings
+    for loss, suffix in (("bpr", ""), ("softmax", " loss=softmax")):
+        mf, ngcf = settings[f"mf{suffix}"], settings[f"ngcf{suffix}"]
+        assert (mf.depth, ngcf.depth, mf.loss, ngcf.loss) == (0, 3, loss, loss)
+        assert (mf.sampler, mf.negatives, mf.logq) == (ngcf.sampler, ngcf.negatives, ngcf.logq)
+    assert settings["bpr"].negatives == settings["ngcf"].negatives < settings["ngcf loss=softmax"].negatives
 
 
 def test_the_paper_preset_says_which_models_lack_it():
@@ -89,6 +104,7 @@ def test_the_paper_preset_says_which_models_lack_it():
         ({"paper": "bert"}, "Choose from: ncf, ngcf"),
         ({"study": "factor"}, "Did you mean 'factors'"),
         ({"preset": "fast"}, "Unknown preset"),
+        ({"paper": "ngcf", "preset": "softmax"}, "Unknown preset"),
         ({"settings": {"depth": 2}}, "Unknown setting"),
         ({"data": None, "sep": ";"}, "describe data"),
     ],

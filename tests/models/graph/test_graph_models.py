@@ -139,3 +139,35 @@ def test_pretraining_starts_from_the_embeddings_of_an_mf():
     info = NGCF(pretrain=True, **still).fit(two_groups()[0]).info()
     assert [epoch["stage"] for epoch in info["epochs"]] == ["mf"] * 3 + ["train"] * 3
     assert info["epochs"][3]["loss"] < NGCF(**still).fit(two_groups()[0]).info()["epochs"][0]["loss"] / 2
+
+
+@pytest.mark.parametrize("kind", [NGCF, LightGCN])
+def test_sgd_at_its_defaults_learns_nearly_as_much_as_adam(kind):
+    """A sparse log with a few hubs: the rest need a rate at which those would diverge."""
+    rng = np.random.default_rng(0)
+    users = rng.integers(600, size=6000)
+    items = np.where(
+        rng.random(6000) < 0.2, -rng.integers(1, 3, size=6000), users % 20 * 20 + rng.integers(20, size=6000)
+    )
+    log = pd.DataFrame({"user": users, "item": items})
+    adam, sgd = (
+        kind(factors=16, optimizer=name).fit(log).info()["validation"]["metrics"]["ndcg@10"]
+        for name in ("adam", "sgd")
+    )
+    assert sgd > 0.85 * adam
+
+
+@pytest.mark.parametrize("kind", [NGCF, LightGCN])
+def test_the_softmax_preset_learns_from_cosines_and_survives_a_file(kind, tmp_path):
+    data, lacking = two_groups()
+    kind(preset="softmax").fit(data, validation=False).save(tmp_path / "m.ncf")
+    model = neuralcf.load(tmp_path / "m.ncf")
+    settings = model.settings
+    assert (model.preset, settings.cosine, settings.logq, settings.sampler) == (
+        "softmax",
+        True,
+        False,
+        "in-batch",
+    )
+    lists = model.recommend(list(lacking), k=1)
+    assert dict(zip(lists["user"], lists["item"], strict=True)) == lacking

@@ -3,14 +3,16 @@
 import numpy as np
 import pytest
 import torch
-from logs import TOY_1, TOY_2, all_scores, of_table, scattered
+from logs import TOY_1, TOY_2, all_scores, clubs, of_table, scattered
 from networks import parameters, shaken, softmax, softplus, step
 from numpy.testing import assert_allclose
 from torch.nn.functional import conv2d
 
 from neuralcf import CMN, LRML, ConvNCF, NeuralCFError
 from neuralcf.core.run import Run
+from neuralcf.data.query import Query
 from neuralcf.nn import network
+from neuralcf.recommender.fit import resolve_scorer
 
 DATA = of_table(TOY_2)
 LONELY = np.array([[1, 1, 0, 0], [1, 1, 1, 0], [0, 1, 0, 0], [1, 1, 0, 0], [0, 1, 0, 0]], dtype=bool)
@@ -131,3 +133,45 @@ def test_pairs_are_scored_in_bounded_tiles(pairs, monkeypatch):
     monkeypatch.setattr(network, "_TILE_ACTIVATIONS", pairs * net.activations_per_pair)
     assert_allclose(all_scores(model), whole, atol=1e-5)
     assert max(sizes) <= pairs < sum(sizes) == 35
+
+
+def test_convncfs_layers_learn_to_match_different_dimensions_which_a_dot_product_cannot():
+    """A user of kind k takes the items of kind k + 1. The embeddings are fixed, and only name the kinds."""
+    kinds = np.arange(32) % 4
+    takes = (kinds[:, None] + 1) % 4 == kinds
+    embeddings = np.eye(4)[kinds]
+    before, after = ranking_by_layers(ConvNCF, takes, embeddings, embeddings, factors=4, channels=16)
+    assert before < 0.5 and after > 0.95
+
+
+def test_cmns_layers_learn_from_an_items_other_users_which_a_dot_product_cannot():
+    """All items have the same embedding, so only who else took an item tells it from another."""
+    kinds = np.arange(32) % 2
+    memories = np.tile(3 * np.eye(8)[kinds], 2)
+    before, after = ranking_by_layers(CMN, kinds[:, None] == kinds, memories, np.ones((32, 8)), factors=8)
+    assert before <= 0.5 and after > 0.95
+
+
+def ranking_by_layers(kind, takes, users, items, **settings):
+    """The AUC of fixed embeddings' dot product, and of the network after its layers alone are trained."""
+    data, run = of_table(takes), Run()
+    model = kind(pretrain=False, learning_rate=1e-9, layer_learning_rate=0.03, epochs=10, **settings)
+    scorer = resolve_scorer(model.scorer_class, model.requested, data)
+    net = scorer.initial_network(data, run)
+    net.users.detach()[:], net.items.detach()[:] = torch.tensor(users), torch.tensor(items)
+    scorer.run_stage("train", scorer.make_trainer(net, scorer.settings, run), data, None)
+    scorer.set_network(net, data)
+    assert_allclose(net.items.detach(), items, atol=1e-4)
+
+    def auc(scores):
+        return np.mean([row[own][:, None] > row[~own] for row, own in zip(scores, takes, strict=True)])
+
+    return auc(users[:, : items.shape[1]] @ items.T), auc(scorer(Query(np.arange(len(takes)))))
+
+
+@pytest.mark.parametrize("kind", [ConvNCF, CMN])
+def test_training_that_only_harms_leaves_the_bpr_that_it_started_as(kind):
+    model = kind(factors=8, epochs=2, learning_rate=30, layer_learning_rate=1e-6).fit(
+        clubs(150), validate_by="random"
+    )
+    assert model.info()["validation"]["best_epoch"] == 0

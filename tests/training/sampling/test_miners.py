@@ -5,10 +5,10 @@ import math
 import numpy as np
 import pytest
 import torch
-from logs import log_s, two_groups
+from logs import clubs, log_s, two_groups
 from torch.nn.functional import softplus
 
-from neuralcf import GMF, MF, MLP, NeuMF
+from neuralcf import GMF, MF, MLP, LightGCN, NeuMF
 from neuralcf.models.graph.network import GraphNetwork
 from neuralcf.models.ncf.network import NCF
 from neuralcf.nn.losses import bpr
@@ -193,3 +193,18 @@ def test_the_ncf_family_learns_with_them(model, values):
     data, missing = two_groups()
     top = model(**values).fit(data).recommend(k=1)
     assert dict(zip(top["user"], top["item"], strict=True)) == missing
+
+
+def test_at_its_defaults_dens_ends_its_warm_up_with_gates_that_have_learned(monkeypatch):
+    seen, hardness = [], DENS.hardness
+
+    def watched(self, users, positives, candidates, epoch):
+        gates = self._gain * self.parameters["gates"].detach()
+        seen.append((epoch / self.settings.warmup, gates))
+        return hardness(self, users, positives, candidates, epoch)
+
+    monkeypatch.setattr(DENS, "hardness", watched)
+    LightGCN(loss="bpr", sampler="dens", factors=8).fit(clubs(), validation=False)
+    (first_beta, first_gates), (last_beta, last_gates) = seen[0], seen[-1]
+    assert (first_beta, last_beta) == (0, 0.9)
+    assert (last_gates - first_gates).abs().mean() > 0.25 * first_gates.abs().mean()

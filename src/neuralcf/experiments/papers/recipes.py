@@ -165,22 +165,44 @@ _NCF_STUDIES = (
     ),
 )
 
-_MF = _run("bpr", factors=64)  # what the NGCF paper calls MF
-_NGCF = _run("ngcf")
+_BPR = {"loss": "bpr"}
+_SOFTMAX = {"loss": "softmax", "sampler": "auto", "negatives": "auto"}  # a preset's negatives are for BPR
+
+
+def _graph_and_loss(**settings: Any) -> list[RunConfig]:
+    """Return MF and NGCF under the paper's loss, BPR, and under a softmax, to tell the two gains apart.
+
+    `bpr` is the paper's MF with a recipe of its own. The runs labelled `mf` are NGCF's recipe with no layers.
+    """
+    return [
+        _run("bpr", factors=64, **settings),
+        _run("ngcf", "mf", depth=0, **_BPR, **settings),
+        _run("ngcf", **_BPR, **settings),
+        _run("ngcf", "mf loss=softmax", depth=0, **_SOFTMAX, **settings),
+        _run("ngcf", "ngcf loss=softmax", **_SOFTMAX, **settings),
+    ]
+
+
 _NGCF_STUDIES = (
     PaperStudy(
         "main",
-        "Does NGCF beat MF, NeuMF and the other graph models, at 64 factors?",
+        "Under one loss, does NGCF beat MF, NeuMF and the other graph models, at 64 factors?",
         "gowalla",
-        [_MF, _run("neumf", factors=64), *map(_run, ("cmn", "hoprec", "gcmc", "pinsage")), _NGCF],
+        [
+            *_graph_and_loss(),
+            _run("neumf", factors=64),
+            *map(_run, ("cmn", "hoprec")),
+            *(_run(model, **_BPR) for model in ("gcmc", "pinsage")),
+            *(_run(model, f"{model} loss=softmax", **_SOFTMAX) for model in ("gcmc", "pinsage")),
+        ],
         ("accuracy", "activity"),
         published.NGCF_MODELS,
     ),
     PaperStudy(
         "sparsity",
-        "Does NGCF gain most over MF for the least active users?",
+        "Under one loss, does NGCF gain most over MF for the least active users?",
         "ml-100k",
-        [_MF, _NGCF],
+        _graph_and_loss(),
         ("activity",),
         published.NGCF_MODELS,
     ),
@@ -226,7 +248,7 @@ _NGCF_STUDIES = (
         "epochs",
         "Does NGCF need fewer epochs than MF, and what does it add in parameters and time?",
         "ml-100k",
-        [_run("bpr", factors=64, stop_on="recall@20"), _run("ngcf", stop_on="recall@20")],
+        _graph_and_loss(stop_on="recall@20"),
         ("accuracy", "epochs"),
         published.NGCF_MODELS,
     ),
@@ -234,7 +256,7 @@ _NGCF_STUDIES = (
         "embeddings",
         "Does propagation draw a user's items closer to the user than MF does?",
         "ml-100k",
-        [_MF, _NGCF],
+        _graph_and_loss(),
         ("map",),
         published.NGCF_MODELS,
     ),

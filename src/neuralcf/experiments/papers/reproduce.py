@@ -105,6 +105,8 @@ def reproduce(
     check_device(device)
     check_report(report)
     preset = None if preset is None else preset.strip().lower()
+    if preset not in (None, "paper"):
+        raise unknown_name("preset", preset, ["paper"])
     configs = {
         name: complete_configs(studies[name].runs, "ranking", preset, settings or {}) for name in studies
     }

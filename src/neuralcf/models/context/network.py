@@ -18,6 +18,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import embedding, linear
 
+from neuralcf.core.device import upload
 from neuralcf.data.query import Query
 from neuralcf.kernels.repeats import AGE_BUCKETS, COUNT_BUCKETS
 from neuralcf.models.context.bags import CompiledSums
@@ -164,16 +165,16 @@ class ContextNetwork(Network):
         if "item_features" in self.active:
             tokens = Bags.of(self.inputs.features["item_features"][items.cpu().numpy()])
             features = self._sum_bags(tokens, self.item_features)[0]
-            id_mask = self._tensor(self._keep_mask(len(items), _ITEM_DROPOUT))
+            id_mask = self._keep_mask(len(items), _ITEM_DROPOUT)
             vectors = vectors * id_mask[:, None] + features / 2
-        return torch.cat([vectors, vectors.new_tensor([1, 0]).expand(len(items), 2)], dim=1)
+        return torch.cat([vectors, vectors.new_ones(len(items), 1), vectors.new_zeros(len(items), 1)], dim=1)
 
     def _encode_user(self, query: Query) -> Tensor:
         """Return each user's embedding plus their features' [B, factors]. A cold user gets zeros."""
         users = np.maximum(query.users, 0)
         vectors = embedding(self._tensor(users).long(), self.users, sparse=True)
         id_mask = self._keep_mask(len(query), self.user_dropout if "history" in self.active else 0.0)
-        vectors = vectors * self._tensor(id_mask)[:, None]
+        vectors = vectors * id_mask[:, None]
         if "user_features" in self.active:
             tokens = Bags.of(self.inputs.features["user_features"][users])
             vectors = vectors + self._sum_bags(tokens, self.user_features)[0]
@@ -185,9 +186,10 @@ class ContextNetwork(Network):
         if query.week_hour is None and query.context is None and not self.training:
             return self.situations.new_zeros(len(query), self.factors)
         tokens = Bags.of(self.inputs.situation(query, self.active))
-        request_mask = np.repeat(self._keep_mask(len(query), _SITUATION_DROPOUT), np.diff(tokens.starts))
-        token_mask = self._keep_mask(len(request_mask), _TOKEN_DROPOUT)
-        tokens = tokens._replace(weights=tokens.weights * request_mask * token_mask)
+        requests = self._tensor(np.repeat(np.arange(len(query)), np.diff(tokens.starts)))
+        request_mask = self._keep_mask(len(query), _SITUATION_DROPOUT).index_select(0, requests)
+        token_mask = self._keep_mask(len(requests), _TOKEN_DROPOUT)
+        tokens = tokens._replace(weights=self._tensor(tokens.weights) * request_mask * token_mask)
         return self._sum_bags(tokens, self.situations)[0] / 2
 
     def _encode_history(self, query: Query) -> tuple[Tensor, Tensor]:
@@ -198,7 +200,7 @@ class ContextNetwork(Network):
         recent_items, statistics = self.inputs.recent(query, compiled=self.training)
         rate = self.history_dropout if self.training else 0.0
         item_mask = self._keep_mask(len(recent_items.rows), rate) / (1 - rate)
-        recent_items = recent_items._replace(weights=recent_items.weights * item_mask)
+        recent_items = recent_items._replace(weights=self._tensor(recent_items.weights) * item_mask)
         return self._sum_bags(recent_items, self.taken), self._tensor(statistics)
 
     def _sum_bags(self, bags: Bags, table: Tensor) -> Tensor:
@@ -248,12 +250,12 @@ class ContextNetwork(Network):
         scores = torch.cat([hidden, grid], dim=1) @ self.repeat_output_weight
         return torch.cat([scores.new_zeros(1), _SCALAR_GAIN * scores])
 
-    def _tensor(self, array: np.ndarray) -> Tensor:
-        return torch.as_tensor(array, device=self.users.device)
+    def _tensor(self, array: np.ndarray | Tensor) -> Tensor:
+        return upload(array, self.users.device)
 
-    def _keep_mask(self, count: int, rate: float) -> np.ndarray:
+    def _keep_mask(self, count: int, rate: float) -> Tensor:
         """Return `count` ones. In training each is 0 with probability `rate`; the rest are not rescaled."""
         if not self.training or not rate:
-            return np.ones(count, np.float32)
+            return torch.ones(count, device=self.users.device)
         draws = torch.rand(count, generator=self.generator, device=self.generator.device)
-        return draws.ge_(rate).cpu().numpy()
+        return draws.ge_(rate)

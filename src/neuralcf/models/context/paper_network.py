@@ -14,6 +14,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import embedding, linear
 
+from neuralcf.core.device import upload
 from neuralcf.data.clocks import WEEK_PARTS
 from neuralcf.data.interactions import Interactions
 from neuralcf.data.query import Query
@@ -103,12 +104,12 @@ class PaperNetwork(Network):
     def encode_query(self, query: Query) -> Tensor:
         """Return the requests' vectors [B, factors + 2], each [p;c]. A cold user's p is zero."""
         device = self.users.device
-        users = torch.as_tensor(query.users, device=device)
+        users = upload(query.users, device)
         p = embedding(users.long().clamp(min=0), self.users, sparse=True) * (users >= 0)[:, None]
 
         week_hour = np.full(len(query), -1) if query.week_hour is None else query.week_hour
-        is_given = torch.as_tensor((WEEK_PARTS[week_hour] >= 0) & self.uses, device=device)
-        c = torch.as_tensor(_context_of(week_hour), device=device).where(is_given, self.mean_context)
+        is_given = upload((WEEK_PARTS[week_hour] >= 0) & self.uses, device)
+        c = upload(_context_of(week_hour), device).where(is_given, self.mean_context)
         return torch.cat([p, c], dim=1)
 
     def encode_items(self, items: Tensor) -> Tensor:

@@ -8,6 +8,7 @@ from scipy import sparse
 from torch import Tensor, nn
 from torch.nn.functional import embedding, pad
 
+from neuralcf.core.device import upload
 from neuralcf.core.settings import Ranges, one_of, setting
 from neuralcf.data.interactions import Interactions
 from neuralcf.data.query import Query
@@ -42,7 +43,7 @@ class ItemSumNetwork(Network):
     def sums(self, rows: sparse.csr_array) -> tuple[Tensor, Tensor]:
         """Return the sum of y_j over each row's items, and the number of those items."""
         ones = Bags(rows.indptr, rows.indices, np.ones((1, rows.nnz), np.float32))
-        return (ones @ self.taken)[0], self.taken.new_tensor(np.diff(rows.indptr))[:, None]
+        return (ones @ self.taken)[0], self._indices(np.diff(rows.indptr)).to(self.taken)[:, None]
 
     def encode_query(self, query: Query) -> Tensor:
         distinct, positions = np.unique(query.users, return_inverse=True)
@@ -63,7 +64,7 @@ class ItemSumNetwork(Network):
         return self.encode_query(Query(np.arange(self.pairs.shape[0]))), self.items.detach()
 
     def _indices(self, array: np.ndarray) -> Tensor:
-        return torch.as_tensor(array, device=self.items.device).long()
+        return upload(array, self.items.device).long()
 
 
 class ItemSumSettings(GradientSettings):

@@ -20,11 +20,12 @@ from neuralcf.models.network.gradient import GradientScorer, Pretraining
 from neuralcf.models.network.scorer import network_tables
 from neuralcf.nn.network import Network
 from neuralcf.ranking.protocols import Attribution, ExportedTables
-from neuralcf.training.defaults import with_negatives, with_step_sizes
+from neuralcf.training.defaults import SGDRecipe, with_negatives, with_step_sizes
 from neuralcf.training.settings import BY_LAYER, GradientSettings
 
 MOST_DEPTH = 16
 _RATE, _DECAY, _LAYER_RATE = 0.15, 4.5, 0.0001
+_SGD = SGDRecipe(rate=0.05, decay=0.6, layer_rate=0.003)
 _CACHE = "cache."
 
 PAPER = {
@@ -46,6 +47,29 @@ AS_NGCF_BASELINE = PAPER | {
     "l2": 1e-5,
 }
 """How NGCF's paper trained it and its baselines on Gowalla."""
+SOFTMAX_RECIPE = {
+    "factors": 64,
+    "depth": 1,
+    "combine": "mean",
+    "loss": "softmax",
+    "cosine": True,
+    "temperature": 0.12,
+    "logq": False,
+    "sampler": "in-batch",
+    "shared_negatives": True,
+    "negatives": 1024,
+    "init": "identity",
+    "init_scale": 0.01,
+    "optimizer": "adam",
+    "batch_size": 8192,
+    "learning_rate": 0.005,
+    "schedule": "linear",
+    "weight_decay": 0.0,
+    "epochs": 20,
+    "stop_on": "recall@20",
+}
+"""The softmax baseline of Wu et al., ICDE 2024, for Gowalla, in fewer and larger steps."""
+SOFTMAX_GRID: Grid = {"temperature": (0.08, 0.12, 0.15, 0.2, 0.3), "depth": (1, 2, 3)}
 NGCF_GRID: Grid = {
     "learning_rate": (0.0001, 0.0005, 0.001, 0.005),
     "l2": (1e-5, 1e-4, 1e-3, 0.01, 0.1, 1.0, 10.0, 100.0),
@@ -83,6 +107,7 @@ class GraphSettings(GradientSettings):
 
     defaults: ClassVar[dict[str, Any]] = {"loss": "softmax"}
     ranges: ClassVar[Ranges] = {"loss": one_of("softmax", "bsl", "bpr")}
+    clips_sgd_steps = True  # a rate that moves a node of few edges would throw a hub out of range
 
     @property
     def all_widths(self) -> tuple[int, ...]:
@@ -140,8 +165,17 @@ class GraphScorer(GradientScorer[F]):
             rate, decay, layer_rate = 3 * _RATE, _DECAY / 8, 30 * _LAYER_RATE
         if settings.cosine:  # it cannot see the embeddings' norms
             rate, decay = _RATE, 0.0
+        # Averaging the layers shrinks both an embedding's gradient and the effect of its step.
+        sgd = _SGD._replace(rate=_SGD.rate * averaged**2)
         return with_step_sizes(
-            settings, data, rate=rate, decay=decay, layer_rate=layer_rate, steps=25, most_rows=math.inf
+            settings,
+            data,
+            rate=rate,
+            decay=decay,
+            layer_rate=layer_rate,
+            steps=25,
+            most_rows=math.inf,
+            sgd=sgd,
         )
 
     def build_network(self, users: int, items: int) -> GraphNetwork:

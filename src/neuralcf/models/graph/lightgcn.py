@@ -4,7 +4,7 @@ from typing import Any, ClassVar
 
 from neuralcf.core.settings import Grid, Ranges
 from neuralcf.data.interactions import Interactions
-from neuralcf.models.graph.family import PAPER, GraphScorer, GraphSettings
+from neuralcf.models.graph.family import PAPER, SOFTMAX_GRID, SOFTMAX_RECIPE, GraphScorer, GraphSettings
 
 
 class LightGCNSettings(GraphSettings):
@@ -20,10 +20,12 @@ class LightGCNSettings(GraphSettings):
             "combine": "mean",
             "init": "normal",
             "init_scale": 0.1,
-        }
+        },
+        "softmax": SOFTMAX_RECIPE,
     }
     grids: ClassVar[dict[str, Grid]] = {
-        "paper": {"l2": (1e-6, 1e-5, 1e-4, 1e-3, 0.01), "depth": (1, 2, 3, 4)}
+        "paper": {"l2": (1e-6, 1e-5, 1e-4, 1e-3, 0.01), "depth": (1, 2, 3, 4)},
+        "softmax": SOFTMAX_GRID,
     }
     ranges: ClassVar[Ranges] = GraphSettings.ranges | {"layer_learning_rate": None}
 

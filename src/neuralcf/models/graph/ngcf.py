@@ -11,6 +11,8 @@ from neuralcf.models.graph.family import (
     MOST_DEPTH,
     NGCF_DROPOUTS,
     NGCF_GRID,
+    SOFTMAX_GRID,
+    SOFTMAX_RECIPE,
     GraphScorer,
     GraphSettings,
 )
@@ -49,10 +51,12 @@ class NGCFSettings(GraphSettings):
 
     presets: ClassVar[dict[str, dict[str, Any]]] = {
         "paper": AS_NGCF_BASELINE
-        | {"equations": "code", "combine": "concat", "message_dropout": 0.1, "init": "xavier"}
+        | {"equations": "code", "combine": "concat", "message_dropout": 0.1, "init": "xavier"},
+        "softmax": SOFTMAX_RECIPE | {"equations": "paper", "layer_learning_rate": 0.0001},
     }
     grids: ClassVar[dict[str, Grid]] = {
-        "paper": NGCF_GRID | {"message_dropout": NGCF_DROPOUTS, "edge_dropout": NGCF_DROPOUTS}
+        "paper": NGCF_GRID | {"message_dropout": NGCF_DROPOUTS, "edge_dropout": NGCF_DROPOUTS},
+        "softmax": SOFTMAX_GRID,
     }
 
     @property

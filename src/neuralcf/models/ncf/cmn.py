@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import linear
 
+from neuralcf.core.device import upload
 from neuralcf.core.resources import require_memory
 from neuralcf.core.run import generator
 from neuralcf.core.settings import Grid, one_of, setting
@@ -82,9 +83,7 @@ class MemoryNetwork(PairScoringNetwork):
         neighbours = np.where(neighbours == query.users[:, None, None], -1, neighbours).reshape(
             items.size, -1
         )
-        indices, neighbours = (
-            torch.as_tensor(part, device=embeddings.device).long() for part in (items.ravel(), neighbours)
-        )
+        indices, neighbours = (upload(part, embeddings.device).long() for part in (items.ravel(), neighbours))
         m, e = embeddings.repeat_interleave(items.shape[1], dim=0), self.items.index_select(0, indices)
         hidden = linear(
             torch.cat([m * e, self.attend(m + e, neighbours)], dim=1), self.joined[:, :-1], self.joined[:, -1]

@@ -37,6 +37,11 @@ class RerankerSettings(GradientSettings):
         """Whether anything ties the embeddings' dot product to the score."""
         return self.pretrain or self.init == "product"
 
+    @property
+    def starts_as_bpr(self) -> bool:
+        """Whether the network scores as a trained `bpr` does before its first step."""
+        return self.pretrain and self.init == "product"
+
     def unused(self) -> dict[str, str]:
         reason = "with init=normal and no pre-training the dot product says nothing, so all items are scored"
         return super().unused() | ({} if self.product_ranks else {"shortlist": reason})
@@ -52,10 +57,15 @@ class RerankerScorer(GradientScorer[R]):
 
     @classmethod
     def resolve_settings(cls, settings: R, data: Interactions) -> R:
-        epochs = epochs_for(data, 1e5, 1, 3) if settings.pretrain else epochs_for(data, 5e6)
-        settings = with_negatives(settings.filled(epochs=epochs), data, per_row=1, temperature=1.0)
-        rate, decay = (0.02, 0.0) if settings.pretrain else (0.15, 3.0)
-        return with_step_sizes(settings, data, rate=rate, decay=decay, layer_rate=0.001, most_rows=4096)
+        """Decay a trained `bpr` harder than it was, as growing layers undo some of the embeddings' decay."""
+        epochs = epochs_for(data, 2e6, 3, 6) if settings.pretrain else epochs_for(data, 5e6)
+        settings = with_negatives(settings.filled(epochs=epochs), data, per_row=2, temperature=1.0)
+        rate, decay = (0.04, 8.0) if settings.pretrain else (0.15, 3.0)
+        layer_rate = 0.0001 if settings.starts_as_bpr else 0.001
+        return with_step_sizes(settings, data, rate=rate, decay=decay, layer_rate=layer_rate, most_rows=4096)
+
+    def fine_tuning_settings(self) -> GradientSettings | None:
+        return self.settings if self.settings.starts_as_bpr else None
 
     def pretraining(self, data: Interactions) -> list[Pretraining]:
         if not self.settings.pretrain:

@@ -30,7 +30,7 @@ from neuralcf.training.step import Step
 from neuralcf.training.trainer import Trainer
 
 FINISH_SHARE = 0.25
-"""The finishing passes over all rows take this share of the examples that training took."""
+"""The finishing passes over all rows take this share of the examples that training took to its best epoch."""
 FINISH_LR_SCALE = 0.25
 """They start at this share of the learning rates."""
 _WHOLE_PASS_SHARE = 0.3
@@ -149,7 +149,7 @@ class GradientScorer(NetworkScorer[G]):
 
     def _finishing_plan(self, epochs: int, replay: Replay, validation: Validation) -> tuple[int, int, float]:
         """Return the number of finishing passes, the old examples in each, and a factor on the rates."""
-        effort = FINISH_SHARE * epochs
+        effort = FINISH_SHARE * max(epochs if self._best_epoch is None else self._best_epoch, 1)
         if not self.by_event or validation.data.time is None or validation.by not in ("time", "last"):
             passes, lr_scale = math.ceil(effort), FINISH_LR_SCALE
         elif self.settings.predicts_ratings:  # the latest rows count most, so they are seen as often as any

@@ -4,6 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from neuralcf.core.device import upload
 from neuralcf.models.sasrec.network import SASRecNetwork
 from neuralcf.models.sasrec.packing import row_width
 from neuralcf.models.sasrec.settings import SASRecSettings
@@ -57,4 +58,4 @@ class NextItemStep:
         return tokens.reshape(-1, width), positions.reshape(-1, width)
 
     def _tensor(self, array: np.ndarray) -> Tensor:
-        return torch.as_tensor(array, device=self.network.items.device)
+        return upload(array, self.network.items.device)

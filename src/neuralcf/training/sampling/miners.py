@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import softplus
 
+from neuralcf.core.device import upload
 from neuralcf.data.query import Query
 from neuralcf.nn.network import Network
 from neuralcf.training.settings import GradientSettings
@@ -69,7 +70,7 @@ class LayerwiseMiner(HardMiner):
     """Takes the hardest candidate in each layer, and combines those layers into one negative."""
 
     def embed(self, query: Query, items: Tensor) -> tuple[Tensor, Tensor]:
-        return self.network.embed_layers(torch.as_tensor(query.users, device=items.device).long(), items)
+        return self.network.embed_layers(upload(query.users, items.device).long(), items)
 
     def hardness(self, users: Tensor, positives: Tensor, candidates: Tensor, epoch: int) -> Tensor:
         return (self.network.layer_queries(users)[:, None] * candidates).sum(dim=-1)
@@ -92,6 +93,16 @@ class MixGCF(LayerwiseMiner):
         return super().training_scores(users, items.lerp(items[:, :1], mix))
 
 
+def _gate_gain(settings: GradientSettings) -> float:
+    """Return the factor on DENS's gates that has Adam move them at the geometric mean of the two rates.
+
+    They start from nothing, and at the layers' small rate would still be random when training ends.
+    """
+    if settings.optimizer == "sgd" or not (settings.learning_rate and settings.layer_learning_rate):
+        return 1.0
+    return math.sqrt(settings.learning_rate / settings.layer_learning_rate)
+
+
 class DENS(LayerwiseMiner):
     """Disentangled negative sampling (Lai et al., WSDM 2023).
 
@@ -106,11 +117,12 @@ class DENS(LayerwiseMiner):
         width = example.shape[-1]
         gates = example.new_empty(4, width + 1, width)  # four affine maps, each with its bias as the last row
         gates.uniform_(-1 / math.sqrt(width), 1 / math.sqrt(width), generator=network.generator)
-        self.parameters = {"gates": nn.Parameter(gates)}
+        self._gain = _gate_gain(settings)
+        self.parameters = {"gates": nn.Parameter(gates / self._gain)}
 
     def _gated(self, values: Tensor, condition: Tensor, first_map: int) -> Tensor:
         """Return values * sigmoid(A(values) + B(condition)), for the affine maps from `first_map` on."""
-        a, b = self.parameters["gates"][first_map : first_map + 2]
+        a, b = self._gain * self.parameters["gates"][first_map : first_map + 2]
         return values * (values @ a[:-1] + (condition @ b[:-1] + a[-1] + b[-1])).sigmoid()
 
     def relevant_parts(self, users: Tensor, positives: Tensor, others: Tensor) -> tuple[Tensor, Tensor]:
