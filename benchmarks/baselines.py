@@ -3,7 +3,8 @@
 import os
 import time
 
-from harness import SCRATCH, als, command, main, official_split, show, warm_up
+import numpy as np
+from harness import SCRATCH, als, command, main, official_split, show, split_files, warm_up
 
 import neuralcf
 
@@ -36,6 +37,24 @@ def defaults(final: bool) -> None:
         label, scores = scored(name, "ml-1m-ncf", final)
         least = (0.69 if name in ("eals", "bpr") else 0.55) if final else None
         show(label, scores.metrics["hr@10"], least, error=scores.standard_errors["hr@10"])
+
+
+def rerankers(final: bool) -> None:
+    """what the layers of cmn and convncf add to a dot product on ml-100k: ndcg@10 on a random tenth"""
+    train, test = map(neuralcf.read, split_files("ml-100k", "random", final))
+
+    def by_user(model: neuralcf.Recommender) -> np.ndarray:
+        return neuralcf.evaluate(model, test).per_user["ndcg@10"].to_numpy()
+
+    for name in ("cmn", "convncf"):
+        model = neuralcf.train(train, name, validate_by="random")
+        whole = by_user(model)
+        show(f"{name} ({model.info()['seconds']:.0f} s)", whole.mean())
+        start = by_user(neuralcf.BPR(factors=model.settings.factors).fit(train, validate_by="random"))
+        model.fitted.algorithm.for_lists = lambda scorer=model.fitted.algorithm: scorer.approximate_scores
+        for label, other in (("bpr of its width", start), ("its own embeddings' product", by_user(model))):
+            gains = whole - other
+            show(f"{name}, less {label}", gains.mean(), error=gains.std() / len(gains) ** 0.5)
 
 
 def graph_filter(final: bool) -> None:
@@ -75,4 +94,4 @@ def compare(final: bool) -> None:
 
 
 if __name__ == "__main__":
-    main(__doc__, published, defaults, graph_filter, ials_speed, compare)
+    main(__doc__, published, defaults, rerankers, graph_filter, ials_speed, compare)

@@ -21,7 +21,6 @@ from planted import planted
 import neuralcf
 
 MODEL = SCRATCH / "model.ncf"
-PAPER_EPOCHS = 1
 
 
 @cache
@@ -31,10 +30,10 @@ def peer_epoch() -> float:
     return seconds
 
 
-def on_gowalla(final: bool, model: str, recall: float, ndcg: float) -> None:
+def on_gowalla(final: bool, model: str, recall: float, ndcg: float | None, *flags: str) -> None:
     warm_up(model)
     train, test = official_split("gowalla", final)
-    run = command("train", train, "-m", model, "-o", MODEL)
+    run = command("train", train, "-m", model, *flags, "-o", MODEL)
     show_scores(
         model, command("evaluate", MODEL, test, "-k", 20).json, {"recall@20": recall, "ndcg@20": ndcg}, final
     )
@@ -60,6 +59,12 @@ def lightgcn(final: bool) -> None:
     show("top 20 for all users: neuralcf, seconds", ours, most=theirs)
 
 
+def softmax(final: bool) -> None:
+    """lightgcn and ngcf with --preset softmax on Gowalla"""
+    on_gowalla(final, "lightgcn", 0.183, None, "--preset", "softmax")
+    on_gowalla(final, "ngcf", 0.172, None, "--preset", "softmax")
+
+
 def epoch(final: bool) -> None:
     """an NGCF epoch on Gowalla at equal settings: BPR, batch 2,048, 3 layers, dropout 0.1"""
     warm_up("ngcf")
@@ -67,16 +72,6 @@ def epoch(final: bool) -> None:
     ours = command("train", "gowalla", *flags, batch_size=2048, epochs=1).json["epochs"][0]["seconds"]
     show("neuralcf, seconds", ours)
     show("times as fast", peer_epoch() / ours, least=4)
-
-
-def paper(final: bool) -> None:
-    """ngcf --preset paper on Gowalla, cut short at PAPER_EPOCHS"""
-    train, test = official_split("gowalla", final)
-    flags = "-m", "ngcf", "--preset", "paper", "--no-validation", "-o", MODEL
-    show(f"{PAPER_EPOCHS} epochs, seconds", command("train", train, *flags, epochs=PAPER_EPOCHS).seconds)
-    scores = command("evaluate", MODEL, test, "-k", 20).json["metrics"]
-    for metric in ("recall@20", "ndcg@20"):
-        show(metric, scores[metric])
 
 
 def other_logs(final: bool) -> None:
@@ -124,4 +119,4 @@ def scale(final: bool) -> None:
 
 
 if __name__ == "__main__":
-    main(__doc__, ngcf, lightgcn, epoch, paper, other_logs, negatives, scale)
+    main(__doc__, ngcf, lightgcn, softmax, epoch, other_logs, negatives, scale)

@@ -28,10 +28,10 @@ def ml_1m(final: bool) -> TestSet:
     return TestSet("ml-1m-ncf", final, k=10, sampled=True, test_size=0.006)
 
 
-def ncf_study(final: bool, name: str, label_start: str) -> None:
+def ncf_study(final: bool, name: str, label_start: str, **settings: object) -> None:
     """Run those of a study's runs whose labels start so, and show each beside its published HR@10."""
     (study,) = (study for study in PAPERS["ncf"].studies if study.name == name)
-    for config in complete_configs(study.runs, "ranking", "paper", TO_CONVERGENCE):
+    for config in complete_configs(study.runs, "ranking", "paper", TO_CONVERGENCE | settings):
         if not config.label.startswith(label_start):
             continue
         least = study.published["ml-1m-ncf"][config.label].values[0] - TOLERANCE
@@ -63,9 +63,20 @@ def pretrained(final: bool) -> None:
     ncf_study(final, "pretraining", "pre-trained")
 
 
+def finetuned(final: bool) -> None:
+    """the same, at our rate of fine-tuning in place of the preset's"""
+    ncf_study(final, "pretraining", "pre-trained", finetune_learning_rate="auto")
+
+
 def depth(final: bool) -> None:
     """NCF's Tables 3 and 4: MLP-0 to MLP-4 at 8 factors"""
-    ncf_study(final, "depth", "MLP")
+    ncf_study(final, "depth", "MLP", patience=12)  # a narrow tower gains slowly, and for long
+
+
+def grid(final: bool) -> None:
+    """the MLPs and the widest NeuMF, at the point of the paper's grid that an inner split chose"""
+    ncf_study(final, "depth", "MLP", batch_size=1024, learning_rate=0.005, patience=12)
+    ncf_study(final, "pretraining", "neumf factors=64", batch_size=1024)
 
 
 def ngcf_curve(final: bool) -> None:
@@ -123,4 +134,4 @@ def tower_operations(layers: tuple[int, ...], items: np.ndarray) -> int:
 
 
 if __name__ == "__main__":
-    main(__doc__, wide_towers, scratch, pretrained, depth, ngcf_curve)
+    main(__doc__, wide_towers, scratch, pretrained, finetuned, depth, grid, ngcf_curve)

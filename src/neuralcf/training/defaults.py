@@ -40,8 +40,8 @@ def shortlist_for(data: Interactions) -> int:
 def with_negatives(settings: G, data: Interactions, *, per_row: int, temperature: float) -> G:
     """Return the settings with defaults for the unset ones that concern negatives.
 
-    `epochs` must be set already. `per_row` is the model's number of negatives where they are neither shared
-    nor mined. `temperature` is its temperature for the softmax and bsl losses.
+    `per_row` is the model's number of negatives where they are neither shared nor mined. `temperature` is its
+    temperature for the softmax and bsl losses.
     """
     if settings.task == "ratings":
         return settings
@@ -60,7 +60,6 @@ def with_negatives(settings: G, data: Interactions, *, per_row: int, temperature
         logq=bool(settings.shared_negatives),
         temperature=temperature if is_softmax else None,
         candidates=_MINER_CANDIDATES.get(settings.sampler or ""),
-        warmup=settings.epochs if settings.sampler == "dens" else None,
     )
 
 

@@ -92,8 +92,8 @@ class GradientSettings(Settings):
         None, "hard, mixgcf and dens choose each negative among so many.", ge=1, le=1024
     )
     disentangle: float = setting(0.3, "The weight of the disentangling loss of dens.", ge=0)
-    warmup: int | None = setting(
-        None, "The epochs over which dens turns from relevant factors to the rest. Default: all.", ge=1
+    warmup: int = setting(
+        100, "The epochs over which dens turns from relevant factors to the rest, or all if fewer.", ge=1
     )
     positives: Literal["rows", "users"] = setting(
         "rows", "An epoch visits each pair once, or draws users evenly and then one item of each."

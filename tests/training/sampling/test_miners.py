@@ -200,7 +200,7 @@ def test_at_its_defaults_dens_ends_its_warm_up_with_gates_that_have_learned(monk
 
     def watched(self, users, positives, candidates, epoch):
         gates = self._gain * self.parameters["gates"].detach()
-        seen.append((epoch / self.settings.warmup, gates))
+        seen.append((epoch / self.warmup, gates))
         return hardness(self, users, positives, candidates, epoch)
 
     monkeypatch.setattr(DENS, "hardness", watched)

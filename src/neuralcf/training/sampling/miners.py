@@ -117,6 +117,7 @@ class DENS(LayerwiseMiner):
         width = example.shape[-1]
         gates = example.new_empty(4, width + 1, width)  # four affine maps, each with its bias as the last row
         gates.uniform_(-1 / math.sqrt(width), 1 / math.sqrt(width), generator=network.generator)
+        self.warmup = min(settings.warmup, settings.epochs or settings.warmup)
         self._gain = _gate_gain(settings)
         self.parameters = {"gates": nn.Parameter(gates / self._gain)}
 
@@ -131,7 +132,7 @@ class DENS(LayerwiseMiner):
         return positive_part, self._gated(others, positive_part, 2)
 
     def hardness(self, users: Tensor, positives: Tensor, candidates: Tensor, epoch: int) -> Tensor:
-        beta = min(epoch / (self.settings.warmup or 1), 1)
+        beta = min(epoch / self.warmup, 1)
         criterion = (1 - beta) * candidates - self.relevant_parts(users, positives, candidates)[1]
         return super().hardness(users, positives, criterion, epoch)
 
