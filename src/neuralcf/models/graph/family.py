@@ -62,7 +62,7 @@ SOFTMAX_RECIPE = {
     "init_scale": 0.01,
     "optimizer": "adam",
     "batch_size": 8192,
-    "learning_rate": 0.005,
+    "learning_rate": 0.002,
     "schedule": "linear",
     "weight_decay": 0.0,
     "epochs": 20,

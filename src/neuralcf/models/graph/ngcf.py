@@ -52,7 +52,10 @@ class NGCFSettings(GraphSettings):
     presets: ClassVar[dict[str, dict[str, Any]]] = {
         "paper": AS_NGCF_BASELINE
         | {"equations": "code", "combine": "concat", "message_dropout": 0.1, "init": "xavier"},
-        "softmax": SOFTMAX_RECIPE | {"equations": "paper", "layer_learning_rate": 0.0001},
+        # The recipe is published for LightGCN. These values adapt it to layers that have weights.
+        "softmax": SOFTMAX_RECIPE
+        | {"equations": "paper", "layer_learning_rate": 0.0001}
+        | {"depth": 2, "sampler": "popular", "weight_decay": 1.0},
     }
     grids: ClassVar[dict[str, Grid]] = {
         "paper": NGCF_GRID | {"message_dropout": NGCF_DROPOUTS, "edge_dropout": NGCF_DROPOUTS},
