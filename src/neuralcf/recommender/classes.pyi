@@ -68,7 +68,7 @@ class Blend(Recommender[Any]):
             and bsl.
         candidates: hard, mixgcf and dens choose each negative among so many.
         disentangle: The weight of the disentangling loss of dens.
-        warmup: The epochs over which dens turns from relevant factors to the rest.
+        warmup: The epochs over which dens turns from relevant factors to the rest, or all if fewer.
         positives: An epoch visits each pair once, or draws users evenly and then one item of each.
         init: glorot is the authors' code; ones also starts h at 1, as plain MF; normal draws every
             parameter as the embeddings are drawn, as the paper's text has it.
@@ -186,7 +186,7 @@ class NeuMF(Recommender[Any]):
             and bsl.
         candidates: hard, mixgcf and dens choose each negative among so many.
         disentangle: The weight of the disentangling loss of dens.
-        warmup: The epochs over which dens turns from relevant factors to the rest.
+        warmup: The epochs over which dens turns from relevant factors to the rest, or all if fewer.
         positives: An epoch visits each pair once, or draws users evenly and then one item of each.
         init: glorot is the authors' code; ones also starts h at 1, as plain MF; normal draws every
             parameter as the embeddings are drawn, as the paper's text has it.
@@ -291,7 +291,7 @@ class ContextNCF(Recommender[Any]):
             and bsl.
         candidates: hard, mixgcf and dens choose each negative among so many.
         disentangle: The weight of the disentangling loss of dens.
-        warmup: The epochs over which dens turns from relevant factors to the rest.
+        warmup: The epochs over which dens turns from relevant factors to the rest, or all if fewer.
         positives: An epoch visits each pair once, or draws users evenly and then one item of each.
         form: paper is alpha GMF + (1 - alpha) MLP on shared embeddings, with only the weekday and the
             hour.
@@ -414,7 +414,7 @@ class SASRec(Recommender[Any]):
             and bsl.
         candidates: hard, mixgcf and dens choose each negative among so many.
         disentangle: The weight of the disentangling loss of dens.
-        warmup: The epochs over which dens turns from relevant factors to the rest.
+        warmup: The epochs over which dens turns from relevant factors to the rest, or all if fewer.
         positives: An epoch visits each pair once, or draws users evenly and then one item of each.
         factors: The width of the embeddings.
         depth: The number of self-attention blocks.
@@ -506,7 +506,7 @@ class GMF(Recommender[Any]):
             and bsl.
         candidates: hard, mixgcf and dens choose each negative among so many.
         disentangle: The weight of the disentangling loss of dens.
-        warmup: The epochs over which dens turns from relevant factors to the rest.
+        warmup: The epochs over which dens turns from relevant factors to the rest, or all if fewer.
         positives: An epoch visits each pair once, or draws users evenly and then one item of each.
         init: glorot is the authors' code; ones also starts h at 1, as plain MF; normal draws every
             parameter as the embeddings are drawn, as the paper's text has it.
@@ -591,7 +591,7 @@ class MLP(Recommender[Any]):
             and bsl.
         candidates: hard, mixgcf and dens choose each negative among so many.
         disentangle: The weight of the disentangling loss of dens.
-        warmup: The epochs over which dens turns from relevant factors to the rest.
+        warmup: The epochs over which dens turns from relevant factors to the rest, or all if fewer.
         positives: An epoch visits each pair once, or draws users evenly and then one item of each.
         init: glorot is the authors' code; ones also starts h at 1, as plain MF; normal draws every
             parameter as the embeddings are drawn, as the paper's text has it.
@@ -683,7 +683,7 @@ class MF(Recommender[Any]):
             and bsl.
         candidates: hard, mixgcf and dens choose each negative among so many.
         disentangle: The weight of the disentangling loss of dens.
-        warmup: The epochs over which dens turns from relevant factors to the rest.
+        warmup: The epochs over which dens turns from relevant factors to the rest, or all if fewer.
         positives: An epoch visits each pair once, or draws users evenly and then one item of each.
         init: glorot is the authors' code; ones also starts h at 1, as plain MF; normal draws every
             parameter as the embeddings are drawn, as the paper's text has it.
@@ -742,7 +742,7 @@ class NGCF(Recommender[Any]):
     A setting that is left at None is derived from the data by `fit`.
 
     Args:
-        preset: A fixed recipe to start from: 'paper'.
+        preset: A fixed recipe to start from: 'paper', 'softmax'.
         task: Order items, or predict the ratings that they would get.
         epochs: Passes over the data, at most.
         patience: Stop after this many epochs without a better validation score.
@@ -770,7 +770,7 @@ class NGCF(Recommender[Any]):
             and bsl.
         candidates: hard, mixgcf and dens choose each negative among so many.
         disentangle: The weight of the disentangling loss of dens.
-        warmup: The epochs over which dens turns from relevant factors to the rest.
+        warmup: The epochs over which dens turns from relevant factors to the rest, or all if fewer.
         positives: An epoch visits each pair once, or draws users evenly and then one item of each.
         factors: The width of the embeddings.
         depth: Propagation layers.
@@ -848,7 +848,7 @@ class LightGCN(Recommender[Any]):
     A setting that is left at None is derived from the data by `fit`.
 
     Args:
-        preset: A fixed recipe to start from: 'paper'.
+        preset: A fixed recipe to start from: 'paper', 'softmax'.
         task: Order items, or predict the ratings that they would get.
         epochs: Passes over the data, at most.
         patience: Stop after this many epochs without a better validation score.
@@ -876,7 +876,7 @@ class LightGCN(Recommender[Any]):
             and bsl.
         candidates: hard, mixgcf and dens choose each negative among so many.
         disentangle: The weight of the disentangling loss of dens.
-        warmup: The epochs over which dens turns from relevant factors to the rest.
+        warmup: The epochs over which dens turns from relevant factors to the rest, or all if fewer.
         positives: An epoch visits each pair once, or draws users evenly and then one item of each.
         factors: The width of the embeddings.
         depth: Propagation layers.
@@ -975,7 +975,7 @@ class GCMC(Recommender[Any]):
             and bsl.
         candidates: hard, mixgcf and dens choose each negative among so many.
         disentangle: The weight of the disentangling loss of dens.
-        warmup: The epochs over which dens turns from relevant factors to the rest.
+        warmup: The epochs over which dens turns from relevant factors to the rest, or all if fewer.
         positives: An epoch visits each pair once, or draws users evenly and then one item of each.
         factors: The width of the embeddings.
         depth: Propagation layers.
@@ -1077,7 +1077,7 @@ class PinSage(Recommender[Any]):
             and bsl.
         candidates: hard, mixgcf and dens choose each negative among so many.
         disentangle: The weight of the disentangling loss of dens.
-        warmup: The epochs over which dens turns from relevant factors to the rest.
+        warmup: The epochs over which dens turns from relevant factors to the rest, or all if fewer.
         positives: An epoch visits each pair once, or draws users evenly and then one item of each.
         factors: The width of the embeddings.
         depth: Propagation layers.
@@ -1181,7 +1181,7 @@ class SpectralCF(Recommender[Any]):
             and bsl.
         candidates: hard, mixgcf and dens choose each negative among so many.
         disentangle: The weight of the disentangling loss of dens.
-        warmup: The epochs over which dens turns from relevant factors to the rest.
+        warmup: The epochs over which dens turns from relevant factors to the rest, or all if fewer.
         positives: An epoch visits each pair once, or draws users evenly and then one item of each.
         factors: The width of the embeddings.
         depth: Propagation layers.
@@ -1279,7 +1279,7 @@ class HOPRec(Recommender[Any]):
             and bsl.
         candidates: hard, mixgcf and dens choose each negative among so many.
         disentangle: The weight of the disentangling loss of dens.
-        warmup: The epochs over which dens turns from relevant factors to the rest.
+        warmup: The epochs over which dens turns from relevant factors to the rest, or all if fewer.
         positives: An epoch visits each pair once, or draws users evenly and then one item of each.
         init: glorot is the authors' code; ones also starts h at 1, as plain MF; normal draws every
             parameter as the embeddings are drawn, as the paper's text has it.
@@ -1367,7 +1367,7 @@ class ConvNCF(Recommender[Any]):
             and bsl.
         candidates: hard, mixgcf and dens choose each negative among so many.
         disentangle: The weight of the disentangling loss of dens.
-        warmup: The epochs over which dens turns from relevant factors to the rest.
+        warmup: The epochs over which dens turns from relevant factors to the rest, or all if fewer.
         positives: An epoch visits each pair once, or draws users evenly and then one item of each.
         factors: The width of the embeddings: a power of two.
         pretrain: Start from the embeddings of a default bpr.
@@ -1455,7 +1455,7 @@ class CMN(Recommender[Any]):
             and bsl.
         candidates: hard, mixgcf and dens choose each negative among so many.
         disentangle: The weight of the disentangling loss of dens.
-        warmup: The epochs over which dens turns from relevant factors to the rest.
+        warmup: The epochs over which dens turns from relevant factors to the rest, or all if fewer.
         positives: An epoch visits each pair once, or draws users evenly and then one item of each.
         factors: The width of the embeddings.
         pretrain: Start from the embeddings of a default bpr.
@@ -1545,7 +1545,7 @@ class LRML(Recommender[Any]):
             and bsl.
         candidates: hard, mixgcf and dens choose each negative among so many.
         disentangle: The weight of the disentangling loss of dens.
-        warmup: The epochs over which dens turns from relevant factors to the rest.
+        warmup: The epochs over which dens turns from relevant factors to the rest, or all if fewer.
         positives: An epoch visits each pair once, or draws users evenly and then one item of each.
         factors: The width of the embeddings.
         memories: The rows of the memory.
@@ -1632,7 +1632,7 @@ class FISM(Recommender[Any]):
             and bsl.
         candidates: hard, mixgcf and dens choose each negative among so many.
         disentangle: The weight of the disentangling loss of dens.
-        warmup: The epochs over which dens turns from relevant factors to the rest.
+        warmup: The epochs over which dens turns from relevant factors to the rest, or all if fewer.
         positives: An epoch visits each pair once, or draws users evenly and then one item of each.
         factors: The width of the embeddings.
         history_power: The sum of n items is divided by this power of n.
@@ -1713,7 +1713,7 @@ class SVDPP(Recommender[Any]):
             and bsl.
         candidates: hard, mixgcf and dens choose each negative among so many.
         disentangle: The weight of the disentangling loss of dens.
-        warmup: The epochs over which dens turns from relevant factors to the rest.
+        warmup: The epochs over which dens turns from relevant factors to the rest, or all if fewer.
         positives: An epoch visits each pair once, or draws users evenly and then one item of each.
         factors: The width of the embeddings.
         history_power: The sum of n items is divided by this power of n.
@@ -1794,7 +1794,7 @@ class BPR(Recommender[Any]):
             and bsl.
         candidates: hard, mixgcf and dens choose each negative among so many.
         disentangle: The weight of the disentangling loss of dens.
-        warmup: The epochs over which dens turns from relevant factors to the rest.
+        warmup: The epochs over which dens turns from relevant factors to the rest, or all if fewer.
         positives: An epoch visits each pair once, or draws users evenly and then one item of each.
         init: glorot is the authors' code; ones also starts h at 1, as plain MF; normal draws every
             parameter as the embeddings are drawn, as the paper's text has it.
