@@ -2,11 +2,13 @@
 
 import os
 import time
+from functools import partial
 
 import numpy as np
 from harness import SCRATCH, als, command, main, official_split, show, split_files, warm_up
 
 import neuralcf
+from neuralcf.ranking.scores import Reranked
 
 PUBLISHED = {"ease": 0.719, "ials": 0.730, "itemknn": 0.669, "popular": 0.453}
 
@@ -51,7 +53,8 @@ def rerankers(final: bool) -> None:
         whole = by_user(model)
         show(f"{name} ({model.info()['seconds']:.0f} s)", whole.mean())
         start = by_user(neuralcf.BPR(factors=model.settings.factors).fit(train, validate_by="random"))
-        model.fitted.algorithm.for_lists = lambda scorer=model.fitted.algorithm: scorer.approximate_scores
+        product = model.fitted.algorithm.approximate_scores
+        model.fitted.algorithm.for_lists = partial(Reranked, product, product, model.settings.shortlist)
         for label, other in (("bpr of its width", start), ("its own embeddings' product", by_user(model))):
             gains = whole - other
             show(f"{name}, less {label}", gains.mean(), error=gains.std() / len(gains) ** 0.5)

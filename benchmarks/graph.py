@@ -60,9 +60,10 @@ def lightgcn(final: bool) -> None:
 
 
 def softmax(final: bool) -> None:
-    """lightgcn and ngcf with --preset softmax on Gowalla"""
-    on_gowalla(final, "lightgcn", 0.183, None, "--preset", "softmax")
+    """ngcf and lightgcn with --preset softmax on Gowalla; lightgcn also on every row, as it is published"""
     on_gowalla(final, "ngcf", 0.172, None, "--preset", "softmax")
+    on_gowalla(final, "lightgcn", 0.183, None, "--preset", "softmax")
+    on_gowalla(final, "lightgcn", 0.183, None, "--preset", "softmax", "--no-validation")
 
 
 def epoch(final: bool) -> None:

@@ -68,7 +68,8 @@ class Blend(Recommender[Any]):
             and bsl.
         candidates: hard, mixgcf and dens choose each negative among so many.
         disentangle: The weight of the disentangling loss of dens.
-        warmup: The epochs over which dens turns from relevant factors to the rest, or all if fewer.
+        warmup: The epochs over which dens turns from relevant factors to the rest. At most twice epochs
+            is used.
         positives: An epoch visits each pair once, or draws users evenly and then one item of each.
         init: glorot is the authors' code; ones also starts h at 1, as plain MF; normal draws every
             parameter as the embeddings are drawn, as the paper's text has it.
@@ -186,7 +187,8 @@ class NeuMF(Recommender[Any]):
             and bsl.
         candidates: hard, mixgcf and dens choose each negative among so many.
         disentangle: The weight of the disentangling loss of dens.
-        warmup: The epochs over which dens turns from relevant factors to the rest, or all if fewer.
+        warmup: The epochs over which dens turns from relevant factors to the rest. At most twice epochs
+            is used.
         positives: An epoch visits each pair once, or draws users evenly and then one item of each.
         init: glorot is the authors' code; ones also starts h at 1, as plain MF; normal draws every
             parameter as the embeddings are drawn, as the paper's text has it.
@@ -291,7 +293,8 @@ class ContextNCF(Recommender[Any]):
             and bsl.
         candidates: hard, mixgcf and dens choose each negative among so many.
         disentangle: The weight of the disentangling loss of dens.
-        warmup: The epochs over which dens turns from relevant factors to the rest, or all if fewer.
+        warmup: The epochs over which dens turns from relevant factors to the rest. At most twice epochs
+            is used.
         positives: An epoch visits each pair once, or draws users evenly and then one item of each.
         form: paper is alpha GMF + (1 - alpha) MLP on shared embeddings, with only the weekday and the
             hour.
@@ -414,7 +417,8 @@ class SASRec(Recommender[Any]):
             and bsl.
         candidates: hard, mixgcf and dens choose each negative among so many.
         disentangle: The weight of the disentangling loss of dens.
-        warmup: The epochs over which dens turns from relevant factors to the rest, or all if fewer.
+        warmup: The epochs over which dens turns from relevant factors to the rest. At most twice epochs
+            is used.
         positives: An epoch visits each pair once, or draws users evenly and then one item of each.
         factors: The width of the embeddings.
         depth: The number of self-attention blocks.
@@ -506,7 +510,8 @@ class GMF(Recommender[Any]):
             and bsl.
         candidates: hard, mixgcf and dens choose each negative among so many.
         disentangle: The weight of the disentangling loss of dens.
-        warmup: The epochs over which dens turns from relevant factors to the rest, or all if fewer.
+        warmup: The epochs over which dens turns from relevant factors to the rest. At most twice epochs
+            is used.
         positives: An epoch visits each pair once, or draws users evenly and then one item of each.
         init: glorot is the authors' code; ones also starts h at 1, as plain MF; normal draws every
             parameter as the embeddings are drawn, as the paper's text has it.
@@ -591,7 +596,8 @@ class MLP(Recommender[Any]):
             and bsl.
         candidates: hard, mixgcf and dens choose each negative among so many.
         disentangle: The weight of the disentangling loss of dens.
-        warmup: The epochs over which dens turns from relevant factors to the rest, or all if fewer.
+        warmup: The epochs over which dens turns from relevant factors to the rest. At most twice epochs
+            is used.
         positives: An epoch visits each pair once, or draws users evenly and then one item of each.
         init: glorot is the authors' code; ones also starts h at 1, as plain MF; normal draws every
             parameter as the embeddings are drawn, as the paper's text has it.
@@ -683,7 +689,8 @@ class MF(Recommender[Any]):
             and bsl.
         candidates: hard, mixgcf and dens choose each negative among so many.
         disentangle: The weight of the disentangling loss of dens.
-        warmup: The epochs over which dens turns from relevant factors to the rest, or all if fewer.
+        warmup: The epochs over which dens turns from relevant factors to the rest. At most twice epochs
+            is used.
         positives: An epoch visits each pair once, or draws users evenly and then one item of each.
         init: glorot is the authors' code; ones also starts h at 1, as plain MF; normal draws every
             parameter as the embeddings are drawn, as the paper's text has it.
@@ -770,7 +777,8 @@ class NGCF(Recommender[Any]):
             and bsl.
         candidates: hard, mixgcf and dens choose each negative among so many.
         disentangle: The weight of the disentangling loss of dens.
-        warmup: The epochs over which dens turns from relevant factors to the rest, or all if fewer.
+        warmup: The epochs over which dens turns from relevant factors to the rest. At most twice epochs
+            is used.
         positives: An epoch visits each pair once, or draws users evenly and then one item of each.
         factors: The width of the embeddings.
         depth: Propagation layers.
@@ -876,7 +884,8 @@ class LightGCN(Recommender[Any]):
             and bsl.
         candidates: hard, mixgcf and dens choose each negative among so many.
         disentangle: The weight of the disentangling loss of dens.
-        warmup: The epochs over which dens turns from relevant factors to the rest, or all if fewer.
+        warmup: The epochs over which dens turns from relevant factors to the rest. At most twice epochs
+            is used.
         positives: An epoch visits each pair once, or draws users evenly and then one item of each.
         factors: The width of the embeddings.
         depth: Propagation layers.
@@ -975,7 +984,8 @@ class GCMC(Recommender[Any]):
             and bsl.
         candidates: hard, mixgcf and dens choose each negative among so many.
         disentangle: The weight of the disentangling loss of dens.
-        warmup: The epochs over which dens turns from relevant factors to the rest, or all if fewer.
+        warmup: The epochs over which dens turns from relevant factors to the rest. At most twice epochs
+            is used.
         positives: An epoch visits each pair once, or draws users evenly and then one item of each.
         factors: The width of the embeddings.
         depth: Propagation layers.
@@ -1077,7 +1087,8 @@ class PinSage(Recommender[Any]):
             and bsl.
         candidates: hard, mixgcf and dens choose each negative among so many.
         disentangle: The weight of the disentangling loss of dens.
-        warmup: The epochs over which dens turns from relevant factors to the rest, or all if fewer.
+        warmup: The epochs over which dens turns from relevant factors to the rest. At most twice epochs
+            is used.
         positives: An epoch visits each pair once, or draws users evenly and then one item of each.
         factors: The width of the embeddings.
         depth: Propagation layers.
@@ -1181,7 +1192,8 @@ class SpectralCF(Recommender[Any]):
             and bsl.
         candidates: hard, mixgcf and dens choose each negative among so many.
         disentangle: The weight of the disentangling loss of dens.
-        warmup: The epochs over which dens turns from relevant factors to the rest, or all if fewer.
+        warmup: The epochs over which dens turns from relevant factors to the rest. At most twice epochs
+            is used.
         positives: An epoch visits each pair once, or draws users evenly and then one item of each.
         factors: The width of the embeddings.
         depth: Propagation layers.
@@ -1279,7 +1291,8 @@ class HOPRec(Recommender[Any]):
             and bsl.
         candidates: hard, mixgcf and dens choose each negative among so many.
         disentangle: The weight of the disentangling loss of dens.
-        warmup: The epochs over which dens turns from relevant factors to the rest, or all if fewer.
+        warmup: The epochs over which dens turns from relevant factors to the rest. At most twice epochs
+            is used.
         positives: An epoch visits each pair once, or draws users evenly and then one item of each.
         init: glorot is the authors' code; ones also starts h at 1, as plain MF; normal draws every
             parameter as the embeddings are drawn, as the paper's text has it.
@@ -1367,7 +1380,8 @@ class ConvNCF(Recommender[Any]):
             and bsl.
         candidates: hard, mixgcf and dens choose each negative among so many.
         disentangle: The weight of the disentangling loss of dens.
-        warmup: The epochs over which dens turns from relevant factors to the rest, or all if fewer.
+        warmup: The epochs over which dens turns from relevant factors to the rest. At most twice epochs
+            is used.
         positives: An epoch visits each pair once, or draws users evenly and then one item of each.
         factors: The width of the embeddings: a power of two.
         pretrain: Start from the embeddings of a default bpr.
@@ -1455,7 +1469,8 @@ class CMN(Recommender[Any]):
             and bsl.
         candidates: hard, mixgcf and dens choose each negative among so many.
         disentangle: The weight of the disentangling loss of dens.
-        warmup: The epochs over which dens turns from relevant factors to the rest, or all if fewer.
+        warmup: The epochs over which dens turns from relevant factors to the rest. At most twice epochs
+            is used.
         positives: An epoch visits each pair once, or draws users evenly and then one item of each.
         factors: The width of the embeddings.
         pretrain: Start from the embeddings of a default bpr.
@@ -1545,7 +1560,8 @@ class LRML(Recommender[Any]):
             and bsl.
         candidates: hard, mixgcf and dens choose each negative among so many.
         disentangle: The weight of the disentangling loss of dens.
-        warmup: The epochs over which dens turns from relevant factors to the rest, or all if fewer.
+        warmup: The epochs over which dens turns from relevant factors to the rest. At most twice epochs
+            is used.
         positives: An epoch visits each pair once, or draws users evenly and then one item of each.
         factors: The width of the embeddings.
         memories: The rows of the memory.
@@ -1632,7 +1648,8 @@ class FISM(Recommender[Any]):
             and bsl.
         candidates: hard, mixgcf and dens choose each negative among so many.
         disentangle: The weight of the disentangling loss of dens.
-        warmup: The epochs over which dens turns from relevant factors to the rest, or all if fewer.
+        warmup: The epochs over which dens turns from relevant factors to the rest. At most twice epochs
+            is used.
         positives: An epoch visits each pair once, or draws users evenly and then one item of each.
         factors: The width of the embeddings.
         history_power: The sum of n items is divided by this power of n.
@@ -1713,7 +1730,8 @@ class SVDPP(Recommender[Any]):
             and bsl.
         candidates: hard, mixgcf and dens choose each negative among so many.
         disentangle: The weight of the disentangling loss of dens.
-        warmup: The epochs over which dens turns from relevant factors to the rest, or all if fewer.
+        warmup: The epochs over which dens turns from relevant factors to the rest. At most twice epochs
+            is used.
         positives: An epoch visits each pair once, or draws users evenly and then one item of each.
         factors: The width of the embeddings.
         history_power: The sum of n items is divided by this power of n.
@@ -1794,7 +1812,8 @@ class BPR(Recommender[Any]):
             and bsl.
         candidates: hard, mixgcf and dens choose each negative among so many.
         disentangle: The weight of the disentangling loss of dens.
-        warmup: The epochs over which dens turns from relevant factors to the rest, or all if fewer.
+        warmup: The epochs over which dens turns from relevant factors to the rest. At most twice epochs
+            is used.
         positives: An epoch visits each pair once, or draws users evenly and then one item of each.
         init: glorot is the authors' code; ones also starts h at 1, as plain MF; normal draws every
             parameter as the embeddings are drawn, as the paper's text has it.

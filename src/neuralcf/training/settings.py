@@ -93,7 +93,9 @@ class GradientSettings(Settings):
     )
     disentangle: float = setting(0.3, "The weight of the disentangling loss of dens.", ge=0)
     warmup: int = setting(
-        100, "The epochs over which dens turns from relevant factors to the rest, or all if fewer.", ge=1
+        100,
+        "The epochs over which dens turns from relevant factors to the rest. At most twice epochs is used.",
+        ge=1,
     )
     positives: Literal["rows", "users"] = setting(
         "rows", "An epoch visits each pair once, or draws users evenly and then one item of each."

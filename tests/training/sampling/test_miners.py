@@ -195,7 +195,7 @@ def test_the_ncf_family_learns_with_them(model, values):
     assert dict(zip(top["user"], top["item"], strict=True)) == missing
 
 
-def test_at_its_defaults_dens_ends_its_warm_up_with_gates_that_have_learned(monkeypatch):
+def test_at_its_defaults_dens_gets_half_way_through_its_warm_up_and_its_gates_learn(monkeypatch):
     seen, hardness = [], DENS.hardness
 
     def watched(self, users, positives, candidates, epoch):
@@ -206,5 +206,5 @@ def test_at_its_defaults_dens_ends_its_warm_up_with_gates_that_have_learned(monk
     monkeypatch.setattr(DENS, "hardness", watched)
     LightGCN(loss="bpr", sampler="dens", factors=8).fit(clubs(), validation=False)
     (first_beta, first_gates), (last_beta, last_gates) = seen[0], seen[-1]
-    assert (first_beta, last_beta) == (0, 0.9)
+    assert (first_beta, last_beta) == (0, 0.45)
     assert (last_gates - first_gates).abs().mean() > 0.25 * first_gates.abs().mean()

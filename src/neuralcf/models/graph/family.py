@@ -63,12 +63,12 @@ SOFTMAX_RECIPE = {
     "optimizer": "adam",
     "batch_size": 8192,
     "learning_rate": 0.002,
-    "schedule": "linear",
+    "schedule": "constant",
     "weight_decay": 0.0,
-    "epochs": 20,
+    "epochs": 40,
     "stop_on": "recall@20",
 }
-"""The softmax baseline of Wu et al., ICDE 2024, for Gowalla, in fewer and larger steps."""
+"""The softmax baseline of Wu et al., ICDE 2024, for Gowalla: four times their batch, twice their rate."""
 SOFTMAX_GRID: Grid = {"temperature": (0.08, 0.12, 0.15, 0.2, 0.3), "depth": (1, 2, 3)}
 NGCF_GRID: Grid = {
     "learning_rate": (0.0001, 0.0005, 0.001, 0.005),

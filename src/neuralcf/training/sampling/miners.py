@@ -117,7 +117,8 @@ class DENS(LayerwiseMiner):
         width = example.shape[-1]
         gates = example.new_empty(4, width + 1, width)  # four affine maps, each with its bias as the last row
         gates.uniform_(-1 / math.sqrt(width), 1 / math.sqrt(width), generator=network.generator)
-        self.warmup = min(settings.warmup, settings.epochs or settings.warmup)
+        # Past half-way the choice favours easy negatives, from which a short run has no time to recover.
+        self.warmup = min(settings.warmup, 2 * (settings.epochs or settings.warmup))
         self._gain = _gate_gain(settings)
         self.parameters = {"gates": nn.Parameter(gates / self._gain)}
 
