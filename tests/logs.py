@@ -62,10 +62,13 @@ def log_s():
     return log_of([(user, item) for user, items in histories.items() for item in items])
 
 
-def two_groups(size=20):
-    """Two groups of users with 5 items each, and for each user the one item of the group they lack."""
-    users = [(f"{group}{n}", group, n % 5) for group in "xy" for n in range(size)]
-    rows = [(user, f"{group}-{j}") for user, group, lacks in users for j in range(5) if j != lacks]
+def two_groups(size=20, items=5):
+    """Two groups of users with `items` each, and for each user the one item of the group they lack.
+
+    That item is drawn as a negative as often as any other, so a hinge or a miner needs a larger catalogue.
+    """
+    users = [(f"{group}{n}", group, n % items) for group in "xy" for n in range(size)]
+    rows = [(user, f"{group}-{j}") for user, group, lacks in users for j in range(items) if j != lacks]
     return log_of(rows), {user: f"{group}-{lacks}" for user, group, lacks in users}
 
 

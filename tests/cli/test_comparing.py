@@ -63,7 +63,7 @@ def test_bad_flags(refused, words, expected):
 def test_reproduce_prints_json_tables_and_a_report(run):
     words = "reproduce ngcf --study sparsity --data log.csv -s epochs=1 -s batch_size=4096"
     (study,) = run(words, "--json").json["studies"]
-    assert (study["study"], len(study["models"])) == ("sparsity", 3)
+    assert (study["study"], len(study["models"])) == ("sparsity", 6)
     shown = run(words, "--report", "r.html")
     assert "Nothing to train" in shown.err
     assert all(text in shown.out for text in ("our quick recipes", "recall@20 by training items"))

@@ -26,7 +26,7 @@ def dated(data, timed):
 
 
 def groups_for(name):
-    return two_groups(300 if name == "lrml" else 20)  # a hinge learns a tiny log's gaps by heart
+    return two_groups(60, items=30) if name == "lrml" else two_groups()
 
 
 @cache

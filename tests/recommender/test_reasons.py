@@ -35,10 +35,15 @@ def test_an_explanation_has_the_lists_score_and_the_users_own_items(case):
 
 @each(able("history", DEFAULTS))
 def test_removing_the_top_reason_costs_more_than_removing_any_at_random(case):
-    model = fitted(case)
-    (top,) = lifts(model.explain(item="x-5", history=MIXED, k=1, threads=1))
-    lost = drops(model, MIXED, "x-5")
-    assert lost[top] > max(np.mean(list(lost.values())), 0)
+    """The costs are averaged over the three groups, since a network's fold-in is only approximate."""
+    model, of_top, of_any = fitted(case), [], []
+    for groups in ("xyz", "yzx", "zxy"):
+        *history, item = (name.translate(str.maketrans("xyz", groups)) for name in (*MIXED, "x-5"))
+        (top,) = lifts(model.explain(item=item, history=history, k=1, threads=1))
+        lost = drops(model, history, item)
+        of_top.append(lost[top])
+        of_any.extend(lost.values())
+    assert np.mean(of_top) > max(np.mean(of_any), 0)
 
 
 @each([Case(name) for name in ("ease", "itemknn", "itemrank", "graph-filter", "ials", "eals")])

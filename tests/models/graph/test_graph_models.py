@@ -163,11 +163,7 @@ def test_the_softmax_preset_learns_from_cosines_and_survives_a_file(kind, tmp_pa
     kind(preset="softmax").fit(data, validation=False).save(tmp_path / "m.ncf")
     model = neuralcf.load(tmp_path / "m.ncf")
     settings = model.settings
-    assert (model.preset, settings.cosine, settings.logq, settings.sampler) == (
-        "softmax",
-        True,
-        False,
-        "in-batch",
-    )
+    assert (model.preset, settings.cosine, settings.logq) == ("softmax", True, False)
+    assert settings.sampler == ("popular" if kind is NGCF else "in-batch")
     lists = model.recommend(list(lacking), k=1)
     assert dict(zip(lists["user"], lists["item"], strict=True)) == lacking

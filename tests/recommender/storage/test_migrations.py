@@ -17,6 +17,8 @@ from neuralcf.recommender.storage.requested import infer_requested
 
 FORMAT_1 = sorted((RELEASED / "format-1").glob("*.ncf"))
 each_file = pytest.mark.parametrize("path", FORMAT_1, ids=lambda path: path.stem)
+RERANKERS_RECIPE = {"negatives", "learning_rate", "layer_learning_rate", "weight_decay"}
+CHANGED_DEFAULTS = {"cmn": RERANKERS_RECIPE, "convncf": RERANKERS_RECIPE, "lrml": {"weight_decay"}}
 
 
 @each_file
@@ -34,8 +36,9 @@ def test_a_migrated_file_is_what_this_release_would_write(path, tmp_path):
 
 @each_file
 def test_the_settings_that_were_given_are_found(path):
-    """Those files were recorded with no setting but these."""
-    assert neuralcf.load(path).requested.given <= {"factors", "hidden", "epochs", "task"}
+    """Those files were recorded with no setting but these. A default that has since changed is kept too."""
+    model, recorded = neuralcf.load(path), {"factors", "hidden", "epochs", "task"}
+    assert model.requested.given - recorded == CHANGED_DEFAULTS.get(model.name, set())
 
 
 @each_file

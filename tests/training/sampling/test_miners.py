@@ -190,7 +190,7 @@ def test_logq_is_each_samplers_own(sampler, power):
     ],
 )
 def test_the_ncf_family_learns_with_them(model, values):
-    data, missing = two_groups()
+    data, missing = two_groups(12, items=12) if values.get("sampler") == "dens" else two_groups()
     top = model(**values).fit(data).recommend(k=1)
     assert dict(zip(top["user"], top["item"], strict=True)) == missing
 
