@@ -2,12 +2,12 @@
 
 import os
 import time
-from functools import partial
 
 import numpy as np
 from harness import SCRATCH, als, command, main, official_split, show, split_files, warm_up
 
 import neuralcf
+from neuralcf.data.query import Query
 from neuralcf.ranking.scores import Reranked
 
 PUBLISHED = {"ease": 0.719, "ials": 0.730, "itemknn": 0.669, "popular": 0.453}
@@ -41,6 +41,17 @@ def defaults(final: bool) -> None:
         show(label, scores.metrics["hr@10"], least, error=scores.standard_errors["hr@10"])
 
 
+def rank_by_product(model: neuralcf.Recommender) -> None:
+    """Make a reranker's lists from the dot product of its embeddings, leaving its layers out."""
+    scorer = model.fitted.algorithm
+
+    def product(query: Query, items: np.ndarray | None) -> np.ndarray:
+        scores = scorer.approximate_scores(query, None)
+        return scores if items is None else np.take_along_axis(scores, np.atleast_2d(items), axis=1)
+
+    scorer.for_lists = lambda: Reranked(product, product, model.settings.shortlist)
+
+
 def rerankers(final: bool) -> None:
     """what the layers of cmn and convncf add to a dot product on ml-100k: ndcg@10 on a random tenth"""
     train, test = map(neuralcf.read, split_files("ml-100k", "random", final))
@@ -53,8 +64,7 @@ def rerankers(final: bool) -> None:
         whole = by_user(model)
         show(f"{name} ({model.info()['seconds']:.0f} s)", whole.mean())
         start = by_user(neuralcf.BPR(factors=model.settings.factors).fit(train, validate_by="random"))
-        product = model.fitted.algorithm.approximate_scores
-        model.fitted.algorithm.for_lists = partial(Reranked, product, product, model.settings.shortlist)
+        rank_by_product(model)
         for label, other in (("bpr of its width", start), ("its own embeddings' product", by_user(model))):
             gains = whole - other
             show(f"{name}, less {label}", gains.mean(), error=gains.std() / len(gains) ** 0.5)
