@@ -54,7 +54,7 @@ class NGCFSettings(GraphSettings):
         | {"equations": "code", "combine": "concat", "message_dropout": 0.1, "init": "xavier"},
         # The recipe is published for LightGCN. These values adapt it to layers that have weights.
         "softmax": SOFTMAX_RECIPE
-        | {"equations": "paper", "layer_learning_rate": 0.0001, "schedule": "linear", "epochs": 20}
+        | {"equations": "paper", "layer_learning_rate": 0.0001, "schedule": "linear", "epochs": 14}
         | {"depth": 2, "sampler": "popular", "weight_decay": 1.0},
     }
     grids: ClassVar[dict[str, Grid]] = {
