@@ -42,6 +42,8 @@ class Schema(BaseModel):
     text_cols: tuple[str, ...] = ()
     """The columns that `text_col` named. With any, an item that has text is kept though it has no events."""
     guest_ids: tuple[str, ...] = ()
+    kept_ids: tuple[str, ...] = ()
+    """The ids that look like placeholders, such as `NA`, and that `keep_id` named as real ones."""
     event_types: tuple[str, ...] = ()
     """The values of `event_col` in lower case, the commonest first. An event's type is an index into them."""
     targets: tuple[str, ...] = ()

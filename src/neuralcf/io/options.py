@@ -33,7 +33,10 @@ class ReadOptions(BaseModel):
     rating_col: str | None = _field("The column of ratings, or 'none' to read no ratings.")
     weight_col: str | None = _field("A column of weights, such as a quantity. Repeats add up.")
     session_col: str | None = _field("The column of visits, orders or invoices, or 'none' to read none.")
-    guest_id: tuple[str, ...] | None = _field("A user id that means nobody, such as NA or 0. Repeatable.")
+    guest_id: tuple[str, ...] | None = _field("A user id that means nobody, such as 0 or guest. Repeatable.")
+    keep_id: tuple[str, ...] | None = _field(
+        "An id such as NA or NULL that is a real one, and not a placeholder. Repeatable."
+    )
     event_col: str | None = _field("The column of event types, such as view and purchase, or 'none'.")
     target: tuple[str, ...] | None = _field(
         "A type of event to predict, which counts as owned. The others only inform. Repeatable. Default: all."
@@ -49,6 +52,7 @@ class ReadOptions(BaseModel):
     user_features: SkipValidation[Path | None] = _field("A table of user ids with ages, regions and so on.")
     where: str | None = _field('Keep the rows that meet this SQL condition, such as "Quantity > 0".')
     min_rating: float | None = _field("Only ratings of at least this are likes; the rest count as seen.")
+    all_likes: bool | None = _field("Take every row for a like, whatever its rating, type or quantity.")
     min_user_count: int | None = _field("Drop users with fewer distinct items than this.", ge=1)
     min_item_count: int | None = _field("Drop items with fewer distinct users than this.", ge=1)
     sep: str | None = _field("The separator of a text file, such as ';', '::', tab or space.", min_length=1)
@@ -87,7 +91,7 @@ class ReadOptions(BaseModel):
         """Accept a number as a column's name, since a DataFrame's columns may be labelled with numbers."""
         return str(value) if type(value) is int else value
 
-    @field_validator("context_col", "text_col", "guest_id", "target", "dislike", mode="before")
+    @field_validator("context_col", "text_col", "guest_id", "keep_id", "target", "dislike", mode="before")
     @classmethod
     def _as_names(cls, value: object) -> object:
         """Accept one name or several."""

@@ -48,6 +48,7 @@ def read(
     weight_col: str | int | None = None,
     session_col: str | int | None = None,
     guest_id: str | int | Sequence[str | int] | None = None,
+    keep_id: str | Sequence[str] | None = None,
     event_col: str | int | None = None,
     target: str | int | Sequence[str | int] | None = None,
     dislike: str | int | Sequence[str | int] | None = None,
@@ -58,6 +59,7 @@ def read(
     user_features: Any = None,
     where: str | None = None,
     min_rating: float | None = None,
+    all_likes: bool | None = None,
     min_user_count: int | None = None,
     min_item_count: int | None = None,
     sep: str | None = None,
@@ -89,7 +91,8 @@ def read(
         weight_col: A column of weights, such as a quantity. The weights of a repeated pair add up.
         session_col: The column of visits, orders or invoices, or "none". A row with a session and no user is
             a guest's. With no column of users, the sessions are the users.
-        guest_id: A user id, or a list of them, that means nobody, such as "NA". Its rows are guests'.
+        guest_id: A user id, or a list of them, that means nobody, such as "0". Its rows are guests'.
+        keep_id: An id such as "NA" or "NULL", or a list of them, that is a real one and not a placeholder.
         event_col: The column of event types, such as view and purchase, or "none".
         target: The type of event, or a list of them, to predict and to count as owned. The default is all.
         dislike: The type of event, or a list of them, that counts against an item.
@@ -101,6 +104,7 @@ def read(
         user_features: A path or a table with a row for each user: their id, age, region and so on.
         where: A SQL condition that a row must meet, such as "Quantity > 0".
         min_rating: The lowest rating that is a like. Other rows count as seen, but not as liked.
+        all_likes: Whether every row is a like, whatever its rating, type or quantity, as in the papers.
         min_user_count: Drop the users with fewer distinct items than this.
         min_item_count: Drop the items with fewer distinct users than this.
         sep: The separator of a text file, such as ";", "::", "tab" or "space".
