@@ -1,4 +1,4 @@
-# Serves /models/model.ncf on port 8000. docs/serving.md says how to run it.
+# Serves /models/model.ncf on port 8000. It needs NEURALCF_API_KEY. docs/serving.md says how to run it.
 FROM python:3.11-slim
 
 WORKDIR /build
@@ -11,7 +11,8 @@ RUN pip install --no-cache-dir --constraint constraints.txt ".[serve]" && userad
 USER neuralcf
 WORKDIR /models
 # For another port, set NEURALCF_PORT, which the server and the health check both read.
-ENV NUMBA_CACHE_DIR=/tmp/numba NEURALCF_PORT=8000
+# The server may be run as the owner of the model file, who has no home folder here.
+ENV NUMBA_CACHE_DIR=/tmp/numba USER=neuralcf HOME=/tmp NEURALCF_PORT=8000
 EXPOSE 8000
 HEALTHCHECK --start-period=60s \
     CMD ["python", "-c", "import http.client, os, sys; server = http.client.HTTPConnection('127.0.0.1', int(os.environ['NEURALCF_PORT']), timeout=5); server.request('GET', '/health'); sys.exit(server.getresponse().status != 200)"]

@@ -5,6 +5,7 @@ import signal
 import socket
 import subprocess
 import sys
+from contextlib import nullcontext
 
 import httpx
 import pytest
@@ -52,18 +53,65 @@ def test_on_loopback_a_foreign_host_or_site_is_refused(serve, s_file):
     assert client.post("/recommend", json={}, headers={"Sec-Fetch-Site": "cross-site"}).status_code == 403
 
 
-@pytest.mark.parametrize("page", [None, True])
-def test_off_loopback_people_are_shown_only_when_asked_for(serve, exposed, page):
-    model = neuralcf.LightGCN(epochs=1, factors=4).fit(log_s(), validation=False, threads=1)
-    with pytest.warns(neuralcf.NeuralCFWarning, match="Set NEURALCF_API_KEY"):
-        client = serve(model, page=page)
-    client.headers["Host"] = "shop.example"
-    assert client.get("/").status_code == (200 if page else 404)
-    client.ask("/page/search", 200 if page else 404, side="user", text="")
-    client.ask("/page/history", 200 if page else 404, user="u1")
-    client.ask("/similar", 200 if page else 403, user="u1")
+@pytest.fixture(scope="module")
+def graph_model():
+    return neuralcf.LightGCN(epochs=1, factors=4).fit(log_s(), validation=False, threads=1)
+
+
+def assert_people_are_shown(client, shown):
+    assert client.get("/").status_code == client.get("/page/about").status_code == (200 if shown else 404)
+    client.ask("/page/search", 200 if shown else 404, side="user", text="")
+    client.ask("/page/history", 200 if shown else 404, user="u1")
+    client.ask("/similar", 200 if shown else 403, user="u1")
+    client.ask("/audience", 200 if shown else 403, item="c")
     through = {path["user"] for path in client.ask("/explain", user="u1", item="c")["paths"]}
-    assert through == ({"u2", "u3"} if page else {None})
+    assert through == ({"u2", "u3"} if shown else {None})
+
+
+@pytest.mark.parametrize("page", [None, True])
+def test_off_loopback_people_are_shown_only_when_asked_for(serve, graph_model, exposed, page):
+    client = serve(graph_model, page=page, key=False)
+    client.headers["Host"] = "shop.example"
+    assert_people_are_shown(client, page)
+
+
+@pytest.mark.parametrize("page", [None, True])
+def test_through_a_proxy_people_are_shown_only_when_asked_for(serve, graph_model, page):
+    client = serve(graph_model, page=page)
+    for name, value in {
+        "Forwarded": "for=192.0.2.1",
+        "X-Forwarded-For": "127.0.0.1",
+        "X-Real-IP": "",
+    }.items():
+        client.headers[name] = value
+        assert_people_are_shown(client, page)
+        assert client.items(user="u1")
+        del client.headers[name]
+    assert_people_are_shown(client, True)
+
+
+def test_off_loopback_no_port_is_opened_without_a_key(serve, s_file, exposed, monkeypatch, capsys):
+    with monkeypatch.context() as patch:
+        patch.setattr(socket.socket, "bind", lambda *_: pytest.fail("A port was opened."))
+        patch.setenv("NEURALCF_API_KEY", " ")
+        assert main(["serve", str(s_file), "--port", "0"]) == 2
+        assert (
+            "Set NEURALCF_API_KEY to a secret that requests must carry, or give --no-key"
+            in capsys.readouterr().err
+        )
+        with pytest.raises(neuralcf.NeuralCFError, match="key=False"):
+            neuralcf.serve(s_file, port=0)
+        with pytest.raises(neuralcf.NeuralCFError, match="key itself goes in NEURALCF_API_KEY"):
+            neuralcf.serve(s_file, port=0, key="sesame")
+    monkeypatch.setenv("NEURALCF_API_KEY", "sesame")
+    for key in (True, False):  # a key that is set is always asked for
+        assert serve(s_file, key=key).get("/info").status_code == 401
+
+
+def test_no_key_lets_the_command_start_off_loopback(s_file, exposed, monkeypatch, capsys):
+    monkeypatch.setattr(server, "answering", lambda *_: nullcontext((lambda: None, None)))
+    assert main(["serve", str(s_file), "--port", "0", "--no-key"]) == 0
+    assert "There is no key" in capsys.readouterr().err
 
 
 def test_metrics_count_by_route_and_hold_no_text_of_a_clients(serve, s_file):

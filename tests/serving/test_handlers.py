@@ -49,7 +49,7 @@ def assert_as_library(answer, model, ask):
 
 
 def in_one_batch(model, requests):
-    responses = batching.recommend(ServerState(model, True), [RecommendRequest(**ask) for ask in requests])
+    responses = batching.recommend(ServerState(model), [RecommendRequest(**ask) for ask in requests])
     return [response.status for response in responses], [json.loads(response.body) for response in responses]
 
 

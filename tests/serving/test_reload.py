@@ -12,6 +12,9 @@ from logs import log_of
 
 import neuralcf
 from neuralcf.serving import reload
+from neuralcf.serving.fingerprints import fingerprint
+from neuralcf.serving.metrics import Metrics
+from neuralcf.serving.reload import Reloader
 
 
 def favouring(item):
@@ -121,12 +124,34 @@ def test_stock_lists_hold_for_every_request_and_follow_their_files(serve, film_f
     assert {entry["item"] for entry in client.ask("/similar", item="f1")["items"]} == {"f2", "f3"}
     put(only, "")
     assert "no item" in client.until(lambda state: state["problems"])["problems"]["only_file"]
-    put(exclude, "")
+    put(exclude, "\n")
     assert set(client.until(lambda state: state["offered"] == 4)["problems"]) == {"only_file"}
     assert offered() == ["f1", "f2", "f3", "f4"]
     put(only, "f7\n")
     client.until(lambda state: state["offered"] == 1 and not state["problems"])
     assert offered() == ["f7"]
+
+
+def test_excluded_items_stay_out_until_a_blank_line_clears_them(serve, s_file, tmp_path):
+    put(exclude := tmp_path / "exclude.txt", "")
+    client = serve(s_file, exclude_file=exclude)
+    put(exclude, "a\n")
+    client.until(lambda state: state["swaps"] == 1)
+    put(exclude, "")
+    assert "no bytes" in client.until(lambda state: state["problems"])["problems"]["exclude_file"]
+    assert "a" not in client.items(user="zed")
+    assert client.get("/health").json()["status"] == "stale"
+    put(exclude, "\n")
+    client.until(lambda state: state["swaps"] == 2 and not state["problems"])
+    assert "a" in client.items(user="zed")
+
+
+def test_a_later_worker_does_not_start_from_an_emptied_exclude_file(s_file, tmp_path):
+    put(exclude := tmp_path / "exclude.txt", "a\n")
+    paths, first = {"model": s_file, "exclude_file": exclude}, fingerprint(exclude)
+    put(exclude, "")
+    with pytest.raises(neuralcf.NeuralCFError, match="no bytes"):
+        Reloader(paths, False, 1, Metrics(paths), None, first).start()
 
 
 @pytest.mark.parametrize("still_readable", [True, False])

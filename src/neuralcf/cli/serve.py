@@ -13,7 +13,10 @@ from neuralcf.cli.output import print_json
 def serve(
     model: flags.ModelFile,
     host: Annotated[
-        str, Option("--host", metavar="ADDRESS", help="Where to listen; 0.0.0.0 lets other machines in.")
+        str,
+        Option(
+            "--host", metavar="ADDRESS", help="Where to listen; 0.0.0.0 lets other machines in, with a key."
+        ),
     ] = "127.0.0.1",
     port: Annotated[
         int, Option("--port", metavar="N", envvar="NEURALCF_PORT", help="The port; 0 takes any free one.")
@@ -35,6 +38,13 @@ def serve(
         str | None,
         Option("--image-col", metavar="COLUMN", help="Show pictures, from this column of --item-features."),
     ] = None,
+    key: Annotated[
+        bool,
+        Option(
+            "--key/--no-key",
+            help="Require a key off loopback. Give --no-key only on a network that you trust.",
+        ),
+    ] = True,
     page: Annotated[
         bool | None,
         Option(
@@ -51,12 +61,12 @@ def serve(
     """Answer HTTP requests from a model, with a page to explore it.
 
     When MODEL or a file of items is replaced, the server switches to it and drops no request. If
-    NEURALCF_API_KEY is set, requests must carry that key.
+    NEURALCF_API_KEY is set, requests must carry that key. Off loopback, it must be set.
     """
     from neuralcf.serving.server import open_server
 
     with open_server(
-        model, host, port, only_file, exclude_file, page, threads, item_features, workers, image_col
+        model, host, port, only_file, exclude_file, page, threads, item_features, workers, image_col, key
     ) as server:
         if as_json:
             print_json({"url": server.url, "page": server.page})

@@ -6,7 +6,7 @@ from importlib.metadata import version
 from importlib.resources import files
 from typing import Any
 
-from fastapi import FastAPI, Request, Response
+from fastapi import Depends, FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import PlainTextResponse
 from prometheus_client import CONTENT_TYPE_LATEST
@@ -60,10 +60,10 @@ def create_app(
             HTTPException: partial(_on_http_error, page_option),
         },
     )
-    _add_model_routes(app, reloader, queues, page_option)
+    _add_model_routes(app, access, queues, page_option)
     _add_status_routes(app, reloader, metrics)
-    if reloader.state.exposes_users:
-        _add_page_routes(app, reloader, queues["medium"])
+    if access.page:
+        _add_page_routes(app, reloader, access, queues["medium"])
     openapi = app.openapi()  # FastAPI caches this dictionary, so changes to it are served
     if access.api_key:
         openapi["components"]["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
@@ -74,12 +74,15 @@ def create_app(
 
 
 def _add_model_routes(
-    app: FastAPI, reloader: Reloader, queues: Mapping[str, RequestQueue], page_option: str
+    app: FastAPI, access: AccessPolicy, queues: Mapping[str, RequestQueue], page_option: str
 ) -> None:
     """Add the routes that query the model. Their docstrings appear in the OpenAPI description."""
     predict_batch = as_batch_handler(handlers.predict)
     similar_batch = as_batch_handler(handlers.similar)
-    explain_batch = as_batch_handler(handlers.explain)
+    explain_batches = {
+        exposes: as_batch_handler(partial(handlers.explain, exposes_users=exposes))
+        for exposes in (False, True)
+    }
     for_many_batch = as_batch_handler(handlers.recommend_to_many)
     audience_batch = as_batch_handler(handlers.audience)
     errors = _error_schemas(*_ERROR_DESCRIPTIONS)
@@ -104,25 +107,26 @@ def _add_model_routes(
         return _to_response(await queue.submit(predict_batch, body))
 
     @app.post("/similar", response_model=responses.SimilarItems | responses.SimilarUsers, responses=errors)
-    async def similar(body: requests.SimilarRequest) -> Response:
+    async def similar(body: requests.SimilarRequest, request: Request) -> Response:
         """The items most like an item, or the users most like a user."""
-        if body.user is not None and not reloader.state.exposes_users:
+        if body.user is not None and not access.exposes_users(request.scope):
             message = f"Asking by user lists other people, so it needs a server run with {page_option}."
             return _to_response(encode_error(403, message))
         return _to_response(await queues["medium"].submit(similar_batch, body))
 
     @app.post("/audience", response_model=responses.Audience, responses=errors)
-    async def audience(body: requests.AudienceRequest) -> Response:
+    async def audience(body: requests.AudienceRequest, request: Request) -> Response:
         """The users who are most likely to take an item."""
-        if not reloader.state.exposes_users:
+        if not access.exposes_users(request.scope):
             return _to_response(
                 encode_error(403, f"An audience lists people, so it needs a server run with {page_option}.")
             )
         return _to_response(await queues["slow"].submit(audience_batch, body))
 
     @app.post("/explain", response_model=responses.Explanation, responses=errors)
-    async def explain(body: requests.ExplainRequest) -> Response:
+    async def explain(body: requests.ExplainRequest, request: Request) -> Response:
         """Which items of a history lifted an item's score, and what else did."""
+        explain_batch = explain_batches[access.exposes_users(request.scope)]
         return _to_response(await queues["slow"].submit(explain_batch, body))
 
 
@@ -150,27 +154,33 @@ def _add_status_routes(app: FastAPI, reloader: Reloader, collected: Metrics) -> 
         return Response(collected.exposition(), media_type=CONTENT_TYPE_LATEST)
 
 
-def _add_page_routes(app: FastAPI, reloader: Reloader, queue: RequestQueue) -> None:
+def _add_page_routes(app: FastAPI, reloader: Reloader, access: AccessPolicy, queue: RequestQueue) -> None:
     """Add the page and its routes. They may change with it, so the OpenAPI description leaves them out."""
     search_batch = as_batch_handler(page_handlers.search)
     history_batch = as_batch_handler(page_handlers.history)
     items_batch = as_batch_handler(page_handlers.items)
-    for path, (name, media_type) in _PAGE_FILES.items():
-        app.get(path, include_in_schema=False)(_static_route(name, media_type))
 
-    @app.get("/page/about", include_in_schema=False)
+    async def require_access(request: Request) -> None:
+        if not access.exposes_users(request.scope):
+            raise HTTPException(404)
+
+    guarded: dict[str, Any] = {"include_in_schema": False, "dependencies": [Depends(require_access)]}
+    for path, (name, media_type) in _PAGE_FILES.items():
+        app.get(path, **guarded)(_static_route(name, media_type))
+
+    @app.get("/page/about", **guarded)
     async def about() -> Response:
         return _to_response(encode_result(page_handlers.about(reloader.state, reloader.info()["serving"])))
 
-    @app.post("/page/search", include_in_schema=False)
+    @app.post("/page/search", **guarded)
     async def search(body: requests.SearchRequest) -> Response:
         return _to_response(await queue.submit(search_batch, body))
 
-    @app.post("/page/items", include_in_schema=False)
+    @app.post("/page/items", **guarded)
     async def items(body: requests.ItemsRequest) -> Response:
         return _to_response(await queue.submit(items_batch, body))
 
-    @app.post("/page/history", include_in_schema=False)
+    @app.post("/page/history", **guarded)
     async def history(body: requests.HistoryRequest) -> Response:
         return _to_response(await queue.submit(history_batch, body))
 
@@ -209,6 +219,8 @@ async def _on_http_error(page_option: str, request: Request, error: HTTPExceptio
         405: f"This route does not take {request.method}. GET /openapi.json describes it.",
     }
     if error.status_code == 404 and request.scope["path"] == "/":
-        messages[404] = f"The page shows people's histories, and is off. Run the server with {page_option}."
+        messages[404] = (
+            f"The page shows people's histories, and is off here. Run the server with {page_option}."
+        )
     message = messages.get(error.status_code, error.detail)
     return _to_response(encode_error(error.status_code, message), error.headers)

@@ -76,8 +76,8 @@ def audience(state: ServerState, body: AudienceRequest) -> dict[str, Any]:
     return {"users": table.drop(columns="item").to_dict("records")}
 
 
-def explain(state: ServerState, body: ExplainRequest) -> dict[str, Any]:
-    """Return the explanation of a score. Other users' ids are removed unless the server may show them."""
+def explain(state: ServerState, body: ExplainRequest, exposes_users: bool) -> dict[str, Any]:
+    """Return the explanation of a score. Other users' ids are removed unless `exposes_users` is true."""
     explanation = state.model.explain(
         body.user,
         body.item,
@@ -87,6 +87,6 @@ def explain(state: ServerState, body: ExplainRequest) -> dict[str, Any]:
         at=body.at,
         context=body.context,
     )
-    if not state.exposes_users:
+    if not exposes_users:
         explanation = replace(explanation, paths=[path | {"user": None} for path in explanation.paths])
     return explanation.to_dict()

@@ -24,6 +24,7 @@ _CONTENT_SECURITY_POLICY = (
 _SECURITY_HEADERS = [(b"x-content-type-options", b"nosniff"), (b"cache-control", b"no-store")]
 _HEADERS_BY_STATUS = {401: [(b"www-authenticate", b"Bearer")], 503: [(b"retry-after", b"1")]}
 _JSON_HEADER = (b"content-type", b"application/json")
+_PROXY_HEADERS = (b"forwarded", b"x-forwarded-", b"x-real-ip", b"via")
 _HOST_HEADER = re.compile(r"(?:\[(?P<ipv6>[0-9a-f:.]+)\]|(?P<name>[^:]+?)\.?)(?::\d*)?")
 _TOO_LARGE = encode_error(413, f"The body is over the limit of {limits.BODY_BYTES:,} bytes.")
 
@@ -35,8 +36,17 @@ class AccessPolicy:
     api_key: bytes | None
     loopback_host: str | None
     """The host name that a server on loopback was given, or None if other machines can reach the server."""
+    page: bool
+    """Whether the server has the page, and all else that shows the ids of users."""
+    page_through_proxy: bool
+    """Whether a request that a proxy has forwarded may see those ids too."""
     loads_images: bool = False
     """Whether the page may load pictures from other sites."""
+
+    def exposes_users(self, scope: Scope) -> bool:
+        """Return whether the answer to a request may hold the id of a user whom the request did not name."""
+        is_forwarded = any(name.startswith(_PROXY_HEADERS) for name, _ in scope["headers"])
+        return self.page and (self.page_through_proxy or not is_forwarded)
 
 
 class RequestMiddleware:

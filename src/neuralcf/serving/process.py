@@ -11,6 +11,7 @@ from typing import NamedTuple
 from neuralcf.core.errors import NeuralCFError
 from neuralcf.core.threads import limit_threads
 from neuralcf.serving import limits
+from neuralcf.serving.fingerprints import Fingerprint
 
 KEY_VARIABLE = "NEURALCF_API_KEY"
 DRAIN_SECONDS = 10
@@ -25,6 +26,9 @@ class ServingPlan(NamedTuple):
     paths: dict[str, str]
     loopback_host: str | None
     page: bool
+    page_through_proxy: bool
+    first_exclude_file: Fingerprint
+    """The file of excluded items when the server started, which may be long before a worker does."""
     threads: int | None
     image_col: str | None
 
@@ -45,7 +49,7 @@ def answering(plan: ServingPlan, listener: socket.socket) -> Iterator[Controls]:
     with ExitStack() as stack:
         paths, metrics = {name: Path(path) for name, path in plan.paths.items()}, Metrics(plan.paths)
         threads = stack.enter_context(limit_threads(plan.threads))
-        reloader = Reloader(paths, plan.page, threads, metrics, plan.image_col)
+        reloader = Reloader(paths, plan.page, threads, metrics, plan.image_col, plan.first_exclude_file)
         stack.callback(reloader.stop)
         reloader.start()
         queues = {name: RequestQueue(name, lambda: reloader.state, metrics) for name in limits.WAITING}
@@ -55,7 +59,13 @@ def answering(plan: ServingPlan, listener: socket.socket) -> Iterator[Controls]:
         # Scoring lets go of the GIL at each array operation, and would wait 5 ms for it behind a busy thread.
         stack.callback(sys.setswitchinterval, sys.getswitchinterval())
         sys.setswitchinterval(_GIL_SWITCH_SECONDS)
-        access = AccessPolicy(read_api_key(), plan.loopback_host, loads_images=bool(plan.image_col))
+        access = AccessPolicy(
+            read_api_key(),
+            plan.loopback_host,
+            plan.page,
+            plan.page_through_proxy,
+            loads_images=bool(plan.image_col),
+        )
         config = uvicorn.Config(
             create_app(reloader, queues, access, metrics),
             loop="asyncio",

@@ -25,14 +25,13 @@ from neuralcf.recommender.load import load
 from neuralcf.recommender.request import Request
 from neuralcf.serving import limits
 from neuralcf.serving.encoding import escape_surrogates
+from neuralcf.serving.fingerprints import Fingerprint, fingerprint
 from neuralcf.serving.metrics import Metrics
 from neuralcf.serving.search import build_search_indexes
 from neuralcf.serving.state import ServerState
 from neuralcf.serving.warmup import warm_up
 
 POLL_SECONDS = 0.25
-_Fingerprint = tuple[int, ...] | None
-"""A file's inode, size and times, or None if it is missing."""
 
 
 class Reloader:
@@ -47,22 +46,24 @@ class Reloader:
     def __init__(
         self,
         paths: Mapping[str, Path],
-        exposes_users: bool,
+        has_page: bool,
         threads: int,
         metrics: Metrics,
-        image_col: str | None = None,
+        image_col: str | None,
+        first_exclude_file: Fingerprint,
     ) -> None:
         self._paths = paths
-        self._exposes_users = exposes_users
+        self._has_page = has_page
         self._threads = threads
         self._metrics = metrics
         self._image_col = image_col
+        self._first_exclude_file = first_exclude_file
         self._images: dict[str, str] = {}
         self.problems: dict[str, str] = {}
         """The reason for each file that is refused. It is replaced whole, as other threads read it."""
         self._stock_lists: dict[str, list[str]] = {}
         self._item_table: Interactions | None = None
-        self._attempted: dict[str, _Fingerprint] = {}
+        self._attempted: dict[str, Fingerprint] = {}
         """Each file's fingerprint when it was last loaded or refused."""
         self._swaps = 0
         self._stopping = threading.Event()
@@ -112,9 +113,9 @@ class Reloader:
             current = self._fingerprints()
             # A file that is written in place is left alone until it has stopped changing.
             changed = {
-                name: fingerprint
-                for name, fingerprint in current.items()
-                if fingerprint != self._attempted[name] and fingerprint == previous[name]
+                name: now
+                for name, now in current.items()
+                if now != self._attempted[name] and now == previous[name]
             }
             old_scorer = weakref.ref(self.state.model.fitted.algorithm)
             if changed:
@@ -122,17 +123,17 @@ class Reloader:
             replaced_scorer = None if old_scorer() is self.state.model.fitted.algorithm else old_scorer
             previous = current
 
-    def _fingerprints(self) -> dict[str, _Fingerprint]:
-        return {name: _fingerprint(path) for name, path in self._paths.items()}
+    def _fingerprints(self) -> dict[str, Fingerprint]:
+        return {name: fingerprint(path) for name, path in self._paths.items()}
 
-    def _reload(self, changed: Mapping[str, _Fingerprint]) -> None:
+    def _reload(self, changed: Mapping[str, Fingerprint]) -> None:
         """Swap in those of the changed files that are good, and record why the others are not."""
         self._attempted |= changed
         state = self.state
         loaded: list[str] = []
         for name, path in self._paths.items():
             # What a line of a stock list means depends on the model's ids, so a new model reads it again.
-            read_again = "model" in loaded and _fingerprint(path) == self._attempted[name]
+            read_again = "model" in loaded and fingerprint(path) == self._attempted[name]
             if name not in changed and not read_again:
                 continue
             try:
@@ -152,8 +153,8 @@ class Reloader:
         """Return a state with the model loaded and warmed up, and no stock lists yet."""
         path = self._paths["model"]
         model = load(path)
-        search_indexes = build_search_indexes(model.fitted.data) if self._exposes_users else {}
-        state = ServerState(model, self._exposes_users, self._threads, search_indexes=search_indexes)
+        search_indexes = build_search_indexes(model.fitted.data) if self._has_page else {}
+        state = ServerState(model, self._threads, search_indexes=search_indexes)
         pin_thread_limits(state.threads)
         try:
             warm_up(state)
@@ -166,13 +167,17 @@ class Reloader:
         path, data = self._paths[name], state.model.fitted.data
         if path.exists() and not path.is_file():
             raise NeuralCFError(f"Cannot watch {path}: it is not a regular file. Save its content in one.")
+        if name == "exclude_file" and self._exclusions_were_lost(path):
+            raise NeuralCFError(
+                f"{path} has no bytes, as after a failed export. To exclude nothing, write one blank line."
+            )
         with collect_notices():
             table = read_item_table(data, threads=1, item_features=path) if name == "item_features" else None
             ids = [] if table is not None else read_ids(path, data.items, data.schema.item_col)
             images = (
                 read_item_texts(path, self._image_col, data) if self._image_col and table is not None else {}
             )
-        if _fingerprint(path) != self._attempted[name]:
+        if fingerprint(path) != self._attempted[name]:
             raise NeuralCFError(f"{path} changed while it was read. Write it elsewhere and then rename it.")
         if name == "only_file" and not (data.items.indices(ids) >= 0).any():
             raise NeuralCFError(f"{path} holds no item that the model knows, so every list would be empty.")
@@ -182,6 +187,12 @@ class Reloader:
             raise NeuralCFError(f"{path} has no column that a filter could read, such as a price.")
         else:
             self._item_table, self._images = table, images
+
+    def _exclusions_were_lost(self, path: Path) -> bool:
+        """Return whether a file with no bytes has taken the place of the excluded items."""
+        # A worker that replaces a dead one has no last list, so it can only tell that the file has changed.
+        had_items = self._stock_lists.get("exclude_file", fingerprint(path) != self._first_exclude_file)
+        return bool(had_items) and path.is_file() and not path.stat().st_size
 
     def _table_for(self, state: ServerState) -> ItemTable | None:
         if self._item_table is None or self._item_table.item_features is None:
@@ -219,14 +230,6 @@ class Reloader:
             log.info(f"Took up {names}: {counted(offered, 'item')} on offer.")
         for notice in notices:
             log.info(notice)
-
-
-def _fingerprint(path: Path) -> _Fingerprint:
-    try:
-        status = path.stat()
-    except OSError:
-        return None
-    return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
 def _free_memory(scorer: weakref.ref[Any]) -> None:

@@ -11,10 +11,11 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from neuralcf.core.errors import NeuralCFError, log, missing_extra, warn
+from neuralcf.core.errors import NeuralCFError, log, missing_extra
 from neuralcf.core.run import whole_number
 from neuralcf.core.spelling import option
 from neuralcf.serving import limits
+from neuralcf.serving.fingerprints import fingerprint
 from neuralcf.serving.process import KEY_VARIABLE, ServingPlan, answering, read_api_key
 from neuralcf.serving.supervisor import supervising
 
@@ -40,6 +41,7 @@ def serve(
     exclude_file: str | Path | None = None,
     item_features: str | Path | None = None,
     image_col: str | None = None,
+    key: bool = True,
     page: bool | None = None,
     workers: int | None = None,
     threads: int | None = None,
@@ -50,26 +52,28 @@ def serve(
 
     Args:
         model: The path of a saved model.
-        host: The address to listen on. "0.0.0.0" lets other machines in.
+        host: The address to listen on. "0.0.0.0" lets other machines in, and needs a key.
         port: The port to listen on. 0 takes any free port.
         only_file: A file of item ids, one on each line. Lists hold these items alone. It is reloaded too.
         exclude_file: A file of the same form, with items that no list may hold.
         item_features: An item table for filters and caps to read, in place of the model's. It is reloaded
             too.
         image_col: A column of `item_features` with the addresses of pictures, which the page then loads.
+        key: Whether a server off loopback must have a key. Give False only on a network that you trust.
         page: Whether to serve the page, and everything else that shows users' ids. By default they are served
-            on loopback alone.
+            on loopback alone, and not to a request that a proxy has forwarded.
         workers: How many processes answer. Each holds the whole model. The default is this process alone.
         threads: The most threads to score with. The default is one for each CPU.
 
     Raises:
-        NeuralCFError: If the port cannot be opened, or a file cannot be loaded at the start.
+        NeuralCFError: If a key is needed and not set, the port cannot be opened, or a file cannot be loaded
+            at the start.
 
     Example:
         >>> neuralcf.serve("shop.ncf", port=8080, only_file="in-stock.txt")
     """
     with open_server(
-        model, host, port, only_file, exclude_file, page, threads, item_features, workers, image_col
+        model, host, port, only_file, exclude_file, page, threads, item_features, workers, image_col, key
     ) as server:
         server.run()
 
@@ -86,6 +90,7 @@ def open_server(
     item_features: str | Path | None = None,
     workers: int | None = None,
     image_col: str | None = None,
+    key: bool = True,
 ) -> Iterator[Server]:
     """Yield a server that is listening and has a warm model. Requests wait until its `run` is called."""
     if not all(map(find_spec, _REQUIRED_MODULES)):
@@ -97,10 +102,12 @@ def open_server(
             f"{option('image_col')} names a column of {option('item_features')}. Give that too."
         )
     count = 1 if workers is None else whole_number(option("workers"), workers, 1)
+    if not isinstance(key, bool):
+        raise NeuralCFError(f"{option('key')} must be True or False. The key itself goes in {KEY_VARIABLE}.")
     with ExitStack() as stack:
-        listeners = stack.enter_context(_listen(host, port, count))
+        listeners = stack.enter_context(_listen(host, port, count, key))
         address, port = listeners[0].getsockname()[:2]
-        is_loopback, has_key = _is_loopback(address), bool(read_api_key())
+        is_loopback = _is_loopback(address)
         files = {
             "model": model,
             "only_file": only_file,
@@ -111,6 +118,8 @@ def open_server(
             paths={name: str(path) for name, path in files.items() if path is not None},
             loopback_host=host if is_loopback else None,
             page=is_loopback if page is None else page,
+            page_through_proxy=bool(page),
+            first_exclude_file=None if exclude_file is None else fingerprint(Path(exclude_file)),
             threads=threads,
             image_col=image_col,
         )
@@ -118,8 +127,8 @@ def open_server(
             answering(plan, listeners[0]) if count == 1 else supervising(plan, listeners)
         )
         url = f"http://[{address}]:{port}" if ":" in address else f"http://{address}:{port}"
-        if not is_loopback and not has_key:
-            warn(f"Anyone who can reach {url} can read any user's lists and history. Set {KEY_VARIABLE}.")
+        if not is_loopback and not read_api_key():
+            log.info(f"There is no key, so anyone who can reach {url} can read any user's lists and history.")
         log.info(f"Serving {model} at {url}{', with its page' if plan.page else ''}. Ctrl-C stops it.")
         yield Server(url, plan.page, run, stop)
 
@@ -128,8 +137,17 @@ def _is_loopback(address: str) -> bool:
     return ipaddress.ip_address(address).is_loopback
 
 
+def _require_key(host: str, address: str) -> None:
+    """Refuse an address that other machines can reach, unless a key is set."""
+    if not _is_loopback(address) and not read_api_key():
+        raise NeuralCFError(
+            f"Anyone who can reach {host!r} could read any user's lists and history. Set {KEY_VARIABLE} to a "
+            f"secret that requests must carry, or give {option('key', False)} on a network that you trust."
+        )
+
+
 @contextmanager
-def _listen(host: str, port: int, count: int) -> Iterator[list[socket.socket]]:
+def _listen(host: str, port: int, count: int, needs_key: bool) -> Iterator[list[socket.socket]]:
     """Yield a listening socket for each worker, on an IPv4 address of the host if it has one.
 
     Linux shares connections evenly among several sockets on one port. Elsewhere the workers share one.
@@ -152,6 +170,8 @@ def _listen(host: str, port: int, count: int) -> Iterator[list[socket.socket]]:
         try:
             addresses = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM, proto=socket.IPPROTO_TCP)
             family, kind, protocol, _, address = min(addresses, key=lambda info: info[0] != socket.AF_INET)
+            if needs_key:
+                _require_key(host, str(address[0]))
             listeners = [bound(address, shared=False)] * count  # this fails if another server has the port
             if count > 1 and sys.platform == "linux":
                 address = listeners[0].getsockname()

@@ -18,8 +18,6 @@ class ServerState:
     """An immutable snapshot. A reload replaces it whole, so a request never sees parts of two."""
 
     model: Recommender[Any]
-    exposes_users: bool
-    """Whether a response may hold the id of a user whom the request did not name."""
     max_threads: int = 1
     stock: np.ndarray | None = None
     """The sorted indices of the items that the stock lists allow, or None for all items."""

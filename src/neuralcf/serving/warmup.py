@@ -48,10 +48,10 @@ def warm_up(state: ServerState) -> None:
             state, PredictRequest.model_construct(pairs=[Pair.model_construct(user=user, item=item)])
         )
         with suppress(NeuralCFError):  # not every model can explain a score, or measure similarity
-            handlers.explain(state, ExplainRequest.model_construct(user=user, item=item))
+            handlers.explain(state, ExplainRequest.model_construct(user=user, item=item), exposes_users=False)
         with suppress(NeuralCFError):
             handlers.similar(state, SimilarRequest.model_construct(item=item))
-        if state.exposes_users:
+        if state.search_indexes:
             with suppress(NeuralCFError):
                 handlers.similar(state, SimilarRequest.model_construct(user=user))
             page_handlers.search(state, SearchRequest(side="item", text="a"))
