@@ -117,7 +117,7 @@ def print_evaluation(result: Mapping[str, Any]) -> None:
         for note in notes:
             say(note)
     if result["unknown_users"] and result["protocol"] == "lists":
-        say(f"Not scored: {counted(result['unknown_users'], 'test user')} with no list.")
+        say(f"Counted as misses: {counted(result['unknown_users'], 'test user')} with no list.")
     elif result["unknown_users"]:
         say()
         how = "Included above" if result["protocol"] == "ratings" else "Scored apart"
@@ -154,4 +154,6 @@ def _evaluation_notes(result: Mapping[str, Any]) -> list[str]:
             (f"Not targets: {{}} {skipped} training (see --seen).", "skipped_pairs", "test pair"),
             ("Not scored: {} with no target.", "users_without_targets", "user"),
         ]
+    learner = "either model" if result["against"] else "the model"
+    notes.insert(0, (f"Left out: {{}} that {learner} has learned.", "learned_rows", "test row"))
     return [template.format(counted(result[key], noun)) for template, key, noun in notes if result[key]]

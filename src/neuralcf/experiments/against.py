@@ -1,30 +1,27 @@
 """Compare two saved models on the same test rows."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from neuralcf.core.errors import NeuralCFError, counted, warn
+from neuralcf.core.errors import NeuralCFError
+from neuralcf.data.entries import contains
 from neuralcf.data.interactions import Interactions
-from neuralcf.recommender.fitted import FittedModel
+from neuralcf.ranking.lists import ItemFilter
 
 
-def warn_of_learned_rows(models: Sequence[FittedModel], test: Interactions) -> None:
-    """Warn of the test rows that a model holds: with the same user, item and, where both have one, time."""
-    for which, model in zip(("first", "other"), models, strict=True):
-        data = model.data
-        own = [data.user, data.item]
-        asked = [data.users.indices(test.users.ids)[test.user], data.items.indices(test.items.ids)[test.item]]
-        if data.time is not None and test.time is not None and data.schema.time_col:
-            own, asked = [*own, data.time], [*asked, test.time]
-        if count := int(np.sum(pd.MultiIndex.from_arrays(asked).isin(pd.MultiIndex.from_arrays(own)))):
-            warn(
-                f"The {which} model, {model.model_id}, "
-                f"has learned {count:,} of the {counted(len(test), 'test row')}, "
-                "so the comparison is not fair. Use rows that come after the last event of both."
-            )
+def without_unshared_targets(test: Interactions, first: Interactions, other: Interactions) -> Interactions:
+    """Return the test rows, less the pairs that one model has seen, and that only the other could list."""
+    seen_by_first, seen_by_other = (
+        contains(
+            ItemFilter.of(train, "exclude").seen_items,
+            train.users.indices(test.users.ids)[test.user],
+            train.items.indices(test.items.ids)[test.item],
+        )
+        for train in (first, other)
+    )
+    return test.take(np.flatnonzero(seen_by_first == seen_by_other))
 
 
 def differences(first: pd.DataFrame, second: pd.DataFrame, seed: int) -> dict[str, Any]:

@@ -16,12 +16,13 @@ from neuralcf.data.catalog import Catalog
 from neuralcf.data.features.profiles import item_profiles
 from neuralcf.data.interactions import Interactions
 from neuralcf.data.schema import Schema
+from neuralcf.evaluation.learned import without_learned_rows
 from neuralcf.evaluation.metrics import intra_list_diversity, novelty
 from neuralcf.evaluation.ratings import HeldOutRatings, check_ratings, error_metrics
 from neuralcf.evaluation.sampled import SampledCases
 from neuralcf.evaluation.sessions import basket_targets, next_event_targets
 from neuralcf.evaluation.targets import ListMetrics, Targets
-from neuralcf.experiments.against import differences, warn_of_learned_rows
+from neuralcf.experiments.against import differences, without_unshared_targets
 from neuralcf.io.checks import check_later_log
 from neuralcf.io.lists import GivenLists, holds_table, read_lists
 from neuralcf.io.negatives import read_negatives
@@ -74,6 +75,8 @@ class Evaluation:
     """For the model and each baseline, how varied and how novel the lists are, under full ranking."""
     against: dict[str, Any] | None = None
     """The other model's name, id and metrics, and the paired `differences` of each metric from it."""
+    learned_rows: int = 0
+    """Test rows that were left out because the model, or the other one, has learned them."""
 
     def to_dict(self) -> dict[str, Any]:
         """Return everything but `per_user`, as plain values."""
@@ -113,7 +116,7 @@ def evaluate(
     device: str = "auto",
     **reading: Any,
 ) -> Evaluation:
-    """Score a model on rows that it has not learned. A model of ratings is scored by its errors.
+    """Score a model on the test rows that it has not learned. A model of ratings is scored by its errors.
 
     Args:
         model: A fitted model or its file. Or lists that were made elsewhere: a table or a file with the
@@ -152,7 +155,33 @@ def evaluate(
         return _evaluate_lists(
             read_lists(model, threads), read_for_model(test, _ANY_LOG, threads=threads, **reading), ks
         )
-    fitted, train = model.fitted, model.fitted.data
+    models = [model]
+    if against is not None:
+        models.append(against if isinstance(against, Recommender) else load(against))
+    check_device(device)
+    logs, predicts_ratings = [one.fitted.data for one in models], model.fitted.biases is not None
+    given = read_for_model(test, logs[0].schema, threads=threads, **reading)
+    for train in logs:
+        check_later_log(given, train)
+    scores_repeats = seen != "exclude" or ask == "basket"
+    test = without_learned_rows(given, logs, predicts_ratings=predicts_ratings, scores_repeats=scores_repeats)
+    if against is not None and not scores_repeats and not predicts_ratings:
+        test = without_unshared_targets(test, *logs)
+    own, *others = (
+        evaluate_held_out(
+            one, test, ks, ask=ask, seen=seen, sampled=sampled, seed=seed, threads=threads, device=device
+        )
+        for one in models
+    )
+    own = replace(own, learned_rows=len(given) - len(test))
+    if not others:
+        return own
+    about = {"model": others[0].model, "model_id": models[1].fitted.model_id, "metrics": others[0].metrics}
+    return replace(own, against=about | differences(own.per_user, others[0].per_user, seed))
+
+
+def _check_protocol(fitted: FittedModel, ask: str, seen: str, sampled: int | str | Path | None) -> None:
+    """Refuse options that do not go together, or do not suit the model."""
     if ask != "user" and (sampled is not None or fitted.biases is not None):
         raise NeuralCFError(f"{option('ask', ask)} needs a model that ranks, and no {option('sampled')}.")
     if ask == "basket" and seen != "exclude":
@@ -164,32 +193,32 @@ def evaluate(
             f"Sampled negatives are unseen items, so "
             f"{option('sampled')} cannot go with {option('seen', 'only')}."
         )
+    if fitted.biases is not None and (sampled is not None or seen != "exclude"):
+        raise NeuralCFError(
+            "A model of ratings is scored on every test rating. "
+            f"Leave out {option('sampled')} and {option('seen')}."
+        )
+
+
+def evaluate_held_out(
+    model: Recommender[Any],
+    test: Interactions,
+    ks: list[int],
+    *,
+    ask: str = "user",
+    seen: str,
+    sampled: int | str | Path | None,
+    seed: int,
+    threads: int | None,
+    device: str,
+) -> Evaluation:
+    """Do what `evaluate` does, for test rows that are known to have been kept from the model."""
+    fitted, train = model.fitted, model.fitted.data
+    _check_protocol(fitted, ask, seen, sampled)
     fixed = read_negatives(sampled) if isinstance(sampled, str | Path) else None
     count = None if sampled is None or fixed is not None else whole_number("sampled", sampled, 1)
     rng = generator(seed)
-    check_device(device)
-    test = read_for_model(test, train.schema, threads=threads, **reading)
-    if against is not None:
-        models = model, against if isinstance(against, Recommender) else load(against)
-        options: dict[str, Any] = {
-            "ask": ask,
-            "seen": seen,
-            "sampled": sampled,
-            "seed": seed,
-            "threads": threads,
-            "device": device,
-        }
-        warn_of_learned_rows([one.fitted for one in models], test)
-        own, other = (evaluate(one, test, ks, **options) for one in models)
-        about = {"model": other.model, "model_id": models[1].fitted.model_id, "metrics": other.metrics}
-        return replace(own, against=about | differences(own.per_user, other.per_user, seed))
-    check_later_log(test, train)
     if fitted.biases is not None:
-        if sampled is not None or seen != "exclude":
-            raise NeuralCFError(
-                "A model of ratings is scored on every test rating. "
-                f"Leave out {option('sampled')} and {option('seen')}."
-            )
         return _evaluate_ratings(fitted, fitted.biases, test, threads)
     if ask == "basket":
         everyone = with_repeats = basket_targets(train, test, [_GIVEN_OF_BASKET], rng)
@@ -258,37 +287,38 @@ def _variety(lists: np.ndarray, data: Interactions, ks: list[int]) -> dict[str, 
 
 
 def _evaluate_lists(given: GivenLists, test: Interactions, ks: list[int]) -> Evaluation:
-    """Score lists that were made elsewhere. A test user who has none is counted apart, as an unknown user."""
+    """Score lists that were made elsewhere. A test user who has none has missed."""
     test = test.take(~test.is_guest[test.user])
     test = replace(test, catalog=test.catalog.extended(Catalog(given.items)), context=None, clock=None)
     everyone = Targets.of(test, test, "include")
     rows = given.users.indices(everyone.ids)
-    if not (known := everyone[np.flatnonzero(rows >= 0)]):
+    if not (listed := everyone[np.flatnonzero(rows >= 0)].users):
         raise NeuralCFError(
             f"Nothing to score: the lists are for {some(given.users.ids)}, "
             f"and the test rows are of {some(everyone.ids)}."
         )
-    lists = np.append(test.items.indices(given.items.ids), -1)[given.top(rows[rows >= 0], max(ks))]
-    result = known.score_lists(lists, ks)
-    per_user = pd.DataFrame(result.per_user, index=pd.Index(known.ids, name="user"))
+    lists = np.append(test.items.indices(given.items.ids), -1)[given.top(rows, max(ks))]
+    lists[rows < 0] = -1
+    result = everyone.score_lists(lists, ks)
+    per_user = pd.DataFrame(result.per_user, index=pd.Index(everyone.ids, name="user"))
     return Evaluation(
         model="lists",
         protocol="lists",
         negatives=None,
         shortlist=None,
         seen="include",
-        users=known.users,
-        targets=int(known.counts.sum()),
+        users=everyone.users,
+        targets=int(everyone.counts.sum()),
         unknown_targets=0,
         skipped_pairs=0,
-        users_without_targets=len(given.users) - known.users,
+        users_without_targets=len(given.users) - listed,
         metrics=result.means,
         standard_errors={str(name): float(error) for name, error in per_user.sem().dropna().items()},
         baselines={},
-        unknown_users=everyone.users - known.users,
+        unknown_users=everyone.users - listed,
         unknown_user_metrics={},
         per_user=per_user,
-        variety={"lists": _variety(lists, test, ks)},
+        variety={"lists": _variety(lists[rows >= 0], test, ks)},
     )
 
 

@@ -39,7 +39,8 @@ def test_a_report_from_kept_runs_stands_alone_and_keeps_ids_as_text(tmp_path, mo
     result = compare(table, "ials", report=tmp_path / "r.html", **options)
 
     page = Page(tmp_path / "r.html")
-    assert result.verdict in page.text and f"{ODD}u" in page.text and f"{ODD}i" in page.text
+    assert result.verdict in page.text and f"{ODD}i" in page.text
+    assert "User A" in page.text and f"{ODD}u" not in page.text
     assert not {"script", "link", "iframe"} & {tag for tag, _ in page.tags}
     images = {a["alt"]: a["src"] for tag, a in page.tags if tag == "img"}
     assert all(source.startswith("data:image/") for source in images.values())

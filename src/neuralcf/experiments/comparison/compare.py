@@ -14,7 +14,7 @@ from neuralcf.experiments.auto import BLEND, auto_choice, default_network, is_au
 from neuralcf.experiments.comparison.budget import DEFAULT_SECONDS, TimeBudget
 from neuralcf.experiments.comparison.cache import RunCache, cache_folder
 from neuralcf.experiments.comparison.default_models import default_models
-from neuralcf.experiments.comparison.protocol import Protocol, read_split
+from neuralcf.experiments.comparison.protocol import Protocol, read_split, without_training_rows
 from neuralcf.experiments.comparison.report import check_report
 from neuralcf.experiments.comparison.result import Comparison, summarise
 from neuralcf.experiments.comparison.run_config import complete_configs, expand_sweeps, preset_notes
@@ -92,6 +92,7 @@ def compare(
     check_report(report)
 
     split = read_split(data, test, by, test_size, run.seed, threads, reading)
+    split = without_training_rows(split, predicts_ratings=task == "ratings", scores_repeats=seen != "exclude")
     protocol = Protocol(split, "rmse" if task == "ratings" else f"ndcg@{ks[0]}", ks, seen, sampled, run.seed)
     if protocol.predicts_ratings:
         check_ratings(split.train)

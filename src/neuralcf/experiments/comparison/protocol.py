@@ -1,19 +1,21 @@
 """What all runs of a comparison share: the split into training and test rows, and the rules of scoring."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from neuralcf.core.errors import NeuralCFError, log
+from neuralcf.core.errors import NeuralCFError, counted, log
 from neuralcf.core.spelling import on_command_line, option
 from neuralcf.core.urls import without_passwords
 from neuralcf.data.interactions import Interactions
 from neuralcf.data.schema import TEST_SIZE
 from neuralcf.data.splits import split_log, split_method
+from neuralcf.evaluation.learned import without_learned_rows
+from neuralcf.io.checks import check_later_log
 from neuralcf.io.datasets import named
 from neuralcf.io.read import read_for_model, read_log
 
@@ -107,6 +109,7 @@ def read_split(
             options = {}
         train = whole
         test_part = read_for_model(data if has_official else test, whole.schema, threads=threads, **options)
+        check_later_log(test_part, train)
         source = "official" if has_official else "given"
         by = _infer_split_method(train, test_part)
         test_rows = f"the official test part of {name}" if has_official else _display_name(test)
@@ -127,6 +130,22 @@ def read_split(
     )
     log.info(description)
     return Split(name, train, test_part, source, by, description)
+
+
+def without_training_rows(split: Split, *, predicts_ratings: bool, scores_repeats: bool) -> Split:
+    """Return the split without those of its given test rows that are training rows too."""
+    if split.source != "given":
+        return split
+    test = without_learned_rows(
+        split.test, [split.train], predicts_ratings=predicts_ratings, scores_repeats=scores_repeats
+    )
+    if len(test) == len(split.test):
+        return split
+    log.info(
+        note
+        := f"Left out {counted(len(split.test) - len(test), 'test row')} that the training rows hold too."
+    )
+    return replace(split, test=test, description=f"{split.description} {note}")
 
 
 def _display_name(source: Any) -> str:

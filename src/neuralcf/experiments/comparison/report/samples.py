@@ -1,6 +1,7 @@
 """A few users' histories, beside the lists that the best models would serve them."""
 
 from dataclasses import dataclass
+from string import ascii_uppercase
 
 import numpy as np
 
@@ -17,6 +18,9 @@ class SampleUser:
     """What the report shows of one user."""
 
     user: str
+    """The user's id, which is kept out of the page."""
+    name: str
+    """The letter that stands for the user on the page."""
     item_count: int
     """How many distinct items the user liked in the training rows."""
     history: list[str]
@@ -35,7 +39,7 @@ def sample_users(comparison: Comparison) -> list[SampleUser]:
     labels = dict.fromkeys([*(row["label"] for row in comparison.models[:_BEST_RUNS]), baseline])
 
     samples = []
-    for user in records[baseline].lists:
+    for name, user in zip(ascii_uppercase, records[baseline].lists, strict=False):
         history = _liked_items(train, user)
         targets = set(_liked_items(test, user))
         lists = {}
@@ -46,7 +50,7 @@ def sample_users(comparison: Comparison) -> list[SampleUser]:
         rated = {label: records[label].ratings.get(user, []) for label in labels}
         ratings = _ratings_table(train, rated) if rated[baseline] else None
         samples.append(
-            SampleUser(user, len(history), _titles(train, history[:SAMPLE_LIST_LENGTH]), lists, ratings)
+            SampleUser(user, name, len(history), _titles(train, history[:SAMPLE_LIST_LENGTH]), lists, ratings)
         )
     return samples
 
