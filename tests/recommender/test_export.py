@@ -43,7 +43,7 @@ def run(session, users, items):
 
 
 def ours(model, users, items):
-    table = model.recommend(users, k=len(items), seen="exclude" if model.name == "fism" else "include")
+    table = model.recommend(users, k=len(items), seen="include")
     return table.pivot(index="user", columns="item", values="score").loc[users, items].to_numpy()
 
 
@@ -53,7 +53,7 @@ def test_onnx_runtime_gives_our_scores(case, tmp_path):
     with warnings.catch_warnings(record=True, action="always") as caught:
         model.export(path := tmp_path / "m.onnx")
     said = [warning.message for warning in caught if warning.category is NeuralCFWarning]
-    assert len(said) == (case.name == "fism")
+    assert not said
     onnx.checker.check_model(path, full_check=True)
     assert str(Path(neuralcf.__file__).parent).encode() not in path.read_bytes()
     session, users, items = opened(path)
@@ -62,7 +62,7 @@ def test_onnx_runtime_gives_our_scores(case, tmp_path):
     for rows, columns in ((range(len(users)), range(len(items))), ([7], [3]), ([9, 2, 9], [5, 0, 5, 23])):
         wanted, found = expected[np.ix_(rows, columns)], run(session, rows, columns)
         assert found.shape == wanted.shape
-        np.testing.assert_allclose(np.where(np.isnan(wanted), np.nan, found), wanted, atol=1e-4, rtol=0)
+        np.testing.assert_allclose(found, wanted, atol=1e-4, rtol=0)
 
 
 @pytest.mark.parametrize(

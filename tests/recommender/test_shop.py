@@ -261,6 +261,15 @@ def test_lists_made_elsewhere_score_as_the_model_that_made_them(tmp_path):
         tmp_path / "lists.csv", index=False
     )
     given = neuralcf.evaluate(tmp_path / "lists.csv", test, 5)
-    assert (given.users, given.unknown_users) == (own.users, own.unknown_users)
-    assert given.metrics["ndcg@5"] == pytest.approx(own.metrics["ndcg@5"])
+    assert (given.users, given.unknown_users) == (own.users + own.unknown_users, own.unknown_users)
+    assert given.metrics["ndcg@5"] == pytest.approx(own.metrics["ndcg@5"] * own.users / given.users)
     assert own.variety["ease"]["novelty@5"] > own.variety["popular"]["novelty@5"]
+
+
+def test_pairs_with_their_sides_swapped_are_refused():
+    model = neuralcf.train(
+        pd.DataFrame({"user": ["u1", "u2"], "item": ["a", "b"]}), "popular", validation=False
+    )
+    assert model.recommend("u1", exclude_pairs=[("u1", "b")]).empty
+    with pytest.raises(NeuralCFError, match="users where its items should be"):
+        model.recommend("u1", exclude_pairs=[("b", "u1")])

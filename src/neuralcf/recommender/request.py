@@ -169,11 +169,22 @@ def _without(only: np.ndarray | None, exclude: np.ndarray, catalog_size: int) ->
 
 def _pair_matrix(model: FittedModel, source: Any, user_ids: np.ndarray) -> sparse.csr_array:
     """Return a users x items matrix of the pairs to leave out. Those of other users are passed over."""
+    from neuralcf.io.checks import check_spelling
     from neuralcf.io.id_pairs import read_id_pairs
 
     users, items = read_id_pairs(source, model.data.schema)
     rows, columns = Vocabulary(user_ids).indices(users), model.data.items.indices(items)
+    check_spelling(users, model.data.users, "user")
+    check_spelling(items, model.data.items, "item")
     if len(items) and columns.max() == UNKNOWN:
+        if (
+            model.data.items.indices(users).max() != UNKNOWN
+            and model.data.users.indices(items).max() != UNKNOWN
+        ):
+            raise NeuralCFError(
+                f"{option('exclude_pairs')} has users where its items should be, such as {some(items)}, so "
+                "nothing would be left out. Put the users first, or name the columns user and item."
+            )
         warn(f"{option('exclude_pairs')} holds no item that the model knows: it has {some(items)}.")
     known = (rows != UNKNOWN) & (columns != UNKNOWN)
     cells = np.ones(known.sum(), bool), (rows[known], columns[known])

@@ -13,7 +13,7 @@ import pandas as pd
 import pooch
 import pytest
 
-from neuralcf.core.errors import NeuralCFError, NeuralCFWarning
+from neuralcf.core.errors import NeuralCFError
 from neuralcf.core.spelling import command_line_spelling
 from neuralcf.io.datasets import downloads, named, retail
 
@@ -157,11 +157,17 @@ def test_repository_files_are_checked_by_git_blob_hash_and_kept_one_by_one(host,
     assert host.requests == ["train.txt", "test.txt", "test.txt"]
 
 
-def test_a_download_with_no_known_checksum_warns(host):
+def test_a_set_with_no_known_checksum_must_be_fetched_by_hand(host, tmp_path):
     parts = ("train.rating", "test.rating", "test.negative")
     host.files = {f"pinterest-20.{part}": part.encode() for part in parts}
-    with pytest.warns(NeuralCFWarning, match="No checksum is known"):
-        assert named.negatives("pinterest").read_text() == "test.negative"
+    with pytest.raises(
+        NeuralCFError, match=r"(?s)No checksum is known.*train\.rating and .*negative by hand"
+    ):
+        named.negatives("pinterest")
+    assert (host.requests, files_in(tmp_path)) == ([], [])
+    for name, content in host.files.items():
+        (tmp_path / "pinterest" / name).write_bytes(content)
+    assert named.negatives("pinterest").read_text() == "test.negative"
     assert named.locate("pinterest")[0].read_text() == "train.rating"
     assert named.titles("pinterest") is None
 

@@ -5,13 +5,13 @@ import logging
 import tempfile
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
 
-from neuralcf.core.errors import NeuralCFError, file_error, log, missing_extra, warn
+from neuralcf.core.errors import NeuralCFError, file_error, log, missing_extra
 from neuralcf.core.files import atomic_write
 
 _WRONG_CHECKSUM = "its checksum is wrong, so it was damaged or has changed at its source"
@@ -25,7 +25,7 @@ class Download:
     files: tuple[str, ...]
     """The files that it adds to the folder. They are moved there in this order, so the log goes last."""
     checksum: str | None = None
-    """`md5:`, `sha256:` or `git:` (a blob hash), followed by hex digits."""
+    """`md5:`, `sha256:` or `git:` (a blob hash), followed by hex digits. With none, it is not downloaded."""
     zip_folder: str | None = None
     """For a zip archive, the folder inside it that holds `files`."""
     workbook: str | None = None
@@ -41,14 +41,24 @@ class Download:
         return [f"{self.zip_folder}/{name}" for name in self.files] if self.zip_folder else []
 
 
+def require_checksums(downloads: Sequence[Download], folder: Path) -> None:
+    """Refuse the downloads that could not be verified, and say how to fetch them by hand."""
+    if urls := [download.url for download in downloads if download.checksum is None]:
+        raise NeuralCFError(
+            "No checksum is known for this data set, so a download could not be verified.\n"
+            f"If you trust its source, fetch {' and '.join(urls)} by hand, into {folder}."
+        )
+
+
 def fetch(download: Download, folder: Path) -> None:
     """Download into `folder`. No file gets there under its own name until all are checked and unpacked."""
+    assert download.checksum is not None
     if download.workbook and find_spec("openpyxl") is None:
         raise missing_extra("excel", f"Converting {download.workbook}")
     try:
         with tempfile.TemporaryDirectory(prefix=".download-", dir=folder) as scratch:
             staging = Path(scratch)
-            retrieved = _retrieve(download, staging)
+            retrieved = _retrieve(download, download.checksum, staging)
             if download.convert:
                 download.convert(retrieved[0], staging)
                 retrieved = [staging / name for name in download.files]
@@ -57,11 +67,9 @@ def fetch(download: Download, folder: Path) -> None:
                     path.replace(temporary)
     except OSError as error:
         raise file_error("write to", folder, error) from error
-    if download.checksum is None:
-        warn(f"No checksum is known for {download.url}, so the download was not verified.")
 
 
-def _retrieve(download: Download, staging: Path) -> list[Path]:
+def _retrieve(download: Download, checksum: str, staging: Path) -> list[Path]:
     """Return the verified file or, for an archive, its extracted members, all under `staging`."""
     import pooch
     from requests.exceptions import SSLError
@@ -71,8 +79,7 @@ def _retrieve(download: Download, staging: Path) -> list[Path]:
         _refuse_web_page(download, Path(path))
 
     # Pooch verifies the bytes that it receives, but it knows neither git's hashes nor those of members.
-    checksum = download.checksum
-    pooch_verifies = checksum is not None and not checksum.startswith("git:") and not download.workbook
+    pooch_verifies = not checksum.startswith("git:") and not download.workbook
     received, extracted = staging / "received", staging / "extracted"
     log.info(f"Downloading {download.url}")
     try:
@@ -107,7 +114,7 @@ def _retrieve(download: Download, staging: Path) -> list[Path]:
         if not (extracted / member).is_file():
             raise _download_error(download, f"the archive has no {member}")
     paths = [extracted / member for member in download.members] or [received]
-    if checksum is not None and not pooch_verifies:
+    if not pooch_verifies:
         algorithm, expected = checksum.split(":")
         actual = _git_blob_hash(paths[0]) if algorithm == "git" else pooch.file_hash(paths[0], algorithm)
         if actual != expected:

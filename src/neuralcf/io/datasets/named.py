@@ -11,7 +11,7 @@ import pandas as pd
 from neuralcf.core.errors import NeuralCFError, file_error, log, unknown_name
 from neuralcf.core.spelling import on_command_line, option
 from neuralcf.io.datasets import retail
-from neuralcf.io.datasets.downloads import Download, fetch
+from neuralcf.io.datasets.downloads import Download, fetch, require_checksums
 from neuralcf.io.datasets.generated import demo_log
 
 
@@ -249,10 +249,13 @@ def _ensure_file(name: str, file: str) -> Path:
             f"{path} is missing, and it cannot be downloaded because that folder is not writable.\n"
             "Set NEURALCF_DATA to a writable folder, or give the path of a file instead of the name."
         )
+    lacking = [
+        one for one in SETS[name].downloads if not all((folder / part).is_file() for part in one.files)
+    ]
+    require_checksums(lacking, folder)
     log.info(f"Fetching {name} into {folder}. Terms of use: {SETS[name].terms}.")
-    for download in SETS[name].downloads:
-        if not all((folder / provided).is_file() for provided in download.files):
-            fetch(download, folder)
+    for download in lacking:
+        fetch(download, folder)
     return path
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from neuralcf.core.errors import NeuralCFError, counted, log, missing_extra, warn
+from neuralcf.core.errors import NeuralCFError, counted, log, missing_extra
 from neuralcf.core.files import atomic_write, check_writable
 from neuralcf.core.resources import require_memory
 from neuralcf.core.spelling import option
@@ -47,8 +47,6 @@ def export(model: FittedModel, path: str | Path) -> dict[str, Any]:
     if isinstance(model.scorer, RatingScorer):
         tables |= _rating_tables(model.scorer, users)
         about["task"], last = "ratings", to_ratings()
-    if exported.note:
-        about["note"] = exported.note
     metadata = about | {"users": _as_json(data.users.ids[users]), "items": _as_json(data.items.ids)}
     _check_size(
         scoring.ByteSize()
@@ -61,8 +59,6 @@ def export(model: FittedModel, path: str | Path) -> dict[str, Any]:
         temporary.write_bytes(content)
     if left_out := data.sizes["users"] - len(users):
         log.info(f"Left out {counted(left_out, 'user')} with no liked item, whom the model cannot score.")
-    if exported.note:
-        warn(exported.note)
     return about | {"users": len(users), "items": len(data.items), "bytes": len(content)}
 
 
