@@ -217,7 +217,7 @@ def views(final: bool) -> None:
     for _ in range(1 if final else 4):
         train, test = neuralcf.split(train, "time")
         alike = replace(train, event=None).with_schema(event_col=None, event_types=(), targets=())
-        logs = train, train.take(train.is_target), alike
+        logs = train, train.take(train.liked), alike
         asked = Targets.of(train, test)
         asked = asked[np.flatnonzero((asked.query.users >= 0) & (train.activity[asked.query.users] > 0))]
         for found, data in zip(scores.values(), logs, strict=True):

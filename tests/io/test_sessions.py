@@ -113,4 +113,4 @@ def test_a_later_table_has_the_models_types():
         {"user": "u1", "item": [*"ab"], "time": [1_800_000_000, 1_800_000_001], "event": ["wish", "PURCHASE"]}
     )
     with pytest.warns(NeuralCFWarning, match="does not know the type of event 'wish'"):
-        assert read_for_model(rows, schema).is_target.tolist() == [False, True]
+        assert read_for_model(rows, schema).liked.tolist() == [False, True]

@@ -169,7 +169,11 @@ def _reading_flag(name: str, field: "FieldInfo") -> inspect.Parameter:
     kind = str if kind is Path else kind  # it may be a URL, which a Path would garble
     if tuple in types or list in types:
         kind = list[kind]
-    flag = Option(f"--{name.replace('_', '-')}", metavar=metavar, help=field.description)
+    if bool in types:
+        kind = bool
+    flag = Option(
+        f"--{name.replace('_', '-')}", metavar=None if kind is bool else metavar, help=field.description
+    )
     return inspect.Parameter(
         name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=Annotated[kind | None, flag]
     )

@@ -1,10 +1,8 @@
 """A log of who did what: every event, and the user-item matrices derived from them."""
 
 import hashlib
-from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from functools import cached_property, reduce
-from operator import and_
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
@@ -14,6 +12,7 @@ from neuralcf.core.report import Origin
 from neuralcf.data.attributes import Attributes
 from neuralcf.data.catalog import Catalog
 from neuralcf.data.clocks import WEEK_MINUTES, clock_texts, in_range, week_hours
+from neuralcf.data.feedback import Evidence, Feedback, Kind, Outcome, judge
 from neuralcf.data.schema import Schema
 from neuralcf.data.tensors import Tensors, pack, require, unpack_distinct, vector
 from neuralcf.data.vocabulary import GUEST_PREFIX, UNKNOWN, Vocabulary
@@ -22,8 +21,17 @@ from neuralcf.data.zones import is_zone
 if TYPE_CHECKING:
     import pandas as pd
 
-_INDEPENDENT_OF_RATINGS = ("matrix", "seen", "by_item", "popularity", "activity", "week_hour")
-"""The cached properties that ratings do not affect, in a log with no `min_rating`."""
+_INDEPENDENT_OF_RATINGS = (
+    "feedback",
+    "liked",
+    "matrix",
+    "seen",
+    "by_item",
+    "popularity",
+    "activity",
+    "week_hour",
+)
+"""The cached properties that ratings do not affect, in a log where every rating is a like."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -49,6 +57,8 @@ class Interactions:
         sessions: The sessions' ids, or None.
         session: Each event's index in `sessions`, as int32 with -1 where the cell was empty, or None.
         event: Each event's index in `schema.event_types`, as int8 with -1 for any other type, or None.
+        quantity: Each event's quantity, as float32 that is negative for a return, or None.
+        outcome: What each event's label or order status says, as int8 values of `Outcome`, or None.
         origin: The source and the options with which the log was read.
         guests: The events that have a session and no user, as a log with a user for each session, or None.
             They teach a model, and are in none of the counts and arrays above.
@@ -77,6 +87,10 @@ class Interactions:
     event: np.ndarray | None = None
     guests: "Interactions | None" = None
     origin: Origin = field(default_factory=Origin)
+    quantity: np.ndarray | None = None
+    outcome: np.ndarray | None = None
+    least_liked: Kind = Kind.POSITIVE
+    """The lowest kind of event that `liked` holds. See `with_neutral`."""
 
     EVENT_FIELDS: ClassVar[dict[str, type]] = {
         "user": np.int32,
@@ -87,6 +101,8 @@ class Interactions:
         "weight": np.float32,
         "event": np.int8,
         "session": np.int32,
+        "quantity": np.float32,
+        "outcome": np.int8,
     }
     """The fields that are arrays with an entry for each event, and their types."""
 
@@ -159,49 +175,28 @@ class Interactions:
         """The per-event arrays that this log has, by name."""
         return {name: array for name in self.EVENT_FIELDS if (array := getattr(self, name)) is not None}
 
-    @property
-    def liked(self) -> np.ndarray | slice:
-        """A mask or a slice of the positive events, which a model learns from.
-
-        They are the targets and, if `schema.learns_from_all`, every other type of event but the dislikes.
-        """
-        if not self.schema.learns_from_all:
-            return self.is_target
-        return self._positives(lambda name: name not in self.schema.dislikes)
-
-    @property
-    def is_target(self) -> np.ndarray | slice:
-        """A mask or a slice of the events of a target type that reach `min_rating` and have some weight."""
-        return self._positives(self.schema.is_target)
-
-    def _positives(self, has_type: Callable[[str], bool]) -> np.ndarray | slice:
-        masks = [] if (of_type := self._of_types(has_type)) is None else [of_type]
-        if self.rating is not None and self.schema.min_rating is not None:
-            masks.append(self._is_rated_high)
-        if self.weight is not None:
-            masks.append(self.weight > 0)
-        return reduce(and_, masks) if masks else slice(None)
+    @cached_property
+    def feedback(self) -> Feedback:
+        """Each event's kind and grade, by the rule in `neuralcf.data.feedback`."""
+        pair = self.user.astype(np.int64) * len(self.items) + self.item
+        fields = {name: getattr(self, name) for name in Evidence._fields[1:]}
+        return judge(Evidence(pair, **fields), self.schema)
 
     @cached_property
-    def _is_rated_high(self) -> np.ndarray:
-        """A mask of the events that reach `min_rating`, unless their user has since rated the item lower."""
-        assert self.rating is not None
-        is_high, is_low = (
-            test(self.rating, np.float32(self.schema.min_rating)) for test in (np.greater_equal, np.less)
-        )
-        pairs = self.user.astype(np.int64) * len(self.items) + self.item
-        rows = np.flatnonzero(
-            np.isin(pairs, np.intersect1d(pairs[is_high], pairs[is_low])) & (is_high | is_low)
-        )
-        rows = rows[np.lexsort((is_high[rows], rows if self.time is None else self.time[rows], pairs[rows]))]
-        latest = np.searchsorted(pairs[rows], pairs[rows], side="right") - 1
-        is_high[rows] &= is_high[rows[latest]]
-        return is_high
+    def liked(self) -> np.ndarray | slice:
+        """A mask or a slice of the likes: the events that a model learns from, and is to predict."""
+        mask = self.feedback.kind >= self.least_liked
+        return slice(None) if mask.all() else mask
 
-    def _of_types(self, has_type: Callable[[str], bool]) -> np.ndarray | None:
-        """Return a mask of the events whose type's name passes a test, or None if every type does."""
-        passes = np.array(self.schema.types_where(has_type))
-        return None if self.event is None or passes.all() else passes[self.event]
+    @cached_property
+    def with_neutral(self) -> Self:
+        """The same events with the neutral ones counted as likes, for signals of any interest."""
+        has_neutral = self.least_liked > Kind.NEUTRAL and (self.feedback.kind == Kind.NEUTRAL).any()
+        if not has_neutral:
+            return self
+        other = replace(self, least_liked=Kind.NEUTRAL)
+        vars(other)["feedback"] = self.feedback
+        return other
 
     @cached_property
     def matrix(self) -> sparse.csr_array:
@@ -215,25 +210,16 @@ class Interactions:
 
     @cached_property
     def seen(self) -> sparse.csr_array:
-        """The users x items matrix of the pairs that have an event of a target type, whatever its rating."""
-        of_type = self._of_types(self.schema.is_target)
-        if of_type is None and isinstance(self.liked, slice):
+        """The users x items matrix of the pairs that are not offered again: those liked, rated or bought."""
+        if isinstance(self.liked, slice):
             return self.matrix
-        return self._pair_matrix(slice(None) if of_type is None else of_type, None)
-
-    @cached_property
-    def owned(self) -> sparse.csr_array:
-        """The users x items matrix of the pairs that have a target event: those seen, and not rated low."""
-        is_narrower = self.schema.learns_from_all and self.schema.targets
-        return self._pair_matrix(self.is_target, None) if is_narrower else self.matrix
+        return self._pair_matrix(self.feedback.is_seen | self.liked, None)
 
     @cached_property
     def disliked(self) -> sparse.csr_array | None:
-        """The users x items matrix of the pairs that have a dislike, or None if no type of event is one."""
-        if self.event is None or not self.schema.dislikes:
-            return None
-        of_type = self._of_types(self.schema.dislikes.__contains__)
-        return self._pair_matrix(slice(None) if of_type is None else of_type, None)
+        """The users x items matrix of the pairs that are never offered, or None if there are none."""
+        is_negative = self.feedback.kind == Kind.NEGATIVE
+        return self._pair_matrix(is_negative, None) if is_negative.any() else None
 
     @cached_property
     def by_item(self) -> sparse.csr_array:
@@ -321,13 +307,13 @@ class Interactions:
     def with_ratings(self, ratings: np.ndarray | None) -> Self:
         """Return the same log with other ratings: a float32 for each event, or None for no ratings.
 
-        The matrices that this log has already built are shared with the new one. With a `min_rating` they
-        depend on the ratings, so they are built anew.
+        The matrices that this log has already built are shared with the new one. Where they depend
+        on the ratings, they are built anew.
         """
         if ratings is not None and len(ratings) != len(self):
             raise ValueError(f"The log has {len(self)} events, but {len(ratings)} ratings were given.")
         other = replace(self, rating=ratings)
-        if self.schema.min_rating is None:
+        if self.schema.all_likes and self.schema.min_rating is None:
             cached = vars(self)
             vars(other).update({name: cached[name] for name in _INDEPENDENT_OF_RATINGS if name in cached})
         return other
@@ -391,6 +377,8 @@ class Interactions:
         require(
             self.event is None or _all_below(self.event + 1, len(self.schema.event_types) + 1), "events.event"
         )
+        require(self.quantity is None or np.isfinite(self.quantity).all(), "events.quantity")
+        require(self.outcome is None or _all_below(self.outcome, len(Outcome)), "events.outcome")
         for name in self.ATTRIBUTES:
             require(getattr(self, name) is not None or not getattr(self.schema, name), name)
         if not is_zone(self.schema.timezone):
@@ -407,12 +395,16 @@ class Interactions:
             sha256.update(b"order")
         if self.event is not None:
             sha256.update(repr((self.schema.event_types, self.schema.targets, self.schema.dislikes)).encode())
+        if not self.schema.all_likes and not isinstance(self.liked, slice):
+            sha256.update(self.feedback.kind.data)
         if self.guests is not None:
             sha256.update(self.guests.digest.encode())
         catalog = (
             self.catalog if self.schema.text_cols else replace(self.catalog, titles=None, descriptions=None)
         )
-        for name, array in sorted(replace(self, catalog=catalog).to_tensors().items()):
+        for name, array in sorted(
+            replace(self, catalog=catalog, quantity=None, outcome=None).to_tensors().items()
+        ):
             sha256.update(f"{name} {len(array)}".encode())
             sha256.update(np.ascontiguousarray(array).data)
         return sha256.hexdigest()
@@ -425,8 +417,8 @@ class Interactions:
                 such as `item.genres`.
 
         Returns:
-            A DataFrame with `user` and `item`, whichever of `time`, `rating`, `weight`, `event` and `session`
-            the log has, and the context columns.
+            A DataFrame with `user` and `item`, whichever of `time`, `rating`, `weight`, `event`, `session`,
+            `quantity` and `outcome` the log has, and the context columns.
         """
         import pandas as pd
 
@@ -437,6 +429,8 @@ class Interactions:
             frame["time"] = pd.to_datetime(self.time, unit="us", utc=True).tz_convert(self.schema.timezone)
         if self.event is not None:
             frame["event"] = pd.Categorical.from_codes(self.event, pd.Index(self.schema.event_types))
+        if self.outcome is not None:
+            frame["outcome"] = np.array([outcome.name.lower() for outcome in Outcome])[self.outcome]
         if self.sessions is not None:
             frame["session"] = np.append(self.sessions.ids, "")[self.session]
         if self.clock is not None:

@@ -7,10 +7,13 @@ import numpy as np
 
 from neuralcf.core.errors import NeuralCFError, counted, log
 from neuralcf.core.spelling import option
+from neuralcf.data.feedback import default_type
 from neuralcf.data.interactions import Interactions
 from neuralcf.data.schema import ORDER
 from neuralcf.data.vocabulary import UNKNOWN, Vocabulary
 
+_UNTYPED = "(earlier rows)"
+"""The type that a log's likes get when later rows bring its first types of event."""
 _REQUIRED_FIELDS = {"time": "dates and times", "clock": "weekdays with clock times", "weight": "weights"}
 """The fields that new events must have if the old ones do, each with its name in a message."""
 
@@ -32,6 +35,39 @@ def extended(old: Interactions, new: Interactions) -> Interactions:
     return merged
 
 
+def with_feedback_of(old: Interactions, new: Interactions) -> Interactions:
+    """Return `old` with the types of event, and the columns about likes, that only `new` has.
+
+    `new` was read under the rule of `old`. No old event changes its kind.
+    """
+    schema, fields = old.schema, {}
+    changes: dict[str, Any] = {}
+    if new.event is not None and (old.event is not None or not schema.all_likes):
+        names = "event_types", "event_meanings", "views_are_likes", "targets", "dislikes"
+        changes |= {name: getattr(new.schema, name) for name in names}
+        if old.event is None:
+            changes["event_col"] = new.schema.event_col
+            changes["event_types"] += (_UNTYPED,)
+            changes["event_meanings"] = changes["event_meanings"] | {_UNTYPED: "like"}
+            changes["targets"] += (_UNTYPED,) * bool(changes["targets"])
+            fields["event"] = np.full(len(old), len(new.schema.event_types), np.int8)
+    if new.rating is not None and not schema.all_likes:
+        names = "rating_scale", "ratings_are_counts", "unrated_code"
+        changes |= {name: getattr(new.schema, name) for name in names}
+        if old.rating is None:
+            changes["rating_col"], fields["rating"] = (
+                new.schema.rating_col,
+                np.full(len(old), np.nan, np.float32),
+            )
+    if new.quantity is not None and old.quantity is None:
+        fields["quantity"] = np.ones(len(old), np.float32)
+    if new.outcome is not None and old.outcome is None:
+        fields["outcome"] = np.zeros(len(old), np.int8)
+    for name in ("quantity_col", "label_col", "status_col"):
+        changes[name] = getattr(schema, name) or getattr(new.schema, name)
+    return replace(old.with_schema(**changes), **fields)
+
+
 def concatenated(old: Interactions, new: Interactions) -> Interactions:
     """Return the events of both logs, with the fields of `old`. New ids are indexed after the old ones."""
     users = old.users.extended(new.users)
@@ -41,7 +77,9 @@ def concatenated(old: Interactions, new: Interactions) -> Interactions:
 
     new_events = {
         "rating": np.full(len(new), np.nan, np.float32),
-        "event": np.full(len(new), old.schema.default_event, np.int8),
+        "event": np.full(len(new), default_type(old.schema), np.int8),
+        "quantity": np.ones(len(new), np.float32),
+        "outcome": np.zeros(len(new), np.int8),
         "session": np.full(len(new), UNKNOWN, np.int32),
     }
     new_events |= new.events | {"user": user_indices[new.user], "item": item_indices[new.item]}
@@ -113,6 +151,8 @@ def _duplicates(merged: Interactions, old_count: int) -> np.ndarray:
     events = merged.events
     if merged.session is not None and merged.session[old_count:].max() == UNKNOWN:
         del events["session"]  # the new rows came without that column
+    if merged.quantity is not None:  # an old log may have been read with no quantities
+        events["quantity"] = np.sign(merged.quantity)
     fields = [*events.values(), *(column.values for column in context.values())]
     keys = pd.DataFrame({position: field[relevant] for position, field in enumerate(fields)})
 

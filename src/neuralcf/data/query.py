@@ -10,6 +10,7 @@ from scipy import sparse
 
 from neuralcf.data.attributes import Attributes
 from neuralcf.data.entries import concatenated_ranges
+from neuralcf.data.feedback import Feedback, Kind
 
 NO_TIME = np.iinfo(np.int64).min
 """Stands for an unknown time."""
@@ -23,8 +24,8 @@ class Histories:
     """Row n's sequence is `items[starts[n] : starts[n + 1]]`."""
     items: np.ndarray
     catalog_size: int
-    events: np.ndarray | None = None
-    """Each item's type of event. None if all are of the log's default type."""
+    feedback: Feedback | None = None
+    """Each event's kind and grade. None if all are plain likes."""
     times: np.ndarray | None = None
     """Each item's time, or NO_TIME. None if no item has one."""
 
@@ -37,11 +38,12 @@ class Histories:
     @classmethod
     def stacked(cls, parts: Sequence[Self]) -> Self:
         """Join histories of one row each, which all have or all lack types, and likewise times."""
-        details: dict[str, Any] = {
-            name: np.concatenate([getattr(part, name) for part in parts])
-            for name in ("events", "times")
-            if getattr(parts[0], name) is not None
-        }
+        details: dict[str, Any] = {}
+        if parts[0].feedback is not None:
+            fields = zip(*(part.feedback or () for part in parts), strict=True)
+            details["feedback"] = Feedback(*map(np.concatenate, fields))
+        if parts[0].times is not None:
+            details["times"] = np.concatenate([getattr(part, "times") for part in parts])  # noqa: B009
         return replace(cls.of([part.items for part in parts], parts[0].catalog_size), **details)
 
     def __len__(self) -> int:
@@ -58,8 +60,13 @@ class Histories:
         return self._of_events(np.append(0, np.cumsum(mask))[self.starts], mask)
 
     def _of_events(self, starts: np.ndarray, chosen: np.ndarray) -> Self:
-        events, times = (None if detail is None else detail[chosen] for detail in (self.events, self.times))
-        return type(self)(starts, self.items[chosen], self.catalog_size, events, times)
+        feedback = self.feedback and Feedback(*(field[chosen] for field in self.feedback))
+        times = None if self.times is None else self.times[chosen]
+        return type(self)(starts, self.items[chosen], self.catalog_size, feedback, times)
+
+    def at_least(self, kind: Kind) -> Self:
+        """Return the same rows with only the events of this kind or a more positive one."""
+        return self if self.feedback is None else self.where(self.feedback.kind >= kind)
 
     @property
     def lengths(self) -> np.ndarray:
@@ -112,6 +119,10 @@ class Query:
     def without_history(self) -> Self:
         """Return the same rows with no fresh history, no basket and no target."""
         return replace(self, target=None, history=None, basket=None)
+
+    def with_likes_alone(self, least_liked: Kind) -> Self:
+        """Return the same rows with only those events of the history that a scorer counts as likes."""
+        return self if self.history is None else replace(self, history=self.history.at_least(least_liked))
 
     def with_basket_as_history(self) -> Self:
         """Return rows in which any basket is all that is known, for a scorer that reads no baskets."""

@@ -1,9 +1,10 @@
 """The layout of a log, which a model remembers so that later tables are read in the same way."""
 
-from collections.abc import Callable
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from pydantic import BaseModel, ConfigDict
+
+from neuralcf.data.event_meanings import Meaning
 
 TEST_SIZE = 0.1
 """The share of a log that a split holds out by default."""
@@ -11,8 +12,29 @@ ORDER = "order"
 """The `time_format` of a log whose times are only positions in a sequence."""
 OTHER_EVENT = -1
 """The type of an event whose cell is empty, or holds a type that the model does not know."""
+MOST_EVENT_TYPES = 50
 ColumnFormat = Literal["category", "number", "date", "list", "comma list", "semicolon list", "space list"]
 """How a column of context or features is written in its table. A date becomes a number of years."""
+ScaleName = Literal["0 or 1", "0 to 1", "below or above 0", "1 to 5", "0 to 10", "0 to 100"]
+
+
+class RatingScale(NamedTuple):
+    """The ends of a scale of ratings, and where on it dislikes end and likes begin."""
+
+    lowest: float
+    highest_dislike: float
+    least_like: float
+    highest: float
+
+
+RATING_SCALES: dict[ScaleName, RatingScale] = {
+    "0 or 1": RatingScale(0, 0, 1, 1),
+    "0 to 1": RatingScale(0, 0.4, 0.7, 1),
+    "below or above 0": RatingScale(-float("inf"), -1e-6, 1e-6, float("inf")),
+    "1 to 5": RatingScale(0, 2, 4, 5),
+    "0 to 10": RatingScale(0, 4, 7, 10),
+    "0 to 100": RatingScale(0, 40, 70, 100),
+}
 
 
 class Schema(BaseModel):
@@ -31,6 +53,11 @@ class Schema(BaseModel):
     title_col: str | None = None
     session_col: str | None = None
     event_col: str | None = None
+    quantity_col: str | None = None
+    label_col: str | None = None
+    status_col: str | None = None
+    ignored_roles: tuple[str, ...] = ()
+    """The roles, such as `rating`, whose option was `none`, and for which later tables get no column."""
     time_format: str | None = None
     timezone: str = "UTC"
     min_rating: float | None = None
@@ -46,31 +73,26 @@ class Schema(BaseModel):
     """The ids that look like placeholders, such as `NA`, and that `keep_id` named as real ones."""
     event_types: tuple[str, ...] = ()
     """The values of `event_col` in lower case, the commonest first. An event's type is an index into them."""
+    event_meanings: dict[str, Meaning] = {}
+    """What each type's name meant when it was first read."""
+    views_are_likes: bool = True
+    """False for a log with purchases, in which views and carts are neutral."""
     targets: tuple[str, ...] = ()
-    """The types of event to predict. With none, every type is a target unless it is a dislike."""
+    """The types of event that `target` named as the only likes."""
     dislikes: tuple[str, ...] = ()
-    learns_from_all: bool = False
-    """Whether the events that only inform, such as views, count as positives too. The model decides that."""
+    """The types of event that `dislike` named."""
+    rating_scale: ScaleName | None = None
+    ratings_are_counts: bool = False
+    """Whether the ratings fit no scale, as counts of plays do not."""
+    unrated_code: float | None = None
+    """The value, such as -1, that is read as no rating."""
+    all_likes: bool = False
+    """Whether every row is a like, unless `min_rating`, `targets` or `dislikes` says otherwise."""
 
     @property
     def sessions_are_users(self) -> bool:
         """Whether the log has sessions and no column of users."""
         return self.session_col == self.user_col
-
-    @property
-    def default_event(self) -> int:
-        """The type of an event that is given with none: the commonest of the targets."""
-        return next(
-            (index for index, name in enumerate(self.event_types) if self.is_target(name)), OTHER_EVENT
-        )
-
-    def types_where(self, test: Callable[[str], bool]) -> list[bool]:
-        """Return whether each type of event passes a test of its name. OTHER_EVENT indexes the last entry."""
-        return [test(name) for name in (*self.event_types, "")]
-
-    def is_target(self, event_type: str) -> bool:
-        """Return whether events of a type are to be predicted, and count as owned."""
-        return event_type in self.targets if self.targets else event_type not in self.dislikes
 
     @property
     def is_order(self) -> bool:

@@ -18,7 +18,7 @@ from neuralcf.ranking.scores import ScoreFunction, not_finite
 
 def check_ratings(data: Interactions) -> None:
     """Refuse a log that has no ratings to learn or to score, and warn of the rows that lack one."""
-    if data.rating is None or np.isnan(data.rating[data.liked]).all():
+    if data.rating is None or np.isnan(data.rating).all():
         raise NeuralCFError(
             f"Predicting ratings needs ratings, and this log has none. Give {option('rating_col')}."
         )
@@ -26,9 +26,6 @@ def check_ratings(data: Interactions) -> None:
         raise NeuralCFError(
             f"{option('min_rating')} would have no effect where ratings are predicted. Leave it out."
         )
-    from neuralcf.io.checks import check_rating_scale  # the readers are slow to import
-
-    check_rating_scale(data.rating)
     if unrated := int(np.isnan(data.rating).sum()):
         warn(f"{counted(unrated, 'row')} with no rating will count as seen, and nothing more.")
 

@@ -9,6 +9,7 @@ from scipy import sparse
 from neuralcf.core.errors import NeuralCFError
 from neuralcf.core.spelling import option
 from neuralcf.data.entries import concatenated_ranges, contains
+from neuralcf.data.feedback import Feedback
 from neuralcf.data.interactions import Interactions
 from neuralcf.data.query import Histories, Query
 from neuralcf.data.sessions import basket_numbers
@@ -36,7 +37,7 @@ def basket_targets(
         raise NeuralCFError(
             f"The test rows have no baskets. Give {option('session_col')} or {option('time_col')}."
         )
-    rows = np.arange(len(test))[test.is_target]
+    rows = np.arange(len(test))[test.liked]
     rows = rows[
         np.unique(baskets[rows].astype(np.int64) * len(test.items) + test.item[rows], return_index=True)[1]
     ]
@@ -78,14 +79,13 @@ def next_event_targets(train: Interactions, test: Interactions, seen: str) -> Ta
     is_new_instant = (np.diff(sessions, prepend=-1) != 0) | (np.diff(time, prepend=0) != 0)
     stops = np.maximum.accumulate(np.where(is_new_instant, np.arange(len(order)), 0))
     is_target = np.zeros(len(test), bool)
-    is_target[test.is_target] = True
+    is_target[test.liked] = True
     asked = np.flatnonzero(is_target[order] & (stops > starts) & (stops - starts <= _MOST_NEXT_EVENTS))
 
     lengths = np.minimum(stops - starts, _LONGEST_HISTORY)[asked]
     earlier = concatenated_ranges(stops[asked] - lengths, lengths)
-    has_types = test.event is not None and train.event is not None
-    events = test.event[order[earlier]] if has_types and test.event is not None else None
-    history = Histories(np.append(0, np.cumsum(lengths)), items[earlier], len(train.items), events)
+    feedback = Feedback(*(field[order[earlier]] for field in test.feedback))
+    history = Histories(np.append(0, np.cumsum(lengths)), items[earlier], len(train.items), feedback)
     history = history.where(history.items >= 0)
     query = replace(query_of(test, order[starts[asked]], train), history=history)
     is_wanted = np.ones(len(asked), bool)

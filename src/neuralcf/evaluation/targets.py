@@ -82,7 +82,7 @@ class Targets:
         """Return the positives of `test`. `seen` says what becomes of the pairs that `train` has too."""
         request, firsts = _requests(test)
         query = query_of(test, firsts, train)
-        users, liked = query.users, test.is_target
+        users, liked = query.users, test.liked
         row, item = np.divmod(np.unique(request[liked] * len(test.items) + test.item[liked]), len(test.items))
         if test.items is not train.items:
             item = train.items.indices(test.items.ids)[item]

@@ -58,14 +58,16 @@ class RankingValidation(Validation):
         sampled = np.flatnonzero(np.isin(targets.query.users, self.targets.query.users))
         return replace(self, targets=targets[sampled]) if len(sampled) else self
 
-    def of_all_events(self) -> Self:
-        """Return this split with the events that only inform as targets too, which gives it many more."""
-        if not (self.train.schema.learns_from_all and self.train.schema.targets):
+    def with_neutral(self) -> Self:
+        """Return this split with the neutral events as likes too, which gives it many more targets."""
+        if self.data.with_neutral is self.data:
             return self
-        train, test = (part.with_schema(targets=()) for part in (self.train, self.test))
+        data, train, test = (part.with_neutral for part in (self.data, self.train, self.test))
         targets = Targets.of(train, test, self.seen)
-        targets = targets[np.flatnonzero(self.train.activity[targets.query.users] > 0)]
-        return replace(self, test=test, targets=targets, candidates=None) if len(targets) else self
+        targets = targets[np.flatnonzero(train.activity[targets.query.users] > 0)]
+        if not len(targets):
+            return self
+        return replace(self, data=data, train=train, test=test, targets=targets, candidates=None)
 
     def metrics(self, scorer: Ranker) -> dict[str, float]:
         return self._evaluate(scorer).means
@@ -128,7 +130,9 @@ def hold_out(
     else:
         mask = held_out(data, by, share, run.seed)
     train, test = data.take(~mask), data.take(mask)
-    is_known = train.activity > 0
+    is_known = train.with_neutral.activity > 0
+    if metric == "rmse":
+        is_known = np.bincount(train.user, minlength=len(train.users)) > 0
     split: dict[str, Any] = {"by": by, "data": data, "train": train, "held_out": mask}
 
     if metric == "rmse":
@@ -144,7 +148,7 @@ def hold_out(
         targets = Targets.of(train, test, seen)
         targets = targets[np.flatnonzero(is_known[targets.query.users])]
         validation = RankingValidation(**split, metric=metric, run=run, test=test, targets=targets, seen=seen)
-        usable = int(validation.of_all_events().targets.counts.sum()) if len(targets) else 0
+        usable = int(validation.with_neutral().targets.counts.sum()) if len(targets) else 0
         if usable >= FEWEST_ROWS:
             return validation
     if not quiet:

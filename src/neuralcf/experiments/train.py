@@ -84,7 +84,7 @@ def prepare(
     else:
         named_model(model, task, preset, settings)
     check_device(device)
-    data = read_log(data, threads=threads, **reading)
+    data = read_log(data, threads=threads, **({} if preset is None else {"all_likes": True}) | dict(reading))
     if is_auto(model):
         return _auto_model(data, task, preset, settings), data
     return named_model(model, task, preset, settings), data

@@ -2,7 +2,7 @@
 
 import re
 import shlex
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -14,9 +14,9 @@ from neuralcf.data.interactions import Interactions
 from neuralcf.data.vocabulary import UNKNOWN, Vocabulary
 from neuralcf.io import sample
 from neuralcf.io.columns import first_row, unused_dates
-from neuralcf.io.names import columns_for_role, mentions_user, name_words
+from neuralcf.io.names import columns_for_role, mentions_user
 from neuralcf.io.options import ReadOptions
-from neuralcf.io.tables.cells import TEXT, present
+from neuralcf.io.tables.cells import TEXT
 from neuralcf.io.tables.engine import identifier, literal
 from neuralcf.io.tables.table import Table
 
@@ -25,23 +25,14 @@ _FEWEST_USERS = 10
 _FEWEST_ROWS = 20
 _NOBODY = re.compile(r"(?i)-?[01](\.0)?|n/?a|nan|null|none|nil|\\n|-|guest|anonym\w*|unknown|undefined")
 _ROUNDED = r"^\d([.,]\d+)?[eE]\+\d\d$"
-_DESCRIBES = re.compile(r"(is|has|verified) (?!click|lik|purchas|bought|posit|conver|watch|relev).*")
 _SQL_WORDS = ("like", "user", "order", "end", "in", "is", "on", "to", "from", "group", "default", "check")
 _IDS_TRIED = 1000
-
-
-def possible_flags(table: Table, used: Collection[str], options: ReadOptions) -> list[str]:
-    """Return the unused columns whose first cells are all 0 or 1, and that `where` does not mention."""
-    where = (options.where or "").lower()
-    unused = [name for name in table.sample if name not in used and name.lower() not in where]
-    return [name for name in unused if sample.may_be_flags(table.sample[name])]
 
 
 def check_log(
     data: Interactions,
     table: Table,
     names: dict[str, str],
-    flags: dict[str, pa.ChunkedArray],
     options: ReadOptions,
 ) -> None:
     """Warn of what looks wrong in a log for training. `names` has each role's column."""
@@ -76,19 +67,6 @@ def check_log(
                 "dates. "
                 f"Choose one with {option('time_col')}, or give {option('time_col', 'none')}."
             )
-    for name, cells in flags.items() if len(data) >= _FEWEST_ROWS else ():
-        _check_flags(name, cells)
-    if (
-        data.rating is not None
-        and options.min_rating is None
-        and data.rating.min() == 0
-        and np.isin(data.rating, (0, 1)).all()
-        and data.rating.any()
-    ):
-        warn(
-            f"The ratings in {names['rating']!r} are 0 or 1, and in a ranking both count as likes. "
-            f"To learn only the 1s, give {option('min_rating', 1)}."
-        )
 
 
 def _has_one_item_each(data: Interactions) -> bool:
@@ -125,19 +103,6 @@ def _check_shares(data: Interactions, names: dict[str, str], are_named: bool) ->
                 condition = f"{_quoted(names[side])}::VARCHAR != {literal(ids[top])}"
                 remedy = f"If it is no real item, give {_where(condition)}"
             warn(f"The {side} {ids[top][:60]!r} has {share:.0%} of the rows. {remedy}.")
-
-
-def _check_flags(name: str, cells: pa.ChunkedArray) -> None:
-    values = set(pc.ascii_lower(present(pc.unique(cells))).drop_null().to_pylist())
-    if len(values) != 2 or not sample.may_be_flags(list(values)) or len(values & {"0", "0.0", "false"}) != 1:
-        return
-    condition = f"{_quoted(name)}::BOOLEAN" if "false" in values else f"{_quoted(name)} = 1"
-    report = log.info if _DESCRIBES.fullmatch(name_words(name)) else warn
-    report(
-        f"The column {name!r} holds 0s and 1s, and every row counts as a like. If it marks the likes, "
-        "keep only those "
-        f"with {_where(condition)}. If it describes the situation, give it to {option('context_col')}."
-    )
 
 
 def _quoted(name: str) -> str:
@@ -186,18 +151,3 @@ def check_later_log(later: Interactions, trained: Interactions) -> None:
     """Warn of a later log whose ids are spelt differently from those of a model's."""
     check_spelling(later.users.ids, trained.users, "user")
     check_spelling(later.items.ids, trained.items, "item")
-
-
-def check_rating_scale(ratings: np.ndarray) -> None:
-    """Warn of a lowest or highest rating that lies far from the rest, as a code for "not rated" does."""
-    values = np.unique(ratings[~np.isnan(ratings)])
-    if len(values) < 4:
-        return
-    is_low = values[0] < 0 < values[1] or values[1] - values[0] > values[-1] - values[1]
-    if is_low or values[-1] - values[-2] > 2 * (values[-2] - values[0]):
-        odd, rest = (values[0], values[1:]) if is_low else (values[-1], values[:-1])
-        warn(
-            f"The rating {odd:g}, in {counted(int((ratings == odd).sum()), 'row')}, "
-            f"is far from the rest ({rest[0]:g} to "
-            f"{rest[-1]:g}). If it means 'not rated', leave those rows out with {option('where')}."
-        )

@@ -1,4 +1,4 @@
-"""Read a log's event types, and which of them are targets and dislikes."""
+"""Read a log's types of event, and settle which of them are likes."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -7,25 +7,31 @@ from dataclasses import replace
 import numpy as np
 import pyarrow as pa
 
-from neuralcf.core.errors import NeuralCFError, log, some, unknown_name, warn
+from neuralcf.core.errors import NeuralCFError, log, some
 from neuralcf.core.spelling import option
+from neuralcf.data.event_meanings import meaning_of, type_name
+from neuralcf.data.feedback import Kind, type_kinds
 from neuralcf.data.interactions import Interactions
-from neuralcf.data.schema import OTHER_EVENT, Schema
+from neuralcf.data.schema import MOST_EVENT_TYPES, OTHER_EVENT, Schema
 from neuralcf.io.options import ReadOptions
 
-MOST_EVENT_TYPES = 50
-
-
-def event_name(text: object) -> str:
-    """Return one spelling for a type of event, whatever its letter case."""
-    return str(text).strip().casefold()
+_NO_TYPE = "no type"
+_KIND_WORDS = {
+    Kind.POSITIVE: "likes",
+    Kind.NEUTRAL: "neutral",
+    Kind.NEGATIVE: "dislikes",
+    Kind.VOID: "undoing an earlier event",
+}
 
 
 def with_event_types(
     data: Interactions, codes: np.ndarray, texts: pa.Array, options: ReadOptions, model_schema: Schema | None
 ) -> Interactions:
-    """Return the log with its types of event. `codes` holds each event's index in `texts`."""
-    names = [event_name(text) for text in texts.to_pylist()]
+    """Return the log with its types of event. `codes` holds each event's index in `texts`.
+
+    A model's own types keep their indices and their meanings, and new ones follow them.
+    """
+    names = [type_name(text) for text in texts.to_pylist()]
     counts: Counter[str] = Counter()
     for name, count in zip(names, np.bincount(codes, minlength=len(names)).tolist(), strict=True):
         counts[name] += count
@@ -35,50 +41,64 @@ def with_event_types(
         if options.event_col or options.target or options.dislike:
             raise NeuralCFError(
                 f"The column {data.schema.event_col!r} has {len(found):,} different values, "
-                "and types of event "
-                f"can have 1 to {MOST_EVENT_TYPES}. Give another {option('event_col')}."
+                f"and types of event can have 1 to {MOST_EVENT_TYPES}. Give another {option('event_col')}."
             )
         return data.with_schema(event_col=None)  # it was only guessed
-    types = tuple(found) if known is None else known.event_types
-    if others := [name for name in found if name not in types]:
-        warn(f"The model does not know the type of event {some(others)}. To learn its worth, train again.")
+
+    types = tuple(dict.fromkeys([*(known.event_types if known else ()), *found]))[:MOST_EVENT_TYPES]
+    meanings = {name: meaning_of(name) for name in types} | (known.event_meanings if known else {})
     targets = _named_types("target", options.target, types) or (known.targets if known else ())
-    dislikes = _named_types("dislike", options.dislike, types) or (known.dislikes if known else ())
+    dislikes = tuple(
+        dict.fromkeys([*(known.dislikes if known else ()), *_named_types("dislike", options.dislike, types)])
+    )
     if both := [name for name in targets if name in dislikes]:
         raise NeuralCFError(f"{some(both)} cannot be both a {option('target')} and a {option('dislike')}.")
-    if known is None:
-        listed = ", ".join(f"{name} ({counts[name]:,})" for name in found)
-        advice = f" All count as owned. To predict only some, give {option('target')}."
-        log.info(f"Types of event: {listed}.{advice * (not targets and len(found) - len(dislikes) > 1)}")
+    data = data.with_schema(
+        event_types=types,
+        event_meanings=meanings,
+        views_are_likes=known.views_are_likes if known else "purchase" not in meanings.values(),
+        targets=targets,
+        dislikes=dislikes,
+    )
+    if new := [
+        name for name in (*found, "") if counts[name] and (not known or name not in known.event_types)
+    ]:
+        _log_types(data.schema, {name: counts[name] for name in new})
     positions = {name: index for index, name in enumerate(types)}
     indices = np.array([positions.get(name, OTHER_EVENT) for name in names], np.int8)
-    return replace(
-        data.with_schema(event_types=types, targets=targets, dislikes=dislikes), event=indices[codes]
+    return replace(data, event=indices[codes])
+
+
+def _log_types(schema: Schema, counts: dict[str, int]) -> None:
+    """Log how many rows each type has, and what it counts as."""
+    *kinds, untyped = type_kinds(schema).tolist()
+    kind_of = dict(zip(schema.event_types, kinds, strict=True))
+    groups = []
+    for kind, words in _KIND_WORDS.items():
+        names = [name for name in counts if kind_of.get(name, untyped) == kind]
+        if names:
+            groups.append(f"{words}: {', '.join(f'{name or _NO_TYPE} ({counts[name]:,})' for name in names)}")
+    unknown = [name for name in counts if name and schema.event_meanings.get(name, "unknown") == "unknown"]
+    unknown = [name for name in unknown if kind_of.get(name, untyped) == Kind.NEUTRAL and not schema.targets]
+    advice = (
+        f" The meaning of {some(unknown, 10)} is not known. "
+        f"To give a type one, use {option('target')} or {option('dislike')}."
     )
+    log.info(f"Types of event, as {'; '.join(groups)}.{advice * bool(unknown)}")
 
 
 def _named_types(name: str, given: Sequence[str] | None, types: tuple[str, ...]) -> tuple[str, ...]:
-    """Return the types that an option names, in the order of `types`. An entry may be a list with commas."""
-    entries = [event_name(entry) for entry in given or ()]
+    """Return the types that an option names, in the order of `types`. An entry may be a list with commas.
+
+    A well-known name for a dislike need not be among the types yet.
+    """
+    entries = [type_name(entry) for entry in given or ()]
     wanted = [
-        event_name(part) for entry in entries for part in ([entry] if entry in types else entry.split(","))
+        type_name(part) for entry in entries for part in ([entry] if entry in types else entry.split(","))
     ]
     for one in wanted:
-        if one not in types:
+        if one not in types and not (name == "dislike" and meaning_of(one) in ("dislike", "return")):
             raise NeuralCFError(
                 f"No row has the {option(name)} {one!r}. The types of event are: {', '.join(types)}."
             )
-    return tuple(one for one in types if one in wanted)
-
-
-def event_index(text: object, schema: Schema) -> int:
-    """Return the type of an event in a request. One with none is of the commonest target type."""
-    if text is None:
-        return schema.default_event
-    if not schema.event_types:
-        raise NeuralCFError(
-            f"This model knows no types of event. Leave the event out, or train with {option('event_col')}."
-        )
-    if (name := event_name(text)) not in schema.event_types:
-        raise unknown_name("type of event", name[:60], schema.event_types)
-    return schema.event_types.index(name)
+    return tuple(one for one in dict.fromkeys([*types, *wanted]) if one in wanted)

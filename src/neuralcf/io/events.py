@@ -16,24 +16,32 @@ from neuralcf.data.interactions import Interactions
 from neuralcf.data.k_core import k_core
 from neuralcf.data.schema import ORDER, Schema
 from neuralcf.data.vocabulary import UNKNOWN, Vocabulary
-from neuralcf.io.checks import check_digits, check_log, possible_flags
+from neuralcf.io.checks import check_digits, check_log
 from neuralcf.io.columns import find_columns, require_column
 from neuralcf.io.context_columns import find_context_columns, read_context, warn_of_absent_context
 from neuralcf.io.event_types import with_event_types
+from neuralcf.io.feedback import (
+    find_feedback_columns,
+    ignored_roles,
+    read_quantities,
+    report_feedback,
+    with_outcomes,
+)
 from neuralcf.io.names import columns_for_role, match_column
 from neuralcf.io.options import ReadOptions
 from neuralcf.io.parse.moments import Times, parse_moments
 from neuralcf.io.parse.numbers import as_array, parse_numbers
 from neuralcf.io.parse.positions import parse_positions, reads_as_order
 from neuralcf.io.parse.times import parse_times
+from neuralcf.io.rating_scales import with_rating_scale
 from neuralcf.io.row_filter import RowFilter, resolve_timezone, time_cells, where_mask
 from neuralcf.io.sessions import codes_without, filled_within_sessions, users_of_sessions, with_guest_users
-from neuralcf.io.tables.cells import TEXT, is_numeric, joined_texts
+from neuralcf.io.tables.cells import TEXT, joined_texts
 from neuralcf.io.tables.table import Column, Table
 from neuralcf.io.where import positive_condition
 
-_VALUE_ROLES = ("time", "rating", "weight")
-_TEXT_ROLES = ("user", "item", "title", "session", "event")
+_VALUE_ROLES = ("time", "rating", "weight", "quantity")
+_TEXT_ROLES = ("user", "item", "title", "session", "event", "label", "status")
 
 
 def to_events(
@@ -48,22 +56,14 @@ def to_events(
         options = options.model_copy(update={"title_col": None})  # it names a column of the item table
     names = find_columns(table, options, model_schema, context=context_names.values())
     text_names = _text_columns(table, options, model_schema)
+    names = find_feedback_columns(table, names, [*context_names.values(), *text_names], options, model_schema)
     timezone = resolve_timezone(options, model_schema)
     is_order = reads_as_order(options.time_format, model_schema)
     _check_and_log_columns(table, options, names)
 
     mask = where_mask(table, options, model_schema, threads)
-    # A column of quantities is loaded even if it has no role, to warn of returns.
-    quantities = [name for name in columns_for_role("quantity", table.columns) if name not in names.values()]
-    used = [*names.values(), *context_names.values(), *quantities]
-    flag_names = possible_flags(table, used, options) if model_schema is None else []
     cells, coded = table.load(
-        [
-            *(names[role] for role in _VALUE_ROLES if role in names),
-            *quantities[:1],
-            *context_names.values(),
-            *flag_names,
-        ],
+        [*(names[role] for role in _VALUE_ROLES if role in names), *context_names.values()],
         [*(names[role] for role in _TEXT_ROLES if role in names), *text_names],
     )
     guest_ids = tuple(map(str.strip, options.guest_id or (model_schema.guest_ids if model_schema else ())))
@@ -79,9 +79,7 @@ def to_events(
 
     # Each column is popped, and so freed, as it is converted. That bounds the peak of memory.
     role_cells = {role: cells[names[role]] for role in _VALUE_ROLES if role in names}
-    quantity_cells = [(name, cells[name]) for name in quantities[:1]]
     context_cells = {name: cells[column] for name, column in context_names.items()}
-    flags = {name: pa.chunked_array([pc.unique(cells[name].filter(rows.mask))]) for name in flag_names}
     del cells
     if session is not None and "time" in names:
         role_cells["time"] = filled_within_sessions(
@@ -92,12 +90,15 @@ def to_events(
         times = _read_order(rows, names.get("time"), role_cells.pop("time", None))
     elif "time" in names:
         times = _read_times(rows, names["time"], role_cells.pop("time"), options, model_schema, timezone)
-    rating, weight = (
-        _read_numbers(rows.column(names[role], role_cells.pop(role)), role) if role in names else None
-        for role in ("rating", "weight")
-    )
-    if quantity_cells:
-        _warn_of_returns(rows.column(*quantity_cells.pop()))
+    rating = weight = quantity = None
+    if "rating" in names:
+        rating = _read_numbers(rows.column(names["rating"], role_cells.pop("rating")), "rating")
+    if "quantity" in names:
+        quantity = read_quantities(rows.column(names["quantity"], role_cells.pop("quantity")))
+    if quantity is not None and names.get("weight") == names["quantity"]:
+        weight = np.maximum(quantity, 0)
+    elif "weight" in names:
+        weight = _read_numbers(rows.column(names["weight"], role_cells.pop("weight")), "weight")
     if model_schema:
         warn_of_absent_context(table.name, context_names, model_schema)
     context, context_formats = read_context(
@@ -118,12 +119,16 @@ def to_events(
         time=times.time,
         rating=rating,
         weight=weight,
+        quantity=quantity,
         schema=Schema(
             **role_columns,
             time_format=times.format,
             timezone=timezone,
             context=context_formats,
             guest_ids=guest_ids,
+            ignored_roles=ignored_roles(options, model_schema),
+            min_rating=model_schema.min_rating if model_schema and rating is not None else None,
+            all_likes=bool(options.all_likes or (model_schema and model_schema.all_likes)),
         ),
         clock=times.clock,
         context=context,
@@ -136,6 +141,9 @@ def to_events(
     if "event" in names:
         event = coded[names["event"]]
         data = with_event_types(data, rows.codes(event), event.dictionary, options, model_schema)
+    for role in ("label", "status"):
+        if role in names:
+            data = with_outcomes(data, role, rows.codes(coded[names[role]]), coded[names[role]].dictionary)
     if "title" in names:
         title = coded[names["title"]]
         data = data.titled(_most_common_texts(data, rows.codes(title), title.dictionary))
@@ -155,13 +163,15 @@ def to_events(
         rows.mask[rows.mask.copy()] = survivors
     pa.default_memory_pool().release_unused()
     data = data.compact() if has_unused_ids or survivors is not None else data
+    data = with_rating_scale(data, model_schema, table.headed or options.rating_col is not None)
+    report_feedback(data, is_for_training=model_schema is None)
     if model_schema is None:
-        check_log(data, table, names, flags, options)
+        check_log(data, table, names, options)
     return data, rows.mask
 
 
 def apply_filters(data: Interactions, options: ReadOptions) -> tuple[Interactions, np.ndarray | None]:
-    """Apply `min_rating` and the minimum counts to a log.
+    """Apply `min_rating`, `all_likes` and the minimum counts to a log.
 
     Return the result, and a mask of the events that are left. The mask is None if no count was given.
     """
@@ -173,6 +183,8 @@ def apply_filters(data: Interactions, options: ReadOptions) -> tuple[Interaction
                 f"With {option('min_rating')}, no rating means seen but not liked: {counted(unrated, 'row')}."
             )
         data = data.with_schema(min_rating=options.min_rating)
+    if options.all_likes:
+        data = data.with_schema(all_likes=True)
     if not options.min_user_count and not options.min_item_count:
         return data, None
     mask = k_core(data, options.min_user_count, options.min_item_count)
@@ -325,22 +337,6 @@ def _read_numbers(column: Column, role: str) -> np.ndarray:
         problem = "is a negative weight" if values[row] < 0 else "is not a weight"
         raise column.error(row, f"{problem}. Leave such rows out with {positive_condition(column.name)}.")
     return values
-
-
-def _warn_of_returns(quantity: Column) -> None:
-    """Warn of negative quantities, which in a shop's export are returns."""
-    cells = quantity.cells
-    if cells.type == TEXT:
-        negative = pc.match_substring_regex(cells, "^\\s*[-\u2212][\\d.,]*[1-9]")
-    elif is_numeric(cells.type):
-        negative = pc.less(cells, 0)
-    else:
-        return
-    if count := pc.sum(negative).as_py():
-        warn(
-            f"{quantity.name!r} is negative in {counted(count, 'row')}, which may be returns but count as "
-            f"likes. Leave them out with {positive_condition(quantity.name)}."
-        )
 
 
 def _most_common_texts(data: Interactions, codes: np.ndarray, texts: pa.Array) -> np.ndarray:

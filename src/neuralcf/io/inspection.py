@@ -37,7 +37,7 @@ def inspect(data: Any, *, threads: int | None = None, **reading: Any) -> dict[st
         log, sample = read_with_sample(data, thread_count(threads), ReadOptions(**reading))
         without_stray_times(log)
     roles = dict.fromkeys(log.schema.text_cols, "text") | dict.fromkeys(log.schema.context, "context")
-    for role in reversed(ROLES):
+    for role in reversed((*ROLES, "quantity", "label", "status")):
         name = getattr(log.schema, f"{role}_col") or ""
         roles |= dict.fromkeys([name] if name in sample else name.split("+"), role)
     columns = [

@@ -38,8 +38,11 @@ class ReadOptions(BaseModel):
         "An id such as NA or NULL that is a real one, and not a placeholder. Repeatable."
     )
     event_col: str | None = _field("The column of event types, such as view and purchase, or 'none'.")
+    quantity_col: str | None = _field("The column of quantities, in which a return is negative, or 'none'.")
+    label_col: str | None = _field("The column of 1 and 0, or yes and no, that marks the likes, or 'none'.")
+    status_col: str | None = _field("The column of order statuses, such as cancelled, or 'none'.")
     target: tuple[str, ...] | None = _field(
-        "A type of event to predict, which counts as owned. The others only inform. Repeatable. Default: all."
+        "A type of event that is a like. The others are then neutral. Repeatable. Default: by their names."
     )
     dislike: tuple[str, ...] | None = _field("A type of event that counts against an item. Repeatable.")
     context_col: tuple[str, ...] | None = _field("A column of context, such as the device. Repeatable.")
@@ -85,7 +88,7 @@ class ReadOptions(BaseModel):
                 f"Bad {option(name)} {first['input']!r}: {reason[0].lower()}{reason[1:]}."
             ) from None
 
-    @field_validator(*(f"{role}_col" for role in ROLES), mode="before")
+    @field_validator(*(f"{role}_col" for role in (*ROLES, "quantity", "label", "status")), mode="before")
     @classmethod
     def _number_as_name(cls, value: object) -> object:
         """Accept a number as a column's name, since a DataFrame's columns may be labelled with numbers."""

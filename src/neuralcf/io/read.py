@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from neuralcf.core.errors import NeuralCFError, log, unknown_name
+from neuralcf.core.errors import NeuralCFError, unknown_name
 from neuralcf.core.report import Origin
 from neuralcf.core.spelling import option
 from neuralcf.core.threads import thread_count
@@ -24,16 +24,16 @@ from neuralcf.data.vocabulary import Vocabulary
 from neuralcf.io.columns import log_header_rules
 from neuralcf.io.context_columns import warn_of_absent_context
 from neuralcf.io.datasets import named
-from neuralcf.io.event_types import with_event_types
 from neuralcf.io.events import apply_filters, to_events
 from neuralcf.io.feature_tables import with_features
+from neuralcf.io.feedback import read_as_model_does
 from neuralcf.io.options import FOR_PAIRS, ROLES, ReadOptions
 from neuralcf.io.pairs import Pairs, to_pairs
 from neuralcf.io.tables.frames import flat
 from neuralcf.io.tables.sources import open_table
 from neuralcf.io.tables.table import SAMPLE_ROWS, Table
 
-_FILTERS = {"min_rating", "min_user_count", "min_item_count"}
+_FILTERS = {"min_rating", "all_likes", "min_user_count", "min_item_count"}
 _QUERIES = ("query", "item_query", "user_query")
 
 
@@ -50,6 +50,9 @@ def read(
     guest_id: str | int | Sequence[str | int] | None = None,
     keep_id: str | Sequence[str] | None = None,
     event_col: str | int | None = None,
+    quantity_col: str | int | None = None,
+    label_col: str | int | None = None,
+    status_col: str | int | None = None,
     target: str | int | Sequence[str | int] | None = None,
     dislike: str | int | Sequence[str | int] | None = None,
     context_col: str | int | Sequence[str | int] | None = None,
@@ -94,7 +97,10 @@ def read(
         guest_id: A user id, or a list of them, that means nobody, such as "0". Its rows are guests'.
         keep_id: An id such as "NA" or "NULL", or a list of them, that is a real one and not a placeholder.
         event_col: The column of event types, such as view and purchase, or "none".
-        target: The type of event, or a list of them, to predict and to count as owned. The default is all.
+        quantity_col: The column of quantities, in which a return is negative, or "none".
+        label_col: The column of 1 and 0, or yes and no, that marks the likes, or "none".
+        status_col: The column of order statuses, such as cancelled, or "none".
+        target: The type of event, or a list of them, that are the only likes. By default their names decide.
         dislike: The type of event, or a list of them, that counts against an item.
         context_col: A column, or a list of columns, that describe each event, such as its device.
         title_col: A column of item titles, in the log or the item table, or "none".
@@ -214,18 +220,6 @@ def read_pairs(source: Any, schema: Schema, *, threads: int | None = None, **opt
         return to_pairs(table, source_frame, read_options, schema, threads)
 
 
-def log_ratings_as_likes(data: Interactions) -> None:
-    """Log a notice if every rating, however low, is about to be learned as a like."""
-    if data.rating is None or data.schema.min_rating is not None or not len(data):
-        return
-    low, high = np.fmin.reduce(data.rating), np.fmax.reduce(data.rating)
-    if not np.isnan(low):
-        log.info(
-            f"Every row counts as a like, whatever its rating ({low:g} to {high:g}). "
-            f"To learn only from the higher ones, give {option('min_rating')}."
-        )
-
-
 def _read(
     source: Any, model_schema: Schema | None, part: str, threads: int | None, options: ReadOptions
 ) -> Interactions:
@@ -245,15 +239,8 @@ def _read(
         data = replace(data, origin=_origin(source, options))
     if model_schema is None:
         return data
-    if data.rating is not None and data.schema.min_rating is None:
-        data = data.with_schema(min_rating=model_schema.min_rating)
-    if (
-        model_schema.event_types
-        and data.event is not None
-        and data.schema.event_types != model_schema.event_types
-    ):
-        names = pa.array([*data.schema.event_types, ""])
-        data = with_event_types(data, data.event % len(names), names, options, model_schema)
+    if isinstance(source, Interactions):
+        data = read_as_model_does(data, options, model_schema)
     # Whatever zone the times were written in, the model knows weekdays and hours in its own.
     return data.with_schema(timezone=model_schema.timezone) if model_schema.time_col else data
 

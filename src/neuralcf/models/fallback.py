@@ -10,7 +10,7 @@ import numpy as np
 from neuralcf.data.interactions import Interactions
 from neuralcf.data.query import Query
 from neuralcf.ranking.protocols import FoldIn
-from neuralcf.ranking.scorer import Scorer
+from neuralcf.ranking.scorer import Scorer, as_read
 from neuralcf.ranking.scores import OnDevice, Reranked, ScoreFunction, item_rows
 
 
@@ -39,7 +39,9 @@ class WithFallback:
         if not self.is_personal:
             return np.zeros(len(query), int)
         known = (query.users >= 0) & (self.data.activity[query.users] > 0)
-        fresh = query.history if query.basket is None else query.basket
+        fresh = (
+            query.with_likes_alone(self.data.least_liked).history if query.basket is None else query.basket
+        )
         if fresh is None or not isinstance(self.scorer, FoldIn):
             return known.astype(int)
         return np.where(fresh.lengths > 0, Source.HISTORY, known)
@@ -75,7 +77,9 @@ class WithFallback:
 
     def as_read(self, query: Query) -> Query:
         """Return a query in the form that the scorer reads."""
-        return query if self.scorer.completes_baskets else query.with_basket_as_history()
+        return as_read(
+            self.scorer, query if self.scorer.completes_baskets else query.with_basket_as_history()
+        )
 
     def _route_on_device(self, score: OnDevice, query: Query, items: np.ndarray | None) -> Any:
         """Score known users on the device, and upload the scores of the other rows."""

@@ -36,6 +36,11 @@ class Regressor(Protocol):
         """Return how its scores stand for ratings."""
 
 
+def every_rating(data: Interactions) -> Interactions:
+    """Return the log as a regressor learns from it: a low rating teaches as much as a high one."""
+    return data if data.schema.all_likes else data.with_schema(all_likes=True)
+
+
 class RatingScorer(Scorer[Settings]):
     """Predicts ratings with a `Regressor`, which sees only logs whose ratings are on its own scale."""
 
@@ -53,7 +58,7 @@ class RatingScorer(Scorer[Settings]):
         assert data.rating is not None
         scale = self.scale
         residuals = data.rating[:, None] - scale.offsets(Query(data.user), data.item[:, None])
-        return data.with_ratings((residuals / (scale.factor or 1))[:, 0].astype(np.float32))
+        return every_rating(data).with_ratings((residuals / (scale.factor or 1))[:, 0].astype(np.float32))
 
     # Fitting
 

@@ -10,6 +10,7 @@ from scipy import sparse
 from neuralcf.core.errors import unknown_name
 from neuralcf.core.threads import limit_threads, map_blocks, thread_count
 from neuralcf.data.entries import contains, entries
+from neuralcf.data.feedback import Kind
 from neuralcf.data.interactions import Interactions
 from neuralcf.data.query import Query
 from neuralcf.ranking.scores import OnDevice, Reranked, ScoreFunction
@@ -44,8 +45,6 @@ class ItemFilter:
     """Query rows x items: what each row rules out for itself."""
     disliked: sparse.csr_array | None = None
     """Users x items: what is never listed for each user."""
-    owning_types: np.ndarray | None = None
-    """A mask of the types of event by which an item in a fresh history counts as seen. None for all."""
 
     @classmethod
     def of(
@@ -56,11 +55,7 @@ class ItemFilter:
         blocked: sparse.csr_array | None = None,
     ) -> Self:
         """Return the filter for a log's users. An item that was rated low is not listed as the user's own."""
-        owning_types = (
-            None if data.event is None else np.array(data.schema.types_where(data.schema.is_target))
-        )
-        seen_items = data.owned if seen == "only" else data.seen
-        return cls(seen_items, seen, candidates, blocked, data.disliked, owning_types)
+        return cls(data.matrix if seen == "only" else data.seen, seen, candidates, blocked, data.disliked)
 
     def for_rows(self, rows: slice | np.ndarray) -> Self:
         """Return the filter for some rows of the query."""
@@ -87,8 +82,10 @@ class ItemFilter:
         logged = self.cells(self.seen_items, query.users)
         if (history := query.history) is None:
             return logged
-        if history.events is not None and self.owning_types is not None:
-            history = history.where(self.owning_types[history.events])
+        if (feedback := history.feedback) is not None:
+            history = history.where(
+                feedback.kind == Kind.POSITIVE if self.seen == "only" else feedback.is_seen
+            )
         fresh = self.cells(history.positions, np.arange(len(query)))
         return np.append(logged[0], fresh[0]), np.append(logged[1], fresh[1])
 

@@ -12,7 +12,7 @@ from neuralcf.core.run import Run
 from neuralcf.data.interactions import Interactions
 from neuralcf.data.query import Query
 from neuralcf.data.tensors import Tensors
-from neuralcf.ranking.protocols import FoldIn
+from neuralcf.ranking.protocols import Composite, FoldIn
 from neuralcf.ranking.scores import ScoreFunction
 from neuralcf.ranking.validation import Validation
 
@@ -52,8 +52,6 @@ class Scorer(ABC, Generic[S]):
     uses_context: ClassVar[bool] = False
     uses_content: ClassVar[bool] = False
     """Whether it can score an item that is known by its text or its vector alone."""
-    uses_event_types: ClassVar[bool] = False
-    """Whether it learns what each type of event is worth. If not, it learns from the targets alone."""
     distributes: ClassVar[bool] = False
     """Whether it is trained in steps, which workers can share and a checkpoint can resume."""
 
@@ -207,5 +205,10 @@ class Scorer(ABC, Generic[S]):
 def encode(scorer: Scorer[Any], query: Query) -> Any:
     """Encode a query for a scorer, by fold-in if the query has a fresh history."""
     if query.history is not None and isinstance(scorer, FoldIn):
-        return scorer.fold_in(query)
+        return scorer.fold_in(as_read(scorer, query))
     return scorer.encode_query(query)
+
+
+def as_read(scorer: Scorer[Any], query: Query) -> Query:
+    """Return a query as a scorer reads it. Only a blend has a use for the events that are no likes."""
+    return query if isinstance(scorer, Composite) else query.with_likes_alone(scorer.data.least_liked)

@@ -38,7 +38,7 @@ def audience_tables(
             f"Unknown item {some(unknown)}. To add a new one, update the default model with an item table "
             f"that describes it ({option('item_features')})."
         )
-    users = np.flatnonzero((data.activity > 0) & ~data.is_guest).astype(np.int32)
+    users = np.flatnonzero((model.learned.activity > 0) & ~data.is_guest).astype(np.int32)
     query, allowed = request.situate(model, users), ItemFilter.of(data, seen)
     step = max(_BLOCK_CELLS // max(len(users), 1), 1)
     for start in range(0, len(ids), step):

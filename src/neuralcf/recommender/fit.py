@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from neuralcf.core.errors import NeuralCFError, log, warn
+from neuralcf.core.errors import NeuralCFError, warn
 from neuralcf.core.report import TrainingReport, ValidationReport
 from neuralcf.core.run import Run
 from neuralcf.core.settings import RequestedSettings
@@ -11,9 +11,8 @@ from neuralcf.data.interactions import Interactions
 from neuralcf.data.stray_times import without_stray_times
 from neuralcf.evaluation.ratings import check_ratings
 from neuralcf.evaluation.validation import hold_out
-from neuralcf.io.read import log_ratings_as_likes
 from neuralcf.models.popularity import TrendingScorer, TrendingSettings
-from neuralcf.models.ratings import RatingScorer
+from neuralcf.models.ratings import RatingScorer, every_rating
 from neuralcf.ranking.protocols import Composite
 from neuralcf.ranking.scorer import Scorer
 from neuralcf.ranking.validation import Validation
@@ -26,19 +25,10 @@ def usable_log(
     """Check a log against the task, warn of what will go unused, and drop the items that cannot be scored."""
     kind = kind.variant(requested.values)
     data = without_stray_times(data)
-    if data.event is not None:
-        data = data.with_schema(learns_from_all=kind.uses_event_types)
-        if data.schema.targets and not kind.uses_event_types:
-            log.info(
-                f"{kind.name} learns from the targets alone. "
-                "The default model learns from every type of event."
-            )
     if requested.values.predicts_ratings:
         check_ratings(data)
-    elif not data.matrix.nnz:
-        raise NeuralCFError(f"No row counts as a like. Lower {option('min_rating')}, or check the weights.")
     else:
-        log_ratings_as_likes(data)
+        _check_likes(data)
     inputs = [name.replace("_", " ") for name in data.ATTRIBUTES if getattr(data, name) is not None]
     if inputs and (warning := kind.unused_inputs_warning(" or ".join(inputs))):
         warn(warning)
@@ -47,6 +37,27 @@ def usable_log(
     if not data.describes_items or scores_cold_items(kind, requested.values, data):
         return data
     return data.compact(keep_items=False)
+
+
+def _check_likes(data: Interactions) -> None:
+    """Refuse a log with no like, and warn of one that leaves nothing to recommend."""
+    if not data.matrix.nnz:
+        raise no_likes()
+    if data.seen.nnz == data.shape[0] * data.shape[1] or (
+        data.disliked is not None and (data.seen + data.disliked).nnz == data.shape[0] * data.shape[1]
+    ):
+        warn(
+            "Every user has a row for every item, so their lists will be empty. If a 0 means that the user "
+            f"has not had the item, leave those rows out with {option('where')}."
+        )
+
+
+def no_likes() -> NeuralCFError:
+    """Return the error for training rows of which none is a like."""
+    return NeuralCFError(
+        f"No row counts as a like. Give a lower {option('min_rating')}, or {option('all_likes', True)}, "
+        "or check the weights."
+    )
 
 
 def scores_cold_items(kind: type[Scorer[Any]], settings: Any, data: Interactions) -> bool:
@@ -61,6 +72,7 @@ def resolve_scorer(
 ) -> Scorer[Any]:
     """Return the unfitted scorer that implements the requested settings, resolved against a log."""
     kind = kind.variant(requested.values)
+    data = every_rating(data) if requested.values.predicts_ratings else data
     return kind(kind.resolve_settings(requested.values, data), requested.automatic)
 
 

@@ -45,6 +45,11 @@ class FittedModel:
         return algorithm_of(self.scorer)
 
     @property
+    def learned(self) -> Interactions:
+        """The log as the scorer reads it: a blend adds the neutral events, and a regressor all ratings."""
+        return self.algorithm.data
+
+    @property
     def settings(self) -> Settings:
         """The resolved settings."""
         return self.algorithm.settings
@@ -65,10 +70,11 @@ class FittedModel:
     @property
     def model_id(self) -> str:
         """A hash of all that decides the model's answers: its log, its settings and what it has learned."""
-        return self.cached("model_id", self._hash)
+        return self.cached("model_id", lambda: self.content_hash(self.data.schema.model_dump_json()))
 
-    def _hash(self) -> str:
-        sha256 = hashlib.sha256(self.data.schema.model_dump_json().encode())
+    def content_hash(self, columns: str) -> str:
+        """Return the hash of the model, given its schema as JSON."""
+        sha256 = hashlib.sha256(columns.encode())
         sha256.update(f"{self.name} {self.report.half_life}".encode())
         parts = [("", self.data.to_tensors())]
         parts += [
@@ -98,13 +104,15 @@ class FittedModel:
         """The score function for any query. The best of the baselines answers for cold users."""
         fallback = list(self.baselines.values())[-1] if self.scorer.personalised else self.scorer
         if self.data.context is not None and self.biases is None and not fallback.personalised:
-            return WithFallback(self.scorer, InContext(fallback, self.data, self.report.half_life), self.data)
-        return WithFallback(self.scorer, fallback, self.data, self._is_personal)
+            return WithFallback(
+                self.scorer, InContext(fallback, self.data, self.report.half_life), self.learned
+            )
+        return WithFallback(self.scorer, fallback, self.learned, self._is_personal)
 
     @property
     def _is_personal(self) -> bool:
         """False if no two items share a user, and nothing else says which items or users are alike."""
-        data = self.data
+        data = self.learned
         if self.biases is not None or not self.scorer.personalised or len(data.users) < _FEWEST_USERS:
             return True
         has_more = (

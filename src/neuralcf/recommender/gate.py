@@ -151,7 +151,7 @@ def _has_pairs(log: Interactions, other: Interactions) -> np.ndarray:
         log.users.indices(other.users.ids)[other.user],
         log.items.indices(other.items.ids)[other.item],
     )
-    return contains(replace(log, event=None, rating=None, weight=None).matrix, users, items)
+    return contains(Interactions(log.users, log.catalog, log.user, log.item).matrix, users, items)
 
 
 def _later_rows(old: Interactions, new: Interactions) -> np.ndarray:
@@ -212,7 +212,7 @@ def _paired_as_usual(live: FittedModel, later: Interactions) -> Check:
 def _lift(model: FittedModel, rows: Interactions) -> tuple[float, float] | None:
     """Return how often, beyond a half, a row's item outscores another row's, and the standard error."""
     rng, items = generator(0), model.data.items.indices(rows.items.ids)[rows.item]
-    events = rng.permutation(np.arange(len(rows))[rows.is_target])
+    events = rng.permutation(np.arange(len(rows))[rows.liked])
     events = events[
         pd.Series(rows.user[events]).groupby(rows.user[events]).cumcount().to_numpy() < _ROWS_PER_USER
     ]

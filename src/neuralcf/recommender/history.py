@@ -1,19 +1,22 @@
-"""A request's history: items in order, each with a type of event and a time where they are given."""
+"""A request's history: items in order, each of which may have a time, a type of event and a rating."""
 
 from collections.abc import Iterable, Mapping
+from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from neuralcf.core.errors import NeuralCFError, counted, some, warn
+from neuralcf.core.errors import NeuralCFError, counted, some, unknown_name, warn
 from neuralcf.core.spelling import option
+from neuralcf.data.event_meanings import meaning_of, type_name
+from neuralcf.data.feedback import Evidence, Feedback, Kind, check_within_scale, default_type, judge
 from neuralcf.data.interactions import Interactions
 from neuralcf.data.query import NO_TIME, Histories
-from neuralcf.data.schema import Schema
+from neuralcf.data.schema import MOST_EVENT_TYPES, Schema
 from neuralcf.data.vocabulary import UNKNOWN, Vocabulary, as_ids
 
-_KEYS = ("item", "event", "time")
+_KEYS = ("item", "event", "time", "rating")
 
 
 class ResolvedHistory(NamedTuple):
@@ -46,28 +49,17 @@ def resolve_history(data: Interactions, given: Any, at: int | None) -> ResolvedH
     """Translate a history. Events with times are put in order, and any from `at` on are left out."""
     entries, schema = _as_entries(given), data.schema
     items = item_indices(data.items, [entry["item"] for entry in entries], "history")
-    events, times = _event_types(entries, schema), _times(entries, schema)
-    is_usable, is_dislike = items != UNKNOWN, np.zeros(len(items), bool)
-    if times is not None and at is not None:
-        is_usable &= times < at
-    if events is not None:
-        is_dislike = np.array(schema.types_where(schema.dislikes.__contains__))[events]
-    disliked = items[is_usable & is_dislike]
-    if not schema.learns_from_all:
-        is_usable &= ~is_dislike
-    order = np.flatnonzero(is_usable)
-    if not len(order) or is_dislike[order].all():
-        return ResolvedHistory(None, disliked)
+    times, order = _times(entries, schema), np.flatnonzero(items != UNKNOWN)
     if times is not None:  # an event with no time stays straight after the one before it
-        order = order[
-            np.argsort(
-                np.maximum.accumulate(times)[order] if NO_TIME in times else times[order], kind="stable"
-            )
-        ]
-    details = (None if detail is None else detail[order] for detail in (events, times))
-    return ResolvedHistory(
-        Histories(np.array([0, len(order)]), items[order], len(data.items), *details), disliked
-    )
+        order = order if at is None else order[times[order] < at]
+        keys = np.maximum.accumulate(times) if NO_TIME in times else times
+        order = order[np.argsort(keys[order], kind="stable")]
+    items = items[order]
+    feedback = _feedback([entries[position] for position in order], items, schema)
+    disliked = items[:0] if feedback is None else items[feedback.kind == Kind.NEGATIVE]
+    times = None if times is None else times[order]
+    history = Histories(np.array([0, len(order)]), items, len(data.items), feedback, times)
+    return ResolvedHistory(history if len(order) else None, disliked)
 
 
 def _as_entries(given: Any) -> list[Mapping[str, Any]]:
@@ -81,18 +73,58 @@ def _as_entries(given: Any) -> list[Mapping[str, Any]]:
     for entry in entries:
         if "item" not in entry or not set(entry) <= set(_KEYS):
             raise NeuralCFError(
-                f"An event of {option('history')} has an item, and may have an event and a time. "
+                f"An event of {option('history')} has an item, and may have a time, an event and a rating. "
                 f"This one has {some(entry, 6) or 'nothing'}."
             )
     return entries
 
 
-def _event_types(entries: list[Mapping[str, Any]], schema: Schema) -> np.ndarray | None:
-    if all(entry.get("event") is None for entry in entries):
+def _feedback(entries: list[Mapping[str, Any]], items: np.ndarray, schema: Schema) -> Feedback | None:
+    """Judge some events by the model's rule. None if none has a type or a rating, as all are then likes."""
+    if all(entry.get("event") is None and entry.get("rating") is None for entry in entries):
         return None
-    from neuralcf.io.event_types import event_index  # the parsers are slow to import
+    names = [None if entry.get("event") is None else type_name(entry["event"]) for entry in entries]
+    schema = _with_types(schema, [name for name in names if name is not None])
+    default = default_type(schema)
+    types = [default if name is None else schema.event_types.index(name) for name in names]
+    ratings = np.array([_rating(entry.get("rating"), schema) for entry in entries], np.float32)
+    if schema.min_rating is not None:
+        ratings[np.isnan(ratings)] = schema.min_rating
+    return judge(Evidence(items, event=np.array(types, np.int8), rating=ratings), schema)
 
-    return np.array([event_index(entry.get("event"), schema) for entry in entries], np.int8)
+
+def _with_types(schema: Schema, names: list[str]) -> Schema:
+    """Return the schema with the well-known types among `names` that its log lacked. Refuse any other."""
+    new = {name: meaning_of(name) for name in names if name not in schema.event_types}
+    for name, meaning in new.items():
+        if meaning == "unknown":
+            raise unknown_name("type of event", name[:60], schema.event_types or ("view", "purchase", "like"))
+    if not new:
+        return schema
+    new = new if schema.event_types else {"like": "like"} | new
+    meanings = schema.event_meanings | new
+    types = (*schema.event_types, *new)
+    if len(types) > 2 * MOST_EVENT_TYPES:
+        raise NeuralCFError(
+            f"A history may have {MOST_EVENT_TYPES} types of event that the model does not know."
+        )
+    dislikes = (*schema.dislikes, *(name for name in new if meanings[name] in ("dislike", "return")))
+    return schema.model_copy(update={"event_types": types, "event_meanings": meanings, "dislikes": dislikes})
+
+
+def _rating(given: Any, schema: Schema) -> float:
+    """Return an event's rating, or NaN for none."""
+    if given is None or given == schema.unrated_code:
+        return np.nan
+    if isinstance(given, bool) or not isinstance(given, Real):
+        raise NeuralCFError(f"A rating in {option('history')} must be a number, not {given!r}.")
+    if schema.rating_col is None:
+        raise NeuralCFError(
+            "This model learned no ratings, so it cannot tell a high one from a low one. "
+            "Give the event as like or dislike instead."
+        )
+    check_within_scale(np.array([given]), schema.rating_scale)
+    return float(given)
 
 
 def _times(entries: list[Mapping[str, Any]], schema: Schema) -> np.ndarray | None:

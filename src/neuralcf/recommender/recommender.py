@@ -153,7 +153,11 @@ class Recommender(Generic[S]):
         )
         job.check()
         live = _live_model(gate)
-        fitted = job.run(usable_log(job.kind, job.requested, read_log(data, threads=threads)))
+        fitted = job.run(
+            usable_log(
+                job.kind, job.requested, read_log(data, threads=threads, all_likes=bool(self.preset) or None)
+            )
+        )
         verdict = None
         if live is not None and not fitted.report.interrupted:
             verdict = judge(

@@ -91,7 +91,7 @@ def similar_tables(
 
 
 def _build_search(model: FittedModel, side: Side) -> NeighbourSearch:
-    data, scorer = model.data, model.algorithm
+    data, scorer = model.learned, model.algorithm
     if isinstance(scorer, Similarity):
         score = scorer.similarity(side)
     elif isinstance(scorer, Embeddings):

@@ -9,8 +9,9 @@ from neuralcf.core.errors import NeuralCFError, counted, log, some, warn
 from neuralcf.core.report import Lineage, Origin, UpdateReport, release
 from neuralcf.core.run import Run
 from neuralcf.core.spelling import option
+from neuralcf.data.feedback import type_kinds
 from neuralcf.data.interactions import Interactions
-from neuralcf.data.merging import extended, select_users
+from neuralcf.data.merging import extended, select_users, with_feedback_of
 from neuralcf.data.stray_times import without_stray_times
 from neuralcf.data.vocabulary import Vocabulary, as_ids
 from neuralcf.io.checks import check_later_log
@@ -58,7 +59,7 @@ def merge_log(
     if new is not None:
         scores_new_items = scores_cold_items(type(model.algorithm), model.settings, old)
         new = select_users(new, forgotten.indices(new.users.ids) < 0).compact(keep_items=scores_new_items)
-        merged = extended(retained, new)
+        merged = extended(with_feedback_of(retained, new), new)
     elif table is not None:
         merged = _with_new_items(model, retained, table)
     if not merged.matrix.nnz:
@@ -154,17 +155,17 @@ def _read_new_rows(
         )
     if new.schema.min_rating not in (None, old.schema.min_rating):
         raise NeuralCFError(f"An update keeps the model's {option('min_rating')}. To change it, train again.")
-    if new.event is not None and (new.schema.targets, new.schema.dislikes) != (
-        old.schema.targets,
-        old.schema.dislikes,
-    ):
+    if new.schema.all_likes != old.schema.all_likes:
         raise NeuralCFError(
-            f"An update keeps the model's {option('target')} and {option('dislike')}. To change them, "
-            "train again."
+            f"An update keeps the model's rule for likes. For {option('all_likes', True)}, train again."
         )
-    if old.event is not None and new.event is None:
-        default = (*old.schema.event_types, "")[old.schema.default_event]
-        warn(f"The new rows have no column {old.schema.event_col!r}, so each counts as {default!r}.")
+    if old.event is not None and new.event is not None:
+        count = len(old.schema.event_types)
+        if (type_kinds(new.schema)[:count] != type_kinds(old.schema)[:count]).any():
+            raise NeuralCFError(
+                f"An update keeps the model's {option('target')} and {option('dislike')}. To change them, "
+                "train again."
+            )
     if new.rating is None and (model.settings.predicts_ratings or old.schema.min_rating is not None):
         raise NeuralCFError(
             f"The model learns from ratings, and the new rows have none. Give {option('rating_col')}."

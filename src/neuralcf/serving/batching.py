@@ -61,7 +61,7 @@ def _batch_key(model: FittedModel, request: ResolvedRequest) -> Hashable:
     # A k beyond the shortlist lengthens the shortlist, for every row of the call.
     shortlist = model.shortlist and max(model.shortlist, request.k)
     query, rules = request.query, request.rules
-    history = query.history and (query.history.events is None, query.history.times is None)
+    history = query.history and (query.history.feedback is None, query.history.times is None)
     # Under rules, the pool that a list is chosen from follows its k.
     caps = tuple((id(cap.values), cap.most) for cap in rules.caps)
     has_rules = (request.k, rules.diversity, caps) if caps or rules.diversity else None

@@ -91,6 +91,7 @@ def compare(
     check_device(device)
     check_report(report)
 
+    reading = ({} if preset is None else {"all_likes": True}) | reading
     split = read_split(data, test, by, test_size, run.seed, threads, reading)
     split = without_training_rows(split, predicts_ratings=task == "ratings", scores_repeats=seen != "exclude")
     protocol = Protocol(split, "rmse" if task == "ratings" else f"ndcg@{ks[0]}", ks, seen, sampled, run.seed)

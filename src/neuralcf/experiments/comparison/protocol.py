@@ -18,6 +18,7 @@ from neuralcf.evaluation.learned import without_learned_rows
 from neuralcf.io.checks import check_later_log
 from neuralcf.io.datasets import named
 from neuralcf.io.read import read_for_model, read_log
+from neuralcf.recommender.fit import no_likes
 
 _TEST_READ_OPTIONS = ("where", "sep", "encoding", "format", "quotes", "time_format", "timezone")
 """The reading options that apply to the test rows too. Their columns follow the training part's schema."""
@@ -122,9 +123,7 @@ def read_split(
         if has_official:
             test_rows += ", and not the official test part"
     if not train.matrix.nnz:
-        raise NeuralCFError(
-            f"No training row counts as a like. Lower {option('min_rating')}, or check the weights."
-        )
+        raise no_likes()
     description = (
         f"Test rows: {test_rows}. Validation rows come from the training part, {_VALIDATION_PHRASES[by]}."
     )

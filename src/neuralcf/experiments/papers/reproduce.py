@@ -199,7 +199,7 @@ def _protocol(paper: Paper, data: Any, run: Run, reading: Mapping[str, Any]) -> 
     """Return the paper's protocol on a log, with the authors' own split and negatives where it has them."""
     data_set = named_set(data)
     by, test_size = (None, None) if data_set and data_set.test else (paper.by, paper.test_size)
-    split = read_split(data, None, by, test_size, run.seed, run.threads, reading)
+    split = read_split(data, None, by, test_size, run.seed, run.threads, {"all_likes": True, **reading})
     sampled = data if paper.negatives and data_set and data_set.negatives else paper.negatives
     return Protocol(split, paper.metrics[0], (paper.k,), sampled=sampled, seed=run.seed)
 

@@ -129,11 +129,14 @@ def tune(
         model = recorded["model"]
         log.info(f"Model: {model} (chosen by auto, as {study_path} is a study of it).")
     default_model, data = prepare(source, model, task, preset, settings, threads, device, reading)
-    if recorded and (unguessed := _without_guessed_columns(source, data, default_model, recorded, reading)):
-        log.info(
-            f"{study_path} may be a study of this log with no sessions or types of event. Reading it so."
-        )
-        default_model, data = prepare(source, model, task, preset, settings, threads, device, unguessed)
+    for earlier in _earlier_readings(source, data, default_model, recorded, reading):
+        with collect_notices():
+            other_model, other = prepare(source, model, task, preset, settings, threads, device, earlier)
+        if _digest(other_model, other) == recorded.get("data"):
+            changes = " ".join(option(name, earlier[name]) for name in earlier if name not in reading)
+            log.info(f"{study_path} is a study of this log as read with {changes}. Reading it so.")
+            default_model, data = other_model, other
+            break
     fixed = {setting_name(name): value for name, value in (settings or {}).items()}
     if default_model.settings.predicts_ratings or "task" in default_model.requested.given:
         fixed["task"] = default_model.settings.task
@@ -173,23 +176,25 @@ def tune(
     )
 
 
-def _without_guessed_columns(
+def _earlier_readings(
     source: Any, data: Interactions, model: Recommender[Any], recorded: Subject, reading: dict[str, Any]
-) -> dict[str, Any] | None:
-    """Return reading options that guess no sessions or event types, if a study may have had none."""
+) -> list[dict[str, Any]]:
+    """Return the reading options with which an earlier release may have read a stored study's log."""
+    is_stream = isinstance(source, str) and source == STANDARD_INPUT
+    if not recorded or is_stream or _digest(model, data) == recorded.get("data"):
+        return []
+    readings = [reading | {"all_likes": True}]
     guessed = [
         name for name in ("session_col", "event_col") if getattr(data.schema, name) and name not in reading
     ]
-    if (
-        not guessed
-        or isinstance(source, Interactions)
-        or (isinstance(source, str) and source == STANDARD_INPUT)
-        or data.schema.sessions_are_users
-    ):
-        return None
+    if guessed and not isinstance(source, Interactions) and not data.schema.sessions_are_users:
+        readings.append(readings[0] | dict.fromkeys(guessed, "none"))
+    return readings
+
+
+def _digest(model: Recommender[Any], data: Interactions) -> str:
     with collect_notices():
-        digest = usable_log(model.scorer_class, model.requested, data).digest
-    return None if digest == recorded.get("data") else reading | dict.fromkeys(guessed, "none")
+        return usable_log(model.scorer_class, model.requested, data).digest
 
 
 def _search_space(

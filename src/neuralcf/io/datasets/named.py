@@ -75,7 +75,14 @@ def _from_repository(
         Download(f"{url}/{file}", (file,), f"git:{blobs[n]}" if blobs else None)
         for n, file in enumerate(files)
     )
-    return NamedSet(terms, downloads, options, files[0], files[1], files[2] if len(files) > 2 else None)
+    return NamedSet(
+        terms,
+        downloads,
+        options | {"all_likes": True},
+        files[0],
+        files[1],
+        files[2] if len(files) > 2 else None,
+    )
 
 
 def _leave_one_out(stem: str, terms: str, *blobs: str) -> NamedSet:

@@ -98,7 +98,7 @@ class Baskets:
         nearest = NearestBaskets(Settings())
         nearest.fit(main.data, Run(), None)
         signals = Signals(
-            main.data, members, own_tables | shared, {"baskets": nearest}, main.priors, BasketReader()
+            main.data, members, own_tables | shared, {"baskets": nearest}, (), main.priors, BasketReader()
         )
         own = Fusion({"personal": _Personal(fusion, weights)}, signals)
         return cls(own_tables, own, own_weights or own.default_weights)

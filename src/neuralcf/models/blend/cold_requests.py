@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 from scipy import sparse
 
+from neuralcf.data.feedback import Feedback
 from neuralcf.data.interactions import Interactions
 from neuralcf.data.query import Histories, Query
 from neuralcf.evaluation.targets import Targets
@@ -28,7 +29,7 @@ def cold_requests(validation: RankingValidation, count: int) -> Targets | None:
     data, held_out = validation.data, validation.held_out
     earlier, later = (_sequences(data, part, users, rng) for part in (~held_out, held_out))
     is_target = np.zeros(len(data), bool)
-    is_target[np.flatnonzero(held_out)[validation.test.is_target]] = True
+    is_target[np.flatnonzero(held_out)[validation.test.liked]] = True
     histories, targets, owners = [], [], []
     for number, user in enumerate(users.tolist()):
         if number < len(users) // 3:
@@ -45,8 +46,8 @@ def cold_requests(validation: RankingValidation, count: int) -> Targets | None:
         return None
     items, counts = len(validation.train.items), np.array([len(wanted) for wanted in targets])
     entries = np.ones(counts.sum(), bool), np.concatenate(targets), np.append(0, np.cumsum(counts))
-    events = None if data.event is None else data.event[np.concatenate(histories)]
-    fresh = replace(Histories.of([data.item[rows] for rows in histories], items), events=events)
+    feedback = Feedback(*(field[np.concatenate(histories)] for field in data.feedback))
+    fresh = replace(Histories.of([data.item[rows] for rows in histories], items), feedback=feedback)
     query = Query(np.full(len(owners), -1), history=fresh)
     return Targets(
         query, validation.train.users.ids[owners], sparse.csr_array(entries, (len(owners), items)), counts
@@ -58,7 +59,7 @@ def _sequences(
 ) -> dict[int, np.ndarray]:
     """Return some users' positive events within a mask, in order of time. Ties are shuffled by item."""
     assert data.time is not None
-    events = np.arange(len(data))[data.liked]
+    events = np.arange(len(data))[data.with_neutral.liked]
     events = events[part[events] & np.isin(data.user[events], users)]
     tie_breaks = rng.permutation(len(data.items))[data.item[events]]
     events = events[np.lexsort((tie_breaks, data.time[events], data.user[events]))]

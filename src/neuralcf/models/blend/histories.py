@@ -1,6 +1,5 @@
 """Each row of a query as weights on the items of its history, and as statistics of its repeats."""
 
-from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -66,17 +65,15 @@ def _of_sets(matrix: sparse.csr_array) -> WeightedHistories:
 class HistoryReader:
     """Reads histories from one log. In a log with no times, a history is a set."""
 
-    def __init__(self, data: Interactions) -> None:
-        self.data = data
-        self._typed = TypedEvents(data)
+    def __init__(self, data: Interactions, grades: tuple[str, ...] = ()) -> None:
+        self.data, self.grades = data, grades
+        self._typed = TypedEvents(data, grades)
         self.ways = (*(("all",) if data.time is None else HALF_LIVES), *self._typed.ways)
         self.repeat_features = len(REPEAT_FEATURES) + len(self._typed.ways)
 
     def __call__(self, query: Query) -> WeightedHistories:
         counts = self._typed.counts(query)
-        if query.history is not None and query.history.events is not None:
-            is_dislike = np.array(self.data.schema.types_where(self.data.schema.dislikes.__contains__))
-            query = replace(query, history=query.history.where(~is_dislike[query.history.events]))
+        query = query.with_likes_alone(self.data.least_liked)
         histories = (
             _of_sets(query.interactions(self.data.matrix))
             if self.data.time is None

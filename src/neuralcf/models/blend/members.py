@@ -10,12 +10,14 @@ from neuralcf.core.run import Run
 from neuralcf.core.settings import RequestedSettings
 from neuralcf.core.spelling import option
 from neuralcf.data.features.history import shared_history
+from neuralcf.data.feedback import grade_names
 from neuralcf.data.interactions import Interactions
-from neuralcf.data.tensors import Tensors, require, unpack_square
+from neuralcf.data.tensors import Tensors, require, unpack, unpack_square
 from neuralcf.models.blend import tables
 from neuralcf.models.blend.baskets import has_baskets
 from neuralcf.models.blend.settings import DEFAULT_MEMBERS, MEMBERS, NETWORKS
 from neuralcf.models.blend.signals import TABLE_MEMBERS, TEXT_TABLES, Signals
+from neuralcf.models.blend.typed_events import weighed_grades
 from neuralcf.models.registry import scorer_class
 from neuralcf.ranking.scorer import Scorer
 
@@ -93,7 +95,11 @@ def fit_signals(
     members: tuple[str, ...], data: Interactions, run: Run, earlier: Signals | None = None
 ) -> Signals:
     """Fit every member but the networks. The tables of text are taken from `earlier` if they still hold."""
-    run = replace(run, epochs=[], progress=False)
+    run, grades = (
+        replace(run, epochs=[], progress=False),
+        weighed_grades(data) if earlier is None else earlier.grades,
+    )
+    likes, data = data, data.with_neutral
     scorers: dict[str, Scorer[Any]] = {}
     for name in scorer_members(members, data):
         scorers[name] = resolved_member(name, {}, data)
@@ -112,7 +118,7 @@ def fit_signals(
         found["ease"] = tables.pruned_ease(data, run)
     if "text" in members:
         found |= _text_tables(data, run, earlier)
-    return Signals(data, members, found, scorers)
+    return Signals(likes, members, found, scorers, grades)
 
 
 def load_signals(
@@ -128,7 +134,9 @@ def load_signals(
         if f"{name}.values" in state and TABLE_MEMBERS[name] != "baskets"
     }
     require(all(TABLE_MEMBERS[name] in members for name in found), "members")
-    return Signals(data, members, found, {name: scorers[name] for name in wanted})
+    grades = tuple(unpack("grades", state))
+    require(set(grades) <= set(grade_names(data.schema)), "grades")
+    return Signals(data, members, found, {name: scorers[name] for name in wanted}, grades)
 
 
 def _text_tables(data: Interactions, run: Run, earlier: Signals | None) -> dict[str, sparse.csr_array]:

@@ -28,10 +28,10 @@ class Column(NamedTuple):
 class Priors:
     """Computes the priors of one log, for those of `members` that are priors. It never changes."""
 
-    def __init__(self, data: Interactions, members: tuple[str, ...]) -> None:
-        self.data, self.members = data, members
+    def __init__(self, data: Interactions, members: tuple[str, ...], grades: tuple[str, ...] = ()) -> None:
+        self.data, self._likes, self.members = data.with_neutral, data, members
         self._is_timed = "trend" in members or "age" in members
-        self._counts_targets = data.schema.learns_from_all and bool(data.schema.targets)
+        self._counts_targets = bool(data.schema.targets if data.schema.all_likes else grades)
         self.columns: list[Column] = []
         if "popular" in members:
             names = ["popularity", "new item", *["target popularity"] * self._counts_targets]
@@ -69,7 +69,7 @@ class Priors:
         if "popular" in self.members:
             columns += [np.log1p(popularity), self.is_new]
             if self._counts_targets:
-                columns.append(np.log1p(np.bincount(self.data.owned.indices, minlength=len(popularity))))
+                columns.append(np.log1p(self._likes.popularity))
             if self.data.schema.is_order:
                 columns += self._latest_popularity()
         if "trend" in self.members:

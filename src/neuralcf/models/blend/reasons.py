@@ -9,6 +9,7 @@ from neuralcf.models.blend.fusion import Fusion
 from neuralcf.models.blend.signals import SignalBlock, Signals
 from neuralcf.models.blend.weights import BlendWeights
 from neuralcf.ranking.protocols import Attributable, Attribution, AttributionMethod
+from neuralcf.ranking.scorer import as_read
 
 BLENDED = AttributionMethod(
     False, "A lift is the item's share of the item-to-item signals, plus about what it adds in the network."
@@ -37,11 +38,11 @@ def attribute(fusion: Fusion, weights: BlendWeights, query: Query, item: int) ->
     inputs: dict[str, float] = {}
     if "repeats" in signals.members and item in (seen := block.histories.seen_items):
         members["repeats"] = lifts[item] = float(fusion.repeat_terms(weights, block)[seen == item][0])
-    in_history = np.isin(every_item, np.append(block.histories.seen_items, block.histories.weights.indices))
+    in_history = np.isin(every_item, block.histories.seen_items)
     for network, weight in zip(fusion.networks.values(), by_column, strict=False):
         if not isinstance(network, Attributable):
             continue
-        found = network.attribute(query, item)
+        found = network.attribute(as_read(network, query), item)
         lifts[found.items] += weight * found.lifts
         inputs |= {name: float(weight * lift) for name, lift in found.inputs.items()}
     by_affinity = _affinity_terms(signals, terms[item, networks + len(signals.priors.columns) :])
@@ -67,6 +68,6 @@ def _affinity_shares(signals: Signals, block: SignalBlock, query: Query, item: i
     shares = [way * column for way in block.histories.weights.toarray() for column in towards_item]
     for scorer in signals.scorers.values():
         assert isinstance(scorer, Attributable)
-        found = scorer.attribute(query, item)
+        found = scorer.attribute(as_read(scorer, query), item)
         shares.append(np.bincount(found.items, found.lifts, len(signals.data.items)))
     return shares

@@ -48,7 +48,7 @@ class BlendScorer(Scorer[Any]):
 
     name = "blend"
     Settings = BlendSettings
-    distributes = uses_time = uses_context = uses_content = uses_event_types = True
+    distributes = uses_time = uses_context = uses_content = True
 
     fusion: Fusion
     weights: BlendWeights
@@ -62,7 +62,7 @@ class BlendScorer(Scorer[Any]):
     def resolve_settings(cls, settings: Any, data: Interactions) -> Any:
         given = {name: value for name, value in settings if value is not None and name != "members"}
         members = choose_members(settings.members, given, data)
-        return with_members(resolved_member(members[0], given, data).settings, members)
+        return with_members(resolved_member(members[0], given, data.with_neutral).settings, members)
 
     @classmethod
     def uses_item_features(cls, settings: Any) -> bool:
@@ -89,12 +89,13 @@ class BlendScorer(Scorer[Any]):
         return items * min(max(_VALIDATION_SCORES / items, _FEWEST_REQUESTS), _MOST_REQUESTS)
 
     def fit(self, data: Interactions, run: Run, validation: Validation | None) -> int | None:
-        self.data, self.baskets = data, None
         self.fusion = Fusion({}, fit_signals(self.settings.members, data, run))
+        self.data = data = data.with_neutral
+        self.baskets = None
         best_epochs, broad = [], validation
         if (
             isinstance(validation, RankingValidation)
-            and (wider := validation.of_all_events()) is not validation
+            and (wider := validation.with_neutral()) is not validation
         ):
             broad = wider.sampled(self.validation_budget(data))
         for name, network in self._untrained_networks(data).items():
@@ -119,7 +120,7 @@ class BlendScorer(Scorer[Any]):
         """Keep the weights, and let every member learn the held-out rows too."""
         for name, network in self.fusion.networks.items():
             with _naming_epochs(name, run):
-                network.refit(data, run, validation)
+                network.refit(data.with_neutral, run, validation)
         self._refit_signals(data, run)
 
     def partial_fit(self, data: Interactions, run: Run, plan: UpdatePlan) -> Self:
@@ -129,17 +130,21 @@ class BlendScorer(Scorer[Any]):
         for name, network in self.fusion.networks.items():
             assert isinstance(network, PartialFit)
             with _naming_epochs(name, run):
-                networks[name] = network.partial_fit(data, run, plan)
+                networks[name] = network.partial_fit(
+                    data.with_neutral, run, replace(plan, learned=plan.learned.with_neutral)
+                )
         updated.fusion = Fusion(networks, fit_signals(self.settings.members, data, run, self.fusion.signals))
         updated.baskets = self._baskets_beside(updated.fusion, run)
         return updated
 
     def finalize(self, data: Interactions) -> None:
         for network in self.fusion.networks.values():
-            network.finalize(data)
-        if self.fusion.signals.data is not data:  # Ctrl-C came before they had learned the held-out rows
+            network.finalize(data.with_neutral)
+        if (
+            self.fusion.signals.data is not data.with_neutral
+        ):  # Ctrl-C came before they had learned the held-out rows
             self._refit_signals(data, Run())
-        self.data = data
+        self.data = data.with_neutral
         self._set_fusion(self.fusion)
         if self.baskets is None:  # Ctrl-C came before it was fitted
             self.baskets = self._baskets_beside(self.fusion, Run())
@@ -247,7 +252,7 @@ class BlendScorer(Scorer[Any]):
         require(bool(names) and names[0] in RESOLVED, "members")
         wanted = [name for name in names if name in (*NETWORKS, "sasrec")]
         require(all(name in members and members[name].name == name for name in wanted), "members")
-        self.data = data
+        self.data = data.with_neutral
         self._set_fusion(
             Fusion({name: members[name] for name in wanted}, load_signals(names, members, state, data))
         )

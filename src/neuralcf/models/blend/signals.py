@@ -9,7 +9,7 @@ from scipy import sparse
 
 from neuralcf.data.interactions import Interactions
 from neuralcf.data.query import Query
-from neuralcf.data.tensors import Tensors, pack_square
+from neuralcf.data.tensors import Tensors, pack, pack_square
 from neuralcf.models.blend.histories import BasketReader, HistoryReader, WeightedHistories
 from neuralcf.models.blend.priors import Column, Priors
 from neuralcf.ranking.products import dense_product
@@ -103,6 +103,7 @@ class Signals:
         members: tuple[str, ...],
         tables: dict[str, sparse.csr_array],
         scorers: dict[str, Scorer[Any]],
+        grades: tuple[str, ...] = (),
         priors: Priors | None = None,
         reader: HistoryReader | BasketReader | None = None,
     ) -> None:
@@ -110,9 +111,10 @@ class Signals:
 
         `reader` gives the items over which the tables are summed: by default, a request's history.
         """
-        self.data, self.members, self.tables, self.scorers = data, members, tables, scorers
-        self.priors = priors or Priors(data, members)
-        self.read_histories = reader or HistoryReader(data)
+        self.data, self.members, self.tables, self.scorers = data.with_neutral, members, tables, scorers
+        self.grades = grades
+        self.priors = priors or Priors(data, members, grades)
+        self.read_histories = reader or HistoryReader(self.data, grades)
         self.affinity_columns = [
             Column(TABLE_MEMBERS[table], f"{table} {way}")
             for way in self.read_histories.ways
@@ -134,7 +136,7 @@ class Signals:
 
     def to_tensors(self) -> Tensors:
         """Return the tables as the arrays of a model file. The priors are counted anew from the log."""
-        return {
+        return pack("grades", list(self.grades)) | {
             key: array
             for name, table in self.tables.items()
             for key, array in pack_square(name, table).items()

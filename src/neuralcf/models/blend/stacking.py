@@ -81,10 +81,10 @@ def _examples(fusion: Fusion, validation: RankingValidation) -> Collected:
 def _with_repeats(validation: RankingValidation) -> Targets | None:
     """Return some known users' held-out items, seen or not, or None if none is in its user's history."""
     train, test = validation.train, validation.test
-    if not contains(train.matrix, test.user[test.is_target], test.item[test.is_target]).any():
+    if not contains(train.matrix, test.user[test.liked], test.item[test.liked]).any():
         return None
     targets = Targets.of(train, test, "include")
-    rows = np.flatnonzero(train.activity[targets.query.users] > 0)
+    rows = np.flatnonzero(train.with_neutral.activity[targets.query.users] > 0)
     return targets[np.sort(validation.run.generator(_STREAM).permutation(rows)[:_MOST_REPEAT_REQUESTS])]
 
 

@@ -1,6 +1,5 @@
 """A request's events of each type apart, so that the blend can fit what each type is worth."""
 
-from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -8,6 +7,7 @@ from scipy import sparse
 
 from neuralcf.data.entries import concatenated_ranges
 from neuralcf.data.features.history import History
+from neuralcf.data.feedback import Kind, default_grade, grade_kinds, grade_names
 from neuralcf.data.interactions import Interactions
 from neuralcf.data.query import NO_TIME, Query
 
@@ -15,17 +15,23 @@ _MOST_TYPES = 6
 _MOST_EVENTS = 200
 
 
-class TypedEvents:
-    """Indexes a log by type of event. Of many it takes the targets and dislikes, and then the commonest."""
+def weighed_grades(data: Interactions) -> tuple[str, ...]:
+    """Return the grades that get weights: of many, the likes and the dislikes, and then the commonest."""
+    names, kinds = grade_names(data.schema), grade_kinds(data.schema)
+    present = np.flatnonzero(np.bincount(data.feedback.grade + 1, minlength=len(names) + 1)[1:])
+    by_priority = sorted(present, key=lambda grade: kinds[grade] == Kind.NEUTRAL)
+    return tuple(names[grade] for grade in by_priority[:_MOST_TYPES]) if len(present) > 1 else ()
 
-    def __init__(self, data: Interactions) -> None:
-        self._data, schema = data, data.schema
-        names = schema.event_types if len(schema.event_types) > 1 else ()
-        by_priority = sorted(names, key=lambda name: name not in (*schema.targets, *schema.dislikes))
-        self._types = [schema.event_types.index(name) for name in by_priority[:_MOST_TYPES]]
-        roles = dict.fromkeys(schema.targets, "target") | dict.fromkeys(schema.dislikes, "dislike")
-        self.ways = tuple(roles.get(name, "other") for name in by_priority[:_MOST_TYPES])
-        """For each type, its role: the name under which its default weights are found."""
+
+class TypedEvents:
+    """Indexes a log by the grade of its events."""
+
+    def __init__(self, data: Interactions, grades: tuple[str, ...]) -> None:
+        self._data, names = data, grade_names(data.schema)
+        self._types = [names.index(name) for name in grades]
+        roles = {Kind.POSITIVE: "target", Kind.NEGATIVE: "dislike"}
+        self.ways = tuple(roles.get(kind, "other") for kind in grade_kinds(data.schema)[self._types])
+        """For each grade, its role: the name under which its default weights are found."""
 
     def counts(self, query: Query) -> list[sparse.csr_array]:
         """Return, for each type, a rows x items matrix that counts the latest events before a row's time."""
@@ -40,8 +46,8 @@ class TypedEvents:
         items = history.item[concatenated_ranges(stop - lengths, lengths)]
         rows = np.repeat(np.arange(len(query)), lengths)
         if (fresh := query.history) is not None:
-            default = np.full(len(fresh.items), self._data.schema.default_event)
-            fresh = fresh.where((default if fresh.events is None else fresh.events) == index)
+            default = np.full(len(fresh.items), default_grade(self._data.schema))
+            fresh = fresh.where((default if fresh.feedback is None else fresh.feedback.grade) == index)
             rows, items = (
                 np.append(rows, np.repeat(np.arange(len(query)), fresh.lengths)),
                 np.append(items, fresh.items),
@@ -53,6 +59,5 @@ class TypedEvents:
     def _histories(self) -> dict[int, History]:
         data = self._data
         time = np.zeros(len(data), np.int64) if data.time is None else data.time
-        events = np.zeros(len(data)) if data.event is None else data.event
-        untyped = replace(data, time=time, event=None, rating=None, weight=None, context=None)
-        return {index: History(untyped.take(np.equal(events, index))) for index in self._types}
+        plain = Interactions(data.users, data.catalog, data.user, data.item, time)
+        return {index: History(plain.take(data.feedback.grade == index)) for index in self._types}

@@ -19,7 +19,7 @@ from neuralcf.data.schema import Schema
 from neuralcf.data.tensors import Tensors
 from neuralcf.recommender.storage.migrations import migrate
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 _KEY = "neuralcf"
 _MEMBERS = "members."
 
@@ -40,7 +40,7 @@ class Member(BaseModel):
 class Header(BaseModel):
     model_config = ConfigDict(extra="forbid", defer_build=True)
 
-    format_version: Literal[2] = 2
+    format_version: Literal[3] = 3
     model: str
     model_id: str | None = Field(default=None, pattern="^[0-9a-f]{16}$")
     """None in format 1, where it is computed on loading."""

@@ -19,6 +19,7 @@ from neuralcf.ranking.scorer import Scorer
 from neuralcf.recommender.fitted import FittedModel
 from neuralcf.recommender.storage import file
 from neuralcf.recommender.storage.file import Header, Member, StoredModel
+from neuralcf.recommender.storage.migrations import format_2_columns
 
 
 def store(model: FittedModel, preset: str | None, requested: RequestedSettings[Any] | None) -> StoredModel:
@@ -71,7 +72,7 @@ def _load_member(name: str, stored: StoredModel) -> Scorer[Any]:
     require(member.scorer == name and name in BUILT_IN and name != stored.header.model, "members")
     scorer = _unloaded(scorer_class(name), member)
     require(not scorer.settings.predicts_ratings, "members")
-    scorer.load_state(stored.states[name], stored.data)
+    scorer.load_state(stored.states[name], stored.data.with_neutral)
     return scorer
 
 
@@ -126,6 +127,9 @@ def _fitted(stored: StoredModel, scorer: Scorer[Any]) -> FittedModel:
     has_trending = stored.data.has_dates and not isinstance(scorer, RatingScorer)
     require((stored.header.training.half_life is not None) == has_trending, "half_life")
     model = FittedModel(stored.header.model, stored.data, scorer, stored.header.training)
-    if model_id := stored.header.model_id:
-        model.cached("model_id", lambda: model_id)
+    # Format 1 stores no id. Its models have the hash that they got when they were first given one.
+    model_id = stored.header.model_id or model.content_hash(
+        format_2_columns(stored.header.columns.model_dump())
+    )
+    model.cached("model_id", lambda: model_id)
     return model

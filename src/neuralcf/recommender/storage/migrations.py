@@ -7,7 +7,9 @@ classes of today, so it never has to change.
 from collections.abc import Callable
 from typing import Any
 
-from neuralcf.data.tensors import Tensors
+from pydantic_core import to_json
+
+from neuralcf.data.tensors import Tensors, pack
 
 Header = dict[str, Any]
 
@@ -37,7 +39,30 @@ def _is_plain_mf(settings: dict[str, Any]) -> bool:
     return not settings.get("biases") and settings.get("loss") not in ("softmax", "bsl")
 
 
-_MIGRATIONS: dict[int, Callable[[Header, Tensors], tuple[Header, Tensors]]] = {1: _from_format_1}
+def format_2_columns(columns: dict[str, Any]) -> str:
+    """Return the `columns` of a file of format 1 as the JSON of format 2, which its `model_id` hashes."""
+    names = (
+        "user_col item_col time_col rating_col weight_col title_col session_col event_col time_format "
+        "timezone min_rating context item_features user_features item_table text_cols guest_ids "
+        "event_types targets dislikes"
+    )
+    return to_json({name: columns[name] for name in names.split()} | {"learns_from_all": False}).decode()
+
+
+def _from_format_2(header: Header, tensors: Tensors) -> tuple[Header, Tensors]:
+    """Record that every row was a like, and which types of event a blend had weights for."""
+    columns = {name: value for name, value in header["columns"].items() if name != "learns_from_all"}
+    if header["model"] == "blend":
+        types, named = columns["event_types"], (*columns["targets"], *columns["dislikes"])
+        weighed = sorted(types, key=lambda name: name not in named)[:6] if len(types) > 1 else []
+        tensors = tensors | pack("members.model.grades", [f"type {name}" for name in weighed])
+    return header | {"format_version": 3, "columns": columns | {"all_likes": True}}, tensors
+
+
+_MIGRATIONS: dict[int, Callable[[Header, Tensors], tuple[Header, Tensors]]] = {
+    1: _from_format_1,
+    2: _from_format_2,
+}
 
 
 def migrate(header: Header, tensors: Tensors) -> tuple[Header, Tensors]:

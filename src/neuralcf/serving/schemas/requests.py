@@ -62,6 +62,7 @@ class Event(RequestBody):
 
     item: Id
     event: Id | None = None
+    rating: float | None = Field(default=None, allow_inf_nan=False)
     time: At | None = None
 
 
