@@ -63,12 +63,22 @@ def test_a_model_records_where_it_came_from(run, live):
     assert "That was in training, 1 update ago" in " ".join(run("info m.ncf").out.split())
 
 
-def test_an_update_warns_of_the_trainings_where_and_does_not_run_it(run, live):
-    run("train old.csv -m popular -o w.ncf --where", "user <> 'u1'")
-    result = run("update w.ncf today.csv -o w2.ncf --json")
-    assert "user <> 'u1'" in " ".join(result.err.split())
-    assert result.json["update"]["new_users"] == 1
-    assert "Warning" not in run("update w.ncf today.csv -o w2.ncf --where", "user <> 'u1'").err
+def test_an_update_is_checked_against_the_model_that_it_read_unless_told_not_to(run, live):
+    shuffled(days(40, 42)).to_csv("bad.csv", index=False)
+    assert "Gate, FAILED" in run("update m.ncf bad.csv -o other.ncf", status=3).err
+    run("update m.ncf bad.csv -o other.ncf --gate", status=3)
+    assert names() == ["m.ncf", "other.ncf.rejected"]
+    assert "gate" not in run("update m.ncf bad.csv -o other.ncf --no-gate --json").json
+    Path("job.toml").write_text("no-gate = true")
+    run("update m.ncf bad.csv -o other.ncf --config job.toml")
+
+
+def test_a_user_is_forgotten_though_the_new_rows_are_rejected(run, live):
+    shuffled(days(40, 42)).to_csv("bad.csv", index=False)
+    run("update m.ncf bad.csv --forget-user u7 -o m.ncf", status=3)
+    kept, rejected = (neuralcf.load(name) for name in ("m.ncf", "m.ncf.rejected"))
+    assert ("u7" in kept.data.users, "u7" in rejected.data.users) == (False, False)
+    assert kept.info()["last_event"] == live["last_event"]
 
 
 def test_against_gives_the_paired_difference_and_warns_of_learned_rows(run, live):
@@ -106,7 +116,7 @@ def test_a_second_training_of_one_file_is_refused(live):
     assert "Another process is training m.ncf" in second.stderr
 
 
-def test_sigterm_cleans_up_and_forgetting_removes_or_names_every_other_copy(run, live):
+def test_sigterm_cleans_up_and_forgetting_removes_every_other_copy(run, live):
     with saving("update m.ncf today.csv -o m.ncf", 60) as process:
         process.terminate()
     assert (process.returncode, names()) == (143, ["m.ncf"])
@@ -114,8 +124,8 @@ def test_sigterm_cleans_up_and_forgetting_removes_or_names_every_other_copy(run,
         process.send_signal(signal.SIGKILL)
     assert list(Path().glob(".neuralcf-*/*"))
     Path("m.ncf.checkpoint").touch()
-    assert "may still be in m.ncf.checkpoint" in run("update m.ncf --forget-user u7 -o m.ncf").err
-    assert names() == ["m.ncf", "m.ncf.checkpoint"]
+    run("update m.ncf --forget-user u7 -o m.ncf")
+    assert names() == ["m.ncf"]
 
 
 def test_redirected_output_is_utf8_whatever_the_code_page(run):

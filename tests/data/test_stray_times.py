@@ -1,4 +1,5 @@
 import copy
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -7,7 +8,7 @@ from nights import days
 
 import neuralcf
 from neuralcf.data.features.trend import DAY
-from neuralcf.data.stray_times import usual_span
+from neuralcf.data.spans import usual_span
 
 
 def with_row(log, time):
@@ -37,17 +38,56 @@ def test_a_row_from_1970_stretches_no_half_life():
         )
 
 
+@pytest.mark.parametrize("name", ["trending", "blend"])
+def test_one_long_invoice_of_next_year_gives_the_lists_of_one_dated_rightly(name, tmp_path):
+    def updated(time):
+        invoice = pd.DataFrame({"user": "u1", "item": [f"i{239 - n}" for n in range(25)], "time": time})
+        copy.copy(model).update(invoice, threads=1).save(tmp_path / "m.ncf")
+        return neuralcf.load(tmp_path / "m.ncf")
+
+    log = days(0, 6)
+    model = neuralcf.train(log, name, validation=False, settings={"epochs": 1} if name == "blend" else {})
+    with pytest.warns(neuralcf.NeuralCFWarning, match="25 rows far outside"):
+        wrong = updated(pd.Timestamp("2027-03-06"))
+    assert wrong.recommend().equals(updated(log["time"].max()).recommend())
+    assert wrong.data.to_frame()["time"].max().year == 2027
+
+
+def test_real_rows_after_a_pause_keep_their_dates_and_are_learned_once():
+    model = neuralcf.train(days(0, 10), "trending", validation=False)
+    with pytest.warns(neuralcf.NeuralCFWarning, match="2 rows far outside"):
+        model.update(days(40, 41)[:2])
+    with warnings.catch_warnings(action="error"):
+        info = model.update(days(40, 41)).info()
+    assert (info["update"]["new_events"], info["last_event"][:10]) == (298, "2026-04-10")
+
+
 @pytest.mark.parametrize(
-    ("more", "span"),
+    ("more", "users", "span"),
     [
-        ([], (0, 99)),
-        ([105], (0, 105)),
-        ([-50], (-50, 99)),
-        ([400] * 1000, (0, 400)),
-        ([400, 9000, -20_000], (0, 99)),
+        ([], [], (0, 99)),
+        ([105], [0], (0, 105)),
+        ([-50], [0], (-50, 99)),
+        ([130] * 500, [0] * 500, (0, 99)),
+        ([130] * 25, range(25), (0, 130)),
+        (range(300, 400), [0] * 100, (0, 99)),
+        ([900] * 300, range(300), (0, 900)),
+        ([-20_000] * 100, range(100), (0, 99)),
+        ([400, 9000, -20_000], [0, 1, 2], (0, 99)),
     ],
-    ids=["plain", "a quiet week", "a slow start", "a second season", "both ends"],
+    ids=[
+        "plain",
+        "a quiet week",
+        "a slow start",
+        "one long invoice",
+        "a real day after a pause",
+        "one wrong clock",
+        "a second season",
+        "a default date",
+        "both ends",
+    ],
 )
-def test_only_a_few_rows_beyond_a_long_gap_are_stray(more, span):
+def test_only_the_dates_of_a_few_users_beyond_a_long_gap_are_stray(more, users, span):
     time = np.concatenate([np.repeat(np.arange(100), 30), more]).astype(np.int64) * int(DAY)
-    assert usual_span(time) == (span[0] * DAY, span[1] * DAY)
+    user = np.concatenate([np.arange(3000) % 300, users]).astype(np.int32)
+    assert usual_span(time, user, None) == (span[0] * DAY, span[1] * DAY)

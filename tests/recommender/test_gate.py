@@ -44,7 +44,7 @@ def test_ordinary_updates_pass_and_give_the_model_that_they_would_without_a_gate
     gated, plain = copy.copy(live), copy.copy(live)
     for day in range(40, 45):
         assert outcomes(gated.update(days(day, day + 1), gate=True).verdict)["pairing"]
-        plain.update(days(day, day + 1))
+        plain.update(days(day, day + 1), gate=False)
     assert gated.info()["model_id"] == plain.info()["model_id"] != live.info()["model_id"]
 
 
@@ -63,10 +63,28 @@ def test_a_spoiled_day_is_rejected_and_changes_nothing(live, fault):
     spoil, check = SPOILED_DAYS[fault]
     model = copy.copy(live)
     with pytest.raises(neuralcf.Rejected) as caught:
-        model.update(spoil(days(40, 42)), gate=True)
+        model.update(spoil(days(40, 42)))
     assert outcomes(caught.value.verdict)[check] is False
     assert model.info()["model_id"] == live.info()["model_id"]
     assert pickle.loads(pickle.dumps(caught.value)).verdict == caught.value.verdict
+
+
+def test_the_nights_of_a_log_with_no_tastes_pass():
+    log = shuffled(days(0, 50))
+    model = neuralcf.ItemKNN().fit(neuralcf.read(log[:3000]), validation=False)
+    for start in range(3000, 15_000, 2000):
+        assert outcomes(model.update(log[start : start + 2000]).verdict)["pairing"] is not False
+
+
+@pytest.mark.parametrize("rows", [1, 12, 40])
+def test_small_nights_of_a_shop_with_many_newcomers_pass(rows):
+    log = days(0, 20)
+    is_newcomer = np.random.default_rng(2).random(len(log)) < 0.5
+    log["user"] = log["user"].where(~is_newcomer, [f"new{row}" for row in range(len(log))])
+    model = neuralcf.Popular().fit(neuralcf.read(log[:3000]), validation=False)
+    for start in range(3000, 3000 + 30 * rows, rows):
+        model.update(log[start : start + rows])
+    assert len(model.data) == 3000 + 30 * rows
 
 
 def test_a_worse_model_of_a_sound_log_fails_on_accuracy(live):

@@ -26,7 +26,7 @@ from models_by_name import model_class
 from safetensors.numpy import load_file
 
 import neuralcf
-from neuralcf import NeuralCFError, NeuralCFWarning
+from neuralcf import NeuralCFError
 from neuralcf.core import resources
 
 NEWS = [(f"new{user}", f"z-{item}") for user in range(3) for item in range(user, user + 5)]
@@ -132,6 +132,15 @@ def test_a_forgotten_user_is_nowhere_in_the_file(case, tmp_path):
     assert scores(loaded, "z3").corr(others) > 0.9
 
 
+@each(ALL)
+def test_an_item_that_only_a_forgotten_user_had_goes_and_the_others_keep_their_scores(case, tmp_path):
+    news = [(LEAVER, "private-item"), ("y1", "public-item"), ("y2", "public-item")]
+    model = fitted(case).update(later_rows(case.form, news), threads=1)
+    before = scores(model, "z3").drop("private-item")
+    assert b"private-item" not in saved(model.update(forget_user=LEAVER, threads=1), tmp_path)
+    assert scores(neuralcf.load(tmp_path / "m.ncf"), "z3").corr(before) > 0.9
+
+
 def test_forgetting_keeps_what_the_other_contexts_and_features_mean():
     model = fitted(Case("context-ncf", "rich", "epochs=2 trend=false"))
     asked = [("z3", {"device": "tv"}), ("a1", {"device": "web"})]
@@ -154,10 +163,11 @@ def test_forgetting_needs_no_negatives_and_outlasts_the_last_user_with_features(
     assert len(scores(neuralcf.load(tmp_path / "m.ncf"), "u3")) == 4
 
 
-def test_forgetting_an_unknown_user_warns_and_forgetting_all_is_refused():
+def test_forgetting_an_unknown_user_is_refused_and_so_is_forgetting_all():
     model = fitted(Case("ease"))
-    with pytest.warns(NeuralCFWarning, match="'zed'"):
-        assert model.update(forget_user="zed").info()["update"]["forgotten_users"] == 0
+    with pytest.raises(NeuralCFError, match=r"'zed'.*Nobody was forgotten"):
+        model.update(forget_user=[LEAVER, "zed"])
+    assert LEAVER in model.data.users
     with pytest.raises(NeuralCFError, match="with nothing"):
         model.update(forget_user=model.data.users.ids)
 
@@ -190,7 +200,7 @@ def test_an_item_with_features_alone_joins_only_a_model_that_reads_them(name, se
         fitted(Case(name, "rich", settings)),
         pd.DataFrame({"item": ["y-0", "y-9"], "shelf": "y"}),
     )
-    model.update(later_rows("rich", [("y1", "y-0")]), item_features=shelves, threads=1)
+    model.update(later_rows("rich", [("y1", "y-0")]), item_features=shelves, gate=False, threads=1)
     assert ("y-9" in model.data.items) == (name == "context-ncf")
     if name == "context-ncf":
         assert scores(model, "y2")["y-9"] > scores(model, "y2")["z-0":].mean()

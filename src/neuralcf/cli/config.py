@@ -46,14 +46,22 @@ def _by_parameter(path: str, table: Mapping[str, Any], name: str, command: Any) 
     parameters = {
         spelling.lstrip("-").replace("_", "-"): parameter
         for parameter in command.params
-        for spelling in (parameter.name, *(flag for flag in parameter.opts if flag.startswith("--")))
+        for spelling in (
+            parameter.name,
+            *(flag for flag in (*parameter.opts, *parameter.secondary_opts) if flag.startswith("--")),
+        )
         if parameter.name != "config"
     }
     values = {}
     for key, value in table.items():
-        if (parameter := parameters.get(key.lower().replace("_", "-"))) is None:
+        name_of_flag = key.lower().replace("_", "-")
+        if (parameter := parameters.get(name_of_flag)) is None:
             remedy = f"'neuralcf {name} --help' lists the flags. Another command's go under its [name]."
             raise NeuralCFError(f"{path}, for {name}: {unknown_name('key', key, parameters, remedy)}")
+        if f"--{name_of_flag}" in parameter.secondary_opts and isinstance(value, bool):
+            if not value:
+                continue
+            value = False  # `no-gate = true` switches `gate` off
         if isinstance(value, dict) and parameter.name in _ASSIGNMENTS:
             value = [f"{setting}={_as_text(one)}" for setting, one in value.items()]
         entries = value if isinstance(value, list) else [value]

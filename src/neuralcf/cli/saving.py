@@ -6,15 +6,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from neuralcf.cli.output import print_json, tell
-from neuralcf.core.errors import warn
 from neuralcf.core.files import remove_leftovers
 from neuralcf.core.locks import locked
 from neuralcf.core.workers import is_main_process
 
 if TYPE_CHECKING:
     from neuralcf.recommender.gate import Verdict
-
-_COPIES = (".checkpoint", ".partial", ".rejected", ".new")
 
 
 class GateClosed(Exception):
@@ -24,19 +21,24 @@ class GateClosed(Exception):
 @contextmanager
 def training_alone(output: Path) -> Iterator[None]:
     """Refuse a second training of one model, and keep updates of it waiting, as this one would undo them."""
+    from neuralcf.recommender.forgetting import SIDE_SUFFIXES
+
     if not is_main_process():
         yield
         return
     busy = f"Another process is training {output}. Wait for it, or give -o another path."
     with locked(output, "train", busy), locked(output):
-        for suffix in ("", *_COPIES):
+        for suffix in ("", *SIDE_SUFFIXES):
             remove_leftovers(f"{output}{suffix}")
         yield
 
 
 @contextmanager
-def keeping_rejected(output: Path, as_json: bool) -> Iterator[None]:
-    """If a model fails the gate in this block, say why, and keep it beside the live one."""
+def keeping_rejected(output: Path, as_json: bool, outcome: str = "is unchanged") -> Iterator[None]:
+    """If a model fails the gate in this block, say why, and keep it beside the live one.
+
+    `outcome` says what has then become of the live one.
+    """
     from neuralcf.recommender.gate import Rejected
 
     try:
@@ -45,7 +47,7 @@ def keeping_rejected(output: Path, as_json: bool) -> Iterator[None]:
         if is_main_process():
             rejected.model.save(kept := Path(f"{output}.rejected"))
             result = gate_result(rejected.verdict)
-            tell(f"Rejected: {output} is unchanged, and the new model is kept as {kept}.", "red")
+            tell(f"Rejected: {output} {outcome}, and the new model is kept as {kept}.", "red")
             if as_json:
                 print_json(rejected.model.info() | {"output": kept} | result)
         raise GateClosed from None
@@ -59,12 +61,3 @@ def gate_result(verdict: "Verdict | None") -> dict[str, Any]:
         outcome = {True: "passed", False: "FAILED", None: "skipped"}[check.passed]
         tell(f"Gate, {outcome}: {check.finding}", "red" if check.passed is False else None)
     return {"gate": verdict.to_dict()}
-
-
-def name_other_copies(*models: Path) -> None:
-    """After forgetting a user, remove unfinished copies of these models, and warn of the finished ones."""
-    copies = [Path(f"{model}{suffix}") for model in dict.fromkeys(models) for suffix in _COPIES]
-    for path in (*models, *copies):
-        remove_leftovers(path)
-    if found := [str(path) for path in copies if path.exists()]:
-        warn(f"The forgotten users may still be in {', '.join(found)}. Delete what is not needed.")

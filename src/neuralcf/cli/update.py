@@ -6,9 +6,9 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from neuralcf.cli import flags, reports
-from neuralcf.cli.output import print_json, say
+from neuralcf.cli.output import print_json, say, tell
 from neuralcf.cli.paths import check_output_path, paths_in
-from neuralcf.cli.saving import gate_result, keeping_rejected, name_other_copies
+from neuralcf.cli.saving import gate_result, keeping_rejected
 from neuralcf.cli.startup import paused_gc
 from neuralcf.core.errors import counted
 from neuralcf.core.locks import locked
@@ -30,37 +30,53 @@ def update(
     seed: flags.Seed = 0,
     threads: flags.Threads = None,
     device: flags.Device = "auto",
-    gate: flags.Gate = False,
+    gate: Annotated[
+        bool | None,
+        Option(
+            "--gate/--no-gate",
+            help="--gate also checks accuracy, against -o. --no-gate skips the checks of the new rows.",
+            show_default=False,
+        ),
+    ] = None,
     config: flags.Config = None,
     as_json: flags.Json = False,
     **reading: Any,
 ) -> None:
     """Learn new rows, users and items without starting over.
 
-    DATA is read with the column names that the model was trained with, unless others are given. With no
-    DATA, --item-features replaces the item table that filters read, without training.
+    DATA is read with the model's column names, --where and minimum counts, unless others are given. Rows that
+    look like a broken export are rejected. With no DATA,
+    --item-features replaces the item table that filters read, without training.
     """
     check_output_path(output, data, *paths_in(reading))
 
     with paused_gc():
+        from neuralcf.recommender.gate import Rejected
         from neuralcf.recommender.load import load
 
     is_in_place = output.resolve() == model.resolve()
+    outcome = "has forgotten the users and learned nothing" if forget_user else "is unchanged"
     # The lock is held from loading to saving, so that no other update is lost.
-    with locked(output), keeping_rejected(output, as_json):
-        updated = load(model).update(
-            data,
-            forget_user=forget_user or None,
-            gate=gate and (is_in_place or output),
-            seed=seed,
-            threads=threads,
-            device=device,
-            progress=True,
-            **reading,
-        )
+    with locked(output), keeping_rejected(output, as_json, outcome):
+        updated = load(model)
+        try:
+            updated.update(
+                data,
+                forget_user=forget_user or None,
+                gate=gate and (is_in_place or output),
+                seed=seed,
+                threads=threads,
+                device=device,
+                progress=True,
+                **reading,
+            )
+        except Rejected:
+            if forget_user:
+                updated.save(output)
+            raise
         updated.save(output)
-    if forget_user:
-        name_other_copies(output, model)
+    if forget_user and not is_in_place:
+        tell(f"{model} is as it was, so it still has the users. Replace it with {output}, or delete it.")
     info, result = updated.info(), gate_result(updated.verdict)
     if as_json:
         print_json(info | {"output": output} | result)

@@ -6,6 +6,8 @@ from pydantic import BaseModel, ConfigDict, Field
 
 FEWEST_USERS_TO_COMPARE = 30
 """On fewer scored users, no model is said to beat another, whatever the figures."""
+ROW_FILTERS = ("where", "min_user_count", "min_item_count")
+"""The reading options that a model applies again to the rows of an update or an evaluation."""
 
 
 def release() -> str:
@@ -64,12 +66,17 @@ class UpdateReport(_Record):
 
 
 class Origin(_Record):
-    """Where a log was read from, and how. It is a record: nothing in it is ever run."""
+    """Where a log was read from, and how. The source is only a record, and is never opened again."""
 
     source: str | None = None
     """The path, name or URL as it was given, with no password. None for a table in memory."""
     options: dict[str, Any] = {}
     """The reading options that were given, such as `where`."""
+
+    @property
+    def row_filters(self) -> dict[str, Any]:
+        """Those of the options that are in `ROW_FILTERS`."""
+        return {name: self.options[name] for name in ROW_FILTERS if name in self.options}
 
 
 class Lineage(_Record):
@@ -80,9 +87,22 @@ class Lineage(_Record):
     fit_options: dict[str, Any]
     """`validation` and `validate_by`, as they were given."""
     update: Origin | None = None
-    """The rows of the latest update."""
+    """The rows of the latest update that had any."""
     updated_from: str | None = None
     """The `model_id` of the model that it went on from."""
+
+    @property
+    def row_filters(self) -> dict[str, Any]:
+        """The filters in force: those of the training, unless an update has replaced them."""
+        return self.training.row_filters | (self.update.row_filters if self.update else {})
+
+
+class Forgotten(_Record):
+    """The users who were forgotten, kept so that an update does not learn their old rows again."""
+
+    salt: str
+    times: dict[str, int] = {}
+    """For the salted hash of each id, when it was forgotten, in microseconds since 1970."""
 
 
 class TrainingReport(_Record):
@@ -99,6 +119,7 @@ class TrainingReport(_Record):
     seconds: float | None = None
     lineage: Lineage | None = None
     """None for a model from a file of format 1."""
+    forgotten: Forgotten | None = None
 
     def for_update(self, update: UpdateReport) -> Self:
         """Return a copy that records another update, without the epochs of the one before."""

@@ -14,6 +14,7 @@ from neuralcf.data.catalog import Catalog
 from neuralcf.data.clocks import WEEK_MINUTES, clock_texts, in_range, week_hours
 from neuralcf.data.feedback import Evidence, Feedback, Kind, Outcome, judge
 from neuralcf.data.schema import Schema
+from neuralcf.data.spans import usual_span
 from neuralcf.data.tensors import Tensors, pack, require, unpack_distinct, vector
 from neuralcf.data.vocabulary import GUEST_PREFIX, UNKNOWN, Vocabulary
 from neuralcf.data.zones import is_zone
@@ -242,6 +243,30 @@ class Interactions:
         if self.time is not None and self.has_dates:
             return week_hours(self.time, self.schema.timezone)
         return None if self.clock is None else self.clock // 60
+
+    @cached_property
+    def usual_span(self) -> tuple[int, int] | None:
+        """The first and the last time, apart from a few users' far-off dates. None if there are no dates."""
+        if self.time is None or not self.has_dates or not len(self):
+            return None
+        return usual_span(self.time, self.user, self.session)
+
+    @property
+    def with_usual_times(self) -> Self:
+        """The log as a scorer is given it, with each time outside `usual_span` moved to the nearer end.
+
+        Trends, half-lives and ages follow from a log's first and last time, which one wrong date would move.
+        """
+        return self if self._clipped is None else self._clipped
+
+    @cached_property
+    def _clipped(self) -> Self | None:
+        span = self.usual_span
+        if self.time is None or span is None or span == (self.time.min(), self.time.max()):
+            return None
+        clipped = replace(self, time=np.clip(self.time, *span))
+        vars(clipped)["usual_span"] = span
+        return clipped
 
     def _pair_matrix(self, rows: np.ndarray | slice, weights: np.ndarray | None) -> sparse.csr_array:
         """Build the users x items matrix of some events, with entries of 1 or log2(1 + summed weight)."""

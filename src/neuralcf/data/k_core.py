@@ -35,7 +35,38 @@ def k_core(data: Interactions, min_user_count: int | None, min_item_count: int |
             endpoints = [indices[pair_mask] for indices in endpoints]
 
     mask = survivors[0][data.user] & survivors[1][data.item]
-    applied = " and ".join(text for text, minimum in zip(options, minimums, strict=True) if minimum > 1)
-    if applied:
-        log.info(f"{applied} removed {len(data) - np.count_nonzero(mask):,} of {counted(len(data), 'row')}.")
+    _log_removed(mask, minimums)
     return mask
+
+
+def later_k_core(
+    new: Interactions, old: Interactions, min_user_count: int, min_item_count: int
+) -> np.ndarray:
+    """Return a mask of the new events that meet both minimum counts, in the two logs together.
+
+    Every old event counts, and none is dropped.
+    """
+    users, items = old.users.extended(new.users), old.items.extended(new.items)
+    user, item = users.indices(new.users.ids)[new.user], items.indices(new.items.ids)[new.item]
+    old_pairs = np.unique(old.user.astype(np.int64) * len(items) + old.item)
+    new_pairs = np.setdiff1d(user.astype(np.int64) * len(items) + item, old_pairs)
+    sizes, minimums = (len(users), len(items)), (min_user_count, min_item_count)
+    needed = [
+        minimum - np.bincount(indices, minlength=size)
+        for indices, size, minimum in zip(np.divmod(old_pairs, len(items)), sizes, minimums, strict=True)
+    ]
+    while True:
+        endpoints = np.divmod(new_pairs, len(items))
+        survivors = [np.bincount(endpoints[side], minlength=sizes[side]) >= needed[side] for side in (0, 1)]
+        if (pair_mask := survivors[0][endpoints[0]] & survivors[1][endpoints[1]]).all():
+            break
+        new_pairs = new_pairs[pair_mask]
+    mask = survivors[0][user] & survivors[1][item]
+    _log_removed(mask, minimums)
+    return mask
+
+
+def _log_removed(mask: np.ndarray, minimums: tuple[int, int]) -> None:
+    named = zip(("min_user_count", "min_item_count"), minimums, strict=True)
+    if applied := " and ".join(option(name, minimum) for name, minimum in named if minimum > 1):
+        log.info(f"{applied} removed {len(mask) - np.count_nonzero(mask):,} of {counted(len(mask), 'row')}.")

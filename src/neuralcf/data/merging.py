@@ -1,4 +1,4 @@
-"""Add later events to a log, or remove users from it."""
+"""Add later events to a log, or remove users and items from it."""
 
 from dataclasses import replace
 from typing import Any
@@ -10,7 +10,7 @@ from neuralcf.core.spelling import option
 from neuralcf.data.feedback import default_type
 from neuralcf.data.interactions import Interactions
 from neuralcf.data.schema import ORDER
-from neuralcf.data.vocabulary import UNKNOWN, Vocabulary
+from neuralcf.data.vocabulary import GUEST_PREFIX, UNKNOWN, Vocabulary
 
 _UNTYPED = "(earlier rows)"
 """The type that a log's likes get when later rows bring its first types of event."""
@@ -198,4 +198,44 @@ def select_users(data: Interactions, kept: np.ndarray) -> Interactions:
         user=(np.cumsum(kept, dtype=np.int32) - 1)[rest.user],
         context=None if rest.context is None else rest.context.without_unused_labels(),
         user_features=None if features is None else features.take(kept).without_unused_labels(),
+    )
+
+
+def select_items(data: Interactions, kept: np.ndarray) -> Interactions:
+    """Return the log with only those items for which the mask `kept` is true. The others have no events."""
+    if kept.all():
+        return data
+    indices = np.cumsum(kept, dtype=np.int32) - 1
+    return replace(data, catalog=data.catalog.take(kept), item=indices[data.item])
+
+
+def logged_in_as(old: Interactions, new: Interactions) -> list[np.ndarray]:
+    """Return, for the users of each log, the id of the user whom a guest turns out to be, or "".
+
+    As within one log, a guest's session belongs to a user if it names just one, in the two logs together.
+    """
+    import pandas as pd
+
+    logs = old, new
+    if not any(data.is_guest.any() for data in logs):
+        return [np.full(len(data.users), "", object) for data in logs]
+    guests = Vocabulary(np.unique(np.concatenate([data.users.ids[data.is_guest] for data in logs])))
+    named = [pd.DataFrame({"guest": np.zeros(0, np.int32), "user": np.zeros(0, object)})]
+    for data in logs:
+        if data.sessions is not None and data.session is not None:
+            guest = np.append(guests.indices(GUEST_PREFIX + data.sessions.ids), UNKNOWN)[data.session]
+            rows = (guest != UNKNOWN) & ~data.is_guest[data.user]
+            named.append(pd.DataFrame({"guest": guest[rows], "user": data.users.ids[data.user[rows]]}))
+    sole = pd.concat(named).drop_duplicates().drop_duplicates("guest", keep=False)
+    owners = np.full(len(guests) + 1, "", object)  # the last is for those who are no guests
+    owners[sole["guest"].to_numpy()] = sole["user"].to_numpy()
+    return [owners[guests.indices(data.users.ids)] for data in logs]
+
+
+def rows_under_new_ids(data: Interactions, ids: np.ndarray) -> Interactions:
+    """Return the events of the users whose entry in `ids` is not empty, as the events of those ids."""
+    part = select_users(data, ids != "")
+    distinct, indices = np.unique(ids[ids != ""], return_inverse=True)
+    return replace(
+        part, users=Vocabulary(distinct), user=indices.astype(np.int32)[part.user], user_features=None
     )

@@ -31,6 +31,7 @@ from neuralcf.ranking.biases import BiasScorer
 from neuralcf.ranking.lists import ItemFilter, seen_mode
 from neuralcf.ranking.scores import ScoreFunction
 from neuralcf.recommender.fitted import FittedModel
+from neuralcf.recommender.later_rows import read_test_rows
 from neuralcf.recommender.load import load
 from neuralcf.recommender.recommender import Recommender
 
@@ -121,7 +122,8 @@ def evaluate(
     Args:
         model: A fitted model or its file. Or lists that were made elsewhere: a table or a file with the
             columns user, item and rank.
-        test: Whatever `neuralcf.read` takes, or what it returned. It is read with the model's column names.
+        test: Whatever `neuralcf.read` takes, or what it returned. It is read with the model's column names,
+            `where` and minimum counts.
         k: The length of the lists, or several lengths.
         against: Another model or its file, to be compared with this one on the same users.
         ask: What is predicted: a user's later items ("user"), the rest of a session from two of its items
@@ -160,7 +162,7 @@ def evaluate(
         models.append(against if isinstance(against, Recommender) else load(against))
     check_device(device)
     logs, predicts_ratings = [one.fitted.data for one in models], model.fitted.biases is not None
-    given = read_for_model(test, logs[0].schema, threads=threads, **reading)
+    given = read_test_rows(model.fitted, test, threads, reading)
     for train in logs:
         check_later_log(given, train)
     scores_repeats = seen != "exclude" or ask == "basket"

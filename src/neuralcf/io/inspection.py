@@ -9,7 +9,7 @@ from neuralcf.core.errors import collect_notices
 from neuralcf.core.threads import thread_count
 from neuralcf.data.features.trend import DAY
 from neuralcf.data.interactions import Interactions
-from neuralcf.data.stray_times import without_stray_times
+from neuralcf.data.stray_times import warn_of_stray_times
 from neuralcf.io.options import ROLES, ReadOptions
 from neuralcf.io.read import read_with_sample
 
@@ -35,7 +35,7 @@ def inspect(data: Any, *, threads: int | None = None, **reading: Any) -> dict[st
     """
     with collect_notices() as warnings:
         log, sample = read_with_sample(data, thread_count(threads), ReadOptions(**reading))
-        without_stray_times(log)
+        warn_of_stray_times(log)
     roles = dict.fromkeys(log.schema.text_cols, "text") | dict.fromkeys(log.schema.context, "context")
     for role in reversed((*ROLES, "quantity", "label", "status")):
         name = getattr(log.schema, f"{role}_col") or ""

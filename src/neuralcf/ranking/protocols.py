@@ -94,7 +94,9 @@ class UpdatePlan:
     learned: Interactions
     """The events learned already, indexed like the new log, which starts with them."""
     retained_users: np.ndarray
-    """The old indices of the users who stay. They come first in the new log, as do all the old items."""
+    """The old indices of the users who stay. They come first in the new log."""
+    retained_items: np.ndarray
+    """The same for the items."""
     training_seed: int
     """The seed of the original fit."""
 

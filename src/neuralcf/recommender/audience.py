@@ -87,7 +87,9 @@ def _comparable_scores(
     logits = np.concatenate(in_blocks(log_odds, len(query), len(wanted), threads))
     # An item that is high in everyone's list would have a probability of 1 for all, and tell no users apart.
     interests = expit(logits - np.maximum(np.median(logits, axis=0), 0))
-    activity = model.cached("recent activity", lambda: _recent_activity(model.data))[query.users]
+    activity = model.cached("recent activity", lambda: _recent_activity(model.data.with_usual_times))[
+        query.users
+    ]
     return interests * activity[:, None] / activity.mean()
 
 

@@ -8,7 +8,7 @@ from neuralcf.core.run import Run
 from neuralcf.core.settings import RequestedSettings
 from neuralcf.core.spelling import option
 from neuralcf.data.interactions import Interactions
-from neuralcf.data.stray_times import without_stray_times
+from neuralcf.data.stray_times import warn_of_stray_times
 from neuralcf.evaluation.ratings import check_ratings
 from neuralcf.evaluation.validation import hold_out
 from neuralcf.models.popularity import TrendingScorer, TrendingSettings
@@ -24,7 +24,7 @@ def usable_log(
 ) -> Interactions:
     """Check a log against the task, warn of what will go unused, and drop the items that cannot be scored."""
     kind = kind.variant(requested.values)
-    data = without_stray_times(data)
+    warn_of_stray_times(data)
     if requested.values.predicts_ratings:
         check_ratings(data)
     else:
@@ -72,6 +72,7 @@ def resolve_scorer(
 ) -> Scorer[Any]:
     """Return the unfitted scorer that implements the requested settings, resolved against a log."""
     kind = kind.variant(requested.values)
+    data = data.with_usual_times
     data = every_rating(data) if requested.values.predicts_ratings else data
     return kind(kind.resolve_settings(requested.values, data), requested.automatic)
 
@@ -85,7 +86,7 @@ def validation_for(
     scorer: Scorer[Any], data: Interactions, by: str | None, run: Run, quiet: bool = False
 ) -> Validation | None:
     """Hold out rows for a scorer, sampled to the time that it can spare. None if there are too few."""
-    validation = hold_out(data, by, run, scorer.validation_metric, quiet)
+    validation = hold_out(data.with_usual_times, by, run, scorer.validation_metric, quiet)
     return validation and validation.sampled(scorer.validation_budget(validation.train))
 
 
@@ -96,19 +97,20 @@ def fit_model(
 
     After Ctrl-C, if an epoch has ended, the result holds the best state reached and says so in its report.
     """
-    report, train = TrainingReport(seed=run.seed), data if validation is None else validation.train
+    usual = data.with_usual_times
+    report, train = TrainingReport(seed=run.seed), usual if validation is None else validation.train
     try:
         report.half_life = _fallback_half_life(scorer, train, run, validation)
         best_epoch = scorer.fit(train, run, validation)
         if validation is not None:
             baselines = baselines_for(scorer, train, report.half_life)
             report.validation = _validation_report(scorer, baselines, validation, best_epoch)
-            scorer.refit(data, run, validation)
+            scorer.refit(usual, run, validation)
     except KeyboardInterrupt:
         if not run.epochs:
             raise
         report.interrupted = True
-    scorer.finalize(data)
+    scorer.finalize(usual)
     report.epochs = run.epochs
     return FittedModel(name, data, scorer, report)
 

@@ -34,6 +34,7 @@ class FittedModel:
 
     name: str
     data: Interactions
+    """The log with its times as they were given. The scorer has `data.with_usual_times`."""
     scorer: Scorer[Any]
     """Gives the scores: the named model's scorer, within a `RatingScorer` if it predicts ratings."""
     report: TrainingReport
@@ -90,23 +91,22 @@ class FittedModel:
 
     @property
     def last_event(self) -> str | None:
-        """The time of the log's last event, in ISO 8601, or None if it has no dates."""
-        if self.data.time is None or not self.data.has_dates:
+        """The time of the log's last event that is not stray, in ISO 8601, or None if it has no dates."""
+        if self.data.usual_span is None:
             return None
-        return f"{np.datetime_as_string(np.datetime64(int(self.data.time.max()), 'us'), 's')}+00:00"
+        return f"{np.datetime_as_string(np.datetime64(self.data.usual_span[1], 'us'), 's')}+00:00"
 
     @cached_property
     def baselines(self) -> dict[str, Scorer[Any]]:
-        return baselines_for(self.scorer, self.data, self.report.half_life)
+        return baselines_for(self.scorer, self.data.with_usual_times, self.report.half_life)
 
     @cached_property
     def scores(self) -> WithFallback:
         """The score function for any query. The best of the baselines answers for cold users."""
         fallback = list(self.baselines.values())[-1] if self.scorer.personalised else self.scorer
         if self.data.context is not None and self.biases is None and not fallback.personalised:
-            return WithFallback(
-                self.scorer, InContext(fallback, self.data, self.report.half_life), self.learned
-            )
+            in_context = InContext(fallback, self.data.with_usual_times, self.report.half_life)
+            return WithFallback(self.scorer, in_context, self.learned)
         return WithFallback(self.scorer, fallback, self.learned, self._is_personal)
 
     @property
@@ -158,7 +158,7 @@ class FittedModel:
             "parameters": self.algorithm.parameter_count,
             "settings": self.settings.model_dump(mode="json"),
             "columns": self.data.schema.model_dump(mode="json"),
-            **self.report.model_dump(mode="json"),
+            **self.report.model_dump(mode="json", exclude={"forgotten"}),
             "validation_is_current": self.report.validation is not None and self.report.update is None,
         }
 

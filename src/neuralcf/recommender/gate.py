@@ -2,25 +2,30 @@
 
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from neuralcf.core.errors import NeuralCFError, counted
-from neuralcf.core.report import FEWEST_USERS_TO_COMPARE
-from neuralcf.core.run import generator
+from neuralcf.core.report import FEWEST_USERS_TO_COMPARE, Forgotten
+from neuralcf.core.run import Run, generator
 from neuralcf.data.entries import contains
 from neuralcf.data.interactions import Interactions
+from neuralcf.data.merging import select_items
 from neuralcf.evaluation.ratings import HeldOutRatings
 from neuralcf.evaluation.targets import Targets, query_of
+from neuralcf.models.fallback import WithFallback
 from neuralcf.ranking.lists import ItemFilter
 from neuralcf.recommender.fitted import FittedModel
+from neuralcf.recommender.forgetting import forgotten_rows, own_items
 
 _LEAST_KEPT, _LEAST_AGREEMENT, _MOST_CUT_OFF = 0.8, 0.9, 0.005
 _FEWEST_IDS, _FEWEST_ROWS, _LEAST_OF_USUAL = 10, 200, 0.25
 _MOST_ROWS, _MOST_USERS, _ROWS_PER_USER = 4000, 5000, 20
-_MOST_LOSS, _STANDARD_ERRORS = 0.1, 2.5
+_MOST_LOSS, _STANDARD_ERRORS, _CLEAR_DROP = 0.1, 2.5, 4
+_BY_CHANCE = 1e-4
+"""The most often that an ordinary night's ids may fail a check by chance."""
 
 
 @dataclass(frozen=True)
@@ -68,17 +73,17 @@ class Rejected(NeuralCFError):
 def judge(
     live: FittedModel,
     data: Interactions,
-    fit_to: Callable[[Interactions], FittedModel | None],
-    forgotten: np.ndarray | None = None,
+    fit_to: Callable[[Interactions], FittedModel | None] | None,
+    forgotten: Forgotten | None = None,
 ) -> Verdict:
     """Check a candidate's log against the live model's, then their accuracy on rows new to both.
 
     `fit_to` returns the candidate as it would be with only some rows, or None if that is the live model.
-    `forgotten` has the ids of the users who are meant to be gone.
+    Without it, accuracy is not checked. `forgotten` has the users who are meant to be gone.
     """
     old = live.data
-    if forgotten is not None and len(forgotten):
-        old = old.take(~np.isin(old.user, old.users.indices(forgotten)))
+    if (is_gone := forgotten_rows(forgotten, old)).any():
+        old = select_items(old.take(~is_gone), ~own_items(old, is_gone, keeps_listed=False))
     checks = [
         _kept("users", old, data),
         _kept("items", old, data),
@@ -89,7 +94,7 @@ def judge(
     later = data.take(is_later)
     checks += [_familiar(side, old, later) for side in ("user", "item")]
     checks.append(_paired_as_usual(live, later))
-    if all(check is None or check.passed is not False for check in checks):
+    if fit_to is not None and all(check is None or check.passed is not False for check in checks):
         checks.append(_accuracy(live, later, lambda: fit_to(data.take(~is_later))))
     return Verdict(tuple(filter(None, checks)))
 
@@ -100,7 +105,7 @@ def _kept(side: str, old: Interactions, new: Interactions) -> Check:
         getattr(log, side).ids[np.unique(log.user[~log.is_guest[log.user]] if side == "users" else log.item)]
         for log in (old, new)
     )
-    share = pd.Index(before).isin(after).mean()
+    share = pd.Index(before).isin(after).mean() if len(before) else 1.0
     return Check(
         side,
         bool(share >= _LEAST_KEPT),
@@ -129,8 +134,12 @@ def _spans(old: Interactions, new: Interactions) -> list[Check]:
     checks, overlap = [], np.ones(len(old), bool)
     if old.has_dates and not new.has_dates:
         return [Check("span", False, "The live model's log has dates, and the new one has none.")]
-    if old.time is not None and new.time is not None and old.has_dates:
-        too_early, too_late = old.time < new.time.min(), old.time > new.time.max()
+    if old.usual_span is not None and new.usual_span is not None:
+        time, (start, end) = old.with_usual_times.time, new.usual_span
+        assert time is not None
+        if np.any(new.time == old.usual_span[1]):  # the old end is there, even if it now counts as stray
+            end = max(end, old.usual_span[1])
+        too_early, too_late = time < start, time > end
         passed = too_late.mean() <= _MOST_CUT_OFF and too_early.mean() <= 1 - _LEAST_KEPT
         finding = (
             f"Of the live model's rows, {too_late.mean():.1%} are after the new log's end, "
@@ -156,8 +165,9 @@ def _has_pairs(log: Interactions, other: Interactions) -> np.ndarray:
 
 def _later_rows(old: Interactions, new: Interactions) -> np.ndarray:
     """Return a mask of the new log's rows after the old one's last event or, with no dates, that it lacks."""
-    if old.time is not None and new.time is not None and old.has_dates and new.has_dates:
-        return new.time > old.time.max()
+    if old.time is not None and old.usual_span is not None and new.time is not None and new.has_dates:
+        end = old.usual_span[1]
+        return (new.time > end) & ~np.isin(new.time, old.time[old.time > end])
     return ~_has_pairs(old, new)
 
 
@@ -189,41 +199,70 @@ def _familiar(side: str, old: Interactions, later: Interactions) -> Check:
         f"The live model knows {share:.0%} of the later rows' {len(present):,} {side}s, "
         f"where {usual:.0%} is usual."
     )
-    is_clear = usual * len(present) >= _FEWEST_IDS / 2
-    return Check(name, bool(share >= _LEAST_OF_USUAL * usual) if is_clear else None, finding)
+    if share >= _LEAST_OF_USUAL * usual:
+        return Check(name, True if usual * len(present) >= _FEWEST_IDS / 2 else None, finding)
+    from scipy.special import bdtr  # it is slow to import
+
+    # The usual share is itself an estimate, so it is taken a standard error lower.
+    least_usual = usual - (usual * (1 - usual) / len(recent)) ** 0.5
+    is_clear = bdtr(round(share * len(present)), len(present), least_usual) < _BY_CHANCE
+    return Check(name, False if is_clear else None, finding)
 
 
 def _paired_as_usual(live: FittedModel, later: Interactions) -> Check:
     """Check that the later rows' items are not shuffled: they suit their own users better than others."""
-    found = _lift(live, later)
-    usual = _lift(live, live.data.take(_latest(live.data, max(len(later), _MOST_ROWS))))
-    if found is None or usual is None or usual[0] <= _STANDARD_ERRORS * usual[1]:
-        return Check(
-            "pairing", None, "The later rows are too few to tell whether users and items belong together."
-        )
-    lift, error = found
-    is_shuffled = (
-        lift < _STANDARD_ERRORS * error and lift + _STANDARD_ERRORS * error < _LEAST_OF_USUAL * usual[0]
+    found = _lift(live.data, live.scores, later) if live.scorer.personalised else None
+    if found is None:
+        return Check("pairing", None, "There is too little to tell whether users and items belong together.")
+    finding = (
+        f"In {0.5 + found.mean:.0%} of the later rows the user's own item outscores another's. Chance is 50%."
     )
-    finding = f"In {0.5 + lift:.0%} of the later rows the user's own item outscores another's. Chance is 50%."
-    return Check("pairing", not is_shuffled, finding)
+    if found.is_clear:
+        return Check("pairing", True, finding)
+    from neuralcf.models.item_based.itemknn import ItemKNNScorer, ItemKNNSettings  # it imports Numba
+
+    # The live model has learned its own latest rows, so a stand-in that has not shows what is usual.
+    is_recent = _latest(live.data, max(len(later), _MOST_ROWS))
+    earlier = live.data.take(~is_recent)
+    stand_in = ItemKNNScorer(ItemKNNScorer.resolve_settings(ItemKNNSettings(), earlier))
+    stand_in.fit(earlier, Run(), None)
+    scores = WithFallback(stand_in, stand_in, earlier)
+    usual, now = (_lift(earlier, scores, rows) for rows in (live.data.take(is_recent), later))
+    if usual is None or now is None:
+        return Check("pairing", None, finding)
+    is_lower = usual.mean - now.mean > _CLEAR_DROP * np.hypot(usual.error, now.error)
+    is_shuffled = is_lower and not now.is_clear and now.mean < _LEAST_OF_USUAL * usual.mean
+    return Check("pairing", False if is_shuffled else None, f"{finding} Usual is {0.5 + usual.mean:.0%}.")
 
 
-def _lift(model: FittedModel, rows: Interactions) -> tuple[float, float] | None:
-    """Return how often, beyond a half, a row's item outscores another row's, and the standard error."""
-    rng, items = generator(0), model.data.items.indices(rows.items.ids)[rows.item]
+class _Lift(NamedTuple):
+    """How often, beyond a half, a row's item outscores another row's, and the standard error of that."""
+
+    mean: float
+    error: float
+
+    @property
+    def is_clear(self) -> bool:
+        return self.mean > _STANDARD_ERRORS * self.error
+
+
+def _lift(learned: Interactions, score: WithFallback, rows: Interactions) -> _Lift | None:
+    """Return the lift of some rows under the scores of a model of `learned`, or None if they are too few."""
+    if len(rows) < _FEWEST_ROWS:
+        return None
+    rng, items = generator(0), learned.items.indices(rows.items.ids)[rows.item]
     events = rng.permutation(np.arange(len(rows))[rows.liked])
     events = events[
         pd.Series(rows.user[events]).groupby(rows.user[events]).cumcount().to_numpy() < _ROWS_PER_USER
     ]
-    query = replace(query_of(rows, events, model.data), time=None, week_hour=None, context=None)
-    usable = np.flatnonzero(model.scores.knows(query) & (items[events] >= 0))[:_MOST_ROWS]
+    query = replace(query_of(rows, events, learned), time=None, week_hour=None, context=None)
+    usable = np.flatnonzero(score.knows(query) & (items[events] >= 0))[:_MOST_ROWS]
     if len(usable) < _FEWEST_ROWS or len(np.unique(query.users[usable])) < _FEWEST_IDS:
         return None
     own = items[events[usable]]
-    scores = model.scores(query[usable], np.column_stack([own, np.roll(own, 1)]))
+    scores = score(query[usable], np.column_stack([own, np.roll(own, 1)]))
     wins = np.sign(scores[:, 0] - scores[:, 1]) / 2
-    return float(wins.mean()), float(wins.std() / len(wins) ** 0.5)
+    return _Lift(float(wins.mean()), float(wins.std() / len(wins) ** 0.5))
 
 
 def _accuracy(live: FittedModel, later: Interactions, fit: Callable[[], FittedModel | None]) -> Check:

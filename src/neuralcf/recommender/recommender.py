@@ -8,7 +8,6 @@ from functools import cache, partial
 from pathlib import Path
 from typing import Any, ClassVar, Generic, Self
 
-import numpy as np
 import pandas as pd
 
 from neuralcf.core import settings as base
@@ -22,7 +21,6 @@ from neuralcf.core.spelling import option
 from neuralcf.core.threads import limit_threads
 from neuralcf.data.guests import with_guests_apart
 from neuralcf.data.interactions import Interactions
-from neuralcf.data.vocabulary import as_ids
 from neuralcf.io.read import read_log
 from neuralcf.ranking.scorer import S, Scorer
 from neuralcf.recommender.audience import audience_tables
@@ -30,6 +28,7 @@ from neuralcf.recommender.explain import Explanation, explanation
 from neuralcf.recommender.export.export import export
 from neuralcf.recommender.fit import usable_log
 from neuralcf.recommender.fitted import FittedModel
+from neuralcf.recommender.forgetting import delete_side_files
 from neuralcf.recommender.gate import Rejected, Verdict, judge
 from neuralcf.recommender.job import FitJob
 from neuralcf.recommender.predict import scored_table
@@ -39,7 +38,7 @@ from neuralcf.recommender.signature import settings_docstring, settings_signatur
 from neuralcf.recommender.similar import similar_tables
 from neuralcf.recommender.storage import file, members
 from neuralcf.recommender.storage.requested import infer_requested
-from neuralcf.recommender.update import merge_log, update_model, updated_with
+from neuralcf.recommender.update import MergedLog, merge_log, read_changes, update_model, updated_with
 from neuralcf.recommender.vectors import vector_table
 
 
@@ -73,6 +72,8 @@ class Recommender(Generic[S]):
     preset: str | None
     verdict: Verdict | None = None
     """What the gate found in the latest fit or update, if it had one."""
+    _has_forgotten = False
+    """Whether users were forgotten since the model was last saved, so that side files may still hold them."""
 
     def __init__(self, *, preset: str | None = None, **settings: Any) -> None:
         requested: RequestedSettings[Any] = RequestedSettings.parse(self.Settings, settings, preset)
@@ -175,7 +176,7 @@ class Recommender(Generic[S]):
         data: Any = None,
         *,
         forget_user: Any = None,
-        gate: "bool | str | Path | Recommender[Any]" = False,
+        gate: "bool | str | Path | Recommender[Any] | None" = None,
         seed: int = 0,
         threads: int | None = None,
         device: str = "auto",
@@ -184,14 +185,17 @@ class Recommender(Generic[S]):
     ) -> Self:
         """Learn new rows, users and items without starting over, or remove some users, or both.
 
-        If this fails or is interrupted, the model is as it was.
+        If this fails or is interrupted, the model is as it was. If the gate rejects the new rows, the users
+        are forgotten all the same.
 
         Args:
-            data: The new rows, which are read with the model's own column names. Events that the model holds
-                already count once. With none, `item_features` replaces the item table, without training.
+            data: The new rows, which are read with the model's own column names, `where` and minimum counts.
+                Events that the model holds already count once. With none, `item_features` replaces the item
+                table, without training.
             forget_user: One user's id, or several, whose events and embeddings are to be removed.
-            gate: Whether the result must pass against this model as it is now, or another model or file to
-                pass against. If it does not, `Rejected` is raised.
+            gate: By default the result must pass every check but accuracy against this model as it is now,
+                or `Rejected` is raised. False skips the checks, and True adds accuracy. With another model
+                or file, the result must also pass every check against that.
             seed, threads, device, progress: As for `fit`.
             **reading: Options of `neuralcf.read`.
 
@@ -204,19 +208,16 @@ class Recommender(Generic[S]):
         started = time.perf_counter()
         check_device(device)
         seed = whole_number("seed", seed, 0)
-        merged = merge_log(self.fitted, data, forget_user, threads, reading)
+        changes = read_changes(self.fitted, data, forget_user, threads, reading, self._files)
+        merged = merge_log(self.fitted, changes)
         requested = self.requested  # for a file of format 1, it can only be inferred from the log as it was
-        live, verdict = _live_model(self if gate is True else gate or None), None
         with limit_threads(threads) as count:
             fitted = update_model(self.fitted, merged, Run(seed, count, device, progress))
-            if live is not None:
-                fit_to = partial(updated_with, self.fitted, merged, live, Run(seed, count, device))
-                verdict = judge(
-                    live,
-                    merged.data,
-                    fit_to,
-                    np.array(as_ids(() if forget_user is None else forget_user), object),
-                )
+            verdict = _judge_update(self.fitted, merged, gate, Run(seed, count, device))
+            if changes.forgotten_ids and verdict is not None and verdict.failures:
+                forgetting = merge_log(self.fitted, changes._replace(new=None, table=None))
+                self._accept(update_model(self.fitted, forgetting, Run(seed, count, device)), requested, None)
+        self._has_forgotten |= bool(changes.forgotten_ids)
         fitted.report.seconds = time.perf_counter() - started
         self._accept(fitted, requested, verdict)
         return self
@@ -436,6 +437,8 @@ class Recommender(Generic[S]):
     def save(self, path: str | Path) -> None:
         """Write one file that `neuralcf.load` can open alone. It holds every user's history.
 
+        If users were forgotten, this also deletes the checkpoint and the other side files that held them.
+
         Args:
             path: The file to write. An existing one is replaced whole, or not at all. An updated model is not
                 saved over the file that it came from if another has replaced that meanwhile.
@@ -453,7 +456,10 @@ class Recommender(Generic[S]):
                     "Load it again, and repeat the update."
                 )
             file.write(path, stored)
-        self._files = self._files | {target: self.fitted.model_id}
+            if self._has_forgotten and (forgotten := self.fitted.report.forgotten):
+                paths = {*self._files, target, Path(path).absolute()}
+                delete_side_files(sorted(paths), forgotten, spared=paths)
+        self._files, self._has_forgotten = self._files | {target: self.fitted.model_id}, False
 
     def export(self, path: str | Path) -> dict[str, Any]:
         """Write an ONNX file that carries the model's ids. It needs the `onnx` extra.
@@ -517,6 +523,21 @@ class Recommender(Generic[S]):
         is_generated = type(self) is recommender_class(self.scorer_class)
         kind = self.scorer_class if is_generated else type(self)
         return _unpickle, (kind, vars(self) | {"_fitted": None}, stored)
+
+
+def _judge_update(
+    model: FittedModel, merged: MergedLog, gate: "bool | str | Path | Recommender[Any] | None", run: Run
+) -> Verdict | None:
+    """Check an update against the model that it started from, and then any other that `gate` names."""
+    changes = merged.changes
+    if gate is False or (changes.new is None and changes.table is None):
+        return None
+    live = model if gate is True else _live_model(gate)
+    if live is None or live.model_id != model.model_id:
+        verdict = judge(model, merged.data, None, changes.forgotten)
+        if live is None or verdict.failures:
+            return verdict
+    return judge(live, merged.data, partial(updated_with, model, merged, live, run), changes.forgotten)
 
 
 def _live_model(gate: "str | Path | Recommender[Any] | None") -> FittedModel | None:

@@ -1,25 +1,48 @@
 """An update: merge new rows into a model's log, remove forgotten users, and fit a new scorer."""
 
+from collections.abc import Iterable
 from dataclasses import replace
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from neuralcf.core.errors import NeuralCFError, counted, log, some, warn
-from neuralcf.core.report import Lineage, Origin, UpdateReport, release
+from neuralcf.core.errors import NeuralCFError, counted, log, warn
+from neuralcf.core.report import Forgotten, Lineage, Origin, UpdateReport, release
 from neuralcf.core.run import Run
 from neuralcf.core.spelling import option
 from neuralcf.data.feedback import type_kinds
 from neuralcf.data.interactions import Interactions
-from neuralcf.data.merging import extended, select_users, with_feedback_of
-from neuralcf.data.stray_times import without_stray_times
-from neuralcf.data.vocabulary import Vocabulary, as_ids
+from neuralcf.data.merging import (
+    concatenated,
+    extended,
+    logged_in_as,
+    rows_under_new_ids,
+    select_items,
+    select_users,
+    with_feedback_of,
+)
+from neuralcf.data.stray_times import warn_of_stray_times
+from neuralcf.data.vocabulary import as_ids
 from neuralcf.io.checks import check_later_log
-from neuralcf.io.read import read_for_model, read_item_table
+from neuralcf.io.read import read_item_table
 from neuralcf.ranking.protocols import PartialFit, UpdatePlan
 from neuralcf.ranking.scorer import Scorer
 from neuralcf.recommender.fit import scores_cold_items
 from neuralcf.recommender.fitted import FittedModel
+from neuralcf.recommender.forgetting import forgotten_users, own_items, with_forgotten, without_forgotten
+from neuralcf.recommender.later_rows import read_later_rows, with_minimum_counts
+
+
+class Changes(NamedTuple):
+    """All that an update is given."""
+
+    new: Interactions | None = None
+    table: Interactions | None = None
+    """The log with which a new item table was read."""
+    forgotten: Forgotten | None = None
+    """The record of forgotten users, with those of this update."""
+    forgotten_ids: tuple[str, ...] = ()
 
 
 class MergedLog(NamedTuple):
@@ -30,49 +53,73 @@ class MergedLog(NamedTuple):
     report: UpdateReport
     changed: bool
     """Whether there is anything to learn or to forget. New titles are that only for a scorer of text."""
-    origin: Origin | None
+    changes: Changes
 
 
-def merge_log(
-    model: FittedModel, source: Any, forget: Any, threads: int | None, reading: dict[str, Any]
-) -> MergedLog:
-    """Read the new rows, if there are any, and merge them into the log, less the users to forget."""
+def read_changes(
+    model: FittedModel,
+    source: Any,
+    forget: Any,
+    threads: int | None,
+    reading: dict[str, Any],
+    paths: Iterable[Path],
+) -> Changes:
+    """Read the new rows and the item table, if there are any. `paths` are the model's files."""
     has_table = reading.get("item_features") is not None
     if source is None and not has_table and (forget is None or reading):
         raise NeuralCFError(
             f"Give the new rows, or {option('item_features')}, "
             f"or {option('forget_user')} with no reading options."
         )
-    old, table = model.data, None
     new = None if source is None else _read_new_rows(model, source, threads, reading)
-    origin = None if new is None else new.origin
+    table = None
     if has_table:
-        table = new if new is not None else read_item_table(old, threads=threads, **reading)
-    forgotten = Vocabulary(list(dict.fromkeys(as_ids(() if forget is None else forget))))
-    known = old.users if new is None else old.users.extended(new.users)
-    unknown = forgotten.ids[known.indices(forgotten.ids) < 0]
-    if len(unknown):
-        warn(f"Nothing to forget of {counted(len(unknown), 'unknown user')}: {some(unknown)}.")
+        table = new if new is not None else read_item_table(model.data, threads=threads, **reading)
+    record, ids = model.report.forgotten, list(dict.fromkeys(as_ids(() if forget is None else forget)))
+    if ids:
+        record = with_forgotten(record, ids, [model.data] if new is None else [model.data, new], paths)
+    return Changes(new, table, record, tuple(ids))
 
-    stays = forgotten.indices(old.users.ids) < 0
-    merged = retained = old if stays.all() else select_users(old, stays)
+
+def merge_log(model: FittedModel, changes: Changes) -> MergedLog:
+    """Merge the new rows into the model's log, less the users to forget and the items that only they had."""
+    old, new, table = model.data, changes.new, changes.table
+    scores_new_items = scores_cold_items(type(model.algorithm), model.settings, old)
+    is_forgotten = np.zeros(len(old.users), bool)
+    if changes.forgotten_ids:
+        is_forgotten = forgotten_users(changes.forgotten, old)
+    stays, moved = ~is_forgotten, None
+    keeps_item = ~own_items(old, is_forgotten[old.user], scores_new_items)
     if new is not None:
-        scores_new_items = scores_cold_items(type(model.algorithm), model.settings, old)
-        new = select_users(new, forgotten.indices(new.users.ids) < 0).compact(keep_items=scores_new_items)
-        merged = extended(with_feedback_of(retained, new), new)
+        new = without_forgotten(changes.forgotten, new)
+        old_owners, new_owners = logged_in_as(old, new)
+        old_owners[is_forgotten] = ""
+        if new_owners.any():
+            new = concatenated(select_users(new, new_owners == ""), rows_under_new_ids(new, new_owners))
+        if old_owners.any():
+            stays, moved = stays & (old_owners == ""), rows_under_new_ids(old, old_owners)
+        new = new.compact(keep_items=scores_new_items)
+
+    held = retained = select_items(old if stays.all() else select_users(old, stays), keeps_item)
+    if moved is not None:
+        held = extended(retained, select_items(moved, keeps_item))
+    merged = held
+    if new is not None:
+        new = with_minimum_counts(new, held)
+        merged = extended(with_feedback_of(held, new), new)
     elif table is not None:
-        merged = _with_new_items(model, retained, table)
+        merged = _with_new_items(model, held, table)
     if not merged.matrix.nnz:
         raise NeuralCFError(
             "Forgetting those users would leave the model with nothing. Delete its file instead."
         )
 
     report = UpdateReport(
-        new_events=len(merged) - len(retained),
-        repeated_events=0 if new is None else len(retained) + len(new) - len(merged),
+        new_events=len(merged) - len(held),
+        repeated_events=0 if new is None else len(held) + len(new) - len(merged),
         new_users=int((~merged.is_guest[len(retained.users) :]).sum()),
-        new_items=len(merged.items) - len(old.items),
-        forgotten_users=len(forgotten) - len(unknown),
+        new_items=len(merged.items) - len(retained.items),
+        forgotten_users=len(changes.forgotten_ids),
     )
     changed = bool(report.new_events or report.new_items) or not stays.all()
     if new is not None:
@@ -80,8 +127,10 @@ def merge_log(
         changed = changed or (model.algorithm.uses_content and _content_differs(retained, merged))
     if table is not None:
         merged = _with_latest_table(merged, table)
-    plan = UpdatePlan(merged.take(np.arange(len(retained))), np.flatnonzero(stays), model.report.seed)
-    return MergedLog(merged, plan, report, changed, origin)
+    warn_of_stray_times(merged, len(held))
+    learned = merged.with_usual_times.take(np.arange(len(retained)))
+    plan = UpdatePlan(learned, np.flatnonzero(stays), np.flatnonzero(keeps_item), model.report.seed)
+    return MergedLog(merged, plan, report, changed, changes)
 
 
 def _with_new_items(model: FittedModel, data: Interactions, table: Interactions) -> Interactions:
@@ -112,9 +161,11 @@ def update_model(model: FittedModel, merged: MergedLog, run: Run) -> FittedModel
     report = model.report.for_update(merged.report)
     report.epochs += run.epochs
     lineage = report.lineage or Lineage(release=release(), training=Origin(), fit_options={})
+    origin = lineage.update if merged.changes.new is None else merged.changes.new.origin
     report.lineage = lineage.model_copy(
-        update={"release": release(), "update": merged.origin, "updated_from": model.model_id}
+        update={"release": release(), "update": origin, "updated_from": model.model_id}
     )
+    report.forgotten = merged.changes.forgotten
     return FittedModel(model.name, merged.data, scorer, report)
 
 
@@ -131,13 +182,14 @@ def updated_with(
 def _updated_scorer(scorer: Scorer[Any], merged: MergedLog, run: Run) -> Scorer[Any]:
     """Go on from what a scorer has learned if it can, and otherwise fit it afresh with the same settings."""
     updated: Scorer[Any]
+    data = merged.data.with_usual_times
     if isinstance(scorer, PartialFit):
-        updated = scorer.partial_fit(merged.data, run, merged.plan)
+        updated = scorer.partial_fit(data, run, merged.plan)
     else:
-        scorer.resolve_settings(scorer.settings, merged.data)  # it refuses a log that has outgrown the memory
+        scorer.resolve_settings(scorer.settings, data)  # it refuses a log that has outgrown the memory
         updated = type(scorer)(scorer.settings)
-        updated.fit(merged.data, run, None)
-    updated.finalize(merged.data)
+        updated.fit(data, run, None)
+    updated.finalize(data)
     return updated
 
 
@@ -145,14 +197,12 @@ def _read_new_rows(
     model: FittedModel, source: Any, threads: int | None, reading: dict[str, Any]
 ) -> Interactions:
     old = model.data
-    new = read_for_model(source, old.schema, part="train", threads=threads, **reading)
+    new = read_later_rows(model, source, "train", threads, reading)
     check_later_log(new, old)
-    new, lineage = without_stray_times(new, old), model.report.lineage
-    if lineage and (where := lineage.training.options.get("where")) and "where" not in new.origin.options:
-        warn(
-            f"The model was trained on the rows where {where[:300]}, and this update learns every row. "
-            f"Give that {option('where')} again, or {option('where', 'true')} if every row is wanted."
-        )
+    if new.is_guest.any() and old.session is None and not old.schema.guest_ids:
+        rows = counted(int(new.is_guest[new.user].sum()), "row")
+        warn(f"Dropped {rows} with no user, as the model has no guests. To learn from guests, train again.")
+        new = select_users(new, ~new.is_guest)
     if new.schema.min_rating not in (None, old.schema.min_rating):
         raise NeuralCFError(f"An update keeps the model's {option('min_rating')}. To change it, train again.")
     if new.schema.all_likes != old.schema.all_likes:

@@ -24,6 +24,7 @@ from neuralcf.experiments.evaluate import evaluate
 from neuralcf.ranking.lists import ItemFilter, best_items
 from neuralcf.ranking.protocols import Composite
 from neuralcf.recommender.fitted import FittedModel
+from neuralcf.recommender.later_rows import UNFILTERED
 from neuralcf.recommender.recommender import Recommender
 
 SAMPLE_LIST_LENGTH = 10
@@ -100,7 +101,7 @@ def train_and_evaluate(model: Recommender[Any], protocol: Protocol, run: Run) ->
     training = model.fitted.report
     training.seconds = max((training.seconds or 0) - sum(compiling), 0)
     evaluation = evaluate(
-        model, split.test, scored_ks, seen=protocol.seen, sampled=protocol.sampled, **options
+        model, split.test, scored_ks, seen=protocol.seen, sampled=protocol.sampled, **options, **UNFILTERED
     )
     per_user = evaluation.per_user
     per_user = per_user[[metric for metric in per_user if metric_k(str(metric)) in (None, *per_user_ks)]]

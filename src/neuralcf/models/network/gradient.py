@@ -103,7 +103,11 @@ class GradientScorer(NetworkScorer[G]):
 
     def prepare_update(self, data: Interactions, plan: UpdatePlan) -> dict[str, np.ndarray]:
         """Adapt this clone to an update's log, and return the rows that stay of each table that shrinks."""
-        return {name: plan.retained_users for name, index in self.network.tables.items() if index == "user"}
+        return {
+            name: plan.retained_users if index == "user" else plan.retained_items
+            for name, index in self.network.tables.items()
+            if index != "token" and len(self.network.get_parameter(name))
+        }
 
     def rating_scale(self, biases: BiasScorer) -> RatingScale:
         """Learn what the biases leave of a rating, in units of its standard deviation."""
@@ -172,7 +176,9 @@ class GradientScorer(NetworkScorer[G]):
         network = updated.initial_network(data, run)
         _copy_parameters(self.network, network, retained)
         # An item that is still only a negative has earned its low scores.
-        _start_at_mean(network, plan.learned, np.flatnonzero(data.popularity[: len(self.data.items)] == 0))
+        _start_at_mean(
+            network, plan.learned, np.flatnonzero(data.popularity[: len(plan.retained_items)] == 0)
+        )
         if len(data) > len(plan.learned):
             updated.train_on_new_rows(network, data, run, plan.learned)
         updated.set_network(network, data)

@@ -45,7 +45,7 @@ def store(model: FittedModel, preset: str | None, requested: RequestedSettings[A
 
 def restore(kind: type[Scorer[Any]], stored: StoredModel) -> FittedModel:
     """Rebuild a model from its members. Raises `UnsoundTensors` or `ValidationError` if they do not fit."""
-    header, data = stored.header, stored.data
+    header, data = stored.header, stored.data.with_usual_times
     require("model" in header.members and header.members["model"].scorer == kind.name, "members")
     scorer = _unloaded(kind, header.members["model"])
     if isinstance(scorer, Composite):
@@ -72,7 +72,7 @@ def _load_member(name: str, stored: StoredModel) -> Scorer[Any]:
     require(member.scorer == name and name in BUILT_IN and name != stored.header.model, "members")
     scorer = _unloaded(scorer_class(name), member)
     require(not scorer.settings.predicts_ratings, "members")
-    scorer.load_state(stored.states[name], stored.data.with_neutral)
+    scorer.load_state(stored.states[name], stored.data.with_usual_times.with_neutral)
     return scorer
 
 
