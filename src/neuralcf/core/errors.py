@@ -13,6 +13,7 @@ from pathlib import Path
 from traceback import walk_stack
 
 from neuralcf.core.spelling import option
+from neuralcf.core.urls import without_passwords
 
 log = logging.getLogger("neuralcf")
 """Choices made on the user's behalf go here at INFO level; the command line prints them."""
@@ -28,6 +29,9 @@ class NeuralCFError(ValueError):
         ... except neuralcf.NeuralCFError as error:
         ...     print(error)
     """
+
+    def __init__(self, message: str = "") -> None:
+        super().__init__(without_passwords(message))
 
 
 class NeuralCFWarning(UserWarning):
@@ -87,7 +91,12 @@ def missing_extra(extra: str, job: str) -> NeuralCFError:
 
 def file_error(verb: str, path: str | Path, error: OSError) -> NeuralCFError:
     """Return the error for a file operation that failed, such as `Cannot read PATH: ...`."""
-    return NeuralCFError(f"Cannot {verb} {path}: {error.strerror or error}.")
+    message = f"Cannot {verb} {path}: {error.strerror or error}."
+    if isinstance(error, PermissionError):
+        message += (
+            " Run as the file's owner (in Docker, with --user), or have the owner grant access with chmod."
+        )
+    return NeuralCFError(message)
 
 
 def is_interrupt(error: BaseException | None) -> bool:

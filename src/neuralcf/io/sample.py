@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from itertools import pairwise
 
 from neuralcf.data.clocks import parse_clock
-from neuralcf.io.parse.times import looks_like_date
+from neuralcf.io.parse.times import JULIAN_DAYS, looks_like_date
 from neuralcf.io.tables.nested import holds_objects
 
 Cells = Sequence[str]
@@ -61,7 +61,7 @@ def holds_numbers(cells: Cells) -> bool:
 def falls_in_1970(cells: Cells, name: str = "") -> bool:
     """Return whether the cells are numbers so small that, as Unix times, all would be in 1970.
 
-    Compact dates such as 20240309 are not, and neither are a spreadsheet's day numbers.
+    Compact dates such as 20240309 are not, and neither are a spreadsheet's day numbers or Julian days.
     """
     if not holds_numbers(cells) or _all(cells, r"(19|20)\d\d[01]\d[0-3]\d"):
         return False
@@ -71,7 +71,8 @@ def falls_in_1970(cells: Cells, name: str = "") -> bool:
         and max(values) < 80_000
         and ("date" in name.lower() or any(one % 1 for one in values))
     )
-    return max(values) < _END_OF_1970 and not are_days
+    are_julian = JULIAN_DAYS[0] <= min(values) and max(values) < JULIAN_DAYS[1]
+    return max(values) < _END_OF_1970 and not are_days and not are_julian
 
 
 def holds_codes(cells: Cells) -> bool:

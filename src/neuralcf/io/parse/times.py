@@ -23,6 +23,9 @@ from neuralcf.io.tables.table import Column
 _PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 _SPREADSHEET_1970 = 25_569
 """A spreadsheet's day number for 1970-01-01."""
+_JULIAN_1970 = 2_440_587.5
+JULIAN_DAYS = (2_415_020, 2_488_070)
+"""The Julian days of 1900 and 2100, as SQLite may store times. As Unix times, they span less than a day."""
 _COMPACT_PATTERNS = {8: "%Y%m%d", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
 """The pattern of a date that is written as a number, by its count of digits."""
 DATE_PATTERNS = (
@@ -137,8 +140,8 @@ def _local_to_utc(clock: np.ndarray, timezone: str) -> np.ndarray:
 def _parse_numeric(column: Column, unit: str | None, timezone: str) -> np.ndarray:
     """Parse Unix times in `unit`.
 
-    With no unit, the size of the numbers tells whether they are a spreadsheet's day numbers, compact dates
-    such as 20240309, or Unix times, and in which unit.
+    With no unit, the size of the numbers tells whether they are a spreadsheet's day numbers, Julian days,
+    compact dates such as 20240309, or Unix times, and in which unit.
     """
     cells = parse_numbers(column, ", or write every time in the same way")
     values = as_array(cells, np.int64 if pa.types.is_integer(cells.type) else np.float64)
@@ -150,6 +153,10 @@ def _parse_numeric(column: Column, unit: str | None, timezone: str) -> np.ndarra
             return _local_to_utc(
                 np.rint((values - _SPREADSHEET_1970) * 86_400.0).astype(np.int64) * 10**6, timezone
             )
+        if JULIAN_DAYS[0] <= low <= high < JULIAN_DAYS[1]:
+            log.info(f"The column {column.name!r} is read as Julian days.")
+            milliseconds = np.rint((values - _JULIAN_1970) * 86_400_000).astype(np.int64)
+            return _local_to_utc(milliseconds * 1000, timezone)
         for digits, pattern in _COMPACT_PATTERNS.items():
             if 19 * 10 ** (digits - 2) <= low and high < 21 * 10 ** (digits - 2):
                 with suppress(NeuralCFError):

@@ -1,32 +1,59 @@
 """Read a query's rows from PostgreSQL or SQLite, and replace a table there, through ADBC."""
 
 import re
-import uuid
-from collections.abc import Iterator, Sequence
+import secrets
+import time
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from importlib import import_module
 from importlib.util import find_spec
-from itertools import chain
+from itertools import chain, count
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 from urllib.parse import quote, unquote
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from neuralcf.core.errors import NeuralCFError, missing_extra, some
+from neuralcf.core.errors import NeuralCFError, log, missing_extra, some
 from neuralcf.core.spelling import on_command_line, option
-from neuralcf.core.urls import passwords_in, without_passwords
+from neuralcf.core.urls import passwords_in, postgresql_uri, sqlite_file, without_passwords
 from neuralcf.io.tables.cells import TEXT
 from neuralcf.io.tables.engine import identifier
 from neuralcf.io.tables.table import Part, distinct_names
 
-_STAGING = "neuralcf_staging"
-_SQLITE_TEXT = """coalesce(CAST(
-    CASE WHEN typeof({0}) = 'real' AND {0} = CAST({0} AS INTEGER) THEN CAST({0} AS INTEGER) ELSE {0} END AS
-    TEXT
-), '') AS {0}"""
+T = TypeVar("T")
 _OPTIONAL_COLUMN = "title"
-_SQLITE_BATCH_ROWS, _SQLITE_WAIT_MILLISECONDS = 2**16, 60_000
+_SQLITE_BATCH_ROWS = 2**16
+_TRY_MILLISECONDS, _WAIT_SECONDS = 2000, 60
+_LOCK_NOT_AVAILABLE = "55P03"
+_SQL_TOKEN = re.compile(r"""(?P<comment>--[^\n]*|/\*.*?\*/)|'[^']*'|"[^"]*"|\S""", re.DOTALL)
+_NAME_PART = r'"(?:[^"]|"")+"|[^".]+'
+
+_BLOB_MARK = "\x01blob "
+# A real number that is too large to be exact keeps its exponent, so that it is never taken for a whole id.
+# SQLite writes 15 digits, which is too few for some numbers. Those with few decimals skip that slow test.
+_SQLITE_TEXT = f"""CASE typeof({{0}})
+    WHEN 'null' THEN ''
+    WHEN 'blob' THEN '{_BLOB_MARK}' || hex({{0}})
+    WHEN 'real' THEN CASE
+        WHEN abs({{0}}) >= {2**53} THEN printf('%.15e', {{0}})
+        WHEN {{0}} = CAST({{0}} AS INTEGER) THEN CAST(CAST({{0}} AS INTEGER) AS TEXT)
+        WHEN abs({{0}}) < 1e9 AND {{0}} = round({{0}} * 1e6) / 1e6 THEN CAST({{0}} AS TEXT)
+        WHEN {{0}} = CAST(CAST({{0}} AS TEXT) AS REAL) THEN CAST({{0}} AS TEXT)
+        ELSE printf('%!.17g', {{0}}) END
+    ELSE CAST({{0}} AS TEXT) END"""
+_NUMBERS = ("smallint", "integer", "bigint", "real", "double precision")
+_TIMES = ("date", "time without time zone", "timestamp without time zone", "timestamp with time zone")
+_POSTGRESQL_CELLS = {
+    **dict.fromkeys((*_NUMBERS, *(f"{name}[]" for name in _NUMBERS), *_TIMES, "boolean", "bytea"), "{0}"),
+    "numeric": "trim_scale({0})::text",
+    "money": "trim_scale({0}::numeric)::text",
+    "inet": "abbrev({0})",
+    "numeric[]": "{0}::double precision[]",
+}
+"""How a column of each type is selected. Any other becomes text, as the driver gives many as raw bytes."""
 
 
 class DatabaseTable(NamedTuple):
@@ -44,25 +71,26 @@ def _is_sqlite(url: str) -> bool:
 
 
 @contextmanager
-def _connected(url: str, writes: bool) -> Iterator[Any]:
-    """Yield a connection in a transaction, which is rolled back unless it is committed."""
+def _cursor(url: str, writes: bool) -> Iterator[Any]:
+    """Yield a cursor. In PostgreSQL it is in a transaction, which is rolled back unless it is committed."""
     driver = "adbc_driver_sqlite" if _is_sqlite(url) else "adbc_driver_postgresql"
     if find_spec(driver) is None:
         raise missing_extra("database", "A database")
-    dbapi, rest = import_module(f"{driver}.dbapi"), url.partition("://")[2]
-    uri = f"postgresql://{rest}"
-    if _is_sqlite(url):
-        if not rest.startswith("/") or len(rest) < 2:
-            raise NeuralCFError(f"Write {url} as sqlite:///relative/path or sqlite:////absolute/path.")
-        uri = f"file:{quote(rest[1:].partition('?')[0])}?mode={'rwc' if writes else 'ro'}"
+    dbapi = import_module(f"{driver}.dbapi")
+    if not _is_sqlite(url):
+        uri = postgresql_uri(url)
+    elif file := sqlite_file(url):
+        uri = f"file:{quote(str(file))}?mode={'rwc' if writes else 'ro'}"
+    else:
+        raise NeuralCFError(f"Write {url} as sqlite:///relative/path or sqlite:////absolute/path.")
     try:
-        with dbapi.connect(uri) as connection:
-            with connection.cursor() as cursor:
-                if _is_sqlite(url):
-                    cursor.execute(f"PRAGMA busy_timeout = {_SQLITE_WAIT_MILLISECONDS}").fetchall()
-                elif not writes:
-                    cursor.execute("SET TRANSACTION READ ONLY")
-            yield connection
+        with dbapi.connect(uri, autocommit=True) as connection, connection.cursor() as cursor:
+            if _is_sqlite(url):
+                cursor.execute(f"PRAGMA busy_timeout = {_TRY_MILLISECONDS}").fetchall()
+            else:
+                cursor.execute("BEGIN" if writes else "BEGIN READ ONLY")
+                cursor.execute(f"SET LOCAL lock_timeout = {_TRY_MILLISECONDS}")
+            yield cursor
     except (dbapi.Error, pa.ArrowException, OSError) as error:
         verb = "write to" if writes else "read from"
         raise NeuralCFError(f"Cannot {verb} {without_passwords(url)}: {_cause(error, url)}.") from None
@@ -72,10 +100,38 @@ def _cause(error: Exception, url: str) -> str:
     """Return a driver's reason in one line. It may quote any piece of a password that has odd characters."""
     text = re.sub(r"^[A-Z_]+: (\[\w+\] )?", "", str(error).strip().partition("\n")[0])
     for password in passwords_in(url):
-        pieces = {password, unquote(password), *re.split(r"[@/:?#]", password)} - {""}
+        forms = (password, unquote(password), quote(password, safe=":%"), password.replace(" ", "%20"))
+        pieces = {piece for form in forms for piece in (form, *re.split(r"[@/:?#&=,\s]", form)) if piece}
         for piece in sorted(pieces, key=len, reverse=True):
-            text = text.replace(piece, "***")
+            text = re.sub(rf"(?<!\w){re.escape(piece)}(?!\w)", "***", text)
     return text[:300].rstrip(". ")
+
+
+def _when_unlocked(url: str, cursor: Any, work: Callable[[], T]) -> T:
+    """Do some work, and start it again while another connection holds a lock that it needs.
+
+    Each wait in the driver is short, since Python cannot act on Ctrl-C or SIGTERM until the driver returns.
+    """
+    deadline = time.monotonic() + _WAIT_SECONDS
+    for tries in count():
+        if not _is_sqlite(url):
+            cursor.execute("SAVEPOINT attempt")
+        try:
+            return work()
+        except Exception as error:
+            is_locked = getattr(error, "sqlstate", None) == _LOCK_NOT_AVAILABLE
+            if not is_locked and "database is locked" not in str(error):
+                raise
+        if not _is_sqlite(url):
+            cursor.execute("ROLLBACK TO attempt")
+        if time.monotonic() > deadline:
+            break
+        if not tries:
+            log.info(f"Waiting for another connection to release a lock in {without_passwords(url)}.")
+    raise NeuralCFError(
+        f"Another connection has held a lock in {without_passwords(url)} for {_WAIT_SECONDS} s. "
+        "Nothing was changed. End its transaction, and try again."
+    )
 
 
 def query_part(url: str, query: str | None, scratch: Path) -> Part:
@@ -84,25 +140,11 @@ def query_part(url: str, query: str | None, scratch: Path) -> Part:
     A second run might give the rows in another order.
     """
     name, copy = without_passwords(url), str(scratch / "rows.arrow")
-    if not query or not (query := query.strip().rstrip("; \n")):
+    if not query or not (query := _without_semicolon(query).strip()):
         example = option("query", '"SELECT * FROM orders"' if on_command_line() else "SELECT * FROM orders")
         raise NeuralCFError(f"Say which rows of {name} to read, as in {example}.")
-    with _connected(url, writes=False) as connection, connection.cursor() as cursor:
-        if _is_sqlite(url):
-            query = _as_text(cursor, query)
-        reader = cursor.execute(query).fetch_record_batch()
-        names = distinct_names(reader.schema.names)
-        schema = pa.schema(
-            [
-                (one, _plain(pa.array([], field.type)).type)
-                for one, field in zip(names, reader.schema, strict=True)
-            ]
-        )
-        with pa.ipc.new_stream(copy, schema) as writer:
-            for batch in reader:
-                writer.write_batch(pa.record_batch(list(map(_plain, batch.columns)), schema))
-    if not names:
-        raise NeuralCFError(f"The {option('query')} gives no columns. Give one SELECT statement.")
+    with _cursor(url, writes=False) as cursor:
+        names = _when_unlocked(url, cursor, partial(_copy_rows, url, cursor, f"({query}\n)", copy))
 
     def scan(positions: list[int]) -> Iterator[Sequence[pa.Array]]:
         with pa.OSFile(copy) as file:
@@ -112,43 +154,109 @@ def query_part(url: str, query: str | None, scratch: Path) -> Part:
     return Part(name, names, scan)
 
 
-def _as_text(cursor: Any, query: str) -> str:
+def _without_semicolon(query: str) -> str:
+    """Return a statement without its closing semicolon, or any comment after that."""
+    tokens = [token for token in _SQL_TOKEN.finditer(query) if not token["comment"]]
+    while tokens and tokens[-1][0] == ";":
+        query = query[: tokens.pop().start()]
+    return query
+
+
+def _copy_rows(url: str, cursor: Any, subquery: str, copy: str) -> list[str]:
+    """Write the rows of a query in brackets to an Arrow file, and return the names of its columns."""
+    names = cursor.execute(f"SELECT * FROM {subquery} AS given LIMIT 0").fetch_arrow_table().column_names
+    if not names:
+        raise NeuralCFError(f"The {option('query')} gives no columns. Give one SELECT statement.")
+    select = _sqlite_select if _is_sqlite(url) else _postgresql_select
+    reader = cursor.execute(select(cursor, subquery, names)).fetch_record_batch()
+    names = distinct_names(names)
+    types = [_readable(pa.array([], field.type)).type for field in reader.schema]
+    schema = pa.schema(zip(names, types, strict=True))
+    with pa.ipc.new_stream(copy, schema) as writer:
+        for batch in reader:
+            writer.write_batch(pa.record_batch(list(map(_readable, batch.columns)), schema))
+    return names
+
+
+def _sqlite_select(cursor: Any, subquery: str, names: list[str]) -> str:
     """Wrap a SQLite query so that it gives text, as one of its columns may hold values of several types."""
-    names = cursor.execute(f"SELECT * FROM ({query}\n) LIMIT 0").fetch_arrow_table().column_names
     cursor.adbc_statement.set_options(**{"adbc.sqlite.query.batch_rows": str(_SQLITE_BATCH_ROWS)})
-    cells = (_SQLITE_TEXT.format(identifier(name)) for name in names)
-    return f"SELECT {', '.join(cells)} FROM ({query}\n)"
+    return f"SELECT {', '.join(_SQLITE_TEXT.format(identifier(name)) for name in names)} FROM {subquery}"
 
 
-def _plain(cells: pa.Array) -> pa.Array:
-    """Return a column of a type that Arrow lacks, such as PostgreSQL's numeric or uuid, as text."""
-    if not isinstance(cells.type, pa.BaseExtensionType):
+def _postgresql_select(cursor: Any, subquery: str, names: list[str]) -> str:
+    """Wrap a PostgreSQL query so that the server converts the types that the driver would misread."""
+    columns = [f"c{position}" for position in range(len(names))]
+    alias = f"AS given ({', '.join(columns)})"
+    # The join gives one row of nulls without running the query, and `coalesce` gives a domain's base type.
+    types = ", ".join(f"pg_typeof(coalesce({column}, NULL))::text AS {column}" for column in columns)
+    cursor.execute(f"SELECT {types} FROM (SELECT) AS one LEFT JOIN {subquery} {alias} ON false")
+    cells = [
+        _POSTGRESQL_CELLS.get(kind, "{0}::text[]" if kind.endswith("[]") else "{0}::text").format(column)
+        for column, kind in zip(columns, cursor.fetchall()[0], strict=True)
+    ]
+    return f"SELECT {', '.join(cells)} FROM {subquery} {alias}"
+
+
+def _readable(cells: pa.Array) -> pa.Array:
+    """Return a column with any bytes in it as text: PostgreSQL's bytea, or the BLOBs that SQLite marked."""
+    if cells.type == pa.binary():
+        return pa.array([value and _bytes_as_text(value) for value in cells.to_pylist()], TEXT)
+    if cells.type != pa.string() or not pc.any(is_blob := pc.starts_with(cells, _BLOB_MARK)).as_py():
         return cells
-    if "uuid" not in (getattr(cells.type, "type_name", None), cells.type.extension_name.partition(".")[2]):
-        return cells.storage
-    return pa.array([value and str(uuid.UUID(bytes=value)) for value in cells.storage.to_pylist()], TEXT)
+    blobs = (bytes.fromhex(text.removeprefix(_BLOB_MARK)) for text in cells.filter(is_blob).to_pylist())
+    return pc.replace_with_mask(cells, is_blob, pa.array(map(_bytes_as_text, blobs), pa.string()))
+
+
+def _bytes_as_text(value: bytes) -> str:
+    """Return the text that some bytes spell, or else their hexadecimal digits."""
+    text = value.decode(errors="surrogateescape")
+    return text if text.isprintable() and text == text.strip() else value.hex()
 
 
 def replace_table(blocks: Iterator[pa.Table], target: DatabaseTable) -> None:
     """Make these the only rows of a table, in one transaction. It is created if need be.
 
-    The rows are deleted and the table is not dropped, so its indexes, grants and views stay, and no reader
-    waits.
+    The rows first go to a temporary table, so the database is locked only while they are copied from there.
+    The old rows are deleted and the table is not dropped, so its indexes, grants and views stay.
     """
-    first, table = next(blocks), identifier(target.name)
-    with _connected(target.url, writes=True) as connection, connection.cursor() as cursor:
-        columns = _columns_to_fill(cursor, target, first.column_names)
+    first, table, staging = next(blocks), _quoted_name(target), f"neuralcf_{secrets.token_hex(8)}"
+    with _cursor(target.url, writes=True) as cursor:
+        columns = _when_unlocked(
+            target.url, cursor, partial(_columns_to_fill, cursor, target, first.column_names)
+        )
+        rows, listed = 0, ", ".join(map(identifier, columns))
         for number, block in enumerate(chain([first], blocks)):
             cursor.adbc_ingest(
-                _STAGING, block.cast(first.schema), "append" if number else "create", temporary=True
+                staging, block.cast(first.schema), "append" if number else "create", temporary=True
             )
-        cursor.execute(f"CREATE TABLE IF NOT EXISTS {table} AS SELECT * FROM {_STAGING} WHERE 1 = 0")
-        if not _is_sqlite(target.url):
-            cursor.execute(f"LOCK TABLE {table} IN EXCLUSIVE MODE")  # against another writer, and no reader
-        cursor.execute(f"DELETE FROM {table}")
-        listed = ", ".join(map(identifier, columns))
-        cursor.execute(f"INSERT INTO {table} ({listed}) SELECT {listed} FROM {_STAGING}")
-        connection.commit()
+            rows += len(block)
+
+        def swap() -> None:
+            cursor.execute(f"CREATE TABLE IF NOT EXISTS {table} AS SELECT * FROM {staging} WHERE 1 = 0")
+            if not _is_sqlite(target.url):
+                cursor.execute(f"LOCK TABLE {table} IN EXCLUSIVE MODE")  # against writers, and no reader
+            if not rows and cursor.execute(f"SELECT 1 FROM {table} LIMIT 1").fetchall():
+                raise NeuralCFError(
+                    f"There are no rows to write, so {target} keeps its old rows. "
+                    "Check the filters, and the lists of users and items."
+                )
+            cursor.execute(f"DELETE FROM {table}")
+            cursor.execute(f"INSERT INTO {table} ({listed}) SELECT {listed} FROM {staging}")
+            cursor.execute(f"DROP TABLE {staging}")  # a pooler may keep the session open
+
+        if _is_sqlite(target.url):  # a transaction that began by reading would not wait for another writer
+            _when_unlocked(target.url, cursor, partial(cursor.execute, "BEGIN IMMEDIATE"))
+        _when_unlocked(target.url, cursor, swap)
+        _when_unlocked(target.url, cursor, partial(cursor.execute, "COMMIT"))
+
+
+def _quoted_name(target: DatabaseTable) -> str:
+    """Return a table's name as SQL. In PostgreSQL, a dot outside double quotes follows a schema's name."""
+    if _is_sqlite(target.url) or not re.fullmatch(rf"({_NAME_PART})(\.({_NAME_PART}))*", target.name):
+        return identifier(target.name)
+    parts = re.findall(_NAME_PART, target.name)
+    return ".".join(part if part.startswith('"') else identifier(part) for part in parts)
 
 
 def _columns_to_fill(cursor: Any, target: DatabaseTable, ours: list[str]) -> list[str]:
@@ -158,7 +266,7 @@ def _columns_to_fill(cursor: Any, target: DatabaseTable, ours: list[str]) -> lis
     else:
         query = """SELECT attname::text FROM pg_attribute
             WHERE attrelid = to_regclass($1) AND attnum > 0 AND NOT attisdropped"""
-        cursor.execute(query, [identifier(target.name)])
+        cursor.execute(query, [_quoted_name(target)])
     theirs = [name for (name,) in cursor.fetchall()]
     if theirs and set(theirs) - {_OPTIONAL_COLUMN} != set(ours) - {_OPTIONAL_COLUMN}:
         raise NeuralCFError(
