@@ -116,10 +116,10 @@ def test_ctrl_c_leaves_a_usable_blend_and_resume_ends_as_if_unbroken(run, monkey
 
     with monkeypatch.context() as patch:
         patch.setattr(owner, method, interrupted)
-        assert "--resume" in run(f"{TRAIN} -o cut.ncf", status=130).err
+        assert "same command goes on" in run(f"{TRAIN} -o cut.ncf", status=130).err
     assert run("info cut.ncf.partial --json").json["events"] == len(LOG)
     assert next(iter(listed(run, "cut.ncf.partial --user u1"))).startswith("i1-")
-    assert "Resuming after epoch" in run(f"{TRAIN} -o cut.ncf --resume").err
+    assert "Resuming after epoch" in run(f"{TRAIN} -o cut.ncf").err
     assert listed(run, "cut.ncf --user u1") == listed(run, "m.ncf --user u1")
 
 

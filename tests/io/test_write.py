@@ -135,12 +135,27 @@ def test_a_failed_stream_leaves_the_old_file(tmp_path, name):
 
 
 @pytest.mark.parametrize("name", ["o.csv", "o.tsv", "o.csv.gz"])
-def test_formulas_in_csv_give_one_warning_and_are_written_exactly(tmp_path, name):
-    risky = ["=1+1", "+A1", "-2+3", "@SUM(A1)", "\tx", "\rx", "-1\n"]
-    with pytest.warns(NeuralCFWarning, match=r"14 values.*'=1\+1'.*xlsx") as caught:
-        write_table([pd.DataFrame({"item": risky})] * 2, tmp_path / name)
-    assert len(caught) == 1
-    assert read_back(tmp_path / name)[1:] == [[value] for value in risky * 2]
+def test_titles_stay_text_in_a_spreadsheet_and_ids_stay_exact(tmp_path, name):
+    titles = ["=1+1", "+44", "-2+3", "@SUM(A1)", "\tx", "\rx", " =A1"]
+    ids = ["-12", "-aB_9x", "@name", "+1 (555) 0100", "-1|2", "f(x)", "@wow!"]
+    table = pd.DataFrame({"item": [*ids, "a"], "title": [*titles, "a-b"]})
+    write_table([table] * 2, tmp_path / name)
+    expected = [*([one, f"'{title}"] for one, title in zip(ids, titles, strict=True)), ["a", "a-b"]]
+    assert read_back(tmp_path / name)[1:] == expected * 2
+    write_table(table, tmp_path / name, is_copy=True)
+    assert read_back(tmp_path / name)[1:] == table.to_numpy().tolist()
+
+
+@pytest.mark.parametrize(
+    "call", ["@SUM(A1)", '=HYPERLINK ("x")', "-2+3+cmd|x!A0", " +a.b(1)", "='file:///x'#A1"]
+)
+def test_an_id_that_would_call_something_is_refused_in_csv_alone(tmp_path, call):
+    table = pd.DataFrame({"item": ["a", call]})
+    with pytest.raises(NeuralCFError, match=r"column 'item'.*\.xlsx, \.parquet or \.jsonl"):
+        write_table(table, tmp_path / "o.csv")
+    assert list(tmp_path.iterdir()) == []
+    write_table(table, tmp_path / "o.parquet")
+    assert pd.read_parquet(tmp_path / "o.parquet")["item"][1] == call
 
 
 def test_signed_numbers_are_not_formulas(tmp_path):

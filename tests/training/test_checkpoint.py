@@ -136,8 +136,21 @@ def test_resume_refuses_what_has_changed_and_leaves_the_checkpoint(log, tmp_path
         path.write_bytes(damaged)
         with pytest.raises(NeuralCFError, match="damaged"):
             neuralcf.GMF(epochs=1).fit(log, checkpoint=path, resume=True)
-    with pytest.warns(NeuralCFWarning, match="resume=True would"):
-        neuralcf.GMF(epochs=1).fit(log, checkpoint=path)
+    neuralcf.GMF(epochs=1).fit(log, checkpoint=path)
+    assert not path.read_bytes().endswith(damaged[-64:])
+
+
+def test_the_same_run_resumes_unasked_and_another_starts_afresh(log, tmp_path, caplog):
+    caplog.set_level("INFO", "neuralcf")
+    path = tmp_path / "c"
+    first = neuralcf.GMF(epochs=2).fit(log, checkpoint=path)
+    again = neuralcf.GMF(epochs=2).fit(log, checkpoint=path)
+    assert "Resuming after epoch" in caplog.text and again.info()["model_id"] == first.info()["model_id"]
+    neuralcf.GMF(epochs=2).fit(log, checkpoint=path, seed=1)
+    assert "starts afresh" in caplog.text and "other seed" in caplog.text
+    first.save(tmp_path / "m.ncf")
+    with pytest.raises(NeuralCFError, match="not a checkpoint"):
+        first.fit(log, checkpoint=tmp_path / "m.ncf")
 
 
 def test_a_full_disk_loses_neither_the_last_checkpoint_nor_the_run(log, tmp_path, monkeypatch):
@@ -158,7 +171,7 @@ def test_a_full_disk_loses_neither_the_last_checkpoint_nor_the_run(log, tmp_path
     assert list(tmp_path.iterdir()) == [path]
 
 
-def test_a_model_that_cannot_be_saved_is_saved_by_resume(log_file, tmp_path, monkeypatch, capsys):
+def test_a_model_that_cannot_be_saved_is_saved_by_the_same_command(log_file, tmp_path, monkeypatch, capsys):
     save = checksummed.save_file
 
     def full(arrays, temporary, metadata):
@@ -166,17 +179,18 @@ def test_a_model_that_cannot_be_saved_is_saved_by_resume(log_file, tmp_path, mon
             return save(arrays, temporary, metadata)
         raise OSError(errno.ENOSPC, "No space left on device")
 
-    (model := tmp_path / "m").write_text("the old model")
+    neuralcf.train(log_file, "popular").save(model := tmp_path / "m")
+    old = model.read_bytes()
     words = ["train", str(log_file), "-m", "gmf", "-s", "epochs=1", "-o", str(model)]
     with monkeypatch.context() as patch:
         patch.setattr(checksummed, "save_file", full)
         assert main(words) == 2
-    assert "--resume" in capsys.readouterr().err
-    assert model.read_text() == "the old model"
+    assert "the same command saves it" in capsys.readouterr().err
+    assert model.read_bytes() == old
     assert main(["train", str(log_file), "-m", "popular", "-o", str(model)]) == 0
     assert (tmp_path / "m.checkpoint").exists()
     monkeypatch.setattr(Checkpoint, "write", lambda *given: pytest.fail("an epoch ran again"))
-    assert main([*words, "--resume"]) == 0
+    assert main(words) == 0
     assert list(tmp_path.iterdir()) == [model]
 
 

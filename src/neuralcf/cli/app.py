@@ -8,6 +8,7 @@ from typing import Annotated, Any
 import typer
 
 from neuralcf.cli.config import config_path, read_config
+from neuralcf.cli.paths import configured_by
 from neuralcf.cli.startup import paused_gc
 from neuralcf.core.errors import NeuralCFError
 from neuralcf.core.workers import torchrun_worker
@@ -98,6 +99,7 @@ def dispatch(args: list[str]) -> None:
     try:
         with (
             suppress(typer.Exit),
+            configured_by(path),
             group.make_context("neuralcf", args, default_map={command: defaults}) as context,
         ):
             group.invoke(context)

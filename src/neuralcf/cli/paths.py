@@ -1,35 +1,68 @@
 """Check output paths before the work starts, so that an output never replaces an input."""
 
-import glob
+import os
+import re
+import sys
 from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from neuralcf.core.errors import NeuralCFError
-from neuralcf.core.files import check_writable
-from neuralcf.core.urls import is_database
+from neuralcf.core.files import MODEL_KEY, check_replaceable, check_writable
+from neuralcf.core.urls import is_database, sqlite_file
 
 if TYPE_CHECKING:
     from neuralcf.io.tables.databases import DatabaseTable
 
+_config_file: ContextVar[str | None] = ContextVar("config file", default=None)
+
+
+class _Query(NamedTuple):
+    """The SQL with which a command reads a database."""
+
+    text: str
+
+
+@contextmanager
+def configured_by(path: str | None) -> Iterator[None]:
+    """Count a config file among the inputs of the command that runs in this block."""
+    token = _config_file.set(path)
+    try:
+        yield
+    finally:
+        _config_file.reset(token)
+
 
 def check_output_path(output: Path, *inputs: object, flag: str = "-o") -> None:
-    """Refuse an output that cannot be written, or that is one of the inputs.
+    """Refuse an output that cannot be written, or that is one of the inputs or the config file.
 
-    `inputs` are paths, globs and names of data sets. Anything else among them is ignored.
+    `inputs` are paths, globs, database URLs, names of data sets and "-". Anything else among them is ignored.
     """
     check_writable(output)
     if not output.exists():
         return
-    for source in inputs:
-        if (
-            isinstance(source, str | Path)
-            and not is_database(source)
-            and any(map(output.samefile, _input_files(str(source))))
-        ):
+    from neuralcf.io.inputs import input_files
+
+    for source in (*inputs, _config_file.get()):
+        if any(map(output.samefile, input_files(source))) or (str(source) == "-" and _is_piped_in(output)):
             raise NeuralCFError(
                 f"Cannot write {output}: this command reads that file. Give {flag} another path."
             )
+
+
+def check_model_path(output: Path, *inputs: object) -> None:
+    """Refuse to save a model over one of the inputs, or over any other file that is not a model."""
+    check_output_path(output, *inputs)
+    check_replaceable(output, MODEL_KEY)
+
+
+def _is_piped_in(path: Path) -> bool:
+    """Return whether the shell has redirected standard input from this file."""
+    with suppress(OSError, ValueError):
+        return os.path.samestat(os.fstat(sys.stdin.fileno()), path.stat())
+    return False
 
 
 def rows_target(output: str | None, table: str | None, *inputs: object) -> "Path | DatabaseTable | None":
@@ -44,25 +77,29 @@ def rows_target(output: str | None, table: str | None, *inputs: object) -> "Path
     from neuralcf.io.write import check_output
 
     if table:
+        _check_table_is_not_read(output, table, inputs)
         return DatabaseTable(output, table)
     check_output_path(Path(output), *inputs)
     check_output(output)
     return Path(output)
 
 
+def _check_table_is_not_read(url: str, table: str, inputs: tuple[object, ...]) -> None:
+    """Refuse to replace a table that the command's own query reads."""
+    own_file = sqlite_file(url)
+    urls = [str(source) for source in inputs if is_database(source)]
+    files = [file.resolve() for source in urls if (file := sqlite_file(source))]
+    is_read = url in urls or (own_file is not None and own_file.resolve() in files)
+    name = re.escape(table.rpartition(".")[2].strip('"'))
+    queries = " ".join(source.text for source in inputs if isinstance(source, _Query))
+    if is_read and re.search(rf"(?<!\w){name}(?!\w)", queries, re.IGNORECASE):
+        raise NeuralCFError(f"Cannot write the table {table!r}: --query reads it. Give --table another name.")
+
+
 def paths_in(options: dict[str, object]) -> list[object]:
-    """Return the tables that the reading options name."""
-    return [options.get("item_features"), options.get("user_features")]
-
-
-def _input_files(source: str) -> Iterator[Path]:
-    """Return the existing files that a path, a glob or the name of a data set stands for."""
-    from neuralcf.io.datasets import named
-
-    path = Path(source).expanduser()
-    files = [path, *map(Path, glob.glob(str(path), recursive=True))]  # noqa: PTH207  (it may be absolute)
-    if path.is_dir():
-        files += path.rglob("*")
-    if source in named.SETS:
-        files += (named.data_folder() / source).glob("*")
-    return filter(Path.exists, files)
+    """Return the inputs that the reading options name: the feature tables, and the query."""
+    return [
+        options.get("item_features"),
+        options.get("user_features"),
+        _Query(str(options.get("query") or "")),
+    ]

@@ -32,4 +32,6 @@ def predict(
         from neuralcf.recommender.load import load
 
         loaded = load(model)
-    output_rows([loaded.predict(pairs, threads=threads, **reading)], target, as_json)
+    schema = loaded.data.schema
+    prose = [name for name in (schema.title_col, *schema.text_cols) if name]
+    output_rows([loaded.predict(pairs, threads=threads, **reading)], target, as_json, prose)

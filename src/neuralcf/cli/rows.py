@@ -1,7 +1,7 @@
 """Print or save a stream of tables. Each distinct value is formatted once, so millions of rows are quick."""
 
 import json
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from operator import add
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -22,8 +22,16 @@ _DECIMALS = 4
 _MAX_COLUMN_WIDTH = 60  # a longer value is shown whole, but the other rows are not padded to match it
 
 
-def output_rows(parts: Iterable[pd.DataFrame], output: "Path | DatabaseTable | None", as_json: bool) -> int:
-    """Write the rows to `output`, or else print them. Return the number of rows."""
+def output_rows(
+    parts: Iterable[pd.DataFrame],
+    output: "Path | DatabaseTable | None",
+    as_json: bool,
+    prose: Collection[str] = (),
+) -> int:
+    """Write the rows to `output`, or else print them. Return the number of rows.
+
+    `prose` names the columns other than `title` that hold text for people to read, and not ids.
+    """
     rows = 0
 
     def counted_parts() -> Iterator[pd.DataFrame]:
@@ -37,7 +45,7 @@ def output_rows(parts: Iterable[pd.DataFrame], output: "Path | DatabaseTable | N
         return rows
     from neuralcf.io.write import write_table
 
-    write_table(counted_parts(), output)
+    write_table(counted_parts(), output, prose=prose)
     say_written(rows, output, as_json)
     return rows
 

@@ -45,6 +45,7 @@ def split(
     Both files have the log's own columns, and its rows in their order.
     """
     from neuralcf.data.splits import split_mask, split_method
+    from neuralcf.io.inputs import access_of
     from neuralcf.io.read import read_with_rows
     from neuralcf.io.write import write_table
 
@@ -54,10 +55,11 @@ def split(
         for path in paths.values():
             check_output_path(path, data, *paths_in(reading))
         log, rows = read_with_rows(data, threads=threads, **reading)
+        access = access_of(data)
         by = split_method(log, by)
         test = split_mask(log, by, test_size, seed)
         for (part, path), mask in zip(paths.items(), (~test, test), strict=True):
-            write_table(rows.filter(mask), files.enter_context(atomic_write(path)))
+            write_table(rows.filter(mask), files.enter_context(atomic_write(path, access)), is_copy=True)
             events = log.take(mask).compact(keep_items=False)
             users, items = events.shape
             parts[part] = {"output": path, "rows": len(events), "users": users, "items": items}

@@ -7,7 +7,7 @@ from typer import Option
 
 from neuralcf.cli import flags, reports
 from neuralcf.cli.output import print_json, say, tell
-from neuralcf.cli.paths import check_output_path, paths_in
+from neuralcf.cli.paths import check_model_path, check_output_path, paths_in
 from neuralcf.cli.saving import GateClosed, gate_result, keeping_rejected, training_alone
 from neuralcf.cli.startup import paused_gc
 from neuralcf.core.errors import NeuralCFError
@@ -46,7 +46,7 @@ def train(
     ] = False,
     workers: flags.Workers = None,
     resume: Annotated[
-        bool, Option("--resume", help="Go on from MODEL.checkpoint, which a run that was cut off left.")
+        bool, Option("--resume", help="Refuse to start afresh if MODEL.checkpoint is from another run.")
     ] = False,
     seed: flags.Seed = 0,
     threads: flags.Threads = None,
@@ -59,14 +59,16 @@ def train(
     """Learn a model from a log and save it.
 
     Some rows are held out to stop early and to score the model; the saved model has learned from them too.
-    Ctrl-C saves the best so far to MODEL.partial. Each epoch is kept in MODEL.checkpoint until the end.
+    Ctrl-C saves the best so far to MODEL.partial. Each epoch is kept in MODEL.checkpoint until the end,
+    and the same command goes on from there.
     """
     setting_values = flags.key_values("-s", settings)
     partial = Path(f"{output}.partial")
     checkpoint = Path(f"{output}.checkpoint")
     if is_main_process():
-        for target in (output, partial, checkpoint):
-            check_output_path(target, data, *paths_in(reading))
+        for target in (output, partial):
+            check_model_path(target, data, *paths_in(reading))
+        check_output_path(checkpoint, data, *paths_in(reading))
 
     with paused_gc():
         from neuralcf.experiments.train import train
@@ -119,7 +121,7 @@ def _save_partial(
     model.save(partial)
     tell(f"Saved the best model so far to {partial}. Nothing was written to {output}.")
     if model.scorer_class.distributes and checkpoint.exists():
-        tell(f"The same command with --resume goes on from {checkpoint}.")
+        tell(f"The same command goes on from {checkpoint}.")
     if as_json:
         print_json(model.info() | {"output": partial})
 
@@ -132,6 +134,8 @@ def _save(model: "Recommender[Any]", output: Path, checkpoint: Path) -> None:
     except NeuralCFError as error:
         if not has_checkpoint:
             raise
-        raise NeuralCFError(f"{error}\nThe training is kept in {checkpoint}: --resume saves it.") from None
+        raise NeuralCFError(
+            f"{error}\nThe training is kept in {checkpoint}: the same command saves it."
+        ) from None
     if has_checkpoint:
         checkpoint.unlink(missing_ok=True)

@@ -9,7 +9,7 @@ from typer import Option
 
 from neuralcf.cli import flags, reports
 from neuralcf.cli.output import print_json, print_table, say, tell
-from neuralcf.cli.paths import check_output_path, paths_in
+from neuralcf.cli.paths import check_model_path, check_output_path, paths_in
 from neuralcf.cli.saving import training_alone
 from neuralcf.core.errors import counted
 from neuralcf.core.settings import as_typed
@@ -65,8 +65,8 @@ def tune(
     fixed = flags.key_values("-s", settings)
     grid = flags.sweeps(vary)
     study = Path(f"{output}.study.json")
-    for target in (output, study):
-        check_output_path(target, data, *paths_in(reading))
+    check_model_path(output, data, *paths_in(reading))
+    check_output_path(study, data, *paths_in(reading))
 
     from neuralcf.experiments.tuning.tune import tune
 

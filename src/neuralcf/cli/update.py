@@ -7,7 +7,7 @@ from typer import Argument, Option
 
 from neuralcf.cli import flags, reports
 from neuralcf.cli.output import print_json, say, tell
-from neuralcf.cli.paths import check_output_path, paths_in
+from neuralcf.cli.paths import check_model_path, paths_in
 from neuralcf.cli.saving import gate_result, keeping_rejected
 from neuralcf.cli.startup import paused_gc
 from neuralcf.core.errors import counted
@@ -48,7 +48,7 @@ def update(
     look like a broken export are rejected. With no DATA,
     --item-features replaces the item table that filters read, without training.
     """
-    check_output_path(output, data, *paths_in(reading))
+    check_model_path(output, data, *paths_in(reading))
 
     with paused_gc():
         from neuralcf.recommender.gate import Rejected

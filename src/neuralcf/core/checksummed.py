@@ -8,6 +8,7 @@ import numpy as np
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save_file
 
+from neuralcf.core.access import PRIVATE, Access
 from neuralcf.core.errors import NeuralCFError
 from neuralcf.core.files import atomic_write
 
@@ -26,11 +27,13 @@ def checksum(text: str, tensors: Mapping[str, np.ndarray]) -> int:
     return crc
 
 
-def write_checksummed(path: str | Path, key: str, text: str, tensors: Mapping[str, np.ndarray]) -> None:
+def write_checksummed(
+    path: str | Path, key: str, text: str, tensors: Mapping[str, np.ndarray], access: Access = PRIVATE
+) -> None:
     """Write the tensors and their checksum atomically, with `text` in the metadata under `key`."""
     arrays = {name: np.require(array, requirements="C") for name, array in tensors.items()}
     arrays[_CHECKSUM_TENSOR] = np.array([checksum(text, arrays)], dtype=np.int64)
-    with atomic_write(path) as temporary:
+    with atomic_write(path, access) as temporary:
         try:
             save_file(arrays, temporary, {key: text})
         except SafetensorError as error:
@@ -44,6 +47,7 @@ def read_checksummed(
 
     `check` is called with the text before any tensor is read, and may raise to refuse the file.
     """
+    Path(path).open("rb").close()  # safetensors reports a file that may not be read as one that is missing
     # A mapped file that is overwritten in place, as `cp` does, would kill the process with SIGBUS.
     with safe_open(path, framework="numpy", backend="pread") as file:
         text = (file.metadata() or {})[key]

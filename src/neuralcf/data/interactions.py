@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 import numpy as np
 from scipy import sparse
 
+from neuralcf.core.access import PRIVATE, Access
 from neuralcf.core.report import Origin
 from neuralcf.data.attributes import Attributes
 from neuralcf.data.catalog import Catalog
@@ -92,6 +93,8 @@ class Interactions:
     outcome: np.ndarray | None = None
     least_liked: Kind = Kind.POSITIVE
     """The lowest kind of event that `liked` holds. See `with_neutral`."""
+    access: Access = PRIVATE
+    """Who may read the log's source, and so any file that is made from the log."""
 
     EVENT_FIELDS: ClassVar[dict[str, type]] = {
         "user": np.int32,

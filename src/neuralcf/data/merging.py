@@ -83,7 +83,7 @@ def concatenated(old: Interactions, new: Interactions) -> Interactions:
         "session": np.full(len(new), UNKNOWN, np.int32),
     }
     new_events |= new.events | {"user": user_indices[new.user], "item": item_indices[new.item]}
-    changes: dict[str, Any] = {"users": users, "catalog": catalog}
+    changes: dict[str, Any] = {"users": users, "catalog": catalog, "access": old.access & new.access}
     if old.sessions is not None and new.sessions is not None:
         changes["sessions"] = sessions = old.sessions.extended(new.sessions)
         new_events["session"] = np.append(sessions.indices(new.sessions.ids), np.int32(UNKNOWN))[new.session]

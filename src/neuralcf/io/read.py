@@ -27,6 +27,7 @@ from neuralcf.io.datasets import named
 from neuralcf.io.events import apply_filters, to_events
 from neuralcf.io.feature_tables import with_features
 from neuralcf.io.feedback import read_as_model_does
+from neuralcf.io.inputs import access_of
 from neuralcf.io.options import FOR_PAIRS, ROLES, ReadOptions
 from neuralcf.io.pairs import Pairs, to_pairs
 from neuralcf.io.tables.frames import flat
@@ -236,7 +237,9 @@ def _read(
             data = to_events(table, completed, model_schema, threads)[0]
     data = _with_data_set_titles(with_features(data, options, model_schema, threads), source)
     if options.given or not isinstance(source, Interactions):
-        data = replace(data, origin=_origin(source, options))
+        access = source.access if isinstance(source, Interactions) else access_of(source)
+        access &= access_of(options.item_features, options.user_features)
+        data = replace(data, origin=_origin(source, options), access=access)
     if model_schema is None:
         return data
     if isinstance(source, Interactions):

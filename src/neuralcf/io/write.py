@@ -3,7 +3,7 @@
 import csv
 import gzip
 import json
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from functools import partial
 from importlib.util import find_spec
 from itertools import chain
@@ -13,7 +13,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from neuralcf.core.errors import NeuralCFError, counted, missing_extra, warn
+from neuralcf.core.errors import NeuralCFError, counted, log, missing_extra
 from neuralcf.core.files import atomic_write, check_writable
 from neuralcf.io.tables.databases import DatabaseTable, replace_table
 
@@ -23,8 +23,11 @@ XLSX_CELL_LENGTH = 32_767
 _XLSX_EXACT_INTEGERS = 10**15
 # XML forbids these characters or changes them, and Excel decodes text such as _x0041_.
 _NOT_IN_XLSX = r"[\x00-\x08\x0b-\x1f\x{fffe}\x{ffff}]|_x[0-9A-Fa-f]{4}_"
-_FORMULA = r"^[=+\-@\t\r]"
-_SIGNED_NUMBER = r"^[+-](\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
+_FORMULA = r"^(\s*[=+\-@]|[\t\r])"
+# A function is a name before a bracket. A command or another file is reached by `program|topic!item` or by
+# a quoted address.
+_CALL = r"(?s)^\s*[=+\-@].*([\pL_][\pL\pN_.]*\s*\(|\|.*!|['\]].*[!#])"
+_DELIMITED = (".csv", ".tsv", ".csv.gz")
 _BLOCK_ROWS = 2**17
 
 _Writer = Callable[[list[str], Iterator[pa.Table], Path], None]
@@ -38,14 +41,28 @@ def check_output(path: str | Path) -> None:
 
 
 def write_table(
-    table: pd.DataFrame | pa.Table | Iterable[pd.DataFrame], path: str | Path | DatabaseTable
+    table: pd.DataFrame | pa.Table | Iterable[pd.DataFrame],
+    path: str | Path | DatabaseTable,
+    *,
+    prose: Collection[str] = (),
+    is_copy: bool = False,
 ) -> None:
-    """Write a table, or a stream of tables with the same columns, completely or not at all."""
+    """Write a table, or a stream of tables with the same columns, completely or not at all.
+
+    Args:
+        table: The rows.
+        path: The file, or the table of a database.
+        prose: The columns other than `title` that hold text for people to read. In CSV, such text is marked
+            so that a spreadsheet does not run it. Any other column may hold ids, and is never changed.
+        is_copy: Whether the rows are a log's own, to be read as a log again. No cell is then changed.
+    """
     blocks = _blocks([table] if isinstance(table, pd.DataFrame | pa.Table) else table)
     if isinstance(path, DatabaseTable):
         replace_table(blocks, path)
         return
     check_output(path)
+    if not is_copy and Path(path).name.lower().endswith(_DELIMITED):
+        blocks = _safe_in_spreadsheets(blocks, {"title", *(name.lower() for name in prose)}, path)
     try:
         with atomic_write(path) as temporary:
             first = next(blocks)
@@ -130,23 +147,13 @@ def _header_row(names: list[str]) -> pa.Table:
 def _write_delimited(
     names: list[str], blocks: Iterator[pa.Table], path: Path, sep: str, compress: bool = False
 ) -> None:
-    """Write CSV or TSV, and warn of any text that a spreadsheet would run as a formula."""
-    formulas = 0
-    example = None
+    """Write CSV or TSV."""
     with (
         path.open("wb") as plain,
         gzip.GzipFile("", "wb", compresslevel=6, fileobj=plain, mtime=0) if compress else plain as file,
     ):
         for block in chain([_header_row(names)], blocks):
             file.write(_encode_delimited(block, sep))
-            for found in filter(len, map(_find_formulas, _text_columns(block))):
-                formulas += len(found)
-                example = example or found[0].as_py()
-    if example:
-        warn(
-            f"A spreadsheet would run {counted(formulas, 'value')} in this file as a formula, such as "
-            f"{example[:40]!r}. The text is written unchanged; for a spreadsheet, write .xlsx instead."
-        )
 
 
 def _encode_delimited(block: pa.Table, sep: str) -> bytes:
@@ -173,10 +180,35 @@ def _encode_delimited(block: pa.Table, sep: str) -> bytes:
     return lines.encode()
 
 
-def _find_formulas(text: pa.ChunkedArray) -> pa.ChunkedArray:
-    """Return the values that a spreadsheet would take for formulas. A signed number is not one."""
-    suspects = text.filter(pc.match_substring_regex(text, _FORMULA))
-    return suspects.filter(pc.invert(pc.match_substring_regex(suspects, _SIGNED_NUMBER)))
+def _safe_in_spreadsheets(
+    blocks: Iterator[pa.Table], prose: set[str], path: str | Path
+) -> Iterator[pa.Table]:
+    """Put an apostrophe before prose that reads as a formula, and refuse an id that would call anything."""
+    marked = 0
+    for block in blocks:
+        columns = block.columns
+        _refuse_calls(pa.chunked_array([block.column_names], pa.large_string()), "the header", path)
+        for position, (name, cells) in enumerate(zip(block.column_names, block.columns, strict=True)):
+            if cells.type != pa.large_string():
+                continue
+            if name.lower() not in prose:
+                _refuse_calls(cells, f"the column {name!r}", path)
+            elif count := pc.sum(is_formula := pc.match_substring_regex(cells, _FORMULA)).as_py():
+                columns[position] = pc.if_else(is_formula, pc.utf8_replace_slice(cells, 0, 0, "'"), cells)
+                marked += count
+        yield pa.table(columns, names=block.column_names)
+    if marked:
+        log.info(
+            f"Put an apostrophe before {counted(marked, 'title')} that a spreadsheet would run as a formula."
+        )
+
+
+def _refuse_calls(cells: pa.ChunkedArray, place: str, path: str | Path) -> None:
+    if len(calls := cells.filter(pc.match_substring_regex(cells, _CALL))):
+        raise NeuralCFError(
+            f"Cannot write {path}: a spreadsheet would run {calls[0].as_py()[:60]!r}, in {place}, and an id "
+            "cannot be changed. Write .xlsx, .parquet or .jsonl, which hold it as text."
+        )
 
 
 def _write_parquet(names: list[str], blocks: Iterator[pa.Table], path: Path) -> None:

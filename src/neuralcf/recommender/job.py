@@ -101,7 +101,8 @@ def _fit(
             from neuralcf.training.checkpoint import Checkpoint
 
             identity = _identity(job, algorithm, data)
-            run = replace(run, checkpoint=Checkpoint(Path(job.checkpoint), identity, job.resume, group))
+            checkpoint = Checkpoint(Path(job.checkpoint), identity, job.resume, group, data.access)
+            run = replace(run, checkpoint=checkpoint)
         scorer = for_task(algorithm)
         validation = validation_for(scorer, data, job.validate_by, run) if job.validation else None
         model = fit_model(job.kind.name, scorer, data, run, validation)

@@ -13,7 +13,7 @@ import pandas as pd
 from neuralcf.core import settings as base
 from neuralcf.core.device import check_device
 from neuralcf.core.errors import NeuralCFError, log
-from neuralcf.core.files import check_writable
+from neuralcf.core.files import MODEL_KEY, check_replaceable
 from neuralcf.core.locks import locked
 from neuralcf.core.run import Run, whole_number
 from neuralcf.core.settings import RequestedSettings
@@ -128,7 +128,7 @@ class Recommender(Generic[S]):
             progress: Whether to show progress on standard error.
             workers: How many processes on this machine share the work. Leave it out under torchrun.
             checkpoint: A file to which a network writes its state after each epoch.
-            resume: Whether to go on from that file.
+            resume: Whether to refuse if that file is from another run. The same run always goes on from it.
             gate: The model in service, or its file. If the new one does not pass against it, `Rejected` is
                 raised.
 
@@ -438,6 +438,8 @@ class Recommender(Generic[S]):
         """Write one file that `neuralcf.load` can open alone. It holds every user's history.
 
         If users were forgotten, this also deletes the checkpoint and the other side files that held them.
+        A new file is no more readable than the log's files, and is private if the log had none. A file that
+        is not a model is never replaced.
 
         Args:
             path: The file to write. An existing one is replaced whole, or not at all. An updated model is not
@@ -447,7 +449,7 @@ class Recommender(Generic[S]):
             >>> model.save("shop.ncf")
         """
         stored, target = members.store(self.fitted, self.preset, self._requested), Path(path).resolve()
-        check_writable(path)
+        check_replaceable(path, MODEL_KEY)
         with locked(path):
             was, now = self._files.get(target), file.stored_id(path)
             if was and now and was != self.fitted.model_id and now not in (was, self.fitted.model_id):

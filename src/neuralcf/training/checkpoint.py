@@ -13,15 +13,13 @@ from pydantic import BaseModel, ConfigDict
 from safetensors import SafetensorError
 from torch import Tensor
 
+from neuralcf.core.access import PRIVATE, Access
 from neuralcf.core.checksummed import read_checksummed, write_checksummed
 from neuralcf.core.errors import NeuralCFError, log, warn
-from neuralcf.core.files import check_writable, remove_leftovers
-from neuralcf.core.spelling import option
+from neuralcf.core.files import CHECKPOINT_KEY, check_replaceable, remove_leftovers
 from neuralcf.core.workers import was_restarted
 from neuralcf.training.distributed.group import ProcessGroup
 from neuralcf.training.state import TrainerState
-
-_METADATA_KEY = "neuralcf checkpoint"
 
 
 class Stage(NamedTuple):
@@ -49,13 +47,21 @@ class Checkpoint:
     Args:
         path: Where the file is.
         run_identity: What must be the same for one run to resume another. A refusal names the key.
-        resume: Whether to go on from the file, if it exists. Workers that torchrun has restarted always do.
+        resume: Whether a file that this run cannot go on from is an error, as it is for workers that torchrun
+            has restarted. Otherwise the run starts afresh. A file of the same run is always resumed.
         group: The workers that share the run, if any.
+        access: Who may read the run's log, and so the file.
     """
 
     def __init__(
-        self, path: Path, run_identity: dict[str, Any], resume: bool, group: ProcessGroup | None
+        self,
+        path: Path,
+        run_identity: dict[str, Any],
+        resume: bool,
+        group: ProcessGroup | None,
+        access: Access = PRIVATE,
     ) -> None:
+        self._access = access
         self.path = path
         self.group = group
         self._saved: dict[str, TrainerState] = {}
@@ -79,39 +85,36 @@ class Checkpoint:
         return self.group is None or self.group.rank == 0
 
     def _open(self, resume: bool) -> None:
-        """Check that the file can be written, and read it if the run resumes."""
-        check_writable(self.path)
+        """Check that the file can be written, and read it if this run made it."""
+        check_replaceable(self.path, CHECKPOINT_KEY)
         remove_leftovers(self.path)
-        if resume and self.path.exists():
-            self._read()
-        elif resume:
-            log.info(f"There is no {self.path} to resume from, so training starts afresh.")
-        elif self.path.exists():
-            warn(
-                f"Starting afresh, and soon replacing {self.path}. "
-                f"{option('resume', True)} would go on from it."
-            )
+        if not self.path.exists():
+            if resume:
+                log.info(f"There is no {self.path} to resume from, so training starts afresh.")
+        elif obstacle := self._read():
+            if resume:
+                raise self._resume_error(obstacle)
+            log.info(f"Training starts afresh, and will replace {self.path}: {obstacle}.")
 
-    def _read(self) -> None:
-        """Read the file, and refuse one that is damaged or that another run made."""
+    def _read(self) -> str | None:
+        """Take up the file's state, or return the reason why this run cannot."""
         try:
-            text, arrays = read_checksummed(self.path, _METADATA_KEY)
+            text, arrays = read_checksummed(self.path, CHECKPOINT_KEY)
             header = _Header.model_validate_json(text)
             last_stage, last_state = list(header.stages.items())[-1]
         except (SafetensorError, OSError, ValueError, LookupError, TypeError):
-            raise self._resume_error("it is damaged") from None
+            return "it is damaged"
         for name, value in self._header.run.items():
             if header.run.get(name) != value:
-                raise self._resume_error(f"it was made with other {name}")
+                return f"it was made with other {name}"
         self._saved = header.stages
         self._saved_tensors = {name: torch.from_numpy(array) for name, array in arrays.items()}
         model, _, stage = last_stage.rpartition("/")
         log.info(f"Resuming after epoch {len(last_state.records)} of the stage {stage!r} of {model}.")
+        return None
 
     def _resume_error(self, reason: str) -> NeuralCFError:
-        return NeuralCFError(
-            f"Cannot resume from {self.path}: {reason}. Leave out {option('resume', True)} to start afresh."
-        )
+        return NeuralCFError(f"Cannot resume from {self.path}: {reason}. Delete it to start afresh.")
 
     def saved_state(self, stage: Stage) -> TrainerState | None:
         """Return how far a stage had come in the file that is being resumed, if it had begun."""
@@ -143,7 +146,7 @@ class Checkpoint:
             tensors |= carried
         arrays = {name: values.detach().cpu().numpy() for name, values in tensors.items()}
         try:
-            write_checksummed(self.path, _METADATA_KEY, self._header.model_dump_json(), arrays)
+            write_checksummed(self.path, CHECKPOINT_KEY, self._header.model_dump_json(), arrays, self._access)
         except NeuralCFError as error:
             warn(f"No checkpoint was saved after epoch {len(state.records)}, and training goes on. {error}")
 

@@ -203,7 +203,7 @@ def test_a_failed_save_leaves_the_old_file(saved, tmp_path, monkeypatch):
         path.write_bytes(b"half")
         raise OSError(28, "No space left on device")
 
-    (tmp_path / "m").write_bytes(b"old")
+    (tmp_path / "m").write_bytes(old := saved.read_bytes())
     model = neuralcf.load(saved)
     monkeypatch.setattr("neuralcf.core.checksummed.save_file", full_disk)
     with pytest.raises(NeuralCFError, match="No space"):
@@ -211,4 +211,4 @@ def test_a_failed_save_leaves_the_old_file(saved, tmp_path, monkeypatch):
     model.fitted.algorithm.network.h.data[0] = np.inf
     with pytest.raises(NeuralCFError, match="not finite"):
         model.save(tmp_path / "m")
-    assert [(path.name, path.read_bytes()) for path in tmp_path.iterdir()] == [("m", b"old")]
+    assert [(path.name, path.read_bytes()) for path in tmp_path.iterdir()] == [("m", old)]

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from neuralcf.core.access import PRIVATE
 from neuralcf.core.device import choose_device
 from neuralcf.core.errors import NeuralCFError, warn
 from neuralcf.core.files import atomic_write
@@ -99,7 +100,7 @@ class RunCache:
         }
         try:
             self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-            with atomic_write(self._folder / f"{key}.npz") as temporary:
+            with atomic_write(self._folder / f"{key}.npz", PRIVATE) as temporary:
                 np.savez_compressed(temporary, **arrays)
         except (OSError, NeuralCFError):
             self._writable = False

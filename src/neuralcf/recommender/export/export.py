@@ -55,7 +55,7 @@ def export(model: FittedModel, path: str | Path) -> dict[str, Any]:
         + sum(len(text.encode()) for text in metadata.values())
     )
     content = onnx_model(tables, scoring, last, metadata).SerializeToString()
-    with atomic_write(path) as temporary:
+    with atomic_write(path, data.access) as temporary:
         temporary.write_bytes(content)
     if left_out := data.sizes["users"] - len(users):
         log.info(f"Left out {counted(left_out, 'user')} with no liked item, whom the model cannot score.")

@@ -1,7 +1,7 @@
 """The model file: one safetensors file that stands alone. docs/model-file.md gives the format."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any, Literal
@@ -10,8 +10,10 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict, Field
 from safetensors import SafetensorError, safe_open
 
+from neuralcf.core.access import Access
 from neuralcf.core.checksummed import ChecksumError, read_checksummed, write_checksummed
 from neuralcf.core.errors import NeuralCFError, file_error
+from neuralcf.core.files import MODEL_KEY
 from neuralcf.core.report import TrainingReport
 from neuralcf.core.resources import require_memory
 from neuralcf.data.interactions import Interactions
@@ -20,7 +22,6 @@ from neuralcf.data.tensors import Tensors
 from neuralcf.recommender.storage.migrations import migrate
 
 FORMAT_VERSION = 3
-_KEY = "neuralcf"
 _MEMBERS = "members."
 
 
@@ -74,7 +75,7 @@ def write(path: str | Path, stored: StoredModel) -> None:
     # Without timings, the same data, settings and seed give the same bytes.
     timings = {"seconds": True, "epochs": {"__all__": {"seconds", "exchange_seconds"}}}
     text = stored.header.model_dump_json(exclude={"training": timings})  # type: ignore[arg-type]
-    write_checksummed(path, _KEY, text, tensors | stored.data.to_tensors())
+    write_checksummed(path, MODEL_KEY, text, tensors | stored.data.to_tensors(), stored.data.access)
 
 
 def read(path: str | Path) -> StoredModel:
@@ -84,13 +85,14 @@ def read(path: str | Path) -> StoredModel:
         if not Path(path).is_file():
             raise invalid(path, "it is not a regular file")
         require_memory(size, f"Loading {path}", "Use a machine with more.")
-        text, tensors = read_checksummed(path, _KEY, partial(_check_version, path))
+        text, tensors = read_checksummed(path, MODEL_KEY, partial(_check_version, path))
         fields, tensors = migrate(json.loads(text), tensors)
         header = Header.model_validate(fields)
         states = {member: _with_prefix(tensors, f"{_MEMBERS}{member}.") for member in header.members}
         if not _is_finite(states):
             raise invalid(path, "it holds numbers that are not finite")
-        return StoredModel(header, Interactions.from_tensors(tensors, header.columns), states)
+        data = Interactions.from_tensors(tensors, header.columns)
+        return StoredModel(header, replace(data, access=Access.of(path)), states)
     except NeuralCFError:
         raise
     except ChecksumError:
@@ -105,7 +107,7 @@ def stored_id(path: str | Path) -> str | None:
     """Return the `model_id` of a file without loading it, or None if there is no such file or id."""
     try:
         with safe_open(path, framework="numpy", backend="pread") as opened:
-            return json.loads(opened.metadata()[_KEY])["model_id"]
+            return json.loads(opened.metadata()[MODEL_KEY])["model_id"]
     except (OSError, SafetensorError, ValueError, LookupError, TypeError):
         return None
 
