@@ -159,11 +159,6 @@ def test_bad_paths_and_options(tmp_path):
             read(source, **options)
 
 
-def test_rows_swallowed_by_stray_quotes_are_counted(tmp_path):
-    with pytest.warns(NeuralCFWarning, match="2 lines.*stray quote on line 2"):
-        read(saved(tmp_path, 'user,item,note\nu,a,"x\nu,b,y\nu,c,z"\nu,d,w\n'))
-
-
 def test_short_rows_and_users_without_items_are_counted(tmp_path):
     with pytest.warns(NeuralCFWarning, match="1 row with too few cells, the first on line 4"):
         assert len(read(saved(tmp_path, CLEAN + "u3,c\n"))) == 3

@@ -70,6 +70,11 @@ def find_header(name: str, rows: Rows, expected: HeaderHints) -> Header:
         headed = not (expected.is_data(row) or _looks_like_data(row, below))
         headed = headed and (not expected.headless or _stands_out(row, below))
     above = [" ".join(row).strip() for row in rows[:first] if any(row)]
+    if lost := next((row for row in rows[:first] if is_like_a_row(row, rows[first + headed :])), None):
+        raise NeuralCFError(
+            f"{name} has rows, such as {' '.join(lost)[:40]!r}, above the start of its table. "
+            "Give it one header, at the top, and the same columns in every row."
+        )
     if above:
         warn(f"Skipped {counted(len(above), 'line')} above the table in {name}, from {above[0][:40]!r}.")
     width = min(len(rows[first]), max(widths[first:]))
@@ -115,15 +120,21 @@ def _first_full_row(rows: Rows, widths: list[int]) -> int:
     return widths.index(usual_width)
 
 
+def shapes(cells: Sequence[str]) -> tuple[str, ...]:
+    """Return the cells with each run of digits as 0, so that `u1` and `u23` are alike."""
+    return tuple(re.sub(r"\d+", "0", cell) for cell in cells)
+
+
+def is_like_a_row(row: Sequence[str], others: Rows) -> bool:
+    """Return whether a row has two cells or more, and differs from one of the others only in its digits."""
+    own = shapes(row[: filled_width(row)])
+    return sum(map(bool, own)) > 1 and any(own == shapes(one[: len(own)]) for one in others)
+
+
 def _looks_like_data(row: Sequence[str], below: Rows) -> bool:
     """Return whether a row holds a number, a date, or a cell like one below it (`u1` above `u2`)."""
-
-    def shape(cell: str) -> str:
-        return re.sub(r"\d+", "0", cell)
-
-    return any(
-        _NUMBER_OR_DATE.fullmatch(cell)
-        or any(shape(cell) == shape(other[column]) for other in below if column < len(other))
-        for column, cell in enumerate(row)
-        if cell
+    return any(map(_NUMBER_OR_DATE.fullmatch, row)) or any(
+        cell and cell == under
+        for other in below
+        for cell, under in zip(shapes(row), shapes(other), strict=False)
     )

@@ -6,12 +6,13 @@ from itertools import islice
 
 import pyarrow as pa
 
-from neuralcf.core.errors import NeuralCFError, counted, log, warn
+from neuralcf.core.errors import NeuralCFError, counted, log, some
 from neuralcf.io.tables.cells import TEXT, present
 from neuralcf.io.tables.header import HEAD_ROWS, filled_width
 from neuralcf.io.tables.table import Part, Table, in_batches
 
-_ZERO = re.compile(r"0+([.,]0*)?|false", re.IGNORECASE)
+_ZERO = re.compile(r"0+([.,]0*)?|false|no?|non|nein|não|いいえ|否|아니오", re.IGNORECASE)
+_MARK = re.compile(r"1|true|y(es)?|x|ja|oui|s[ií]m?|はい|是|예|[✓✔]", re.IGNORECASE)
 _NUMBER = re.compile(r"[-+]?\d*[.,]?\d+")
 
 
@@ -23,7 +24,7 @@ def rows_of(table: Table) -> Iterable[Sequence[str]]:
 
 
 def matrix_part(name: str, rows: Iterable[Sequence[str]]) -> Part:
-    """Return a row for each cell that is neither empty nor 0. Cells that are all numbers are ratings."""
+    """Return a row for each cell that is not empty, 0 or `no`. Cells that are all numbers are ratings."""
     rows = (row for row in rows if filled_width(row) > 0)
     header = next((row for row in islice(rows, HEAD_ROWS) if filled_width(row) > 1), None)
     if header is None:
@@ -42,7 +43,7 @@ def matrix_part(name: str, rows: Iterable[Sequence[str]]) -> Part:
                 items.append(item)
                 values.append(cell)
     if zeros:
-        log.info(f"In {name}, {counted(zeros, 'cell')} of 0 count as no event.")
+        log.info(f"In {name}, {counted(zeros, 'cell')} of 0 or 'no' count as no event.")
     table = pa.table(
         {
             "user": pa.array(users, TEXT),
@@ -51,10 +52,15 @@ def matrix_part(name: str, rows: Iterable[Sequence[str]]) -> Part:
         }
     )
     table = table.filter(table["rating"].is_valid())
-    if words := [value for value in table["rating"].unique().to_pylist() if not _NUMBER.fullmatch(value)]:
-        if len(table["rating"].unique()) > 1:
-            warn(f"{name} has cells that are not numbers, such as {words[0][:40]!r}. Each counts as a like.")
-        table = table.drop_columns("rating")
+    distinct = table["rating"].unique().to_pylist()
+    if words := [value for value in distinct if not _NUMBER.fullmatch(value)]:
+        if all(map(_MARK.fullmatch, distinct)):
+            table = table.drop_columns("rating")
+        else:
+            shown = some(list(dict.fromkeys(words[:1] + distinct)))
+            raise NeuralCFError(
+                f"{name} has cells such as {shown}. Make them all numbers, or all yes and no."
+            )
     return Part(name, table.column_names, lambda positions: in_batches([table[one] for one in positions]))
 
 

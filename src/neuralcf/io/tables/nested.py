@@ -4,12 +4,12 @@ import json
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from itertools import repeat
 
 import numpy as np
 import pyarrow as pa
 
-from neuralcf.core.errors import log
-from neuralcf.io.tables.cells import TEXT
+from neuralcf.core.errors import NeuralCFError, log, some
 from neuralcf.io.tables.engine import connect, json_member, stream
 from neuralcf.io.tables.header import HeaderHints
 from neuralcf.io.tables.table import Part, distinct_names
@@ -62,54 +62,38 @@ def _nested_keys(sample: dict[str, list[str]]) -> tuple[dict[str, list[str]], di
 
 def _opened(part: Part, members: dict[str, tuple[str, str]], unnested: str | None) -> Part:
     """Return a part in which each nested column is replaced by its `members`: a column's name and a key."""
-    positions = {name.lower(): position for position, name in enumerate(part.columns)}
     parents = {name.lower() for name, _ in members.values()}
-    sources: list[tuple[str, str | None]] = [
-        (name, None) for name in part.columns if name.lower() not in parents
+    plain = [name for name in part.columns if name.lower() not in parents]
+    positions = {name.lower(): position for position, name in enumerate(part.columns)}
+    sources = [
+        (positions.get(name.lower(), -1), key) for name, key in [*zip(plain, repeat(None)), *members.values()]
     ]
-    names = [*(name for name, _ in sources), *members]
-    sources += members.values()
+    listed = [positions.get(unnested.lower(), -1)] if unnested else []
+    if missing := parents - set(positions):
+        raise NeuralCFError(f"{part.name} lacks {some(sorted(missing))}, which the other files have.")
 
     def scan(wanted: list[int]) -> Iterator[Sequence[pa.Array]]:
         chosen = [sources[position] for position in wanted]
-        needed = list(dict.fromkeys([*(name for name, _ in chosen), *filter(None, [unnested])]))
-        for batch in part.scan([positions[name.lower()] for name in needed]):
-            yield from _open_batch(dict(zip(needed, batch, strict=True)), chosen, unnested)
+        nested = sorted({at for at, key in chosen if key is not None}.union(listed))
+        needed = sorted({at for at, _ in chosen}.union(listed))
+        selected = ", ".join(["row", *(json_member(f"c{at}", key) for at, key in chosen if key is not None)])
+        with connect(1, files=False) as connection:
+            for batch in part.scan(needed):
+                cells = dict(zip(needed, batch, strict=True))
+                values = ", ".join(["row", *(_json(f"c{at}", cells[at].type, at in listed) for at in nested)])
+                connection.register(
+                    "batch",
+                    pa.table({"row": np.arange(len(batch[0]))} | {f"c{at}": cells[at] for at in nested}),
+                )
+                for rows in stream(connection, f"SELECT {selected} FROM (SELECT {values} FROM batch)"):
+                    found = iter(rows.columns[1:])
+                    yield [cells[at].take(rows[0]) if key is None else next(found) for at, key in chosen]
 
     place = part.place if unnested is None else lambda row: f"object {row + 1} of {unnested!r}"
-    return replace(part, columns=distinct_names(names), scan=scan, place=place, head=None)
+    return replace(part, columns=distinct_names([*plain, *members]), scan=scan, place=place, head=None)
 
 
-def _open_batch(
-    cells: dict[str, pa.Array], chosen: list[tuple[str, str | None]], unnested: str | None
-) -> Iterator[list[pa.Array]]:
-    """Yield the chosen columns and members of one batch, with a row for each object of the list."""
-    aliases = {
-        name: f"c{number}"
-        for number, name in enumerate(cells)
-        if name == unnested or (name, None) not in chosen
-    }
-    values = ["row"]
-    for name, alias in aliases.items():
-        value = (
-            f"to_json({alias})"
-            if pa.types.is_nested(cells[name].type)
-            else f"nullif({alias}::VARCHAR, '')::JSON"
-        )
-        values.append(
-            f"unnest(json_extract({value}, '$[*]')) AS {alias}" if name == unnested else f"{value} AS {alias}"
-        )
-    selected = ["row", *(json_member(aliases[name], key) for name, key in chosen if key is not None)]
-    rows = np.arange(len(next(iter(cells.values()))))
-    with connect(1, files=False) as connection:
-        connection.register(
-            "batch", pa.table({"row": rows} | {alias: cells[name] for name, alias in aliases.items()})
-        )
-        for batch in stream(
-            connection, f"SELECT {', '.join(selected)} FROM (SELECT {', '.join(values)} FROM batch)"
-        ):
-            found = iter(batch.columns[1:])
-            yield [
-                cells[name].take(batch["row"]) if key is None else next(found).cast(TEXT)
-                for name, key in chosen
-            ]
+def _json(column: str, dtype: pa.DataType, is_unnested: bool) -> str:
+    """Return the SQL for a column as JSON: whole, or with a row for each object of its list."""
+    value = f"to_json({column})" if pa.types.is_nested(dtype) else f"nullif({column}::VARCHAR, '')::JSON"
+    return f"unnest({value}->'$[*]') AS {column}" if is_unnested else f"{value} AS {column}"

@@ -1,7 +1,7 @@
 """A table of named columns, which are read only when asked for."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -38,7 +38,7 @@ def distinct_names(names: Iterable[object]) -> list[str]:
     return list(by_lower_case.values())
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Part:
     """One file or data frame of a table."""
 
@@ -54,8 +54,12 @@ class Part:
     """The number by which a user refers to the first column: 1 in a file, and 0 in pandas."""
     head: Callable[[], Sequence[pa.Array]] | None = None
     """Returns every column's first rows, where that is quicker than taking the first batch of a scan."""
-    partitions: tuple[str, ...] = ()
-    """The columns that come from the names of the file's folders."""
+    partitions: dict[str, str] = field(default_factory=dict)
+    """The values of the folders above the file that are named `key=value`, by key."""
+
+    def partition(self, key: str) -> str:
+        """Return the value of a partition, or the empty string if no folder above the file has that key."""
+        return next((value for one, value in self.partitions.items() if one.lower() == key.lower()), "")
 
     def first_rows(self) -> dict[str, list[str]]:
         """Return the first cells of each column as text. A nested value becomes JSON."""
@@ -67,6 +71,11 @@ class Part:
             name: [] if cells is None else sample_texts(cells[position][:SAMPLE_ROWS])
             for position, name in enumerate(self.columns)
         }
+
+
+def text_columns(rows: Sequence[Sequence[str]], positions: Iterable[int]) -> list[pa.Array]:
+    """Return some columns of rows of text. A row that ends early has empty cells."""
+    return [pa.array([row[at] if at < len(row) else "" for row in rows], TEXT) for at in positions]
 
 
 def in_batches(columns: Sequence[pa.Array | pa.ChunkedArray]) -> Iterator[Sequence[pa.Array]]:
@@ -110,14 +119,16 @@ class Table:
 
     def __init__(self, name: str, parts: list[Part]) -> None:
         self.name = name
-        self.columns = list(parts[0].columns)
-        self.partitions = parts[0].partitions
+        expected = {column.lower() for column in parts[0].columns}
+        keys = {key.lower(): key for part in parts for key in part.partitions}
+        self.partitions = tuple(key for key in keys.values() if key.lower() not in expected)
+        """The columns that come from the names of folders. A file's own column of the same name wins."""
+        self.columns = [*parts[0].columns, *self.partitions]
         self._joined: dict[str, tuple[str, str]] = {}
         self.headed = parts[0].headed
         self.first_column = parts[0].first_column
         self._parts = parts
         self._sizes = [0] * len(parts)
-        expected = {column.lower() for column in self.columns}
         for part in parts:
             check_width(part.name, len(part.columns))
             unshared = sorted({column.lower() for column in part.columns} ^ expected)
@@ -130,9 +141,12 @@ class Table:
     @cached_property
     def sample(self) -> dict[str, list[str]]:
         """The first cells of each column as text, from the first part that has any rows."""
-        samples = ({name.lower(): cells for name, cells in part.first_rows().items()} for part in self._parts)
-        found = next((one for one in samples if any(one.values())), {})
-        return {name: found.get(name.lower(), []) for name in self._parts[0].columns}
+        for part in self._parts:
+            found = {name.lower(): cells for name, cells in part.first_rows().items()}
+            if rows := max(map(len, found.values()), default=0):
+                break
+        found |= {key.lower(): [part.partition(key)] * rows for key in self.partitions}
+        return {name: found[name.lower()] for name in self.columns if name not in self._joined}
 
     def join(self, first: str, second: str) -> str:
         """Add a column that holds the text of two others, such as a date and a time, and return its name."""
@@ -170,7 +184,7 @@ class Table:
 
     def whole(self) -> pa.Table:
         """Read and return every column."""
-        return pa.table(self.load(self._parts[0].columns)[0])
+        return pa.table(self.load([name for name in self.columns if name not in self._joined])[0])
 
     def place(self, row: int) -> str:
         """Return where a loaded row came from, such as `log.csv, line 3`."""
@@ -184,13 +198,16 @@ class Table:
         """Yield the named columns of each part in batches, and count each part's rows for `place`."""
         joined = {name: self._joined[name] for name in names if name in self._joined}
         names = list(dict.fromkeys(one for name in names for one in joined.get(name, [name])))
+        stored = [name for name in names if name not in self.partitions] or self.columns[:1]
         for index, part in enumerate(self._parts):
             lowered = [name.lower() for name in part.columns]
             self._sizes[index] = 0
             try:
-                for batch in part.scan([lowered.index(name.lower()) for name in names]):
+                for batch in part.scan([lowered.index(name.lower()) for name in stored]):
                     self._sizes[index] += len(batch[0])
-                    cells = dict(zip(names, map(plain, batch), strict=True))
+                    cells = dict(zip(stored, map(plain, batch), strict=True))
+                    for key in set(names) - set(stored):
+                        cells[key] = pa.repeat(pa.scalar(part.partition(key), TEXT), len(batch[0]))
                     yield cells | {name: joined_cells(*map(cells.get, pair)) for name, pair in joined.items()}
             except read_errors() as error:
                 raise NeuralCFError(f"Cannot read {part.name}: {reason(error)}.") from None
