@@ -12,6 +12,8 @@ from neuralcf.io.options import ReadOptions
 from neuralcf.recommender.storage.file import FORMAT_VERSION
 
 FILES = sorted(RELEASED.glob("format-*/*.ncf"))
+MODEL_IDS = json.loads((RELEASED / "model-ids.json").read_text())
+"""The id that release 2 gives each of its sample files."""
 IN_PYTHON = {"set": "settings", "no_validation": "validation", "no_cache": "cache"}
 COMMAND_LINE_ONLY = {"json", "config", "output", "table", "all", "user_file", "only_file", "exclude_file"}
 
@@ -43,6 +45,11 @@ def test_a_released_file_opens_whole(path, tmp_path):
     assert len(model.recommend(history=["x-0"], k=3, threads=1)) == 3
     model.save(tmp_path / "again.ncf")
     assert answers(neuralcf.load(tmp_path / "again.ncf")) == answers(model)
+
+
+@pytest.mark.parametrize("name", MODEL_IDS)
+def test_a_released_file_keeps_its_model_id(name):
+    assert neuralcf.load(RELEASED / name).info()["model_id"] == MODEL_IDS[name]
 
 
 @pytest.mark.parametrize("name", COMMANDS)

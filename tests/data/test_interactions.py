@@ -18,6 +18,7 @@ def data():
     return read(
         pd.DataFrame(log | {"sky": ["sun", "rain", "sun"]}),
         context_col="sky",
+        all_likes=True,
         item_features=pd.DataFrame({"item": [*"ac"], "title": [*"AC"], "price": [1.5, 2.5]}),
         user_features=pd.DataFrame({"user": ["v"], "city": ["Oslo"]}),
     )

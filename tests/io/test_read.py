@@ -20,7 +20,7 @@ from neuralcf.core.errors import NeuralCFError, NeuralCFWarning
 from neuralcf.core.spelling import command_line_spelling
 from neuralcf.data.schema import Schema
 from neuralcf.io.options import ReadOptions
-from neuralcf.io.read import log_ratings_as_likes, read, read_for_model, read_pairs, read_with_rows
+from neuralcf.io.read import read, read_for_model, read_pairs, read_with_rows
 from neuralcf.io.tables import cells, table
 from neuralcf.io.write import write_table
 
@@ -222,15 +222,10 @@ def test_a_point_that_may_group_thousands_gives_a_warning(tmp_path):
         read(saved(tmp_path, "user;item;n\nu;a;6\nu;b;1.200\n"), weight_col="n")
 
 
-def test_dislikes(tmp_path, caplog):
+def test_dislikes(tmp_path):
     path = saved(tmp_path, "u1,a,5\nu1,b,1\nu2,a,4\nu2,b,1\nu2,c,4\nu3,a,4\nu3,b,2\nu3,c,5\nu4,b,1\n")
-    strict, loose = read(path, min_rating=4), read(path)
+    strict, loose = read(path, min_rating=4), read(path, all_likes=True)
     assert (strict.matrix.nnz, strict.seen.nnz, loose.matrix.nnz) == (5, 9, 9)
-    with caplog.at_level(logging.INFO, "neuralcf"):
-        log_ratings_as_likes(strict)
-        assert "counts as a like" not in caplog.text
-        log_ratings_as_likes(loose)
-    assert "Every row counts as a like" in caplog.text
 
 
 def test_repeats_are_events_of_one_pair(tmp_path):

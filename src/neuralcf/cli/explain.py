@@ -31,7 +31,7 @@ def explain(
     explanation = loaded.explain(
         user,
         item,
-        history=history or None,
+        history=flags.history_entries(history),
         basket=basket or None,
         k=k,
         at=at,

@@ -1,6 +1,7 @@
 """The arguments and flags that several commands share."""
 
 import inspect
+import json
 import re
 from collections.abc import Callable, Collection, Iterator
 from functools import wraps
@@ -61,12 +62,14 @@ Sampled = Annotated[
         help="Rank each target against N drawn items, or those of a .negative file, and not against all.",
     ),
 ]
+_HISTORY_ENTRY = '{"item": "42", "rating": 1}'
 History = Annotated[
     list[str] | None,
     Option(
         "--history",
         metavar="ITEM",
-        help="A cold user's items, or a known user's since training. Repeatable, oldest first.",
+        help="A cold user's items, or a known user's since training. Repeatable, oldest first. "
+        f"An entry may be JSON, such as {_HISTORY_ENTRY}, with a rating, an event or a time.",
     ),
 ]
 Basket = Annotated[
@@ -208,3 +211,19 @@ def sweeps(given: list[str] | None) -> dict[str, str]:
     if len(grid) < len(given or ()):
         raise NeuralCFError("--vary names a setting twice. Give its values together, as in factors=8,16,32.")
     return grid
+
+
+def history_entries(given: list[str] | None) -> list[Any] | None:
+    """Return the entries of --history: each is an item's id, or a JSON object that describes an event."""
+
+    def entry(text: str) -> Any:
+        if not re.match(r"""\s*\{.*\bitem\b["']?\s*:""", text, re.DOTALL):
+            return text
+        try:
+            return json.loads(text)
+        except ValueError:
+            raise NeuralCFError(
+                f"--history {text[:80]!r} is not valid JSON. Write it as '{_HISTORY_ENTRY}'."
+            ) from None
+
+    return [entry(text) for text in given] if given else None

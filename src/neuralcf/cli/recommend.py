@@ -88,7 +88,7 @@ def recommend(
         )
     request = Request(
         user=gather_ids(loaded.data, "user", user, user_file),
-        history=history or None,
+        history=flags.history_entries(history),
         basket=basket or None,
         k=k,
         at=at,

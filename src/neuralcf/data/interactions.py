@@ -446,7 +446,8 @@ class Interactions:
 
         Returns:
             A DataFrame with `user` and `item`, whichever of `time`, `rating`, `weight`, `event`, `session`,
-            `quantity` and `outcome` the log has, and the context columns.
+            `quantity` and `label` the log has, and the context columns. A label is 1 for a row that stands,
+            -1 for one that was rejected or returned, and 0 for one that was skipped or cancelled.
         """
         import pandas as pd
 
@@ -458,7 +459,7 @@ class Interactions:
         if self.event is not None:
             frame["event"] = pd.Categorical.from_codes(self.event, pd.Index(self.schema.event_types))
         if self.outcome is not None:
-            frame["outcome"] = np.array([outcome.name.lower() for outcome in Outcome])[self.outcome]
+            frame["label"] = (self.outcome == Outcome.DONE).astype(int) - (self.outcome == Outcome.REJECTED)
         if self.sessions is not None:
             frame["session"] = np.append(self.sessions.ids, "")[self.session]
         if self.clock is not None:

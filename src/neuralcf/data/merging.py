@@ -40,7 +40,8 @@ def with_feedback_of(old: Interactions, new: Interactions) -> Interactions:
 
     `new` was read under the rule of `old`. No old event changes its kind.
     """
-    schema, fields = old.schema, {}
+    schema = old.schema
+    fields: dict[str, Any] = {}
     changes: dict[str, Any] = {}
     if new.event is not None and (old.event is not None or not schema.all_likes):
         names = "event_types", "event_meanings", "views_are_likes", "targets", "dislikes"
@@ -52,8 +53,8 @@ def with_feedback_of(old: Interactions, new: Interactions) -> Interactions:
             changes["targets"] += (_UNTYPED,) * bool(changes["targets"])
             fields["event"] = np.full(len(old), len(new.schema.event_types), np.int8)
     if new.rating is not None and not schema.all_likes:
-        names = "rating_scale", "ratings_are_counts", "unrated_code"
-        changes |= {name: getattr(new.schema, name) for name in names}
+        of_scale = "rating_scale", "ratings_are_counts", "unrated_code"
+        changes |= {name: getattr(new.schema, name) for name in of_scale}
         if old.rating is None:
             changes["rating_col"], fields["rating"] = (
                 new.schema.rating_col,

@@ -17,6 +17,7 @@ from neuralcf.experiments.auto import (
     is_auto,
     network_settings,
 )
+from neuralcf.io.options import preset_reading
 from neuralcf.io.read import read_log
 from neuralcf.models.abilities import abilities, models_with
 from neuralcf.models.registry import scorer_class
@@ -84,7 +85,7 @@ def prepare(
     else:
         named_model(model, task, preset, settings)
     check_device(device)
-    data = read_log(data, threads=threads, **({} if preset is None else {"all_likes": True}) | dict(reading))
+    data = read_log(data, threads=threads, **preset_reading(preset) | dict(reading))
     if is_auto(model):
         return _auto_model(data, task, preset, settings), data
     return named_model(model, task, preset, settings), data

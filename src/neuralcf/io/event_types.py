@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from neuralcf.core.errors import NeuralCFError, log, some
 from neuralcf.core.spelling import option
-from neuralcf.data.event_meanings import meaning_of, type_name
+from neuralcf.data.event_meanings import meaning_of, meanings_of, type_name
 from neuralcf.data.feedback import Kind, type_kinds
 from neuralcf.data.interactions import Interactions
 from neuralcf.data.schema import MOST_EVENT_TYPES, OTHER_EVENT, Schema
@@ -31,7 +31,8 @@ def with_event_types(
 
     A model's own types keep their indices and their meanings, and new ones follow them.
     """
-    names = [type_name(text) for text in texts.to_pylist()]
+    spellings = texts.to_pylist()
+    names = [type_name(text) for text in spellings]
     counts: Counter[str] = Counter()
     for name, count in zip(names, np.bincount(codes, minlength=len(names)).tolist(), strict=True):
         counts[name] += count
@@ -46,7 +47,9 @@ def with_event_types(
         return data.with_schema(event_col=None)  # it was only guessed
 
     types = tuple(dict.fromkeys([*(known.event_types if known else ()), *found]))[:MOST_EVENT_TYPES]
-    meanings = {name: meaning_of(name) for name in types} | (known.event_meanings if known else {})
+    meanings = meanings_of(text for text, name in zip(spellings, names, strict=True) if name in types)
+    meanings |= data.schema.event_meanings | (known.event_meanings if known else {})
+    meanings = {name: meanings.get(name, "unknown") for name in types}
     targets = _named_types("target", options.target, types) or (known.targets if known else ())
     dislikes = tuple(
         dict.fromkeys([*(known.dislikes if known else ()), *_named_types("dislike", options.dislike, types)])

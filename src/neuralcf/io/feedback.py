@@ -9,6 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from neuralcf.core.errors import NeuralCFError, counted, log, some
 from neuralcf.core.spelling import option
@@ -23,29 +24,48 @@ from neuralcf.io.names import match_column, name_words
 from neuralcf.io.options import ReadOptions
 from neuralcf.io.parse.numbers import as_array, parse_numbers
 from neuralcf.io.rating_scales import with_rating_scale
+from neuralcf.io.tables.cells import TEXT
 from neuralcf.io.tables.table import Column, Table
 
 FEEDBACK_ROLES = ("rating", "event", "quantity", "label", "status")
-_OPINION = "(is )?(liked?|likes it|recommend(ed|s)?|would recommend|voted up|thumbs? up|positive)"
+_OPINION = (
+    "(is )?(liked?|likes it|recommend(ed|s)?|would recommend|voted up|thumbs? up|positive|좋아요|いいね|喜欢)"
+)
+_FLAGS = {
+    Outcome.REJECTED: "((is|was|has) )?(returned|refunded|disliked?|thumbs? down)|is (return|refund)",
+    Outcome.CANCELLED: "((is|was) )?(cancel+ed|voided)|is (cancel+ation|void)",
+}
+"""The names of the labels whose yes speaks against a row, by what it says."""
+_ACT = (
+    "event|action|interaction|activity|behaviou?r|feedback|reaction|engagement|signal|vote|operation|verb"
+    "|transaction|txn|order|invoice|line|record|entry|row|doc|document|log"
+)
 _NAMES = {
-    "event": r"(.* )?(type|kind|verb|feedback|event|action|interaction|activity)",
+    "event": (
+        rf"((.* )?({_ACT}) ?)?(type|kind)|(.* )?({_ACT})|label|sentiment|opinion|response|thumbs?|swipe"
+        r"|(ereignis|aktion)s?(typ|art)?|typ|(type d )?[ée]v[ée]nement|(tipo de )?(evento|acci[oó]n)|tipo"
+        r"|(이벤트|행동|イベント|行動|事件|行为) ?(유형|타입|종류|種別|タイプ|类型)?|유형|구분|種別|类型"
+    ),
     "quantity": (
         r"(?!.*(stock|availab|hand|left|remain|min|max|per |pack|unit price|refund|return|cancel))"
-        r"((.* )?(quantity|qty|units)( .*)?|menge|anzahl|cantidad|quantit[éeà]|수량|数量|個数)"
+        r"((.* )?(quantity|qty|units)( .*)?|menge|anzahl|cantidad|unidades|quantit[éeà]|\w*(수량|数量)|個数)"
     ),
     "label": (
-        rf"{_OPINION}|label|y|target|relevant|relevance|interacted"
+        rf"{_OPINION}|{'|'.join(_FLAGS.values())}|label|y|target|relevant|relevance|interacted|vote|feedback"
         r"|((is|has|was|did) )?(click(ed)?|purchased?|bought|convert(ed)?|conversion|watch(ed)?)"
     ),
-    "status": r"((order|payment|financial|line|item|transaction|purchase|booking|invoice) ?)?(status|state)",
+    "status": (
+        r"((order|payment|financial|line|item|transaction|purchase|booking|invoice) ?)?(status|state)"
+        r"|(bestell|auftrags)status|(statut|estado)( \w+){0,3}|(주문|注文|订单)? ?(상태|ステータス|状態|状态)"
+    ),
 }
-_YES, _NO = r"1(\.0)?|true|yes|y|t", r"-1(\.0)?|0(\.0)?|false|no|n|f"
 _DONE = (
     r"complete\w*|delivered|shipped|paid|fulfilled|process\w*|pending|invoiced|approved|created|confirmed|ok"
-    r"|success\w*|placed|open|closed|new|done|active|on hold|dispatched|authori[sz]ed|partial\w*( \w+)?"
+    r"|succe\w+|placed|open|closed|done|on hold|dispatched|authori[sz]ed|partial\w*"
 )
-_CANCELLED = r"cancel\w*|void\w*|failed|declined|rejected|expired|unavailable|abandoned|fraud\w*|draft"
-_RETURNED = r"return\w*|refund\w*|charge ?back"
+_NOT_DONE = "failed|declined|rejected|expired|unavailable|abandoned|fraud|fraudulent|draft"
+_ACCOUNTING_MINUS = r"^\s*(?:\(([\d.,]+)\)|([\d.,]+)-)\s*$"
+"""A negative number as ledgers write it: (2) or 2-."""
 
 
 def find_feedback_columns(
@@ -109,13 +129,14 @@ def _bearing_out(role: str, table: Table, free: list[str]) -> list[str]:
 
     def fits(cells: list[str]) -> bool:
         if role == "quantity":
-            return sample.holds_numbers([cell.replace("\u2212", "-") for cell in cells])
+            return sample.holds_numbers([re.sub(r"[()\u2212-]", "", cell) for cell in cells])
         if role == "label":
-            return all(re.fullmatch(f"{_YES}|{_NO}", cell.strip().lower()) for cell in cells)
+            return all(re.fullmatch(f"{sample.YES}|{sample.NO}", cell.strip().lower()) for cell in cells)
         if role == "event":
             return 2 * sum(meaning_of(cell) != "unknown" for cell in cells) > len(cells)
-        statuses = rf"\b({_DONE}|{_CANCELLED}|{_RETURNED})\b"
-        return 2 * sum(bool(re.search(statuses, name_words(cell))) for cell in cells) > len(cells)
+        if any(meaning_of(cell) in ("undo purchase", "return") for cell in set(cells)):
+            return True
+        return 2 * sum(bool(re.search(rf"\b({_DONE})\b", name_words(cell))) for cell in cells) > len(cells)
 
     named = [name for name in free if re.fullmatch(_NAMES[role], name_words(name.rpartition(".")[2]))]
     found = [name for name in named if (cells := sample.filled(table.sample[name])) and fits(cells)]
@@ -126,32 +147,44 @@ def _bearing_out(role: str, table: Table, free: list[str]) -> list[str]:
 def read_quantities(column: Column) -> np.ndarray:
     """Parse quantities as float32. An empty cell is one unit."""
     remedy = f", or give {option('quantity_col', 'none')}"
+    if column.cells.type == TEXT and pc.any(pc.match_substring_regex(column.cells, r"\)|\d-")).as_py():
+        column = replace(column, cells=pc.replace_substring_regex(column.cells, _ACCOUNTING_MINUS, r"-\1\2"))
     return np.nan_to_num(as_array(parse_numbers(column, remedy), np.float32), nan=1, posinf=1, neginf=-1)
+
+
+def _flag_outcome(column: str) -> Outcome | None:
+    """Return what a yes says in a column such as `returned`, or None if a yes is a like."""
+    words = name_words(column.rpartition(".")[2])
+    return next((outcome for outcome, names in _FLAGS.items() if re.fullmatch(names, words)), None)
 
 
 def with_outcomes(data: Interactions, role: str, codes: np.ndarray, texts: pa.Array) -> Interactions:
     """Return the log with what a column of labels or statuses says. `codes` index each event's text."""
     column = getattr(data.schema, f"{role}_col")
 
+    against = _flag_outcome(column)
+
     def of_label(text: str) -> Outcome:
-        if re.fullmatch(_NO, text.lower()):
-            is_opinion = re.fullmatch(_OPINION, name_words(column)) or text.startswith("-")
-            return Outcome.REJECTED if is_opinion else Outcome.SKIPPED
-        if re.fullmatch(_YES, text.lower()):
-            return Outcome.DONE
-        if sample.filled([text]):
+        is_yes, is_no = (re.fullmatch(words, text.lower()) for words in (sample.YES, sample.NO))
+        if not is_yes and not is_no and sample.filled([text]):
             raise NeuralCFError(
                 f"The column {column!r} holds labels of yes and no, and also {text[:40]!r}. "
                 f"Correct that, or give {option('label_col', 'none')}."
             )
-        return Outcome.SKIPPED
+        if against is not None:
+            return against if is_yes else Outcome.DONE
+        if is_no and (re.fullmatch(_OPINION, name_words(column)) or text.startswith("-")):
+            return Outcome.REJECTED
+        return Outcome.DONE if is_yes else Outcome.SKIPPED
 
     def of_status(text: str) -> Outcome:
-        words = name_words(text)
-        if re.search(rf"\b({_CANCELLED})\b", words) and "partial" not in words:
-            return Outcome.CANCELLED
-        is_returned = re.search(rf"\b({_RETURNED})\b", words) and not re.search(r"partial|\bnot?\b", words)
-        return Outcome.REJECTED if is_returned else Outcome.DONE
+        words, meaning = name_words(text), meaning_of(text)
+        if re.search("partial|partiel|parcial|teil|부분|一部|部分", words):
+            return Outcome.DONE
+        if meaning == "return":
+            return Outcome.REJECTED
+        has_failed = re.search(rf"\b({_NOT_DONE})\b", words) and not re.search("return|refund|cancel", words)
+        return Outcome.CANCELLED if meaning == "undo purchase" or has_failed else Outcome.DONE
 
     is_used = np.bincount(codes, minlength=len(texts)) > 0
     read = of_label if role == "label" else of_status
@@ -178,7 +211,9 @@ def report_feedback(data: Interactions, is_for_training: bool) -> None:
     if data.outcome is not None and schema.status_col:
         what = "a status of cancelled or returned"
         _report_ruled_out(data.outcome >= Outcome.REJECTED, what, "status", schema, is_for_training)
-    if data.outcome is not None and schema.label_col:
+    if data.outcome is not None and schema.label_col and _flag_outcome(schema.label_col) is not None:
+        _report_ruled_out(data.outcome >= Outcome.REJECTED, "a yes", "label", schema, is_for_training)
+    elif data.outcome is not None and schema.label_col:
         labelled = counted(int(np.count_nonzero(data.outcome == Outcome.DONE)), "row")
         log.info(f"The labels in {schema.label_col!r} make likes of {labelled} of {len(data):,}.")
     if not is_for_training:
@@ -202,7 +237,7 @@ def _report_ruled_out(is_out: np.ndarray, what: str, role: str, schema: Schema, 
             f"{found}, so it may not be the {role} of an order. To ignore it, give "
             f"{option(f'{role}_col', 'none')}. Otherwise choose the rows with {option('where')}."
         )
-    log.info(f"{found}. They are no purchases{', and returns are netted' * (role == 'quantity')}.")
+    log.info(f"{found}. They are no likes{', and returns are netted' * (role == 'quantity')}.")
 
 
 def _report_ratings(schema: Schema) -> None:

@@ -147,3 +147,8 @@ FOR_PAIRS = {
     "timezone",
 }
 """The options that apply to a table of pairs to be scored."""
+
+
+def preset_reading(preset: str | None) -> dict[str, Any]:
+    """Return the reading options that a preset brings. The papers count every row as a like."""
+    return {"all_likes": True} if preset and preset.lower() == "paper" else {}

@@ -48,7 +48,11 @@ def _unrated_code(values: np.ndarray, counts: np.ndarray) -> float | None:
         return None
     if values[0] in (-1, -99, -999) and values[1] >= 0 and values[-1] > 2:
         return float(values[0])
-    if values[-1] in _HIGH_CODES and values[-2] <= 10 and _mostly_high(values[:-1], counts[:-1]):
+    if (
+        values[-1] in _HIGH_CODES
+        and values[-2] <= 10
+        and (values[0] < 0 or _mostly_high(values[:-1], counts[:-1]))
+    ):
         return float(values[-1])
     is_common_zero = values[0] == 0 and counts[0] >= _LEAST_SHARE_OF_CODE_ZERO * counts.sum()
     has_enough = counts.sum() >= _FEWEST_TO_TELL_COUNTS and 2 < values[-1] <= 10

@@ -14,6 +14,9 @@ _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
 _CLOCK = re.compile(
     r"(오전|오후|午前|午後|上午|下午)? ?\d\d?:\d\d(:\d\d([.,]\d+)?)?( ?[ap]\.?m\.?)?", re.IGNORECASE
 )
+YES = r"\+?1(\.0+)?|true|yes|y|t|ja|wahr|oui|vrai|s[ií]|verdadero|예|네|はい|是"
+NO = r"-1(\.0+)?|0(\.0+)?|false|no|n|f|nein|falsch|non|faux|falso|아니[오요]|いいえ|否"
+"""The patterns of a label's two values, in lower case."""
 _DATES_TRIED = 5
 _END_OF_1970 = 365 * 86_400
 
@@ -93,8 +96,3 @@ def holds_line_numbers(cells: Cells) -> bool:
     if not _all(cells, r"\d{1,4}") or (values := filled(cells)).count("1") < 2:
         return False
     return all(int(later) in (1, int(earlier) + 1) for earlier, later in pairwise(values))
-
-
-def may_be_flags(cells: Cells) -> bool:
-    """Return whether the cells are all 0 or 1, or all true or false."""
-    return _all(cells, r"(?i)[01](\.0)?|true|false")

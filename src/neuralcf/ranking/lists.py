@@ -101,9 +101,17 @@ class ItemFilter:
         if self.blocked is not None:
             scores[self.cells(self.blocked, rows)] = -np.inf
         if self.disliked is not None:
-            scores[self.cells(self.disliked, query.users)] = -np.inf
+            scores[self._disliked_cells(self.disliked, query)] = -np.inf
         if query.basket is not None:
             scores[self.cells(query.basket.positions, np.arange(len(query)))] = -np.inf
+
+    def _disliked_cells(self, disliked: sparse.csr_array, query: Query) -> Cells:
+        """Return the cells of each row's logged dislikes, but for those that its fresh history likes."""
+        rows, columns = self.cells(disliked, query.users)
+        if query.history is None or not len(rows):
+            return rows, columns
+        stands = ~contains(query.history.at_least(Kind.POSITIVE).positions, rows, self.items_at(columns))
+        return rows[stands], columns[stands]
 
     def items_at(self, columns: np.ndarray) -> np.ndarray:
         """Return the item index of each column of a block of scores. -1 stays -1."""

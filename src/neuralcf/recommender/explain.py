@@ -1,15 +1,18 @@
 """Why an item has the score that it has, in the caller's own ids."""
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from neuralcf.core.errors import NeuralCFError
 from neuralcf.core.run import whole_number
+from neuralcf.data.entries import entries
+from neuralcf.data.feedback import Kind
 from neuralcf.data.interactions import Interactions
+from neuralcf.data.query import Query
 from neuralcf.data.vocabulary import as_id, as_ids
-from neuralcf.ranking.protocols import Attributable, Paths
+from neuralcf.ranking.protocols import Attributable, Attribution, Paths
 from neuralcf.recommender.causes import causes
 from neuralcf.recommender.fitted import FittedModel
 from neuralcf.recommender.request import Request
@@ -70,6 +73,7 @@ def explanation(model: FittedModel, request: Request, item: Any) -> Explanation:
         scorer.attribute(model.scores.as_read(query), index),
         model.scores(query, np.array([index]))[0, 0],
     )
+    found = _without_items(found, _disliked_items(data, query))
     summary, listed = causes(data, found, index, k, "history" if query.basket is None else "basket")
     return Explanation(
         user=user,
@@ -86,6 +90,23 @@ def explanation(model: FittedModel, request: Request, item: Any) -> Explanation:
         summary=summary,
         causes=listed,
     )
+
+
+def _disliked_items(data: Interactions, query: Query) -> np.ndarray:
+    """Return the items that one row dislikes. Its fresh history overrules the log."""
+    logged = np.empty(0, np.int32) if data.disliked is None else entries(data.disliked, query.users)[1]
+    if (history := query.history) is None:
+        return logged
+    fresh = logged[:0] if history.feedback is None else history.items[history.feedback.kind == Kind.NEGATIVE]
+    return np.union1d(np.setdiff1d(logged, history.at_least(Kind.POSITIVE).items), fresh)
+
+
+def _without_items(found: Attribution, items: np.ndarray) -> Attribution:
+    """Return an attribution that cites none of these items."""
+    kept, paths = ~np.isin(found.items, items), found.paths
+    if paths is not None:
+        paths = Paths(*(field[~np.isin(paths.items, items)] for field in paths))
+    return replace(found, items=found.items[kept], lifts=found.lifts[kept], paths=paths)
 
 
 def _heaviest_paths(data: Interactions, paths: Paths, k: int) -> list[dict[str, Any]]:

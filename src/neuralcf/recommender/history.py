@@ -9,7 +9,7 @@ import pandas as pd
 
 from neuralcf.core.errors import NeuralCFError, counted, some, unknown_name, warn
 from neuralcf.core.spelling import option
-from neuralcf.data.event_meanings import meaning_of, type_name
+from neuralcf.data.event_meanings import meanings_of, type_name
 from neuralcf.data.feedback import Evidence, Feedback, Kind, check_within_scale, default_type, judge
 from neuralcf.data.interactions import Interactions
 from neuralcf.data.query import NO_TIME, Histories
@@ -84,7 +84,7 @@ def _feedback(entries: list[Mapping[str, Any]], items: np.ndarray, schema: Schem
     if all(entry.get("event") is None and entry.get("rating") is None for entry in entries):
         return None
     names = [None if entry.get("event") is None else type_name(entry["event"]) for entry in entries]
-    schema = _with_types(schema, [name for name in names if name is not None])
+    schema = _with_types(schema, [str(entry["event"]) for entry in entries if entry.get("event") is not None])
     default = default_type(schema)
     types = [default if name is None else schema.event_types.index(name) for name in names]
     ratings = np.array([_rating(entry.get("rating"), schema) for entry in entries], np.float32)
@@ -93,15 +93,15 @@ def _feedback(entries: list[Mapping[str, Any]], items: np.ndarray, schema: Schem
     return judge(Evidence(items, event=np.array(types, np.int8), rating=ratings), schema)
 
 
-def _with_types(schema: Schema, names: list[str]) -> Schema:
-    """Return the schema with the well-known types among `names` that its log lacked. Refuse any other."""
-    new = {name: meaning_of(name) for name in names if name not in schema.event_types}
+def _with_types(schema: Schema, spellings: list[str]) -> Schema:
+    """Return the schema with the well-known types among these that its log lacked. Refuse any other."""
+    new = meanings_of({text: None for text in spellings if type_name(text) not in schema.event_types})
     for name, meaning in new.items():
         if meaning == "unknown":
             raise unknown_name("type of event", name[:60], schema.event_types or ("view", "purchase", "like"))
     if not new:
         return schema
-    new = new if schema.event_types else {"like": "like"} | new
+    new = new if schema.event_types else meanings_of(["like"]) | new
     meanings = schema.event_meanings | new
     types = (*schema.event_types, *new)
     if len(types) > 2 * MOST_EVENT_TYPES:

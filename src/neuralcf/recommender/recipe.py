@@ -28,6 +28,7 @@ def training_config(model: Recommender[Any]) -> str:
         lines.append("# Its file does not record any where, minimum count or table of features.")
         values |= _columns(fitted.data.schema)
         values |= {"validate_by": report.validation.by} if report.validation else {"no_validation": True}
+    values["all_likes"] = fitted.data.schema.all_likes or None
     if not values.get("data"):
         lines.append("# Its source is not recorded, so give DATA as well.")
     lines += [

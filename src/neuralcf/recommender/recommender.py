@@ -21,6 +21,7 @@ from neuralcf.core.spelling import option
 from neuralcf.core.threads import limit_threads
 from neuralcf.data.guests import with_guests_apart
 from neuralcf.data.interactions import Interactions
+from neuralcf.io.options import preset_reading
 from neuralcf.io.read import read_log
 from neuralcf.ranking.scorer import S, Scorer
 from neuralcf.recommender.audience import audience_tables
@@ -156,7 +157,7 @@ class Recommender(Generic[S]):
         live = _live_model(gate)
         fitted = job.run(
             usable_log(
-                job.kind, job.requested, read_log(data, threads=threads, all_likes=bool(self.preset) or None)
+                job.kind, job.requested, read_log(data, threads=threads, **preset_reading(self.preset))
             )
         )
         verdict = None

@@ -1,4 +1,4 @@
-"""A file of format 1 opens as format 2, and a new fit of it starts from what its user had asked for."""
+"""A file of format 1 opens as the current format, and a new fit of it starts from what its user had asked for."""
 
 import json
 
@@ -31,7 +31,7 @@ def test_a_migrated_file_is_what_this_release_would_write(path, tmp_path):
         role: set(state) for role, state in migrated.states.items()
     }
     with safe_open(tmp_path / "m", "numpy") as opened:
-        assert json.loads(opened.metadata()["neuralcf"])["format_version"] == 2
+        assert json.loads(opened.metadata()["neuralcf"])["format_version"] == file.FORMAT_VERSION
 
 
 @each_file

@@ -21,6 +21,7 @@ from neuralcf.experiments.comparison.run_config import complete_configs, expand_
 from neuralcf.experiments.comparison.runner import Runner, without_repeated_notices, workload_notice
 from neuralcf.experiments.evaluate import list_lengths
 from neuralcf.experiments.train import task_name
+from neuralcf.io.options import preset_reading
 from neuralcf.models.registry import scorer_class
 from neuralcf.ranking.lists import seen_mode
 
@@ -91,7 +92,7 @@ def compare(
     check_device(device)
     check_report(report)
 
-    reading = ({} if preset is None else {"all_likes": True}) | reading
+    reading = preset_reading(preset) | reading
     split = read_split(data, test, by, test_size, run.seed, threads, reading)
     split = without_training_rows(split, predicts_ratings=task == "ratings", scores_repeats=seen != "exclude")
     protocol = Protocol(split, "rmse" if task == "ratings" else f"ndcg@{ks[0]}", ks, seen, sampled, run.seed)
