@@ -6,6 +6,7 @@ import json
 import pytest
 from models_by_name import BUILT_IN
 from promises import COMMANDS, METHODS, RELEASED, answers, names
+from safetensors import safe_open
 
 import neuralcf
 from neuralcf.io.options import ReadOptions
@@ -13,7 +14,7 @@ from neuralcf.recommender.storage.file import FORMAT_VERSION
 
 FILES = sorted(RELEASED.glob("format-*/*.ncf"))
 MODEL_IDS = json.loads((RELEASED / "model-ids.json").read_text())
-"""The id that release 2 gives each of its sample files."""
+"""The id that release 2 gives each sample of format 1, which stores none."""
 IN_PYTHON = {"set": "settings", "no_validation": "validation", "no_cache": "cache"}
 COMMAND_LINE_ONLY = {"json", "config", "output", "table", "all", "user_file", "only_file", "exclude_file"}
 
@@ -49,7 +50,15 @@ def test_a_released_file_opens_whole(path, tmp_path):
 
 @pytest.mark.parametrize("name", MODEL_IDS)
 def test_a_released_file_keeps_its_model_id(name):
-    assert neuralcf.load(RELEASED / name).info()["model_id"] == MODEL_IDS[name]
+    assert neuralcf.load(RELEASED / "format-1" / name).info()["model_id"] == MODEL_IDS[name]
+
+
+@pytest.mark.parametrize("path", sorted(RELEASED.glob("format-2/*.ncf")), ids=lambda path: path.stem)
+def test_a_file_of_format_2_keeps_its_model_id_and_takes_every_row_as_a_like(path):
+    with safe_open(path, "numpy") as opened:
+        stored = json.loads(opened.metadata()["neuralcf"])
+    model = neuralcf.load(path)
+    assert model.data.schema.all_likes and model.info()["model_id"] == stored["model_id"]
 
 
 @pytest.mark.parametrize("name", COMMANDS)

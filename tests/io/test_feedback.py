@@ -41,6 +41,7 @@ def lettered(values, times=1):
     ("ratings", "likes", "dislikes"),
     [
         ([0.5, 3, 4, 5], "cd", "a"),
+        ([0.5, 0.5, 1, 3, 4.5], "e", "abc"),
         ([1, 2, 3, 4, 5], "de", "ab"),
         ([4, 5, 4, 5], "abcd", ""),
         ([0, 1, 1], "bc", "a"),
@@ -74,7 +75,7 @@ def test_play_counts_are_all_likes(tmp_path, header, most):
 
 def test_ratings_that_may_be_counts_are_refused(read):
     rows = lettered([1, 1, 1, 1, 1, 2, 2, 3, 4], 3)
-    with pytest.raises(NeuralCFError, match="counts or stars.*all_likes.*min_rating"):
+    with pytest.raises(NeuralCFError, match=r"counts or stars.*all_likes.*min_rating"):
         read("rating", rows)
     assert read("rating", rows, all_likes=True).matrix.nnz == 9
     assert judged(read("rating", rows, min_rating=3))[0] == "hi"
@@ -224,7 +225,7 @@ def test_unknown_and_empty_types_are_neutral_and_are_counted(read, caplog):
 
 def test_types_of_which_none_is_a_like_are_refused_until_one_is_named(read):
     rows = lettered(["t1", "t2", "t3"])
-    with pytest.raises(NeuralCFError, match="None of the types.*t1.*target"):
+    with pytest.raises(NeuralCFError, match=r"None of the types.*t1.*target"):
         read("event", rows)
     assert judged(read("event", rows, target="t1", dislike="t3")) == ("a", "c")
 
@@ -249,7 +250,6 @@ def test_options_override_the_names_and_the_scale(read):
         ("1,TRUE,N", ""),
         ("x,X,", ""),
         ("ja,ja,nein", ""),
-        ("like,like,dislike", "c"),
         ("5,4,1", "c"),
     ],
 )

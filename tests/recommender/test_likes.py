@@ -137,7 +137,7 @@ def test_an_update_brings_the_first_dislike(earlier, options, name, tmp_path):
 
 def test_an_update_with_no_column_of_types_is_refused():
     model = train(log("event", "purchase", "view"))
-    with pytest.raises(NeuralCFError, match="types of event from 'event'.*event_col"):
+    with pytest.raises(NeuralCFError, match=r"types of event from 'event'.*event_col"):
         model.update(later(("u0", "i9", "view"), column="kind_of"))
 
 

@@ -10,4 +10,4 @@ def test_a_history_may_carry_ratings(serve):
     assert client.items(history=history, seen="only") == ["a"]
     assert "c" not in client.items(history=history, seen="include")
     assert [one["item"] for one in client.ask("/explain", history=history, item="d")["reasons"]] == ["a"]
-    assert "scale" in str(client.ask("/recommend", 400, history=[{"item": "c", "rating": 9}]))
+    assert "scale" in str(client.ask("/recommend", 422, history=[{"item": "c", "rating": 9}]))

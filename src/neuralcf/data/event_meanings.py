@@ -23,6 +23,8 @@ UNDONE_BY: dict[Meaning, Meaning] = {"undo purchase": "purchase", "undo like": "
 _LIST = "cart|basket|bag|wish ?list|watch ?list"
 _LIKE = "like|favou?rite|fav|follow|subscribe|bookmark|save|star"
 _CHECKOUT = "check ?out"
+_JOINED_NOUN = r"^(product|item|order)(?=[a-z]{4})|(?<=[a-z]{3})(product|item|content|completed?)$"
+"""A word that names in one letter case run into the next, as in `PRODUCTVIEWED`."""
 
 # The first meaning with a pattern among a name's words decides, so "order cancelled" is no purchase.
 _ENGLISH: tuple[tuple[Meaning, *tuple[str, ...]], ...] = (
@@ -107,7 +109,7 @@ def meaning_of(spelling: str) -> Meaning:
     """Return the meaning of a type's name, such as "undo cart" for `remove_from_cart` or `RemoveFromCart`."""
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", spelling[:100])
     spaced = spaced.replace("\N{THUMBS UP SIGN}", " like ").replace("\N{THUMBS DOWN SIGN}", " dislike ")
-    words = " ".join(re.findall(r"[^\W_]+", type_name(spaced)))
+    words = " ".join(re.findall(r"[^\W_]+", re.sub(_JOINED_NOUN, r" \g<0> ", type_name(spaced))))
     return next((meaning for meaning, pattern in _PATTERNS if re.search(pattern, words)), "unknown")
 
 

@@ -64,7 +64,9 @@ def _mostly_high(values: np.ndarray, counts: np.ndarray) -> bool:
     top = next((top for top in (5, 10, 100) if values[-1] <= top), np.inf)
     low, high = counts[values <= 0.4 * top].sum(), counts[values >= 0.7 * top].sum()
     middle = counts.sum() - low - high
-    return bool(low <= counts.sum() / 2 or high > middle) and top < np.inf
+    has_high_peak = high > middle and (top == 5 or 2 * high > low)
+    has_half_stars = top <= 10 and set((values % 1).tolist()) - {0} == {0.5}
+    return bool(low <= counts.sum() / 2 or has_high_peak or has_half_stars) and top < np.inf
 
 
 def _scale(values: np.ndarray, counts: np.ndarray, is_named: bool, may_refuse: bool) -> ScaleName | None:

@@ -1,4 +1,4 @@
-"""A file of format 1 opens as the current format, and a new fit of it starts from what its user had asked for."""
+"""A file of format 1 is migrated, and a new fit of it starts from what its user had asked for."""
 
 import json
 
