@@ -2,6 +2,8 @@
 
 import re
 import socket
+import subprocess
+import sys
 import time
 
 import httpx
@@ -11,7 +13,7 @@ from logs import log_of
 from nights import days
 
 import neuralcf
-from neuralcf.serving import limits
+from neuralcf.serving import limits, supervisor
 
 
 @pytest.fixture(scope="module")
@@ -29,6 +31,33 @@ def eventually(holds):
     while not holds():
         assert time.monotonic() < deadline
         time.sleep(0.05)
+
+
+def answered_by(url):
+    """The model_id of an answer on a new connection, which may reach any worker."""
+    answer = httpx.post(
+        url.join("/recommend"), json={"user": "u1"}, trust_env=False, verify=False, timeout=10
+    )
+    return answer.json()["model_id"]
+
+
+def workers_of(parent):
+    running = (child for child in parent.children() if not has_ended(child))
+    return [child for child in running if supervisor.__name__ in child.cmdline()]
+
+
+def has_ended(process):
+    try:
+        return process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
+def listens(process):
+    try:
+        return any(found.status == psutil.CONN_LISTEN for found in process.net_connections())
+    except psutil.NoSuchProcess:
+        return False
 
 
 def test_every_answer_names_its_model(serve, model):
@@ -80,20 +109,14 @@ def test_an_overlong_id_in_the_model_does_not_stop_the_server(serve):
     assert serve(neuralcf.ItemKNN().fit(data, validation=False)).items(user="u") == ["b"]
 
 
-def test_workers_share_their_metrics_take_a_new_model_and_are_replaced(serve, model, tmp_path):
+def test_workers_share_their_metrics_and_take_a_new_model(serve, model, tmp_path):
     client = serve(model, workers=2)
-
-    def answered_by():
-        url = client.base_url.join("/recommend")
-        return httpx.post(url, json={"user": "u1"}, trust_env=False, verify=False, timeout=60).json()[
-            "model_id"
-        ]
 
     def workers_with(model_id):
         return metric(client, f'neuralcf_model{{model_id="{model_id}"}}')
 
     first = model.info()["model_id"]
-    assert {answered_by() for _ in range(20)} == {first}
+    assert {answered_by(client.base_url) for _ in range(20)} == {first}
     assert metric(client, f'neuralcf_model_answers_total{{model_id="{first}"}}') == 20
     assert workers_with(first) == 2
 
@@ -102,9 +125,39 @@ def test_workers_share_their_metrics_take_a_new_model_and_are_replaced(serve, mo
     second = updated.info()["model_id"]
     eventually(lambda: (workers_with(first), workers_with(second)) == (0, 2))
 
-    workers = [
-        child for child in psutil.Process().children() if "neuralcf.serving.supervisor" in child.cmdline()
-    ]
-    workers[0].kill()
-    eventually(lambda: not workers[0].is_running())
-    assert {answered_by() for _ in range(20)} == {second}
+
+def test_the_others_answer_while_a_dead_worker_cannot_be_replaced(
+    serve, model, tmp_path, monkeypatch, caplog
+):
+    monkeypatch.setattr(supervisor, "_RETRY_SECONDS", 0.1)
+    client, model_id = serve(model, workers=2), model.info()["model_id"]
+    dead, survivor = workers_of(psutil.Process())
+    (tmp_path / "served.ncf").write_bytes(b"half an export")
+    dead.kill()
+    eventually(lambda: "could not start" in caplog.text)
+    assert {answered_by(client.base_url) for _ in range(30)} == {model_id}
+
+    model.save(tmp_path / "served.ncf")
+    eventually(lambda: len([worker for worker in workers_of(psutil.Process()) if listens(worker)]) == 2)
+    survivor.kill()
+    eventually(lambda: not survivor.is_running())
+    assert {answered_by(client.base_url) for _ in range(30)} == {model_id}
+
+
+def test_a_script_needs_no_main_guard_and_no_worker_outlives_it(model, tmp_path):
+    model.save(tmp_path / "served.ncf")
+    (tmp_path / "script.py").write_text(
+        "import logging, neuralcf\n"
+        "logging.basicConfig(level='INFO')\n"
+        "neuralcf.serve('served.ncf', port=0, workers=2)\n"
+    )
+    command = [sys.executable, "script.py"]
+    with subprocess.Popen(command, cwd=tmp_path, stderr=subprocess.PIPE, text=True) as script:
+        try:
+            url = next(found[0] for line in script.stderr if (found := re.search(r"http://[\d.:]+", line)))
+            assert answered_by(httpx.URL(url)) == model.info()["model_id"]
+            workers = workers_of(psutil.Process(script.pid))
+            assert len(workers) == 2
+        finally:
+            script.kill()
+    eventually(lambda: all(map(has_ended, workers)))

@@ -1,22 +1,18 @@
 """Open the port, load the files, and answer requests until told to stop."""
 
-import errno
 import ipaddress
-import os
-import socket
-import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from neuralcf.core.errors import NeuralCFError, log, missing_extra
 from neuralcf.core.run import whole_number
 from neuralcf.core.spelling import option
-from neuralcf.serving import limits
 from neuralcf.serving.fingerprints import fingerprint
 from neuralcf.serving.process import KEY_VARIABLE, ServingPlan, answering, read_api_key
+from neuralcf.serving.sockets import open_port, resolve
 from neuralcf.serving.supervisor import supervising
 
 _REQUIRED_MODULES = ("fastapi", "uvicorn", "httptools", "prometheus_client")
@@ -104,9 +100,12 @@ def open_server(
     count = 1 if workers is None else whole_number(option("workers"), workers, 1)
     if not isinstance(key, bool):
         raise NeuralCFError(f"{option('key')} must be True or False. The key itself goes in {KEY_VARIABLE}.")
+    family, wanted = resolve(host, port)
+    if key:
+        _require_key(host, wanted[0])
     with ExitStack() as stack:
-        listeners = stack.enter_context(_listen(host, port, count, key))
-        address, port = listeners[0].getsockname()[:2]
+        bound = stack.enter_context(open_port(family, wanted, for_workers=count > 1))
+        address, port = bound.getsockname()[:2]
         is_loopback = _is_loopback(address)
         files = {
             "model": model,
@@ -124,7 +123,7 @@ def open_server(
             image_col=image_col,
         )
         run, stop = stack.enter_context(
-            answering(plan, listeners[0]) if count == 1 else supervising(plan, listeners)
+            answering(plan, bound) if count == 1 else supervising(plan, bound, count)
         )
         url = f"http://[{address}]:{port}" if ":" in address else f"http://{address}:{port}"
         if not is_loopback and not read_api_key():
@@ -144,47 +143,3 @@ def _require_key(host: str, address: str) -> None:
             f"Anyone who can reach {host!r} could read any user's lists and history. Set {KEY_VARIABLE} to a "
             f"secret that requests must carry, or give {option('key', False)} on a network that you trust."
         )
-
-
-@contextmanager
-def _listen(host: str, port: int, count: int, needs_key: bool) -> Iterator[list[socket.socket]]:
-    """Yield a listening socket for each worker, on an IPv4 address of the host if it has one.
-
-    Linux shares connections evenly among several sockets on one port. Elsewhere the workers share one.
-    """
-    if whole_number(option("port"), port, 0) > 65535:
-        raise NeuralCFError(f"{option('port')} must be at most 65535, not {port}.")
-    with ExitStack() as stack:
-
-        def bound(address: Any, shared: bool) -> socket.socket:
-            # asyncio turns off Nagle's delay only where the socket names its protocol.
-            listener = stack.enter_context(socket.socket(family, kind, protocol))
-            if os.name == "posix":
-                listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-            if shared:
-                listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEPORT, 1)
-            listener.bind(address)
-            listener.listen(limits.CONNECTIONS)
-            return listener
-
-        try:
-            addresses = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM, proto=socket.IPPROTO_TCP)
-            family, kind, protocol, _, address = min(addresses, key=lambda info: info[0] != socket.AF_INET)
-            if needs_key:
-                _require_key(host, str(address[0]))
-            listeners = [bound(address, shared=False)] * count  # this fails if another server has the port
-            if count > 1 and sys.platform == "linux":
-                address = listeners[0].getsockname()
-                listeners[0].close()
-                listeners = [bound(address, shared=True) for _ in range(count)]
-        except (OSError, UnicodeError) as error:
-            if getattr(error, "errno", None) == errno.EADDRINUSE:
-                raise NeuralCFError(
-                    f"Port {port} is in use. Stop what uses it, or give another {option('port')}."
-                ) from None
-            cause = getattr(error, "strerror", None) or "it is not a host name"
-            raise NeuralCFError(
-                f"Cannot listen on {host!r}, port {port}: {cause}. "
-                f"Check {option('host')} and {option('port')}."
-            ) from None
-        yield listeners

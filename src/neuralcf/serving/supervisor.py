@@ -2,6 +2,9 @@
 
 A worker reads its plan from standard input, writes one line when it is ready or has failed, and stops when
 its input ends. So none outlives the supervisor, however that dies.
+
+Uvicorn's supervisor cannot take this one's place. It starts workers through `multiprocessing`, which runs a
+script with no main guard again. Its workers outlive a killed parent, and one that cannot start stops all.
 """
 
 import json
@@ -17,9 +20,12 @@ from tempfile import TemporaryDirectory
 
 from neuralcf.core.errors import NeuralCFError, log
 from neuralcf.core.spelling import command_line_spelling, on_command_line, option
+from neuralcf.serving import limits
 from neuralcf.serving.process import DRAIN_SECONDS, Controls, ServingPlan, answering
+from neuralcf.serving.sockets import worker_socket
 
 _WATCH_SECONDS = 0.5
+_RETRY_SECONDS = 10
 _READY = "ready"
 
 
@@ -60,8 +66,8 @@ class _Worker:
 
 
 @contextmanager
-def supervising(plan: ServingPlan, listeners: list[socket.socket]) -> Iterator[Controls]:
-    """Start a worker on each socket, and yield the controls once all are ready."""
+def supervising(plan: ServingPlan, port: socket.socket, count: int) -> Iterator[Controls]:
+    """Start `count` workers on the port, and yield the controls once all are ready."""
     from prometheus_client.multiprocess import mark_process_dead
 
     if os.name != "posix":
@@ -71,23 +77,34 @@ def supervising(plan: ServingPlan, listeners: list[socket.socket]) -> Iterator[C
     stopping = threading.Event()
     workers: list[_Worker] = []
 
+    def start_worker(listening: bool) -> _Worker:
+        # Only the worker keeps its socket open, so the socket stops taking connections when the worker dies.
+        with worker_socket(port) as listener:
+            if listening:
+                listener.listen(limits.CONNECTIONS)
+            return _Worker(plan, listener, folder)
+
+    def replace_worker(number: int) -> None:
+        workers[number].ask_to_stop()
+        mark_process_dead(workers[number].process.pid, folder)
+        # The others answer every request until this one has loaded the files, and then it listens itself.
+        workers[number] = start_worker(listening=False)
+        try:
+            workers[number].wait_until_ready()
+        except NeuralCFError as error:
+            log.warning(f"The new worker could not start, and is tried again in {_RETRY_SECONDS} s. {error}")
+            stopping.wait(_RETRY_SECONDS)
+
     def run() -> None:
         while not stopping.wait(_WATCH_SECONDS):
             for number, worker in enumerate(workers):
-                if (status := worker.process.poll()) is not None:
+                if (status := worker.process.poll()) is not None and not stopping.is_set():
                     log.warning(f"A worker ended with status {status}. Starting another.")
-                    worker.ask_to_stop()
-                    mark_process_dead(worker.process.pid, folder)
-                    workers[number] = _Worker(plan, listeners[number], folder)
-                    try:
-                        workers[number].wait_until_ready()
-                    except NeuralCFError as error:  # the others go on with the last good files
-                        log.warning(f"It could not start. {error}")
-                        stopping.wait(DRAIN_SECONDS)
+                    replace_worker(number)
 
     with TemporaryDirectory(prefix="neuralcf-metrics-") as folder:
         try:
-            workers.extend(_Worker(plan, listener, folder) for listener in listeners)
+            workers.extend(start_worker(listening=True) for _ in range(count))
             for worker in workers:
                 worker.wait_until_ready()
             yield run, stopping.set
@@ -120,6 +137,7 @@ def _work() -> None:
             run()
     except NeuralCFError as error:
         print(json.dumps(str(error)), flush=True)
+        sys.exit(2)
 
 
 if __name__ == "__main__":
