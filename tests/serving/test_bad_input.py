@@ -69,7 +69,8 @@ def test_a_bad_request_is_told_what_is_wrong(films, path, body, status, expected
 
 def test_a_body_in_chunks_is_limited_too(films):
     chunks = (b" " * 2**16 for _ in range(limits.BODY_BYTES // 2**16 + 1))
-    assert films.post("/recommend", content=chunks).status_code == 413
+    response = films.post("/recommend", content=chunks)
+    assert response.status_code == 413 and "1,048,576" in response.json()["detail"]
 
 
 @pytest.mark.parametrize(("length", "status"), [(10, b"408"), (10**10, b"413")])

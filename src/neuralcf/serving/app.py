@@ -14,7 +14,7 @@ from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp
 
 from neuralcf.core.spelling import option
-from neuralcf.serving import batching, handlers, page_handlers
+from neuralcf.serving import batching, handlers, limits, page_handlers
 from neuralcf.serving.encoding import EncodedResponse, encode_error, encode_result
 from neuralcf.serving.metrics import Metrics
 from neuralcf.serving.middleware import AccessPolicy, RequestMiddleware
@@ -54,6 +54,7 @@ def create_app(
         docs_url=None,  # both of these pages load their scripts from elsewhere
         redoc_url=None,
         redirect_slashes=False,
+        max_body_size=limits.BODY_BYTES,
         generate_unique_id_function=lambda route: route.name,
         exception_handlers={
             RequestValidationError: _on_validation_error,

@@ -10,6 +10,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
 
+from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from neuralcf.core.spelling import command_line_spelling
@@ -50,7 +51,7 @@ class AccessPolicy:
 
 
 class RequestMiddleware:
-    """Checks a request's host, API key and size, adds security headers, and counts and times the response.
+    """Checks a request's host and API key, adds security headers, and counts and times the response.
 
     `routes` are the paths that the metrics may name. `public_routes` need no key, as they show nothing of
     the model.
@@ -85,24 +86,14 @@ class RequestMiddleware:
                 self._metrics.record_request(route, status, time.perf_counter() - started)
             await send(message)
 
-        body_or_error = self._check_headers(scope, dict(scope["headers"])) or await _read_body(receive)
-        if isinstance(body_or_error, EncodedResponse):
-            await _send_response(body_or_error, respond)
-        elif body_or_error is not None:
-            await self._call_app(scope, body_or_error, receive, respond)
-
-    async def _call_app(self, scope: Scope, body: bytes, receive: Receive, send: Send) -> None:
-        """Pass on a request whose body has been read already."""
+        if error := self._check_headers(scope, dict(scope["headers"])):
+            await _send_response(error, respond)
+            return
         # Every body is JSON, whatever `curl -d` calls it.
         scope["headers"] = [_JSON_HEADER, *(pair for pair in scope["headers"] if pair[0] != b"content-type")]
-        unread = [{"type": "http.request", "body": body}]
-
-        async def replay_body() -> Message:
-            return unread.pop() if unread else await receive()
-
         # The event loop inherits the context of `neuralcf serve`, but a client has fields and no flags.
         with command_line_spelling(False):
-            await self._app(scope, replay_body, send)
+            await self._app(scope, _with_deadline(receive), _with_json_413(respond))
 
     def _check_headers(self, scope: Scope, headers: Mapping[bytes, bytes]) -> EncodedResponse | None:
         """Return the error for a request that its headers alone rule out, or else None."""
@@ -119,7 +110,7 @@ class RequestMiddleware:
             if not hmac.compare_digest(_digest(key.strip()), self._key_digest):
                 message = "The API key is missing or wrong. Send it as 'Authorization: Bearer KEY'."
                 return encode_error(401, message)
-        return _TOO_LARGE if int(headers.get(b"content-length", 0)) > limits.BODY_BYTES else None
+        return None
 
 
 def _digest(key: bytes) -> bytes:
@@ -140,23 +131,34 @@ def _names_loopback(host_header: bytes, own_name: str) -> bool:
         return name in ("localhost", own_name.lower())
 
 
-async def _read_body(receive: Receive) -> bytes | EncodedResponse | None:
-    """Return the body, an error if it is too large or too slow, or None if the client has gone.
+def _with_deadline(receive: Receive) -> Receive:
+    """Return a `receive` that raises the error 408 if the body has not all arrived within the time limit."""
+    deadline = asyncio.get_running_loop().time() + limits.BODY_SECONDS
 
-    A chunked body declares no length, so the bytes are counted as they arrive.
-    """
-    body = bytearray()
-    try:
-        async with asyncio.timeout(limits.BODY_SECONDS):
-            while (message := await receive())["type"] == "http.request":
-                body += message.get("body", b"")
-                if len(body) > limits.BODY_BYTES:
-                    return _TOO_LARGE
-                if not message.get("more_body"):
-                    return bytes(body)
-    except TimeoutError:
-        return encode_error(408, f"The body did not arrive within {limits.BODY_SECONDS} seconds.")
-    return None
+    async def receive_in_time() -> Message:
+        try:
+            async with asyncio.timeout_at(deadline):
+                return await receive()
+        except TimeoutError:
+            message = f"The body did not arrive within {limits.BODY_SECONDS} seconds."
+            raise HTTPException(408, message) from None
+
+    return receive_in_time
+
+
+def _with_json_413(send: Send) -> Send:
+    """Return a `send` that states the body limit in JSON, where FastAPI's own refusal is plain text."""
+    replaced = False
+
+    async def send_or_replace(message: Message) -> None:
+        nonlocal replaced
+        if message.get("status") == 413:
+            replaced = True
+            await _send_response(_TOO_LARGE, send)
+        elif not replaced:
+            await send(message)
+
+    return send_or_replace
 
 
 async def _send_response(response: EncodedResponse, send: Send) -> None:
