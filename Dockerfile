@@ -4,6 +4,7 @@ FROM python:3.11-slim
 WORKDIR /build
 COPY constraints.txt pyproject.toml README.md LICENSE ./
 COPY src src
+COPY tools tools
 # To leave out gigabytes of CUDA, give --build-arg PIP_EXTRA_INDEX_URL=<PyTorch's index of CPU builds>.
 ARG PIP_EXTRA_INDEX_URL
 RUN pip install --no-cache-dir --constraint constraints.txt ".[serve]" && useradd --create-home neuralcf

@@ -1,7 +1,6 @@
 """What a release promises, and the script that records it: python tests/promises.py
 
 It only ever adds to tests/released/: lines for new names, and files for new models or a new format.
-It also writes the type stub of the public model classes, and the list of models that `info` prints.
 """
 
 import inspect
@@ -11,14 +10,10 @@ from pathlib import Path
 import typer
 from fitted import RATINGS, Case, fitted, scores
 from models_by_name import BUILT_IN, NEED_TIMES, model_class
-from stub import STUB, stub_text
 
 import neuralcf
 from neuralcf.cli.app import build_app
 from neuralcf.io.options import ReadOptions
-from neuralcf.models.abilities import describe
-from neuralcf.models.overview import DESCRIPTIONS
-from neuralcf.models.registry import scorer_class
 from neuralcf.recommender.storage.file import FORMAT_VERSION
 from neuralcf.serving.schemas import requests
 
@@ -106,9 +101,6 @@ def _record_files(folder):
 
 
 if __name__ == "__main__":
-    STUB.write_text(stub_text())
-    described = (json.dumps(describe(scorer_class(name))) for name in BUILT_IN)
-    DESCRIPTIONS.write_text("[\n" + ",\n".join(described) + "\n]\n")
     listed = RELEASED / "names.txt"
     lines = dict.fromkeys([*(listed.read_text().splitlines() if listed.exists() else ()), *names()])
     listed.write_text("\n".join(lines) + "\n")

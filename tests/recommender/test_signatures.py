@@ -2,11 +2,12 @@
 
 import inspect
 import pydoc
+from pathlib import Path
 
 import pytest
 from logs import log_s
+from model_stub import stub_text
 from models_by_name import BUILT_IN, model_class
-from stub import STUB, stub_text
 
 import neuralcf
 
@@ -24,9 +25,30 @@ def test_help_gives_the_paper_the_settings_and_an_example():
     assert "Steck" in text and "l2: The ridge penalty." in text and "neuralcf.EASE().fit(" in text
 
 
-def test_the_stub_for_editors_is_current():
-    """If this fails, run python tests/promises.py."""
-    assert STUB.read_text() == stub_text()
+@pytest.fixture(scope="module")
+def stub():
+    """The classes of the stub that a build writes for editors."""
+    classes = {}
+    exec(stub_text(Path(neuralcf.__file__).parents[1]), classes)
+    return classes
+
+
+@pytest.mark.parametrize("name", BUILT_IN)
+def test_the_stub_has_each_setting_with_its_type_default_and_help(stub, name):
+    kind = model_class(name)
+    stubbed = stub[kind.__name__]
+    written = dict(inspect.signature(stubbed.__init__).parameters)
+    real = dict(inspect.signature(kind).parameters)
+    if name == "blend":
+        assert written.pop("network_settings").kind is inspect.Parameter.VAR_KEYWORD
+        real = {setting: real[setting] for setting in ("preset", "members")}
+    assert written.keys() == {"self", *real}
+    for setting, parameter in real.items():
+        annotation = parameter.annotation
+        assert written[setting].annotation == (str | annotation if "tuple" in str(annotation) else annotation)
+        assert written[setting].default == parameter.default
+        if field := kind.Settings.model_fields.get(setting):
+            assert "".join(f"{setting}: {field.description}".split()) in "".join(stubbed.__doc__.split())
 
 
 def test_a_subclass_shows_its_own_signature():

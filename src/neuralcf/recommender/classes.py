@@ -1,6 +1,6 @@
 """The thin public classes, such as `neuralcf.NeuMF`. Each is made from its scorer when it is first used.
 
-classes.pyi spells them out for editors. `python tests/promises.py` writes it.
+classes.pyi spells them out for editors. The build writes it, with tools/model_stub.py.
 """
 
 from typing import Any
