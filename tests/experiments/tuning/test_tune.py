@@ -1,6 +1,7 @@
 import json
 import logging
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
 import numpy as np
@@ -69,6 +70,27 @@ def test_the_first_trial_is_what_train_does_and_the_rest_skip_its_finish(monkeyp
     assert finished == [1]
 
 
+@pytest.mark.parametrize("name", ["ease", "itemknn"])
+def test_the_first_trial_has_what_a_models_own_search_would_choose(name):
+    trained, result = neuralcf.train(DATA, name, threads=1), tune(name, trials=1)
+    assert trained.settings != space_of(name).defaults
+    assert result.model.settings == trained.settings
+    assert result.default_score == trained.info()["validation"]["metrics"]["ndcg@10"]
+
+
+def test_a_study_that_another_search_is_using_is_refused(tmp_path, monkeypatch):
+    study, run_trial = tmp_path / "study.json", objective.Objective.run
+
+    def run_beside_another(*arguments):
+        monkeypatch.setattr(objective.Objective, "run", run_trial)
+        with ThreadPoolExecutor() as other, pytest.raises(NeuralCFError, match="Another search is using"):
+            other.submit(tune, "ease", trials=1, study=study).result()
+        run_trial(*arguments)
+
+    monkeypatch.setattr(objective.Objective, "run", run_beside_another)
+    assert len(tune("ease", trials=2, study=study).trials) == 2
+
+
 def test_trials_share_one_sample_of_users(monkeypatch):
     """`train` would score more users for a model with more negatives."""
     monkeypatch.setattr("neuralcf.evaluation.validation._FEWEST_USERS", 5)
@@ -92,11 +114,15 @@ def test_trials_share_one_sample_of_users(monkeypatch):
     assert len(samples.pop()) < 60
 
 
-def test_a_trial_of_a_solved_model_is_one_solve(monkeypatch):
+def test_after_a_solved_models_own_search_a_trial_is_one_solve(monkeypatch):
     solves = []
     spy(monkeypatch, EASEScorer, "solve", lambda scorer, *_: solves.append(scorer.settings.l2))
+    neuralcf.train(DATA, "ease", threads=1)
+    own_search = solves[:-1]  # the last solve is on all rows
+    solves.clear()
     result = tune("ease", trials=4)
-    assert solves == [row["l2"] for row in column(result, "settings")] + [result.settings["l2"]] * 2
+    trials = [row["l2"] for row in column(result, "settings")]
+    assert solves == own_search + trials + [result.settings["l2"]] * 2
 
 
 def test_for_ratings_lower_is_better():
@@ -138,7 +164,7 @@ def test_the_tower_of_the_ncf_grid_ends_in_its_factors():
 
 def test_a_range_follows_the_default_that_the_other_settings_lead_to():
     space = space_of("lightgcn")
-    pooled = space.default_point() | {"negatives": 2.0, "learning_rate": 2.0}
+    pooled = space.point_of({}) | {"negatives": 2.0, "learning_rate": 2.0}
     assert space.settings_at(pooled)["negatives"] == pytest.approx(512, abs=5)
     assert space.settings_at(pooled)["learning_rate"] == pytest.approx(2 * space.defaults.learning_rate)
     pairwise = space.settings_at(pooled | {"loss": 2})
@@ -168,7 +194,10 @@ def test_refused_repeated_and_idle_combinations_cost_no_trial(caplog):
 
 def test_a_small_space_ends_when_it_is_used_up():
     result = tune("itemrank", settings={"neighbours": 10}, trials=9)
-    assert sorted(row["damping"] for row in column(result, "settings")) == [0.2, 0.5, 0.85]
+    own_choice = neuralcf.train(DATA, "itemrank", settings={"neighbours": 10}, threads=1).settings.damping
+    assert sorted(row["damping"] for row in column(result, "settings")) == sorted(
+        {own_choice, 0.2, 0.5, 0.85}
+    )
 
 
 def test_a_trial_fails_alone(monkeypatch):

@@ -61,6 +61,9 @@ class Objective:
                 raise _OutOfTime
 
         try:
+            if trial.number == 1:
+                trial.settings = trial.settings | self._self_tuned_values()
+                trial.point = self.space.point_of(trial.settings)
             algorithm = self.space.build_scorer(trial.settings)
             epochs = getattr(algorithm.settings, "epochs", 0)
             trial.score = self._fit_and_score(for_task(algorithm), callback)
@@ -76,15 +79,26 @@ class Objective:
             trial.state = "failed"
             trial.error = str(error) if isinstance(error, NeuralCFError) else "Out of memory."
 
+    def _self_tuned_values(self) -> dict[str, Any]:
+        """Return the values that the model's own search chooses under `train`, if it has such a search."""
+        if not (names := self.space.self_tuned_settings(self.space.defaults)):
+            return {}
+        scorer = self.space.build_scorer({})
+        self._fit(scorer, lambda epoch: None)
+        return scorer.settings.model_dump(mode="json", include=set(names) - scorer.settings.unused().keys())
+
     def _fit_and_score(self, scorer: Scorer[Any], callback: Callable[[Epoch | None], None]) -> float:
         """Fit a scorer without the validation rows, and return its score on them."""
+        self._fit(scorer, callback)
+        return _require_finite(self.validation.score(scorer)[0])
+
+    def _fit(self, scorer: Scorer[Any], callback: Callable[[Epoch | None], None]) -> None:
         run = replace(self.validation.run, callback=callback, epochs=[])
         log.addFilter(_drop_notice)
         try:
             scorer.fit(self.validation.train, run, replace(self.validation, run=run))
         finally:
             log.removeFilter(_drop_notice)
-        return _require_finite(self.validation.score(scorer)[0])
 
 
 def _drop_notice(record: logging.LogRecord) -> bool:

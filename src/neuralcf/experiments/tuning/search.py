@@ -73,7 +73,7 @@ class Search:
         space = self._space
         number = len(self._study.trials) + 1
         if number == 1:
-            return Trial(number=1, point=space.default_point(), settings=space.settings_at(None))
+            return Trial(number=1, point=space.point_of({}), settings=space.settings_at(None))
         for point in itertools.chain(self._sampler.suggest() if use_sampler else (), self._grid_points):
             try:
                 values = space.settings_at(point)

@@ -157,19 +157,23 @@ class SearchSpace:
         """The names of the settings on all axes."""
         return [name for axis in self.axes for name in axis.names]
 
-    def default_point(self) -> Point:
-        """Return the coordinates of the default settings, on those axes that include them."""
+    def point_of(self, values: Mapping[str, Any]) -> Point:
+        """Return the coordinates of the defaults with these values, on those axes that include them."""
+        settings = self.resolve(values)
         point: Point = {}
         for axis in self.axes:
-            defaults = [getattr(self.defaults, name) for name in axis.names]
+            own = [getattr(settings, name) for name in axis.names]
             if axis.choices:
                 choices = [_as_typed(choice) for choice in axis.choices]
-                if _as_typed(defaults) in choices:
-                    point[axis.key] = choices.index(_as_typed(defaults))
-            elif axis.relative:
-                point[axis.key] = 1.0
-            elif defaults[0] and axis.low <= defaults[0] <= axis.high:
-                point[axis.key] = defaults[0]
+                if _as_typed(own) in choices:
+                    point[axis.key] = choices.index(_as_typed(own))
+                continue
+            coordinate = own[0]
+            if axis.relative:
+                default = getattr(self.defaults, axis.key)
+                coordinate = coordinate / default if default else 1.0
+            if coordinate and axis.low <= coordinate <= axis.high:
+                point[axis.key] = coordinate
         return point
 
     @property

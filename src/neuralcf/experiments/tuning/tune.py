@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, fields
 from importlib.util import find_spec
 from numbers import Real
@@ -11,6 +12,7 @@ from typing import Any
 from neuralcf.core.console import stderr
 from neuralcf.core.errors import NeuralCFError, collect_notices, counted, log, missing_extra
 from neuralcf.core.files import check_writable
+from neuralcf.core.locks import locked
 from neuralcf.core.run import Run, whole_number
 from neuralcf.core.settings import setting_name
 from neuralcf.core.spelling import on_command_line, option
@@ -19,7 +21,7 @@ from neuralcf.data.interactions import Interactions
 from neuralcf.experiments.auto import BLEND, is_auto, network_settings
 from neuralcf.experiments.train import named_model, prepare
 from neuralcf.experiments.tuning.objective import Objective
-from neuralcf.experiments.tuning.space import SearchSpace, train_command
+from neuralcf.experiments.tuning.space import SearchSpace
 from neuralcf.experiments.tuning.study import Study, Trial
 from neuralcf.experiments.tuning.subject import Subject, recorded_defaults, study_subject
 from neuralcf.io.tables.containers import STANDARD_INPUT
@@ -144,7 +146,7 @@ def tune(
     if trials is None and minutes is None and not space.is_grid:
         trials = _DEFAULT_TRIALS
 
-    with limit_threads(threads) as thread_count:
+    with _searching_alone(study_path), limit_threads(threads) as thread_count:
         run = Run(seed, thread_count, device, progress and stderr().is_terminal)
         objective = Objective(space, validate_by, run)
         record = Study.open(
@@ -174,6 +176,13 @@ def tune(
         seconds=record.seconds,
         tuned=space.model_class.name,
     )
+
+
+def _searching_alone(study: Path | None) -> AbstractContextManager[None]:
+    """Refuse a study that another search is adding to, as each would overwrite the other's trials."""
+    if study is None:
+        return nullcontext()
+    return locked(study, "search", busy=f"Another search is using {study}. Wait for it, or use another file.")
 
 
 def _earlier_readings(
@@ -242,10 +251,6 @@ def _log_plan(objective: Objective, minutes: float | None, trials: int | None) -
     log.info(f"Tuning {space.model_class.name}{budget}: {', '.join(space.searched_settings)}{grid}.")
     rows = counted(int(validation.held_out.sum()), "held-out row")
     log.info(f"Trials are scored by {objective.metric} on {rows}, for {counted(validation.users, 'user')}.")
-    self_tuned = [name for name in space.self_tuned_settings(space.defaults) if name not in space.fixed]
-    if self_tuned:
-        names = " and ".join(self_tuned)
-        log.info(f"Trial 1 has the {names} from which {train_command()} would start its own search.")
 
 
 def _trial_row(trial: Trial, space: SearchSpace) -> dict[str, Any]:
