@@ -180,6 +180,12 @@ def test_more_workers_than_gpus_are_refused(monkeypatch):
         launch._worker_device("cuda", WorkerInfo(0, 2, 0, 2))
 
 
+def test_workers_refuse_a_gpu_that_they_would_not_keep_to(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 4)
+    with pytest.raises(NeuralCFError, match="CUDA_VISIBLE_DEVICES"):
+        launch._worker_device("cuda:2", WorkerInfo(0, 2, 0, 2))
+
+
 def test_a_worker_that_dies_as_it_starts_is_an_error_however_large_the_job(tmp_path, monkeypatch):
     (script := tmp_path / "script.py").write_text("raise SystemExit")
     main_module = ModuleType("__main__")

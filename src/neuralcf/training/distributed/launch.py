@@ -66,6 +66,11 @@ def _worker_device(name: str, worker: WorkerInfo) -> torch.device:
     device = choose_device(name)
     if device.type == "cpu":
         return device
+    if device.index:
+        raise NeuralCFError(
+            f"Workers take a machine's GPUs in order, so they cannot keep to {name!r}. "
+            f"Give {option('device', 'cuda')}, and choose the GPUs with CUDA_VISIBLE_DEVICES."
+        )
     gpus = torch.cuda.device_count()
     if gpus < worker.local_size:
         raise NeuralCFError(
