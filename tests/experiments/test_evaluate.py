@@ -159,3 +159,12 @@ def test_a_user_with_no_list_has_missed():
     lists = pd.DataFrame({"user": ["u0"], "item": "a", "rank": 1})
     result = neuralcf.evaluate(lists, pd.DataFrame({"user": [f"u{n}" for n in range(10)], "item": "a"}))
     assert (result.metrics["hr@10"], result.users, result.unknown_users) == (0.1, 10, 9)
+
+
+def test_an_item_with_no_events_is_never_a_drawn_negative():
+    log = pd.DataFrame({"user": ["u1", "u2", "u2", "u3"], "item": list("abcd")})
+    table = pd.DataFrame({"item": [*(f"new{n}" for n in range(50)), *"abcd"], "shelf": ["x", "y"] * 27})
+    train = neuralcf.read(log, item_features=table)
+    model = neuralcf.ContextNCF(epochs=1).fit(train, validation=False, threads=1)
+    assert len(model.data.items) == 54
+    assert neuralcf.evaluate(model, pd.DataFrame({"user": ["u1"], "item": ["b"]}), sampled=99).negatives == 2

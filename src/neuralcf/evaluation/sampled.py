@@ -35,18 +35,27 @@ class SampledCases:
 
     @classmethod
     def drawn(cls, targets: Targets, train: Interactions, count: int, rng: np.random.Generator) -> Self:
-        """Draw `count` distinct items per target from those that its user has in neither part."""
-        count = min(count, len(train.items))
+        """Draw `count` distinct items per target from those that its user has in neither part.
+
+        An item that only the item table has is never drawn. It is an easy negative, and would flatter the
+        models that know it beside those that do not.
+        """
+        in_log = np.bincount(train.item, minlength=len(train.items)) > 0
+        pool = np.flatnonzero(in_log) if train.describes_items else np.arange(len(train.items))
+        position = np.full(len(train.items), -1)
+        position[pool] = np.arange(len(pool))
+        count = min(count, len(pool))
         cases = cls._empty(targets, count)
         seen, own = train.seen, targets.items
         for row, user in enumerate(targets.query.users):
             own_cases = range(own.indptr[row], own.indptr[row + 1])
             history = seen.indices[slice(*seen.indptr[user : user + 2]) if user >= 0 else slice(0)]
-            taken = np.union1d(history, own.indices[own_cases]).astype(np.int64)
-            free, gaps = len(train.items) - len(taken), taken - np.arange(len(taken))
+            taken = position[np.union1d(history, own.indices[own_cases])]
+            taken = taken[taken >= 0]
+            free, gaps = len(pool) - len(taken), taken - np.arange(len(taken))
             for case in own_cases:
                 picks = rng.choice(free, min(count, free), replace=False)
-                cases.items[case, 1 : 1 + len(picks)] = picks + np.searchsorted(gaps, picks, side="right")
+                cases.items[case, 1 : 1 + len(picks)] = pool[picks + np.searchsorted(gaps, picks, "right")]
         return cases
 
     @classmethod

@@ -34,6 +34,26 @@ def rows(result):
     return {row["label"]: row for row in result.models}
 
 
+def test_a_comparison_in_which_every_model_fails_is_an_error(data, monkeypatch):
+    def refuse(*_):
+        raise NeuralCFError("Too many items.")
+
+    monkeypatch.setattr(EASEScorer, "solve", refuse)
+    with pytest.warns(NeuralCFWarning), pytest.raises(NeuralCFError, match=r"No model finished.*Too many"):
+        compare(data, ["ease"], cache=False)
+
+
+def test_a_kept_run_holds_no_users_id_and_is_reused_whole(tmp_path, monkeypatch):
+    monkeypatch.setenv("NEURALCF_CACHE", str(tmp_path))
+    log = log_of([(f"person{user}", f"i{(user + n * n) % 30}") for user in range(40) for n in range(10)])
+    first, again = compare(log, ["itemknn"]), compare(log, ["itemknn"])
+    kept = [values.tobytes() for path in tmp_path.glob("*.npz") for values in dict(np.load(path)).values()]
+    assert kept and not any(b"person" in content for content in kept)
+    for fresh, reused in zip(first.runs, again.runs, strict=True):
+        assert reused.reused and reused.result.record.lists == fresh.result.record.lists
+        assert reused.result.per_user.equals(fresh.result.per_user)
+
+
 def test_the_figures_are_those_of_evaluate_on_the_same_split(data, fits):
     result = compare(data, ["ease", "trending"], by="random", test_size=0.3, k=[5, 30], seed=3)
     assert fits == [("popular", "random"), ("ease", "random"), ("trending", "random")]
@@ -105,8 +125,9 @@ def test_bad_input_is_refused_before_any_training(data, fits, options, expected)
 
 
 def test_a_useless_test_part_stops_at_the_baseline(data, fits):
+    same_pairs_later = clubs().assign(time=lambda log: log["time"] + 10**8)
     with pytest.raises(NeuralCFError, match="Nothing to score"):
-        compare(data, "ease", test=data)
+        compare(data, "ease", test=same_pairs_later)
     assert len(fits) == 1
 
 

@@ -5,6 +5,7 @@ import json
 import os
 import zipfile
 import zlib
+from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -17,6 +18,7 @@ from neuralcf.core.device import choose_device
 from neuralcf.core.errors import NeuralCFError, warn
 from neuralcf.core.files import atomic_write
 from neuralcf.data.tensors import pack, unpack
+from neuralcf.data.vocabulary import Vocabulary
 from neuralcf.experiments.comparison.protocol import Protocol
 from neuralcf.experiments.comparison.run_result import RunRecord, RunResult, cutoffs
 from neuralcf.io.negatives import read_negatives
@@ -65,37 +67,42 @@ def run_key(model: Recommender[Any], protocol: Protocol, shared_key: str) -> str
 
 
 class RunCache:
-    """Holds results in memory and in a folder. With no folder, it only stops one job from repeating a run."""
+    """Holds results in memory and in a folder. With no folder, it only stops one job from repeating a run.
+
+    A file outlives the log, so it holds no user's id: only positions among `users`, the test rows' users.
+    """
 
     def __init__(self, folder: Path | None) -> None:
         self._folder = folder
         self._writable = True
         self._results: dict[str, RunResult] = {}
 
-    def get(self, key: str) -> RunResult | None:
+    def get(self, key: str, users: Vocabulary) -> RunResult | None:
         """Return a run's result, or None if it must be run, as when its file is missing or damaged."""
         if key in self._results or self._folder is None:
             return self._results.get(key)
         try:
             with (self._folder / f"{key}.npz").open("rb") as file:
                 arrays = dict(np.load(file, allow_pickle=False))
-            users = pd.Index(unpack("users", arrays), name="user")
-            per_user = pd.DataFrame(arrays["values"], users, unpack("metrics", arrays))
+            scored = pd.Index(users.ids[arrays["users"]], name="user")
+            per_user = pd.DataFrame(arrays["values"], scored, unpack("metrics", arrays))
             record = RunRecord.model_validate_json(arrays["record"].tobytes())
+            record = _with_users_renamed(record, lambda position: users.ids[int(position)])
         except (OSError, EOFError, ValueError, LookupError, TypeError, zipfile.BadZipFile, zlib.error):
             return None
         self._results[key] = RunResult(record, per_user)
         return self._results[key]
 
-    def put(self, key: str, result: RunResult) -> None:
+    def put(self, key: str, result: RunResult, users: Vocabulary) -> None:
         """Store a run's result. If the folder cannot be written, warn once and go on in memory."""
         self._results[key] = result
         if self._folder is None or not self._writable or key.startswith(_IN_MEMORY_ONLY):
             return
+        record = _with_users_renamed(result.record, lambda user: str(users.indices([user])[0]))
         arrays: dict[str, Any] = {
             "values": result.per_user.to_numpy(),
-            "record": np.frombuffer(result.record.model_dump_json().encode(), np.uint8),
-            **pack("users", result.per_user.index.tolist()),
+            "record": np.frombuffer(record.model_dump_json().encode(), np.uint8),
+            "users": users.indices(result.per_user.index.to_numpy()),
             **pack("metrics", result.per_user.columns.tolist()),
         }
         try:
@@ -105,6 +112,13 @@ class RunCache:
         except (OSError, NeuralCFError):
             self._writable = False
             warn(f"Cannot keep results in {self._folder}. Set NEURALCF_CACHE to a writable folder.")
+
+
+def _with_users_renamed(record: RunRecord, rename: Callable[[str], str]) -> RunRecord:
+    """Return a record whose sample users have other names."""
+    lists = {rename(user): items for user, items in record.lists.items()}
+    ratings = {rename(user): rated for user, rated in record.ratings.items()}
+    return record.model_copy(update={"lists": lists, "ratings": ratings})
 
 
 def _digest(*values: Any) -> str:

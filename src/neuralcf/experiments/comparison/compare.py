@@ -114,6 +114,9 @@ def compare(
     log.info(workload_notice(len(runner.uncached_keys(configs)), budget))
     with without_repeated_notices():
         finished, failed = runner.run(configs, budget)
+    if failed and all(run.config.is_baseline for run in finished):
+        label, reason = next(iter(failed.items()))
+        raise NeuralCFError(f"No model finished, so there is nothing to compare. {label} failed. {reason}")
     if budget is not None:
         left_out = budget.left_out | left_out
     notes = preset_notes([config for config in configs if config.model not in left_out], preset)

@@ -258,7 +258,7 @@ def _cautions(rows: list[Row], protocol: Protocol) -> list[str]:
     if train.describes_items and len(train.compact(keep_items=False).items) < len(train.items):
         notes.append(
             "Some items have features and no events. Only blend and context-ncf can rank those, so their "
-            "catalogue, and any negatives drawn from it, differ from the other models'."
+            "catalogue is larger than the other models'."
         )
     if len({row["threads"] for row in rows}) > 1:
         notes.append(

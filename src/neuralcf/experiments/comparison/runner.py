@@ -50,7 +50,7 @@ class Runner:
         for config in configs:
             with suppress(NeuralCFError):  # such a run will fail at once, with no training
                 keys.add(run_key(config.build(), self.protocol, self._protocol_key))
-        return {key for key in keys if self._cache.get(key) is None}
+        return {key for key in keys if self._cache.get(key, self.protocol.split.test.users) is None}
 
     def run(
         self, configs: Sequence[RunConfig], budget: TimeBudget | None = None
@@ -85,13 +85,13 @@ class Runner:
         """Take a run's result from the cache, or else train the model and cache its result."""
         model = config.build()
         key = run_key(model, self.protocol, self._protocol_key)
-        result = self._cache.get(key)
+        result = self._cache.get(key, self.protocol.split.test.users)
         reused = result is not None
         if result is None:
             log.info(f"{title}: training")
             self._warm_up()
             result = train_and_evaluate(model, self.protocol, self._run_options)
-            self._cache.put(key, result)
+            self._cache.put(key, result, self.protocol.split.test.users)
         score = result.record.evaluation["metrics"][self.protocol.metric]
         log.info(f"{title}: {self.protocol.metric} {score:.4f}{' (reused)' if reused else ''}")
         return FinishedRun(config, result, reused)
