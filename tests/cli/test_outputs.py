@@ -85,6 +85,45 @@ def test_files_with_histories_are_as_readable_as_their_source(source):
     assert {path: mode(path) for path in written} == dict.fromkeys(written, source)
 
 
+def test_rows_that_show_histories_are_private_and_other_lists_are_not():
+    for path in ("log.csv", "m.ncf"):
+        Path(path).chmod(0o600)
+    assert main(["recommend", "m.ncf", "--all", "-o", "lists.csv"]) == 0
+    assert main(["recommend", "m.ncf", "--all", "--seen", "only", "-o", "had.csv"]) == 0
+    assert main(["audience", "m.ncf", "--item", "i1", "--seen", "include", "-o", "who.csv"]) == 0
+    assert main(["predict", "m.ncf", "log.csv", "-o", "scored.csv"]) == 0
+    assert list(map(mode, ["lists.csv", "had.csv", "who.csv", "scored.csv"])) == [0o644, 0o600, 0o600, 0o600]
+
+
+def test_a_rejected_model_an_onnx_file_and_cached_runs_are_private(monkeypatch):
+    pytest.importorskip("onnxscript")
+    monkeypatch.setenv("NEURALCF_CACHE", ".")
+    Path("log.csv").chmod(0o600)
+    LOG[:12].to_csv("few.csv", index=False)
+    Path("few.csv").chmod(0o600)
+    assert main(["train", "few.csv", "-m", "popular", "-o", "m.ncf", "--gate"]) == 3
+    neuralcf.GMF(epochs=1).fit("log.csv").export("m.onnx")
+    assert main(["compare", "log.csv", "-m", "popular"]) == 0
+    (cached, *_) = Path().glob("*.npz")
+    assert list(map(mode, ["m.ncf.rejected", "m.onnx", cached])) == [0o600] * 3
+
+
+def test_workers_do_not_replace_the_lists_that_they_are_to_leave_out(capsys):
+    Path("parts").mkdir()
+    LOG.to_parquet("parts/part-00000-of-00001.parquet")
+    words = ["recommend", "m.ncf", "--all", "--workers", "2", "--exclude-pairs", "parts", "-o", "parts"]
+    assert main(words) == 2 and "reads that file" in capsys.readouterr().err
+
+
+def test_split_keeps_titles_as_text_and_refuses_an_id_that_would_run(capsys):
+    LOG.assign(title="=1+1").to_csv("log.csv", index=False)
+    assert main(["split", "log.csv", "-o", "a"]) == 0
+    assert set(pd.read_csv("a/train.csv")["title"]) == {"'=1+1"}
+    LOG.replace("i1", "@SUM(A1)").to_csv("log.csv", index=False)
+    assert main(["split", "log.csv", "-o", "b"]) == 2
+    assert "--where" in capsys.readouterr().err and not Path("b").exists()
+
+
 def test_a_model_with_no_source_file_is_private_and_a_replaced_file_keeps_its_mode():
     model = neuralcf.train(LOG, "popular")
     model.save("new.ncf")

@@ -135,6 +135,11 @@ def test_a_query_may_end_in_a_comment(url, ending):
     assert len(neuralcf.read(url, query=f"SELECT customer_id, sku FROM orders{ending}")) == 4
 
 
+def test_a_semicolon_in_postgresqls_own_quotes_ends_nothing(server):
+    query = r"SELECT $$a;--$$ AS user_id, E'\';--' AS item_id; -- done"
+    assert neuralcf.read(server, query=query).to_frame().to_numpy().tolist() == [["a;--", "';--"]]
+
+
 def test_orders_come_in_while_lists_are_scored(url):
     def parts():
         for item in "abc":

@@ -15,6 +15,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from neuralcf.core.errors import NeuralCFError, NeuralCFWarning
+from neuralcf.data.schema import Schema
 from neuralcf.io import write as writing
 from neuralcf.io.write import check_output, write_table
 
@@ -142,8 +143,13 @@ def test_titles_stay_text_in_a_spreadsheet_and_ids_stay_exact(tmp_path, name):
     write_table([table] * 2, tmp_path / name)
     expected = [*([one, f"'{title}"] for one, title in zip(ids, titles, strict=True)), ["a", "a-b"]]
     assert read_back(tmp_path / name)[1:] == expected * 2
-    write_table(table, tmp_path / name, is_copy=True)
-    assert read_back(tmp_path / name)[1:] == table.to_numpy().tolist()
+
+
+def test_a_logs_own_rows_keep_their_ids_and_numbers_and_run_nothing(tmp_path):
+    table = pd.DataFrame({"title": ["-M-", "=a"], "name": ["-M-", "b"], "note": ["-12", "- see (a)"]})
+    schema = Schema(item_col="title", title_col="title", text_cols=("name",))
+    write_table(table, tmp_path / "o.csv", schema=schema)
+    assert read_back(tmp_path / "o.csv")[1:] == [["-M-", "'-M-", "-12"], ["=a", "b", "'- see (a)"]]
 
 
 @pytest.mark.parametrize(

@@ -34,5 +34,7 @@ def audience(
 
         loaded = load(model).fitted
     request = Request(k=k, at=at, context=flags.key_values("--context", context), seen=seen)
-    if not output_rows(audience_tables(loaded, item, request, threads), target, as_json):
+    if not output_rows(
+        audience_tables(loaded, item, request, threads), target, as_json, request.access(loaded.data)
+    ):
         tell("Nobody to tell: no user is left after --seen.")

@@ -29,9 +29,10 @@ def predict(
 
     with paused_gc():
         from neuralcf.cli.rows import output_rows
+        from neuralcf.io.inputs import access_of
         from neuralcf.recommender.load import load
 
         loaded = load(model)
-    schema = loaded.data.schema
-    prose = [name for name in (schema.title_col, *schema.text_cols) if name]
-    output_rows([loaded.predict(pairs, threads=threads, **reading)], target, as_json, prose)
+    scored = loaded.predict(pairs, threads=threads, **reading)
+    given = {name: reading[name] for name in ("user_col", "item_col") if name in reading}
+    output_rows([scored], target, as_json, access_of(pairs), loaded.data.schema.model_copy(update=given))

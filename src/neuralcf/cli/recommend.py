@@ -7,7 +7,7 @@ from typer import Option
 
 from neuralcf.cli import flags
 from neuralcf.cli.output import tell
-from neuralcf.cli.paths import rows_target
+from neuralcf.cli.paths import check_output_path, rows_target
 from neuralcf.cli.startup import paused_gc
 from neuralcf.core.errors import NeuralCFError
 from neuralcf.core.urls import is_database
@@ -65,8 +65,9 @@ def recommend(
             "Say who the lists are for, with exactly one of --user ID, --user-file FILE, --all, "
             "--history ITEM, --basket ITEM. A history or a basket may also go with one --user."
         )
+    inputs = model, user_file, only_file, exclude_file, exclude_pairs
     if not (distributed := is_distributed(workers)):
-        target = rows_target(output, table, model, user_file, only_file, exclude_file, exclude_pairs)
+        target = rows_target(output, table, *inputs)
     elif (
         not everyone
         or output is None
@@ -75,6 +76,9 @@ def recommend(
         or Path(output).suffix.lower() not in ("", ".parquet")
     ):
         raise NeuralCFError("Workers write every user's list as Parquet parts. Give --all and -o FOLDER.")
+    elif is_main_process():
+        for part in Path(output).glob("part-*.parquet"):
+            check_output_path(part, *inputs)
 
     with paused_gc():
         from neuralcf.cli.rows import output_rows, say_written
@@ -107,5 +111,7 @@ def recommend(
         rows = write_parts(model, loaded, request, Path(output), workers, threads, device)
         if is_main_process():
             say_written(rows, Path(output), as_json)
-    elif not output_rows(recommendation_tables(loaded, request, threads, device), target, as_json):
+    elif not output_rows(
+        recommendation_tables(loaded, request, threads, device), target, as_json, request.access(loaded.data)
+    ):
         tell("Nothing to recommend: no item is left after --seen, --only, --exclude and --filter.")

@@ -1,7 +1,7 @@
 """Print or save a stream of tables. Each distinct value is formatted once, so millions of rows are quick."""
 
 import json
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from operator import add
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -12,9 +12,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from neuralcf.cli.output import print_json, printable, say
+from neuralcf.core.access import PUBLIC, Access
 from neuralcf.core.errors import counted
 
 if TYPE_CHECKING:
+    from neuralcf.data.schema import Schema
     from neuralcf.io.tables.databases import DatabaseTable
 
 _BLOCK_ROWS = 2**17
@@ -26,11 +28,12 @@ def output_rows(
     parts: Iterable[pd.DataFrame],
     output: "Path | DatabaseTable | None",
     as_json: bool,
-    prose: Collection[str] = (),
+    access: Access = PUBLIC,
+    schema: "Schema | None" = None,
 ) -> int:
     """Write the rows to `output`, or else print them. Return the number of rows.
 
-    `prose` names the columns other than `title` that hold text for people to read, and not ids.
+    `access` and `schema` are as for `write_table`.
     """
     rows = 0
 
@@ -45,7 +48,7 @@ def output_rows(
         return rows
     from neuralcf.io.write import write_table
 
-    write_table(counted_parts(), output, prose=prose)
+    write_table(counted_parts(), output, schema=schema, access=access)
     say_written(rows, output, as_json)
     return rows
 

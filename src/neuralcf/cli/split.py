@@ -15,6 +15,7 @@ from neuralcf.core.files import atomic_write
 from neuralcf.data.schema import TEST_SIZE
 
 _COUNTS = ("rows", "users", "items")
+_REMEDY = "Leave its rows out with --where, or call neuralcf.split in Python and write Parquet."
 
 
 @flags.reads_tables()
@@ -59,7 +60,8 @@ def split(
         by = split_method(log, by)
         test = split_mask(log, by, test_size, seed)
         for (part, path), mask in zip(paths.items(), (~test, test), strict=True):
-            write_table(rows.filter(mask), files.enter_context(atomic_write(path, access)), is_copy=True)
+            temporary = files.enter_context(atomic_write(path, access))
+            write_table(rows.filter(mask), temporary, schema=log.schema, remedy=_REMEDY)
             events = log.take(mask).compact(keep_items=False)
             users, items = events.shape
             parts[part] = {"output": path, "rows": len(events), "users": users, "items": items}

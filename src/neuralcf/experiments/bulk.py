@@ -76,7 +76,7 @@ def _write(
     except OSError as error:
         raise file_error("write", folder, error) from None
     ending = f"-of-{group.size:05}.parquet"
-    with atomic_write(folder / f"part-{group.rank:05}{ending}") as temporary:
+    with atomic_write(folder / f"part-{group.rank:05}{ending}", request.access(model.data)) as temporary:
         write_table(counted(), temporary)
         total = sum(group.all_gather(rows))
     for part in folder.glob(_PARTS):

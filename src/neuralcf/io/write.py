@@ -3,7 +3,7 @@
 import csv
 import gzip
 import json
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from importlib.util import find_spec
 from itertools import chain
@@ -13,8 +13,10 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from neuralcf.core.access import PUBLIC, Access
 from neuralcf.core.errors import NeuralCFError, counted, log, missing_extra
 from neuralcf.core.files import atomic_write, check_writable
+from neuralcf.data.schema import Schema
 from neuralcf.io.tables.databases import DatabaseTable, replace_table
 
 XLSX_ROWS = 1_048_576
@@ -44,27 +46,28 @@ def write_table(
     table: pd.DataFrame | pa.Table | Iterable[pd.DataFrame],
     path: str | Path | DatabaseTable,
     *,
-    prose: Collection[str] = (),
-    is_copy: bool = False,
+    schema: Schema | None = None,
+    access: Access = PUBLIC,
+    remedy: str = "Write .xlsx, .parquet or .jsonl, which hold it as text.",
 ) -> None:
     """Write a table, or a stream of tables with the same columns, completely or not at all.
 
     Args:
         table: The rows.
         path: The file, or the table of a database.
-        prose: The columns other than `title` that hold text for people to read. In CSV, such text is marked
-            so that a spreadsheet does not run it. Any other column may hold ids, and is never changed.
-        is_copy: Whether the rows are a log's own, to be read as a log again. No cell is then changed.
+        schema: For rows that have a log's own columns, the schema that tells its ids from its text.
+        access: Who may read a new file.
+        remedy: What to tell the user if CSV cannot hold an id.
     """
     blocks = _blocks([table] if isinstance(table, pd.DataFrame | pa.Table) else table)
     if isinstance(path, DatabaseTable):
         replace_table(blocks, path)
         return
     check_output(path)
-    if not is_copy and Path(path).name.lower().endswith(_DELIMITED):
-        blocks = _safe_in_spreadsheets(blocks, {"title", *(name.lower() for name in prose)}, path)
+    if Path(path).name.lower().endswith(_DELIMITED):
+        blocks = _safe_in_spreadsheets(blocks, schema, path, remedy)
     try:
-        with atomic_write(path) as temporary:
+        with atomic_write(path, access) as temporary:
             first = next(blocks)
             _writer_for(path)(first.column_names, chain([first], blocks), temporary)
     except (pa.ArrowInvalid, pa.ArrowNotImplementedError, UnicodeEncodeError) as error:
@@ -181,34 +184,50 @@ def _encode_delimited(block: pa.Table, sep: str) -> bytes:
 
 
 def _safe_in_spreadsheets(
-    blocks: Iterator[pa.Table], prose: set[str], path: str | Path
+    blocks: Iterator[pa.Table], schema: Schema | None, path: str | Path, remedy: str
 ) -> Iterator[pa.Table]:
-    """Put an apostrophe before prose that reads as a formula, and refuse an id that would call anything."""
+    """Put an apostrophe before text that a spreadsheet would run, and refuse an id that calls anything."""
+
+    def refuse_calls(cells: pa.ChunkedArray, place: str) -> None:
+        if len(calls := cells.filter(pc.match_substring_regex(cells, _CALL))):
+            raise NeuralCFError(
+                f"Cannot write {path}: a spreadsheet would run {calls[0].as_py()[:60]!r}, in {place}, and "
+                f"an id cannot be changed. {remedy}"
+            )
+
     marked = 0
     for block in blocks:
         columns = block.columns
-        _refuse_calls(pa.chunked_array([block.column_names], pa.large_string()), "the header", path)
+        refuse_calls(pa.chunked_array([block.column_names], pa.large_string()), "the header")
         for position, (name, cells) in enumerate(zip(block.column_names, block.columns, strict=True)):
             if cells.type != pa.large_string():
                 continue
-            if name.lower() not in prose:
-                _refuse_calls(cells, f"the column {name!r}", path)
-            elif count := pc.sum(is_formula := pc.match_substring_regex(cells, _FORMULA)).as_py():
+            if (pattern := _pattern_to_mark(name, schema)) is None:
+                refuse_calls(cells, f"the column {name!r}")
+            elif count := pc.sum(is_formula := pc.match_substring_regex(cells, pattern)).as_py():
                 columns[position] = pc.if_else(is_formula, pc.utf8_replace_slice(cells, 0, 0, "'"), cells)
                 marked += count
         yield pa.table(columns, names=block.column_names)
     if marked:
         log.info(
-            f"Put an apostrophe before {counted(marked, 'title')} that a spreadsheet would run as a formula."
+            f"Put an apostrophe before {counted(marked, 'cell')} that a spreadsheet would run as a formula."
         )
 
 
-def _refuse_calls(cells: pa.ChunkedArray, place: str, path: str | Path) -> None:
-    if len(calls := cells.filter(pc.match_substring_regex(cells, _CALL))):
-        raise NeuralCFError(
-            f"Cannot write {path}: a spreadsheet would run {calls[0].as_py()[:60]!r}, in {place}, and an id "
-            "cannot be changed. Write .xlsx, .parquet or .jsonl, which hold it as text."
-        )
+def _pattern_to_mark(column: str, schema: Schema | None) -> str | None:
+    """Return the pattern of a column's cells that get an apostrophe, or None for a column of ids.
+
+    A log's unread columns may hold numbers such as -12, so only a call or an = is marked there.
+    """
+
+    def is_among(*names: str | None) -> bool:
+        return column.lower() in {name.lower() for name in names if name}
+
+    if schema is None:
+        return _FORMULA if is_among("title") else None
+    if is_among(schema.user_col, schema.item_col, schema.session_col, schema.event_col, *schema.context):
+        return None
+    return _FORMULA if is_among("title", schema.title_col, *schema.text_cols) else rf"{_CALL}|^\s*="
 
 
 def _write_parquet(names: list[str], blocks: Iterator[pa.Table], path: Path) -> None:

@@ -8,10 +8,12 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from neuralcf.core.access import PUBLIC, Access
 from neuralcf.core.errors import NeuralCFError, counted, some, warn
 from neuralcf.core.run import whole_number
 from neuralcf.core.spelling import option
 from neuralcf.data.features.profiles import item_profiles
+from neuralcf.data.interactions import Interactions
 from neuralcf.data.query import Histories, Query
 from neuralcf.data.vocabulary import UNKNOWN, Vocabulary, as_ids
 from neuralcf.ranking.lists import ItemFilter, seen_mode
@@ -78,6 +80,10 @@ class Request:
         blocked = None if self.exclude_pairs is None else _pair_matrix(model, self.exclude_pairs, user_ids)
         exclude = np.append(exclude, disliked) if len(disliked) else exclude
         return ResolvedRequest(user_ids, query, k, seen, only, exclude, blocked, self.rules(model, table))
+
+    def access(self, data: Interactions) -> Access:
+        """Return who may read a file of the lists. Those that hold what people had are histories."""
+        return PUBLIC if seen_mode(self.seen) == "exclude" else data.access
 
     def resolve_query(self, model: FittedModel) -> tuple[np.ndarray, Query]:
         """Return the users' ids, and a query with a row for each."""

@@ -28,7 +28,10 @@ _OPTIONAL_COLUMN = "title"
 _SQLITE_BATCH_ROWS = 2**16
 _TRY_MILLISECONDS, _WAIT_SECONDS = 2000, 60
 _LOCK_NOT_AVAILABLE = "55P03"
-_SQL_TOKEN = re.compile(r"""(?P<comment>--[^\n]*|/\*.*?\*/)|'[^']*'|"[^"]*"|\S""", re.DOTALL)
+_SQL_TOKEN = re.compile(
+    r"""(?P<comment>--[^\n]*|/\*.*?\*/)|\b[eE]'(?:\\.|[^'\\])*'|'[^']*'|"[^"]*"|(?P<tag>\$\w*\$).*?(?P=tag)|\S""",
+    re.DOTALL,
+)
 _NAME_PART = r'"(?:[^"]|"")+"|[^".]+'
 
 _BLOB_MARK = "\x01blob "
