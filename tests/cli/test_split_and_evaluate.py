@@ -44,10 +44,10 @@ def test_split_writes_both_files_or_neither(run, refused, shop, monkeypatch):
     run("split s.csv -o parts --by last")
     write, calls = writing.write_table, []
 
-    def fail_second(table, path):
+    def fail_second(table, path, **options):
         if calls:
             raise NeuralCFError("The disk is full.")
-        calls.append(write(table, path))
+        calls.append(write(table, path, **options))
 
     monkeypatch.setattr(writing, "write_table", fail_second)
     refused("split s.csv -o parts --by random --test-size 0.9")

@@ -34,5 +34,5 @@ def predict(
 
         loaded = load(model)
     scored = loaded.predict(pairs, threads=threads, **reading)
-    given = {name: reading[name] for name in ("user_col", "item_col") if name in reading}
+    given: dict[str, Any] = {name: reading[name] for name in ("user_col", "item_col") if name in reading}
     output_rows([scored], target, as_json, access_of(pairs), loaded.data.schema.model_copy(update=given))
