@@ -81,6 +81,19 @@ def test_a_user_is_forgotten_though_the_new_rows_are_rejected(run, live):
     assert kept.info()["last_event"] == live["last_event"]
 
 
+def test_a_rejected_update_leaves_the_model_in_service_at_its_output_and_makes_it_forget(run, live):
+    run("train old.csv -m popular -o popular.ncf")
+    shuffled(days(40, 42)).to_csv("bad.csv", index=False)
+    run("update m.ncf bad.csv --forget-user u7 --gate -o popular.ncf", status=3)
+    kept = neuralcf.load("popular.ncf")
+    assert (kept.name, "u7" in kept.data.users) == ("popular", False)
+
+
+def test_info_shows_the_condition_in_force(run, live):
+    run("update m.ncf today.csv -o m.ncf --where item<>user")
+    assert "item<>user" in run("info m.ncf").out
+
+
 def test_against_gives_the_paired_difference_and_warns_of_learned_rows(run, live):
     run("train old.csv -m popular -o popular.ncf")
     result = run("evaluate m.ncf today.csv --against popular.ncf --json")

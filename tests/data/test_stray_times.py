@@ -91,3 +91,14 @@ def test_only_the_dates_of_a_few_users_beyond_a_long_gap_are_stray(more, users, 
     time = np.concatenate([np.repeat(np.arange(100), 30), more]).astype(np.int64) * int(DAY)
     user = np.concatenate([np.arange(3000) % 300, users]).astype(np.int32)
     assert usual_span(time, user, None) == (span[0] * DAY, span[1] * DAY)
+
+
+@pytest.mark.filterwarnings("ignore::neuralcf.NeuralCFWarning")
+def test_stray_rows_keep_their_order_so_that_the_latest_still_decides():
+    rows = [("u1", "gift", "2099-01-02", "like"), ("u1", "gift", "2099-01-01", "dislike")]
+    rows += [("u1", "dud", "2099-01-02", "dislike"), ("u1", "dud", "2099-01-01", "like")]
+    late = pd.DataFrame(rows, columns=["user", "item", "time", "event"]).astype({"time": "datetime64[us]"})
+    data = neuralcf.read(pd.concat([days(0, 10).assign(event="like"), late]))
+    usual = data.with_usual_times
+    assert usual.time.max() - data.usual_span[1] == 2
+    assert {"gift", "dud"} & set(usual.items.ids[usual.item[usual.liked]]) == {"gift"}

@@ -69,6 +69,26 @@ def test_a_spoiled_day_is_rejected_and_changes_nothing(live, fault):
     assert pickle.loads(pickle.dumps(caught.value)).verdict == caught.value.verdict
 
 
+@pytest.mark.filterwarnings("ignore::neuralcf.NeuralCFWarning")
+@pytest.mark.parametrize("fault", SPOILED_DAYS)
+def test_old_days_that_come_again_spoiled_are_rejected(live, fault):
+    spoil, check = SPOILED_DAYS[fault]
+    with pytest.raises(neuralcf.Rejected) as caught:
+        copy.copy(live).update(spoil(days(30, 40)))
+    assert outcomes(caught.value.verdict)[check] is False
+
+
+def test_late_rows_of_new_users_may_fill_in_the_old_days(live):
+    late = days(30, 40)[::7]
+    late = late.assign(user="branch-" + late["user"], time=late["time"] + np.timedelta64(1, "ms"))
+    assert copy.copy(live).update(late[:-1]).info()["update"]["new_events"] == len(late) - 1
+
+
+def test_a_few_trial_rows_do_not_keep_out_the_real_log_that_starts_long_after():
+    model = fit(days(0, 1)[:40])
+    assert outcomes(model.update(days(60, 66)).verdict)["span"]
+
+
 def test_the_nights_of_a_log_with_no_tastes_pass():
     log = shuffled(days(0, 50))
     model = neuralcf.ItemKNN().fit(neuralcf.read(log[:3000]), validation=False)

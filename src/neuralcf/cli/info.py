@@ -122,7 +122,7 @@ def _print_saved(description: Mapping[str, Any]) -> None:
     known = {
         "last event": description["last_event"],
         "source": lineage["training"].get("source"),
-        "where": lineage["training"]["options"].get("where"),
+        "where": Lineage(**lineage).row_filters.get("where"),
         "release": lineage.get("release"),
         "updates": description["update"] and f"{description['update']['number']:,}",
         "updated from": lineage.get("updated_from"),

@@ -48,16 +48,17 @@ def keeping_rejected(output: Path, as_json: bool, outcome: str = "is unchanged")
             rejected.model.save(kept := Path(f"{output}.rejected"))
             result = gate_result(rejected.verdict)
             tell(f"Rejected: {output} {outcome}, and the new model is kept as {kept}.", "red")
+            tell(f"If the change was meant, move {kept} to {output}.")
             if as_json:
                 print_json(rejected.model.info() | {"output": kept} | result)
         raise GateClosed from None
 
 
-def gate_result(verdict: "Verdict | None") -> dict[str, Any]:
-    """Print the gate's findings, if it ran, and return them as a part of the command's JSON."""
+def gate_result(verdict: "Verdict | None", quiet: bool = False) -> dict[str, Any]:
+    """Return the gate's findings, if it ran, as a part of the command's JSON. Print them unless `quiet`."""
     if verdict is None:
         return {}
-    for check in verdict.checks:
+    for check in () if quiet else verdict.checks:
         outcome = {True: "passed", False: "FAILED", None: "skipped"}[check.passed]
         tell(f"Gate, {outcome}: {check.finding}", "red" if check.passed is False else None)
     return {"gate": verdict.to_dict()}

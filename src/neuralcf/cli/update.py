@@ -45,8 +45,8 @@ def update(
     """Learn new rows, users and items without starting over.
 
     DATA is read with the model's column names, --where and minimum counts, unless others are given. Rows that
-    look like a broken export are rejected. With no DATA,
-    --item-features replaces the item table that filters read, without training.
+    look like a broken export are rejected. With no DATA, --item-features replaces the item table that filters
+    read, without training.
     """
     check_model_path(output, data, *paths_in(reading))
 
@@ -71,13 +71,18 @@ def update(
                 **reading,
             )
         except Rejected:
-            if forget_user:
+            if forget_user and gate and not is_in_place and output.exists():
+                # The gate keeps the model at -o in service, so that one must forget.
+                live = load(output)
+                if held := [user for user in forget_user if user in live.data.users]:
+                    live.update(forget_user=held, seed=seed, threads=threads, device=device).save(output)
+            elif forget_user:
                 updated.save(output)
             raise
         updated.save(output)
     if forget_user and not is_in_place:
         tell(f"{model} is as it was, so it still has the users. Replace it with {output}, or delete it.")
-    info, result = updated.info(), gate_result(updated.verdict)
+    info, result = updated.info(), gate_result(updated.verdict, quiet=not gate)
     if as_json:
         print_json(info | {"output": output} | result)
         return

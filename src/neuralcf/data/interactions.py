@@ -259,6 +259,7 @@ class Interactions:
         """The log as a scorer is given it, with each time outside `usual_span` moved to the nearer end.
 
         Trends, half-lives and ages follow from a log's first and last time, which one wrong date would move.
+        The moved times stay in their order, a microsecond apart.
         """
         return self if self._clipped is None else self._clipped
 
@@ -267,8 +268,13 @@ class Interactions:
         span = self.usual_span
         if self.time is None or span is None or span == (self.time.min(), self.time.max()):
             return None
-        clipped = replace(self, time=np.clip(self.time, *span))
-        vars(clipped)["usual_span"] = span
+        time = self.time.copy()
+        for end, direction in zip(span, (-1, 1), strict=True):
+            distance = (self.time - end) * direction
+            ranks = np.unique(distance[distance > 0], return_inverse=True)[1]
+            time[distance > 0] = end + direction * (ranks + 1)
+        clipped = replace(self, time=time)
+        vars(clipped)["usual_span"] = int(time.min()), int(time.max())
         return clipped
 
     def _pair_matrix(self, rows: np.ndarray | slice, weights: np.ndarray | None) -> sparse.csr_array:

@@ -75,11 +75,13 @@ def judge(
     data: Interactions,
     fit_to: Callable[[Interactions], FittedModel | None] | None,
     forgotten: Forgotten | None = None,
+    added: int = 0,
 ) -> Verdict:
     """Check a candidate's log against the live model's, then their accuracy on rows new to both.
 
     `fit_to` returns the candidate as it would be with only some rows, or None if that is the live model.
-    Without it, accuracy is not checked. `forgotten` has the users who are meant to be gone.
+    Without it, accuracy is not checked. `forgotten` has the users who are meant to be gone. The last
+    `added` rows of `data` are those that an update brought.
     """
     old = live.data
     if (is_gone := forgotten_rows(forgotten, old)).any():
@@ -91,11 +93,11 @@ def judge(
         *_spans(old, data),
     ]
     is_later = _later_rows(old, data)
-    later = data.take(is_later)
-    checks += [_familiar(side, old, later) for side in ("user", "item")]
-    checks.append(_paired_as_usual(live, later))
+    new = data.take(is_later | _altered_rows(old, data, added))
+    checks += [_familiar(side, old, new) for side in ("user", "item")]
+    checks.append(_paired_as_usual(live, new))
     if fit_to is not None and all(check is None or check.passed is not False for check in checks):
-        checks.append(_accuracy(live, later, lambda: fit_to(data.take(~is_later))))
+        checks.append(_accuracy(live, data.take(is_later), lambda: fit_to(data.take(~is_later))))
     return Verdict(tuple(filter(None, checks)))
 
 
@@ -134,11 +136,11 @@ def _spans(old: Interactions, new: Interactions) -> list[Check]:
     checks, overlap = [], np.ones(len(old), bool)
     if old.has_dates and not new.has_dates:
         return [Check("span", False, "The live model's log has dates, and the new one has none.")]
-    if old.usual_span is not None and new.usual_span is not None:
-        time, (start, end) = old.with_usual_times.time, new.usual_span
-        assert time is not None
-        if np.any(new.time == old.usual_span[1]):  # the old end is there, even if it now counts as stray
-            end = max(end, old.usual_span[1])
+    if old.time is not None and old.usual_span is not None and new.usual_span is not None:
+        time = np.clip(old.time, *old.usual_span)
+        # An old end that the new log has is within its span, even if it now counts as stray.
+        ends = [*new.usual_span, *(end for end in old.usual_span if np.any(new.time == end))]
+        start, end = min(ends), max(ends)
         too_early, too_late = time < start, time > end
         passed = too_late.mean() <= _MOST_CUT_OFF and too_early.mean() <= 1 - _LEAST_KEPT
         finding = (
@@ -169,6 +171,24 @@ def _later_rows(old: Interactions, new: Interactions) -> np.ndarray:
         end = old.usual_span[1]
         return (new.time > end) & ~np.isin(new.time, old.time[old.time > end])
     return ~_has_pairs(old, new)
+
+
+def _altered_rows(old: Interactions, new: Interactions, added: int) -> np.ndarray:
+    """Return a mask of an update's rows that have the times of the old rows, and yet were not among them.
+
+    Those are the old rows exported again with other ids. Late rows that fill in a period have other times.
+    """
+    mask = np.zeros(len(new), bool)
+    if old.time is None or new.time is None or old.usual_span is None:
+        return mask
+    rows = np.arange(len(new) - added, len(new))
+    rows = rows[new.time[rows] <= old.usual_span[1]]
+    if len(rows):
+        times = pd.Series(new.time[rows]).value_counts()
+        held = pd.Series(old.time[(old.time >= times.index.min()) & (old.time <= times.index.max())])
+        repeated = np.minimum(times, held.value_counts().reindex(times.index, fill_value=0)).sum()
+        mask[rows] = repeated >= _LEAST_KEPT * max(len(held), len(rows))
+    return mask
 
 
 def _latest(log: Interactions, count: int) -> np.ndarray:

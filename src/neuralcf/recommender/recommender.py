@@ -535,12 +535,14 @@ def _judge_update(
     changes = merged.changes
     if gate is False or (changes.new is None and changes.table is None):
         return None
-    live = model if gate is True else _live_model(gate)
+    live, added = model if gate is True else _live_model(gate), merged.report.new_events
     if live is None or live.model_id != model.model_id:
-        verdict = judge(model, merged.data, None, changes.forgotten)
+        verdict = judge(model, merged.data, None, changes.forgotten, added)
         if live is None or verdict.failures:
             return verdict
-    return judge(live, merged.data, partial(updated_with, model, merged, live, run), changes.forgotten)
+        added = 0  # another model may have held those rows all along
+    fit_to = partial(updated_with, model, merged, live, run)
+    return judge(live, merged.data, fit_to, changes.forgotten, added)
 
 
 def _live_model(gate: "str | Path | Recommender[Any] | None") -> FittedModel | None:
