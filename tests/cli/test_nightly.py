@@ -94,7 +94,7 @@ def test_info_shows_the_condition_in_force(run, live):
     assert "item<>user" in run("info m.ncf").out
 
 
-def test_against_gives_the_paired_difference_and_warns_of_learned_rows(run, live):
+def test_against_gives_the_paired_difference_and_refuses_learned_rows(run, live):
     run("train old.csv -m popular -o popular.ncf")
     result = run("evaluate m.ncf today.csv --against popular.ncf --json")
     other = run("evaluate popular.ncf today.csv --json").json
@@ -102,8 +102,8 @@ def test_against_gives_the_paired_difference_and_warns_of_learned_rows(run, live
     assert test["mean"] == pytest.approx(result.json["metrics"]["ndcg@10"] - other["metrics"]["ndcg@10"])
     assert "has learned" not in result.err
     run("train all.csv -m ease -o all.ncf")
-    warned = run("evaluate m.ncf today.csv --against all.ncf --seen include").err
-    assert "has learned 600 of the 600" in " ".join(warned.split())
+    refused = run("evaluate m.ncf today.csv --against all.ncf --seen include", status=2).err
+    assert "every test row is already in one model or the other" in " ".join(refused.split())
 
 
 def test_overlapping_updates_both_apply(run, live):

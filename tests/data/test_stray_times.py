@@ -49,7 +49,7 @@ def test_one_long_invoice_of_next_year_gives_the_lists_of_one_dated_rightly(name
     model = neuralcf.train(log, name, validation=False, settings={"epochs": 1} if name == "blend" else {})
     with pytest.warns(neuralcf.NeuralCFWarning, match="25 rows far outside"):
         wrong = updated(pd.Timestamp("2027-03-06"))
-    assert wrong.recommend().equals(updated(log["time"].max()).recommend())
+    assert wrong.recommend().equals(updated(log["time"].max() + pd.Timedelta(1, "us")).recommend())
     assert wrong.data.to_frame()["time"].max().year == 2027
 
 

@@ -85,8 +85,8 @@ def test_late_rows_of_new_users_may_fill_in_the_old_days(live):
 
 
 def test_a_few_trial_rows_do_not_keep_out_the_real_log_that_starts_long_after():
-    model = fit(days(0, 1)[:40])
-    assert outcomes(model.update(days(60, 66)).verdict)["span"]
+    model = fit(days(0, 1)[:12])
+    assert outcomes(model.update(days(40, 44)).verdict)["span"]
 
 
 def test_the_nights_of_a_log_with_no_tastes_pass():

@@ -119,10 +119,11 @@ def _print_saved(description: Mapping[str, Any]) -> None:
         "training": f"{counted(len(description['epochs']), 'epoch')}, seed {description['seed']}{stopped}",
     }
     lineage = description["lineage"] or {"training": {"options": {}}}
+    filters = lineage["training"]["options"] | (lineage.get("update") or {}).get("options", {})
     known = {
         "last event": description["last_event"],
         "source": lineage["training"].get("source"),
-        "where": Lineage(**lineage).row_filters.get("where"),
+        "where": filters.get("where"),
         "release": lineage.get("release"),
         "updates": description["update"] and f"{description['update']['number']:,}",
         "updated from": lineage.get("updated_from"),
