@@ -34,7 +34,7 @@ def test_a_list_as_people_save_it(ids_in, content):
 
 
 def test_a_known_id_is_never_a_header_and_unknown_ids_are_kept(ids_in):
-    assert ids_in("item\nNA\n#1\n7.0\n") == ["item", "NA", "#1", "7.0"]
+    assert ids_in("item\nNA\n#1\n8.0\n") == ["item", "#1", "8.0"]
     assert ids_in("new\n007\nuser\n") == ["new", "007", "user"]
 
 
@@ -51,9 +51,11 @@ def test_an_empty_file_gives_a_warning(ids_in):
         ("007\n".encode("utf-16-le"), "not UTF-8"),
         (b"PK\x03\x04\x00\x00", "not UTF-8"),
         ("007\n\n007\tx\n", "line 3: expected one id"),
+        ("café\nnew\nnewer\n7.0\n", "no id '7.0', but has '007'"),
+        ("4.71020E+12\n", "digits were lost"),
         ('"' + "x" * 200_000, "line 1: expected one id"),
     ],
-    ids=["latin-1", "utf-16", "utf-16 unmarked", "binary", "two columns", "endless"],
+    ids=["latin-1", "utf-16", "utf-16 unmarked", "binary", "two columns", "a float", "rounded", "endless"],
 )
 def test_anything_else_is_refused(ids_in, content, expected):
     with pytest.raises(NeuralCFError, match=expected):

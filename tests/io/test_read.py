@@ -217,9 +217,12 @@ def test_grouped_digits():
         assert list(data.weight) == [1234.5, 2]
 
 
-def test_a_point_that_may_group_thousands_gives_a_warning(tmp_path):
-    with pytest.warns(NeuralCFWarning, match=r"1\.200 is read as a decimal point"):
-        read(saved(tmp_path, "user;item;n\nu;a;6\nu;b;1.200\n"), weight_col="n")
+@pytest.mark.parametrize("gap", ["", "u;c;NA\n"])
+def test_a_point_that_may_group_thousands_is_refused(tmp_path, gap):
+    text = f"user;item;n\nu;a;6\nu;b;1.200\n{gap}"
+    with pytest.raises(NeuralCFError, match=r"line 3.*'1\.200' may have a decimal point or a thousands"):
+        read(saved(tmp_path, text), rating_col="n")
+    assert read(saved(tmp_path, text + "u;d;2.5\n"), rating_col="n").rating[1] == np.float32(1.2)
 
 
 def test_dislikes(tmp_path):

@@ -24,6 +24,9 @@ class Attribute:
     """A row's float32 number or NaN. For categories and lists, an int32 index in `labels` or UNKNOWN."""
     labels: Vocabulary = field(default_factory=lambda: Vocabulary([]))
     """The distinct values, in lower case. A list's label is its sorted distinct members: `comedy|drama`."""
+    exact: np.ndarray | None = None
+    """The float64 numbers that filters compare, in which a date is microseconds since 1970. Only the columns
+    of an item or user table have them, and not in a file of release 1 or 2."""
 
     @classmethod
     def of_labels(cls, kind: Kind, labels: list[str]) -> Self:
@@ -38,13 +41,17 @@ class Attribute:
 
     def take(self, rows: np.ndarray | slice) -> Self:
         """Return the rows that a mask, an index array or a slice selects."""
-        return replace(self, values=self.values[rows])
+        return replace(self, values=self.values[rows], exact=None if self.exact is None else self.exact[rows])
 
     def placed(self, rows: np.ndarray, size: int) -> Self:
         """Return a column of `size` rows, with these values at `rows` and missing values elsewhere."""
         values = np.full(size, np.nan if self.kind == "number" else UNKNOWN, dtype=self.values.dtype)
         values[rows] = self.values
-        return replace(self, values=values)
+        if self.exact is None:
+            return replace(self, values=values)
+        exact = np.full(size, np.nan)
+        exact[rows] = self.exact
+        return replace(self, values=values, exact=exact)
 
     def cells(self) -> Any:
         """Return the column in a form that a DataFrame takes: a float array or a `Categorical`."""
@@ -64,10 +71,15 @@ class Attribute:
         values = self.values.copy()
         if self.kind == "number":
             cells = pd.Series(newer.cells(), dtype=object)
-            numbers = np.asarray(pd.to_numeric(cells, errors="coerce"), np.float32)
+            numbers = np.asarray(pd.to_numeric(cells, errors="coerce"), np.float64)
             known = ~np.isnan(numbers)
             values[rows[known]] = numbers[known]
-            return replace(self, values=values)
+            newer_exact = newer.exact if newer.kind == "number" else numbers
+            if self.exact is None or newer_exact is None:
+                return replace(self, values=values, exact=None if known.any() else self.exact)
+            exact = self.exact.copy()
+            exact[rows[known]] = newer_exact[known]
+            return replace(self, values=values, exact=exact)
         if newer.kind == "number":
             newer = Attribute.of_labels(self.kind, ["" if np.isnan(v) else as_id(v) for v in newer.values])
         labels = self.labels.extended(newer.labels)
@@ -154,6 +166,8 @@ class Attributes:
         tensors = pack_kinds(prefix, {name: column.kind for name, column in self.columns.items()})
         for position, column in enumerate(self.columns.values()):
             tensors[f"{prefix}.{position}.values"] = column.values
+            if column.exact is not None:
+                tensors[f"{prefix}.{position}.exact"] = column.exact
             if column.kind != "number":
                 tensors |= pack(f"{prefix}.{position}.labels", column.labels.ids)
         return tensors
@@ -163,16 +177,19 @@ class Attributes:
         """Invert `to_tensors`. Raise ValueError unless the arrays are sound and have `size` rows."""
         columns = {}
         for position, (name, kind) in enumerate(unpack_kinds(prefix, tensors).items()):
-            key = f"{prefix}.{position}"
+            key, exact = f"{prefix}.{position}", None
             if kind == "number":
                 values, labels = vector(tensors, f"{key}.values", np.float32), Vocabulary([])
                 require(not np.isinf(values).any(), key)
+                if f"{key}.exact" in tensors:
+                    exact = vector(tensors, f"{key}.exact", np.float64)
+                    require(np.array_equal(np.isfinite(exact), np.isfinite(values)), f"{key}.exact")
             else:
                 values = vector(tensors, f"{key}.values", np.int32)
                 labels = unpack_distinct(f"{key}.labels", tensors)
                 require(((values >= UNKNOWN) & (values < len(labels))).all(), key)
             require(len(values) == size, key)
-            columns[name] = Attribute(kind, values, labels)
+            columns[name] = Attribute(kind, values, labels, exact)
         return cls(columns, size)
 
     @classmethod

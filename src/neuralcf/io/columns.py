@@ -14,6 +14,7 @@ from neuralcf.io.names import (
     columns_for_role,
     match_column,
     may_be_duration,
+    may_be_unix_time,
     name_words,
 )
 from neuralcf.io.options import ROLES, ReadOptions
@@ -38,7 +39,10 @@ def log_header_rules(options: ReadOptions, schema: Schema | None) -> HeaderHints
         return bool(columns_for_role(role, row) or any(match_column(name, row) for name in named(role)))
 
     return HeaderHints(
-        is_header=lambda row: (has("user", row) or has("session", row)) and has("item", row),
+        is_header=lambda row: (
+            (has("user", row) or has("session", row) or bool(columns_for_role("till number", row)))
+            and has("item", row)
+        ),
         default_names=lambda rows: _names_by_cells(rows, options, schema),
         headless=any((name or "").isdigit() for name in (options.user_col, options.item_col)),
         has_item=lambda row: has("item", row),
@@ -126,7 +130,7 @@ def find_columns(
         free = [name for name in _free_columns(table, found) if role in _IDS or name not in context]
         plausible = _plausible(table, role, free, options, schema)
         if role == "user" and not plausible and "session" not in disabled:
-            sessions = [found["session"]] if "session" in found else columns_for_role("session", free)
+            sessions = [found["session"]] if "session" in found else _plausible_sessions(table, free)
             if len(sessions) == 1 and (schema is None or schema.session_col):
                 found["user"] = found["session"] = sessions[0]
                 continue
@@ -156,6 +160,8 @@ def _plausible(
         return []  # a model that was trained without one guesses none
     if role == "time":
         return _plausible_times(table, free, options, schema)
+    if role == "session":
+        return _plausible_sessions(table, free)
     if role == "rating":
         foreign = [
             name
@@ -187,6 +193,15 @@ def _plausible(
         if any(table.sample[name])
     ]
     return others if poor and len(others) == 1 else best
+
+
+def _plausible_sessions(table: Table, free: list[str]) -> list[str]:
+    """Return the columns named like a session. A bare `Transaction` may also hold a type or an amount."""
+    return columns_for_role("session", free) or [
+        name
+        for name in columns_for_role("till number", free)
+        if sample.holds_serial_numbers(table.sample[name])
+    ]
 
 
 def _plausible_times(table: Table, free: list[str], options: ReadOptions, schema: Schema | None) -> list[str]:
@@ -248,9 +263,11 @@ def _is_the_clock(name: str, options: ReadOptions) -> bool:
 
 
 def unused_dates(table: Table, free: Sequence[str]) -> list[str]:
-    """Return those of some columns that hold dates which may be the events' own."""
+    """Return those of some columns that hold dates, or else Unix times, which may be the events' own."""
     names = [name for name in free if name in table.sample and re.match(NOT_THE_EVENT, name_words(name))]
-    return [name for name in names if sample.holds_dates(table.sample[name])]
+    return [name for name in names if sample.holds_dates(table.sample[name])] or [
+        name for name in names if sample.holds_unix_times(table.sample[name]) and may_be_unix_time(name)
+    ]
 
 
 def _joined(table: Table, role: str, name: str | None) -> str | None:
@@ -360,6 +377,13 @@ def _undecided_error(table: Table, role: str, plausible: list[str]) -> NeuralCFE
             f"The column {unfit[0]!r} of {table.name} holds "
             f"{next(filter(None, table.sample[unfit[0]]))[:40]!r}, "
             f"which is no {role} id. It has {table.listed}.\nChoose with {option(f'{role}_col')}."
+        )
+    if role == "user" and columns_for_role("item", table.columns):
+        return NeuralCFError(
+            f"{table.name} has no column named like a user id: it has {table.listed}.\n"
+            "One person's history is not enough, because a model learns from what many people do. "
+            f"If a column tells people or orders apart, choose it with {option('user_col')} or "
+            f"{option('session_col')}."
         )
     return NeuralCFError(
         f"{table.name} has no column named like {'an' if role == 'item' else 'a'} {role} id: it has "

@@ -14,6 +14,7 @@ from neuralcf.core.spelling import option
 from neuralcf.core.urls import is_database
 from neuralcf.data.attributes import Attributes
 from neuralcf.data.catalog import Catalog
+from neuralcf.data.doubtful_ids import placeholder_advice, placeholders, refuse_damaged, refuse_respelt
 from neuralcf.data.interactions import Interactions
 from neuralcf.data.schema import ORDER, ColumnFormat, Schema
 from neuralcf.data.vocabulary import UNKNOWN, Vocabulary
@@ -23,14 +24,12 @@ from neuralcf.io.names import columns_for_role, match_column, name_words
 from neuralcf.io.options import ReadOptions
 from neuralcf.io.parse.vectors import holds_vectors, parse_vectors
 from neuralcf.io.row_filter import RowFilter
-from neuralcf.io.sample import could_be_ids
+from neuralcf.io.sample import could_be_ids, is_totals_label
 from neuralcf.io.tables.cells import TEXT, id_text, joined_texts, present, trimmed
 from neuralcf.io.tables.header import HeaderHints, filled_width
 from neuralcf.io.tables.nested import holds_objects
 from neuralcf.io.tables.sources import open_table
 from neuralcf.io.tables.table import Column, Table
-
-_TOTALS_LABELS = ("total", "totals", "grand total", "sum")
 
 
 def with_features(
@@ -58,7 +57,8 @@ def with_features(
         layout = ReadOptions(encoding=options.encoding, query=query or options.query)
         with open_table(source, layout, rules, threads, f"the {side} table", shared=True) as table:
             join = _join_items if side == "item" else _join_users
-            data = join(data, _FeatureTable(table, side, log_column, log_ids), options, model_schema)
+            kept = (*data.schema.kept_ids, *(options.keep_id or ()))
+            data = join(data, _FeatureTable(table, side, log_column, log_ids, kept), options, model_schema)
     return data
 
 
@@ -67,7 +67,7 @@ def read_item_texts(source: Any, column: str, data: Interactions) -> dict[str, s
     log_column = data.schema.item_col
     rules = _header_rules("item", log_column, data.items, None)
     with open_table(source, ReadOptions(), rules, 1, "the item table", shared=True) as opened:
-        table = _FeatureTable(opened, "item", log_column, data.items)
+        table = _FeatureTable(opened, "item", log_column, data.items, data.schema.kept_ids)
         if (name := match_column(column, list(table.columns))) is None:
             raise NeuralCFError(f"{opened.name} has no column {column!r}. It has {some(table.columns, 30)}.")
         return dict(zip(table.ids.ids, table.titles(name), strict=True))
@@ -108,7 +108,9 @@ class _FeatureTable:
         covered: How many of the log's ids the table has.
     """
 
-    def __init__(self, table: Table, side: str, log_column: str, log_ids: Vocabulary) -> None:
+    def __init__(
+        self, table: Table, side: str, log_column: str, log_ids: Vocabulary, kept: Collection[str]
+    ) -> None:
         self.table, self.side = table, side
         if len(table.columns) < 2:
             raise NeuralCFError(
@@ -127,15 +129,24 @@ class _FeatureTable:
                 f"{table.name} has no rows. Fill it, or leave out {option(f'{side}_features')}."
             )
         rows = RowFilter(table, np.ones(len(ids), dtype=bool))
-        rows.drop(ids == "", f"of {table.name} with no {side} id in {self.key!r}")
+        others = texts[self.key][log_ids.indices(texts[self.key]) == UNKNOWN]
+        missing = placeholders(others, kept)
+        rows.drop(
+            Vocabulary(["", *missing]).indices(ids) != UNKNOWN,
+            f"of {table.name} with no {side} id in {self.key!r}",
+            placeholder_advice(missing),
+        )
+        refuse_damaged(others, f"The column {self.key!r} of {table.name}", kept)
         if table.headed and self.key not in log_ids:
             rows.drop(ids == self.key, f"of {table.name} repeating the header")
-        if ids[-1].lower().rstrip(":") in _TOTALS_LABELS and ids[-1] not in log_ids:
+        if is_totals_label(ids[-1]) and ids[-1] not in log_ids:
             rows.drop(np.arange(len(ids)) == len(ids) - 1, f"of totals at the end of {table.name}")
         self.ids = Vocabulary(ids[rows.mask])
         self.columns = {name: rows.column(name, cells[name]) for name in table.columns}
         self._refuse_repeats(self.columns.pop(self.key))
-        self.covered = int(np.count_nonzero(log_ids.indices(self.ids.ids) != UNKNOWN))
+        is_covered = self.ids.indices(log_ids.ids) != UNKNOWN
+        refuse_respelt(others, Vocabulary(log_ids.ids[~is_covered]), side, kept)
+        self.covered = int(np.count_nonzero(is_covered))
         if not self.covered:
             raise NeuralCFError(
                 f"{table.name} describes none of the log's {side}s: its column {self.key!r} has "

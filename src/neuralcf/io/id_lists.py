@@ -9,6 +9,7 @@ import numpy as np
 
 from neuralcf.core.errors import NeuralCFError, log, warn
 from neuralcf.core.files import read_lines
+from neuralcf.data.doubtful_ids import placeholders, refuse_damaged, refuse_respelt
 from neuralcf.data.interactions import Interactions
 from neuralcf.data.vocabulary import Vocabulary
 
@@ -34,7 +35,7 @@ def gather_ids(
 
 
 def read_ids(path: str | Path, known: Vocabulary, column: str = "") -> list[str]:
-    """Return a file's ids in order, without blank lines, titles, a header, quotes or empty cells.
+    """Return a file's ids in order, without titles, a header, quotes, placeholders or empty cells.
 
     A line that is a `known` id is always taken as it stands, whatever it looks like. `column` is the name of
     the log's id column, which is recognised as a header.
@@ -48,13 +49,13 @@ def read_ids(path: str | Path, known: Vocabulary, column: str = "") -> list[str]
     ids = [line for _, line in numbered]
     for position in np.flatnonzero(known.indices(ids) < 0):
         ids[position] = _single_cell(path, *numbered[position])
-    ids = [id_ for id_ in ids if id_]
+    unknown = np.array(ids, dtype=object)[known.indices(ids) < 0]
+    missing = {"", *placeholders(unknown)}
+    ids = [id_ for id_ in ids if id_ not in missing]
     if not ids:
         warn(f"{path} holds no ids.")
-    elif known.indices(ids).min() < 0:
-        from neuralcf.io.checks import check_spelling  # the readers are slow to import
-
-        check_spelling(ids, known, "id")
+    refuse_damaged(unknown, str(path), None)
+    refuse_respelt(unknown, known, "id")
     return ids
 
 

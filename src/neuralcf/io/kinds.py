@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
 
@@ -50,6 +51,10 @@ _UNIT = r"^[$€£¥₩₹][\s\x{a0}]*|[\s\x{a0}]*[$€£¥₩₹%]$"
 _ACCOUNTANTS_MINUS = r"^\((.+)\)$|^(.+)-$"
 _NUMERIC_TEXT = r"(?i)^\PL*(\d(e[-+]?\d+)?|inf)\PL*$"
 _SEVERAL_NUMBERS = r"[|:/\[]|\d\s*-\s*\d"
+_NO_SEPARATOR = re.compile(r"&#?\w+;|\d,\d{3}")
+"""An HTML entity or a grouped number, whose semicolon or comma separates nothing."""
+_MOST_TAG_WORDS = 4
+_USUAL_SHARE = 0.05
 _FLOAT32_MAX = float(np.finfo(np.float32).max)
 _YEAR = 365.2425 * 86_400e6
 
@@ -63,7 +68,8 @@ def read_attribute(
 ) -> tuple[Attribute, ColumnFormat]:
     """Return a column's values and its format, which is inferred if `column_format` is None.
 
-    `feature` is true for a column of an item or user table, where dates are recognised too.
+    `feature` is true for a column of an item or user table, where dates are recognised too, and numbers
+    are also kept exactly.
     """
     if is_list(column.cells.type):
         if column_format is None and holds_vectors(column):
@@ -81,12 +87,12 @@ def read_attribute(
         values, column_format = _infer_and_parse(distinct, len(codes), feature, time_format)
     else:
         values = _parse_as(distinct, column_format, time_format)
-    return values.take(codes), column_format
+    return (values if feature else replace(values, exact=None)).take(codes), column_format
 
 
 def parse_values(texts: list[str], column_format: ColumnFormat) -> Attribute:
-    """Parse some texts as the cells of a column of that format are parsed."""
-    return read_attribute(Column("", pa.chunked_array([texts], TEXT), str), column_format)[0]
+    """Parse some texts as the cells of an item table's column of that format are parsed."""
+    return read_attribute(Column("", pa.chunked_array([texts], TEXT), str), column_format, feature=True)[0]
 
 
 def empty_attribute(column_format: ColumnFormat, rows: int) -> Attribute:
@@ -178,21 +184,21 @@ def _parse_amounts(column: Column) -> np.ndarray:
 
 
 def _number_attribute(column: Column, values: np.ndarray) -> Attribute:
-    """Return parsed numbers as a float32 column, or raise an error at the first that does not fit."""
+    """Return parsed numbers as a column, or raise an error at the first that does not fit."""
     if (wrong := np.abs(values) > _FLOAT32_MAX).any():
         raise column.error(int(wrong.argmax()), "is not finite, or is too large. Correct it, or empty it.")
-    return Attribute("number", values.astype(np.float32))
+    return Attribute("number", values.astype(np.float32), exact=values)
 
 
 def _parse_years(column: Column, time_format: str | None) -> Attribute:
-    """Parse dates as fractional years, such as 1984.5."""
+    """Parse dates as fractional years, such as 1984.5, and as exact microseconds."""
     cells = _with_nulls(column)
     rows = np.flatnonzero(cells.is_valid())
-    years = np.full(len(cells), np.nan, dtype=np.float32)
+    times = np.full(len(cells), np.nan)
     if len(rows):
         dated = Column(column.name, cells.drop_null(), lambda row: column.place(rows[row]))
-        years[rows] = 1970 + parse_times(dated, likely=time_format)[0] / _YEAR
-    return Attribute("number", years)
+        times[rows] = parse_times(dated, likely=time_format)[0]
+    return Attribute("number", (1970 + times / _YEAR).astype(np.float32), exact=times)
 
 
 def _infer_and_parse(
@@ -208,7 +214,8 @@ def _infer_and_parse(
     def share(pattern: str) -> float:
         return pc.mean(pc.match_substring_regex(filled, pattern)).as_py() or 0.0
 
-    is_code = _CODE_NAME.fullmatch(name_words(column.name)) or share(r"^0\d+$")
+    # A whole number of 16 digits or more is an id, and a float would merge it with its neighbours.
+    is_code = _CODE_NAME.fullmatch(name_words(column.name)) or share(r"^0\d+$") or share(r"^\d{16,}$") > 0.5
     looks_numeric = is_numeric(column.cells.type) or (
         share(_NUMERIC_TEXT) > 0.5 and not share(_SEVERAL_NUMBERS)
     )
@@ -248,15 +255,34 @@ def _are_codes(distinct: np.ndarray, rows: int, feature: bool) -> bool:
 def _infer_list_format(texts: list[str]) -> ColumnFormat:
     """Return the kind of list that the texts are, or "category" if they are not lists.
 
-    More than one in twenty must have the separator. Prose has commas and semicolons too, so those separate a
-    list only if its distinct members are fewer than their combinations.
+    Prose, names and addresses have separators too. A list has fewer distinct members than combinations of
+    them, or else its members are short tags.
     """
     if 20 * sum(LIST_SEPARATOR in text or bool(_BRACKETED.fullmatch(text)) for text in texts) > len(texts):
         return "list"
     for column_format, separator in _SEPARATORS.items():
-        separated = sum(separator in text and not re.search(r"\d,\d{3}", text) for text in texts)
-        if 20 * separated > len(texts):
-            lists = {tuple(_list_members(text, column_format)) for text in texts}
-            if len({member for members in lists for member in members}) < len(lists):
-                return column_format
+        separated = [text for text in texts if separator in text and not _NO_SEPARATOR.search(text)]
+        if not separated:
+            continue
+        lists = {tuple(_list_members(text, column_format)) for text in texts}
+        counts = Counter(member for members in lists for member in members)
+        share = len(separated) / len(texts)
+        if share > _USUAL_SHARE and len(counts) < len(lists):
+            return column_format
+        if _are_tags([_list_members(text, column_format) for text in separated], counts, separator, share):
+            return column_format
     return "category"
+
+
+def _are_tags(lists: list[list[str]], counts: Counter[str], separator: str, share: float) -> bool:
+    """Return whether the parts of some cells are tags. `counts` has each part's number of distinct cells.
+
+    Tags are short. If the `share` of the cells that have the separator is small, most of those cells must
+    have a part in common with another. Commas must be in most cells, and their number must vary, which it
+    does not in `Smith, Jo` or `Leeds, UK`.
+    """
+    short = [members for members in lists if all(len(one.split()) <= _MOST_TAG_WORDS for one in members)]
+    shared = [members for members in short if any(counts[one] > 1 for one in members)]
+    if separator == ",":
+        return share > 0.5 and 2 * len(shared) > len(lists) and len({*map(len, lists)}) > 1
+    return 2 * len(short if share > _USUAL_SHARE else shared) > len(lists)

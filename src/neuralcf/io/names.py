@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-_ID = "(?: ?(?:id|code|no|nr|num|number|key|idx|index|uuid|ref))"
+_ID = "(?: ?(?:id|code|no|nr|num|number|key|idx|index|uuid|guid|ref))"
 _USER = "(user|customer|cust|client|member|visitor|buyer|shopper|reviewer|listener|viewer|reader|subscriber)"
 _ITEM = (
     "(item|product|prod|movie|film|artist|track|song|album|book|article|stock|sku|asin|isbn|game|video|anime"
@@ -35,10 +35,18 @@ _FOREIGN = {
         "평점|별점|점수|評価|評点|评分|評分"
         "|bewertung|sterne|note|évaluation|valoraci[óo]n|calificaci[óo]n|puntuaci[óo]n"
     ),
-    "text": "상품명|제목|商品名称?|タイトル|标题|bezeichnung|titre|libellé|t[íi]tulo",
+    "title": "제목|タイトル|标题|標題|titre|t[íi]tulo",
+    "name": "명|이름|名称?|名前|名稱|name|bezeichnung|nom|nombre|libell[ée]|d[ée]signation",
+    "description": "설명|説明文?|描述|简介|beschreibung|descriptif|description|descripci[óo]n",
 }
+_OF_ITEM = f"(?:(?:{_FOREIGN['item']}) ?)?({{}})(?:(?: (?:de|du|del))?(?: la?)? ?(?:{_FOREIGN['item']}))?"
+"""A word that is alone or beside one for an item, as in `Artikelname` and `nombre del producto`."""
 DEVICE_ID = "user pseudo id|anonymous id"
 NOT_THE_EVENT = r"(?!.*(birth|release|sign ?up|regist|expir|join|update|valid|watch time|play time|dwell))"
+_NO_TIME = (
+    r"phone|mobile|\b(tel|fax|ip|ean|upc|gtin|zip|card)\b|hash|seed|price|amount|total|cost|value|revenue|budget"
+    "|gross|size|bytes|count|views|plays|population|duration"
+)
 # For each role, patterns for the words of a name, from the most certain to the least.
 _ROLE_PATTERNS = {
     "user": (
@@ -47,12 +55,15 @@ _ROLE_PATTERNS = {
         f"{_USER} ?name|(person|account|player){_ID}?",
         f"{_ID_BEFORE}?({_FOREIGN['user']}){_ID_AFTER}?",
         f"{DEVICE_ID}|e ?mail",
+        f"(student|learner|pupil|applicant|candidate|employee|patient|patron|borrower|donor|guest|profile){_ID}?",
     ),
     "item": (
         f"{_ITEM}s?{_ID}?|iid",
         f"(?:.* )?{_ITEM}{_ID}|.* (sku|asin)",
         f"{_ITEM} ?(name|title)",
         f"{_ID_BEFORE}?({_FOREIGN['item']}){_ID_AFTER}?|aid|line ?item name",
+        "(content|job|vacancy|lesson|post|story|news|document|doc|page|episode|show|series|podcast|media|hotel"
+        f"|restaurant|place|poi|property|offer|ad|goods|dish|exercise|problem|question|paper|repo){_ID}|job",
     ),
     "time": (
         f"(?:{_EVENT} ?)?(time|date|time ?stamp|date ?time|ts)(?: ?(utc|ms))?|when",
@@ -74,13 +85,16 @@ _ROLE_PATTERNS = {
         "(primary|display) ?(title|titel)",
         "original ?(title|titel)",
         f"(?:(?:{_ITEM}|{_USER}|display|full|first|last) ?)?name",
+        _OF_ITEM.format(_FOREIGN["title"]),
+        _OF_ITEM.format(_FOREIGN["name"]),
         f"(?:(?:{_ITEM}|short|long) ?)?(description|desc)",
-        _FOREIGN["text"],
+        _OF_ITEM.format(_FOREIGN["description"]),
     ),
     "session": (
         f"(?:.* )?(session|basket){_ID}?|(?:.* )?(order|invoice|cart|visit|transaction|receipt){_ID}|invoice",
         f"{_ID_BEFORE}({_FOREIGN['session']})|({_FOREIGN['session']}){_ID_AFTER}",
     ),
+    "till number": (f"(transaction|trans|txn|receipt|ticket|bill){_ID}?",),
     "event": ("(events?|action|behaviou?r|interaction|activity) ?(type|name|kind)|event|action|behaviou?r",),
     "quantity": ("(.* )?(quantity|qty)( .*)?",),
 }
@@ -131,6 +145,13 @@ def match_column(name: str | None, names: Sequence[str]) -> str | None:
         return name
     letters = name_words(name).replace(" ", "")
     return next((other for other in names if letters and name_words(other).replace(" ", "") == letters), None)
+
+
+def may_be_unix_time(name: str) -> bool:
+    """Return whether a name leaves open that its large numbers are times, and not ids, phones or amounts."""
+    words = name_words(name)
+    has_role = any(columns_for_role(role, [name]) for role in _ROLE_PATTERNS if "time" not in role)
+    return not (has_role or re.search(f"{_ID}$|{_NO_TIME}", words)) and bool(re.match(NOT_THE_EVENT, words))
 
 
 def may_be_duration(name: str) -> bool:

@@ -50,7 +50,8 @@ def where_mask(
     if options.where is None:
         return None
     time_format = options.time_format or (model_schema.time_format if model_schema else None)
-    mask = matching_rows(table, options.where, time_format, resolve_timezone(options, model_schema), threads)
+    timezone = resolve_timezone(options, model_schema) if is_zone_settled(options, model_schema) else None
+    mask = matching_rows(table, options.where, time_format, timezone, threads)
     all_rows = counted(len(mask), "row")
     if len(mask) and not mask.any():
         raise NeuralCFError(f"{option('where')} {options.where!r} removed all {all_rows}. Loosen it.")
@@ -61,6 +62,11 @@ def where_mask(
 def resolve_timezone(options: ReadOptions, model_schema: Schema | None) -> str:
     """Return the zone of times that have no offset: the option's, or else the model's, or else UTC."""
     return zone_name(options.timezone or (model_schema.timezone if model_schema else "UTC"))
+
+
+def is_zone_settled(options: ReadOptions, model_schema: Schema | None) -> bool:
+    """Return whether an option or a model gives the time zone. Otherwise the offsets in the data give it."""
+    return bool(options.timezone or model_schema)
 
 
 def time_cells(column: Column) -> pa.ChunkedArray:

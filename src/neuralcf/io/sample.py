@@ -17,6 +17,20 @@ _CLOCK = re.compile(
 YES = r"\+?1(\.0+)?|true|yes|y|t|ja|wahr|oui|vrai|s[ií]|verdadero|예|네|はい|是"
 NO = r"-1(\.0+)?|0(\.0+)?|false|no|n|f|nein|falsch|non|faux|falso|아니[오요]|いいえ|否"
 """The patterns of a label's two values, in lower case."""
+_TOTALS_LABELS = {
+    "total",
+    "totals",
+    "grand total",
+    "sum",
+    "summe",
+    "gesamt",
+    "totales",
+    "합계",
+    "合計",
+    "合计",
+}
+_LIKELY_SECONDS = 788_918_400, 2_208_988_800
+"""The Unix times of 1995 and 2040."""
 _DATES_TRIED = 5
 _END_OF_1970 = 365 * 86_400
 
@@ -26,13 +40,18 @@ def filled(cells: Cells) -> list[str]:
     return [cell for cell in cells if cell.strip().lower() not in _MISSING]
 
 
+def is_totals_label(cell: str) -> bool:
+    """Return whether a cell labels the row of totals with which a spreadsheet may end."""
+    return cell.strip().lower().rstrip(":") in _TOTALS_LABELS
+
+
 def _all(cells: Cells, pattern: str | re.Pattern[str]) -> bool:
     return bool(values := filled(cells)) and all(re.fullmatch(pattern, cell.strip()) for cell in values)
 
 
 def holds_dates(cells: Cells) -> bool:
     """Return whether the cells are dates, with or without clock times."""
-    values = filled(cells)
+    values = [cell for cell in filled(cells) if not is_totals_label(cell)]
     tried = values[:: max(len(values) // _DATES_TRIED, 1)]
     return bool(values) and all(
         len(cell) < 60 and not _NUMBER.fullmatch(cell) and looks_like_date(cell) for cell in tried
@@ -76,6 +95,20 @@ def falls_in_1970(cells: Cells, name: str = "") -> bool:
     )
     are_julian = JULIAN_DAYS[0] <= min(values) and max(values) < JULIAN_DAYS[1]
     return max(values) < _END_OF_1970 and not are_days and not are_julian
+
+
+def holds_unix_times(cells: Cells) -> bool:
+    """Return whether the cells are numbers that, as Unix times in one unit, all fall from 1995 to 2040."""
+    if not holds_numbers(cells):
+        return False
+    values = [float(cell.replace(",", ".")) for cell in filled(cells)]
+    first, last = _LIKELY_SECONDS
+    return any(first * rate <= min(values) and max(values) < last * rate for rate in (1, 1e3, 1e6, 1e9))
+
+
+def holds_serial_numbers(cells: Cells) -> bool:
+    """Return whether the cells have digits and no decimal mark, as `1042` and `T-17` do."""
+    return _all(cells, r"[^.,]*\d[^.,]*")
 
 
 def holds_codes(cells: Cells) -> bool:

@@ -19,6 +19,9 @@ from neuralcf.ranking.rules import Cap
 
 _CONDITION = re.compile(r"([^<>=!]+)(<=|>=|!=|==?|<|>)(.*)", re.DOTALL)
 _ORDERINGS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
+_TRUTHS = dict.fromkeys(("1", "true", "t", "yes", "y"), "1") | dict.fromkeys(
+    ("0", "false", "f", "no", "n"), "0"
+)
 _REMEMBERED = 64
 
 
@@ -89,25 +92,28 @@ class ItemTable:
             )
         name, sign = self._column_name(parts[1], "filter"), parts[2]
         column, values = self.columns[name], [_unquoted(value) for value in parts[3].split(LIST_SEPARATOR)]
-        if sign in _ORDERINGS:
-            bounds = self._numbers(name, values, condition)
-            return _ORDERINGS[sign](_as_numbers(column, name)[:, None], bounds).any(axis=1)
-        if column.kind == "number":
-            is_equal = np.isin(column.values, self._numbers(name, values, condition))
+        column, values = _with_truths_as_numbers(column, values)
+        if sign in _ORDERINGS or column.kind == "number":
+            bounds, numbers = self._parse_numbers(name, values, condition), _as_numbers(column, name)
+            # A file of release 1 or 2 has only float32 numbers, so the bounds are rounded as those were.
+            is_exact = numbers.exact is not None
+            compare = _ORDERINGS.get(sign, operator.eq)
+            meets = compare(_comparable(numbers)[:, None], bounds.exact if is_exact else bounds.values)
+            is_met = meets.any(axis=1)
         else:
-            is_equal = _has_label(column, values)
-        return column.known & (~is_equal if sign == "!=" else is_equal)
+            is_met = _has_label(column, values, self._formats.get(name, "category"))
+        return column.known & (~is_met if sign == "!=" else is_met)
 
-    def _numbers(self, name: str, values: list[str], condition: str) -> np.ndarray:
+    def _parse_numbers(self, name: str, values: list[str], condition: str) -> Attribute:
         """Parse values as the column's own cells were, so that `£5` and a date work as they do there."""
         from neuralcf.io.kinds import parse_values
 
         kind: ColumnFormat = "date" if self._formats.get(name) == "date" else "number"
         try:
-            numbers = parse_values(values, kind).values
+            numbers = parse_values(values, kind)
         except NeuralCFError:
-            numbers = np.full(1, np.nan)
-        if np.isnan(numbers).any():
+            numbers = None
+        if numbers is None or not numbers.known.all():
             raise NeuralCFError(
                 f"Bad {option('filter')} {condition[:60]!r}: compare {name!r} with a {kind}. "
                 "Give each condition by itself."
@@ -117,7 +123,7 @@ class ItemTable:
     def _value_matrix(self, name: str) -> sparse.csr_array:
         """Return an items x values matrix, with an entry for each value that an item has in a column."""
         column, items = self.columns[name], np.flatnonzero(self.columns[name].known)
-        distinct, codes = np.unique(column.values[items], return_inverse=True)
+        distinct, codes = np.unique(_comparable(column)[items], return_inverse=True)
         matrix = sparse.csr_array(
             (np.ones(len(items), bool), (items, codes)), (len(column.values), len(distinct))
         )
@@ -150,26 +156,45 @@ def _unquoted(value: str) -> str:
     return value[1:-1] if len(value) > 1 and value[0] == value[-1] and value[0] in "\"'" else value
 
 
-def _has_label(column: Attribute, values: list[str]) -> np.ndarray:
-    """Return a mask of the items that have one of these categories, or whose list holds one."""
-    from neuralcf.io.kinds import normalize_label
-
-    wanted = {*map(normalize_label, values)}
-    members = (
-        label.split(LIST_SEPARATOR) if column.kind == "list" else [label] for label in column.labels.ids
-    )
-    return np.array([*(not wanted.isdisjoint(some_members) for some_members in members), False])[
-        column.values
-    ]
+def _comparable(column: Attribute) -> np.ndarray:
+    """Return a column's exact numbers if it has them, or else its values."""
+    return column.values if column.exact is None else column.exact
 
 
-def _as_numbers(column: Attribute, name: str) -> np.ndarray:
-    """Return a column's numbers. A few whole numbers, such as a stock of 0 to 3, were read as categories."""
+def _with_truths_as_numbers(column: Attribute, values: list[str]) -> tuple[Attribute, list[str]]:
+    """Return a column of flags and its values as 1 and 0, whether they are written so or as true or yes."""
+    if not all(value.lower() in _TRUTHS for value in values):
+        return column, values
     if column.kind == "number":
-        return column.values
+        is_flag = np.isin(column.values[column.known], (0, 1)).all()
+    elif is_flag := all(label in _TRUTHS for label in column.labels.ids):
+        flags = np.array([*(_TRUTHS[label] for label in column.labels.ids), "nan"]).astype(np.float32)
+        column = Attribute("number", flags[column.values])
+    return column, [_TRUTHS[value.lower()] for value in values] if is_flag else values
+
+
+def _has_label(column: Attribute, values: list[str], column_format: ColumnFormat) -> np.ndarray:
+    """Return a mask of the items whose cell is one of these values, or whose list holds one."""
+    from neuralcf.io.kinds import normalize_label, parse_values
+
+    wanted, labels = {*map(normalize_label, values)}, column.labels.ids
+    if column.kind == "list":
+        cells = parse_values(values, column_format).labels
+        matches = [label in cells or not wanted.isdisjoint(label.split(LIST_SEPARATOR)) for label in labels]
+    else:
+        matches = [label in wanted for label in labels]
+    return np.array([*matches, False])[column.values]
+
+
+def _as_numbers(column: Attribute, name: str) -> Attribute:
+    """Return a column as numbers. A few whole numbers, such as a stock of 0 to 3, were read as categories."""
+    from neuralcf.io.kinds import parse_values
+
+    if column.kind == "number":
+        return column
     try:
-        return np.append(column.labels.ids, "nan").astype(np.float32)[column.values]
-    except ValueError:
+        return parse_values([*column.labels.ids, ""], "number").take(column.values)
+    except NeuralCFError:
         raise NeuralCFError(
             f"The column {name!r} holds categories, "
             f"such as {some(column.labels.ids, 1).partition(' and ')[0]}, "

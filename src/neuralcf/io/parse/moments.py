@@ -10,6 +10,7 @@ from neuralcf.core.errors import NeuralCFError
 from neuralcf.core.spelling import option
 from neuralcf.data.clocks import parse_clock, parse_week_hour, week_hours
 from neuralcf.data.schema import Schema
+from neuralcf.io.parse.offsets import zone_of
 from neuralcf.io.parse.times import looks_like_time, parse_time, parse_times
 from neuralcf.io.tables.cells import TEXT
 from neuralcf.io.tables.table import Column
@@ -33,6 +34,8 @@ class Times(NamedTuple):
     clock: np.ndarray | None = None
     format: str | None = None
     """The time format that a later table should try first."""
+    zone: str | None = None
+    """The time zone that the cells' offsets show, if they have any."""
 
 
 def parse_moment(value: object, schema: Schema) -> Moment:
@@ -72,7 +75,7 @@ def parse_moments(column: Column, time_format: str | None, timezone: str, likely
         if is_text and looks_like_time(column.cells[0].as_py()):
             _refuse_undated(column)
         raise
-    return Times(time, format=found_format)
+    return Times(time, format=found_format, zone=zone_of(column.cells, time))
 
 
 def _parse_clocks(column: Column) -> np.ndarray:

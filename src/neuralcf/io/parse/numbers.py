@@ -4,7 +4,6 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from neuralcf.core.errors import warn
 from neuralcf.io.tables.cells import TEXT, present
 from neuralcf.io.tables.table import Column
 
@@ -30,7 +29,7 @@ def parse_numbers(column: Column, remedy: str = "") -> pa.ChunkedArray:
         except pa.ArrowInvalid:
             continue
         if arrow_type == pa.float64():
-            _warn_of_ambiguous_points(column)
+            _refuse_ambiguous_points(column, cells)
         return numbers
     return _parse_formatted(column, remedy)
 
@@ -57,21 +56,26 @@ def _parse_formatted(column: Column, remedy: str) -> pa.ChunkedArray:
         later = max(np.isnan(as_point), np.isnan(as_comma), key=lambda wrong: int(wrong.argmax()))
         raise error(later, "has another decimal mark than the rows above it. Use one for the column.")
     differ = fitting[0] != fitting[-1]
-    if differ.any() and pc.any(pc.match_substring(distinct, ",")).as_py():
-        raise error(differ, "may have a decimal comma or a thousands separator. Save numbers with neither.")
+    if differ.any():
+        if pc.any(pc.match_substring(distinct, ",")).as_py():
+            raise error(
+                differ, "may have a decimal comma or a thousands separator. Save numbers with neither."
+            )
+        _refuse_ambiguous_points(column, text)
     return pa.array(fitting[0]).take(codes)
 
 
-def _warn_of_ambiguous_points(column: Column) -> None:
-    """Warn that `1.200` among whole numbers is read as a fraction: a spreadsheet may have meant 1200."""
-    for cells in (column.cells.slice(0, 100), column.cells):
+def _refuse_ambiguous_points(column: Column, text: pa.ChunkedArray) -> None:
+    """Refuse `1.200` among whole numbers, unless another cell shows that the point is a decimal one."""
+    for cells in (text.slice(0, 100), text):
         dotted = cells.filter(pc.match_substring(cells, "."))
         if pc.all(pc.match_substring_regex(dotted, r"^-?[1-9]\d{0,2}\.\d{3}$")).as_py() is False:
             return
-    if 0 < len(dotted) < len(cells) - cells.null_count:
-        warn(
-            f"In the column {column.name!r}, the point in {dotted[0].as_py()} is read as a decimal point. "
-            "If it groups thousands, save the numbers without it."
+    if 0 < len(dotted) < len(text) - text.null_count:
+        raise column.error(
+            pc.index(text, dotted[0]).as_py(),
+            "may have a decimal point or a thousands separator. "
+            "Save the numbers with no separator, or all with their decimals.",
         )
 
 
