@@ -198,7 +198,7 @@ def test_the_latest_rating_decides():
     assert read(rows, min_rating=4).matrix.toarray().tolist() == [[0, 1]]
 
 
-GUESTS = LOG.assign(user=LOG["user"].where(LOG.index >= 18, "NA"), time=ISO)
+GUESTS = LOG.assign(user=LOG["user"].where(LOG.index >= 18, "0"), time=ISO)
 MATRIX = pd.crosstab(LOG["user"], LOG["item"]).rename_axis("userId").reset_index()
 ADVISED = {
     "a label first": (
@@ -235,8 +235,12 @@ def test_following_the_advice_gives_the_right_result(columns, advice, sizes, cap
 
 def test_an_id_for_each_order_names_the_other_columns_and_gives_no_personal_lists():
     rows = pd.DataFrame({"customer_id": LOG.index, "item": LOG["item"], "customer_unique_id": LOG["user"]})
+    with pytest.raises(
+        NeuralCFError, match=r"has one item.*'customer_unique_id', 'customer_id' with user_col"
+    ):
+        read(rows)
     with pytest.warns(NeuralCFWarning, match="has one item.*Try 'customer_unique_id' for user_col"):
-        model = neuralcf.train(rows, "ease")
+        model = neuralcf.train(rows, "ease", user_col="customer_id")
     assert set(model.recommend()["source"]) == {"popular"}
     assert len(read(rows, user_col="customer_unique_id").users) == 12
 
@@ -250,7 +254,7 @@ def test_several_columns_of_dates_are_named():
 
 
 def test_lost_digits_and_a_code_among_ratings():
-    with pytest.warns(NeuralCFWarning, match="'4.71020E.12', whose digits were lost"):
+    with pytest.raises(NeuralCFError, match=r"'4.71020E.12', whose digits were lost"):
         read(pd.DataFrame({"user": [1, 2], "item": ["4.71020E+12", "5"]}))
     with pytest.warns(NeuralCFWarning, match="The rating -1, in 9 rows, is far from the rest"):
         neuralcf.train(LOG.assign(rating=[-1, 6, 8, 10] * 9), "mf", task="ratings", settings={"epochs": 1})
@@ -269,7 +273,7 @@ def test_ids_that_are_spelt_another_way_later(spell, damaged, capsys):
         "predict m.ncf log.csv",
         "recommend m.ncf --all --only-file ids.txt",
     ):
-        main(words.split())
+        assert main(words.split()) != 0, words
         assert "ids are compared as text" in capsys.readouterr().err, words
 
 

@@ -34,3 +34,8 @@ def test_one_persons_history_is_not_enough():
 def test_unix_times_are_found_under_any_name_but_that_of_another_number():
     assert read(LOG.assign(t=UNIX)).time.tolist() == [int(second) * 10**6 for second in UNIX]
     assert read(LOG.assign(phone=UNIX, parcel_no=UNIX, revenue=UNIX)).time is None
+
+
+def test_an_order_number_under_name_gives_its_later_lines_their_user():
+    data = read(LOG.assign(user=["a", "", "b"], Name=["#1001", "#1001", "#1002"]))
+    assert data.to_frame()["user"].tolist() == [*"aab"]

@@ -5,52 +5,46 @@ is None where that option does not apply.
 """
 
 import re
+import shlex
 from collections.abc import Collection, Sequence
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from neuralcf.core.errors import NeuralCFError, counted, some
-from neuralcf.core.spelling import option
+from neuralcf.core.spelling import on_command_line, option
 from neuralcf.data.vocabulary import UNKNOWN, Vocabulary
 
 Ids = Sequence[str] | np.ndarray | pa.Array
-_PLACEHOLDERS = (
-    "na",
-    "n/a",
-    "#n/a",
-    "<na>",
-    "null",
-    "(null)",
-    "\\n",
-    "nan",
-    "none",
-    "undefined",
-    "(not set)",
-)
-_ROUNDED = r"^-?\d([.,]\d+)?[eE]\+\d\d$"
+_PLACEHOLDER = r"(?i)^(na|#?n/a|<na>|null|\(null\)|\\n|nan|none|undefined|\(not set\))$"
+_ROUNDED = r"^-?\d(([.,]\d+)?(E\+\d\d|e\+(1[1-9]|[2-9]\d))|[.,]\d{4,}e\+\d\d)$"
+"""A number in scientific notation, except for the short forms such as 1e+05 in which R loses no digits."""
 _FLOAT = r"^-?\d+\.0+$"
 _IDS_TRIED = 1000
+_FEWEST_PACKED = 5
+_AMOUNT = re.compile(r"^\d+\s*[x×]\s+|\s*([:=*×]|\sx)\s*[\d.,:]+$|\s*\([x×]?\d+\)$")
+"""A quantity or a price beside a product, as in `2 x Tea`, `Tea:1.10` and `Tea (2)`."""
 _FEWEST_TWINS = 3
 """Fewer pairs such as `7` and `7.0` in one table may be meant as different ids."""
 
 
-def _as_arrow(ids: Ids) -> pa.Array:
-    return ids if isinstance(ids, pa.Array) else pa.array(ids, pa.large_string())
-
-
 def _matching(ids: Ids, pattern: str) -> list[str]:
     """Return the ids that match a regular expression."""
-    texts = _as_arrow(ids)
-    return texts.filter(pc.match_substring_regex(texts, pattern)).to_pylist()
+    if not isinstance(ids, pa.Array):
+        return list(filter(re.compile(pattern, re.ASCII).match, ids))
+    import pyarrow.compute as pc  # it is slow to import, and only the readers of tables need it
+
+    return ids.filter(pc.match_substring_regex(ids, pattern)).to_pylist()
 
 
 def placeholders(ids: Ids, kept: Collection[str] = ()) -> list[str]:
     """Return the distinct ids, such as `NA` and `null`, that an export writes for a missing value."""
-    texts = _as_arrow(ids)
-    found = texts.filter(pc.is_in(pc.ascii_lower(texts), pa.array(_PLACEHOLDERS, texts.type)))
-    return [id_ for id_ in pc.unique(found).to_pylist() if id_ not in kept]
+    return [id_ for id_ in dict.fromkeys(_matching(ids, _PLACEHOLDER)) if id_ not in kept]
+
+
+def keep_option(id_: str) -> str:
+    """Return the option that names an id as a real one, as a message's reader would type it."""
+    return option("keep_id", shlex.quote(id_) if on_command_line() else id_)
 
 
 def placeholder_advice(found: Sequence[str]) -> str:
@@ -59,13 +53,13 @@ def placeholder_advice(found: Sequence[str]) -> str:
         return ""
     return (
         f" {some(found)} {'stands' if len(found) == 1 else 'stand'} for a missing value. "
-        f"To read such an id as a real one, give {option('keep_id', found[0])}."
+        f"To read such an id as a real one, give {keep_option(found[0])}."
     )
 
 
-def _override(id_: str, kept: Collection[str] | None) -> str:
+def _override_advice(id_: str, kept: Collection[str] | None) -> str:
     """Return the sentence that names the option which overrides a refusal, if it applies."""
-    return "" if kept is None else f" If they are right as they are, give {option('keep_id', id_)}."
+    return "" if kept is None else f" If they are right as they are, give {keep_option(id_)}."
 
 
 def refuse_damaged(ids: Ids, source: str, kept: Collection[str] | None) -> None:
@@ -73,25 +67,52 @@ def refuse_damaged(ids: Ids, source: str, kept: Collection[str] | None) -> None:
 
     `source` names their column or their file.
     """
-    texts = _as_arrow(ids)
-    if not (doubtful := _matching(texts, f"{_ROUNDED}|{_FLOAT}")):
+    if not (doubtful := _matching(ids, f"{_ROUNDED}|{_FLOAT}")):
         return
     if not set(kept or ()).isdisjoint(doubtful):
         return
     if rounded := _matching(doubtful, _ROUNDED):
         raise NeuralCFError(
             f"{source} has ids such as {rounded[0]!r}, whose digits were lost in a spreadsheet, so different "
-            f"ones have merged. Export them again as text.{_override(rounded[0], kept)}"
+            f"ones have merged. Export them again as text.{_override_advice(rounded[0], kept)}"
         )
-    wholes = _as_arrow([id_.partition(".")[0] for id_ in doubtful])
-    twins = np.flatnonzero(pc.is_in(wholes, texts))
+    wholes = set(_matching(ids, r"^-?\d+$"))
+    twins = [id_ for id_ in doubtful if id_.partition(".")[0] in wholes]
     if len(twins) >= _FEWEST_TWINS:
-        id_ = doubtful[twins[0]]
+        id_ = twins[0]
         raise NeuralCFError(
             f"{source} has {counted(len(twins), 'id')} written in two ways, such as {id_!r} and "
             f"{id_.partition('.')[0]!r}, and each would count as two. Save them all as text in one way."
-            f"{_override(id_, kept)}"
+            f"{_override_advice(id_, kept)}"
         )
+
+
+def refuse_packed(ids: np.ndarray, rows: int, source: str, kept: Collection[str]) -> None:
+    """Refuse a column of items whose cells each list several, such as `Tea;Jam;Rye`.
+
+    `ids` holds the distinct cells of `rows` rows. A title or a compound key may have a separator too, but
+    it recurs from row to row, and each of its parts keeps to one position.
+    """
+    if 4 * len(ids) < rows:
+        return
+    tried = ids[:: len(ids) // _IDS_TRIED + 1].tolist()
+    for separator in ";|,\n ":
+        packed = [id_ for id_ in tried if separator in id_]
+        if separator == " ":
+            packed = [id_ for id_ in packed if all(word[-1].isdigit() for word in id_.split())]
+        if len(packed) < max(_FEWEST_PACKED, len(tried) / 2) or not set(kept).isdisjoint(ids):
+            continue
+        lists = [[_AMOUNT.sub("", part.strip(" []{}'\"")) for part in id_.split(separator)] for id_ in tried]
+        lists = [[part for part in parts if part] or [""] for parts in lists]
+        firsts = {parts[0] for parts in lists}
+        later = [part for parts in lists for part in parts[1:]]
+        lengths = {len(parts) for parts in lists}
+        moves = 3 * sum(part in firsts for part in later) > len(later) and lengths != {2}
+        if moves or (separator in ";|" and len(lengths) > 2 and 2 * len(ids) > rows):
+            raise NeuralCFError(
+                f"{source} has several items in a cell, such as {packed[0][:60]!r}, and each such list would "
+                f"count as one item. Give each item a row of its own.{_override_advice(packed[0], kept)}"
+            )
 
 
 def refuse_respelt(
@@ -119,5 +140,5 @@ def refuse_respelt(
         raise NeuralCFError(
             f"The training log has no {side} {id_!r}, but has {twin!r}, and ids are compared as text. "
             f"A spreadsheet or pandas may have changed {counted(len(twins), 'such id')} or more. "
-            f"Save them as text, as they are in that log.{_override(id_, kept)}"
+            f"Save them as text, as they are in that log.{_override_advice(id_, kept)}"
         )

@@ -85,6 +85,8 @@ def concatenated(old: Interactions, new: Interactions) -> Interactions:
     }
     new_events |= new.events | {"user": user_indices[new.user], "item": item_indices[new.item]}
     changes: dict[str, Any] = {"users": users, "catalog": catalog, "access": old.access & new.access}
+    kept_ids = tuple(dict.fromkeys((*old.schema.kept_ids, *new.schema.kept_ids)))
+    changes["schema"] = old.schema.model_copy(update={"kept_ids": kept_ids})
     if old.sessions is not None and new.sessions is not None:
         changes["sessions"] = sessions = old.sessions.extended(new.sessions)
         new_events["session"] = np.append(sessions.indices(new.sessions.ids), np.int32(UNKNOWN))[new.session]

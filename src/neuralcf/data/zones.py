@@ -8,14 +8,8 @@ from zoneinfo import ZoneInfo, available_timezones
 from neuralcf.core.errors import NeuralCFError
 
 _POPULOUS = (
-    *(
-        "Europe/London",
-        "Europe/Berlin",
-        "Europe/Athens",
-        "Asia/Kolkata",
-        "Australia/Sydney",
-        "Pacific/Auckland",
-    ),
+    *("Europe/London", "Europe/Berlin", "Europe/Athens"),
+    *("Asia/Kolkata", "Australia/Sydney", "Pacific/Auckland"),
     *("America/New_York", "America/Chicago", "America/Denver", "America/Los_Angeles"),
 )
 """The zones to prefer among the many that have the same offsets."""

@@ -2,31 +2,28 @@
 
 import re
 import shlex
-from collections.abc import Sequence
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 
-from neuralcf.core.errors import counted, log, some, warn
+from neuralcf.core.errors import NeuralCFError, counted, log, some, warn
 from neuralcf.core.spelling import on_command_line, option
+from neuralcf.data.doubtful_ids import keep_option, refuse_packed, refuse_respelt
 from neuralcf.data.interactions import Interactions
-from neuralcf.data.vocabulary import UNKNOWN, Vocabulary
+from neuralcf.data.vocabulary import GUEST_PREFIX, UNKNOWN, Vocabulary
 from neuralcf.io import sample
 from neuralcf.io.columns import first_row, unused_dates
-from neuralcf.io.names import columns_for_role, mentions_user
+from neuralcf.io.names import columns_for_role, mentions_user, name_words
 from neuralcf.io.options import ReadOptions
-from neuralcf.io.tables.cells import TEXT
 from neuralcf.io.tables.engine import identifier, literal
 from neuralcf.io.tables.table import Table
 
 _FEWEST_USERS = 10
 """A smaller log is an example, of which nothing can be told."""
 _FEWEST_ROWS = 20
-_NOBODY = re.compile(r"(?i)-?[01](\.0)?|n/?a|nan|null|none|nil|\\n|-|guest|anonym\w*|unknown|undefined")
-_ROUNDED = r"^\d([.,]\d+)?[eE]\+\d\d$"
+_MANY_ROWS = 100
+_NOBODY = re.compile(r"(?i)(0+|-1)(\.0)?|[0-]+|nil|guest|anonym\w*|unknown")
+"""The ids that often mean nobody, and may also be real."""
 _SQL_WORDS = ("like", "user", "order", "end", "in", "is", "on", "to", "from", "group", "default", "check")
-_IDS_TRIED = 1000
 
 
 def check_log(
@@ -35,7 +32,7 @@ def check_log(
     names: dict[str, str],
     options: ReadOptions,
 ) -> None:
-    """Warn of what looks wrong in a log for training. `names` has each role's column."""
+    """Refuse what is wrong in a log for training, and warn of what may be. `names` has each role's column."""
     unused = [name for name in table.sample if name not in (*names.values(), *data.schema.context)]
     if not table.headed:
         log.info(
@@ -44,11 +41,19 @@ def check_log(
             f"{counted(len(data.items), 'item')}. If it is wrong, "
             f"give {option('user_col')} and {option('item_col')} by number."
         )
-    _check_shares(data, names, table.headed)
+    _refuse_packed_items(data)
+    _check_shares(data, table.headed)
     if _has_one_item_each(data):
         others = [
             name for name in unused if mentions_user(name) and not sample.holds_dates(table.sample[name])
         ]
+        ids = [name for name in others if re.search(r"(id|mail|key|\bno|number)$", name_words(name))]
+        if ids and options.user_col is None:
+            raise NeuralCFError(
+                f"Nearly every user in {names['user']!r} has one item, so it may be an id for each order, "
+                f"and not for each person. Choose among {some([*ids, names['user']], 6)} with "
+                f"{option('user_col')}."
+            )
         remedy = f"Try {some(others)} for {option('user_col')}" if others else f"Check {option('user_col')}"
         warn(
             f"Nearly every user in {names['user']!r} has one item, "
@@ -80,29 +85,56 @@ def _has_one_item_each(data: Interactions) -> bool:
     return bool(has_more.mean() <= 0.05)
 
 
-def _check_shares(data: Interactions, names: dict[str, str], are_named: bool) -> None:
-    """Warn of a user or an item with a large share of the rows, and several times those of the next."""
-    if len(data) < _FEWEST_ROWS:
-        return
-    for side, ids in (("user", data.users.ids), ("item", data.items.ids)):
-        counts = np.bincount(getattr(data, side), minlength=2)
-        top, runner_up = int(counts.argmax()), np.partition(counts, -2)[-2]
-        share, is_nobody = counts[top] / len(data), bool(_NOBODY.fullmatch(ids[top]))
-        if data.is_guest[top] if side == "user" else share < 0.5:
+def _refuse_packed_items(data: Interactions) -> None:
+    refuse_packed(data.items.ids, len(data), f"The column {data.schema.item_col!r}", data.schema.kept_ids)
+
+
+def _dominant(codes: np.ndarray, ids: Vocabulary) -> tuple[str, int] | None:
+    """Return the id, if any, that has at least five times the rows of any other, and its number of rows."""
+    if len(codes) < _FEWEST_ROWS:
+        return None
+    counts = np.bincount(codes, minlength=2)
+    top, runner_up = int(counts.argmax()), np.partition(counts, -2)[-2]
+    return (ids.ids[top], int(counts[top])) if counts[top] >= 5 * runner_up else None
+
+
+def _check_shares(data: Interactions, are_named: bool) -> None:
+    """Refuse an id such as `0` that has far more rows than any other. Warn of any other such user or item."""
+    for side, ids, least_share in (("user", data.users, 0.3), ("item", data.items, 0.5)):
+        if not (found := _dominant(getattr(data, side), ids)):
             continue
-        if (
-            share >= (0.1 if is_nobody else 0.3)
-            and counts[top] >= 5 * runner_up
-            and (is_nobody or len(ids) > 3 or (len(ids) == 1 and not are_named))
-        ):
-            if len(ids) == 1 and not is_nobody:
-                remedy = f"Check {option(f'{side}_col')}"
-            elif side == "user":
-                remedy = f"If it stands for nobody, give {option('guest_id', ids[top])}"
-            else:
-                condition = f"{_quoted(names[side])}::VARCHAR != {literal(ids[top])}"
-                remedy = f"If it is no real item, give {_where(condition)}"
-            warn(f"The {side} {ids[top][:60]!r} has {share:.0%} of the rows. {remedy}.")
+        id_, count = found
+        if id_ in data.schema.kept_ids or id_.startswith(GUEST_PREFIX):
+            continue
+        if len(ids) > 1:
+            _refuse_nobody(data, side, id_, count)
+        if count >= least_share * len(data) and (len(ids) > 3 or (len(ids) == 1 and not are_named)):
+            remedy = f"Check {option(f'{side}_col')}" if len(ids) == 1 else _remedy(data, side, id_)
+            warn(f"The {side} {id_[:60]!r} has {count / len(data):.0%} of the rows. {remedy}.")
+    if data.session is not None and data.sessions is not None and len(data.sessions) > 1:
+        found = _dominant(data.session[data.session != UNKNOWN], data.sessions)
+        if found and np.ptp(data.user[data.session == data.sessions.indices([found[0]])[0]]):
+            _refuse_nobody(data, "session", *found)
+
+
+def _refuse_nobody(data: Interactions, side: str, id_: str, count: int) -> None:
+    """Refuse a dominant id that often means nobody, unless its rows are few or `keep_id` names it."""
+    is_many = count >= min(_MANY_ROWS, len(data) / 10)
+    if is_many and _NOBODY.fullmatch(id_) and id_ not in data.schema.kept_ids:
+        raise NeuralCFError(
+            f"The {side} {id_!r} has {count:,} of {counted(len(data), 'row')}, far more than any other. "
+            f"{_remedy(data, side, id_)}. If it is a real one, give {keep_option(id_)}."
+        )
+
+
+def _remedy(data: Interactions, side: str, id_: str) -> str:
+    """Return the advice for an id that is no real user, item or session."""
+    if side == "user":
+        return f"If it stands for nobody, give {option('guest_id', id_)}"
+    if side == "session":
+        return f"If it stands for no session, empty its cells or give {option('session_col', 'none')}"
+    condition = f"{_quoted(data.schema.item_col)}::VARCHAR != {literal(id_)}"
+    return f"If it is no real item, give {_where(condition)}"
 
 
 def _quoted(name: str) -> str:
@@ -115,39 +147,12 @@ def _where(condition: str) -> str:
     return option("where", shlex.quote(condition) if on_command_line() else condition)
 
 
-def check_digits(ids: pa.Array, column: str) -> None:
-    """Warn if a spreadsheet has rounded some of a column's distinct ids to a form such as 4.71020E+12."""
-    if len(rounded := ids.filter(pc.match_substring_regex(ids.cast(TEXT), _ROUNDED))):
-        warn(
-            f"{column!r} has ids such as {rounded[0].as_py()!r}, whose digits were lost in a spreadsheet, "
-            "so different "
-            "ones have merged. Export the column again as text."
-        )
-
-
-def check_spelling(ids: Sequence[str] | np.ndarray, known: Vocabulary, side: str) -> None:
-    """Warn of later ids that match a model's only after a `.0` or leading zeros are added or taken away."""
-    ids = np.asarray(ids, dtype=object)
-    unknown = list(dict.fromkeys(ids[known.indices(ids) == UNKNOWN][:_IDS_TRIED]))
-    numbers = {id_: match[1] for id_ in unknown if (match := re.fullmatch(r"0*(\d+)(\.0+)?", id_))}
-    widths = {len(id_) for id_ in known.ids[:_IDS_TRIED] if id_.startswith("0")} if numbers else ()
-    twins = {
-        id_: twin
-        for id_, number in numbers.items()
-        for twin in (f"{number}.0", *map(number.zfill, widths), number)
-        if twin in known
-    }
-    if 2 * len(twins) >= len(unknown) > 0:
-        id_, twin = next(iter(twins.items()))
-        warn(
-            f"The model has no {side} {id_!r}, but has {twin!r}, and ids are compared as text. "
-            "A spreadsheet or pandas "
-            f"may have changed {counted(len(twins), 'such id')} or more. Save them as text, "
-            "as they were in training."
-        )
-
-
 def check_later_log(later: Interactions, trained: Interactions) -> None:
-    """Warn of a later log whose ids are spelt differently from those of a model's."""
-    check_spelling(later.users.ids, trained.users, "user")
-    check_spelling(later.items.ids, trained.items, "item")
+    """Refuse a later log whose ids are spelt differently from a model's, or are new and mean nobody."""
+    for side in ("user", "item"):
+        ids, known = getattr(later, f"{side}s"), getattr(trained, f"{side}s")
+        refuse_respelt(ids.ids, known, side, later.schema.kept_ids)
+        if len(ids) > 1 and (found := _dominant(getattr(later, side), ids)) and found[0] not in known:
+            _refuse_nobody(later, side, *found)
+    if 2 * np.count_nonzero(trained.items.indices(later.items.ids) == UNKNOWN) > len(later.items):
+        _refuse_packed_items(later)

@@ -196,12 +196,21 @@ def _plausible(
 
 
 def _plausible_sessions(table: Table, free: list[str]) -> list[str]:
-    """Return the columns named like a session. A bare `Transaction` may also hold a type or an amount."""
-    return columns_for_role("session", free) or [
+    """Return the columns named like a session. A bare `Transaction` may also hold a type or an amount.
+
+    Shopify's export has an order's number, such as `#1001`, under `Name`.
+    """
+    numbered = [
         name
         for name in columns_for_role("till number", free)
         if sample.holds_serial_numbers(table.sample[name])
     ]
+    orders = [name for name in free if name_words(name) in ("name", "order") and name in table.sample]
+    return (
+        columns_for_role("session", free)
+        or numbered
+        or [name for name in orders if sample.holds_order_numbers(table.sample[name])]
+    )
 
 
 def _plausible_times(table: Table, free: list[str], options: ReadOptions, schema: Schema | None) -> list[str]:

@@ -12,11 +12,12 @@ import pyarrow.compute as pc
 from neuralcf.core.errors import NeuralCFError, counted, log, warn
 from neuralcf.core.spelling import option
 from neuralcf.data.catalog import Catalog
+from neuralcf.data.doubtful_ids import placeholder_advice, placeholders, refuse_damaged
 from neuralcf.data.interactions import Interactions
 from neuralcf.data.k_core import k_core
 from neuralcf.data.schema import ORDER, Schema
 from neuralcf.data.vocabulary import UNKNOWN, Vocabulary
-from neuralcf.io.checks import check_digits, check_log
+from neuralcf.io.checks import check_log
 from neuralcf.io.columns import find_columns, require_column
 from neuralcf.io.context_columns import find_context_columns, read_context, warn_of_absent_context
 from neuralcf.io.event_types import with_event_types
@@ -31,10 +32,10 @@ from neuralcf.io.names import columns_for_role, match_column
 from neuralcf.io.options import ReadOptions
 from neuralcf.io.parse.moments import Times, parse_moments
 from neuralcf.io.parse.numbers import as_array, parse_numbers
-from neuralcf.io.parse.positions import parse_positions, reads_as_order
+from neuralcf.io.parse.positions import as_positions, parse_positions, reads_as_order
 from neuralcf.io.parse.times import parse_times
 from neuralcf.io.rating_scales import with_rating_scale
-from neuralcf.io.row_filter import RowFilter, resolve_timezone, time_cells, where_mask
+from neuralcf.io.row_filter import RowFilter, is_zone_settled, resolve_timezone, time_cells, where_mask
 from neuralcf.io.sessions import codes_without, filled_within_sessions, users_of_sessions, with_guest_users
 from neuralcf.io.tables.cells import TEXT, joined_texts
 from neuralcf.io.tables.table import Column, Table
@@ -42,6 +43,10 @@ from neuralcf.io.where import positive_condition
 
 _VALUE_ROLES = ("time", "rating", "weight", "quantity")
 _TEXT_ROLES = ("user", "item", "title", "session", "event", "label", "status")
+_MOST_UNTIMED = 0.1
+"""The largest share of rows with no time that is dropped unless `time_col` names the column."""
+_FEW_ROWS = 5
+_END_OF_1970 = 365 * 86_400 * 10**6
 
 
 def to_events(
@@ -67,8 +72,9 @@ def to_events(
         [*(names[role] for role in _TEXT_ROLES if role in names), *text_names],
     )
     guest_ids = tuple(map(str.strip, options.guest_id or (model_schema.guest_ids if model_schema else ())))
-    session = codes_without(coded[names["session"]], [""]) if "session" in names else None
-    rows, user = _rows_with_ids(table, coded, names, mask, session, guest_ids)
+    kept = (*(model_schema.kept_ids if model_schema else ()), *map(str.strip, options.keep_id or ()))
+    kept_ids = tuple(dict.fromkeys(kept))
+    rows, user, session = _rows_with_ids(table, coded, names, mask, guest_ids, kept_ids)
 
     if model_schema is None and user[rows.mask].max() == UNKNOWN:
         raise NeuralCFError(
@@ -90,6 +96,8 @@ def to_events(
         times = _read_order(rows, names.get("time"), role_cells.pop("time", None))
     elif "time" in names:
         times = _read_times(rows, names["time"], role_cells.pop("time"), options, model_schema, timezone)
+        if not is_zone_settled(options, model_schema):
+            times, timezone = _with_own_conventions(times, names["time"], options, user, rows.mask)
     rating = weight = quantity = None
     if "rating" in names:
         rating = _read_numbers(rows.column(names["rating"], role_cells.pop("rating")), "rating")
@@ -126,6 +134,7 @@ def to_events(
             timezone=timezone,
             context=context_formats,
             guest_ids=guest_ids,
+            kept_ids=kept_ids,
             ignored_roles=ignored_roles(options, model_schema),
             min_rating=model_schema.min_rating if model_schema and rating is not None else None,
             all_likes=bool(options.all_likes or (model_schema and model_schema.all_likes)),
@@ -155,8 +164,6 @@ def to_events(
         ]
         data = replace(data, catalog=replace(data.catalog, descriptions=joined_texts(texts)))
         data = data.with_schema(text_cols=tuple(text_names))
-    for role in ("user", "item"):
-        check_digits(coded[names[role]].dictionary, names[role])
     del coded
     data, survivors = apply_filters(data, options)
     if survivors is not None:
@@ -229,35 +236,54 @@ def _rows_with_ids(
     coded: dict[str, pa.DictionaryArray],
     names: dict[str, str],
     mask: np.ndarray | None,
-    session: np.ndarray | None,
     guest_ids: tuple[str, ...],
-) -> tuple[RowFilter, np.ndarray]:
+    kept_ids: tuple[str, ...],
+) -> tuple[RowFilter, np.ndarray, np.ndarray | None]:
     """Select the rows in `mask` that have their ids and do not repeat the header.
 
-    Also return every row's user, which is UNKNOWN for a guest.
+    Also return every row's user, which is UNKNOWN for a guest, and its session if the table has sessions.
+    A placeholder such as `NA` counts as an empty cell.
     """
-    user, item = coded[names["user"]], coded[names["item"]]
+    ids = {role: coded[names[role]] for role in ("user", "item", "session") if role in names}
+    user, item = ids["user"], ids["item"]
     if not len(user):
         raise NeuralCFError(f"{table.name} has no rows.")
     rows = RowFilter(table, np.ones(len(user), dtype=bool) if mask is None else mask)
-    is_nobody = _equals(user, "") if session is None else _equals(user, "") & (session == UNKNOWN)
+    missing = {role: placeholders(column.dictionary, kept_ids) for role, column in ids.items()}
+    missing["user"] = [id_ for id_ in missing["user"] if id_ not in guest_ids]
+    is_nobody, session = _is_among(user, ["", *missing["user"]]), None
+    if "session" in ids:
+        session = codes_without(ids["session"], ["", *missing["session"]])
+        for role in ("session",) if names["session"] == names["user"] else ("user", "session"):
+            if missing[role]:
+                log.info(f"Some rows have no {role} in {names[role]!r}.{placeholder_advice(missing[role])}")
+        is_nobody &= session == UNKNOWN
     remedy = f" If they are guests', or an order's later lines, give {option('session_col')}."
     rows.drop(
         is_nobody,
         f"with no user id in {names['user']!r}",
-        remedy * (session is None and len(table.columns) > 3),
+        placeholder_advice(missing["user"]) + remedy * (session is None and len(table.columns) > 3),
     )
-    rows.drop(_equals(item, ""), f"with no item id in {names['item']!r}")
+    rows.drop(
+        _is_among(item, ["", *missing["item"]]),
+        f"with no item id in {names['item']!r}",
+        placeholder_advice(missing["item"]),
+    )
     if table.headed:
-        rows.drop(_equals(user, names["user"]) & _equals(item, names["item"]), "repeating the header")
-    users = codes_without(user, ["", *guest_ids])
-    if session is not None:
-        users = users_of_sessions(users, session)
-    return rows, users
+        rows.drop(_is_among(user, [names["user"]]) & _is_among(item, [names["item"]]), "repeating the header")
+    for name, column in {names[role]: column for role, column in ids.items()}.items():
+        used = column.dictionary
+        if not rows.mask.all():
+            used = used.filter(np.bincount(rows.codes(column), minlength=len(used)) > 0)
+        refuse_damaged(used, f"The column {name!r}", kept_ids)
+    users = codes_without(user, ["", *guest_ids, *missing["user"]])
+    return rows, users if session is None else users_of_sessions(users, session), session
 
 
-def _equals(coded: pa.DictionaryArray, text: str) -> np.ndarray:
-    return coded.indices.to_numpy() == pc.index(coded.dictionary, text).as_py()
+def _is_among(coded: pa.DictionaryArray, texts: list[str]) -> np.ndarray:
+    """Return a mask of the rows of a coded column that hold one of some texts."""
+    found = pc.is_in(coded.dictionary, pa.array(texts, TEXT)).to_numpy(zero_copy_only=False)
+    return found[coded.indices.to_numpy()] if found.any() else np.zeros(len(coded), bool)
 
 
 def _vocabulary(coded: pa.DictionaryArray) -> Vocabulary:
@@ -288,10 +314,9 @@ def _read_times(
     # A model with no times has no use for a column that was only guessed, so its faults do not matter.
     is_dispensable = model_schema is not None and not model_has_times and not options.time_col
     # Nor do those of a column that only its cells suggested. `check_log` then says that it goes unused.
-    is_unnamed = not (
-        options.time_col or options.time_format or "+" in name or columns_for_role("time", [name])
-    )
-    is_dispensable = is_dispensable or (model_schema is None and is_unnamed)
+    is_named = "+" in name or any(columns_for_role(role, [name]) for role in ("time", "foreign time"))
+    is_chosen = is_named or options.time_col or options.time_format
+    is_dispensable = is_dispensable or (model_schema is None and not is_chosen)
     no_times = option("time_col", "none")
 
     cells = time_cells(Column(name, cells, str))
@@ -306,9 +331,16 @@ def _read_times(
         )
         return Times()
     del filled
-    if is_dispensable and has_gaps:
-        return Times()
 
+    untimed, selected = np.count_nonzero(gaps.to_numpy() & rows.mask), np.count_nonzero(rows.mask)
+    if is_dispensable and untimed:
+        return Times()
+    if not options.time_col and untimed > max(_MOST_UNTIMED * selected, _FEW_ROWS):
+        remedy = "Fill them in" if model_has_times else f"To keep them and read no times, give {no_times}"
+        raise NeuralCFError(
+            f"{untimed:,} of the {selected:,} rows of {rows.table.name} have no time in {name!r}. {remedy}. "
+            f"To drop them, give {option('time_col', name)}."
+        )
     rows.drop(gaps.to_numpy(), f"with no time in {name!r}", f" To keep such rows, give {no_times}.")
     column = rows.column(name, cells)
     likely_format = model_schema.time_format if model_schema else None
@@ -324,6 +356,30 @@ def _read_times(
         if options.time_col or options.time_format or re.search("time[-_]col", str(error)):
             raise
         raise NeuralCFError(f"{error}\nTo read no times, give {no_times}.") from None
+
+
+def _with_own_conventions(
+    times: Times, name: str, options: ReadOptions, user: np.ndarray, mask: np.ndarray
+) -> tuple[Times, str]:
+    """Return the times and their zone, as the cells show them where no option and no model does."""
+    if times.zone not in (None, "UTC"):
+        log.info(
+            f"Weekdays and hours are those of the offsets in {name!r}, which is the zone {times.zone}. "
+            f"{option('timezone')} changes that."
+        )
+    if options.time_format or times.time is None or not 0 <= times.time[0] <= times.time.max() < _END_OF_1970:
+        return times, times.zone or "UTC"
+    if (positions := as_positions(times.time, user[mask])) is not None:
+        log.info(
+            f"{name!r} counts each user's events, so it is read as with {option('time_format', ORDER)}. "
+            f"For Unix times, give {option('time_format', 's')}."
+        )
+        return Times(positions, format=ORDER), "UTC"
+    log.info(
+        f"The times in {name!r} all fall in 1970. If they give only the order of the events, "
+        f"give {option('time_format', ORDER)}."
+    )
+    return times, times.zone or "UTC"
 
 
 def _read_numbers(column: Column, role: str) -> np.ndarray:

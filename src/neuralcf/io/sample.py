@@ -17,18 +17,7 @@ _CLOCK = re.compile(
 YES = r"\+?1(\.0+)?|true|yes|y|t|ja|wahr|oui|vrai|s[ií]|verdadero|예|네|はい|是"
 NO = r"-1(\.0+)?|0(\.0+)?|false|no|n|f|nein|falsch|non|faux|falso|아니[오요]|いいえ|否"
 """The patterns of a label's two values, in lower case."""
-_TOTALS_LABELS = {
-    "total",
-    "totals",
-    "grand total",
-    "sum",
-    "summe",
-    "gesamt",
-    "totales",
-    "합계",
-    "合計",
-    "合计",
-}
+_TOTALS_LABELS = re.compile("totals?|grand total|sum|summe|gesamt|totales|합계|合計|合计")
 _LIKELY_SECONDS = 788_918_400, 2_208_988_800
 """The Unix times of 1995 and 2040."""
 _DATES_TRIED = 5
@@ -42,7 +31,7 @@ def filled(cells: Cells) -> list[str]:
 
 def is_totals_label(cell: str) -> bool:
     """Return whether a cell labels the row of totals with which a spreadsheet may end."""
-    return cell.strip().lower().rstrip(":") in _TOTALS_LABELS
+    return bool(_TOTALS_LABELS.fullmatch(cell.strip().lower().rstrip(":")))
 
 
 def _all(cells: Cells, pattern: str | re.Pattern[str]) -> bool:
@@ -109,6 +98,11 @@ def holds_unix_times(cells: Cells) -> bool:
 def holds_serial_numbers(cells: Cells) -> bool:
     """Return whether the cells have digits and no decimal mark, as `1042` and `T-17` do."""
     return _all(cells, r"[^.,]*\d[^.,]*")
+
+
+def holds_order_numbers(cells: Cells) -> bool:
+    """Return whether the cells are numbers after a `#`, such as `#1001`."""
+    return _all(cells, r"#\d+")
 
 
 def holds_codes(cells: Cells) -> bool:

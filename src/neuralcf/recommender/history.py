@@ -9,6 +9,7 @@ import pandas as pd
 
 from neuralcf.core.errors import NeuralCFError, counted, some, unknown_name, warn
 from neuralcf.core.spelling import option
+from neuralcf.data.doubtful_ids import refuse_respelt
 from neuralcf.data.event_meanings import meanings_of, type_name
 from neuralcf.data.feedback import Evidence, Feedback, Kind, check_within_scale, default_type, judge
 from neuralcf.data.interactions import Interactions
@@ -33,6 +34,8 @@ def item_indices(items: Vocabulary, given: Any, name: str) -> np.ndarray:
     ids = as_ids(given)
     indices = items.indices(ids)
     if unknown := list(dict.fromkeys(ids[position] for position in np.flatnonzero(indices == UNKNOWN))):
+        if name == "exclude":  # the item that was meant would be listed
+            refuse_respelt(unknown, items, "item")
         warn(f"Skipped {counted(len(unknown), 'unknown item')} in {option(name)}: {some(unknown)}.")
     return indices
 

@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 
 from neuralcf.core.errors import NeuralCFError, counted, warn
+from neuralcf.data.doubtful_ids import refuse_respelt
 from neuralcf.data.query import Query
 from neuralcf.evaluation.ratings import pair_scores, predicted_ratings
-from neuralcf.io.checks import check_spelling
 from neuralcf.io.read import read_pairs
 from neuralcf.recommender.fitted import FittedModel
 
@@ -23,8 +23,8 @@ def scored_table(
     pairs = read_pairs(source, data.schema.model_copy(update=ignored), threads=threads, **reading)
     if column in pairs.table.columns:
         raise NeuralCFError(f"The table already has a column named {column!r}. Rename or remove it.")
-    check_spelling(pairs.users, data.users, "user")
-    check_spelling(pairs.items, data.items, "item")
+    refuse_respelt(pairs.users, data.users, "user")
+    refuse_respelt(pairs.items, data.items, "item")
     query = Query(data.users.indices(pairs.users), pairs.time, pairs.week_hour, pairs.context)
     return pairs.table.assign(**{column: predictions(model, query, data.items.indices(pairs.items), threads)})
 

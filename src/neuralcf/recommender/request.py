@@ -12,6 +12,7 @@ from neuralcf.core.access import PUBLIC, Access
 from neuralcf.core.errors import NeuralCFError, counted, some, warn
 from neuralcf.core.run import whole_number
 from neuralcf.core.spelling import option
+from neuralcf.data.doubtful_ids import refuse_respelt
 from neuralcf.data.features.profiles import item_profiles
 from neuralcf.data.interactions import Interactions
 from neuralcf.data.query import Histories, Query
@@ -175,13 +176,12 @@ def _without(only: np.ndarray | None, exclude: np.ndarray, catalog_size: int) ->
 
 def _pair_matrix(model: FittedModel, source: Any, user_ids: np.ndarray) -> sparse.csr_array:
     """Return a users x items matrix of the pairs to leave out. Those of other users are passed over."""
-    from neuralcf.io.checks import check_spelling
     from neuralcf.io.id_pairs import read_id_pairs
 
     users, items = read_id_pairs(source, model.data.schema)
     rows, columns = Vocabulary(user_ids).indices(users), model.data.items.indices(items)
-    check_spelling(users, model.data.users, "user")
-    check_spelling(items, model.data.items, "item")
+    refuse_respelt(users, model.data.users, "user")
+    refuse_respelt(items, model.data.items, "item")
     if len(items) and columns.max() == UNKNOWN:
         if (
             model.data.items.indices(users).max() != UNKNOWN

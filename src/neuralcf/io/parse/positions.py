@@ -12,6 +12,7 @@ from neuralcf.io.tables.table import Column
 
 _LIMIT = 2**53
 """Below this size, a whole number is exact even as a float."""
+_FEWEST_USERS = 10
 
 
 def reads_as_order(time_format: str | None, model_schema: Schema | None) -> bool:
@@ -22,6 +23,19 @@ def reads_as_order(time_format: str | None, model_schema: Schema | None) -> bool
         has = "an order with no dates" if model_schema.is_order else "times, and not only an order"
         raise NeuralCFError(f"The model's log has {has}. Leave out {option('time_format', time_format)}.")
     return time_format == ORDER
+
+
+def as_positions(times: np.ndarray, user: np.ndarray) -> np.ndarray | None:
+    """Return as positions the Unix times that count 1, 2, 3 for nearly every user, or else None.
+
+    `times` holds microseconds. The count may also start at 0.
+    """
+    seconds, fractions = np.divmod(times, 10**6)
+    _, user, counts = np.unique(user, return_inverse=True, return_counts=True)
+    last = np.zeros(len(counts), np.int64)
+    np.maximum.at(last, user, seconds)
+    counts_up = len(counts) >= _FEWEST_USERS and (last <= counts).mean() >= 0.9
+    return seconds if counts_up and seconds.min() in (0, 1) and not fractions.any() else None
 
 
 def parse_positions(column: Column) -> np.ndarray:

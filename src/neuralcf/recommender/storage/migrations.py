@@ -9,7 +9,8 @@ from typing import Any
 
 from pydantic_core import to_json
 
-from neuralcf.data.tensors import Tensors, pack
+from neuralcf.data.doubtful_ids import placeholders
+from neuralcf.data.tensors import Tensors, pack, unpack
 
 Header = dict[str, Any]
 
@@ -50,8 +51,10 @@ def format_2_columns(columns: dict[str, Any]) -> str:
 
 
 def _from_format_2(header: Header, tensors: Tensors) -> tuple[Header, Tensors]:
-    """Record that every row was a like, and which types of event a blend had weights for."""
+    """Record that every row was a like, that ids such as `NA` were real, and a blend's weighted types."""
     columns = {name: value for name, value in header["columns"].items() if name != "learns_from_all"}
+    ids = [unpack(name, tensors) for name in ("users", "items", "sessions") if f"{name}.offsets" in tensors]
+    columns["kept_ids"] = sorted({id_ for some_ids in ids for id_ in placeholders(some_ids)})
     if header["model"] == "blend":
         types, named = columns["event_types"], (*columns["targets"], *columns["dislikes"])
         weighed = sorted(types, key=lambda name: name not in named)[:6] if len(types) > 1 else []
