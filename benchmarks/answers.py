@@ -86,7 +86,7 @@ def answers(case, rows, features):
     earlier, later = rows.iloc[:-1500], rows.iloc[-1500:]
     reading = {"context_col": "device", "item_features": features} if name == "context-ncf" else {}
     options = {"preset": settings.pop("preset", None), "validate_by": "last", "threads": 1}
-    model = neuralcf.train(earlier, name, settings=settings, seed=1, **options, **reading)
+    model = neuralcf.train(earlier, name, settings=settings, seed=1, all_likes=True, **options, **reading)
     info = model.info()
     found = {f"fit {key}": value for key, value in questions(model, later).items()}
     found["settings"] = json.dumps(info["settings"], sort_keys=True)

@@ -92,7 +92,9 @@ def films(final: bool) -> None:
 
 def ratings(final: bool) -> None:
     """ml-100k, a random fifth: rmse"""
-    train, test = map(neuralcf.read, split_files("ml-100k", "random", final, "--test-size", 0.2))
+    train, test = map(
+        neuralcf.read, split_files("ml-100k", "random", final, "--test-size", 0.2, ratings=True)
+    )
     names = [model["name"] for model in neuralcf.info()["models"] if "ratings" in model["abilities"]]
     for name, preset in [*product(names, [None]), ("context-ncf", "paper")]:
         model = neuralcf.train(train, name, task="ratings", preset=preset, validate_by="random")
@@ -112,7 +114,7 @@ def ratings(final: bool) -> None:
 def described_films() -> neuralcf.Interactions:
     folder = data_folder() / "ml-100k"
     tables = {"item_features": folder / "u.item", "user_features": folder / "u.user"}
-    return neuralcf.read(folder / "u.data", encoding="latin-1", **tables)
+    return neuralcf.read(folder / "u.data", encoding="latin-1", all_likes=True, **tables)
 
 
 def cold_items(final: bool) -> None:
@@ -169,7 +171,7 @@ def inputs(final: bool) -> None:
             "time",
             neuralcf.read(shop / "purchases.csv.gz", item_features=shop / "products.csv"),
         ),
-        "ml-1m users 1-2999": ("last", neuralcf.read(ML_1M, **tables)),
+        "ml-1m users 1-2999": ("last", neuralcf.read(ML_1M, all_likes=True, **tables)),
         "ml-100k ratings": ("random", described_films()),
         "frappe": ("row", neuralcf.read(FRAPPE, **apps)),
     }

@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 
 import neuralcf
@@ -103,13 +104,22 @@ def warm_up(model: str = "neumf") -> None:
     command("train", "demo", "-m", model, "-o", SCRATCH / "warm.ncf", epochs=1)
 
 
-def split_files(data: object, by: str, final: bool, *flags: object) -> tuple[Path, Path]:
-    """A training file and a test file: the split of `data` if final, else a split of its training part."""
+def split_files(
+    data: object, by: str, final: bool, *flags: object, ratings: bool = False
+) -> tuple[Path, Path]:
+    """A training file and a test file: the split of `data` if final, else a split of its training part.
+
+    Unless `ratings` are asked for, the files have none, so that every row is a like, as in the papers.
+    """
     folder = Path(tempfile.mkdtemp(dir=SCRATCH))
-    command("split", data, "--by", by, "-o", folder, *flags)
+    command("split", data, "--by", by, "--all-likes", "-o", folder, *flags)
+    files = folder / "train.csv", folder / "test.csv"
     if not final:
-        return split_files(folder / "train.csv", by, True, "--seed", 1, *flags)
-    return folder / "train.csv", folder / "test.csv"
+        return split_files(files[0], by, True, "--seed", 1, *flags, ratings=ratings)
+    for file in () if ratings else files:
+        rows = pd.read_csv(file, dtype=str, keep_default_na=False)
+        rows.drop(columns="rating", errors="ignore").to_csv(file, index=False)
+    return files
 
 
 @cache

@@ -59,7 +59,7 @@ def nodes(final: bool) -> None:
     """two torchrun nodes on this machine, of which one loses its worker after the first checkpoint"""
     launch = "--nnodes 2 --max-restarts 2 --rdzv-backend c10d --rdzv-endpoint 127.0.0.1:29400"
     launch += " --local-addr 127.0.0.1"
-    train = f"-m neuralcf train ml-100k -m neumf --threads 1 -o {MODEL}"
+    train = f"-m neuralcf train ml-100k --all-likes -m neumf --threads 1 -o {MODEL}"
     words = [sys.executable, "-m", "torch.distributed.run", *launch.split(), *train.split()]
     MODEL.unlink(missing_ok=True)
     with (SCRATCH / "nodes.txt").open("w+") as output:
