@@ -15,7 +15,7 @@ import subprocess
 import sys
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from tempfile import TemporaryDirectory
 
 from neuralcf.core.errors import NeuralCFError, log
@@ -115,6 +115,12 @@ def supervising(plan: ServingPlan, port: socket.socket, count: int) -> Iterator[
                 worker.wait()
 
 
+def _report(outcome: str) -> None:
+    """Tell the supervisor how this worker's start went, unless it has stopped meanwhile."""
+    with suppress(BrokenPipeError):
+        os.write(sys.stdout.fileno(), f"{json.dumps(outcome)}\n".encode())
+
+
 def _work() -> None:
     """Be one worker."""
     message = json.loads(sys.stdin.readline())
@@ -126,7 +132,7 @@ def _work() -> None:
             command_line_spelling(message["flags"]),
             answering(ServingPlan(*message["plan"]), listener) as (run, stop),
         ):
-            print(json.dumps(_READY), flush=True)
+            _report(_READY)
 
             def stop_with_input() -> None:
                 while os.read(sys.stdin.fileno(), 1):
@@ -136,7 +142,7 @@ def _work() -> None:
             threading.Thread(target=stop_with_input, daemon=True).start()
             run()
     except NeuralCFError as error:
-        print(json.dumps(str(error)), flush=True)
+        _report(str(error))
         sys.exit(2)
 
 
