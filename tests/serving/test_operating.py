@@ -137,7 +137,8 @@ def test_the_others_answer_while_a_dead_worker_cannot_be_replaced(
     eventually(lambda: "could not start" in caplog.text)
     assert {answered_by(client.base_url) for _ in range(30)} == {model_id}
 
-    model.save(tmp_path / "served.ncf")
+    model.save(tmp_path / "whole.ncf")
+    (tmp_path / "whole.ncf").replace(tmp_path / "served.ncf")
     eventually(lambda: len([worker for worker in workers_of(psutil.Process()) if listens(worker)]) == 2)
     survivor.kill()
     eventually(lambda: not survivor.is_running())
