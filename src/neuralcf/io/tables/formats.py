@@ -44,19 +44,19 @@ def _sql_part(file: SourceFile, columns: list[str], source: str) -> Part:
 
 def parquet_part(file: SourceFile) -> Part:
     """Open a Parquet file. INT96 times, which Spark and Hive write, are instants and not wall-clock times."""
-    source = f"read_parquet({file_literal(file.path)}, hive_partitioning=false)"
+    from pyarrow.parquet import read_metadata
+
     try:
-        columns = file.connection.sql(f"FROM {source}").columns
-        [(size, int96)] = file.connection.sql(
-            f"""SELECT sum(total_uncompressed_size + if(column_id = 0, 8 * row_group_num_rows, 0)),
-                list(path_in_schema) FILTER (type = 'INT96')
-                FROM parquet_metadata({file_literal(file.path)})"""
-        ).fetchall()
-    except duckdb_error():
+        metadata = read_metadata(file.path)
+        columns = metadata.schema.to_arrow_schema().names
+    except (pa.ArrowException, OSError):
         raise NeuralCFError(f"{file.name} is not a whole Parquet file. Write or copy it again.") from None
-    check_unpacked_size(file.name, file.path.stat().st_size, size or 0)
-    cells = (f"#{at}" + "::TIMESTAMPTZ" * (one in (int96 or ())) for at, one in enumerate(columns, 1))
-    return _sql_part(file, columns, f"(SELECT {', '.join(cells)} FROM {source})")
+    size = sum(metadata.row_group(at).total_byte_size for at in range(metadata.num_row_groups))
+    check_unpacked_size(file.name, file.path.stat().st_size, size + 8 * metadata.num_rows)
+    int96 = {column.path for column in metadata.schema if column.physical_type == "INT96"}
+    cells = ", ".join(f"#{at}" + "::TIMESTAMPTZ" * (one in int96) for at, one in enumerate(columns, 1))
+    source = f"read_parquet({file_literal(file.path)}, hive_partitioning=false)"
+    return _sql_part(file, columns, f"(SELECT {cells} FROM {source})" if int96 else source)
 
 
 def json_part(file: SourceFile, encoding: str | None) -> Part:

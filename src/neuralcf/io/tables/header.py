@@ -60,10 +60,10 @@ def find_header(name: str, rows: Rows, expected: HeaderHints) -> Header:
     if not any(widths):
         raise NeuralCFError(f"{name} has no rows.")
     check_width(name, max(widths))
-    header_rows = [index for index, row in enumerate(rows) if expected.is_header(row)]
-    if header_rows:
-        first = max(header_rows, key=widths.__getitem__)
-        headed = True
+    widest_first = sorted(range(len(rows)), key=lambda index: -widths[index])
+    named = next((index for index in widest_first if expected.is_header(rows[index])), None)
+    if named is not None:
+        first, headed = named, True
     else:
         first = _first_full_row(rows, widths)
         row, below = rows[first], rows[first + 1 :]
@@ -78,7 +78,7 @@ def find_header(name: str, rows: Rows, expected: HeaderHints) -> Header:
     if above:
         warn(f"Skipped {counted(len(above), 'line')} above the table in {name}, from {above[0][:40]!r}.")
     width = min(len(rows[first]), max(widths[first:]))
-    if not header_rows and _numbers_the_columns(rows[first][:width], rows[first + 1 :]):
+    if named is None and _numbers_the_columns(rows[first][:width], rows[first + 1 :]):
         index = ["index"] * (not rows[first][0])
         names = expected.names([row[len(index) :] for row in rows[first + 1 :]], width - len(index))
         return Header([*index, *names], False, first + 1)
