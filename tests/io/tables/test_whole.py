@@ -82,6 +82,11 @@ REFUSED = {
         "Report\n\n" + NOTED + 'u,a,"x\ny"\n' + "u,a,b\n" * 200 + "u,a,1,2,3\n",
         "line 236 has 5 cells",
     ),
+    "a line break with no quotes": (
+        NOTED + "u1,i1,Good\nbut dear, too\n" + "u2,i2,x\n" * 9,
+        "line 33 has too",
+    ),
+    "a cut far from the end": (NOTED + "u3,i\n" + "u2,i2,x\n" * 9, "line 32 has too few cells"),
     "rows above a wider header": (log() + NOTED, "has rows, such as 'u0 i10', above"),
     "one name twice in a zip": (zipped([("a.csv", log()), ("a.csv", log(30))]), "2 files named a.csv"),
     "one name twice in a tar": (tarred([("a.csv", log()), ("./a.csv", log(30))]), "2 files named a.csv"),

@@ -178,7 +178,7 @@ class _Unpacker:
             else:
                 return [file]
         except _DAMAGE as error:
-            if getattr(error, "errno", None):
+            if isinstance(error, OSError) and error.errno:
                 raise file_error(f"unpack {file.name} in (TMPDIR)", file.scratch.parent, error) from None
             raise NeuralCFError(
                 f"{file.name} is a damaged or incomplete {kind} file: {error}. Copy it again."

@@ -21,6 +21,7 @@ _ODD_QUOTE = r'\\"|(^|[\t\n])"([^"\n]|"")*("[^"\t\n]|\n)'
 """A quote after a backslash, or one that is not closed where a cell between tabs ends."""
 _IS_BLANK = "CASE WHEN c1 IS NULL THEN trim(coalesce(c0, ''), ' \t') = '' ELSE false END"
 _LEAST_ROWS_TO_JUDGE = 20
+_FOOTER_ROWS = 3
 _LEAST_TAKEN = 5
 """A cell of so many lines, each with the separators of a whole row, is no prose."""
 
@@ -117,10 +118,10 @@ class DelimitedFile:
         """Yield the columns at these positions in batches. The first full scan also checks the rows."""
         spare = self._cells(self.columns, "''")
         values = f"""{", ".join(f"c{number}" for number in columns)},
-            {_IS_BLANK} AS blank, c{self.columns - 1} IS NULL AS short,
+            {_IS_BLANK} AS blank, c{self.columns - 1} IS NULL AS short, {self._is_fragment()} AS fragment,
             CASE WHEN c{self.columns} IS NULL THEN false ELSE trim({spare}) <> '' END AS long"""
         read = rows = 0
-        flagged: dict[str, list[int]] = {"short": [], "long": []}
+        flagged: dict[str, list[int]] = {"short": [], "fragment": [], "long": []}
         for batch in self._select(values):
             read += len(batch)
             if batch["blank"].true_count:
@@ -128,19 +129,35 @@ class DelimitedFile:
             for flag, found in flagged.items():
                 found += (rows + pc.indices_nonzero(batch[flag]).to_numpy()).tolist()
             rows += len(batch)
-            yield batch.columns[:-3]
+            yield batch.columns[:-4]
         if not self.checked:
-            short, long = flagged.values()
+            short, fragments, long = flagged.values()
             if long:
                 raise self._too_many_cells(self.place(long[0]), self.width)
             self._check_quotes(read, ends_short=short[-1:] == [rows - 1] or read > rows)
             self._check_last_row(rows, is_short=short == [rows - 1])
+            if fragments and fragments[0] < rows - _FOOTER_ROWS and 4 * len(fragments) >= len(short):
+                raise NeuralCFError(
+                    f"{self.name}, {self.place(fragments[0])} has too few cells and is unlike the rest. "
+                    "Remove it, or if it continues a cell of the line above, put that cell in quotes."
+                )
             if short:
                 warn(
                     f"{self.name} has {counted(len(short), 'row')} with too few cells, the first on "
                     f"{self.place(short[0])}. The missing cells are read as empty."
                 )
             self.checked = True
+
+    def _is_fragment(self) -> str:
+        """Return the SQL for whether a short row starts with a word where the other rows have digits."""
+        tests = [
+            f"NOT regexp_matches(c{at}, '[0-9]|^ *$')"
+            for at, cells in enumerate(self.sample[:2])
+            if pc.match_substring_regex(cells, "[0-9]").true_count
+            > max(0.9 * len(cells), _LEAST_ROWS_TO_JUDGE)
+        ]
+        is_short = f"c{self.columns - 1} IS NULL AND c1 <> ''"
+        return f"CASE WHEN {is_short} THEN {' OR '.join(tests) or 'false'} ELSE false END"
 
     def place(self, row: int) -> str:
         """Return the line on which a row of data starts, for a message."""
