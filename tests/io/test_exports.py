@@ -256,8 +256,10 @@ def test_several_columns_of_dates_are_named():
 def test_lost_digits_and_a_code_among_ratings():
     with pytest.raises(NeuralCFError, match=r"'4.71020E.12', whose digits were lost"):
         read(pd.DataFrame({"user": [1, 2], "item": ["4.71020E+12", "5"]}))
-    with pytest.warns(NeuralCFWarning, match="The rating -1, in 9 rows, is far from the rest"):
-        neuralcf.train(LOG.assign(rating=[-1, 6, 8, 10] * 9), "mf", task="ratings", settings={"epochs": 1})
+    with pytest.warns(NeuralCFWarning, match="9 rows with no rating"):
+        rows = LOG.assign(rating=[-1, 6, 8, 10] * 9)
+        model = neuralcf.train(rows, "mf", task="ratings", settings={"epochs": 1})
+    assert model.predict(LOG).iloc[:, -1].min() >= 6
 
 
 @pytest.mark.parametrize("spell", ["{}.0".format, "00{}".format])

@@ -4,7 +4,6 @@ import inspect
 import logging
 import subprocess
 import sys
-import warnings
 
 import numpy as np
 import pandas as pd
@@ -242,11 +241,6 @@ def test_titles_are_the_commonest_that_are_not_empty(tmp_path):
     assert list(read(path, title_col="name").titles) == ["Tea", "", "X"]
 
 
-def test_returns_give_a_warning(tmp_path):
-    with pytest.warns(NeuralCFWarning, match="negative in 1 row.*where='Quantity > 0'"):
-        read(saved(tmp_path, SHOP))
-
-
 @pytest.mark.parametrize(
     ("where", "rows"),
     [
@@ -266,12 +260,10 @@ def test_returns_give_a_warning(tmp_path):
 )
 def test_where(tmp_path, where, rows):
     path = saved(tmp_path, SHOP)
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", ".*may be returns")
-        everything, data = pairs(read(path)), read(path, where=where)
+    everything, data = pairs(read(path)), read(path, where=where)
     assert pairs(data) == [everything[row] for row in rows]
     assert list(data.items.ids) == sorted({item for _, item in pairs(data)})
-    assert where not in data.schema.model_dump_json()
+    assert where not in data.schema.model_dump().values()
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ import pytest
 from shop import clicks, invoices
 
 import neuralcf
-from neuralcf import NeuralCFError, NeuralCFWarning, read
+from neuralcf import NeuralCFError, read
 from neuralcf.data.sessions import MOST_SESSION_EVENTS, basket_numbers, without_long_sessions
 from neuralcf.io.read import read_for_model, read_log
 
@@ -36,7 +36,7 @@ def test_a_column_with_another_role_or_a_rival_is_not_guessed(caplog):
         assert read(named.assign(session=1)).session is None
     assert "could be the session, so none is used: 'order_id', 'session'" in caplog.text
     later = read_for_model(named.assign(event="view"), read(named[["user", "item"]]).schema)
-    assert later.session is None and later.event is None
+    assert later.session is None and later.schema.event_types == ("view",)
 
 
 def test_with_no_user_column_the_sessions_are_the_users():
@@ -80,10 +80,8 @@ def test_no_split_cuts_a_session(by):
 
 def test_only_targets_are_owned_and_a_dislike_is_no_positive(caplog):
     with caplog.at_level(logging.INFO, "neuralcf"):
-        assert read(clicks()).seen.nnz == len(clicks().drop_duplicates(["user", "item"]))
-    assert (
-        "view (800), cart (400), purchase (200), return (200)" in caplog.text and "give target" in caplog.text
-    )
+        assert read(clicks(), all_likes=True).seen.nnz == len(clicks().drop_duplicates(["user", "item"]))
+    assert "likes: view (800), cart (400), purchase (200), return (200)" in caplog.text
     data = read(clicks(), target="Purchase", dislike=["return"])
     assert data.seen.nnz == data.matrix.nnz == data.disliked.nnz == 200
     assert read(clicks(), target="cart, purchase").seen.nnz == 600
@@ -107,10 +105,11 @@ def test_bad_types_of_event_are_refused(options, message):
         read(clicks(), **options)
 
 
-def test_a_later_table_has_the_models_types():
+def test_a_later_table_has_the_models_types(caplog):
     schema = read(clicks(), target="purchase").schema
     rows = pd.DataFrame(
         {"user": "u1", "item": [*"ab"], "time": [1_800_000_000, 1_800_000_001], "event": ["wish", "PURCHASE"]}
     )
-    with pytest.warns(NeuralCFWarning, match="does not know the type of event 'wish'"):
+    with caplog.at_level(logging.INFO, "neuralcf"):
         assert read_for_model(rows, schema).liked.tolist() == [False, True]
+    assert "neutral: wish (1)" in caplog.text

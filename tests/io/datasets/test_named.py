@@ -153,7 +153,8 @@ def test_repository_files_are_checked_by_git_blob_hash_and_kept_one_by_one(host,
     with pytest.raises(NeuralCFError, match=r"test\.txt: its checksum is wrong"):
         named.locate("gowalla", "test")
     host.files["test.txt"] = b"hello\n"
-    assert named.locate("gowalla", "test") == (tmp_path / "gowalla" / "test.txt", {"format": "adjacency"})
+    options = {"format": "adjacency", "all_likes": True}
+    assert named.locate("gowalla", "test") == (tmp_path / "gowalla" / "test.txt", options)
     assert host.requests == ["train.txt", "test.txt", "test.txt"]
 
 
