@@ -14,7 +14,7 @@ QUICK = {"epochs": 1, "batch_size": 4096}
 
 @pytest.fixture(scope="module")
 def data():
-    return neuralcf.read(clubs())
+    return neuralcf.read(clubs(), all_likes=True)
 
 
 @pytest.fixture
@@ -176,8 +176,8 @@ def test_other_rows_settings_negatives_or_source_are_another_run(data, monkeypat
     def reused(table=data, **options):
         return rows(compare(table, "ease", **options))["ease"]["reused"]
 
-    assert not reused() and reused(clubs())
-    assert not reused(clubs().replace({"item": {"i0-0": "i0-1"}}))
+    assert not reused() and reused(clubs(), all_likes=True)
+    assert not reused(clubs().replace({"item": {"i0-0": "i0-1"}}), all_likes=True)
     assert not reused(settings={"l2": 3})
     test = log_of([("u0", "i1-0")])
     for negative in ("i1-1", "i1-2"):

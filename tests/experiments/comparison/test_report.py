@@ -30,7 +30,7 @@ class Page(HTMLParser):
 
 
 def test_a_report_from_kept_runs_stands_alone_and_keeps_ids_as_text(tmp_path, monkeypatch):
-    table = clubs(180)
+    table = clubs(180).drop(columns="rating")
     table = table.assign(user=ODD + table["user"], title=ODD + table["item"])
     options = {"title_col": "title", "settings": {"epochs": 2, "l2": 0.1}, "vary": {"factors": [2, 4]}}
     compare(table, "ials", **options)
@@ -64,7 +64,7 @@ def test_text_in_a_plot_is_not_a_formula():
 
 
 def test_sample_lists_are_the_models_own_beside_the_latest_history():
-    train, test = neuralcf.split(neuralcf.read(clubs()), "random", 0.3)
+    train, test = neuralcf.split(neuralcf.read(clubs(), all_likes=True), "random", 0.3)
     model, past, later = neuralcf.EASE().fit(train), train.to_frame(), test.to_frame()
     found = sample_users(compare(train, "ease", test=test))
     assert len(found) == 4
@@ -75,7 +75,7 @@ def test_sample_lists_are_the_models_own_beside_the_latest_history():
 
 
 def test_the_map_puts_a_user_among_the_items_of_their_club():
-    data = neuralcf.read(clubs())
+    data = neuralcf.read(clubs(), all_likes=True)
     found = project(neuralcf.IALS(factors=3, epochs=3).fit(data), data.users.indices(["u0", "u1", "u2"]), 0)
     users = np.array([points[0] for points in found.marked])
     for club, (_, *items) in enumerate(found.marked):
