@@ -204,6 +204,14 @@ def test_the_types_of_sqlite_keep_their_values(tmp_path):
     assert frame["time"].tolist() == pd.to_datetime(times, utc=True).tolist()
 
 
+def test_real_ids_too_large_to_be_exact_are_refused(tmp_path):
+    with closing(sqlite3.connect(tmp_path / "shop.db", isolation_level=None)) as shop:
+        shop.execute("CREATE TABLE orders (user_id, item_id REAL)")
+        shop.executemany("INSERT INTO orders VALUES (?, ?)", [(n, float(2**53 + n)) for n in range(4)])
+    with pytest.raises(NeuralCFError, match="digits were lost"):
+        neuralcf.read(f"sqlite:///{tmp_path}/shop.db", query=QUERY)
+
+
 @pytest.mark.parametrize(
     ("text", "shown"),
     [

@@ -73,8 +73,9 @@ def refuse_damaged(ids: Ids, source: str, kept: Collection[str] | None) -> None:
         return
     if rounded := _matching(doubtful, _ROUNDED):
         raise NeuralCFError(
-            f"{source} has ids such as {rounded[0]!r}, whose digits were lost in a spreadsheet, so different "
-            f"ones have merged. Export them again as text.{_override_advice(rounded[0], kept)}"
+            f"{source} has ids such as {rounded[0]!r}, whose digits were lost in a spreadsheet or a "
+            "floating-point column, so different ones have merged. Export them again as text."
+            f"{_override_advice(rounded[0], kept)}"
         )
     wholes = set(_matching(ids, r"^-?\d+$"))
     twins = [id_ for id_ in doubtful if id_.partition(".")[0] in wholes]

@@ -29,6 +29,7 @@ def training_config(model: Recommender[Any]) -> str:
         values |= _columns(fitted.data.schema)
         values |= {"validate_by": report.validation.by} if report.validation else {"no_validation": True}
     values["all_likes"] = fitted.data.schema.all_likes or None
+    values["keep_id"] = list(fitted.data.schema.kept_ids) or None
     if not values.get("data"):
         lines.append("# Its source is not recorded, so give DATA as well.")
     lines += [
