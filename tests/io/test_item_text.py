@@ -71,7 +71,7 @@ def test_text_survives_a_file_and_forgetting(tmp_path):
     model = neuralcf.train(LOG, model="popular", item_features=ITEMS, validation=False)
     model.update(forget_user="v")
     model.save(tmp_path / "m.ncf")
-    assert neuralcf.load(tmp_path / "m.ncf").fitted.data.catalog.descriptions.tolist() == ["", "Toys", ""]
+    assert neuralcf.load(tmp_path / "m.ncf").fitted.data.catalog.descriptions.tolist() == ["", "Toys"]
 
 
 @pytest.mark.parametrize("uses_content", [False, True])

@@ -38,7 +38,7 @@ def test_it_trains_answers_updates_and_survives_its_file(scorer, tmp_path):
     model.save(tmp_path / "m")
     for again in (neuralcf.load(tmp_path / "m"), pickle.loads(pickle.dumps(model))):
         assert again.recommend().equals(model.recommend())
-    assert model.update(forget_user="u3").recommend("u1")["score"].tolist() == [2, 0]
+    assert model.update(forget_user="u3").recommend("u1")["score"].tolist() == [2]  # only u3 had d
     assert neuralcf.info("cooccurrence")["abilities"] == ["personalised", "history"]
 
 

@@ -23,6 +23,7 @@ from fitted import (
 )
 from logs import log_of, log_s
 from models_by_name import model_class
+from nights import days
 from safetensors.numpy import load_file
 
 import neuralcf
@@ -262,3 +263,18 @@ def test_inputs_that_validation_switched_off_stay_off(monkeypatch, tmp_path):
     for one in (model, neuralcf.load(tmp_path / "m.ncf")):
         assert set(one.explain("new", "2").inputs) == {"trend", "repeats"}
         assert "unsold" not in one.data.items
+
+
+def test_a_few_rows_are_learned_and_leave_the_order_of_the_other_items():
+    def all_scores(model):
+        pairs = pd.merge(pd.Series(model.data.users.ids, name="user"), items, "cross")
+        return model.predict(pairs).pivot(index="user", columns="item", values="score")
+
+    model = neuralcf.GMF(epochs=30, batch_size=4096).fit(days(0, 10), validation=False, threads=1)
+    items, rows = pd.Series(model.data.items.ids, name="item"), days(10, 11)[:5]
+    own = list(zip(rows["user"], rows["item"], strict=True))
+    scores = all_scores(model), all_scores(model.update(rows, threads=1))
+    before, after = (one.rank(axis=1).stack()[own].mean() for one in scores)
+    assert after > before
+    before, after = (one.drop(columns=rows["item"]).rank(axis=1, ascending=False) <= 10 for one in scores)
+    assert (before & after).to_numpy().sum() > 0.95 * before.to_numpy().sum()

@@ -1,6 +1,8 @@
 """How a network is fitted: pre-training, early stopping, finishing on all rows, and updates."""
 
 import math
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from typing import Any, ClassVar, NamedTuple, Self
@@ -35,6 +37,7 @@ FINISH_LR_SCALE = 0.25
 """They start at this share of the learning rates."""
 _WHOLE_PASS_SHARE = 0.3
 _UPDATE_PASSES, _UPDATE_BATCHES, _UPDATE_LR_SCALE = 4, 2, 0.5
+_SMALL_UPDATE = 1 / 16  # of a batch
 _VALIDATION_SHARE = 0.15
 _FEW_USERS, _FEW_USERS_TOLERANCE = 100, 3.0  # standard errors
 _SHARED_NEGATIVE_COST = 1 / 32  # against a negative of a row's own
@@ -276,7 +279,10 @@ class GradientScorer(NetworkScorer[G]):
         replayed = max(2 * len(replay.new), _UPDATE_BATCHES * examples.batch_rows - len(replay.new))
         trainer = self.make_trainer(network, self.settings, replace(run, seed=run.seed + len(data)))
         order = partial(replay.order, replayed)
-        train_stage(trainer, "update", examples, passes, order=order, lr_scale=_UPDATE_LR_SCALE)
+        share = len(replay.new) / (_SMALL_UPDATE * examples.batch_rows)
+        own = {"user": data.user[len(learned) :], "item": data.item[len(learned) :]}
+        with _keeping_share(network, share, own):
+            train_stage(trainer, "update", examples, passes, order=order, lr_scale=_UPDATE_LR_SCALE)
 
     def check_memory(self, data: Interactions, run: Run, holds_best: bool) -> None:
         """Refuse to train if memory is short. `holds_best` adds a second copy of the parameters."""
@@ -301,6 +307,26 @@ def _copy_parameters(old: Network, new: Network, retained: dict[str, np.ndarray]
     for name, parameter in old.named_parameters():  # a buffer follows the new log instead
         values = parameter.detach()[retained.get(name, slice(None))]
         state[name][: len(values)] = values[: len(state[name])]
+
+
+@contextmanager
+def _keeping_share(network: Network, share: float, spared: dict[str, np.ndarray]) -> Iterator[None]:
+    """Keep only a share of what training in this block changes, but all of it for some users and items.
+
+    An optimiser's steps are as long for a few new rows as for many, and would reshuffle everyone's list.
+    """
+    if share >= 1:
+        yield
+        return
+    before = {name: parameter.detach().clone() for name, parameter in network.named_parameters()}
+    yield
+    for name, parameter in network.named_parameters():
+        values, index = parameter.detach(), network.tables.get(name, "")
+        kept = before.pop(name).lerp_(values, share)
+        if index in spared and len(values):
+            rows = torch.as_tensor(np.unique(spared[index]), dtype=torch.long, device=values.device)
+            kept[rows] = values[rows]
+        values.copy_(kept)
 
 
 def _start_at_mean(network: Network, learned: Interactions, spared_items: np.ndarray | None = None) -> None:
