@@ -23,7 +23,7 @@ def report(label: str, name: str, final: bool, least: float | None = None, **rea
     train, test = split(neuralcf.read(name, **reading))
     if not final:
         train, test = split(train)
-    lists = neuralcf.train(train).recommend(k=10)
+    lists = neuralcf.train(train, threads=1).recommend(k=10, threads=1)
     loved, hated = (test.query(condition)[["user", "item"]] for condition in ("rating >= 4", "rating <= 2"))
     show_scores(f"{name}, {label}", neuralcf.evaluate(lists, loved).to_dict(), {"ndcg@10": least}, final)
     show("  listed items that the user went on to hate", len(lists.merge(hated)))

@@ -110,7 +110,7 @@ def test_the_same_pair_is_rated_differently_in_two_contexts():
 
 def test_rmse_and_mae(monkeypatch):
     test = table([("u", "a", 5), ("u", "b", 3), ("v", "c", 2)])
-    model = trained(test, epochs=1)
+    model = trained(table([("u", "a", 1), ("u", "b", 5), ("v", "c", 4)]), epochs=1)
     monkeypatch.setattr(model.fitted.scorer, "score", lambda query, items: np.float32([4, 3, 4])[items])
     result = neuralcf.evaluate(model, test)
     assert result.metrics == pytest.approx({"rmse": 1.290994, "mae": 1})
@@ -118,10 +118,10 @@ def test_rmse_and_mae(monkeypatch):
 
 
 def test_ratings_of_unknown_ids_count_in_the_error():
-    model, test = on_tastes("mf"), table([(0, 0, 0), (99, 0, 0), (0, 99, 0), (1, 99, 0)])
+    model, test = on_tastes("mf"), table([(0, 0, 0.5), (99, 0, 0.5), (0, 99, 0.5), (1, 99, 0.5)])
     result = neuralcf.evaluate(model, test)
     assert (result.targets, result.unknown_users, result.unknown_targets) == (4, 1, 2)
-    assert result.metrics["mae"] == pytest.approx(-predicted(model, test).mean())
+    assert result.metrics["mae"] == pytest.approx(np.abs(predicted(model, test) - 0.5).mean())
 
 
 def test_validation_keeps_the_lowest_error():

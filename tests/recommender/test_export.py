@@ -43,8 +43,9 @@ def run(session, users, items):
 
 
 def ours(model, users, items):
-    table = model.recommend(users, k=len(items), seen="include")
-    return table.pivot(index="user", columns="item", values="score").loc[users, items].to_numpy()
+    """Every pair's score, which lists would not give for the items that a user dislikes."""
+    pairs = pd.MultiIndex.from_product([users, items], names=["user", "item"]).to_frame(index=False)
+    return model.predict(pairs).iloc[:, -1].to_numpy().reshape(len(users), -1)
 
 
 @each(CASES)
@@ -78,8 +79,7 @@ def test_a_blend_matches_predict_whatever_its_weights(form, members, tmp_path, m
     model.export(path := tmp_path / "m.onnx")
     onnx.checker.check_model(path, full_check=True)
     session, users, items = opened(path)
-    pairs = pd.MultiIndex.from_product([users, items], names=["user", "item"]).to_frame(index=False)
-    expected = model.predict(pairs)["score"].to_numpy().reshape(len(users), -1)
+    expected = ours(model, users, items)
     for rows, columns in ((range(45), range(24)), ([9, 2, 9], [5, 0, 5]), ([], [1]), ([1], [])):
         wanted = expected[np.ix_(rows, columns)]
         np.testing.assert_allclose(run(session, rows, columns), wanted, atol=1e-4, rtol=0, strict=True)

@@ -168,3 +168,11 @@ def test_only_the_papers_presets_take_every_row_as_a_like(preset, all_likes):
     by_name = neuralcf.train(data, "ngcf", preset=preset, settings={"epochs": 1}, **options)
     for model in (by_name, neuralcf.NGCF(preset=preset, epochs=1).fit(data, **options)):
         assert ("BAD" in listed(model, "u1", seen="only")) == all_likes
+
+
+@pytest.mark.parametrize("name", ["itemknn", "mf"])
+def test_a_shop_whose_only_purchases_would_be_held_out_is_trained_on_all_rows(name):
+    bought = later(*((user, f"new{n}", "purchase") for user in USERS for n in range(3)))
+    rows = pd.concat([log("event", "view"), bought])
+    model = neuralcf.train(rows, name, validate_by="last", threads=1)
+    assert model.info()["validation"] is None and len(listed(model, "u0", seen="only")) == 3

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from neuralcf.core.errors import NeuralCFError, warn
+from neuralcf.core.errors import NeuralCFError, log, warn
 from neuralcf.core.report import TrainingReport, ValidationReport
 from neuralcf.core.run import Run
 from neuralcf.core.settings import RequestedSettings
@@ -87,6 +87,11 @@ def validation_for(
 ) -> Validation | None:
     """Hold out rows for a scorer, sampled to the time that it can spare. None if there are too few."""
     validation = hold_out(data.with_usual_times, by, run, scorer.validation_metric, quiet)
+    learns_without_likes = isinstance(scorer, Composite | RatingScorer)
+    if validation is not None and not learns_without_likes and not validation.train.matrix.nnz:
+        if not quiet:
+            log.info(f"No validation: holding out by {validation.by} takes every like. Training on all rows.")
+        return None
     return validation and validation.sampled(scorer.validation_budget(validation.train))
 
 

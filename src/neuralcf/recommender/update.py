@@ -109,7 +109,7 @@ def merge_log(model: FittedModel, changes: Changes) -> MergedLog:
         merged = extended(with_feedback_of(held, new), new)
     elif table is not None:
         merged = _with_new_items(model, held, table)
-    if not merged.matrix.nnz:
+    if not (len(merged) if model.settings.predicts_ratings else merged.matrix.nnz):
         raise NeuralCFError(
             "Forgetting those users would leave the model with nothing. Delete its file instead."
         )

@@ -36,13 +36,14 @@ class Trend:
         """Count the log's positive events once for each of `half_lives`, which are in days."""
         assert data.time is not None
         user, item, time = data.user[data.liked], data.item[data.liked], data.time[data.liked]
-        quantiles = np.quantile(time, np.arange(MARKS - 1) / (MARKS - 1), method="lower")
-        self.marks = np.unique(np.append(quantiles, time.max() + 1))
+        marked = time if len(time) else data.time  # a log's only likes may all be held out
+        quantiles = np.quantile(marked, np.arange(MARKS - 1) / (MARKS - 1), method="lower")
+        self.marks = np.unique(np.append(quantiles, marked.max() + 1))
         order = np.argsort(time, kind="stable")  # most logs are in this order already
         order = order[sort_order((item.astype(np.int64) * len(data.users) + user)[order])]
         user, item, time = user[order], item[order], time[order]
         is_repeat = (np.diff(user, prepend=-1) == 0) & (np.diff(item, prepend=-1) == 0)
-        days_since_previous = np.where(is_repeat, np.diff(time, prepend=time[0]), np.inf) / DAY
+        days_since_previous = np.where(is_repeat, np.diff(time, prepend=time[:1]), np.inf) / DAY
         mark = np.searchsorted(self.marks, time, side="right")
         days_to_mark = (self.marks[mark] - time) / DAY
         days_between_marks = (self.marks - self.marks[:, None]) / DAY
