@@ -36,7 +36,7 @@ def test_the_four_row_table_trains_as_typed(run):
 def test_context_from_a_split_by_row_to_lists_and_metrics(run, refused, visits):
     run("split log.csv --context-col sky --by row --test-size 0.3 -o parts")
     flags = "--context-col sky -s epochs=20 -s batch_size=64 -s learning_rate=0.02 -s weight_decay=0"
-    assert "Members: context-ncf" in run(f"train parts/train.csv -o m.ncf {flags}").err
+    assert "Members: context-ncf" in run(f"train parts/train.csv --all-likes -o m.ncf {flags}").err
     for sky, item in (("sun", "a"), ("rain", "b")):
         rows = run(f"recommend m.ncf --all -k 1 --seen include --json --context sky={sky}").json
         assert [row["item"] for row in rows] == [item] * 3
@@ -50,11 +50,12 @@ def test_context_from_a_split_by_row_to_lists_and_metrics(run, refused, visits):
 
 def test_ratings_are_predicted_and_scored_as_ratings(run, visits):
     run("train log.csv -m mf --task ratings -s epochs=1 -o m.ncf")
-    rows = run("predict m.ncf log.csv --json").json
+    pd.read_csv("log.csv").replace({"rating": {5: 4, 1: 2}}).to_csv("later.csv", index=False)
+    rows = run("predict m.ncf later.csv --json").json
     errors = np.array([row["predicted_rating"] - float(row["rating"]) for row in rows])
     expected = {"rmse": np.sqrt(np.mean(errors**2)), "mae": np.abs(errors).mean()}
-    assert run("evaluate m.ncf log.csv --json").json["metrics"] == pytest.approx(expected, rel=1e-4)
-    assert "Ratings: 3 users, 60 ratings." in run("evaluate m.ncf log.csv").out
+    assert run("evaluate m.ncf later.csv --json").json["metrics"] == pytest.approx(expected, rel=1e-4)
+    assert "Ratings: 3 users, 60 ratings." in run("evaluate m.ncf later.csv").out
 
 
 def test_train_shows_trending_and_says_when_the_model_loses_to_it(run):

@@ -110,7 +110,9 @@ class RatingScorer(Scorer[Settings]):
         return self
 
     def on_device(self, device: str, rows: int) -> "RatingScorer":
-        return RatingScorer(self.regressor.on_device(device, rows), self.biases)
+        moved = RatingScorer(self.regressor.on_device(device, rows), self.biases)
+        moved.data = self.data
+        return moved
 
     def attribute(self, query: Query, item: int) -> Attribution:
         assert isinstance(self.regressor, Attributable)

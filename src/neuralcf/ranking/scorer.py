@@ -211,4 +211,6 @@ def encode(scorer: Scorer[Any], query: Query) -> Any:
 
 def as_read(scorer: Scorer[Any], query: Query) -> Query:
     """Return a query as a scorer reads it. Only a blend has a use for the events that are no likes."""
-    return query if isinstance(scorer, Composite) else query.with_likes_alone(scorer.data.least_liked)
+    if query.history is None or query.history.feedback is None or isinstance(scorer, Composite):
+        return query
+    return query.with_likes_alone(scorer.data.least_liked)

@@ -79,7 +79,7 @@ def test_later_events_weigh_more_and_those_of_one_instant_the_same():
 @tasks
 @pytest.mark.parametrize("by", ["time", "last"])
 def test_held_out_rows_inform_no_training_row(log, task, by):
-    data = neuralcf.read(log)
+    data = neuralcf.read(log, all_likes=True)
     first, second = (
         ContextNCF(task=task, **SMALL).fit(one, validate_by=by).info()["epochs"]
         for one in (data, scrambled(data, held_out(data, by)))
