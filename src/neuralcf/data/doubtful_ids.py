@@ -7,6 +7,7 @@ is None where that option does not apply.
 import re
 import shlex
 from collections.abc import Collection, Sequence
+from typing import TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -15,7 +16,7 @@ from neuralcf.core.errors import NeuralCFError, counted, some
 from neuralcf.core.spelling import on_command_line, option
 from neuralcf.data.vocabulary import UNKNOWN, Vocabulary
 
-Ids = Sequence[str] | np.ndarray | pa.Array
+Ids: TypeAlias = Sequence[str] | np.ndarray | pa.Array
 _PLACEHOLDER = r"(?i)^(na|#?n/a|<na>|null|\(null\)|\\n|nan|none|undefined|\(not set\))$"
 _ROUNDED = r"^-?\d(([.,]\d+)?(E\+\d\d|e\+(1[1-9]|[2-9]\d))|[.,]\d{4,}e\+\d\d)$"
 """A number in scientific notation, except for the short forms such as 1e+05 in which R loses no digits."""

@@ -254,8 +254,8 @@ def _rows_with_ids(
     is_nobody, session = _is_among(user, ["", *missing["user"]]), None
     if "session" in ids:
         session = codes_without(ids["session"], ["", *missing["session"]])
-        for role in ("session",) if names["session"] == names["user"] else ("user", "session"):
-            if missing[role]:
+        for role in ids:
+            if missing[role] and (role == "session" or (role == "user" and names[role] != names["session"])):
                 log.info(f"Some rows have no {role} in {names[role]!r}.{placeholder_advice(missing[role])}")
         is_nobody &= session == UNKNOWN
     remedy = f" If they are guests', or an order's later lines, give {option('session_col')}."

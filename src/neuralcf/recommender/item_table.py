@@ -96,10 +96,8 @@ class ItemTable:
         if sign in _ORDERINGS or column.kind == "number":
             bounds, numbers = self._parse_numbers(name, values, condition), _as_numbers(column, name)
             # A file of release 1 or 2 has only float32 numbers, so the bounds are rounded as those were.
-            is_exact = numbers.exact is not None
-            compare = _ORDERINGS.get(sign, operator.eq)
-            meets = compare(_comparable(numbers)[:, None], bounds.exact if is_exact else bounds.values)
-            is_met = meets.any(axis=1)
+            limits = bounds.values if numbers.exact is None else _comparable(bounds)
+            is_met = _ORDERINGS.get(sign, operator.eq)(_comparable(numbers)[:, None], limits).any(axis=1)
         else:
             is_met = _has_label(column, values, self._formats.get(name, "category"))
         return column.known & (~is_met if sign == "!=" else is_met)
@@ -166,7 +164,7 @@ def _with_truths_as_numbers(column: Attribute, values: list[str]) -> tuple[Attri
     if not all(value.lower() in _TRUTHS for value in values):
         return column, values
     if column.kind == "number":
-        is_flag = np.isin(column.values[column.known], (0, 1)).all()
+        is_flag = bool(np.isin(column.values[column.known], (0, 1)).all())
     elif is_flag := all(label in _TRUTHS for label in column.labels.ids):
         flags = np.array([*(_TRUTHS[label] for label in column.labels.ids), "nan"]).astype(np.float32)
         column = Attribute("number", flags[column.values])
