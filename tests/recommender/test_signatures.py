@@ -65,7 +65,7 @@ def test_a_subclass_shows_its_own_signature():
     [
         lambda model: model.recommend("nobody"),
         lambda model: model.recommend("u1", only=["ghost"]),
-        lambda model: model.update(forget_user="nobody"),
+        lambda model: model.update(model.data.to_frame().assign(plays=2), weight_col="plays"),
         lambda model: neuralcf.read(model.data.to_frame().assign(user=["", *"aaaabbbbb"])),
     ],
 )
