@@ -58,7 +58,7 @@ def baskets(final: bool) -> None:
             np.ix_(*[peer.data.items.indices(train.items.ids)] * 2)
         ]
         result = targets.evaluate(
-            lambda query, _: query.basket.positions.sign() @ weights, allowed, [10], None
+            lambda query, _: query.basket.matrix(len(weights)) @ weights, allowed, [10], None
         )
         return result.per_user["ndcg@10"]
 

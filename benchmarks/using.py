@@ -6,17 +6,17 @@ import numpy as np
 from harness import SCRATCH, command, main, show, warm_up
 
 import neuralcf
-from neuralcf.data.query import Histories
+from neuralcf.data.new_events import NewEvents
 from neuralcf.evaluation.targets import Targets
 from neuralcf.ranking.lists import ItemFilter
 
 
-def histories(data: neuralcf.Interactions, users: np.ndarray) -> Histories:
+def histories(data: neuralcf.Interactions, users: np.ndarray) -> NewEvents:
     """Each user's distinct items, oldest first."""
     events = data.to_frame().assign(user=data.user, item=data.item).query("user in @users")
     events = events.sort_values("time", kind="stable") if data.time is not None else events
     items = events.drop_duplicates(["user", "item"], keep="last").groupby("user")["item"]
-    return Histories.of([items.get_group(user).to_numpy() for user in users], len(data.items))
+    return NewEvents.of([items.get_group(user).to_numpy() for user in users])
 
 
 def folded_in(name: str, data: str, by: str, size: float, final: bool, least: float = 0.9) -> None:
@@ -27,7 +27,7 @@ def folded_in(name: str, data: str, by: str, size: float, final: bool, least: fl
     targets = Targets.of(train, test)
     targets = targets[np.flatnonzero((targets.query.users >= 0) & out[targets.query.users])]
     users = targets.query.users
-    cold = replace(targets.query, users=np.full(len(users), -1), history=histories(train, users))
+    cold = replace(targets.query, users=np.full(len(users), -1), new_events=histories(train, users))
     scores = [
         asked.evaluate(
             neuralcf.train(rows, name, validation=name == "blend").fitted.scores,

@@ -80,7 +80,6 @@ def test_with_a_minimum_rating_other_ratings_give_other_matrices(data):
 
 def test_the_package_is_cheap_to_import():
     modules = {module.name for module in pkgutil.walk_packages(neuralcf.data.__path__, "neuralcf.data.")}
-    modules.remove("neuralcf.data.features.history")  # it runs a Numba kernel
     heavy = {"duckdb", "pooch", "pandas", "pyarrow.compute", "numba", "torch"}
     code = f"import sys, {', '.join(modules)}; assert not {heavy} & set(sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)

@@ -10,7 +10,8 @@ from models_by_name import abilities_of
 
 import neuralcf
 from neuralcf import NeuralCFWarning
-from neuralcf.data.query import Histories, Query
+from neuralcf.data.new_events import NewEvents
+from neuralcf.data.query import Query
 from neuralcf.models.graph.layers import (
     GCMCConv,
     LightGCNConv,
@@ -91,8 +92,8 @@ def test_a_users_own_embedding_gives_their_graph_vector(layer, combine):
 def test_fallback_known_and_fresh_rows_keep_their_places_in_a_batch(case):
     model = fitted(case)
     first, last = (model.data.matrix[[user]].indices for user in (5, 9))
-    history = Histories.of([first, first[:0], first[:0], last], len(model.data.items))
-    query = Query(np.array([-1, 3, -1, 20]), history=history)
+    history = NewEvents.of([first, first[:0], first[:0], last])
+    query = Query(np.array([-1, 3, -1, 20]), new_events=history)
     alone = [model.fitted.scores(query[row : row + 1], None)[0] for row in range(4)]
     assert model.fitted.scores.sources(query).tolist() == [2, 1, 0, 2]
     np.testing.assert_allclose(model.fitted.scores(query, None), alone, atol=1e-4)

@@ -16,7 +16,7 @@ def model():
 
 def test_a_history_keeps_its_order_and_its_repeats(model):
     query = Request(history=["c", "a", "c", "b"]).resolve(model).query
-    assert query.history.items.tolist() == [2, 0, 2, 1]
+    assert query.new_events.items.tolist() == [2, 0, 2, 1]
 
 
 def test_only_and_exclude_leave_their_difference(model):

@@ -3,7 +3,6 @@
 import pytest
 
 import neuralcf
-from neuralcf.data.features.history import History
 from neuralcf.data.features.trend import Trend
 from neuralcf.serving.schemas import responses
 
@@ -27,8 +26,8 @@ def test_explain_gives_the_signals_that_the_schema_describes(serve, blend):
 
 def test_after_the_warm_up_no_request_indexes_the_log(serve, blend, monkeypatch):
     client = serve(blend)
-    for index in (History, Trend):
-        monkeypatch.setattr(index, "__init__", None)
+    monkeypatch.setattr(Trend, "__init__", None)
+    monkeypatch.setattr("neuralcf.data.interactions.sort_order", None)
     client.ask("/explain", history=["f1", "f2"], item="f3")
     client.ask("/similar", item="f3")
     for fields in (

@@ -39,7 +39,7 @@ class Outcome(IntEnum):
 FIXED_GRADES = ("untyped", "high rating", "middling rating", "low rating", "rejected")
 """The grades that are not types of event. The types follow them, in the order of `Schema.event_types`."""
 NO_GRADE = -1
-_UNTYPED, _HIGH, _MIDDLING, _LOW, _REJECTED = range(len(FIXED_GRADES))
+UNTYPED, _HIGH, _MIDDLING, _LOW, _REJECTED = range(len(FIXED_GRADES))
 
 
 class Evidence(NamedTuple):
@@ -108,7 +108,7 @@ def default_grade(schema: Schema) -> int:
     """Return the grade of a request's event that has no type and no rating."""
     if schema.rating_scale is not None and not schema.all_likes:
         return _HIGH
-    return _UNTYPED if (index := default_type(schema)) < 0 else len(FIXED_GRADES) + index
+    return UNTYPED if (index := default_type(schema)) < 0 else len(FIXED_GRADES) + index
 
 
 def check_within_scale(ratings: np.ndarray, name: ScaleName | None) -> None:
@@ -127,7 +127,7 @@ def judge(events: Evidence, schema: Schema) -> Feedback:
     """Return the kind and the grade of each event."""
     types = np.full(len(events.pair), -1, np.int8) if events.event is None else events.event
     kind = np.ones_like(types) if events.event is None else type_kinds(schema)[types]
-    grade = np.where(types < 0, np.int8(_UNTYPED), types + np.int8(len(FIXED_GRADES)))
+    grade = np.where(types < 0, np.int8(UNTYPED), types + np.int8(len(FIXED_GRADES)))
     is_rated = np.zeros(len(kind), bool)
     if not schema.all_likes:
         _undo(kind, events, schema)

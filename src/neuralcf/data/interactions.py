@@ -14,7 +14,9 @@ from neuralcf.data.attributes import Attributes
 from neuralcf.data.catalog import Catalog
 from neuralcf.data.clocks import WEEK_MINUTES, clock_texts, in_range, week_hours
 from neuralcf.data.feedback import Evidence, Feedback, Kind, Outcome, judge
+from neuralcf.data.histories import Events
 from neuralcf.data.schema import Schema
+from neuralcf.data.sorting import sort_order
 from neuralcf.data.spans import usual_span
 from neuralcf.data.tensors import Tensors, pack, require, unpack_distinct, vector
 from neuralcf.data.vocabulary import GUEST_PREFIX, UNKNOWN, Vocabulary
@@ -199,8 +201,32 @@ class Interactions:
         if not has_neutral:
             return self
         other = replace(self, least_liked=Kind.NEUTRAL)
-        vars(other)["feedback"] = self.feedback
+        vars(other).update(feedback=self.feedback, by_user=self.by_user)
         return other
+
+    @cached_property
+    def by_user(self) -> Events:
+        """The events by user, time and item. The order of the log's rows leaves no trace in them."""
+        keys, time = self.user.astype(np.int64), self.time
+        if time is not None:
+            instants, ranks = np.unique(time, return_inverse=True)
+            keys = keys * len(instants) + ranks
+        order = sort_order(keys, self.item).astype(np.int32 if len(self) < 2**31 else np.int64)
+        return Events(
+            np.append(0, np.cumsum(np.bincount(self.user, minlength=len(self.users)))),
+            len(self.items),
+            self.item[order],
+            np.zeros(len(self), np.int64) if time is None else time[order],
+            *(field[order] for field in self.feedback),
+            log_row=order,
+            rating=None if self.rating is None else self.rating[order],
+            weight=None if self.weight is None else self.weight[order],
+        )
+
+    @property
+    def likes_by_user(self) -> Events:
+        """The likes among `by_user`. Copies of an event in one instant count once."""
+        return self.by_user.likes(self.least_liked)[0]
 
     @cached_property
     def matrix(self) -> sparse.csr_array:

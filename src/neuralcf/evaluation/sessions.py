@@ -9,9 +9,9 @@ from scipy import sparse
 from neuralcf.core.errors import NeuralCFError
 from neuralcf.core.spelling import option
 from neuralcf.data.entries import concatenated_ranges, contains
-from neuralcf.data.feedback import Feedback
 from neuralcf.data.interactions import Interactions
-from neuralcf.data.query import Histories, Query
+from neuralcf.data.new_events import NewEvents
+from neuralcf.data.query import Query
 from neuralcf.data.sessions import basket_numbers
 from neuralcf.evaluation.targets import Targets, query_of
 from neuralcf.ranking.lists import ItemFilter
@@ -57,7 +57,7 @@ def basket_targets(
 
     query = query_of(test, rows[firsts], train)
     users = np.where(rng.random(len(firsts)) < share_with_user, query.users, -1)
-    given = Histories(np.append(firsts, len(rows)), items, len(train.items)).where(is_given)
+    given = NewEvents(np.append(firsts, len(rows)), items).where(is_given)
     is_wanted = ~is_given & ~contains(train.seen, users[owners], items)
     targets = _targets(
         replace(query, users=users, basket=given), owners[is_wanted], items[is_wanted], len(train.items)
@@ -84,10 +84,8 @@ def next_event_targets(train: Interactions, test: Interactions, seen: str) -> Ta
 
     lengths = np.minimum(stops - starts, _LONGEST_HISTORY)[asked]
     earlier = concatenated_ranges(stops[asked] - lengths, lengths)
-    feedback = Feedback(*(field[order[earlier]] for field in test.feedback))
-    history = Histories(np.append(0, np.cumsum(lengths)), items[earlier], len(train.items), feedback)
-    history = history.where(history.items >= 0)
-    query = replace(query_of(test, order[starts[asked]], train), history=history)
+    history = NewEvents.of_log(test, order[earlier], np.append(0, np.cumsum(lengths)), train).without_times()
+    query = replace(query_of(test, order[starts[asked]], train), new_events=history)
     is_wanted = np.ones(len(asked), bool)
     if (cells := ItemFilter.of(train, seen).seen_cells(query)) is not None:
         is_repeat = np.zeros(len(asked), bool)

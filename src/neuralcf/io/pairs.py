@@ -10,7 +10,7 @@ from neuralcf.core.errors import NeuralCFError, log
 from neuralcf.core.spelling import option
 from neuralcf.data.attributes import Attributes
 from neuralcf.data.clocks import week_hours
-from neuralcf.data.query import NO_TIME
+from neuralcf.data.histories import NO_TIME
 from neuralcf.data.schema import Schema
 from neuralcf.io.columns import find_columns
 from neuralcf.io.context_columns import find_context_columns, read_context, warn_of_absent_context

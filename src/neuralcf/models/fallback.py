@@ -10,7 +10,7 @@ import numpy as np
 from neuralcf.data.interactions import Interactions
 from neuralcf.data.query import Query
 from neuralcf.ranking.protocols import FoldIn
-from neuralcf.ranking.scorer import Scorer, as_read
+from neuralcf.ranking.scorer import Scorer
 from neuralcf.ranking.scores import OnDevice, Reranked, ScoreFunction, item_rows
 
 
@@ -39,12 +39,14 @@ class WithFallback:
         if not self.is_personal:
             return np.zeros(len(query), int)
         known = (query.users >= 0) & (self.data.activity[query.users] > 0)
-        fresh = (
-            query.with_likes_alone(self.data.least_liked).history if query.basket is None else query.basket
-        )
-        if fresh is None or not isinstance(self.scorer, FoldIn):
+        if not isinstance(self.scorer, FoldIn):
             return known.astype(int)
-        return np.where(fresh.lengths > 0, Source.HISTORY, known)
+        if query.basket is not None:
+            return np.where(query.basket.lengths > 0, Source.HISTORY, known)
+        if query.new_events is None:
+            return known.astype(int)
+        history = query.whole_history(self.data)
+        return np.where(history.has_new_events & (history.likes.lengths > 0), Source.HISTORY, known)
 
     def knows(self, query: Query) -> np.ndarray:
         """Return a mask of the rows that the model itself answers."""
@@ -77,8 +79,8 @@ class WithFallback:
 
     def as_read(self, query: Query) -> Query:
         """Return a query in the form that the scorer reads."""
-        return as_read(
-            self.scorer, query if self.scorer.completes_baskets else query.with_basket_as_history()
+        return (query if self.scorer.completes_baskets else query.with_basket_as_history()).on(
+            self.scorer.data
         )
 
     def _route_on_device(self, score: OnDevice, query: Query, items: np.ndarray | None) -> Any:

@@ -116,13 +116,25 @@ class RatingScorer(Scorer[Settings]):
 
     def attribute(self, query: Query, item: int) -> Attribution:
         assert isinstance(self.regressor, Attributable)
-        found, factor = self.regressor.attribute(query, item), self.scale.factor
+        found = self.regressor.attribute(self._with_residuals(query).on(self.regressor.data), item)
+        factor = self.scale.factor
         inputs = {name: factor * lift for name, lift in found.inputs.items()}
         return replace(found, lifts=factor * found.lifts.astype(float), inputs=inputs)
 
     def _as_ratings(self, score: ScoreFunction, query: Query, items: np.ndarray | None) -> np.ndarray:
         scale = self.scale
-        return scale.offsets(query, items) + scale.factor * score(query, items)
+        return scale.offsets(query, items) + scale.factor * score(self._with_residuals(query), items)
+
+    def _with_residuals(self, query: Query) -> Query:
+        """Return the query with each new event's rating replaced by the score that stands for it."""
+        new, scale = query.new_events, self.scale
+        if new is None or "rating" not in new.details:
+            return query
+        offsets = scale.offsets(Query(query.users[new.rows]), new.items[:, None])
+        residuals = ((new.details["rating"][:, None] - offsets) / (scale.factor or 1))[:, 0].astype(
+            np.float32
+        )
+        return replace(query, new_events=replace(new, details={**new.details, "rating": residuals}))
 
 
 class _RatingsOnly(Settings):

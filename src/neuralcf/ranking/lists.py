@@ -11,6 +11,7 @@ from neuralcf.core.errors import unknown_name
 from neuralcf.core.threads import limit_threads, map_blocks, thread_count
 from neuralcf.data.entries import contains, entries
 from neuralcf.data.feedback import Kind
+from neuralcf.data.histories import Histories
 from neuralcf.data.interactions import Interactions
 from neuralcf.data.query import Query
 from neuralcf.ranking.scores import OnDevice, Reranked, ScoreFunction
@@ -45,6 +46,8 @@ class ItemFilter:
     """Query rows x items: what each row rules out for itself."""
     disliked: sparse.csr_array | None = None
     """Users x items: what is never listed for each user."""
+    log: Interactions | None = None
+    """The log with which a query's new events are merged, to find what their rows have seen and dislike."""
 
     @classmethod
     def of(
@@ -55,7 +58,9 @@ class ItemFilter:
         blocked: sparse.csr_array | None = None,
     ) -> Self:
         """Return the filter for a log's users. An item that was rated low is not listed as the user's own."""
-        return cls(data.matrix if seen == "only" else data.seen, seen, candidates, blocked, data.disliked)
+        return cls(
+            data.matrix if seen == "only" else data.seen, seen, candidates, blocked, data.disliked, data
+        )
 
     def for_rows(self, rows: slice | np.ndarray) -> Self:
         """Return the filter for some rows of the query."""
@@ -68,7 +73,9 @@ class ItemFilter:
 
     def cells(self, matrix: sparse.csr_array, rows: np.ndarray) -> Cells:
         """Return where the entries of some rows of a matrix lie in a block of scores for the candidates."""
-        owners, items = entries(matrix, rows)
+        return self._among_candidates(*entries(matrix, rows))
+
+    def _among_candidates(self, owners: np.ndarray, items: np.ndarray) -> Cells:
         if self.candidates is None:
             return owners, items
         columns = np.minimum(np.searchsorted(self.candidates, items), self.width - 1)
@@ -76,18 +83,27 @@ class ItemFilter:
         return owners[present], columns[present]
 
     def seen_cells(self, query: Query) -> Cells | None:
-        """Return the cells of what each row has seen, in the log or its fresh history, if that matters."""
+        """Return the cells of the items that each row has seen, or None if they do not matter."""
         if self.seen == "include":
             return None
-        logged = self.cells(self.seen_items, query.users)
-        if (history := query.history) is None:
-            return logged
-        if (feedback := history.feedback) is not None:
-            history = history.where(
-                feedback.kind == Kind.POSITIVE if self.seen == "only" else feedback.is_seen
-            )
-        fresh = self.cells(history.positions, np.arange(len(query)))
-        return np.append(logged[0], fresh[0]), np.append(logged[1], fresh[1])
+        if query.new_events is None or self.log is None:
+            return self.cells(self.seen_items, query.users)
+        history = query.whole_history(self.log)
+        is_liked = history.events.kind >= history.least_liked
+        return self._event_cells(
+            history, is_liked if self.seen == "only" else is_liked | history.events.is_seen
+        )
+
+    def _disliked_cells(self, query: Query) -> Cells | None:
+        if query.new_events is None or self.log is None:
+            return None if self.disliked is None else self.cells(self.disliked, query.users)
+        history = query.whole_history(self.log)
+        return self._event_cells(history, history.events.kind == Kind.NEGATIVE)
+
+    def _event_cells(self, history: Histories, mask: np.ndarray) -> Cells:
+        rows, positions = history.latest()
+        is_chosen = mask[positions]
+        return self._among_candidates(rows[is_chosen], history.events.item[positions[is_chosen]])
 
     def mask(self, scores: np.ndarray, query: Query, rows: np.ndarray) -> None:
         """Set to -inf each score that is not allowed. `rows` are the block's rows in `blocked`."""
@@ -100,18 +116,10 @@ class ItemFilter:
             scores[seen] = seen_scores
         if self.blocked is not None:
             scores[self.cells(self.blocked, rows)] = -np.inf
-        if self.disliked is not None:
-            scores[self._disliked_cells(self.disliked, query)] = -np.inf
+        if (disliked := self._disliked_cells(query)) is not None:
+            scores[disliked] = -np.inf
         if query.basket is not None:
-            scores[self.cells(query.basket.positions, np.arange(len(query)))] = -np.inf
-
-    def _disliked_cells(self, disliked: sparse.csr_array, query: Query) -> Cells:
-        """Return the cells of each row's logged dislikes, but for those that its fresh history likes."""
-        rows, columns = self.cells(disliked, query.users)
-        if query.history is None or not len(rows):
-            return rows, columns
-        stands = ~contains(query.history.at_least(Kind.POSITIVE).positions, rows, self.items_at(columns))
-        return rows[stands], columns[stands]
+            scores[self._among_candidates(query.basket.rows, query.basket.items)] = -np.inf
 
     def items_at(self, columns: np.ndarray) -> np.ndarray:
         """Return the item index of each column of a block of scores. -1 stays -1."""
@@ -155,7 +163,7 @@ def best_items(
         if isinstance(score, Reranked) and score.shortlist < allowed.width:
             return ranking.rerank(score, k)
         if isinstance(score, OnDevice) and all(
-            one is None for one in (allowed.blocked, allowed.disliked, query.basket)
+            one is None for one in (allowed.blocked, allowed.disliked, query.basket, query.new_events)
         ):
             return ranking.rank_on_device(score, k)
         return ranking.rank(score, k)

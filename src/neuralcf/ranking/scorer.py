@@ -12,7 +12,7 @@ from neuralcf.core.run import Run
 from neuralcf.data.interactions import Interactions
 from neuralcf.data.query import Query
 from neuralcf.data.tensors import Tensors
-from neuralcf.ranking.protocols import Composite, FoldIn
+from neuralcf.ranking.protocols import FoldIn
 from neuralcf.ranking.scores import ScoreFunction
 from neuralcf.ranking.validation import Validation
 
@@ -203,14 +203,8 @@ class Scorer(ABC, Generic[S]):
 
 
 def encode(scorer: Scorer[Any], query: Query) -> Any:
-    """Encode a query for a scorer, by fold-in if the query has a fresh history."""
-    if query.history is not None and isinstance(scorer, FoldIn):
-        return scorer.fold_in(as_read(scorer, query))
-    return scorer.encode_query(query)
-
-
-def as_read(scorer: Scorer[Any], query: Query) -> Query:
-    """Return a query as a scorer reads it. Only a blend has a use for the events that are no likes."""
-    if query.history is None or query.history.feedback is None or isinstance(scorer, Composite):
-        return query
-    return query.with_likes_alone(scorer.data.least_liked)
+    """Encode a query for a scorer, by fold-in if the query has new events."""
+    if query.new_events is None:
+        return scorer.encode_query(query)
+    query = query.on(scorer.data)
+    return scorer.fold_in(query) if isinstance(scorer, FoldIn) else scorer.encode_query(query)

@@ -7,7 +7,6 @@ import numpy as np
 
 from neuralcf.core.errors import NeuralCFError
 from neuralcf.core.run import whole_number
-from neuralcf.data.entries import entries
 from neuralcf.data.feedback import Kind
 from neuralcf.data.interactions import Interactions
 from neuralcf.data.query import Query
@@ -93,12 +92,10 @@ def explanation(model: FittedModel, request: Request, item: Any) -> Explanation:
 
 
 def _disliked_items(data: Interactions, query: Query) -> np.ndarray:
-    """Return the items that one row dislikes. Its fresh history overrules the log."""
-    logged = np.empty(0, np.int32) if data.disliked is None else entries(data.disliked, query.users)[1]
-    if (history := query.history) is None:
-        return logged
-    fresh = logged[:0] if history.feedback is None else history.items[history.feedback.kind == Kind.NEGATIVE]
-    return np.union1d(np.setdiff1d(logged, history.at_least(Kind.POSITIVE).items), fresh)
+    """Return the items that a query's one row dislikes."""
+    history = query.whole_history(data)
+    positions = history.latest()[1]
+    return history.events.item[positions[history.events.kind[positions] == Kind.NEGATIVE]]
 
 
 def _without_items(found: Attribution, items: np.ndarray) -> Attribution:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from numbers import Real
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,20 +10,15 @@ import pandas as pd
 from neuralcf.core.errors import NeuralCFError, counted, some, unknown_name, warn
 from neuralcf.core.spelling import option
 from neuralcf.data.doubtful_ids import refuse_respelt
-from neuralcf.data.event_meanings import meanings_of, type_name
-from neuralcf.data.feedback import Evidence, Feedback, Kind, check_within_scale, default_type, judge
+from neuralcf.data.event_meanings import meaning_of, type_name
+from neuralcf.data.feedback import check_within_scale
+from neuralcf.data.histories import NO_TIME
 from neuralcf.data.interactions import Interactions
-from neuralcf.data.query import NO_TIME, Histories
-from neuralcf.data.schema import MOST_EVENT_TYPES, Schema
+from neuralcf.data.new_events import NO_TYPE, NewEvents, type_index
+from neuralcf.data.schema import Schema
 from neuralcf.data.vocabulary import UNKNOWN, Vocabulary, as_ids
 
 _KEYS = ("item", "event", "time", "rating")
-
-
-class ResolvedHistory(NamedTuple):
-    events: Histories | None
-    """One row, or None if no usable event is left."""
-    disliked: np.ndarray
 
 
 def item_indices(items: Vocabulary, given: Any, name: str) -> np.ndarray:
@@ -48,21 +43,24 @@ def known_items(items: Vocabulary, given: Any, name: str) -> np.ndarray:
     return indices[indices != UNKNOWN]
 
 
-def resolve_history(data: Interactions, given: Any, at: int | None) -> ResolvedHistory:
-    """Translate a history. Events with times are put in order, and any from `at` on are left out."""
+def resolve_history(data: Interactions, given: Any) -> NewEvents | None:
+    """Translate a history into one row of new events, or None if the model knows none of its items."""
     entries, schema = _as_entries(given), data.schema
     items = item_indices(data.items, [entry["item"] for entry in entries], "history")
-    times, order = _times(entries, schema), np.flatnonzero(items != UNKNOWN)
-    if times is not None:  # an event with no time stays straight after the one before it
-        order = order if at is None else order[times[order] < at]
-        keys = np.maximum.accumulate(times) if NO_TIME in times else times
-        order = order[np.argsort(keys[order], kind="stable")]
-    items = items[order]
-    feedback = _feedback([entries[position] for position in order], items, schema)
-    disliked = items[:0] if feedback is None else items[feedback.kind == Kind.NEGATIVE]
-    times = None if times is None else times[order]
-    history = Histories(np.array([0, len(order)]), items, len(data.items), feedback, times)
-    return ResolvedHistory(history if len(order) else None, disliked)
+    details = {}
+    if any(entry.get("time") is not None for entry in entries):
+        details["time"] = _times(entries, schema)
+    if any(entry.get("event") is not None for entry in entries):
+        details["event"] = np.array([_type(entry.get("event"), schema) for entry in entries], np.int8)
+    if any(entry.get("rating") is not None for entry in entries):
+        details["rating"] = np.array([_rating(entry.get("rating"), schema) for entry in entries], np.float32)
+    events = NewEvents(np.array([0, len(items)]), items, details)
+    if (times := details.get("time")) is not None and not data.has_dates:  # the times still give the order
+        order = np.argsort(np.where(times == NO_TIME, np.iinfo(np.int64).max, times), kind="stable")
+        events = NewEvents(events.starts, items[order], {name: one[order] for name, one in details.items()})
+    if UNKNOWN in items:
+        events = events.where(events.items != UNKNOWN)
+    return events if len(events.items) else None
 
 
 def _as_entries(given: Any) -> list[Mapping[str, Any]]:
@@ -82,37 +80,14 @@ def _as_entries(given: Any) -> list[Mapping[str, Any]]:
     return entries
 
 
-def _feedback(entries: list[Mapping[str, Any]], items: np.ndarray, schema: Schema) -> Feedback | None:
-    """Judge some events by the model's rule. None if none has a type or a rating, as all are then likes."""
-    if all(entry.get("event") is None and entry.get("rating") is None for entry in entries):
-        return None
-    names = [None if entry.get("event") is None else type_name(entry["event"]) for entry in entries]
-    schema = _with_types(schema, [str(entry["event"]) for entry in entries if entry.get("event") is not None])
-    default = default_type(schema)
-    types = [default if name is None else schema.event_types.index(name) for name in names]
-    ratings = np.array([_rating(entry.get("rating"), schema) for entry in entries], np.float32)
-    if schema.min_rating is not None:
-        ratings[np.isnan(ratings)] = schema.min_rating
-    return judge(Evidence(items, event=np.array(types, np.int8), rating=ratings), schema)
-
-
-def _with_types(schema: Schema, spellings: list[str]) -> Schema:
-    """Return the schema with the well-known types among these that its log lacked. Refuse any other."""
-    new = meanings_of({text: None for text in spellings if type_name(text) not in schema.event_types})
-    for name, meaning in new.items():
-        if meaning == "unknown":
-            raise unknown_name("type of event", name[:60], schema.event_types or ("view", "purchase", "like"))
-    if not new:
-        return schema
-    new = new if schema.event_types else meanings_of(["like"]) | new
-    meanings = schema.event_meanings | new
-    types = (*schema.event_types, *new)
-    if len(types) > 2 * MOST_EVENT_TYPES:
-        raise NeuralCFError(
-            f"A history may have {MOST_EVENT_TYPES} types of event that the model does not know."
-        )
-    dislikes = (*schema.dislikes, *(name for name in new if meanings[name] in ("dislike", "return")))
-    return schema.model_copy(update={"event_types": types, "event_meanings": meanings, "dislikes": dislikes})
+def _type(given: Any, schema: Schema) -> int:
+    """Return an event's type. One that the log lacks must have a well-known name."""
+    if given is None:
+        return NO_TYPE
+    name = type_name(given)
+    if name not in schema.event_types and meaning_of(str(given)) == "unknown":
+        raise unknown_name("type of event", name[:60], schema.event_types or ("view", "purchase", "like"))
+    return type_index(schema, str(given))
 
 
 def _rating(given: Any, schema: Schema) -> float:
@@ -130,12 +105,20 @@ def _rating(given: Any, schema: Schema) -> float:
     return float(given)
 
 
-def _times(entries: list[Mapping[str, Any]], schema: Schema) -> np.ndarray | None:
-    if all(entry.get("time") is None for entry in entries):
-        return None
+def _times(entries: list[Mapping[str, Any]], schema: Schema) -> np.ndarray:
+    """Return each event's time. One with none comes straight after the events before it in the list.
+
+    Those at the end of the list keep NO_TIME, which makes them the latest.
+    """
     from neuralcf.io.parse.moments import parse_moment
 
-    times = [
+    parsed = [
         None if (time := entry.get("time")) is None else parse_moment(time, schema).time for entry in entries
     ]
-    return np.array([NO_TIME if time is None else time for time in times], np.int64)
+    times = np.array([NO_TIME if time is None else time for time in parsed], np.int64)
+    if len(dated := np.flatnonzero(times != NO_TIME)):
+        places = np.arange(dated[-1])
+        earliest = times[dated].min() - len(times)
+        estimates = np.maximum(np.maximum.accumulate(times[places]), earliest) + 1 + places
+        times[places] = np.where(times[places] == NO_TIME, estimates, times[places])
+    return times

@@ -24,7 +24,9 @@ def recommendation_tables(
     """Yield the table of `recommend` in one or more parts of bounded size."""
     resolved, data = request.resolve(model), model.data
     query, allowed = resolved.query, resolved.item_filter(model)
-    score = model.for_lists(device if query.history is None and query.basket is None else "cpu", len(query))
+    score = model.for_lists(
+        device if query.new_events is None and query.basket is None else "cpu", len(query)
+    )
 
     texts: dict[str, Any] = {
         "user": resolved.user_ids,

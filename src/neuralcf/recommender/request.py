@@ -15,7 +15,8 @@ from neuralcf.core.spelling import option
 from neuralcf.data.doubtful_ids import refuse_respelt
 from neuralcf.data.features.profiles import item_profiles
 from neuralcf.data.interactions import Interactions
-from neuralcf.data.query import Histories, Query
+from neuralcf.data.new_events import NewEvents
+from neuralcf.data.query import Query
 from neuralcf.data.vocabulary import UNKNOWN, Vocabulary, as_ids
 from neuralcf.ranking.lists import ItemFilter, seen_mode
 from neuralcf.ranking.rules import ListRules
@@ -72,14 +73,13 @@ class Request:
         Filters and caps read `table`, which by default is the model's own.
         """
         k, seen, table = whole_number("k", self.k, 1), seen_mode(self.seen), table or model.item_table
-        user_ids, query, disliked = self._resolve_people(model)
+        user_ids, query = self.resolve_query(model)
         only, exclude = self._item_lists(model.data.items, table)
-        unknown = user_ids[(query.users == UNKNOWN) & ~model.scores.knows(query)]
-        if len(unknown) and unknown[0] is not None:
+        is_unknown = (query.users == UNKNOWN) & (user_ids != None)  # noqa: E711
+        if is_unknown.any() and len(unknown := user_ids[is_unknown & ~model.scores.knows(query)]):
             where = "" if query.context is None else " for that context"
             warn(f"{counted(len(unknown), 'unknown user')} got popular items{where}: {some(unknown)}.")
         blocked = None if self.exclude_pairs is None else _pair_matrix(model, self.exclude_pairs, user_ids)
-        exclude = np.append(exclude, disliked) if len(disliked) else exclude
         return ResolvedRequest(user_ids, query, k, seen, only, exclude, blocked, self.rules(model, table))
 
     def access(self, data: Interactions) -> Access:
@@ -88,18 +88,14 @@ class Request:
 
     def resolve_query(self, model: FittedModel) -> tuple[np.ndarray, Query]:
         """Return the users' ids, and a query with a row for each."""
-        return self._resolve_people(model)[:2]
-
-    def _resolve_people(self, model: FittedModel) -> tuple[np.ndarray, Query, np.ndarray]:
-        """Return what `resolve_query` does, and the items that the history dislikes."""
-        data, disliked = model.data, np.empty(0, np.int32)
+        data = model.data
         is_one_person = self.history is not None or self.basket is not None
         if self.user is None and not is_one_person:
             users = np.flatnonzero(~data.is_guest).astype(np.int32)
-            return data.users.ids[users], self.situate(model, users), disliked
+            return data.users.ids[users], self.situate(model, users)
         user_ids = np.array(list(dict.fromkeys(as_ids(() if self.user is None else self.user))), dtype=object)
         if not is_one_person:
-            return user_ids, self.situate(model, data.users.indices(user_ids)), disliked
+            return user_ids, self.situate(model, data.users.indices(user_ids))
 
         if len(user_ids) > 1:
             what = "basket" if self.history is None else "history"
@@ -107,13 +103,10 @@ class Request:
         users = data.users.indices(user_ids) if len(user_ids) else np.full(1, UNKNOWN, np.int32)
         query = self.situate(model, users)
         if self.history is not None and not (isinstance(self.history, tuple) and not self.history):
-            history, disliked = resolve_history(
-                data, self.history, None if query.time is None else query.time[0]
-            )
-            query = replace(query, history=history)
+            query = replace(query, new_events=resolve_history(data, self.history))
         if len(basket := known_items(data.items, self.basket, "basket")):
-            query = replace(query, basket=Histories.of([basket], len(data.items)))
-        return user_ids if len(user_ids) else np.array([None]), query, disliked
+            query = replace(query, basket=NewEvents.of([basket]))
+        return user_ids if len(user_ids) else np.array([None]), query
 
     def candidates(self, model: FittedModel, table: ItemTable | None = None) -> np.ndarray | None:
         """Return the sorted indices of the items that `only`, `filter` and `exclude` leave, or None."""

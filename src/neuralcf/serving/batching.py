@@ -13,7 +13,9 @@ from scipy import sparse
 
 from neuralcf.core.errors import collect_notices
 from neuralcf.data.attributes import Attribute, Attributes
-from neuralcf.data.query import NO_TIME, Histories, Query
+from neuralcf.data.histories import NO_TIME
+from neuralcf.data.new_events import NewEvents
+from neuralcf.data.query import Query
 from neuralcf.data.vocabulary import UNKNOWN
 from neuralcf.ranking.lists import ItemFilter
 from neuralcf.recommender.fitted import FittedModel
@@ -61,7 +63,7 @@ def _batch_key(model: FittedModel, request: ResolvedRequest) -> Hashable:
     # A k beyond the shortlist lengthens the shortlist, for every row of the call.
     shortlist = model.shortlist and max(model.shortlist, request.k)
     query, rules = request.query, request.rules
-    history = query.history and (query.history.feedback is None, query.history.times is None)
+    history = query.new_events is None
     # Under rules, the pool that a list is chosen from follows its k.
     caps = tuple((id(cap.values), cap.most) for cap in rules.caps)
     has_rules = (request.k, rules.diversity, caps) if caps or rules.diversity else None
@@ -108,15 +110,13 @@ def _stack_queries(queries: Sequence[Query]) -> Query:
     if len(queries) == 1:
         return queries[0]
     contexts = [query.context for query in queries if query.context is not None]
-    histories = [query.history for query in queries if query.history is not None]
-    baskets = [query.basket for query in queries if query.basket is not None]
     return Query(
         users=np.concatenate([query.users for query in queries]),
         time=_stack_optional([query.time for query in queries], NO_TIME),
         week_hour=_stack_optional([query.week_hour for query in queries], -1),
         context=_stack_contexts(contexts) if contexts else None,
-        history=Histories.stacked(histories) if histories else None,
-        basket=Histories.stacked(baskets) if baskets else None,
+        new_events=NewEvents.stacked([query.new_events for query in queries]),
+        basket=NewEvents.stacked([query.basket for query in queries]),
     )
 
 

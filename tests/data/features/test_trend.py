@@ -4,7 +4,7 @@ from logs import crowded, liked_before, log_of
 
 from neuralcf.data.features import trend as module
 from neuralcf.data.features.trend import DAY, Trend
-from neuralcf.data.query import NO_TIME
+from neuralcf.data.histories import NO_TIME
 
 HALF_LIVES = (0.3, 2.0, 50.0)
 

@@ -12,7 +12,7 @@ from reading_aids import pairs, saved
 
 from neuralcf.core.errors import NeuralCFError
 from neuralcf.data.clocks import clock_texts, parse_clock, week_hours
-from neuralcf.data.query import NO_TIME
+from neuralcf.data.histories import NO_TIME
 from neuralcf.data.schema import Schema
 from neuralcf.data.splits import split
 from neuralcf.io.parse.moments import parse_moment

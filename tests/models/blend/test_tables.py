@@ -6,10 +6,10 @@ from itertools import permutations, product
 import numpy as np
 import pytest
 from logs import crowded, liked_before, log_of, of_table, scattered
+from neuralcf.data.features.history import History
 from scipy import sparse
 
 from neuralcf.core.run import Run
-from neuralcf.data.features.history import History
 from neuralcf.kernels.neighbours import top_products
 from neuralcf.models.blend import tables
 from neuralcf.models.item_based.ease import EASEScorer, EASESettings

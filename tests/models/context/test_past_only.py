@@ -12,7 +12,7 @@ import neuralcf
 from neuralcf import ContextNCF
 from neuralcf.data.query import Query
 from neuralcf.data.splits import held_out
-from neuralcf.models.context.inputs import Inputs
+from neuralcf.models.context.inputs import Inputs, repeat_codes
 
 SMALL = {"factors": 8, "hidden": 8, "epochs": 2, "batch_size": 512}
 tasks = pytest.mark.parametrize("task", ["ranking", "ratings"])
@@ -20,14 +20,14 @@ tasks = pytest.mark.parametrize("task", ["ranking", "ratings"])
 
 def told(data, query):
     """All that the network is told of the past, for some requests and every item."""
-    inputs = Inputs(data, {}, (0.5, 3, 20), 6, data.rating)
+    inputs = Inputs(data, {}, (0.5, 3, 20), 6, True)
     items = np.tile(np.arange(len(data.items)), (len(query), 1))
     bags, numbers = inputs.recent(query)
     return {
         "history": (bags @ torch.eye(len(data.items))).numpy(),
         "numbers": numbers,
         "trend": inputs.trend.of_pairs(query.time, items),
-        "repeats": inputs.history.repeats(inputs.spans(query)[1], items),
+        "repeats": repeat_codes(inputs.likes(query), items),
     }
 
 

@@ -15,7 +15,8 @@ import neuralcf
 from neuralcf import NeuralCFError
 from neuralcf.core.run import Run
 from neuralcf.core.spelling import command_line_spelling
-from neuralcf.data.query import Histories, Query
+from neuralcf.data.new_events import NewEvents
+from neuralcf.data.query import Query
 from neuralcf.evaluation.validation import hold_out
 from neuralcf.models.sasrec.network import START
 from neuralcf.models.sasrec.scorer import SASRecScorer
@@ -116,7 +117,7 @@ def test_a_packed_batch_has_the_loss_of_each_prefix_asked_alone():
     (batch,) = examples.batches(examples.epoch(rng), rng)
     loss, _ = scorer.make_step(scorer.network, scorer.settings, Run())(batch)
 
-    network, sequences, logits = scorer.network, batch.query.history, []
+    network, sequences, logits = scorer.network, batch.query.new_events, []
     assert len(sequences) > -(-len(batch.users) // 32)
     for sequence in np.split(sequences.items, sequences.starts[1:-1]):
         for stop in range(1, len(sequence) + 1):
@@ -124,7 +125,7 @@ def test_a_packed_batch_has_the_loss_of_each_prefix_asked_alone():
             state = network.encode(tokens, network.items[tokens], torch.arange(stop)[None], last_only=True)
             logits.append(network.items @ state[0, 0])
             if sequence[0] == START and stop > 1:
-                query = Query(np.array([-1]), history=Histories.of([sequence[1:stop]], len(data.items)))
+                query = Query(np.array([-1]), new_events=NewEvents.of([sequence[1:stop]]))
                 np.testing.assert_allclose(scorer(query)[0], logits[-1].detach(), atol=1e-5)
     expected = cross_entropy(torch.stack(logits), torch.as_tensor(batch.items[:, 0]).long())
     assert loss == pytest.approx(expected.item(), abs=1e-5)
@@ -140,7 +141,7 @@ def test_an_epoch_predicts_each_event_once_and_workers_share_its_rows():
         return [
             step
             for batch in examples.batches(order, np.random.default_rng(1), own=own)
-            for step in zip(batch.users, batch.query.history.items, batch.items[:, 0], strict=True)
+            for step in zip(batch.users, batch.query.new_events.items, batch.items[:, 0], strict=True)
         ]
 
     assert sorted((user, item) for user, _, item in steps(None)) == sorted(

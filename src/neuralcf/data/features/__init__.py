@@ -1,1 +1,1 @@
-"""Model inputs derived from a log: encoded attributes, histories and trends."""
+"""Model inputs derived from a log: encoded attributes, text and trends."""

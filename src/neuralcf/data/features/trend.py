@@ -7,8 +7,8 @@ from typing import Self
 import numpy as np
 from scipy import sparse
 
+from neuralcf.data.histories import NO_TIME
 from neuralcf.data.interactions import Interactions
-from neuralcf.data.query import NO_TIME
 from neuralcf.data.sorting import sort_order
 
 DAY = 86_400e6

@@ -62,9 +62,7 @@ class _Personal(Scorer[Settings]):
 
     def score(self, encoded: Query, items: np.ndarray | None) -> np.ndarray:
         is_known = (encoded.users >= 0) & (self.data.activity[encoded.users] > 0)
-        rows = np.flatnonzero(
-            is_known if encoded.history is None else is_known | (encoded.history.lengths > 0)
-        )
+        rows = np.flatnonzero(is_known | (encoded.history(self.data).likes.lengths > 0))
         scores = np.zeros(
             (len(encoded), len(self.data.items) if items is None else items.shape[-1]), np.float32
         )
@@ -98,7 +96,13 @@ class Baskets:
         nearest = NearestBaskets(Settings())
         nearest.fit(main.data, Run(), None)
         signals = Signals(
-            main.data, members, own_tables | shared, {"baskets": nearest}, (), main.priors, BasketReader()
+            main.data,
+            members,
+            own_tables | shared,
+            {"baskets": nearest},
+            (),
+            main.priors,
+            BasketReader(len(main.data.items)),
         )
         own = Fusion({"personal": _Personal(fusion, weights)}, signals)
         return cls(own_tables, own, own_weights or own.default_weights)

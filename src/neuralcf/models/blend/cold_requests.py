@@ -1,13 +1,11 @@
 """Requests of cold users, made from validation rows, so that short histories get weights of their own."""
 
-from dataclasses import replace
-
 import numpy as np
 from scipy import sparse
 
-from neuralcf.data.feedback import Feedback
 from neuralcf.data.interactions import Interactions
-from neuralcf.data.query import Histories, Query
+from neuralcf.data.new_events import NewEvents
+from neuralcf.data.query import Query
 from neuralcf.evaluation.targets import Targets
 from neuralcf.evaluation.validation import RankingValidation
 
@@ -46,9 +44,9 @@ def cold_requests(validation: RankingValidation, count: int) -> Targets | None:
         return None
     items, counts = len(validation.train.items), np.array([len(wanted) for wanted in targets])
     entries = np.ones(counts.sum(), bool), np.concatenate(targets), np.append(0, np.cumsum(counts))
-    feedback = Feedback(*(field[np.concatenate(histories)] for field in data.feedback))
-    fresh = replace(Histories.of([data.item[rows] for rows in histories], items), feedback=feedback)
-    query = Query(np.full(len(owners), -1), history=fresh)
+    starts = np.cumsum([0, *map(len, histories)])
+    events = NewEvents.of_log(data, np.concatenate(histories), starts, data).without_times()
+    query = Query(np.full(len(owners), -1), new_events=events)
     return Targets(
         query, validation.train.users.ids[owners], sparse.csr_array(entries, (len(owners), items)), counts
     )

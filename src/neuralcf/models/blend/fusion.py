@@ -102,7 +102,7 @@ def _approximate(network: Scorer[Any]) -> ScoreFunction:
 
 def _distinct_rows(query: Query) -> tuple[Query, np.ndarray]:
     """Return a query with each user and time once, as pairs repeat them, and each row's position in it."""
-    if any(part is not None for part in (query.history, query.target, query.basket)):
+    if any(part is not None for part in (query.new_events, query.target, query.basket)):
         return query, np.arange(len(query))
     keys = np.column_stack([query.users] if query.time is None else [query.users, query.time])
     _, firsts, copies = np.unique(keys, axis=0, return_index=True, return_inverse=True)

@@ -1,15 +1,12 @@
 """Each row of a query as weights on the items of its history, and as statistics of its repeats."""
 
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
-from neuralcf.data.entries import concatenated_ranges
-from neuralcf.data.features.history import History, shared_history
 from neuralcf.data.interactions import Interactions
-from neuralcf.data.query import NO_TIME, Histories, Query
+from neuralcf.data.query import Query
 from neuralcf.models.blend.typed_events import TypedEvents
 
 HALF_LIVES = {"all": np.inf, "recent": 6.0, "last": 0.7}
@@ -51,9 +48,12 @@ class BasketReader:
     ways = ("all",)
     repeat_features = len(REPEAT_FEATURES)
 
+    def __init__(self, catalog_size: int) -> None:
+        self.catalog_size = catalog_size
+
     def __call__(self, query: Query) -> WeightedHistories:
         assert query.basket is not None
-        return _of_sets(query.basket.positions.sign().astype(np.float32))
+        return _of_sets(query.basket.matrix(self.catalog_size))
 
 
 def _of_sets(matrix: sparse.csr_array) -> WeightedHistories:
@@ -73,22 +73,13 @@ class HistoryReader:
 
     def __call__(self, query: Query) -> WeightedHistories:
         counts = self._typed.counts(query)
-        query = query.with_likes_alone(self.data.least_liked)
+        query = query.on(self.data)
         histories = (
             _of_sets(query.interactions(self.data.matrix))
             if self.data.time is None
             else self._as_sequences(query)
         )
         return _with_types(histories, counts) if counts else histories
-
-    @cached_property
-    def history(self) -> History:
-        return shared_history(self.data)
-
-    @cached_property
-    def _instant_numbers(self) -> np.ndarray:
-        """For each event of `history`, how many instants come before its own."""
-        return np.cumsum(np.diff(self.history.keys, prepend=self.history.keys[0]) != 0, dtype=np.int32)
 
     def _as_sequences(self, query: Query) -> WeightedHistories:
         rows, items, instants_ago, waited, idle = self._events(query)
@@ -121,36 +112,19 @@ class HistoryReader:
 
     def _events(self, query: Query) -> tuple[np.ndarray, ...]:
         """Return each event's row, item, instants ago and usual gaps ago, and each row's `idle`."""
-        history = self.history
-        end = history.instants[-1] + 1
-        time = (
-            np.full(len(query), end)
-            if query.time is None
-            else np.where(query.time == NO_TIME, end, query.time)
-        )
-        first, stop, _ = history.before(query.users, time)
-        counts = np.minimum(stop - first, _MOST_EVENTS)
-        rows, events = np.repeat(np.arange(len(query)), counts), concatenated_ranges(stop - counts, counts)
-        items = history.item[events]
-        instants_ago = self._instant_numbers[stop[rows] - 1] - self._instant_numbers[events]
-        waited, idle = np.zeros(len(events)), np.zeros(len(query))
-        if not self.data.schema.is_order:
-            waited = (time[rows].astype(float) - history.time[events]) / history.median_gap
-            since_last = (time.astype(float) - history.time[stop - 1]) / history.median_gap
-            idle = np.log1p(np.where(counts > 0, since_last, 0))
-
-        if query.history is not None:  # fresh events count as having come just now
-            fresh = query.history
-            fresh_rows = np.repeat(np.arange(len(query)), fresh.lengths)
-            instants = np.append(0, np.cumsum(_starts_instant(fresh)))
-            fresh_ago = instants[fresh.starts[fresh_rows + 1]] - instants[1:]
-            instants_ago = np.append(instants_ago + np.diff(instants[fresh.starts])[rows], fresh_ago)
-            rows, items = np.append(rows, fresh_rows), np.append(items, fresh.items)
-            waited, idle = np.append(waited, np.zeros(len(fresh_rows))), idle * (fresh.lengths == 0)
-        if query.target is not None:
-            others = items != query.target[rows]
-            return rows[others], items[others], instants_ago[others], waited[others], idle
-        return rows, items, instants_ago, waited, idle
+        likes = query.history(self.data).likes
+        events, (rows, positions) = likes.events, likes.latest(_MOST_EVENTS)
+        instants_ago = events.instant[likes.stop[rows] - 1] - events.instant[positions]
+        waited, idle = np.zeros(len(positions)), np.zeros(len(query))
+        if self.data.has_dates:
+            gap = self.data.likes_by_user.usual_gap
+            waited, idle = (likes.now[rows].astype(float) - events.time[positions]) / gap, likes.idle / gap
+            if events.has_time is not None:
+                waited, idle = (
+                    waited * events.has_time[positions],
+                    idle * likes.of_last(events.has_time, True),
+                )
+        return rows, events.item[positions], instants_ago, waited, np.log1p(idle)
 
     def _weight_matrix(
         self,
@@ -172,15 +146,6 @@ class HistoryReader:
         starts = np.searchsorted(matrix_rows[order], np.arange(len(lengths) * len(decayed) + 1))
         entries = decayed[ways, cells][order].astype(np.float32), items[cells[order]], starts.astype(np.int32)
         return sparse.csr_array(entries, (len(starts) - 1, len(self.data.items)))
-
-
-def _starts_instant(fresh: Histories) -> np.ndarray:
-    """Return a mask of the fresh events that do not share their time with the one before."""
-    starts = np.ones(len(fresh.items), bool)
-    if fresh.times is not None:
-        starts[1:] = (fresh.times[1:] != fresh.times[:-1]) | (fresh.times[1:] == NO_TIME)
-        starts[fresh.starts[:-1][fresh.lengths > 0]] = True
-    return starts
 
 
 def _with_types(histories: WeightedHistories, counts: list[sparse.csr_array]) -> WeightedHistories:

@@ -9,7 +9,6 @@ from neuralcf.core.errors import NeuralCFError
 from neuralcf.core.run import Run
 from neuralcf.core.settings import RequestedSettings
 from neuralcf.core.spelling import option
-from neuralcf.data.features.history import shared_history
 from neuralcf.data.feedback import grade_names
 from neuralcf.data.interactions import Interactions
 from neuralcf.data.tensors import Tensors, require, unpack, unpack_square
@@ -110,10 +109,7 @@ def fit_signals(
     if "cooccurrence" in members:
         found["cooccurrence"] = tables.cooccurrence(data, run.threads)
     if "next" in members:
-        history = shared_history(data)
-        found["after"], found["before"] = (
-            tables.transitions(data, history, way, run.threads) for way in (1, -1)
-        )
+        found["after"], found["before"] = (tables.transitions(data, way, run.threads) for way in (1, -1))
     if "ease" in members and "ease" not in scorers:
         found["ease"] = tables.pruned_ease(data, run)
     if "text" in members:

@@ -43,7 +43,7 @@ class NearestBaskets(Scorer[Settings]):
         """Share each neighbour's part of the score among the given items that it holds."""
         assert query.basket is not None
         by_item, contents = self._index
-        given = query.basket.positions.indices
+        given = np.unique(query.basket.items)
         overlaps = by_item[given].sum(axis=0).clip(1e-20)
         parts = self._neighbours(query).toarray()[0] * contents[:, [item]].toarray()[:, 0] / overlaps
         lifts = by_item[given] @ parts
@@ -52,7 +52,7 @@ class NearestBaskets(Scorer[Settings]):
     def _neighbours(self, query: Query) -> sparse.csr_array:
         """Return a rows x past baskets matrix of similarities, of which each row's highest is 1."""
         assert query.basket is not None
-        overlaps = query.basket.positions.sign().astype(np.float32) @ self._index[0]
+        overlaps = query.basket.matrix(len(self.data.items)) @ self._index[0]
         overlaps.data /= np.repeat(overlaps.max(axis=1).toarray().ravel(), np.diff(overlaps.indptr))
         overlaps.data **= _OVERLAP_POWER
         return overlaps

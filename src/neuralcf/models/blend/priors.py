@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from neuralcf.data.features.history import shared_history
 from neuralcf.data.features.trend import DAY, Trend, span_days
 from neuralcf.data.interactions import Interactions
 from neuralcf.data.query import Query
@@ -85,10 +84,9 @@ class Priors:
 
     def _latest_popularity(self) -> list[np.ndarray]:
         """Return logs of counts that decay by the instants that a user has had since, for want of dates."""
-        history = shared_history(self.data)
-        instants = np.cumsum(np.diff(history.keys, prepend=-1) != 0)[:-1]  # the last event is a sentinel
-        ago = last_times(history.keys[:-1] // (len(history.instants) + 1), instants) - instants
-        counts = (np.bincount(history.item[:-1], 0.5 ** (ago / one), len(self.data.items)) for one in _LATEST)
+        likes = self.data.likes_by_user
+        ago = last_times(likes.owner, likes.instant) - likes.instant
+        counts = (np.bincount(likes.item, 0.5 ** (ago / one), len(self.data.items)) for one in _LATEST)
         return [np.log1p(one) for one in counts]
 
     @cached_property

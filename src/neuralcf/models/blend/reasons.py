@@ -9,7 +9,6 @@ from neuralcf.models.blend.fusion import Fusion
 from neuralcf.models.blend.signals import SignalBlock, Signals
 from neuralcf.models.blend.weights import BlendWeights
 from neuralcf.ranking.protocols import Attributable, Attribution, AttributionMethod
-from neuralcf.ranking.scorer import as_read
 
 BLENDED = AttributionMethod(
     False, "A lift is the item's share of the item-to-item signals, plus about what it adds in the network."
@@ -42,7 +41,7 @@ def attribute(fusion: Fusion, weights: BlendWeights, query: Query, item: int) ->
     for network, weight in zip(fusion.networks.values(), by_column, strict=False):
         if not isinstance(network, Attributable):
             continue
-        found = network.attribute(as_read(network, query), item)
+        found = network.attribute(query.on(network.data), item)
         lifts[found.items] += weight * found.lifts
         inputs |= {name: float(weight * lift) for name, lift in found.inputs.items()}
     by_affinity = _affinity_terms(signals, terms[item, networks + len(signals.priors.columns) :])
@@ -68,6 +67,6 @@ def _affinity_shares(signals: Signals, block: SignalBlock, query: Query, item: i
     shares = [way * column for way in block.histories.weights.toarray() for column in towards_item]
     for scorer in signals.scorers.values():
         assert isinstance(scorer, Attributable)
-        found = scorer.attribute(as_read(scorer, query), item)
+        found = scorer.attribute(query.on(scorer.data), item)
         shares.append(np.bincount(found.items, found.lifts, len(signals.data.items)))
     return shares

@@ -9,7 +9,6 @@ from scipy import sparse
 from neuralcf import kernels
 from neuralcf.core.run import Run, generator
 from neuralcf.core.threads import map_blocks
-from neuralcf.data.features.history import History
 from neuralcf.data.interactions import Interactions
 from neuralcf.kernels.shards import in_shards
 from neuralcf.ranking.top_k import top_k
@@ -37,19 +36,20 @@ def cooccurrence(data: Interactions, threads: int) -> sparse.csr_array:
     return _top_products(users.T.tocsr(), weighted, popularity_scales(data), threads)
 
 
-def transitions(data: Interactions, history: History, direction: int, threads: int) -> sparse.csr_array:
+def transitions(data: Interactions, direction: int, threads: int) -> sparse.csr_array:
     """Return how often each item comes soon after each other one (`direction` 1), or before it (-1)."""
-    firsts = np.flatnonzero(np.diff(history.keys[:-1], prepend=-1))  # the last event is a sentinel
-    ones = np.ones(len(history.item) - 1, np.float32)
-    baskets = sparse.csr_array(
-        (ones, history.item[:-1], np.append(firsts, len(ones))), (len(firsts), len(data.items))
+    likes = data.likes_by_user
+    firsts, entries = (
+        likes.instant_starts[:-1],
+        (np.ones(len(likes), np.float32), likes.item, likes.instant_starts),
     )
+    baskets = sparse.csr_array(entries, (len(firsts), len(data.items)))
     baskets = at_most(baskets, _MOST_INSTANT_ITEMS)
     by_item = baskets.T.tocsr()
-    users = np.searchsorted(history.starts, firsts, side="right")
+    users = np.searchsorted(likes.starts, firsts, side="right")
     arguments = (
         (by_item.indptr.astype(np.int64), by_item.indices.astype(np.int32)),
-        (baskets.indptr.astype(np.int64), users, history.time[firsts]),
+        (baskets.indptr.astype(np.int64), users, likes.time[firsts]),
         baskets.indices.astype(np.int32),
     )
     kernel = kernels.neighbours.top_transitions

@@ -1,15 +1,11 @@
 """A request's events of each type apart, so that the blend can fit what each type is worth."""
 
-from functools import cached_property
-
 import numpy as np
 from scipy import sparse
 
-from neuralcf.data.entries import concatenated_ranges
-from neuralcf.data.features.history import History
-from neuralcf.data.feedback import Kind, default_grade, grade_kinds, grade_names
+from neuralcf.data.feedback import Kind, grade_kinds, grade_names
 from neuralcf.data.interactions import Interactions
-from neuralcf.data.query import NO_TIME, Query
+from neuralcf.data.query import Query
 
 _MOST_TYPES = 6
 _MOST_EVENTS = 200
@@ -35,29 +31,20 @@ class TypedEvents:
 
     def counts(self, query: Query) -> list[sparse.csr_array]:
         """Return, for each type, a rows x items matrix that counts the latest events before a row's time."""
-        time = np.full(len(query), np.iinfo(np.int64).max)
-        if query.time is not None and self._data.time is not None:
-            time = np.where(query.time == NO_TIME, time, query.time)
-        return [self._count(index, history, query, time) for index, history in self._histories.items()]
-
-    def _count(self, index: int, history: History, query: Query, time: np.ndarray) -> sparse.csr_array:
-        first, stop, _ = history.before(query.users, time)
-        lengths = np.minimum(stop - first, _MOST_EVENTS)
-        items = history.item[concatenated_ranges(stop - lengths, lengths)]
-        rows = np.repeat(np.arange(len(query)), lengths)
-        if (fresh := query.history) is not None:
-            default = np.full(len(fresh.items), default_grade(self._data.schema))
-            fresh = fresh.where((default if fresh.feedback is None else fresh.feedback.grade) == index)
-            rows, items = (
-                np.append(rows, np.repeat(np.arange(len(query)), fresh.lengths)),
-                np.append(items, fresh.items),
+        history = query.history(self._data)
+        events, (rows, positions) = history.events, history.latest()
+        counts = []
+        for grade in self._types:
+            is_own = events.grade[positions] == grade
+            row, item, instant = (
+                rows[is_own],
+                events.item[positions[is_own]],
+                events.instant[positions[is_own]],
             )
-        cells = rows.astype(np.int32), items.astype(np.int32)
-        return sparse.csr_array((np.ones(len(rows), np.float32), cells), (len(query), len(self._data.items)))
-
-    @cached_property
-    def _histories(self) -> dict[int, History]:
-        data = self._data
-        time = np.zeros(len(data), np.int64) if data.time is None else data.time
-        plain = Interactions(data.users, data.catalog, data.user, data.item, time)
-        return {index: History(plain.take(data.feedback.grade == index)) for index in self._types}
+            is_first = (np.diff(row, prepend=-1) != 0) | (np.diff(instant, prepend=-1) != 0)
+            is_first |= np.diff(item, prepend=-1) != 0
+            row, item = row[is_first], item[is_first]
+            is_read = np.searchsorted(row, row, "right") - np.arange(len(row)) <= _MOST_EVENTS
+            entries = np.ones(is_read.sum(), np.float32), (row[is_read].astype(np.int32), item[is_read])
+            counts.append(sparse.csr_array(entries, (len(query), events.catalog_size)))
+        return counts

@@ -87,11 +87,9 @@ class ContextNCFScorer(ContextAwareScorer):
 
     def connect(self, network: Network, data: Interactions) -> None:
         assert isinstance(network, ContextNetwork)
-        settings, residuals = self.settings, None
-        if settings.predicts_ratings and data.rating is not None:
-            residuals = np.nan_to_num(data.rating)
+        settings = self.settings
         network.inputs = Inputs(
-            data, self.encoders, settings.half_lives or (), settings.history_length, residuals
+            data, self.encoders, settings.half_lives or (), settings.history_length, settings.predicts_ratings
         )
 
     # Fitting
@@ -175,8 +173,8 @@ class ContextNCFScorer(ContextAwareScorer):
     def attribute_to_history(self, query: Query, item: int) -> Attribution:
         if not self.settings.history:
             return super().attribute_to_history(query, item)
-        history, spans = self.network.inputs.spans(query)
-        taken = history.item[spans.first[0] : spans.stop[0]]
+        likes = self.network.inputs.likes(query)
+        taken = likes.events.item[likes.first[0] : likes.stop[0]]
         items = np.union1d(taken[-self.settings.history_length :], taken[taken == item])
         ablated = replace(query.repeated(1 + len(items)), target=np.append(-1, items))
         scores = self.score(self.encode_query(ablated), np.array([item]))[:, 0]

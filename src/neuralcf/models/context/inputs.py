@@ -10,10 +10,11 @@ from scipy import sparse
 from neuralcf import kernels
 from neuralcf.data.clocks import WEEK_PARTS
 from neuralcf.data.features.encoder import Encoder
-from neuralcf.data.features.history import History, Spans, shared_history
 from neuralcf.data.features.trend import Trend
+from neuralcf.data.histories import Histories
 from neuralcf.data.interactions import Interactions
-from neuralcf.data.query import NO_TIME, Query
+from neuralcf.data.query import Query
+from neuralcf.kernels import repeats
 from neuralcf.kernels.shards import in_shards
 from neuralcf.models.context.bags import shards_for
 from neuralcf.nn.sparse import Bags
@@ -61,67 +62,58 @@ class Inputs:
         encoders: dict[str, Encoder],
         half_lives: Sequence[float],
         history_length: int,
-        residuals: np.ndarray | None,
+        reads_ratings: bool,
     ) -> None:
-        """`residuals` are each event's rating less what its user and its item lead one to expect."""
+        """With `reads_ratings`, the log's ratings are the residuals of the bias model."""
         self.data, self.encoders, self.half_lives = data, encoders, half_lives
-        self.history_length, self.residuals = history_length, residuals
+        self.history_length, self.reads_ratings = history_length, reads_ratings
         self.features = {n: encoders[n].encode(getattr(data, n)) for n in ENCODED[1:] if n in encoders}
-
-    @cached_property
-    def history(self) -> History:
-        return shared_history(self.data) if self.residuals is None else History(self.data, self.residuals)
 
     @cached_property
     def trend(self) -> Trend:
         return Trend(self.data, self.half_lives)
 
-    def spans(self, query: Query) -> tuple[History, Spans]:
-        """Return an index of events, and each row's span of it, with its fresh history and no target."""
-        end = np.full(len(query), self.history.instants[-1] + 1)
-        time = end if query.time is None else np.where(query.time == NO_TIME, end, query.time)
-        spans = self.history.before(query.users, time)
-        if query.history is None and query.target is None:
-            return self.history, spans
-        fresh = None if query.history is None else query.history.positions
-        return self.history.edited(spans, fresh, query.target)
+    def likes(self, query: Query) -> Histories:
+        """Return each row's likes before its time."""
+        return query.history(self.data).likes
 
     def recent(self, query: Query, compiled: bool = False) -> Recent:
         """Return each row's latest events, with a set of unit-norm weights for each of RECENCY.
 
         Training asks for the `compiled` way. A request does not, so that it never waits for Numba to load.
         """
-        history, spans = self.spans(query)
-        counts = history.recent_counts(spans, self.history_length)
+        likes = self.likes(query)
+        counts = recent_counts(likes, self.history_length)
         starts, nonempty = np.append(0, np.cumsum(counts)), counts > 0
         numbers = np.zeros((len(query), NUMBERS), np.float32)
-        numbers[:, 0] = np.log1p(spans.stop - spans.first) / 5
-        idle = history.seconds_idle(spans)[nonempty, None]
+        numbers[:, 0] = np.log1p(likes.lengths) / 5
+        idle = likes.idle[nonempty, None] / 1e6
         numbers[nonempty, 1 : -len(RECENCY)] = _IDLE_SECONDS / (_IDLE_SECONDS + idle)
-        if compiled and self.residuals is None:
-            return Recent(self._compiled_bags(history, spans, starts), numbers)
-        _, events, ago = history.recent(spans, self.history_length)
+        if compiled and not self.reads_ratings:
+            return Recent(self._compiled_bags(likes, starts), numbers)
+
+        events, ago = recent_events(likes, counts, self.history_length)
         weights = np.exp2(
             (np.repeat(ago[starts[1:][nonempty] - 1], counts[nonempty]) - ago) / RECENCY[:, None]
         )
-        if self.residuals is not None:
+        if self.reads_ratings and likes.events.rating is not None:
             sums = [
                 np.add.reduceat(part, starts[:-1][nonempty], axis=1)
-                for part in (weights * history.values[events], weights)
+                for part in (weights * np.nan_to_num(likes.events.rating[events]), weights)
             ]
             numbers[nonempty, -len(RECENCY) :] = (sums[0] / (1 + sums[1])).T
         weights /= np.repeat(
             np.sqrt(np.add.reduceat(weights**2, starts[:-1][nonempty], axis=1)), counts[nonempty], axis=1
         )
-        return Recent(Bags(starts, history.item[events], weights), numbers)
+        return Recent(Bags(starts, likes.events.item[events], weights), numbers)
 
-    def _compiled_bags(self, history: History, spans: Spans, starts: np.ndarray) -> Bags:
+    def _compiled_bags(self, likes: Histories, starts: np.ndarray) -> Bags:
         """Return the bags of `recent`, built by a kernel."""
         decays = np.exp2(np.arange(2 * self.history_length + 1, dtype=np.float32) / (-2 * RECENCY[:, None]))
         bags = Bags(starts, np.empty(starts[-1], np.int32), np.empty((len(RECENCY), starts[-1]), np.float32))
-        events = history.item, history.instant_first, history.instant_stop
+        events = likes.events.item, likes.events.instant_first, likes.events.instant_stop
         shards = shards_for(len(bags.rows))
-        in_shards(kernels.bags.recent, shards, spans.stop, starts, *events, decays, bags.rows, bags.weights)
+        in_shards(kernels.bags.recent, shards, likes.stop, starts, *events, decays, bags.rows, bags.weights)
         return bags
 
     def situation(self, query: Query, active: Collection[str]) -> sparse.csr_array:
@@ -136,3 +128,36 @@ class Inputs:
         if "context" not in active or query.context is None:
             return times
         return sparse.hstack([times, self.encoders["context"].encode(query.context)], format="csr")
+
+
+def recent_counts(likes: Histories, length: int) -> np.ndarray:
+    """Return how many of each row's latest events are read: up to `length`.
+
+    An instant is read whole or not at all, unless the latest alone has more than `length` events.
+    """
+    events, oldest = likes.events, np.maximum(likes.first, likes.stop - length)
+    rows = np.flatnonzero(oldest > likes.first)
+    first, stop = events.instant_first[oldest[rows]], events.instant_stop[oldest[rows]]
+    oldest[rows] = np.where((first < oldest[rows]) & (stop < likes.stop[rows]), stop, oldest[rows])
+    return likes.stop - oldest
+
+
+def recent_events(likes: Histories, counts: np.ndarray, length: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return the positions of each row's latest events, and how many events ago each was, up to `length`.
+
+    The events of one instant are equally long ago.
+    """
+    rows, positions = likes.latest(counts)
+    middles = (likes.events.instant_first[positions] + likes.events.instant_stop[positions] + 1) / 2
+    return positions, np.minimum(likes.stop[rows] - middles, length).astype(np.float32)
+
+
+def repeat_codes(likes: Histories, items: np.ndarray) -> np.ndarray:
+    """Return a code for how often and how recently each row took each item: see `kernels.repeats`.
+
+    `items` has one row for all histories, or a row for each.
+    """
+    events, codes = likes.events, np.zeros((len(likes), items.shape[1]), np.int32)
+    spans, items = (likes.first, likes.stop, likes.now), np.ascontiguousarray(items, np.int64)
+    repeats.encode(*spans, events.item, events.time, items, events.catalog_size, codes)
+    return codes

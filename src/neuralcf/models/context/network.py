@@ -22,7 +22,7 @@ from neuralcf.core.device import upload
 from neuralcf.data.query import Query
 from neuralcf.kernels.repeats import AGE_BUCKETS, COUNT_BUCKETS
 from neuralcf.models.context.bags import CompiledSums
-from neuralcf.models.context.inputs import NUMBERS, RECENCY, TIME_TOKENS, Inputs
+from neuralcf.models.context.inputs import NUMBERS, RECENCY, TIME_TOKENS, Inputs, repeat_codes
 from neuralcf.nn.network import Network
 from neuralcf.nn.sparse import Bags
 
@@ -239,8 +239,7 @@ class ContextNetwork(Network):
     def _repeat_scores(self, query: Query, items: np.ndarray | None) -> Tensor:
         """Return a score for how often and how recently each request's user took each item before."""
         item_rows = np.atleast_2d(np.arange(len(self.items)) if items is None else items)
-        history, spans = self.inputs.spans(query)
-        codes = self._tensor(history.repeats(spans, item_rows))
+        codes = self._tensor(repeat_codes(self.inputs.likes(query), item_rows))
         return self.repeat_code_scores().index_select(0, codes.flatten()).view(codes.shape)
 
     def repeat_code_scores(self) -> Tensor:

@@ -77,8 +77,9 @@ class RequestStep(AutogradStep):
         if "repeats" not in self.network.active:
             zeros = np.zeros(len(query), np.int64)
             return Past(zeros, zeros, zeros, np.zeros(0, np.int32), zeros, len(self.network.items))
-        history, spans = self.network.inputs.spans(query)
-        return Past(*spans, history.item, history.time, history.catalogue)
+        likes = self.network.inputs.likes(query)
+        events = likes.events
+        return Past(likes.first, likes.stop, likes.now, events.item, events.time, events.catalog_size)
 
     def _softmax(self, layout: Layout, past: Past, terms: list[Tensor]) -> tuple[float, list[Tensor]]:
         """Return the batch's loss, and its gradient for each term. They are in the order of `Terms`."""

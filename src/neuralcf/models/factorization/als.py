@@ -138,7 +138,7 @@ class ALSScorer(ClosedFormScorer[A], DotProductScorer[A]):
     def attribute(self, query: Query, item: int) -> Attribution:
         equations = next(self._normal_equations(query))
         lifts = equations.terms @ np.linalg.solve(equations.matrix, self.factors[ITEMS][item])
-        return Attribution(equations.items, lifts, SOLVED_SHARES if query.history is None else SHARES)
+        return Attribution(equations.items, lifts, SOLVED_SHARES if query.new_events is None else SHARES)
 
     @cached_property
     def _user_gram(self) -> np.ndarray:

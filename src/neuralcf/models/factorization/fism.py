@@ -69,7 +69,7 @@ class FISMScorer(ItemSumScorer[FISMSettings]):
     def _own_cells(self, query: Query, items: np.ndarray | None) -> tuple[np.ndarray, ...]:
         """Return the score cells whose item the user has: rows, columns, items and history lengths."""
         per_row = items is not None and items.ndim == 2
-        if per_row and query.history is None and query.target is None:
+        if per_row and query.new_events is None and query.target is None:
             histories, owners = self.data.matrix, query.users  # many pairs of one user need no copies
         else:
             histories, owners = query.interactions(self.data.matrix), np.arange(len(query))

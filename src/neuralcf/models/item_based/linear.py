@@ -6,13 +6,15 @@ import numpy as np
 from scipy import sparse
 
 from neuralcf.data.interactions import Interactions
-from neuralcf.data.query import Histories, Query
+from neuralcf.data.query import Query
 from neuralcf.data.tensors import Tensors, pack_square, unpack_square
 from neuralcf.kernels.sparse import sparse_sparse_product
 from neuralcf.models.closed_form import ClosedFormScorer
 from neuralcf.ranking.protocols import SHARES, Attribution, Side
 from neuralcf.ranking.scorer import S
 from neuralcf.ranking.scores import ScoreFunction
+
+_BLOCK_SCORES = 2**21
 
 
 class LinearItemScorer(ClosedFormScorer[S]):
@@ -52,8 +54,12 @@ class LinearItemScorer(ClosedFormScorer[S]):
 
     def _weight_rows(self, query: Query, items: np.ndarray | None) -> np.ndarray:
         """Return the rows of W for the items in `query.users`, by scoring a history of each item alone."""
-        alone = Histories(np.arange(len(query) + 1), query.users, len(self.data.items))
-        return self.score(Query(np.full(len(query), -1), history=alone), items)
+        count = len(query)
+        entries = np.ones(count, np.float32), query.users, np.arange(count + 1, dtype=np.int32)
+        alone = sparse.csr_array(entries, (count, len(self.data.items)))
+        step = max(_BLOCK_SCORES // self.row_width, 32)
+        blocks = (self.score_histories(alone[top : top + step]) for top in range(0, max(count, 1), step))
+        return np.concatenate([block if items is None else block[:, items] for block in blocks])
 
 
 class NeighbourhoodScorer(LinearItemScorer[S]):

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from neuralcf.data.entries import concatenated_ranges
-from neuralcf.data.features.history import History, shared_history
 from neuralcf.data.interactions import Interactions
-from neuralcf.data.query import Histories, Query
+from neuralcf.data.new_events import NewEvents
+from neuralcf.data.query import Query
 from neuralcf.models.network.replay import Replay
 from neuralcf.models.sasrec.network import START
 from neuralcf.models.sasrec.sequences import shuffle_instants
@@ -29,18 +29,15 @@ class PackedSequences(Examples):
 
     An epoch joins the users' sequences in a random order, cuts the result into rows and shuffles those. So
     a long sequence is cut in other places each time, and short ones share a row. The events of an instant
-    are shuffled anew too. A batch's `query.history` has the tokens that precede its items, in sequences.
+    are shuffled anew too. A batch's `query.new_events` has the tokens that precede its items, in sequences.
     """
 
     def __init__(self, data: Interactions, settings: SASRecSettings) -> None:
         super().__init__(data, settings)
-        history = shared_history(data) if data.weight is None else History(data, np.log1p(data.weight))
-        self.history, self.width = history, row_width(settings)
-        self.items = history.item[:-1]  # the last event is the history's sentinel
-        counts = np.diff(history.starts, append=len(self.items))
-        self.users = np.repeat(np.arange(len(counts), dtype=np.int32), counts)
-        weights = np.ones(len(self.items), np.float32) if data.weight is None else history.values[:-1]
-        self.weights = weights / weights.mean()
+        self.history = history = data.likes_by_user
+        self.items, self.users, self.width = history.item, history.owner, row_width(settings)
+        weights = np.ones(len(history)) if history.weight is None else np.log1p(history.weight)
+        self.weights = (weights / weights.mean()).astype(np.float32)
         self.batch_rows = (settings.batch_size or 0) // self.width * self.width
         self.mask_seen = settings.mask_seen
         self.takes_catalogue = len(data.items) <= (settings.negatives or 0)
@@ -67,7 +64,7 @@ class PackedSequences(Examples):
         """Yield the packed rows in batches. With `own`, only the rows that start with one of those users."""
         history, seed = self.history, int(rng.integers(2**62))
         shuffled = shuffle_instants(history, rng.integers(2**24, size=len(history.item), dtype=np.int32))
-        items, weights = history.item[shuffled], self.weights[shuffled[:-1]]
+        items, weights = history.item[shuffled], self.weights[shuffled]
         for start in range(0, len(order), self.batch_rows):
             events = order[start : start + self.batch_rows]
             if own is not None:
@@ -87,7 +84,7 @@ class PackedSequences(Examples):
                 pools=(self._pool(events, starts, items, rng),) if len(events) else (),
                 log_q=None if self.takes_catalogue else self.log_q,
                 epoch=epoch,
-                query=Query(users[begins], history=Histories(starts, tokens, history.catalogue)),
+                query=Query(users[begins], new_events=NewEvents(starts, tokens)),
             )
 
     def _pool(
@@ -128,7 +125,7 @@ class PackedSequences(Examples):
 
     def replay(self, is_new_event: np.ndarray) -> "SequenceReplay":
         """Split the examples, given a mask of the log's new events. Each brings half a row of its past."""
-        new = np.flatnonzero(History(self.data, is_new_event.astype(np.float32)).values[:-1])
+        new = np.flatnonzero(is_new_event[self.history.log_row])
         firsts = np.maximum(new - self.width // 2, self.history.starts[self.users[new]])
         # An instant is shuffled, so a new event may be anywhere in its own.
         firsts = np.minimum(firsts, self.history.instant_first[new])

@@ -1,7 +1,6 @@
 """SASRec's scorer: a user is the sequence of their items, so every query is encoded anew."""
 
 from dataclasses import replace
-from functools import cached_property
 
 import numpy as np
 import torch
@@ -10,7 +9,6 @@ from torch import Tensor
 from neuralcf.core.errors import NeuralCFError
 from neuralcf.core.run import Run
 from neuralcf.core.spelling import option
-from neuralcf.data.features.history import shared_history
 from neuralcf.data.interactions import Interactions
 from neuralcf.data.query import Query
 from neuralcf.data.tensors import Tensors, require
@@ -19,7 +17,7 @@ from neuralcf.models.network.replay import Replay
 from neuralcf.models.network.scorer import EncodedQuery
 from neuralcf.models.sasrec.network import START, SASRecNetwork
 from neuralcf.models.sasrec.packing import PackedSequences
-from neuralcf.models.sasrec.sequences import Sequences
+from neuralcf.models.sasrec.sequences import last_tokens
 from neuralcf.models.sasrec.settings import SASRecSettings, with_defaults
 from neuralcf.models.sasrec.step import NextItemStep
 from neuralcf.nn.network import Network
@@ -84,17 +82,16 @@ class SASRecScorer(GradientScorer[SASRecSettings]):
 
     # Scoring
 
-    @cached_property
-    def _sequences(self) -> Sequences:
-        return Sequences(shared_history(self.data))
+    def _tokens(self, query: Query) -> tuple[np.ndarray, np.ndarray]:
+        return last_tokens(query.history(self.data).likes, len(self.network.positions))
 
     @torch.no_grad()
     def encode_query(self, query: Query) -> EncodedQuery:
         """Encode each row's sequence. Rows that ask about the same events of the log are encoded once."""
         distinct, copies = query, None
-        if query.history is None and query.target is None and len(query) > 1:
-            first, stop = self._sequences.spans(query)
-            ends = np.where(stop > first, stop, 0)
+        if query.new_events is None and query.target is None and len(query) > 1:
+            likes = query.history(self.data).likes
+            ends = np.where(likes.lengths > 0, likes.stop, 0)
             _, rows, copies = np.unique(ends, return_index=True, return_inverse=True)
             distinct = query[rows]
         embeddings = self.item_embeddings.new_empty(len(distinct), self.settings.factors)
@@ -105,7 +102,7 @@ class SASRecScorer(GradientScorer[SASRecSettings]):
 
     def _encode_rows(self, query: Query) -> Tensor:
         """Encode rows in groups of about one length, the longest first, so that little is padding."""
-        tokens, lengths = self._sequences.tokens(query, len(self.network.positions))
+        tokens, lengths = self._tokens(query)
         device, waiting = self.item_embeddings.device, np.argsort(-lengths, kind="stable")
         embeddings = self.item_embeddings.new_empty(len(query), self.settings.factors)
         while len(waiting):
@@ -125,15 +122,11 @@ class SASRecScorer(GradientScorer[SASRecSettings]):
 
     def attribute(self, query: Query, item: int) -> Attribution:
         """Leave out in turn each item that the network reads."""
-        tokens, _ = self._sequences.tokens(query, len(self.network.positions))
+        tokens, _ = self._tokens(query)
         items = np.setdiff1d(tokens, START)
         ablated = replace(query.repeated(1 + len(items)), target=np.append(START, items))
         scores = self.score(self.encode_query(ablated), np.array([item]))[:, 0]
         return Attribution(items, scores[0] - scores[1:], REMOVAL)
-
-    def finalize(self, data: Interactions) -> None:
-        super().finalize(data)
-        self.clear_caches()  # after Ctrl-C, the sequences lack the held-out rows
 
     def load_state(self, state: Tensors, data: Interactions) -> None:
         require(data.time is not None, "events.time")

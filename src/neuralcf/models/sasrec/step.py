@@ -50,8 +50,8 @@ class NextItemStep:
 
     def _rows(self, batch: Batch) -> tuple[np.ndarray, np.ndarray]:
         """Return the batch's tokens and their positions as matrices. An epoch's last row is padded."""
-        assert batch.query is not None and batch.query.history is not None
-        sequences, width = batch.query.history, row_width(self.settings)
+        assert batch.query is not None and batch.query.new_events is not None
+        sequences, width = batch.query.new_events, row_width(self.settings)
         positions = np.arange(len(sequences.items)) - np.repeat(sequences.starts[:-1], sequences.lengths)
         padding = np.zeros(-len(positions) % width, np.int64)
         tokens, positions = (np.append(part, padding) for part in (sequences.items, positions))

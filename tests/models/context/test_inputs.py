@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 from logs import crowded, liked_before, log_of
 
-from neuralcf.data.features.history import History
+from neuralcf.data.query import Query
 from neuralcf.kernels.repeats import AGE_BUCKETS, COUNT_BUCKETS
+from neuralcf.models.context.inputs import recent_counts, recent_events, repeat_codes
 
 
 @pytest.fixture(scope="module")
@@ -44,39 +45,39 @@ def naive_code(events, item, now):
 
 @pytest.mark.parametrize("length", [1, 2, 5, 100])
 def test_recent_events_match_a_loop(data, length):
-    history, (users, times) = History(data), requests(data)
-    counts, events, ago = history.recent(history.before(users, times), length)
+    users, times = requests(data)
+    likes = Query(users, times).history(data).likes
+    counts = recent_counts(likes, length)
+    events, ago = recent_events(likes, counts, length)
     expected = [naive_recent(earlier(data, *asked), length) for asked in zip(users, times, strict=True)]
     assert counts.tolist() == [len(recent) for recent in expected]
-    assert list(zip(history.item[events], ago, strict=True)) == [e for recent in expected for e in recent]
+    assert list(zip(likes.events.item[events], ago, strict=True)) == [
+        e for recent in expected for e in recent
+    ]
 
 
 def test_idle_time_matches_a_loop(data):
-    history, (users, times) = History(data), requests(data)
+    users, times = requests(data)
+    likes = Query(users, times).history(data).likes
     expected = [
         (time - events[-1][0]) / 1e6 if (events := earlier(data, user, time)) else 0
         for user, time in zip(users, times, strict=True)
     ]
-    np.testing.assert_allclose(history.seconds_idle(history.before(users, times)), expected, atol=1e-8)
+    np.testing.assert_allclose(likes.idle / 1e6, expected, atol=1e-8)
 
 
 @pytest.mark.parametrize("shared", [True, False])
 def test_repeats_match_a_loop(data, shared):
-    history, (users, times) = History(data), requests(data)
+    users, times = requests(data)
+    likes = Query(users, times).history(data).likes
     items = np.random.default_rng(0).integers(len(data.items), size=(1 if shared else len(users), 9))
-    codes = history.repeats(history.before(users, times), items)
+    codes = repeat_codes(likes, items)
     for row, (user, time) in enumerate(zip(users, times, strict=True)):
         events = earlier(data, user, time)
         assert codes[row].tolist() == [naive_code(events, item, time) for item in items[row % len(items)]]
 
 
 def test_very_many_and_very_old_repeats_get_the_last_code():
-    history = History(log_of([("u", "a", second) for second in range(500)]))
-    spans = history.before(np.array([0]), np.array([10**17]))
-    assert history.repeats(spans, np.array([[0]])).item() == COUNT_BUCKETS * AGE_BUCKETS
-
-
-def test_copies_of_an_event_count_once_with_their_mean_value():
-    data = log_of([("u", "b", 2), ("u", "a", 1), ("u", "b", 2), ("u", "b", 3)])
-    history = History(data, np.array([1.0, 7.0, 2.0, 9.0]))
-    assert (history.item[:-1].tolist(), history.values[:-1].tolist()) == ([0, 1, 1], [7, 1.5, 9])
+    data = log_of([("u", "a", second) for second in range(500)])
+    likes = Query(np.array([0]), np.array([10**17])).history(data).likes
+    assert repeat_codes(likes, np.array([[0]])).item() == COUNT_BUCKETS * AGE_BUCKETS
