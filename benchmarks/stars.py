@@ -19,13 +19,19 @@ def split(data: neuralcf.Interactions) -> tuple[neuralcf.Interactions, pd.DataFr
 
 
 def report(label: str, name: str, final: bool, least: float | None = None, **reading: object) -> None:
-    """Show NDCG@10 of the ratings of 4 or more, and how many listed items were later rated 2 or less."""
+    """Show NDCG@10 of the ratings of 4 or more, and how many listed items were later rated 2 or less.
+
+    Each user is asked at the time of their first held-out rating.
+    """
     train, test = split(neuralcf.read(name, **reading))
     if not final:
         train, test = split(train)
-    lists = neuralcf.train(train, threads=1).recommend(k=10, threads=1)
-    loved, hated = (test.query(condition)[["user", "item"]] for condition in ("rating >= 4", "rating <= 2"))
-    show_scores(f"{name}, {label}", neuralcf.evaluate(lists, loved).to_dict(), {"ndcg@10": least}, final)
+    model = neuralcf.train(train, threads=1)
+    scores = neuralcf.evaluate(model, test, min_rating=4, threads=1)
+    show_scores(f"{name}, {label}", scores.to_dict(), {"ndcg@10": least}, final)
+    hated = test.query("rating <= 2")[["user", "item"]]
+    asked_at = test.groupby("user")["time"].min()[hated["user"].unique()]
+    lists = pd.concat(model.recommend(user, at=at, threads=1) for user, at in asked_at.items())
     show("  listed items that the user went on to hate", len(lists.merge(hated)))
 
 
