@@ -167,6 +167,12 @@ def test_a_column_that_would_rule_out_most_rows_is_refused(read, column, values,
     assert judged(read(column, lettered(values), **{option: "none"})) == ("abc", "")
 
 
+@pytest.mark.parametrize("column", ["quantity", "label"])
+def test_one_bad_cell_is_named_and_does_not_switch_its_column_off(read, column):
+    with pytest.raises(NeuralCFError, match=f"about 1.*{column}_col"):
+        read(column, [("z", "about 1"), *lettered([1, 1, 0], 30)])
+
+
 def test_quantities_are_netted(read):
     rows = [("a", 10), ("a", -1), ("b", 2), ("b", -2), ("c", 1), ("c", -1), ("c", 1), ("d", 3)]
     assert judged(read("quantity", rows)) == ("acd", "b")

@@ -64,6 +64,7 @@ _DONE = (
     r"|succe\w+|placed|open|closed|done|on hold|dispatched|authori[sz]ed|partial\w*"
 )
 _NOT_DONE = "failed|declined|rejected|expired|unavailable|abandoned|fraud|fraudulent|draft"
+_LEAST_SHARE_OF_LABELS = 0.98  # a column of classes 0, 1 and 2 has fewer
 _ACCOUNTING_MINUS = r"^\s*(?:\(([\d.,]+)\)|([\d.,]+)-)\s*$"
 """A negative number as ledgers write it: (2) or 2-."""
 
@@ -129,9 +130,11 @@ def _bearing_out(role: str, table: Table, free: list[str]) -> list[str]:
 
     def fits(cells: list[str]) -> bool:
         if role == "quantity":
-            return sample.holds_numbers([re.sub(r"[()\u2212-]", "", cell) for cell in cells])
+            numbers = sum(sample.holds_numbers([re.sub(r"[()\u2212-]", "", cell)]) for cell in cells)
+            return 2 * numbers > len(cells)
         if role == "label":
-            return all(re.fullmatch(f"{sample.YES}|{sample.NO}", cell.strip().lower()) for cell in cells)
+            labels = [re.fullmatch(f"{sample.YES}|{sample.NO}", cell.strip().lower()) for cell in cells]
+            return sum(map(bool, labels)) >= _LEAST_SHARE_OF_LABELS * len(cells)
         if role == "event":
             return 2 * sum(meaning_of(cell) != "unknown" for cell in cells) > len(cells)
         if any(meaning_of(cell) in ("undo purchase", "return") for cell in set(cells)):
