@@ -189,11 +189,11 @@ def hiding(model: neuralcf.ContextNCF, name: str) -> Iterator[None]:
     """Within this block, the model answers without one of its inputs."""
     scorer = model.fitted.algorithm
     whole = scorer.network
-    scorer.set_network(whole.without(name), scorer.data)
+    scorer.network = whole.without(name)
     try:
         yield
     finally:
-        scorer.set_network(whole, scorer.data)
+        scorer.network = whole
 
 
 def hide_each(model: neuralcf.ContextNCF, test: neuralcf.Interactions, seen: str, metric: str) -> None:

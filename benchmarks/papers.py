@@ -7,7 +7,6 @@ from functools import cache
 from itertools import islice, pairwise
 
 import numpy as np
-import torch
 from curves import Curve, TestSet, learning_curve
 from harness import main, show
 
@@ -17,6 +16,7 @@ from neuralcf.core.threads import limit_threads
 from neuralcf.experiments.comparison.run_config import complete_configs
 from neuralcf.experiments.papers.recipes import PAPERS
 from neuralcf.recommender.fit import resolve_scorer
+from neuralcf.training.trainer import Trainer
 
 TO_CONVERGENCE = {"epochs": 60, "patience": 6}
 TOLERANCE = 0.015
@@ -105,8 +105,10 @@ def wide_towers(final: bool) -> None:
         for preset, steps in (("paper", 50), (None, 1)):
             model = neuralcf.NeuMF(preset=preset, factors=64, layers=layers)
             scorer = resolve_scorer(model.scorer_class, model.requested, data)
-            trainer = scorer.make_trainer(scorer.initial_network(data, Run()), scorer.settings, Run())
-            examples = scorer.make_examples(data, scorer.settings, torch.device("cpu"))
+            learner, run = scorer.learner("Timing"), Run(device="cpu")
+            learner.initialise(data, run)
+            trainer = Trainer(learner.module, learner.make_step(scorer.settings, run), scorer.settings, run)
+            examples = learner.make_examples(data, scorer.settings)
             batches, shares = examples.batches(examples.epoch(rng), rng), []
             with limit_threads(1):
                 for _ in range(15):

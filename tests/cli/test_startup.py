@@ -48,8 +48,8 @@ def test_main_with_arguments_leaves_the_collector_alone(run, shop):
 @pytest.mark.parametrize(
     ("file", "unneeded"),
     [
-        ("context-ncf.rich", {"numba", "duckdb", "rich", "sympy"}),
-        ("neumf.plain", {"numba", "duckdb", "rich", "sympy"}),
+        ("context-ncf.rich", {"torch", "numba", "duckdb", "rich", "scipy.linalg"}),
+        ("neumf.plain", {"torch", "numba", "duckdb", "rich", "scipy.linalg"}),
         *((f"{name}.plain", {"torch", "numba", "duckdb"}) for name in ("ngcf", "lightgcn", "bpr", "popular")),
         *((f"{name}.plain", {"torch", "duckdb"}) for name in ("ease", "ials")),
     ],

@@ -179,4 +179,4 @@ def test_an_interrupted_model_answers_as_its_file_does(name, settings, monkeypat
 def test_a_rating_of_no_weight_is_no_edge_of_gcmc():
     data = replace(holed(WEIGHTS), rating=np.arange(R.sum(), dtype=np.float32) % 3)
     model = neuralcf.GCMC(task="ratings", **ONE_STEP).fit(data)
-    assert len(model.fitted.algorithm.network.edges.weights) == 2 * R[:8, :7].sum()
+    assert len(model.fitted.algorithm.network.module.edges.weights) == 2 * R[:8, :7].sum()

@@ -1,7 +1,4 @@
-"""What every network shares: `forward`, its tensors in the model file, and a quick start."""
-
-import subprocess
-import sys
+"""What every network shares: `forward`, its tensors in the model file, and scoring in tiles."""
 
 import numpy as np
 import pytest
@@ -14,7 +11,7 @@ from neuralcf.models.graph.bilinear import BilinearNetwork
 from neuralcf.models.graph.layers import GCMCConv, NGCFCodeConv, PinSageConv, SpectralConv
 from neuralcf.models.graph.network import GraphNetwork
 from neuralcf.models.ncf.network import NCF
-from neuralcf.nn.network import PairScoringNetwork
+from neuralcf.nn.network import PairScoringNetwork, add_tile_scores
 
 DATA = of_table(np.array([[1.0, 0, 3, 2], [0, 2, 1, 0], [3, 3, 0, 1]]), "rating")
 LEVELS = np.float32([1, 2, 3])
@@ -133,29 +130,13 @@ def test_only_a_plain_dot_product_has_factors():
         assert built(name).dot_product_factors(*tables) is None
 
 
-LOAD_AND_SCORE = """
-import sys
-import numpy as np
-import torch
-from neuralcf.kernels import repeats
-from neuralcf.models.context import network, paper_network
-from neuralcf.models.graph.layers import NGCFConv
-from neuralcf.models.graph.network import GraphNetwork
-from neuralcf.models.ncf.network import NCF
+@pytest.mark.parametrize("shape", [(5, 7), (1, 30), (0, 4), (4, 0)], ids=str)
+@pytest.mark.parametrize("max_pairs", [0, 1, 3, 15, 1000])
+def test_each_pair_is_added_once_in_a_bounded_tile(shape, max_pairs):
+    expected = torch.arange(shape[0] * shape[1], dtype=torch.float32).view(shape)
 
-with torch.device("meta"):
-    networks = NCF(3, 4, factors=2, layers=(4, 2)), GraphNetwork(3, 4, (2, 2), NGCFConv, combine="lstm")
-for one in networks:
-    state = one.eval().state_dict()
-    one.load_tensors({one.stored_name(name): np.ones(part.shape, np.float32) for name, part in state.items()})
-    with torch.no_grad():
-        one.score_all(one.users[:1], one.items)
-zero = np.zeros(1, int)
-repeats.encode(zero, zero + 1, zero + 5, zero, zero, zero[None], 1, np.zeros((1, 1), np.int32))
-print(*(name for name in ("numba", "sympy", "torch._dynamo") if name in sys.modules))
-"""
+    def score_tile(rows, columns):
+        assert 0 < expected[rows, columns].numel() <= max(max_pairs, 1)
+        return expected[rows, columns]
 
-
-def test_loading_and_scoring_import_nothing_heavy():
-    result = subprocess.run([sys.executable, "-c", LOAD_AND_SCORE], capture_output=True, text=True)
-    assert (result.stdout.strip(), result.returncode) == ("", 0), result.stderr
+    assert add_tile_scores(torch.ones(shape), max_pairs, score_tile).equal(1 + expected)

@@ -107,8 +107,8 @@ def test_the_export_ability_is_true(tmp_path):
 def test_ratings_are_clipped_and_ids_come_back_unchanged(tmp_path):
     odd = [("가/나", '<b>"x"</b>'), ("007", "a b")]
     model = fitted(Case("mf", "rated", "epochs=2")).update(later_rows("rated", odd))
-    scorer = model.fitted.algorithm
-    scorer.user_embeddings, scorer.item_embeddings = 30 * scorer.user_embeddings, 30 * scorer.item_embeddings
+    network = model.fitted.algorithm.network
+    network.users, network.items = 30 * network.users, 30 * network.items
     model.export(tmp_path / "m.onnx")
     session, users, items = opened(tmp_path / "m.onnx")
     assert set(pd.DataFrame(odd).stack()) < {*users, *items}

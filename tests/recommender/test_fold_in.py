@@ -3,8 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-import torch
-from fitted import ALL, DEFAULTS, Case, able, each, fitted, log, scores, usual
+from fitted import ALL, DEFAULTS, Case, able, each, fitted, scores, usual
 from logs import log_s
 from models_by_name import abilities_of
 
@@ -12,15 +11,6 @@ import neuralcf
 from neuralcf import NeuralCFWarning
 from neuralcf.data.new_events import NewEvents
 from neuralcf.data.query import Query
-from neuralcf.models.graph.layers import (
-    GCMCConv,
-    LightGCNConv,
-    NGCFCodeConv,
-    NGCFConv,
-    PinSageConv,
-    SpectralConv,
-)
-from neuralcf.models.graph.network import GraphNetwork
 
 
 def items_of(model, user):
@@ -73,19 +63,6 @@ def test_a_trained_users_row_gives_their_scores(case):
 def test_least_squares_gives_a_trained_user_their_vector(case):
     model = fitted(case)
     np.testing.assert_allclose(scores(model, history=items_of(model, "y1")), scores(model, "y1"), atol=2e-3)
-
-
-@pytest.mark.parametrize("combine", ["concat", "mean", "lstm"])
-@pytest.mark.parametrize("layer", [LightGCNConv, NGCFConv, NGCFCodeConv, GCMCConv, PinSageConv, SpectralConv])
-@torch.no_grad()
-def test_a_users_own_embedding_gives_their_graph_vector(layer, combine):
-    data = log("plain")
-    network = GraphNetwork(*data.shape, (4, 4, 4), layer, combine=combine, init="normal", init_scale=1).eval()
-    network.reset_parameters()
-    network.set_data(data)
-    items = [vectors[len(data.users) :] for vectors in network.propagate()][1:]
-    found = network.embed_cold_users(network.users, data.matrix, items, data.popularity)
-    np.testing.assert_allclose(found, network.embed_all()[0], atol=1e-5)
 
 
 @each([Case("neumf"), Case("lightgcn"), Case("ials"), Case("context-ncf", "rich")])

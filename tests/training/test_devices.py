@@ -11,6 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from logs import log_s
 from models_by_name import model_class
+from networks import module_of
 from torch.overrides import TorchFunctionMode
 
 import neuralcf
@@ -21,7 +22,7 @@ from neuralcf.experiments.tuning.objective import Objective
 from neuralcf.experiments.tuning.space import SearchSpace
 from neuralcf.experiments.tuning.study import Trial
 from neuralcf.models.abilities import models_with
-from neuralcf.models.ncf.gmf import GMFScorer
+from neuralcf.models.ncf.mf import GMFScorer
 from neuralcf.nn.network import Network
 from neuralcf.ranking.lists import ItemFilter, best_items
 from neuralcf.ranking.scores import OnDevice
@@ -140,9 +141,9 @@ class Waits(TorchFunctionMode):
 
 @pytest.mark.parametrize("name", ["neumf", "context-ncf", "fism"])
 def test_a_step_waits_for_the_device_only_to_find_distinct_rows_and_to_report_its_loss(name, log):
-    fitted = model_class(name)(epochs=1).fit(log, validation=False, device="cpu").fitted
-    data, scorer, network = fitted.data, fitted.algorithm, fitted.algorithm.network.train()
-    examples, rng = Examples(data, scorer.settings, scorer.by_event), np.random.default_rng(0)
+    model = model_class(name)(epochs=1).fit(log, validation=False, device="cpu")
+    data, scorer, network = model.data, model.fitted.algorithm, module_of(model).train()
+    examples, rng = Examples(data, scorer.settings, by_event=name == "context-ncf"), np.random.default_rng(0)
     batch, step = next(examples.batches(examples.epoch(rng), rng)), AutogradStep(network, scorer.settings)
     with Waits() as waits:
         step(batch)

@@ -38,7 +38,7 @@ def test_auto_trains_on_the_cpu_if_the_card_is_too_small(card, caplog, monkeypat
         "cuda",
     )
     model = neuralcf.NeuMF(epochs=1).fit(log_s(), validation=False)
-    assert model.fitted.algorithm.item_embeddings.is_cpu
+    assert len(model.recommend("u4"))
     assert "Using the CPU, as training needs" in caplog.text
 
 

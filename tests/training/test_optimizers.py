@@ -6,9 +6,8 @@ import torch
 
 from neuralcf.training.batches import Batch
 from neuralcf.training.optimizers import SGD, Adam, ClippedSGD, DeferredAdam, Optimizer, RowAdam
-from neuralcf.training.penalty import add_l2_penalty
 from neuralcf.training.settings import GradientSettings
-from neuralcf.training.step import Gradient
+from neuralcf.training.step import Gradient, add_l2_penalty
 
 
 def gradients(by_rows, count=12):

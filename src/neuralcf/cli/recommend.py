@@ -9,6 +9,7 @@ from neuralcf.cli import flags
 from neuralcf.cli.output import tell
 from neuralcf.cli.paths import check_output_path, rows_target
 from neuralcf.cli.startup import paused_gc
+from neuralcf.core.device import require_torch
 from neuralcf.core.errors import NeuralCFError
 from neuralcf.core.urls import is_database
 from neuralcf.core.workers import is_distributed, is_main_process
@@ -85,11 +86,9 @@ def recommend(
         from neuralcf.io.id_lists import gather_ids
         from neuralcf.recommender.recommend import recommendation_tables
         from neuralcf.recommender.request import Request
-        from neuralcf.recommender.storage.members import load_for_lists
+        from neuralcf.recommender.storage.members import load_fitted
 
-        loaded = load_for_lists(
-            model, known_users_only=bool(user) and not (history or basket) and device in ("auto", "cpu")
-        )
+        loaded = load_fitted(model)
     request = Request(
         user=gather_ids(loaded.data, "user", user, user_file),
         history=flags.history_entries(history),
@@ -106,6 +105,7 @@ def recommend(
         exclude_pairs=exclude_pairs,
     )
     if distributed and output:
+        require_torch("Sharing lists among workers")
         from neuralcf.experiments.bulk import write_parts
 
         rows = write_parts(model, loaded, request, Path(output), workers, threads, device)

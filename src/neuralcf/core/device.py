@@ -1,4 +1,4 @@
-"""Choose and check the device that a run uses."""
+"""Choose and check the device that a run uses. Importing this module does not import PyTorch."""
 
 import re
 from functools import cache
@@ -10,6 +10,32 @@ from neuralcf.core.spelling import option
 if TYPE_CHECKING:
     import numpy as np
     import torch
+
+
+def has_torch() -> bool:
+    """Import PyTorch, and return whether it is installed."""
+    try:
+        import torch  # noqa: F401
+    except ModuleNotFoundError as error:
+        if error.name != "torch":
+            raise
+        return False
+    return True
+
+
+def require_torch(job: str) -> None:
+    """Import PyTorch, or refuse a job, such as "Training neumf", where it is not installed."""
+    if not has_torch():
+        raise NeuralCFError(f"{job} needs PyTorch, which is not installed here. Run: pip install torch")
+
+
+def chosen_gpu(name: str) -> "torch.device | None":
+    """Return the GPU that a device's name means, or None for the CPU. Only a GPU needs PyTorch."""
+    name = str(name).strip().lower()
+    if name == "cpu" or (name == "auto" and not has_torch()):
+        return None
+    device = choose_device(name)
+    return device if is_gpu(device) else None
 
 
 def check_device(name: str) -> None:
@@ -65,6 +91,7 @@ def training_device(name: str, size: int) -> "torch.device":
 
 def choose_device(name: str) -> "torch.device":
     """Return the device of this name. `auto` is the GPU if it works, and an absent GPU is an error."""
+    require_torch(f"The device {name!r}")
     import torch
 
     name = str(name).strip().lower()

@@ -14,7 +14,7 @@ COUNT_BUCKETS = 12
 AGE_BUCKETS = 60
 """The number of buckets for the seconds since it was last taken. Each is half an octave wide."""
 MAX_EVENTS = 5000
-"""Only so many of a user's latest events are read, which keeps the work linear in the log's length."""
+"""Only this many of a user's latest events are read, which keeps the work linear in the log's length."""
 
 _MICROSECONDS = 10**6
 
@@ -43,18 +43,37 @@ def encode(
     """
     if len(stop) == 1:
         events = slice(max(first[0], stop[0] - MAX_EVENTS), stop[0])
-        codes[0] = _catalogue_codes(event_items[events], now[0] - event_times[events], catalogue)[items[0]]
+        taken, of_taken = _taken_codes(event_items[events], now[0] - event_times[events])
+        of_catalogue = np.zeros(catalogue, np.int32)
+        of_catalogue[taken] = of_taken
+        codes[0] = of_catalogue[items[0]]
     else:
-        _compiled_encode()(first, stop, now, event_items, event_times, items, catalogue, codes)
+        _compiled(_encode_rows)(first, stop, now, event_items, event_times, items, catalogue, codes)
 
 
-def _catalogue_codes(history: np.ndarray, ages: np.ndarray, catalogue: int) -> np.ndarray:
-    """Return every item's code, for one history and the age of each of its events in microseconds."""
+def add_scores(
+    first: np.ndarray,
+    stop: np.ndarray,
+    now: np.ndarray,
+    event_items: np.ndarray,
+    event_times: np.ndarray,
+    code_scores: np.ndarray,
+    scores: np.ndarray,
+) -> None:
+    """Add the score of each taken item's code to `scores` [B, catalogue]. The rest is as for `encode`."""
+    if len(stop) == 1:
+        events = slice(max(first[0], stop[0] - MAX_EVENTS), stop[0])
+        taken, codes = _taken_codes(event_items[events], now[0] - event_times[events])
+        scores[0, taken] += code_scores[codes]
+    else:
+        _compiled(_add_rows)(first, stop, now, event_items, event_times, code_scores, scores)
+
+
+def _taken_codes(history: np.ndarray, ages: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return one history's distinct items and their codes, given its events' ages in microseconds."""
     taken, latest, counts = np.unique(history[::-1], return_index=True, return_counts=True)
     seconds = ages[::-1][latest] // _MICROSECONDS
-    codes = np.zeros(catalogue, np.int32)
-    codes[taken] = 1 + AGE_BUCKETS * _buckets(counts, COUNT_BUCKETS) + _buckets(1 + seconds, AGE_BUCKETS)
-    return codes
+    return taken, 1 + AGE_BUCKETS * _buckets(counts, COUNT_BUCKETS) + _buckets(1 + seconds, AGE_BUCKETS)
 
 
 def _buckets(values: np.ndarray, count: int) -> np.ndarray:
@@ -64,10 +83,10 @@ def _buckets(values: np.ndarray, count: int) -> np.ndarray:
 
 
 @cache
-def _compiled_encode() -> Callable[..., None]:
+def _compiled(loops: Callable[..., None]) -> Callable[..., None]:
     from neuralcf.kernels.compiler import kernel
 
-    return kernel()(_encode_rows)
+    return kernel()(loops)
 
 
 def _encode_rows(
@@ -104,3 +123,28 @@ def _encode_rows(
         if len(items) > 1:
             for column in range(width):
                 slot_of[row_items[column]] = 0
+
+
+def _add_rows(
+    first: np.ndarray,
+    stop: np.ndarray,
+    now: np.ndarray,
+    event_items: np.ndarray,
+    event_times: np.ndarray,
+    code_scores: np.ndarray,
+    scores: np.ndarray,
+) -> None:
+    """Do the work of `add_scores` in loops for Numba to compile."""
+    counts = np.zeros(scores.shape[1], np.int32)
+    for row in range(len(stop)):
+        oldest = max(first[row], stop[row] - MAX_EVENTS)
+        for event in range(oldest, stop[row]):
+            counts[event_items[event]] += 1
+        for event in range(stop[row] - 1, oldest - 1, -1):  # an item is scored at its latest event
+            item = event_items[event]
+            if counts[item]:
+                seconds = (now[row] - event_times[event]) // _MICROSECONDS
+                count_bucket = min(int(2 * math.log2(np.float32(counts[item]))), COUNT_BUCKETS - 1)
+                age_bucket = min(int(2 * math.log2(np.float32(1 + seconds))), AGE_BUCKETS - 1)
+                scores[row, item] += code_scores[1 + AGE_BUCKETS * count_bucket + age_bucket]
+                counts[item] = 0

@@ -1,1 +1,1 @@
-"""The PyTorch parts that inference needs: the network interface, sparse products and losses."""
+"""The PyTorch parts that every network shares: the interface, sparse products and losses."""

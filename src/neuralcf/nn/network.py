@@ -1,10 +1,10 @@
-"""The interface between a recommender's network and the code that trains, scores and saves it.
+"""The interface between a recommender's network and the code that trains and saves it.
 
 In shapes, B counts users or requests, K the items that each of them has to itself, and N the items that all
 of them share. D is the width of a vector, L the number of its layers, and d the width of one layer.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, ClassVar
 
 import numpy as np
@@ -16,7 +16,6 @@ from neuralcf.core.device import upload
 from neuralcf.data.interactions import Interactions
 from neuralcf.data.query import Query
 from neuralcf.data.tensors import UnsoundTensors
-from neuralcf.nn.tiling import add_tile_scores
 
 _TILE_ACTIVATIONS = 2**21
 
@@ -41,6 +40,8 @@ class Network(nn.Module):
     """
     has_local_user_gradients = True
     """Whether a training step has gradients only for the table rows of the users in its batch."""
+    encodes_queries = False
+    """Whether a user's vector depends on the request, and so comes from `encode_query`, not `embed_all`."""
     activations_per_pair = 0
     """How many activations it takes to score one pair, where that far exceeds the width of a vector."""
     mixed_precision = False
@@ -75,6 +76,10 @@ class Network(nn.Module):
     def embed_query(self, query: Query, items: Tensor) -> tuple[Tensor, Tensor]:
         """Return vectors as `embed` does, for requests that may also have a time and a context."""
         return self.embed(upload(query.users, items.device).long(), items)
+
+    def encode_query(self, query: Query) -> Tensor:
+        """Return the requests' vectors [B, D], for a network that `encodes_queries`."""
+        raise NotImplementedError
 
     def embed_all(self) -> tuple[Tensor, Tensor]:
         """Return every user's vector and every item's."""
@@ -222,6 +227,23 @@ class PairScoringNetwork(Network):
 
         max_pairs = _TILE_ACTIVATIONS // self.activations_per_pair
         return add_tile_scores(query_vectors.new_zeros(shape), max_pairs, score_tile)
+
+
+def add_tile_scores(scores: Tensor, max_pairs: int, score_tile: Callable[[slice, slice], Tensor]) -> Tensor:
+    """Add `score_tile(rows, columns)` to each tile of `scores` [B, N] in place, and return `scores`.
+
+    A tile holds at most `max_pairs` pairs, and at least one. It spans as many columns as fit. The tiles of
+    one span of columns come one after another, so that those items' vectors stay in cache.
+    """
+    user_count, item_count = scores.shape
+    tile_width = max(min(max_pairs, item_count), 1)
+    tile_height = max(max_pairs // tile_width, 1)
+    for left in range(0, item_count, tile_width):
+        columns = slice(left, left + tile_width)
+        for top in range(0, user_count, tile_height):
+            rows = slice(top, top + tile_height)
+            scores[rows, columns].add_(score_tile(rows, columns))
+    return scores
 
 
 def dropout_mask(shape: torch.Size, rate: float, generator: torch.Generator) -> Tensor:

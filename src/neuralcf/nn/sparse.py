@@ -13,7 +13,10 @@ from scipy import sparse
 from torch import Tensor
 from torch.nn.functional import embedding_bag
 
+from neuralcf import kernels
 from neuralcf.core.device import upload
+from neuralcf.kernels.constants import BAG_ENTRIES_PER_SHARD
+from neuralcf.kernels.shards import in_shards, shard_count
 
 
 class CSR(NamedTuple):
@@ -148,6 +151,35 @@ class _SparseProduct(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:
         return ctx.matrix.table_gradient(gradient, ctx.table_shape), None
+
+
+class CompiledSums(torch.autograd.Function):
+    """`bags @ table` by compiled kernels, for training on a CPU. Its backward pass needs no transpose."""
+
+    @staticmethod
+    def forward(context: Any, table: Tensor, bags: Bags) -> Tensor:
+        context.shape = table.shape
+        context.shards = shard_count(len(bags.rows), BAG_ENTRIES_PER_SHARD, torch.get_num_threads())
+        context.bags = (
+            bags.starts.astype(np.int64, copy=False),
+            bags.rows.astype(np.int32, copy=False),
+            np.ascontiguousarray(bags.weights, np.float32),
+        )
+        sums = table.new_empty(len(bags.weights), len(bags.starts) - 1, table.shape[1])
+        in_shards(kernels.bags.sums, context.shards, *context.bags, table.detach().numpy(), sums.numpy())
+        return sums
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None]:
+        shape, shards = context.shape, context.shards
+        used, slot_of = kernels.bags.used_rows(context.bags[1], shape[0])
+        parts = gradient.new_zeros(shards, len(used), shape[1])
+        arrays = slot_of, gradient.contiguous().numpy(), parts.numpy()
+        in_shards(kernels.bags.table_gradient, shards, *context.bags, *arrays)
+        indices, values = torch.from_numpy(used)[None], sum(parts[1:], parts[0])
+        return torch.sparse_coo_tensor(
+            indices, values, shape, is_coalesced=True, check_invariants=False
+        ), None
 
 
 def _transposed_positions(indptr: np.ndarray, indices: np.ndarray, shape: tuple[int, int]) -> Any:

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from neuralcf.core.device import check_device
+from neuralcf.core.device import check_device, require_torch
 from neuralcf.core.errors import NeuralCFError, collect_notices, log, warn
 from neuralcf.core.report import Lineage, release
 from neuralcf.core.run import Run, whole_number
@@ -55,6 +55,8 @@ class FitJob:
             )
         if not self.validation and (idle := self.requested.given & {"patience", "stop_on"}):
             warn(f"With no validation, {' and '.join(sorted(idle))} will have no effect.")
+        if self.kind.distributes:
+            require_torch(f"Training {self.kind.name}")
         check_device(self.device)
         whole_number("seed", self.seed, 0)
         if is_distributed(self.workers):

@@ -556,7 +556,7 @@ def _live_model(gate: "str | Path | Recommender[Any] | None") -> FittedModel | N
     if not Path(gate).exists():
         log.info(f"There is no {gate} yet, so the gate has nothing to compare with.")
         return None
-    return members.load_for_lists(gate, known_users_only=False)
+    return members.load_fitted(gate)
 
 
 def _unpickle(kind: type, attributes: dict[str, Any], stored: file.StoredModel | None) -> Recommender[Any]:

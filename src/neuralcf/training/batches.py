@@ -1,6 +1,7 @@
 """From a log to batches: which positives an epoch visits, in what order, and with which negatives."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -8,15 +9,21 @@ import numpy as np
 
 from neuralcf.core.errors import NeuralCFError
 from neuralcf.core.spelling import option
+from neuralcf.data.entries import contains
 from neuralcf.data.interactions import Interactions
 from neuralcf.data.query import Query
 from neuralcf.data.sessions import without_long_sessions
+from neuralcf.data.sorting import sort_order
 from neuralcf.training.sampling.samplers import SAMPLERS
 from neuralcf.training.settings import GradientSettings, rows_per_batch
 
 POOL_ROWS = 1024
 """The number of consecutive rows of a batch that share one pool of negatives."""
 _CHUNK_SAMPLES = 2**19
+_BLOCK_ROWS = 2**22
+_MOST_ROWS_TOGETHER = 4
+_FEWEST_PARTS = 512
+"""A batch keeps at least this many independent parts, or its gradient would be noisier."""
 
 
 class Pool(NamedTuple):
@@ -143,6 +150,18 @@ class Examples:
         rng.shuffle(examples)
         return examples
 
+    def replay(self, learned: Interactions, is_new_event: np.ndarray) -> "Replay":
+        """Split the examples into old and new, given the learned log and a mask of the events it lacks."""
+        if self.events is None:
+            blocks = (slice(start, start + _BLOCK_ROWS) for start in range(0, len(self), _BLOCK_ROWS))
+            is_old = np.concatenate(
+                [contains(learned.matrix, self.users[block], self.items[block]) for block in blocks]
+            )
+        else:
+            is_old = ~is_new_event[self.events]
+        indices = np.arange(len(is_old), dtype=np.min_scalar_type(len(is_old)))
+        return Replay(self, indices[is_old], indices[~is_old])
+
     def batches(
         self, order: np.ndarray, rng: np.random.Generator, epoch: int = 0, own: range | None = None
     ) -> Iterator[Batch]:
@@ -222,3 +241,61 @@ class Examples:
         """Return the batch with its events' times, contexts and ratings."""
         query = Query(self.data.user, self.data.time, self.data.week_hour, self.data.context)[events]
         return batch._replace(query=query, ratings=None if self.ratings is None else self.ratings[events])
+
+
+def request_numbers(data: Interactions) -> np.ndarray:
+    """Number each event's request, in order of time. A request is a distinct user, time and context."""
+    context = [] if data.context is None else [column.values for column in data.context.columns.values()]
+    numbers = np.zeros(len(data), np.int64)
+    for key in (data.time, data.user, data.clock, *context):
+        if key is not None:
+            distinct, ranks = np.unique(key, return_inverse=True)
+            numbers = (
+                np.unique(numbers * len(distinct) + ranks, return_inverse=True)[1] if numbers.any() else ranks
+            )
+    return numbers.astype(np.int32)
+
+
+class RequestExamples(Examples):
+    """A log's positive events, shuffled in parts that each hold a few events of one request.
+
+    A step can then encode each request once. A whole basket in one step would move its user's embedding
+    once in an epoch, so a large one is cut up.
+    """
+
+    def __init__(self, data: Interactions, settings: GradientSettings) -> None:
+        super().__init__(data, settings, by_event=True)
+        self._request_of_event = request_numbers(data)
+        self._requests = self._request_of_event[self.events]
+        has_baskets = np.bincount(self._requests).max() > 1
+        self.part_rows = min(self.batch_rows // _FEWEST_PARTS, _MOST_ROWS_TOGETHER) if has_baskets else 1
+
+    def shuffled(self, examples: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        examples = super().shuffled(examples, rng)
+        if self.part_rows <= 1:
+            return examples
+        examples = examples[sort_order(self._requests[examples])]
+        firsts = np.flatnonzero(np.diff(self._requests[examples], prepend=-1))
+        places = np.arange(len(examples)) - np.repeat(firsts, np.diff(firsts, append=len(examples)))
+        parts = np.cumsum(places % self.part_rows == 0) - 1
+        return examples[sort_order(rng.permutation(parts[-1] + 1)[parts])]
+
+    def _sort_batches_by_time(self, rows: np.ndarray) -> np.ndarray:
+        return rows[sort_order(np.arange(len(rows)) // self.batch_rows, self._requests[rows])]
+
+    def _with_events(self, batch: Batch, events: np.ndarray) -> Batch:
+        return super()._with_events(batch, events)._replace(requests=self._request_of_event[events])
+
+
+@dataclass(frozen=True)
+class Replay:
+    """The indices of a log's examples, split into those that were learned and those that are new."""
+
+    examples: Examples
+    old: np.ndarray
+    new: np.ndarray
+
+    def order(self, replayed: int, rng: np.random.Generator) -> np.ndarray:
+        """Return one epoch's examples, shuffled: all the new ones, and up to `replayed` old ones."""
+        sample = rng.choice(self.old, min(replayed, len(self.old)), replace=False)
+        return self.examples.shuffled(np.concatenate([self.new, sample]), rng)

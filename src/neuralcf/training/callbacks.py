@@ -8,9 +8,8 @@ import torch
 from torch import Tensor
 
 from neuralcf.core.report import Epoch
-from neuralcf.training.checkpoint import Checkpoint, Stage
+from neuralcf.training.checkpoint import Checkpoint, Stage, TrainerState
 from neuralcf.training.progress import Bar
-from neuralcf.training.state import TrainerState
 from neuralcf.training.trainer import StagePlan, Trainer
 
 

@@ -17,9 +17,9 @@ from neuralcf.core.access import PRIVATE, Access
 from neuralcf.core.checksummed import read_checksummed, write_checksummed
 from neuralcf.core.errors import NeuralCFError, log, warn
 from neuralcf.core.files import CHECKPOINT_KEY, check_replaceable, remove_leftovers
+from neuralcf.core.report import Epoch
 from neuralcf.core.workers import was_restarted
 from neuralcf.training.distributed.group import ProcessGroup
-from neuralcf.training.state import TrainerState
 
 
 class Stage(NamedTuple):
@@ -30,6 +30,23 @@ class Stage(NamedTuple):
 
     def __str__(self) -> str:
         return f"{self.model}/{self.name}"
+
+
+class TrainerState(BaseModel):
+    """All that is needed to resume a stage, apart from its tensors. A checkpoint holds it as JSON."""
+
+    model_config = ConfigDict(extra="forbid", defer_build=True)
+
+    records: list[Epoch] = []
+    """The record of each of the stage's epochs so far."""
+    best_epoch: int | None = None
+    best_score: float | None = None
+    """The top validation score so far, negated for a metric where lower is better."""
+    steps: int = 0
+    """The optimiser's number of steps, earlier stages of the same trainer included."""
+    epochs_done: int = 0
+    """The trainer's number of epochs, its earlier stages included."""
+    ended: bool = False
 
 
 class _Header(BaseModel):

@@ -1,10 +1,12 @@
-"""What the trainer needs from a way of computing gradients."""
+"""A step's gradients: the interface that computes them, and the `l2` penalty that is added to them."""
 
 from typing import NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
+import torch
 from torch import Tensor
 
+from neuralcf.core.device import upload
 from neuralcf.training.batches import Batch
 
 
@@ -37,3 +39,35 @@ class SparseStep(Protocol):
 
     def rows_read(self, batch: Batch) -> dict[str, np.ndarray]:
         """Return the rows that a batch's loss depends on, by their table's name."""
+
+
+def add_l2_penalty(
+    batch: Batch, l2: float, tables: dict[str, tuple[str, Tensor]], gradients: dict[str, Gradient]
+) -> float:
+    """Add the penalty's gradient to `gradients`, in place, and return the penalty.
+
+    It is the mean over rows of l2 / 2 * (|user|^2 + |positive|^2 + the mean of |negative|^2). `tables` gives,
+    for each embedding table's name, what indexes it (as in `Network.tables`) and the table itself.
+    """
+    indices_of = {"user": batch.users[:, None], "item": batch.items, "positive": batch.items[:, :1]}
+    penalty = 0.0
+    for name, (indexed_by, table) in tables.items():
+        if indexed_by not in indices_of:
+            continue
+        indices = upload(indices_of[indexed_by], table.device)
+        weights = table.new_full(indices.shape, l2 / len(indices))
+        weights[:, 1:] /= max(indices.shape[1] - 1, 1)  # a row's negatives count as one
+        rows, slots = indices.flatten().long().unique(return_inverse=True)
+        vectors = table.detach()[rows]
+        gradient = table.new_zeros(len(rows)).index_add_(0, slots, weights.flatten())[:, None] * vectors
+        penalty += float((gradient * vectors).sum()) / 2
+        _add_rows(gradients[name], rows, gradient)
+    return penalty
+
+
+def _add_rows(gradient: Gradient, rows: Tensor, values: Tensor) -> None:
+    """Add to a gradient at these rows of its parameter. A sparse gradient must hold them all already."""
+    if gradient.rows is not None:
+        sorted_rows, positions = gradient.rows.sort()
+        rows = positions[torch.searchsorted(sorted_rows, rows)]
+    gradient.values.index_add_(0, rows, values)

@@ -19,9 +19,8 @@ from neuralcf.nn.network import Network
 from neuralcf.training.batches import Batch, Examples
 from neuralcf.training.distributed.reducer import GradientReducer
 from neuralcf.training.optimizers import Optimizer
-from neuralcf.training.penalty import add_l2_penalty
 from neuralcf.training.settings import GradientSettings
-from neuralcf.training.step import LossAndGradients, SparseStep, Step
+from neuralcf.training.step import LossAndGradients, SparseStep, Step, add_l2_penalty
 
 STAGES = ("train", "finish", "gmf", "mlp", "mf", "update")
 """The names that a stage may have. A name's position selects its random stream, so only ever append."""

@@ -74,7 +74,7 @@ def test_a_study_resumes_with_its_own_defaults_and_columns(tmp_path, monkeypatch
         "settings": {"factors": 4},
         "threads": 1,
     }
-    monkeypatch.setattr("neuralcf.models.context.base._EVENTS_IN_ALL", 1)
+    monkeypatch.setattr("neuralcf.models.context.context_ncf._EVENTS_IN_ALL", 1)
     first = neuralcf.tune(rows, "context-ncf", trials=1, session_col="none", **options)
     monkeypatch.undo()
     resumed = neuralcf.tune(rows, "context-ncf", trials=2, **options)

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from neuralcf.models.context.ablation import is_clear_gain
+from neuralcf.models.context.learners import is_clear_gain
 
 
 @pytest.mark.parametrize(

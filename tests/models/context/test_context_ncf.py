@@ -3,13 +3,14 @@
 import numpy as np
 import pandas as pd
 import pytest
-from networks import refresh
+from networks import module_of, refresh
 
 import neuralcf
 from neuralcf import ContextNCF, NeuralCFError, NeuralCFWarning
 from neuralcf.evaluation.validation import RankingValidation
 from neuralcf.models.context.inputs import INPUTS
-from neuralcf.models.network.gradient import GradientScorer
+from neuralcf.models.network.learner import Learner
+from neuralcf.models.network.scorer import NetworkScorer
 from neuralcf.recommender.recommender import Interrupted
 from neuralcf.training.progress import Bar
 
@@ -139,7 +140,7 @@ def test_a_switch_turns_its_own_input_off_and_no_other(log, name, tmp_path):
     def matters(part):
         before = scores(model, **usual)
         if part not in others:
-            model.fitted.algorithm.network.get_parameter(WEIGHTS[part]).detach().add_(1)
+            module_of(model).get_parameter(WEIGHTS[part]).detach().add_(1)
             refresh(model)
         return not before.equals(scores(model, **usual | others.get(part, {})))
 
@@ -235,15 +236,14 @@ def test_no_input_is_switched_off_on_a_handful_of_users():
 
 @pytest.mark.parametrize("has_newcomer", [False, True])
 def test_item_features_stay_on_where_an_item_has_nothing_else(misleading, has_newcomer, monkeypatch):
-    fit = GradientScorer.fit
+    fit = Learner.fit
 
     def spoil(self, *given):
         best = fit(self, *given)
-        self.network.item_features.detach().fill_(100)
-        self.set_network(self.network, self.data)
+        self.module.item_features.detach().fill_(100)
         return best
 
-    monkeypatch.setattr(GradientScorer, "fit", spoil)
+    monkeypatch.setattr(Learner, "fit", spoil)
     log = neuralcf.read(misleading, item_features=ITEMS[: 20 + has_newcomer])
     model = ContextNCF(**BRIEF | OFF | {"item_features": None}, task="ratings").fit(log)
     assert model.settings.item_features is has_newcomer
@@ -256,7 +256,7 @@ def fitted_with_scores(users, scores, monkeypatch):
     remaining = iter(scores)
 
     def score(self, scorer):
-        return (next(remaining) if isinstance(scorer, GradientScorer) else 0), 0.1
+        return (next(remaining) if isinstance(scorer, NetworkScorer) else 0), 0.1
 
     monkeypatch.setattr(RankingValidation, "score", score)
     return ContextNCF(**BRIEF | OFF | {"epochs": len(scores)}).fit(log).info()

@@ -5,12 +5,12 @@ import pandas as pd
 import pytest
 import torch
 from logs import log_of
-from networks import refresh
+from networks import module_of, refresh
 
 import neuralcf
 from neuralcf import ContextNCF, NeuralCFError, NeuralCFWarning
 from neuralcf.data.query import Query
-from neuralcf.models.context.paper_network import paper_factors
+from neuralcf.models.context.context_ncf import paper_factors
 
 LOG = pd.DataFrame({"user": "u", "item": [*"ab"], "time": ["Sat 20:00", "Mon 10:00"], "rating": [5, 1]})
 SATURDAY_AT_20 = 5 * 24 + 20
@@ -19,7 +19,7 @@ SATURDAY_AT_20 = 5 * 24 + 20
 def example(log=LOG, **settings):
     """The worked example's p, q and h. Its MLP is not given, so this one has m = .07 weekday + .02 hour."""
     model = ContextNCF(preset="paper", factors=3, epochs=1, **settings).fit(log)
-    network = model.fitted.algorithm.network
+    network = module_of(model)
     with torch.no_grad():
         for part in network.parameters():
             part.zero_()
@@ -43,7 +43,7 @@ def rating(model, at):
 
 def test_the_worked_example():
     model = example()
-    network = model.fitted.algorithm.network
+    network = module_of(model)
     assert [tuple(weight.shape) for weight in network.mlp_weights] == [(8, 8), (4, 8), (1, 4)]
     query_vectors, item = sides(network, [SATURDAY_AT_20])
     assert query_vectors[0].tolist() == pytest.approx([0.8, 0.3, 0.6, 6, 20])
@@ -59,7 +59,7 @@ def test_alpha_is_the_products_share_and_y_is_mapped_to_any_scale():
 
 
 def test_changing_c_never_changes_g():
-    network = ContextNCF(preset="paper", epochs=3).fit(LOG).fitted.algorithm.network
+    network = module_of(ContextNCF(preset="paper", epochs=3).fit(LOG))
     g, m = network.branches(*sides(network, range(168)))
     torch.testing.assert_close(g, g[:1].expand_as(g), rtol=1e-5, atol=1e-9)
     assert len(m.unique()) > 100

@@ -7,12 +7,14 @@ import pandas as pd
 import pytest
 import torch
 from logs import crowded, log_of
+from networks import learner_of
 
 import neuralcf
 from neuralcf import ContextNCF
 from neuralcf.data.query import Query
 from neuralcf.data.splits import held_out
 from neuralcf.models.context.inputs import Inputs, repeat_codes
+from neuralcf.nn.sparse import Bags
 
 SMALL = {"factors": 8, "hidden": 8, "epochs": 2, "batch_size": 512}
 tasks = pytest.mark.parametrize("task", ["ranking", "ratings"])
@@ -22,10 +24,10 @@ def told(data, query):
     """All that the network is told of the past, for some requests and every item."""
     inputs = Inputs(data, {}, (0.5, 3, 20), 6, True)
     items = np.tile(np.arange(len(data.items)), (len(query), 1))
-    bags, numbers = inputs.recent(query)
+    recent = inputs.recent(query)
     return {
-        "history": (bags @ torch.eye(len(data.items))).numpy(),
-        "numbers": numbers,
+        "history": (Bags(*recent[:3]) @ torch.eye(len(data.items))).numpy(),
+        "numbers": recent.numbers,
         "trend": inputs.trend.of_pairs(query.time, items),
         "repeats": repeat_codes(inputs.likes(query), items),
     }
@@ -55,7 +57,7 @@ def log():
 def test_a_training_row_is_told_nothing_of_its_own_instant_or_later():
     data = crowded(2)
     model = ContextNCF(**SMALL).fit(data, validation=False)
-    examples = model.fitted.algorithm.make_examples(data, model.settings, torch.device("cpu"))
+    examples = learner_of(model).make_examples(data, model.settings)
     rng = np.random.default_rng(0)
     (batch,) = examples.batches(examples.epoch(rng), rng)
     rows = zip(batch.query.users, batch.items[:, 0], batch.query.time, strict=True)

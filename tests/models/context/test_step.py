@@ -4,20 +4,18 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from networks import learner_of
 
 import neuralcf
 from neuralcf import ContextNCF
 from neuralcf.core.run import Run
 from neuralcf.data.query import Query
-from neuralcf.models.context import bags as compiled_bags
-from neuralcf.models.context.bags import CompiledSums
 from neuralcf.models.context.inputs import INPUTS, Inputs
 from neuralcf.models.context.step import RequestStep
-from neuralcf.nn.sparse import Bags
+from neuralcf.nn.sparse import Bags, CompiledSums
 from neuralcf.training.autograd import AutogradStep
-from neuralcf.training.requests import RequestExamples, request_numbers
+from neuralcf.training.batches import RequestExamples, request_numbers
 
-CPU = torch.device("cpu")
 SMALL = {"factors": 8, "hidden": 8, "epochs": 1, "batch_size": 2500, "negatives": 24, "history_length": 7}
 
 
@@ -58,19 +56,19 @@ def dense(gradient, parameter):
 )
 def test_the_step_equals_autograd(frame, settings, threads):
     data, settings = read(frame), {k: v for k, v in (SMALL | settings).items() if v is not None}
-    scorer = ContextNCF(**settings).fit(data, validation=False, device="cpu").fitted.algorithm
-    network, rng = scorer.network, np.random.default_rng(0)
+    learner = learner_of(ContextNCF(**settings).fit(data, validation=False, device="cpu"))
+    network, rng = learner.module, np.random.default_rng(0)
     for parameter in network.parameters():
         parameter.detach().copy_(torch.from_numpy(rng.normal(0, 0.2, parameter.shape)))
-    examples = scorer.make_examples(scorer.data, scorer.settings, CPU)
+    examples = learner.make_examples(data, learner.settings)
     (batch,) = examples.batches(examples.epoch(rng), rng)
     assert len(batch.pools) == 3
     assert len(set(batch.requests)) < len(batch.users) / 2
 
-    fast = scorer.make_step(network, scorer.settings, Run(threads=threads))
+    fast = learner.make_step(learner.settings, Run(threads=threads))
     assert isinstance(fast, RequestStep)
     results = []
-    for step in (fast, AutogradStep(network, scorer.settings)):
+    for step in (fast, AutogradStep(network, learner.settings)):
         loss, gradients = step(batch)
         results.append((loss, {name: dense(g, step.parameters[name]) for name, g in gradients.items()}))
     (loss, gradients), (expected_loss, expected) = results
@@ -83,15 +81,13 @@ def test_compiled_histories_equal_those_of_a_request(frame, length):
     data = read(frame)
     inputs = Inputs(data, {}, (), length, None)
     query = Query(np.append(data.user, -1), np.append(data.time, data.time.max()))
-    (bags, numbers), (expected, expected_numbers) = inputs.recent(query, compiled=True), inputs.recent(query)
-    np.testing.assert_array_equal(numbers, expected_numbers)
-    for found, wanted in zip(bags, expected, strict=True):
+    for found, wanted in zip(inputs.recent(query, threads=1), inputs.recent(query), strict=True):
         np.testing.assert_allclose(found, wanted, rtol=1e-5)
 
 
 @pytest.mark.parametrize(("sets", "shards"), [(1, 1), (2, 1), (3, 2)])
 def test_compiled_sums_equal_those_of_bags(sets, shards, monkeypatch):
-    monkeypatch.setattr(compiled_bags, "shards_for", lambda entries: shards)
+    monkeypatch.setattr("neuralcf.nn.sparse.shard_count", lambda *given: shards)
     rng, starts = np.random.default_rng(0), np.array([0, 0, 1, 12, 12, 30])
     weights = (rng.normal(size=(sets, 30)) * (rng.random((sets, 30)) < 0.6)).astype(np.float32)
     bags = Bags(starts, rng.integers(2, 9, size=30), weights)

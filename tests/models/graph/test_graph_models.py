@@ -93,7 +93,7 @@ def test_loading_and_recommending_propagate_nothing(tmp_path, monkeypatch):
     monkeypatch.delattr(SparseAdjacency, "__matmul__")
     again = neuralcf.load(tmp_path / "m.ncf")
     pd.testing.assert_frame_equal(again.recommend("u4"), model.recommend("u4"), check_exact=True)
-    assert [tuple(layer.shape) for layer in again.fitted.algorithm.item_layers] == [(4, 8), (4, 4)]
+    assert [again.fitted.algorithm.state()[f"cache.items.{n}"].shape for n in (1, 2)] == [(4, 8), (4, 4)]
 
 
 def test_a_file_whose_vectors_do_not_fit_is_refused(tmp_path):

@@ -7,7 +7,7 @@ from logs import log_of
 from scipy import sparse
 from torch.nn.functional import leaky_relu
 
-from neuralcf.models.graph.adjacency import adjacency
+from neuralcf.models.graph.edges import adjacency
 from neuralcf.models.graph.layers import GCMCConv, LightGCNConv, NGCFCodeConv, NGCFConv, PinSageConv
 from neuralcf.models.graph.network import GraphNetwork
 from neuralcf.nn.sparse import SparseAdjacency

@@ -4,13 +4,12 @@ import numpy as np
 import pytest
 import torch
 from logs import TOY_1, TOY_2, all_scores, of_table, scattered
-from networks import parameters, shaken, softmax, softplus, step
+from networks import learner_of, module_of, parameters, shaken, softmax, softplus, step
 from numpy.testing import assert_allclose
 
 from neuralcf import BPR, GCMC, HOPRec, NeuralCFError, PinSage, SpectralCF
 from neuralcf.data.query import Query
-from neuralcf.models.graph import pinsage
-from neuralcf.models.graph.adjacency import adjacency
+from neuralcf.models.graph import edges
 from neuralcf.training.optimizers import Optimizer
 
 DATA = of_table(TOY_2)
@@ -64,7 +63,9 @@ def test_gcmc_has_an_edge_type_for_each_level_and_a_bilinear_decoder(accumulate)
 def test_gcmc_bins_a_fine_scale_and_refuses_one_level():
     fine = of_table(np.arange(1.0, 31).reshape(5, 6), "rating")
     assert_allclose(
-        shaken(GCMC(task="ratings"), fine).fitted.algorithm.network.levels, np.linspace(1, 30, 11), rtol=1e-6
+        shaken(GCMC(task="ratings"), fine).fitted.algorithm.network.tensors["levels"],
+        np.linspace(1, 30, 11),
+        rtol=1e-6,
     )
     with pytest.raises(NeuralCFError, match="only one"):
         GCMC(task="ratings").fit(of_table(4.0 * TOY_2, "rating"))
@@ -73,7 +74,7 @@ def test_gcmc_bins_a_fine_scale_and_refuses_one_level():
 @pytest.mark.parametrize("neighbours", [0, 2])
 def test_a_pinsage_layer_joins_a_node_with_a_mean_of_its_neighbours(neighbours):
     model = shaken(PinSage(factors=4, depth=1, combine="concat", neighbours=neighbours), DATA)
-    e, shares = embeddings(model), (model.fitted.algorithm.network.edges @ torch.eye(8)).numpy()
+    e, shares = embeddings(model), (module_of(model).edges @ torch.eye(8)).numpy()
     assert_allclose(shares.sum(axis=1), 1, atol=1e-6)
     assert ((shares > 0).sum(axis=1) == 2).all() if neighbours else np.allclose(shares, MEAN)
     heard = shares @ affine(model, "layers.0.message", e).clip(0)
@@ -83,9 +84,9 @@ def test_a_pinsage_layer_joins_a_node_with_a_mean_of_its_neighbours(neighbours):
 
 
 def test_neighbours_are_the_most_visited_and_weighted_by_their_visits(monkeypatch):
-    monkeypatch.setattr(pinsage, "_BLOCK_WALKS", 3 * 5000)
-    graph = adjacency(of_table(np.pad(TOY_2, [(0, 0), (0, 2)])).matrix, "mean")
-    every, top = (pinsage.most_visited(graph, n, 5000, np.random.default_rng(0)).toarray() for n in (9, 2))
+    monkeypatch.setattr(edges, "BLOCK_WALKS", 3 * 5000)
+    graph = edges.adjacency(of_table(np.pad(TOY_2, [(0, 0), (0, 2)])).matrix, "mean")
+    every, top = (edges.most_visited(graph, n, 5000, np.random.default_rng(0)).toarray() for n in (9, 2))
     visits = np.pad(sum(np.linalg.matrix_power(MEAN, n) for n in (1, 2, 3)) * (1 - np.eye(8)), (0, 2))
     assert_allclose(every, visits / visits.sum(axis=1, keepdims=True).clip(1e-9), atol=0.015)
     kept = every * (top > 0)
@@ -112,7 +113,7 @@ def test_hoprec_with_one_hop_and_no_margin_is_bpr():
 
 def test_walks_reach_each_order_with_its_chances_weight_and_margin():
     model = shaken(HOPRec(hops=3, margin=6, negatives=1, sampler="random"), of_table(TOY_1))
-    examples = model.fitted.algorithm.make_examples(model.data, model.settings, torch.device("cpu"))
+    examples = learner_of(model).make_examples(model.data, model.settings)
     examples.batch_rows = 4000
     (batch,) = examples.batches(np.full(4000, 2), np.random.default_rng(0))  # user 1's only pair
     assert set(batch.users) == {1}

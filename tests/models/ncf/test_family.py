@@ -8,7 +8,7 @@ from neuralcf import GMF, MF, MLP, NeuMF, NeuralCFError
 
 
 def test_the_papers_network_has_the_papers_size():
-    network = NeuMF.scorer_class(NeuMF(preset="paper").settings).build_network(6040, 3706)
+    network = NeuMF.scorer_class(NeuMF(preset="paper").settings).learner("Testing").build(6040, 3706)
     assert sum(part.numel() for part in network.parameters()) == 392_601
 
 

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from networks import module_of
 
 import neuralcf
 from neuralcf.models.ncf.fused import FusedStep
@@ -115,7 +116,7 @@ def test_small_batches_train_alike_whether_or_not_adams_moves_are_deferred(monke
 
     def fitted():
         model = neuralcf.NeuMF(preset="paper", batch_size=20, epochs=2, l2=0.01, activation="tanh")
-        return model.fit(log, validation=False).fitted.algorithm.network
+        return module_of(model.fit(log, validation=False))
 
     caught_up, catch_up = [], optimizers.DeferredAdam.catch_up
     monkeypatch.setattr(

@@ -4,13 +4,14 @@ import numpy as np
 import pytest
 import torch
 from logs import TOY_1, TOY_2, all_scores, clubs, of_table, scattered
-from networks import parameters, shaken, softmax, softplus, step
+from networks import parameters, refresh, shaken, softmax, softplus, step
 from numpy.testing import assert_allclose
 from torch.nn.functional import conv2d
 
 from neuralcf import CMN, LRML, ConvNCF, NeuralCFError
 from neuralcf.core.run import Run
 from neuralcf.data.query import Query
+from neuralcf.models.network.learner import _pretrain
 from neuralcf.nn import network
 from neuralcf.recommender.fit import resolve_scorer
 
@@ -22,7 +23,7 @@ DISLIKED = of_table(np.where(LONELY, 5.0, np.arange(4) == 3), "rating", min_rati
 
 def test_convncf_is_conv2d_on_the_outer_product():
     model = shaken(ConvNCF(factors=8, channels=3, pretrain=False), DATA)
-    net = model.fitted.algorithm.network.requires_grad_(False)
+    net = model.fitted.algorithm.network.module.requires_grad_(False)
     maps = torch.einsum("ua,ib->uiab", net.users, net.items).reshape(16, 1, 8, 8)
     for kernel, offset in zip(net.kernels, net.offsets, strict=True):
         maps = conv2d(maps, kernel.unflatten(0, (2, 2)).permute(3, 2, 0, 1), offset, stride=2).relu()
@@ -42,11 +43,12 @@ def test_the_published_convncf_has_20833_weights_beside_its_embeddings():
 def test_a_network_starts_as_the_dot_product_of_a_trained_bpr(kind):
     """For ConvNCF that is the map's trace. Only the first two units carry it."""
     model = kind(factors=8, epochs=1, init="product", pretrain=True).fit(DATA)
-    scorer, run = model.fitted.algorithm, Run()
-    start = scorer.initial_network(DATA, run)
-    scorer._pretrain(start, DATA, run, None)
+    learner, run = model.fitted.algorithm.learner("Testing"), Run()
+    learner.initialise(DATA, run)
+    _pretrain(learner.pretraining(DATA), DATA, run, None)
+    start = learner.module
     start.w.detach()[2:] = 0
-    scorer.set_network(start, DATA)
+    refresh(model, learner)
     p, q = (table.numpy() for table in start.embed_all())
     assert_allclose(all_scores(model), p @ q.T, atol=1e-5)
     assert (p[0] @ q[:2].T).min() > (p[0] @ q[2:].T).max()
@@ -74,7 +76,7 @@ def test_cmn_attends_to_the_other_users_of_an_item_in_any_order(hops):
     expected = memory_scores(model, LONELY)
     assert_allclose(all_scores(model), expected, atol=1e-5)
     assert step(model, [1], [[0, 3]])[0] == pytest.approx(softplus(expected[1, 3] - expected[1, 0]), abs=1e-5)
-    net = model.fitted.algorithm.network
+    net = model.fitted.algorithm.network.module
     net.neighbours = np.pad(net.neighbours[:, ::-1], [(0, 0), (2, 0)], constant_values=-1)
     assert_allclose(all_scores(model), expected, atol=1e-5)
 
@@ -82,7 +84,7 @@ def test_cmn_attends_to_the_other_users_of_an_item_in_any_order(hops):
 def test_cmn_reads_at_most_so_many_users_and_equal_memories_equally():
     net = shaken(
         CMN(factors=3, neighbours=2, pretrain=False), DISLIKED
-    ).fitted.algorithm.network.requires_grad_(False)
+    ).fitted.algorithm.network.module.requires_grad_(False)
     for users, kept in zip(LONELY.T, net.neighbours, strict=True):
         assert len(set(kept) - {-1}) == users[kept[kept >= 0]].sum() == min(users.sum(), 2)
     net.users[:, :3] = 1
@@ -93,7 +95,7 @@ def test_cmn_reads_at_most_so_many_users_and_equal_memories_equally():
 def test_the_worked_distance_of_lrml():
     net = shaken(
         LRML(factors=2, memories=2), of_table(TOY_1), keys=np.eye(2), memories=1 - np.eye(2)
-    ).fitted.algorithm.network
+    ).fitted.algorithm.network.module
     assert net.score_pairs(torch.tensor([[1.0, 0]]), torch.ones(1, 1, 2)).item() == pytest.approx(
         -0.144659, abs=1e-5
     )
@@ -127,7 +129,7 @@ def test_the_hinge_of_lrml(equations, margin):
 @pytest.mark.parametrize("pairs", [2, 15])
 def test_pairs_are_scored_in_bounded_tiles(pairs, monkeypatch):
     model = shaken(CMN(factors=3, pretrain=False), of_table(scattered(5, 7)))
-    net, whole, sizes = model.fitted.algorithm.network, all_scores(model), []
+    net, whole, sizes = model.fitted.algorithm.network.module, all_scores(model), []
     attend = net.attend
     monkeypatch.setattr(net, "attend", lambda z, others: sizes.append(len(z)) or attend(z, others))
     monkeypatch.setattr(network, "_TILE_ACTIVATIONS", pairs * net.activations_per_pair)
@@ -157,10 +159,12 @@ def ranking_by_layers(kind, takes, users, items, **settings):
     data, run = of_table(takes), Run()
     model = kind(pretrain=False, learning_rate=1e-9, layer_learning_rate=0.03, epochs=10, **settings)
     scorer = resolve_scorer(model.scorer_class, model.requested, data)
-    net = scorer.initial_network(data, run)
+    learner = scorer.learner("Testing")
+    learner.initialise(data, run)
+    net = learner.module
     net.users.detach()[:], net.items.detach()[:] = torch.tensor(users), torch.tensor(items)
-    scorer.run_stage("train", scorer.make_trainer(net, scorer.settings, run), data, None)
-    scorer.set_network(net, data)
+    learner.fit(data, run, None)
+    scorer = scorer.with_network(learner.fitted(data), data)
     assert_allclose(net.items.detach(), items, atol=1e-4)
 
     def auc(scores):

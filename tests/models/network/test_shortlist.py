@@ -75,10 +75,10 @@ def best(scores, k):
 @both
 def test_a_list_is_the_best_of_the_unseen_items_with_the_highest_product(kind):
     model = model_of(kind, 4)
-    (p, q), exact = model.fitted.algorithm.embed_all(), all_scores(model)
+    network, exact = model.fitted.algorithm.network, all_scores(model)
     for k in (2, 6):
         kept = np.full(R.shape, -np.inf)
-        np.put_along_axis(kept, best((p @ q.T).numpy(), max(k, 4)), 0, axis=1)
+        np.put_along_axis(kept, best(network.users @ network.items.T, max(k, 4)), 0, axis=1)
         assert lists_of(model, k).tolist() == best(exact + kept, k).tolist() != best(exact, k).tolist()
 
 

@@ -18,8 +18,10 @@ from neuralcf.core.spelling import command_line_spelling
 from neuralcf.data.new_events import NewEvents
 from neuralcf.data.query import Query
 from neuralcf.evaluation.validation import hold_out
-from neuralcf.models.sasrec.network import START
+from neuralcf.models.sasrec.learner import NextItemStep
+from neuralcf.models.sasrec.packing import PackedSequences
 from neuralcf.models.sasrec.scorer import SASRecScorer
+from neuralcf.models.sasrec.sequences import START
 
 ITEMS, DAY, FIRST_DAY = 30, 86_400, 1_700_006_400
 SMALL = {"factors": 16, "history_length": 8, "epochs": 2, "batch_size": 256}
@@ -113,11 +115,11 @@ def test_a_packed_batch_has_the_loss_of_each_prefix_asked_alone():
     data, rng = crowded(0), np.random.default_rng(0)
     scorer = scorer_for(data, history_length=32, dropout=0)
     scorer.fit(data, Run(), None)
-    examples = scorer.make_examples(data, scorer.settings, None)
+    examples = PackedSequences(data, scorer.settings)
     (batch,) = examples.batches(examples.epoch(rng), rng)
-    loss, _ = scorer.make_step(scorer.network, scorer.settings, Run())(batch)
+    loss, _ = NextItemStep(scorer.network.module, scorer.settings)(batch)
 
-    network, sequences, logits = scorer.network, batch.query.new_events, []
+    network, sequences, logits = scorer.network.module, batch.query.new_events, []
     assert len(sequences) > -(-len(batch.users) // 32)
     for sequence in np.split(sequences.items, sequences.starts[1:-1]):
         for stop in range(1, len(sequence) + 1):
@@ -134,7 +136,7 @@ def test_a_packed_batch_has_the_loss_of_each_prefix_asked_alone():
 def test_an_epoch_predicts_each_event_once_and_workers_share_its_rows():
     data = neuralcf.read(walks(per_day=2))
     scorer = scorer_for(data)
-    examples = scorer.make_examples(data, scorer.settings, None)
+    examples = PackedSequences(data, scorer.settings)
     order = examples.epoch(np.random.default_rng(0))
 
     def steps(own):
@@ -157,7 +159,7 @@ def test_mask_seen_hides_a_users_past_items_and_none_of_their_future(negatives):
     assert not scorer_for(data).settings.mask_seen
     assert scorer_for(neuralcf.read(walks())).settings.mask_seen
     scorer = scorer_for(data, mask_seen=True, negatives=negatives)
-    examples = scorer.make_examples(data, scorer.settings, None)
+    examples = PackedSequences(data, scorer.settings)
     order = examples.epoch(rng)
     ((pool,),) = (batch.pools for batch in examples.batches(order, rng))
     expected = {

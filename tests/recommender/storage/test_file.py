@@ -208,7 +208,7 @@ def test_a_failed_save_leaves_the_old_file(saved, tmp_path, monkeypatch):
     monkeypatch.setattr("neuralcf.core.checksummed.save_file", full_disk)
     with pytest.raises(NeuralCFError, match="No space"):
         model.save(tmp_path / "m")
-    model.fitted.algorithm.network.h.data[0] = np.inf
+    model.fitted.algorithm.network.tensors["h"][0] = np.inf
     with pytest.raises(NeuralCFError, match="not finite"):
         model.save(tmp_path / "m")
     assert [(path.name, path.read_bytes()) for path in tmp_path.iterdir()] == [("m", old)]

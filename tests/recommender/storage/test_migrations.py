@@ -9,10 +9,7 @@ from promises import RELEASED
 from safetensors import safe_open
 
 import neuralcf
-from neuralcf.recommender.recommend import recommendation_tables
-from neuralcf.recommender.request import Request
 from neuralcf.recommender.storage import file
-from neuralcf.recommender.storage.members import load_for_lists
 from neuralcf.recommender.storage.requested import infer_requested
 
 FORMAT_1 = sorted((RELEASED / "format-1").glob("*.ncf"))
@@ -39,14 +36,6 @@ def test_the_settings_that_were_given_are_found(path):
     """Those files were recorded with no setting but these. A default that has since changed is kept too."""
     model, recorded = neuralcf.load(path), {"factors", "hidden", "epochs", "task"}
     assert model.requested.given - recorded == CHANGED_DEFAULTS.get(model.name, set())
-
-
-@each_file
-def test_the_quick_way_to_lists_gives_the_same_ones(path):
-    quick, whole = load_for_lists(path, known_users_only=True), neuralcf.load(path).recommend(threads=1)
-    (table,) = recommendation_tables(quick, Request(), 1, "cpu")
-    assert table["score"].to_numpy() == pytest.approx(whole["score"].to_numpy(), abs=1e-5)
-    assert table[["user", "rank", "source"]].equals(whole[["user", "rank", "source"]])
 
 
 def test_a_new_fit_keeps_what_was_given_and_derives_the_rest():

@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 
 from neuralcf.core.access import PRIVATE
-from neuralcf.core.device import choose_device
+from neuralcf.core.device import chosen_gpu
 from neuralcf.core.errors import NeuralCFError, warn
 from neuralcf.core.files import atomic_write
 from neuralcf.data.tensors import pack, unpack
@@ -48,7 +48,7 @@ def protocol_key(protocol: Protocol, device: str) -> str:
     negatives = list(read_negatives(sampled).items()) if isinstance(sampled, str | Path) else str(sampled)
     content = split.train.digest, split.test.digest, split.train.catalog.text_digest
     rules = split.by, protocol.predicts_ratings, protocol.seen, negatives, protocol.seed
-    return _digest(_source_digest(), content, rules, choose_device(device).type)
+    return _digest(_source_digest(), content, rules, "cuda" if chosen_gpu(device) else "cpu")
 
 
 def run_key(model: Recommender[Any], protocol: Protocol, shared_key: str) -> str:

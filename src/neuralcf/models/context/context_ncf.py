@@ -1,49 +1,82 @@
 """Context-aware NCF: who asks, what they did lately, when and where, and what kind of item it is."""
 
+import math
 from dataclasses import replace
 
 import numpy as np
-import torch
 
-from neuralcf.core.errors import log
-from neuralcf.core.run import Run
+from neuralcf.core.errors import NeuralCFError
 from neuralcf.core.settings import rounded
+from neuralcf.core.spelling import option
 from neuralcf.data.features.encoder import Encoder
 from neuralcf.data.features.trend import span_days
 from neuralcf.data.interactions import Interactions
 from neuralcf.data.query import Query
 from neuralcf.data.tensors import Tensors, require
-from neuralcf.models.context.ablation import FEWEST_USERS, is_clear_gain, t_statistic
-from neuralcf.models.context.base import ContextAwareScorer, check_inputs, with_training_defaults
-from neuralcf.models.context.inputs import ENCODED, TIME_TOKENS, Inputs, available_inputs
-from neuralcf.models.context.network import ContextNetwork
-from neuralcf.models.context.paper import PaperContextScorer
+from neuralcf.models.context.fitted import ENCODER, FittedContext, FittedPaperForm
+from neuralcf.models.context.inputs import ENCODED, INPUTS, Inputs, available_inputs
 from neuralcf.models.context.settings import ContextSettings
-from neuralcf.models.network.scorer import EncodedQuery
-from neuralcf.nn.network import Network
-from neuralcf.ranking.protocols import REMOVAL, Attribution, UpdatePlan
+from neuralcf.models.network.fitted import EncodedQuery
+from neuralcf.models.network.scorer import NetworkScorer
+from neuralcf.models.ratings import RatingScale
+from neuralcf.ranking.biases import BiasScorer
+from neuralcf.ranking.protocols import REMOVAL, Attribution, Side
 from neuralcf.ranking.scorer import Scorer
-from neuralcf.ranking.validation import Validation, whole_log
-from neuralcf.training.batches import Examples
-from neuralcf.training.requests import RequestExamples
-from neuralcf.training.settings import GradientSettings
-from neuralcf.training.step import Step
+from neuralcf.training.defaults import with_negatives, with_step_sizes
 
+_EVENTS_IN_ALL, _RATINGS_IN_ALL = 6e6, 4e6
+_SOURCES = {"context": "context_col", "user_features": "user_features", "item_features": "item_features"}
 _RANKING_DROPOUT = {"dropout": 0.2, "history_dropout": 0.3, "user_dropout": 0.3}
 _RATING_DROPOUT = {"dropout": 0.3, "history_dropout": 0.5, "user_dropout": 0.0}
-_SIGNIFICANT = 2.0  # standard errors
-_ENCODER = "encoder."
-_USER_INPUTS = {"context": ("situations", TIME_TOKENS), "user_features": ("user_features", 0)}
-"""The encoded inputs that tell of users, each with its embedding table and the row where its tokens start."""
 
 
-def _trains_by_request(settings: GradientSettings, device: torch.device) -> bool:
-    """Return whether `RequestStep` covers these settings, as it does the defaults for ranking on a CPU."""
-    is_pooled_softmax = settings.loss == "softmax" and bool(settings.shared_negatives)
-    return device.type == "cpu" and is_pooled_softmax and settings.sampler != "unconsumed"
+class _ContextAwareScorer(NetworkScorer[ContextSettings]):
+    """What both forms share: each query is encoded anew, and a reason says what each input adds."""
+
+    name = "context-ncf"
+    Settings = ContextSettings
+    scores_per_sample = 12
+    uses_time = uses_context = True
+    network: FittedContext | FittedPaperForm
+
+    @property
+    def query_fields(self) -> set[str]:
+        settings = self.settings
+        used = {
+            "time": settings.history or settings.trend or settings.repeats,
+            "week_hour": settings.weekday or settings.hour,
+            "context": settings.context,
+        }
+        return {name for name, is_used in used.items() if is_used}
+
+    def embeddings(self, side: Side) -> np.ndarray:
+        return super().embeddings(side)[:, : self.settings.factors]
+
+    def attribute(self, query: Query, item: int) -> Attribution:
+        return replace(self._attribute_to_history(query, item), inputs=self._ablate_inputs(query, item))
+
+    def _attribute_to_history(self, query: Query, item: int) -> Attribution:
+        return super().attribute(query, item)
+
+    def _ablate_inputs(self, query: Query, item: int) -> dict[str, float]:
+        """Return how much lower the score is with each input hidden. One that the query lacks is left out."""
+        folded_in = self.fold_in(query).embeddings - self.network.encode(query)
+
+        def score(network: FittedContext | FittedPaperForm) -> float:
+            return network.score(query, folded_in + network.encode(query), np.array([item])).item()
+
+        given = {"weekday": query.week_hour, "hour": query.week_hour, "context": query.context}
+        names = [name for name in self.settings.active_inputs if given.get(name, True) is not None]
+        whole = score(self.network)
+        return {name: whole - score(self.network.without(name)) for name in names}
+
+    def load_state(self, state: Tensors, data: Interactions) -> None:
+        available = available_inputs(data)
+        require(all(available[name] for name in self.settings.active_inputs), "inputs")
+        super().load_state(state, data)
 
 
-class ContextNCFScorer(ContextAwareScorer):
+class ContextNCFScorer(_ContextAwareScorer):
     """NCF with time, context, features, recent history and trend.
 
     A tower encodes the user, their recent history and the context. Its dot product with an item's embedding
@@ -53,9 +86,8 @@ class ContextNCFScorer(ContextAwareScorer):
     It extends He et al., "Neural Collaborative Filtering", WWW 2017.
     """
 
-    network: ContextNetwork
-    encoders: dict[str, Encoder]
-    """For the context and for each table of features."""
+    learner_path = "context.learners.ContextLearner"
+    network: FittedContext
 
     @classmethod
     def variant(cls, settings: ContextSettings) -> type[Scorer[ContextSettings]]:
@@ -63,12 +95,12 @@ class ContextNCFScorer(ContextAwareScorer):
 
     @classmethod
     def resolve_settings(cls, settings: ContextSettings, data: Interactions) -> ContextSettings:
-        check_inputs(settings, data)
+        _check_inputs(settings, data)
         if data.has_dates:
             span = span_days(data)
             settings = settings.filled(half_lives=tuple(rounded(span / part) for part in (128, 24, 3)))
         dropout = _RATING_DROPOUT if settings.predicts_ratings else _RANKING_DROPOUT
-        return with_training_defaults(settings.filled(**available_inputs(data), **dropout, factors=64), data)
+        return _with_training_defaults(settings.filled(**available_inputs(data), **dropout, factors=64), data)
 
     @classmethod
     def uses_item_features(cls, settings: ContextSettings) -> bool:
@@ -78,101 +110,30 @@ class ContextNCFScorer(ContextAwareScorer):
     def unused_inputs_warning(cls, inputs: str) -> None:
         return None
 
-    def build_network(self, users: int, items: int) -> ContextNetwork:
-        sizes = {name: encoder.size for name, encoder in self.encoders.items()}
-        options = {"factors", "hidden", "dropout", "history_dropout", "user_dropout"}
-        return ContextNetwork(
-            users, items, sizes, self.active_inputs, **self.settings.model_dump(include=options)
-        )
-
-    def connect(self, network: Network, data: Interactions) -> None:
-        assert isinstance(network, ContextNetwork)
+    def read_network(self, state: Tensors, data: Interactions) -> FittedContext:
         settings = self.settings
-        network.inputs = Inputs(
-            data, self.encoders, settings.half_lives or (), settings.history_length, settings.predicts_ratings
+        stored = [name for name in ENCODED if any(key.startswith(f"{ENCODER}{name}.") for key in state)]
+        encoders = {name: Encoder.from_tensors(ENCODER + name, state) for name in stored}
+        require(all(getattr(data, name) is not None for name in stored), "inputs")
+        require(all(name in stored for name in settings.active_inputs if name in ENCODED), "encoders")
+        require(not settings.trend or settings.half_lives is not None, "half_lives")
+        tensors = {name: array for name, array in state.items() if not name.startswith(ENCODER)}
+        return FittedContext(tensors, self.inputs_of(data, encoders), settings)
+
+    def inputs_of(self, data: Interactions, encoders: dict[str, Encoder]) -> Inputs:
+        """Return the reader of a log's inputs, given encoders for its context and its features."""
+        settings = self.settings
+        return Inputs(
+            data, encoders, settings.half_lives or (), settings.history_length, settings.predicts_ratings
         )
-
-    # Fitting
-
-    def make_examples(self, data: Interactions, settings: GradientSettings, device: torch.device) -> Examples:
-        if _trains_by_request(settings, device):
-            return RequestExamples(data, settings)
-        return super().make_examples(data, settings, device)
-
-    def make_step(self, network: Network, settings: GradientSettings, run: Run) -> Step:
-        assert isinstance(network, ContextNetwork)
-        if not _trains_by_request(settings, network.generator.device):
-            return super().make_step(network, settings, run)
-        from neuralcf.models.context.step import RequestStep
-
-        return RequestStep(network, settings, run.threads)
-
-    def fit(self, data: Interactions, run: Run, validation: Validation | None) -> int | None:
-        whole = whole_log(data, validation)
-        counts = {"item_features": whole.popularity}
-        self.encoders = {
-            name: Encoder.fit(getattr(whole, name), counts.get(name))
-            for name in ENCODED
-            if name in self.active_inputs
-        }
-        best_epoch = super().fit(data, run, validation)
-        if validation is not None:
-            self._drop_harmful_inputs(validation)
-        return best_epoch
-
-    def _drop_harmful_inputs(self, validation: Validation) -> None:
-        """Ablate each automatic input, and drop it if validation is clearly better without it.
-
-        A user is asked once for all of their later rows, where a true effect of the weekday or the hour
-        only misleads. So those two stay if they significantly help at the time that is asked about.
-        """
-        names = [name for name in self.active_inputs if name in self.automatic]
-        if "item_features" in names and not validation.data.popularity.all():
-            names.remove("item_features")  # they are all that is known of an item with no events
-        if not names or validation.users < FEWEST_USERS:
-            return
-        scores, group = validation.per_user_scores(self), validation.run.group
-        for name in names:
-            ablated = self.with_network(self.network.without(name), self.data)
-            ablated_scores = validation.per_user_scores(ablated)
-            is_harmful = is_clear_gain(ablated_scores, scores)
-            if is_harmful and name in ("weekday", "hour"):
-                at_once = validation.first_instants()
-                gains = at_once.per_user_scores(self) - at_once.per_user_scores(ablated)
-                is_harmful = t_statistic(gains) <= _SIGNIFICANT
-            if not (group.from_main(is_harmful) if group else is_harmful):  # all workers keep the same inputs
-                continue
-            log.info(f"Switched {name} off: the validation {validation.metric} is better without it.")
-            self.settings = self.settings.model_copy(update={name: False})
-            self.network.active.remove(name)
-            self.set_network(self.network, self.data)
-            scores = ablated_scores
-
-    def prepare_update(self, data: Interactions, plan: UpdatePlan) -> dict[str, np.ndarray]:
-        """Also forget each label or number that only the forgotten users had."""
-        retained = super().prepare_update(data, plan)
-        if len(plan.retained_users) < len(self.network.users):
-            self.encoders = dict(self.encoders)
-            for name, (table, first) in _USER_INPUTS.items():
-                if name in self.encoders:
-                    self.encoders[name], tokens = self.encoders[name].pruned(getattr(data, name))
-                    retained[table] = np.append(np.arange(first), first + tokens)
-        return retained
-
-    def finalize(self, data: Interactions) -> None:
-        super().finalize(data)
-        if not self.settings.history:
-            self.network.taken.data = self.network.taken.data[:0]
-
-    # Scoring
 
     def fold_in(self, query: Query) -> EncodedQuery:
         """Just encode the query if the network reads histories, as it can answer from one alone."""
         return self.encode_query(query) if self.settings.history else super().fold_in(query)
 
-    def attribute_to_history(self, query: Query, item: int) -> Attribution:
+    def _attribute_to_history(self, query: Query, item: int) -> Attribution:
         if not self.settings.history:
-            return super().attribute_to_history(query, item)
+            return super()._attribute_to_history(query, item)
         likes = self.network.inputs.likes(query)
         taken = likes.events.item[likes.first[0] : likes.stop[0]]
         items = np.union1d(taken[-self.settings.history_length :], taken[taken == item])
@@ -180,20 +141,81 @@ class ContextNCFScorer(ContextAwareScorer):
         scores = self.score(self.encode_query(ablated), np.array([item]))[:, 0]
         return Attribution(items, scores[0] - scores[1:], REMOVAL)
 
-    # State
 
-    def state(self) -> Tensors:
-        state = super().state()
-        for name, encoder in self.encoders.items():
-            state |= encoder.to_tensors(_ENCODER + name)
-        return state
+class PaperContextScorer(_ContextAwareScorer):
+    """y = alpha GMF(p, q) + (1 - alpha) MLP([p ; q ; c]), where the context c is the weekday and the hour."""
 
-    def load_state(self, state: Tensors, data: Interactions) -> None:
-        stored = [name for name in ENCODED if any(key.startswith(f"{_ENCODER}{name}.") for key in state)]
-        self.encoders = {name: Encoder.from_tensors(_ENCODER + name, state) for name in stored}
-        require(all(getattr(data, name) is not None for name in stored), "inputs")
-        require(all(name in stored for name in self.active_inputs if name in ENCODED), "encoders")
-        require(not self.settings.trend or self.settings.half_lives is not None, "half_lives")
-        super().load_state(
-            {name: array for name, array in state.items() if not name.startswith(_ENCODER)}, data
+    learner_path = "context.learners.PaperLearner"
+
+    @classmethod
+    def resolve_settings(cls, settings: ContextSettings, data: Interactions) -> ContextSettings:
+        _check_inputs(settings, data)
+        factors = settings.factors or (
+            settings.layers[0] // 2 - 1 if settings.layers else paper_factors(*data.shape)
         )
+        steps_per_epoch = math.ceil(len(data) / (settings.batch_size or 256))
+        settings = settings.filled(
+            factors=factors,
+            layers=(2 * factors + 2, 2 * factors + 2, factors + 1),
+            epochs=max(20, math.ceil(1000 / steps_per_epoch)),
+            **available_inputs(data) | dict.fromkeys(INPUTS[2:], False),
+        )
+        return _with_training_defaults(settings, data)
+
+    @classmethod
+    def unused_inputs_warning(cls, inputs: str) -> str:
+        return f"The paper form learns nothing from {inputs}. The default form does."
+
+    def read_network(self, state: Tensors, data: Interactions) -> FittedPaperForm:
+        require(self.settings.layers is not None, "layers")
+        return FittedPaperForm(state, *data.shape, self.settings)
+
+    def rating_scale(self, biases: BiasScorer) -> RatingScale:
+        """Scale ratings to run from 0 to 1, as the paper does."""
+        return RatingScale(biases.low, biases.high - biases.low)
+
+
+def paper_factors(users: int, items: int) -> int:
+    """Return the width of the embeddings that the published rule gives a log of this size."""
+    if users + items < 5_000:
+        return 16
+    return 32 if users + items <= 100_000 else 64
+
+
+def _check_inputs(settings: ContextSettings, data: Interactions) -> None:
+    """Refuse an input that is switched on and that the log lacks."""
+    available = available_inputs(data)
+    for name in INPUTS:
+        if getattr(settings, name) and not available[name]:
+            times = f"a column of dates and times, with {option('time_col')}"
+            source = option(_SOURCES[name]) if name in _SOURCES else times
+            raise NeuralCFError(f"{name}=true needs what this log lacks. Give {source}.")
+
+
+def _with_training_defaults(settings: ContextSettings, data: Interactions) -> ContextSettings:
+    """Fill in the epochs, the negatives and the step sizes."""
+    events = len(data)
+    budget = _RATINGS_IN_ALL if settings.predicts_ratings else _EVENTS_IN_ALL
+    epochs = min(max(round(budget / events / _mean_basket_size(data) ** 0.3), 3), 10)
+    settings = with_negatives(settings.filled(epochs=epochs), data, per_row=8, temperature=1.0)
+    # What the biases leave of a rating is mostly noise, which a quick tower would learn by heart.
+    decay, layer_rate = (3.0, 0.0003) if settings.predicts_ratings else (6.0, 0.002)
+    steps = min(max(events // 1024, 24), 64)  # a smaller step takes no less time
+    return with_step_sizes(
+        settings,
+        data,
+        rate=0.15,
+        decay=decay,
+        layer_rate=layer_rate,
+        examples=events,
+        steps=steps,
+        most_rows=8192,
+    )
+
+
+def _mean_basket_size(data: Interactions) -> float:
+    """Return the mean number of events in a user's instant. They share a history, so each teaches less."""
+    if data.time is None:
+        return 1.0
+    keys = np.sort(data.time * 1_000_003 + data.user)
+    return len(data) / (1 + np.count_nonzero(np.diff(keys)))

@@ -15,9 +15,8 @@ from neuralcf.data.histories import Histories
 from neuralcf.data.interactions import Interactions
 from neuralcf.data.query import Query
 from neuralcf.kernels import repeats
-from neuralcf.kernels.shards import in_shards
-from neuralcf.models.context.bags import shards_for
-from neuralcf.nn.sparse import Bags
+from neuralcf.kernels.constants import BAG_ENTRIES_PER_SHARD
+from neuralcf.kernels.shards import in_shards, shard_count
 
 ENCODED = ("context", "user_features", "item_features")
 INPUTS = ("weekday", "hour", *ENCODED, "history", "trend", "repeats")
@@ -29,10 +28,11 @@ _IDLE_SECONDS = np.array([10, 300, 86_400, 30 * 86_400])
 NUMBERS = 1 + len(_IDLE_SECONDS) + len(RECENCY)
 
 _DAY, _HOUR = WEEK_PARTS.T
-_TOKENS = {
+WEEK_TOKENS = {
     "weekday": np.where(_DAY < 0, -1, [_DAY, 7 + (_DAY >= 5)]).T,  # the day; whether it is the weekend
     "hour": np.where(_HOUR < 0, -1, [9 + _HOUR, 33 + _HOUR // 4]).T,  # the hour; the part of the day
 }
+"""For each row of WEEK_PARTS, the two tokens of each input, which are -1 where it is unknown."""
 TIME_TOKENS = 39
 
 
@@ -46,9 +46,13 @@ def available_inputs(data: Interactions) -> dict[str, bool]:
 
 
 class Recent(NamedTuple):
-    """Each row's recent history: its items, weighted by recency, and nonempty numbers that summarise it."""
+    """Each row's recent history: its items, weighted by recency, and a few numbers that summarise it."""
 
-    items: Bags
+    starts: np.ndarray
+    """Row n's items are those from `starts[n]` up to `starts[n + 1]`."""
+    items: np.ndarray
+    weights: np.ndarray
+    """[RECENCY, items], float32."""
     numbers: np.ndarray
     """[requests, NUMBERS]: the history's length, the time since its end, and how its items were rated."""
 
@@ -67,7 +71,12 @@ class Inputs:
         """With `reads_ratings`, the log's ratings are the residuals of the bias model."""
         self.data, self.encoders, self.half_lives = data, encoders, half_lives
         self.history_length, self.reads_ratings = history_length, reads_ratings
-        self.features = {n: encoders[n].encode(getattr(data, n)) for n in ENCODED[1:] if n in encoders}
+
+    @cached_property
+    def features(self) -> dict[str, sparse.csr_array]:
+        """The tokens of each user's features and of each item's, where there is an encoder for them."""
+        names = [name for name in ENCODED[1:] if name in self.encoders]
+        return {name: self.encoders[name].encode(getattr(self.data, name)) for name in names}
 
     @cached_property
     def trend(self) -> Trend:
@@ -77,10 +86,10 @@ class Inputs:
         """Return each row's likes before its time."""
         return query.history(self.data).likes
 
-    def recent(self, query: Query, compiled: bool = False) -> Recent:
+    def recent(self, query: Query, threads: int | None = None) -> Recent:
         """Return each row's latest events, with a set of unit-norm weights for each of RECENCY.
 
-        Training asks for the `compiled` way. A request does not, so that it never waits for Numba to load.
+        Training gives `threads` for a compiled kernel. A request does not, and so never waits for Numba.
         """
         likes = self.likes(query)
         counts = recent_counts(likes, self.history_length)
@@ -89,8 +98,8 @@ class Inputs:
         numbers[:, 0] = np.log1p(likes.lengths) / 5
         idle = likes.idle[nonempty, None] / 1e6
         numbers[nonempty, 1 : -len(RECENCY)] = _IDLE_SECONDS / (_IDLE_SECONDS + idle)
-        if compiled and not self.reads_ratings:
-            return Recent(self._compiled_bags(likes, starts), numbers)
+        if threads and not self.reads_ratings:
+            return Recent(starts, *self._compiled_bags(likes, starts, threads), numbers)
 
         events, ago = recent_events(likes, counts, self.history_length)
         weights = np.exp2(
@@ -105,21 +114,23 @@ class Inputs:
         weights /= np.repeat(
             np.sqrt(np.add.reduceat(weights**2, starts[:-1][nonempty], axis=1)), counts[nonempty], axis=1
         )
-        return Recent(Bags(starts, likes.events.item[events], weights), numbers)
+        return Recent(starts, likes.events.item[events], weights, numbers)
 
-    def _compiled_bags(self, likes: Histories, starts: np.ndarray) -> Bags:
-        """Return the bags of `recent`, built by a kernel."""
+    def _compiled_bags(
+        self, likes: Histories, starts: np.ndarray, threads: int
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Return the items and the weights of `recent`, built by a kernel."""
         decays = np.exp2(np.arange(2 * self.history_length + 1, dtype=np.float32) / (-2 * RECENCY[:, None]))
-        bags = Bags(starts, np.empty(starts[-1], np.int32), np.empty((len(RECENCY), starts[-1]), np.float32))
+        items, weights = np.empty(starts[-1], np.int32), np.empty((len(RECENCY), starts[-1]), np.float32)
         events = likes.events.item, likes.events.instant_first, likes.events.instant_stop
-        shards = shards_for(len(bags.rows))
-        in_shards(kernels.bags.recent, shards, likes.stop, starts, *events, decays, bags.rows, bags.weights)
-        return bags
+        shards = shard_count(len(items), BAG_ENTRIES_PER_SHARD, threads)
+        in_shards(kernels.bags.recent, shards, likes.stop, starts, *events, decays, items, weights)
+        return items, weights
 
     def situation(self, query: Query, active: Collection[str]) -> sparse.csr_array:
         """Return a rows x tokens matrix: the tokens of the weekday and the hour, and then the context's."""
         week_hour = np.full(len(query), -1) if query.week_hour is None else query.week_hour
-        parts = [tokens[week_hour] for name, tokens in _TOKENS.items() if name in active]
+        parts = [tokens[week_hour] for name, tokens in WEEK_TOKENS.items() if name in active]
         tokens = np.hstack([np.empty((len(query), 0), int), *parts])
         chosen, starts = tokens[tokens >= 0], np.append(0, np.cumsum((tokens >= 0).sum(axis=1)))
         times = sparse.csr_array(

@@ -10,7 +10,6 @@ describes the inputs.
 import math
 from collections.abc import Collection
 from copy import copy
-from functools import cache
 from typing import ClassVar, Self
 
 import numpy as np
@@ -20,29 +19,16 @@ from torch.nn.functional import embedding, linear
 
 from neuralcf.core.device import upload
 from neuralcf.data.query import Query
-from neuralcf.kernels.repeats import AGE_BUCKETS, COUNT_BUCKETS
-from neuralcf.models.context.bags import CompiledSums
+from neuralcf.models.context.fitted import REPEAT_GRID, REPEAT_UNITS, SCALAR_GAIN
 from neuralcf.models.context.inputs import NUMBERS, RECENCY, TIME_TOKENS, Inputs, repeat_codes
 from neuralcf.nn.network import Network
-from neuralcf.nn.sparse import Bags
+from neuralcf.nn.sparse import Bags, CompiledSums
 
 # Training hides a whole situation, one of its tokens, and an item's id at these rates, so that the network
 # learns to do without them.
 _SITUATION_DROPOUT = 0.2
 _TOKEN_DROPOUT = 0.1
 _ITEM_DROPOUT = 0.1
-
-_REPEAT_UNITS = 16
-_SCALAR_GAIN = 5.0
-"""A factor on the few weights of trend, repeats and the query's bias, which must move far in few steps."""
-
-
-@cache
-def _repeat_grid(device: torch.device, dtype: torch.dtype) -> Tensor:
-    """Return the inputs of the repeats' MLP for each code: a frequency, an age and a 1."""
-    frequency = torch.linspace(0, 3, COUNT_BUCKETS, device=device, dtype=dtype)
-    age = torch.linspace(-8, 2, AGE_BUCKETS, device=device, dtype=dtype) / 2
-    return torch.cartesian_prod(frequency, age, frequency.new_ones(1))
 
 
 class ContextNetwork(Network):
@@ -81,6 +67,7 @@ class ContextNetwork(Network):
         "repeat_hidden_weight": "repeat_in",
         "repeat_output_weight": "repeat_out",
     }
+    encodes_queries = True
     inputs: Inputs
 
     def __init__(
@@ -122,8 +109,8 @@ class ContextNetwork(Network):
 
         # The score's offset: a weight for each of trend's three half-lives, and a small MLP for repeats.
         self.trend_weight = parameter(3)
-        self.repeat_hidden_weight = parameter(3, _REPEAT_UNITS)
-        self.repeat_output_weight = parameter(_REPEAT_UNITS + 3)
+        self.repeat_hidden_weight = parameter(3, REPEAT_UNITS)
+        self.repeat_output_weight = parameter(REPEAT_UNITS + 3)
 
     def reset_parameters(self) -> None:
         """Draw the embeddings and the hidden layers. Output layers start at zero, and so add nothing."""
@@ -144,6 +131,10 @@ class ContextNetwork(Network):
     def embed_query(self, query: Query, items: Tensor) -> tuple[Tensor, Tensor]:
         return self.encode_query(query), self.encode_items(items)
 
+    def embed_all(self) -> tuple[Tensor, Tensor]:
+        items = self.encode_items(torch.arange(len(self.items), device=self.items.device))
+        return items[:0], items
+
     def encode_query(self, query: Query) -> Tensor:
         """Return the requests' vectors [B, factors + 3], each [v ; 1 ; its bias ; its weight for trend]."""
         user = self._encode_user(query)
@@ -155,7 +146,7 @@ class ContextNetwork(Network):
             linear(mlp_input, self.hidden_weight, self.hidden_bias).relu_(), self.dropout
         )
         mlp_output, bias, trend_gate = linear(hidden, self.output_weight).split([self.factors, 1, 1], dim=1)
-        bias = bias + _SCALAR_GAIN * (statistics @ self.statistics_weight)[:, None]
+        bias = bias + SCALAR_GAIN * (statistics @ self.statistics_weight)[:, None]
         v = user + situation + (self.history_gains * history).sum(dim=0) + mlp_output
         return torch.cat([v, torch.ones_like(bias), bias, 1 + trend_gate], dim=1)
 
@@ -197,11 +188,11 @@ class ContextNetwork(Network):
         if "history" not in self.active:
             zeros = self.users.new_zeros
             return zeros(len(RECENCY), len(query), self.factors), zeros(len(query), NUMBERS)
-        recent_items, statistics = self.inputs.recent(query, compiled=self.training)
+        recent = self.inputs.recent(query, torch.get_num_threads() if self.training else None)
         rate = self.history_dropout if self.training else 0.0
-        item_mask = self._keep_mask(len(recent_items.rows), rate) / (1 - rate)
-        recent_items = recent_items._replace(weights=self._tensor(recent_items.weights) * item_mask)
-        return self._sum_bags(recent_items, self.taken), self._tensor(statistics)
+        item_mask = self._keep_mask(len(recent.items), rate) / (1 - rate)
+        bags = Bags(recent.starts, recent.items, self._tensor(recent.weights) * item_mask)
+        return self._sum_bags(bags, self.taken), self._tensor(recent.numbers)
 
     def _sum_bags(self, bags: Bags, table: Tensor) -> Tensor:
         """Return `bags @ table`, by compiled kernels when training on a CPU."""
@@ -221,7 +212,7 @@ class ContextNetwork(Network):
 
     def trend_gates(self, query_vectors: Tensor) -> Tensor:
         """Return each request's factor on the items' trends [B, 1]."""
-        return _SCALAR_GAIN * query_vectors[:, -1:]
+        return SCALAR_GAIN * query_vectors[:, -1:]
 
     def weigh_trends(self, counts: np.ndarray) -> Tensor:
         """Return a weighted sum of the logs of decayed counts [..., half-lives]."""
@@ -244,10 +235,10 @@ class ContextNetwork(Network):
 
     def repeat_code_scores(self) -> Tensor:
         """Return a small MLP's score for every code of `kernels.repeats`. Code 0, never taken, scores 0."""
-        grid = _repeat_grid(self.users.device, self.users.dtype)
+        grid = self._tensor(REPEAT_GRID).to(self.users.dtype)
         hidden = (grid @ self.repeat_hidden_weight).tanh()
         scores = torch.cat([hidden, grid], dim=1) @ self.repeat_output_weight
-        return torch.cat([scores.new_zeros(1), _SCALAR_GAIN * scores])
+        return torch.cat([scores.new_zeros(1), SCALAR_GAIN * scores])
 
     def _tensor(self, array: np.ndarray | Tensor) -> Tensor:
         return upload(array, self.users.device)

@@ -5,9 +5,8 @@ the weekday and the hour.
 """
 
 import math
-from copy import copy
 from itertools import pairwise
-from typing import ClassVar, Self
+from typing import ClassVar
 
 import numpy as np
 import torch
@@ -18,23 +17,11 @@ from neuralcf.core.device import upload
 from neuralcf.data.clocks import WEEK_PARTS
 from neuralcf.data.interactions import Interactions
 from neuralcf.data.query import Query
-from neuralcf.nn.network import Network
-from neuralcf.nn.tiling import add_tile_scores
+from neuralcf.models.context.fitted import paper_context
+from neuralcf.nn.network import Network, add_tile_scores
 
 _CONTEXT = ("weekday", "hour")
 _TILE_ACTIVATIONS = 2**22
-
-
-def paper_factors(users: int, items: int) -> int:
-    """Return the width of the embeddings that the published rule gives a log of this size."""
-    if users + items < 5_000:
-        return 16
-    return 32 if users + items <= 100_000 else 64
-
-
-def _context_of(week_hour: np.ndarray) -> np.ndarray:
-    """Return c [B, 2] for hours since Monday 00:00: the weekday, from Monday = 1, and the hour, unscaled."""
-    return (WEEK_PARTS[week_hour] + [1, 0]).astype(np.float32)
 
 
 class PaperNetwork(Network):
@@ -56,6 +43,7 @@ class PaperNetwork(Network):
         "mlp_biases": "offsets",
         "mean_context": "usual",
     }
+    encodes_queries = True
     mean_context: Tensor
 
     def __init__(
@@ -91,15 +79,9 @@ class PaperNetwork(Network):
         # Without this, the unscaled weekday and hour would swamp the embeddings.
         self.mlp_weights[0][:, -2:] /= torch.tensor([7.0, 24.0])
 
-    def without(self, name: str) -> Self:
-        """Return a network that shares these parameters, with "weekday" or "hour" switched off."""
-        ablated = copy(self)
-        ablated.uses = self.uses & (np.array(_CONTEXT) != name)
-        return ablated
-
     def set_data(self, data: Interactions) -> None:
         if data.week_hour is not None:
-            self.mean_context.copy_(torch.from_numpy(_context_of(data.week_hour).mean(axis=0, dtype=float)))
+            self.mean_context.copy_(torch.from_numpy(paper_context(data.week_hour).mean(axis=0, dtype=float)))
 
     def encode_query(self, query: Query) -> Tensor:
         """Return the requests' vectors [B, factors + 2], each [p;c]. A cold user's p is zero."""
@@ -109,12 +91,15 @@ class PaperNetwork(Network):
 
         week_hour = np.full(len(query), -1) if query.week_hour is None else query.week_hour
         is_given = upload((WEEK_PARTS[week_hour] >= 0) & self.uses, device)
-        c = upload(_context_of(week_hour), device).where(is_given, self.mean_context)
+        c = upload(paper_context(week_hour), device).where(is_given, self.mean_context)
         return torch.cat([p, c], dim=1)
 
     def encode_items(self, items: Tensor) -> Tensor:
         """Return the items' embeddings q [N, factors]."""
         return embedding(items, self.items, sparse=True)
+
+    def embed_all(self) -> tuple[Tensor, Tensor]:
+        return self.users.new_empty(0, self.factors + len(_CONTEXT)), self.items.detach()
 
     def embed_query(self, query: Query, items: Tensor) -> tuple[Tensor, Tensor]:
         return self.encode_query(query), self.encode_items(items)

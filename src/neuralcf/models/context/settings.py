@@ -80,6 +80,11 @@ class ContextSettings(GradientSettings):
         }
     }
 
+    @property
+    def active_inputs(self) -> list[str]:
+        """The names of the inputs that are switched on."""
+        return [name for name in INPUTS if getattr(self, name)]
+
     def lacks_vectors(self) -> str | None:
         return "form=paper passes each pair through an MLP" if self.form == "paper" else None
 

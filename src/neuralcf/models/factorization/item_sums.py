@@ -1,70 +1,39 @@
-"""What FISM and SVD++ share: s = b_i + q_i.(p_u + n^-a (the sum of y_j over the user's n items))."""
+"""FISM and SVD++: s = b_i + q_i.(p_u + n^-a (the sum of y_j over the user's n items)). FISM has no p_u."""
 
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar, Literal, TypeVar
 
 import numpy as np
-import torch
 from scipy import sparse
-from torch import Tensor, nn
-from torch.nn.functional import embedding, pad
 
-from neuralcf.core.device import upload
 from neuralcf.core.settings import Ranges, one_of, setting
+from neuralcf.data.entries import contains
 from neuralcf.data.interactions import Interactions
 from neuralcf.data.query import Query
-from neuralcf.models.network.gradient import GradientScorer
-from neuralcf.models.network.scorer import network_tables
-from neuralcf.nn.network import Network
-from neuralcf.nn.sparse import Bags
-from neuralcf.ranking.protocols import ExportedTables, Side
+from neuralcf.data.tensors import Tensors
+from neuralcf.models.network.fitted import EncodedQuery, FittedNetwork, checked
+from neuralcf.models.network.scorer import NetworkScorer
+from neuralcf.ranking.formula import user_row
+from neuralcf.ranking.protocols import Blended, ExportedTables, Side
+from neuralcf.ranking.scores import ScoreFunction
 from neuralcf.training.defaults import epochs_for, with_negatives, with_step_sizes
-from neuralcf.training.settings import GradientSettings
+from neuralcf.training.settings import GradientSettings, ranking_only
+
+_BLOCK_PAIRS = 2**16
 
 
-class ItemSumNetwork(Network):
-    """`items` holds q_i with b_i last, `taken` holds y_j, and `users` holds p_u."""
+class FittedItemSums(FittedNetwork):
+    """A trained `ItemSumNetwork`. A user's embedding ends in a 1, which meets the item's bias."""
 
-    def __init__(self, users: int | None, items: int, factors: int, power: float) -> None:
-        """If `users` is None there is no p_u, as in FISM."""
-        super().__init__()
-        self.power = power
-        self.tables = {"items": "item", "taken": "positive"} | ({"users": "user"} if users else {})
-        self.users = nn.Parameter(torch.empty(users, factors)) if users else None
-        self.items = nn.Parameter(torch.empty(items, factors + 1))
-        self.taken = nn.Parameter(torch.empty(items, factors))
+    def __init__(self, tensors: Tensors, power: float, data: Interactions) -> None:
+        self.tensors, self.items, self._power = tensors, tensors["items"], power
+        self.users = self.embed_histories(Query(np.arange(len(data.users))), data.matrix)
+        self.users[:, :-1] += tensors.get("users", 0)
 
-    def reset_parameters(self) -> None:
-        for table in self.parameters():
-            table.normal_(0, 0.01, generator=self.generator)
-
-    def set_data(self, data: Interactions) -> None:
-        self.pairs = data.matrix
-
-    def sums(self, rows: sparse.csr_array) -> tuple[Tensor, Tensor]:
-        """Return the sum of y_j over each row's items, and the number of those items."""
-        ones = Bags(rows.indptr, rows.indices, np.ones((1, rows.nnz), np.float32))
-        return (ones @ self.taken)[0], self._indices(np.diff(rows.indptr)).to(self.taken)[:, None]
-
-    def encode_query(self, query: Query) -> Tensor:
-        distinct, positions = np.unique(query.users, return_inverse=True)
-        sums, counts = (
-            part.index_select(0, self._indices(positions)) for part in self.sums(self.pairs[distinct])
-        )
-        if query.target is not None:
-            sums, counts = sums - embedding(self._indices(query.target), self.taken, sparse=True), counts - 1
-        vectors = sums * counts.clamp(min=1) ** -self.power
-        if self.users is not None:
-            vectors = vectors + embedding(self._indices(query.users), self.users, sparse=True)
-        return pad(vectors, (0, 1), value=1)
-
-    def embed_query(self, query: Query, items: Tensor) -> tuple[Tensor, Tensor]:
-        return self.encode_query(query), embedding(items, self.items, sparse=True)
-
-    def embed_all(self) -> tuple[Tensor, Tensor]:
-        return self.encode_query(Query(np.arange(self.pairs.shape[0]))), self.items.detach()
-
-    def _indices(self, array: np.ndarray) -> Tensor:
-        return upload(array, self.items.device).long()
+    def embed_histories(self, query: Query, histories: sparse.csr_array) -> np.ndarray:
+        counts = np.diff(histories.indptr)
+        weights = np.repeat(np.maximum(counts, 1) ** -self._power, counts).astype(np.float32)
+        sums = sparse.csr_array((weights, histories.indices, histories.indptr), histories.shape)
+        return np.pad(sums @ self.tensors["taken"], [(0, 0), (0, 1)], constant_values=1)
 
 
 class ItemSumSettings(GradientSettings):
@@ -84,12 +53,13 @@ class ItemSumSettings(GradientSettings):
 H = TypeVar("H", bound=ItemSumSettings)
 
 
-class ItemSumScorer(GradientScorer[H]):
+class ItemSumScorer(NetworkScorer[H]):
     """A scorer whose user embedding holds a sum over the user's items, which a cold user has too."""
 
     scores_per_sample = 20
-    reads_log = True
-    network: ItemSumNetwork
+    learner_path = "factorization.item_sums_learner.ItemSumLearner"
+    learns_users: ClassVar[bool] = True
+    """Whether each user has an embedding of their own, too."""
 
     @classmethod
     def resolve_settings(cls, settings: H, data: Interactions) -> H:
@@ -99,12 +69,90 @@ class ItemSumScorer(GradientScorer[H]):
             settings, data, rate=0.08, decay=5.0, layer_rate=0.001, steps=32, most_rows=np.inf
         )
 
-    def closed_form_embeddings(self, query: Query, histories: sparse.csr_array) -> Tensor:
-        sums, counts = self.network.sums(histories)
-        return pad(sums * counts.clamp(min=1) ** -self.settings.history_power, (0, 1), value=1)
+    def read_network(self, state: Tensors, data: Interactions) -> FittedItemSums:
+        (users, items), factors = data.shape, self.settings.factors
+        shapes = {"items": (items, factors + 1), "taken": (items, factors)}
+        shapes |= {"users": (users, factors)} if self.learns_users else {}
+        return FittedItemSums(checked(state, shapes), self.settings.history_power, data)
 
     def embeddings(self, side: Side) -> np.ndarray:
         return super().embeddings(side)[:, : self.settings.factors]  # without the column of biases
 
     def exported_tables(self) -> ExportedTables:
-        return network_tables(self)
+        return ExportedTables(self.network.users, self.network.items)
+
+
+class SVDPPScorer(ItemSumScorer[ItemSumSettings]):
+    """A user's own vector, plus the sum of their items.
+
+    For ratings, the rated item stays in the sum. In learning to rank it is the answer, so it is left out.
+
+    Koren, "Factorization Meets the Neighborhood: a Multifaceted Collaborative Filtering Model", KDD 2008.
+    """
+
+    name = "svdpp"
+    Settings = ItemSumSettings
+
+
+class FISMSettings(ItemSumSettings):
+    task: Literal["ranking"] = ranking_only()
+
+
+class FISMScorer(ItemSumScorer[FISMSettings]):
+    """A user as the sum of their items.
+
+    The item-to-item weights are a product of two narrow tables, and nothing is learned for each user.
+
+    Kabbur et al., "FISM: Factored Item Similarity Models for Top-N Recommender Systems", KDD 2013.
+    """
+
+    name = "fism"
+    Settings = FISMSettings
+    learns_users = False
+
+    def score(self, encoded: EncodedQuery, items: np.ndarray | None) -> np.ndarray:
+        """Score by the sum over all the user's items, and then take each of those out of its own score."""
+        scores = super().score(encoded, items)
+        rows, columns, own_items, counts = self._own_cells(encoded.query, items)
+        scores[rows, columns] = self._without_own_item(scores[rows, columns], own_items, counts)
+        return scores
+
+    def for_lists(self) -> ScoreFunction:
+        return self  # that correction is made on the CPU
+
+    def exported_tables(self) -> ExportedTables:
+        """Return the tables, with the correction that is added to the score of each item that a user has."""
+        tables, taken = super().exported_tables(), self.data.matrix
+        counts = np.diff(taken.indptr)
+        users, corrections = np.repeat(np.arange(len(counts)), counts), np.empty(taken.nnz, np.float32)
+        for start in range(0, taken.nnz, _BLOCK_PAIRS):
+            block = slice(start, start + _BLOCK_PAIRS)
+            rows, items = users[block], taken.indices[block]
+            scores = np.einsum("ij,ij->i", tables.users[rows], tables.items[items])
+            corrections[block] = self._without_own_item(scores, items, counts[rows]) - scores
+        rest = user_row(sparse.csr_array((corrections, taken.indices, taken.indptr), taken.shape))
+        return tables._replace(blended=Blended(np.ones(len(counts), np.float32), rest))
+
+    def _without_own_item(self, scores: np.ndarray, items: np.ndarray, counts: np.ndarray) -> np.ndarray:
+        """Return these scores with each item taken out of the sum over its user's `counts` items."""
+        q, y = self.network.items[items], self.network.tensors["taken"][items]
+        power, bias = self.settings.history_power, q[:, -1]
+        others = (scores - bias) * counts**power - np.einsum("ij,ij->i", q[:, :-1], y)
+        return bias + (counts > 1) * others / np.maximum(counts - 1, 1) ** power
+
+    def _own_cells(self, query: Query, items: np.ndarray | None) -> tuple[np.ndarray, ...]:
+        """Return the score cells whose item the user has: rows, columns, items and history lengths."""
+        per_row = items is not None and items.ndim == 2
+        if per_row and query.new_events is None and query.target is None:
+            histories, owners = self.data.matrix, query.users  # many pairs of one user need no copies
+        else:
+            histories, owners = query.interactions(self.data.matrix), np.arange(len(query))
+        if items is not None and per_row:
+            rows, columns = np.nonzero(contains(histories, owners[:, None], items))
+            own_items = items[rows, columns]
+        else:
+            rows, columns = np.array(
+                (histories if items is None else histories[:, items]).nonzero(), np.int64
+            )
+            own_items = columns if items is None else items[columns]
+        return rows, columns, own_items, np.diff(histories.indptr)[owners[rows]]

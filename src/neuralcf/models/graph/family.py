@@ -1,24 +1,18 @@
-"""What the graph models share: settings, defaults that follow the data, and stored final embeddings."""
+"""What the graph models share: settings, defaults that follow the data, and reading a trained network."""
 
 import math
 from dataclasses import replace
-from functools import cached_property
 from typing import Any, ClassVar, Literal, Self, TypeVar
 
-import torch
 from pydantic import model_validator
-from scipy import sparse
 
 from neuralcf.core.settings import Grid, Ranges, one_of, setting
 from neuralcf.data.interactions import Interactions
 from neuralcf.data.query import Query
-from neuralcf.data.tensors import Tensors, matrix
-from neuralcf.models.graph.layers import GraphConv, LightGCNConv
-from neuralcf.models.graph.network import GraphNetwork
-from neuralcf.models.graph.paths import paths_to
-from neuralcf.models.network.gradient import GradientScorer, Pretraining
-from neuralcf.models.network.scorer import network_tables
-from neuralcf.nn.network import Network
+from neuralcf.data.tensors import Tensors
+from neuralcf.models.graph.edges import paths_to
+from neuralcf.models.graph.fitted import FittedGraph, LayerKind
+from neuralcf.models.network.scorer import NetworkScorer
 from neuralcf.ranking.protocols import Attribution, ExportedTables
 from neuralcf.training.defaults import SGDRecipe, with_negatives, with_step_sizes
 from neuralcf.training.settings import BY_LAYER, GradientSettings
@@ -26,7 +20,6 @@ from neuralcf.training.settings import BY_LAYER, GradientSettings
 MOST_DEPTH = 16
 _RATE, _DECAY, _LAYER_RATE = 0.15, 4.5, 0.0001
 _SGD = SGDRecipe(rate=0.05, decay=0.6, layer_rate=0.003)
-_CACHE = "cache."
 
 PAPER = {
     "factors": 64,
@@ -115,9 +108,9 @@ class GraphSettings(GradientSettings):
         return (self.factors,) * (1 + (self.depth or 0))
 
     @property
-    def layer(self) -> type[GraphConv]:
+    def layer(self) -> LayerKind:
         """The kind of propagation layer."""
-        return LightGCNConv
+        return "lightgcn"
 
     def without_layers(self) -> Self:
         """Return these settings for plain matrix factorisation."""
@@ -143,13 +136,11 @@ class GraphSettings(GradientSettings):
 F = TypeVar("F", bound=GraphSettings)
 
 
-class GraphScorer(GradientScorer[F]):
+class GraphScorer(NetworkScorer[F]):
     """Propagates embeddings over the user-item graph, and scores by the dot product of the final ones."""
 
     scores_per_sample = 20
-    network: GraphNetwork
-    item_layers: list[torch.Tensor]
-    """The items' E^1, E^2, ... as they are passed on, from which a cold user's embedding follows."""
+    learner_path = "graph.learners.GraphLearner"
 
     @classmethod
     def resolve_settings(cls, settings: F, data: Interactions) -> F:
@@ -159,9 +150,9 @@ class GraphScorer(GradientScorer[F]):
         settings = with_negatives(settings, data, per_row=8, temperature=0.15 if settings.cosine else 1.0)
         averaged = 1 + (settings.depth or 0) if settings.combine in ("mean", "weighted") else 1
         rate, decay, layer_rate = _RATE * averaged, _DECAY / averaged, _LAYER_RATE
-        if settings.layer is not LightGCNConv:  # learned layers fit the noise sooner
+        if settings.layer != "lightgcn":  # learned layers fit the noise sooner
             decay *= 1.3
-        if settings.combine == "lstm" or not settings.layer.includes_input:  # no path goes round the weights
+        if settings.combine == "lstm" or settings.layer == "gcmc":  # no path goes round the weights
             rate, decay, layer_rate = 3 * _RATE, _DECAY / 8, 30 * _LAYER_RATE
         if settings.cosine:  # it cannot see the embeddings' norms
             rate, decay = _RATE, 0.0
@@ -178,87 +169,12 @@ class GraphScorer(GradientScorer[F]):
             sgd=sgd,
         )
 
-    def build_network(self, users: int, items: int) -> GraphNetwork:
+    def read_network(self, state: Tensors, data: Interactions) -> FittedGraph:
         settings = self.settings
-        options = {"message_dropout", "node_dropout", "edge_dropout", "init", "init_scale"}
-        return GraphNetwork(
-            users,
-            items,
-            settings.all_widths,
-            settings.layer,
-            cosine=bool(settings.cosine),
-            combine=settings.combine or "concat",
-            **settings.model_dump(include=options),
-        )
-
-    # Fitting
-
-    def working_floats(self, network: Network, data: Interactions) -> int:
-        activations, edges = sum(data.shape) * sum(self.settings.all_widths), 2 * data.matrix.nnz
-        return 6 * (activations + edges) + super().working_floats(network, data)
-
-    def pretraining(self, data: Interactions) -> list[Pretraining]:
-        if not self.settings.pretrain:
-            return []
-        mf = self.clone()
-        mf.settings = self.settings.without_layers()
-        return [Pretraining("mf", mf)]
-
-    def load_pretrained(self, network: Network, pretrained: list[Network], completed: bool) -> None:
-        network.load_state_dict(pretrained[0].state_dict(), strict=False)
-
-    def finalize(self, data: Interactions) -> None:
-        """Store the items' layers, and let go of the graph, which nothing needs after that."""
-        with torch.no_grad():
-            layers = [
-                layer[len(self.network.users) :].to("cpu", copy=True) for layer in self.network.propagate()
-            ]
-        self.item_layers = layers[1:]
-        del self.network.edges
-        super().finalize(data)
-
-    # Scoring
-
-    def closed_form_embeddings(self, query: Query, histories: sparse.csr_array) -> torch.Tensor:
-        """Propagate from the history's items to a new node that starts as the mean user."""
-        start = self._mean_user.expand(len(query), -1)
-        return self.network.embed_cold_users(start, histories, self.item_layers, self.data.popularity)
-
-    @cached_property
-    def _mean_user(self) -> torch.Tensor:
-        return self.network.users.detach().mean(dim=0)
+        return FittedGraph(state, data, settings.all_widths, settings.layer, settings.combine or "concat")
 
     def attribute(self, query: Query, item: int) -> Attribution:
         return replace(super().attribute(query, item), paths=paths_to(self.data, query, item))
 
     def exported_tables(self) -> ExportedTables:
-        return network_tables(self)
-
-    # State
-
-    def state(self) -> Tensors:
-        propagated = {"users": self.user_embeddings, "items": self.item_embeddings}
-        propagated |= {f"items.{depth}": layer for depth, layer in enumerate(self.item_layers, 1)}
-        return super().state() | {_CACHE + name: values.numpy() for name, values in propagated.items()}
-
-    def stored_factors(self) -> tuple[str, str]:
-        return f"{_CACHE}users", f"{_CACHE}items"
-
-    def load_state(self, state: Tensors, data: Interactions) -> None:
-        """Take the final embeddings from the file, so that nothing is propagated."""
-        (users, items), widths = data.shape, self.settings.all_widths
-        combined = widths if len(widths) == 1 or self.settings.layer.includes_input else widths[1:]
-        width = sum(combined) if self.settings.combine == "concat" else widths[0]
-
-        def stored(name: str, rows: int, columns: int) -> torch.Tensor:
-            return torch.from_numpy(matrix(state, _CACHE + name, rows, columns))
-
-        self.user_embeddings, self.item_embeddings = (
-            stored("users", users, width),
-            stored("items", items, width),
-        )
-        self.item_layers = [stored(f"items.{depth}", items, wide) for depth, wide in enumerate(widths[1:], 1)]
-        parameters = {name: values for name, values in state.items() if not name.startswith(_CACHE)}
-        network = self.load_network(parameters, data)
-        assert isinstance(network, GraphNetwork)
-        self.network, self.data = network, data
+        return ExportedTables(self.network.users, self.network.items)

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from torch.nn.functional import leaky_relu, normalize
 
 from neuralcf.kernels.constants import LEAKY_RELU_SLOPE, MIN_FUSED_NODES
-from neuralcf.models.graph.adjacency import Normalization
+from neuralcf.models.graph.edges import Normalization
 from neuralcf.nn.network import dropout_mask
 
 

@@ -10,19 +10,15 @@ from collections.abc import Iterator
 from itertools import pairwise
 from typing import ClassVar
 
-import numpy as np
 import torch
-from scipy import sparse
 from torch import Tensor, nn
 
 from neuralcf.data.interactions import Interactions
-from neuralcf.models.graph.adjacency import adjacency
+from neuralcf.models.graph.edges import adjacency
+from neuralcf.models.graph.fitted import LAYER_LOGIT_SCALE
 from neuralcf.models.graph.layers import GraphConv, LightGCNConv
 from neuralcf.nn.network import Network, dropout_mask
-from neuralcf.nn.sparse import Bags, SparseAdjacency
-
-_LAYER_LOGIT_SCALE = 50.0
-"""Without this factor, the few logits of the weighted average would never move at the layers' small rate."""
+from neuralcf.nn.sparse import SparseAdjacency
 
 
 class GraphNetwork(Network):
@@ -147,14 +143,18 @@ class GraphNetwork(Network):
             return sum(readouts[1:], readouts[0]) / (len(readouts) if self.combine == "mean" else 1)
         stacked = torch.stack(readouts, dim=-2)
         if self.combine == "weighted":
-            return (_LAYER_LOGIT_SCALE * self.layer_logits).softmax(dim=0) @ stacked
+            return (LAYER_LOGIT_SCALE * self.layer_logits).softmax(dim=0) @ stacked
         if self.combine == "max":
             return stacked.amax(dim=-2)
         outputs, _ = self.lstm(stacked.flatten(0, -3))
         return outputs[:, -1].unflatten(0, stacked.shape[:-2])
 
     def embed_all(self) -> tuple[Tensor, Tensor]:
-        vectors = self._combine(self._readouts(list(self.propagate())))
+        return self.final_vectors(list(self.propagate()))
+
+    def final_vectors(self, layers: list[Tensor]) -> tuple[Tensor, Tensor]:
+        """Return every user's vector and every item's, given all that `propagate` yields."""
+        vectors = self._combine(self._readouts(layers))
         return vectors[: len(self.users)], vectors[len(self.users) :]
 
     def embed(self, users: Tensor, items: Tensor) -> tuple[Tensor, Tensor]:
@@ -182,35 +182,6 @@ class GraphNetwork(Network):
 
     def layer_queries(self, layers: Tensor) -> Tensor:
         return layers if self.combine == "concat" else super().layer_queries(layers)
-
-    def embed_cold_users(
-        self, own: Tensor, rows: sparse.csr_array, item_layers: list[Tensor], degrees: np.ndarray
-    ) -> Tensor:
-        """Return the final vectors [B, D] of users outside the graph, with the items' side held fixed.
-
-        Args:
-            own: The embedding to assume for each user, [B, widths[0]].
-            rows: The users' items, as the stored entries of a matrix [B, items].
-            item_layers: The items' E^1, E^2, ..., as `propagate` yields them.
-            degrees: Each item's number of users in the graph.
-        """
-        used_items, columns = np.unique(rows.indices, return_inverse=True)
-        item_counts = np.diff(rows.indptr)
-        has_self_loops = self.normalization == "mean with self"
-        user_degrees = item_counts + has_self_loops
-        edge_weights = 1 / np.repeat(user_degrees, item_counts)
-        if self.normalization == "symmetric":
-            edge_weights = np.sqrt(edge_weights / np.maximum(degrees[rows.indices], 1))
-        edges = Bags(rows.indptr, columns, edge_weights[None])
-
-        layers = [own]
-        for conv, item_inputs in zip(self._convs(), [self.items, *item_layers], strict=False):
-            x = layers[-1]
-            aggregated = (edges @ conv.message(item_inputs[used_items]))[0]
-            if has_self_loops:
-                aggregated += conv.message(x) / x.new_tensor(user_degrees)[:, None]
-            layers.append(conv.update(x, aggregated, x.new_ones(len(x))))
-        return self._combine(self._readouts(layers))
 
 
 class _UninitializedLSTM(nn.LSTM):

@@ -1,37 +1,23 @@
-"""NGCF: neural graph collaborative filtering, with the layer types that its paper compares."""
+"""NGCF, with the layer types that its paper compares, and LightGCN, which is NGCF with no weights."""
 
 from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import BeforeValidator, Field, PositiveInt, model_validator
 
-from neuralcf.core.settings import Grid, parse_widths, setting
+from neuralcf.core.settings import Grid, Ranges, parse_widths, setting
 from neuralcf.data.interactions import Interactions
 from neuralcf.models.graph.family import (
     AS_NGCF_BASELINE,
     MOST_DEPTH,
     NGCF_DROPOUTS,
     NGCF_GRID,
+    PAPER,
     SOFTMAX_GRID,
     SOFTMAX_RECIPE,
     GraphScorer,
     GraphSettings,
 )
-from neuralcf.models.graph.layers import (
-    GCMCConv,
-    GraphConv,
-    LightGCNConv,
-    NGCFCodeConv,
-    NGCFConv,
-    PinSageConv,
-)
-
-_LAYERS = {
-    "paper": NGCFConv,
-    "code": NGCFCodeConv,
-    "svdpp": LightGCNConv,
-    "gcmc": GCMCConv,
-    "pinsage": PinSageConv,
-}
+from neuralcf.models.graph.fitted import LayerKind
 
 Widths = Annotated[
     Annotated[tuple[PositiveInt, ...], Field(max_length=MOST_DEPTH)] | None, BeforeValidator(parse_widths)
@@ -67,8 +53,10 @@ class NGCFSettings(GraphSettings):
         return super().all_widths if self.widths is None else (self.factors, *self.widths)
 
     @property
-    def layer(self) -> type[GraphConv]:
-        return _LAYERS[self.equations if self.layer_type == "ngcf" else self.layer_type]
+    def layer(self) -> LayerKind:
+        if self.layer_type == "ngcf" and self.equations == "code":
+            return "ngcf-code"
+        return "lightgcn" if self.layer_type == "svdpp" else self.layer_type
 
     def without_layers(self) -> Self:
         return super().without_layers().model_copy(update={"widths": None})
@@ -111,3 +99,43 @@ class NGCFScorer(GraphScorer[NGCFSettings]):
         if len(set(settings.all_widths)) > 1:
             combine = "concat"
         return super().resolve_settings(settings.filled(depth=depth, combine=combine), data)
+
+
+class LightGCNSettings(GraphSettings):
+    presets: ClassVar[dict[str, dict[str, Any]]] = {
+        "paper": PAPER
+        | {
+            "epochs": 1000,
+            "patience": 100,
+            "batch_size": 2048,
+            "learning_rate": 0.001,
+            "l2": 1e-4,
+            "depth": 3,
+            "combine": "mean",
+            "init": "normal",
+            "init_scale": 0.1,
+        },
+        "softmax": SOFTMAX_RECIPE,
+    }
+    grids: ClassVar[dict[str, Grid]] = {
+        "paper": {"l2": (1e-6, 1e-5, 1e-4, 1e-3, 0.01), "depth": (1, 2, 3, 4)},
+        "softmax": SOFTMAX_GRID,
+    }
+    ranges: ClassVar[Ranges] = GraphSettings.ranges | {"layer_learning_rate": None}
+
+
+class LightGCNScorer(GraphScorer[LightGCNSettings]):
+    """Embeddings averaged over the graph, with no layers.
+
+    E^l = S E^(l-1), with S the symmetrically normalised adjacency matrix. A node's final embedding is the
+    mean of its layers.
+
+    He et al., "LightGCN: Simplifying and Powering Graph Convolution Network for Recommendation", SIGIR 2020.
+    """
+
+    name = "lightgcn"
+    Settings = LightGCNSettings
+
+    @classmethod
+    def resolve_settings(cls, settings: LightGCNSettings, data: Interactions) -> LightGCNSettings:
+        return super().resolve_settings(settings.filled(combine="mean"), data)

@@ -1,21 +1,19 @@
-"""What MF, GMF, MLP and NeuMF share: settings, defaults that follow the data, and the fused step."""
+"""What MF, GMF, MLP and NeuMF share: settings, defaults that follow the data, and loading."""
 
 import math
+from abc import abstractmethod
 from typing import Annotated, ClassVar, Literal, TypeVar
 
 from pydantic import AfterValidator, BeforeValidator, PositiveInt
 
-from neuralcf.core.run import Run
 from neuralcf.core.settings import Grid, one_of, parse_widths, setting
 from neuralcf.data.interactions import Interactions
-from neuralcf.models.ncf.network import NCF
-from neuralcf.models.network.gradient import GradientScorer
-from neuralcf.models.network.scorer import network_tables
-from neuralcf.nn.network import Network
+from neuralcf.data.tensors import Tensors
+from neuralcf.models.ncf.fitted import Architecture, FittedNCF, read_ncf
+from neuralcf.models.network.scorer import NetworkScorer
 from neuralcf.ranking.protocols import ExportedTables
 from neuralcf.training.defaults import epochs_for, shortlist_for, with_negatives, with_step_sizes
 from neuralcf.training.settings import GradientSettings, shortlist
-from neuralcf.training.step import Step
 
 MOST_LAYERS = 16
 _TABLE_NUMBERS = 2**26
@@ -105,9 +103,10 @@ def _step_multiplier(settings: NCFSettings, usual_factors: int) -> int:
 F = TypeVar("F", bound=NCFSettings)
 
 
-class NCFScorer(GradientScorer[F]):
-    """A scorer whose network is an `NCF`, trained by the fused kernel where that applies."""
+class NCFScorer(NetworkScorer[F]):
+    """A scorer whose network is an `NCF`."""
 
+    learner_path = "ncf.learners.NCFLearner"
     decay: ClassVar[float] = 5.5
     """The weight decay for an epoch of one step, as `with_step_sizes` takes it."""
     layer_rate: ClassVar[float] = 0.0005
@@ -126,12 +125,13 @@ class NCFScorer(GradientScorer[F]):
         layer_rate = cls.layer_rate * multiplier * (2 if multiplier == 8 else 1)
         return with_step_sizes(settings, data, rate=0.15, decay=cls.decay, layer_rate=layer_rate, steps=steps)
 
-    def make_step(self, network: Network, settings: GradientSettings, run: Run) -> Step:
-        from neuralcf.models.ncf.fused import FusedStep  # only training needs Numba
+    @property
+    @abstractmethod
+    def architecture(self) -> Architecture:
+        """The branches and layers that the settings ask for."""
 
-        if isinstance(network, NCF) and FusedStep.fits(network, settings):
-            return FusedStep(network, settings, run.threads)
-        return super().make_step(network, settings, run)
+    def read_network(self, state: Tensors, data: Interactions) -> FittedNCF:
+        return read_ncf(state, self.architecture, *data.shape)
 
     def exported_tables(self) -> ExportedTables:
-        return network_tables(self)
+        return self.learner("Exporting").exported_tables()

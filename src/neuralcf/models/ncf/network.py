@@ -1,7 +1,8 @@
 """The network of MF, GMF, MLP and NeuMF.
 
-He et al., "Neural Collaborative Filtering", WWW 2017. `NCF.forward` is the paper's definition. Training and
-ranking compute the same scores by quicker routes: `score_pairs`, `score_all`, and the kernels of fused.py.
+He et al., "Neural Collaborative Filtering", WWW 2017. `NCF.forward` is the paper's definition. Training
+computes the same scores by quicker routes: `score_pairs`, `score_all`, and the kernels of fused.py. A trained
+model answers through fitted.py.
 """
 
 import math
@@ -12,8 +13,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import embedding, linear, normalize
 
-from neuralcf.nn.network import Network
-from neuralcf.nn.tiling import add_tile_scores
+from neuralcf.nn.network import Network, add_tile_scores
 
 ACTIVATIONS = {"relu": torch.relu_, "tanh": torch.tanh_, "sigmoid": torch.sigmoid_}
 _TILE_ACTIVATIONS = {"cpu": 2**17, "cuda": 2**27}

@@ -1,4 +1,4 @@
-"""NeuMF: a GMF and an MLP under one output layer. The network itself is `NCF`, in network.py."""
+"""The models with a tower: MLP, and NeuMF, which joins it with a GMF. Their network is in network.py."""
 
 from typing import Any, ClassVar, Literal, Self
 
@@ -6,15 +6,43 @@ from pydantic import model_validator
 
 from neuralcf.core.settings import Grid, around, rounded, setting
 from neuralcf.data.interactions import Interactions
-from neuralcf.models.ncf.family import PAPER_GRID, PAPER_TOWERS, NCFScorer, ProductSettings, TowerSettings
-from neuralcf.models.ncf.gmf import GMFScorer
-from neuralcf.models.ncf.mlp import MLPScorer, MLPSettings, tower_options
-from neuralcf.models.ncf.network import NCF
-from neuralcf.models.network.gradient import Pretraining
-from neuralcf.nn.network import Network
-from neuralcf.training.settings import GradientSettings
+from neuralcf.models.ncf.family import (
+    PAPER,
+    PAPER_GRID,
+    PAPER_TOWERS,
+    NCFScorer,
+    ProductSettings,
+    TowerSettings,
+)
+from neuralcf.models.ncf.fitted import Architecture
 
-_SGD_RATE = 0.02
+SGD_RATE = 0.02
+"""The rate of fine-tuning for a batch of one."""
+
+
+class MLPSettings(TowerSettings):
+    presets: ClassVar[dict[str, dict[str, Any]]] = {
+        "paper": PAPER | {"layers": "64-32-16-8", "activation": "relu", "dropout": 0.0}
+    }
+    grids: ClassVar[dict[str, Grid]] = {"paper": PAPER_GRID | {"layers": tuple(PAPER_TOWERS.values())}}
+
+
+class MLPScorer(NCFScorer[TowerSettings]):
+    """A tower of layers on the concatenated user and item.
+
+    z_0 = [p_u ; q_i], z_l = act(W_l z_(l-1) + b_l), and s = h . z_L + b. `layers=16` is the paper's MLP-0,
+    and `layers=16-8` its MLP-1.
+
+    He et al., "Neural Collaborative Filtering", WWW 2017.
+    """
+
+    name = "mlp"
+    Settings = MLPSettings
+    scores_per_sample = 3
+
+    @property
+    def architecture(self) -> Architecture:
+        return Architecture(layers=self.settings.layers or (), activation=self.settings.activation)
 
 
 class NeuMFSettings(TowerSettings, ProductSettings):
@@ -68,10 +96,6 @@ class NeuMFSettings(TowerSettings, ProductSettings):
         )
 
 
-class _FineTuningSettings(NeuMFSettings):
-    rate_name = "finetune_learning_rate"
-
-
 class NeuMFScorer(NCFScorer[NeuMFSettings]):
     """GMF and an MLP, joined in one output layer.
 
@@ -83,6 +107,7 @@ class NeuMFScorer(NCFScorer[NeuMFSettings]):
 
     name = "neumf"
     Settings = NeuMFSettings
+    learner_path = "ncf.learners.NeuMFLearner"
     scores_per_sample = 4
 
     @classmethod
@@ -96,36 +121,15 @@ class NeuMFScorer(NCFScorer[NeuMFSettings]):
         if not settings.pretrain:
             return settings
         # The loss is a mean, so one embedding's gradient shrinks as the batch grows.
-        return settings.filled(finetune_learning_rate=rounded(_SGD_RATE * (settings.batch_size or 0)))
+        return settings.filled(finetune_learning_rate=rounded(SGD_RATE * (settings.batch_size or 0)))
 
-    def build_network(self, users: int, items: int) -> NCF:
+    @property
+    def architecture(self) -> Architecture:
         settings = self.settings
-        return NCF(
-            users,
-            items,
-            factors=settings.factors or 0,
+        return Architecture(
+            settings.factors or 0,
+            settings.layers or (),
+            settings.activation,
             shared=settings.shared,
             additive=settings.fusion == "additive",
-            **tower_options(settings),
         )
-
-    # Pre-training, as in section 3.4.1 of the paper
-
-    def pretraining(self, data: Interactions) -> list[Pretraining]:
-        if not self.settings.pretrain:
-            return []
-        return [Pretraining("gmf", GMFScorer(self.settings)), Pretraining("mlp", MLPScorer(self.settings))]
-
-    def load_pretrained(self, network: Network, pretrained: list[Network], completed: bool) -> None:
-        gmf, mlp = pretrained
-        assert isinstance(network, NCF) and isinstance(gmf, NCF) and isinstance(mlp, NCF)
-        network.load_pretrained(gmf, mlp, self.settings.alpha if completed else 1.0)
-
-    def fine_tuning_settings(self) -> GradientSettings | None:
-        """Fine-tune with plain SGD, as the joined network has no moments for Adam."""
-        if not self.settings.pretrain:
-            return None
-        rate = self.settings.finetune_learning_rate or 0
-        sgd = {"optimizer": "sgd", "learning_rate": rate, "layer_learning_rate": min(rate, _SGD_RATE)}
-        settings = _FineTuningSettings.model_construct(**dict(self.settings))
-        return settings.model_copy(update=sgd | {"weight_decay": 0.0})

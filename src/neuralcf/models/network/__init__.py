@@ -1,1 +1,1 @@
-"""What every scorer with a PyTorch network shares: scoring, fold-in, shortlists and gradient training."""
+"""What every model with a network shares. `learner.py` and `live.py` need PyTorch, and the rest does not."""

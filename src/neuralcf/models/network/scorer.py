@@ -1,251 +1,165 @@
-"""How a trained network answers: for known users, for cold users, from a shortlist, and with reasons."""
+"""The scorer of a model with a network. It answers from arrays, and leaves training to a `Learner`."""
 
-from abc import abstractmethod
-from copy import deepcopy
-from dataclasses import replace
 from functools import cached_property
-from typing import ClassVar, NamedTuple, Self, TypeVar
+from importlib import import_module
+from typing import Any, ClassVar, Self, TypeVar
 
 import numpy as np
-import torch
-from scipy import sparse
-from torch import Tensor
 
 from neuralcf.core import device as devices
-from neuralcf.core.run import generator
+from neuralcf.core.run import Run
+from neuralcf.core.threads import limit_threads
 from neuralcf.data.interactions import Interactions
 from neuralcf.data.query import Query
-from neuralcf.data.tensors import Tensors, UnsoundTensors
-from neuralcf.models.network.fold_in import MAPFoldIn
-from neuralcf.models.network.shortlist import LinearSurrogate, rows_of
-from neuralcf.nn.network import Network
-from neuralcf.ranking.protocols import INFLUENCE, REMOVAL, Attribution, ExportedTables, Side
+from neuralcf.data.tensors import Tensors
+from neuralcf.models.network.fitted import EncodedQuery, FittedNetwork
+from neuralcf.models.network.fold_in import HistoryEncoder
+from neuralcf.models.network.shortlist import LinearSurrogate
+from neuralcf.models.ratings import RatingScale
+from neuralcf.ranking.biases import BiasScorer
+from neuralcf.ranking.protocols import Attribution, Side, UpdatePlan
 from neuralcf.ranking.scorer import Scorer, encode
-from neuralcf.ranking.scores import OnDevice, Reranked, ScoreFunction
+from neuralcf.ranking.scores import Reranked, ScoreFunction
+from neuralcf.ranking.validation import Validation
 from neuralcf.training.settings import GradientSettings
 
 G = TypeVar("G", bound=GradientSettings)
-_PRIOR_USERS = 4096
 _SCORES_WORTH_A_GPU = 1e8
 _BLOCK_USERS = 2**14
-_BLOCK_REMOVALS, _FEWEST_REMOVALS, _REMOVAL_WORK = 256, 20, 2**22
-
-
-class EncodedQuery(NamedTuple):
-    query: Query
-    embeddings: Tensor
-    """A row for each row of the query."""
+_VALIDATION_SHARE = 0.15
+_SHARED_NEGATIVE_COST = 1 / 32  # against a negative of a row's own
 
 
 class NetworkScorer(Scorer[G]):
-    """Scores with a `Network`, whose users' and items' embeddings are computed once, when it is set."""
+    """Answers from a `FittedNetwork`. A subclass resolves settings, names its learner and reads tensors."""
 
-    learns_users: ClassVar[bool] = True
-    """Whether a user has a learned embedding of their own, which fold-in must fit for a cold user."""
-    reads_log: ClassVar[bool] = False
-    """Whether scoring needs what the network takes from the log, such as an item's neighbours."""
+    distributes = True
+    learner_path: ClassVar[str]
+    """The class that trains it, within `neuralcf.models`. It needs PyTorch, so it is imported late."""
+    scores_per_sample: ClassVar[float] = 8
+    """How many scores can be computed and ranked in the time of training on one labelled pair."""
 
-    network: Network
-    user_embeddings: Tensor
-    item_embeddings: Tensor
+    network: FittedNetwork
+    _learner: Any = None
+    """Kept from `fit` to `refit`, so that the finishing passes go on with the optimiser's moments."""
 
-    @abstractmethod
-    def build_network(self, users: int, items: int) -> Network:
-        """Return the network for these settings, with its parameters not yet initialised."""
+    def read_network(self, state: Tensors, data: Interactions) -> FittedNetwork:
+        """Return the network that these tensors describe. By default, its PyTorch module answers."""
+        return self.learner(f"Answering with {self.name}").read_live(state, data)
 
-    def connect(self, network: Network, data: Interactions) -> None:
-        """Give a network what it takes from the log, such as the graph."""
-        network.set_data(data)
+    def with_network(self, network: FittedNetwork, data: Interactions) -> Self:
+        """Return a scorer like this one that answers from another network, such as one being trained."""
+        other = self.clone()
+        other.network, other.data = network, data
+        return other
 
-    def embed_all(self) -> tuple[Tensor, Tensor]:
-        """Return the embeddings of every user and every item."""
-        return self.network.embed_all()
+    def learner(self, job: str) -> Any:
+        """Return a new `Learner` for this model, or refuse the job if PyTorch is not installed."""
+        devices.require_torch(job)
+        module, _, name = self.learner_path.rpartition(".")
+        return getattr(import_module(f"neuralcf.models.{module}"), name)(self.clone())
 
-    @torch.no_grad()
-    def set_network(self, network: Network, data: Interactions) -> None:
-        """Answer from this network, as its parameters are now."""
-        self.network, self.data = network, data
-        self.user_embeddings, self.item_embeddings = self.embed_all()
+    # Fitting
+
+    @property
+    def validation_metric(self) -> str:
+        return self.settings.stop_on
+
+    def validation_budget(self, data: Interactions) -> float:
+        """Allow validation a fixed share of the time of an epoch."""
+        negatives = self.settings.draws or _SHARED_NEGATIVE_COST * (self.settings.negatives or 0)
+        return _VALIDATION_SHARE * (data.matrix.nnz * (1 + negatives)) * self.scores_per_sample
+
+    def rating_scale(self, biases: BiasScorer) -> RatingScale:
+        """Learn the residuals of the bias model, in units of their standard deviation."""
+        return RatingScale(biases, biases.residual_std)
+
+    def fit(self, data: Interactions, run: Run, validation: Validation | None) -> int | None:
+        learner = self._learner = self.learner(f"Training {self.name}")
+        with limit_threads(run.threads):  # PyTorch may have been imported since the caller set its limit
+            learner.start(data, run, validation)
+            try:
+                return learner.fit(data, run, validation)
+            finally:  # after Ctrl-C too, when the module holds the best state reached
+                self._adopt(learner, data)
+
+    def refit(self, data: Interactions, run: Run, validation: Validation) -> None:
+        try:
+            self._learner.refit(data, validation)
+        finally:
+            self._adopt(self._learner, data)
+
+    def partial_fit(self, data: Interactions, run: Run, plan: UpdatePlan) -> Self:
+        learner = self.learner(f"Updating {self.name}")
+        with limit_threads(run.threads):
+            learner.update(data, run, plan)
+            return self.with_network(learner.fitted(data), data)
+
+    def finalize(self, data: Interactions) -> None:
+        if len(data) != len(self.data):  # after Ctrl-C, the network has not read the held-out rows
+            self.load_state(self.state(), data)
+        self.data, self._learner = data, None
+
+    def _adopt(self, learner: Any, data: Interactions) -> None:
+        """Answer from the learner's module as it is now, with any settings that training has changed."""
+        self.settings, self.network, self.data = learner.settings, learner.fitted(data), data
         self.clear_caches()
 
-    def with_network(self, network: Network, data: Interactions) -> Self:
-        """Return a scorer like this one that answers from another network, such as one being trained."""
-        snapshot = self.clone()
-        snapshot.set_network(network, data)
-        return snapshot
-
-    # Scoring
+    # Answering
 
     def encode_query(self, query: Query) -> EncodedQuery:
-        return EncodedQuery(query, rows_of(self.user_embeddings, query.users))
+        return EncodedQuery(query, self.network.encode(query))
 
-    def score_embeddings(self, query: Query, embeddings: Tensor, items: np.ndarray | None) -> Tensor:
-        """Return the scores of a query's rows, given their embeddings."""
-        return self.network.score(query, embeddings, items, rows_of(self.item_embeddings, items))
+    def fold_in(self, query: Query) -> EncodedQuery:
+        return EncodedQuery(query, self._history_encoder.encode(query))
 
-    @torch.no_grad()
     def score(self, encoded: EncodedQuery, items: np.ndarray | None) -> np.ndarray:
-        return self.score_embeddings(*encoded, items).cpu().numpy()
+        return self.network.score(*encoded, items)
+
+    def attribute(self, query: Query, item: int) -> Attribution:
+        return self._history_encoder.attribute(query, item, self.score)
 
     def embeddings(self, side: Side) -> np.ndarray:
         if side == "item":
-            return self.item_embeddings.numpy()
+            return self.network.items
         users = len(self.data.users)
         blocks = np.array_split(np.arange(users), users // _BLOCK_USERS + 1)
-        return torch.cat([self.encode_query(Query(block)).embeddings for block in blocks]).numpy()
-
-    # Lists
-
-    @property
-    def shortlist(self) -> int | None:
-        """How many items the network scores for a list, where that is fewer than all."""
-        size = getattr(self.settings, "shortlist", None)
-        return size if size and size < len(self.data.items) else None
+        return np.concatenate([self.network.encode(Query(block)) for block in blocks])
 
     def for_lists(self) -> ScoreFunction:
-        if self.shortlist:
-            return Reranked(self, self.approximate_scores, self.shortlist)
-        return OnDevice(self, self._scores_on_device) if devices.is_gpu(self.item_embeddings.device) else self
-
-    @torch.no_grad()
-    def approximate_scores(self, query: Query, items: np.ndarray | None) -> np.ndarray:
-        """Return the quick scores by which a shortlist is retrieved."""
-        anchor_scores = self.score_embeddings(query, encode(self, query).embeddings, self._surrogate.anchors)
-        return self._surrogate.score(anchor_scores, items).cpu().numpy()
-
-    @cached_property
-    def _surrogate(self) -> LinearSurrogate:
-        mean_user = self.user_embeddings.mean(dim=0, keepdim=True)
-        scores = self.score_embeddings(Query(np.full(1, -1)), mean_user, None)[0]
-        return LinearSurrogate(self.item_embeddings, scores)
-
-    # Devices
+        if 0 < (shortlist := getattr(self.settings, "shortlist", None) or 0) < len(self.data.items):
+            return Reranked(self, self._approximate_scores, shortlist)
+        return self.network.for_lists(self)
 
     def on_device(self, device: str, rows: int) -> Self:
         if device == "auto" and rows * len(self.data.items) < _SCORES_WORTH_A_GPU:
             return self
-        target = devices.choose_device(device)
-        if target == self.item_embeddings.device:
+        if (gpu := devices.chosen_gpu(device)) is None:
             return self
-        moved = self.clone()
-        # Parameters are copied. What the network took from the log is only read, so it is shared.
-        shared = {id(value): value for name, value in vars(self.network).items() if not name.startswith("_")}
-        moved.network = deepcopy(self.network, shared)
-        moved.move_to(target)
-        return moved
+        return self.with_network(self.learner("Ranking on a GPU").on_device(gpu), self.data)
 
-    def move_to(self, device: torch.device) -> None:
-        """Move the network and the embeddings to a device, in place."""
-        self.network.to(device).generator = torch.Generator(device)
-        self.user_embeddings = self.user_embeddings.to(device)
-        self.item_embeddings = self.item_embeddings.to(device)
-        self.clear_caches()
-
-    @torch.no_grad()
-    def _scores_on_device(self, query: Query, items: np.ndarray | None) -> Tensor:
-        if not len(query):
-            return self.item_embeddings.new_empty(0, len(self.data.items if items is None else items))
-        return self.score_embeddings(*self.encode_query(query), items)
-
-    # Cold users
-
-    def closed_form_embeddings(self, query: Query, histories: sparse.csr_array) -> Tensor:
-        """Return the part of cold users' embeddings that follows from their histories without fitting."""
-        return self.user_embeddings.new_zeros(len(query), self.user_embeddings.shape[1])
-
-    @torch.no_grad()
-    def fold_in(self, query: Query) -> EncodedQuery:
-        """Embed each row's history. A known user's embedding moves as far as the fresh events move that."""
-        embeddings, logged = self._embed_as_cold(query), query.without_history()
-        known = np.flatnonzero((query.users >= 0) & (self.data.activity[query.users] > 0))
-        if len(known):
-            embeddings[known] += self.encode_query(logged[known]).embeddings - self._embed_as_cold(
-                logged[known]
-            )
-        return EncodedQuery(query, embeddings)
-
-    def _embed_as_cold(self, query: Query) -> Tensor:
-        """Return the embeddings that cold users with these rows' items would get."""
-        histories, cold = query.interactions(self.data.matrix), query.as_cold_users()
-        embeddings = self.closed_form_embeddings(cold, histories)
-        if self.learns_users:
-            for row, items in enumerate(np.split(histories.indices, histories.indptr[1:-1])):
-                embeddings[row] = self._map_fold_in.embedding(cold[row : row + 1], embeddings[row], items)
-        return embeddings
-
-    def _closed_form_part(self, query: Query) -> Tensor:
-        return self.closed_form_embeddings(query.as_cold_users(), query.interactions(self.data.matrix))
+    def _approximate_scores(self, query: Query, items: np.ndarray | None) -> np.ndarray:
+        return self._surrogate.score(query, encode(self, query).embeddings, items)
 
     @cached_property
-    def _map_fold_in(self) -> MAPFoldIn:
-        users = generator(0).permutation(np.flatnonzero(self.data.activity))[:_PRIOR_USERS]
-        embeddings = self.encode_query(Query(users)).embeddings
-        learned = embeddings - self._closed_form_part(Query(users))
-        return MAPFoldIn(self.data, users, embeddings, learned, self.score_embeddings)
+    def _history_encoder(self) -> HistoryEncoder:
+        return HistoryEncoder(self.network, self.data)
 
-    # Reasons
-
-    @torch.no_grad()
-    def attribute(self, query: Query, item: int) -> Attribution:
-        """Leave each item out of the closed-form part in turn, and add its influence on the fitted part."""
-        history, wanted = query.interactions(self.data.matrix).indices, np.array([item])
-        closed_form, whole = self._closed_form_part(query), self.fold_in(query)
-        lifts = np.zeros(len(history), np.float32)
-        tried = self._worth_removing(history, item)
-        for start in range(0, len(tried) if closed_form.any() else 0, _BLOCK_REMOVALS):
-            block = tried[start : start + _BLOCK_REMOVALS]
-            ablated = replace(query.repeated(len(history[block])), target=history[block])
-            moved = whole.embeddings + self._closed_form_part(ablated) - closed_form
-            lifts[block] = (self.score(whole, wanted) - self.score(EncodedQuery(ablated, moved), wanted))[
-                :, 0
-            ]
-        if not self.learns_users:
-            return Attribution(history[tried], lifts[tried], REMOVAL)
-        influences = self._map_fold_in.influences(query.as_cold_users(), closed_form[0], history, item)
-        return Attribution(history[tried], (lifts + influences)[tried], INFLUENCE)
-
-    def _worth_removing(self, history: np.ndarray, item: int) -> np.ndarray:
-        """Return positions in a history: all, or of a very long one those whose items are nearest to `item`.
-
-        Each removal reads the whole history, so trying all would take time in the square of its length.
-        """
-        most = max(_REMOVAL_WORK // max(len(history), 1), _FEWEST_REMOVALS)
-        if len(history) <= most:
-            return np.arange(len(history))
-        nearness = rows_of(self.item_embeddings, history) @ self.item_embeddings[item]
-        return np.sort(nearness.topk(most).indices.numpy())
+    @cached_property
+    def _surrogate(self) -> LinearSurrogate:
+        return LinearSurrogate(self.network)
 
     # State
 
     def state(self) -> Tensors:
-        return self.network.to_tensors()
+        return self.network.state()
 
     def load_state(self, state: Tensors, data: Interactions) -> None:
-        network = self.load_network(state, data)
-        if self.reads_log:
-            self.connect(network, data)
-        self.set_network(network, data)
-
-    def load_network(self, state: Tensors, data: Interactions) -> Network:
-        """Return a network around a file's tensors, allocating nothing on the word of its settings."""
-        try:
-            with torch.device("meta"):
-                network = self.build_network(*data.shape).eval()
-        except (RuntimeError, TypeError) as error:  # PyTorch's words for a size that no tensor can have
-            raise UnsoundTensors("the settings describe no network") from error
-        network.load_tensors(state)
-        return network
+        self.network, self.data = self.read_network(state, data), data
+        self.clear_caches()
 
     @property
     def parameter_count(self) -> int:
-        return sum(parameter.numel() for parameter in self.network.parameters())
-
-
-@torch.no_grad()
-def network_tables(scorer: NetworkScorer[G]) -> ExportedTables:
-    """Return the `exported_tables` of a scorer whose scores follow from the two embeddings alone."""
-    users, items = scorer.user_embeddings, scorer.item_embeddings
-    factors = scorer.network.dot_product_factors(users, items)
-    if factors is None:
-        return ExportedTables(users.numpy(), items.numpy(), scorer.network)
-    return ExportedTables(factors[0].numpy(), factors[1].numpy())
+        return sum(
+            array.size for name, array in self.network.tensors.items() if name not in self.network.buffers
+        )

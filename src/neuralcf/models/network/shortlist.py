@@ -6,39 +6,34 @@ product. docs/models.md has the formula.
 """
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from neuralcf.core.run import generator
+from neuralcf.data.query import Query
+from neuralcf.models.network.fitted import FittedNetwork
 
 _ANCHORS = 1024
-
-
-def rows_of(table: Tensor, rows: np.ndarray | None) -> Tensor:
-    """Return some rows of a table, or all of them for None."""
-    return table if rows is None else table[torch.as_tensor(rows, device=table.device).long()]
+_BLOCK_ITEMS = 2**16
 
 
 class LinearSurrogate:
     """The anchor items, and the pseudo-inverse that turns their scores into one user's weights."""
 
-    def __init__(self, item_embeddings: Tensor, mean_user_scores: Tensor) -> None:
-        self.item_embeddings, self.mean_user_scores = item_embeddings, mean_user_scores
+    def __init__(self, network: FittedNetwork) -> None:
+        catalog_size, rng = len(network.items), generator(0)
+        nobody, mean_user = Query(np.full(1, -1)), network.users.mean(axis=0, keepdims=True)
+        blocks = np.array_split(np.arange(catalog_size), catalog_size // _BLOCK_ITEMS + 1)
+        scores = np.hstack([network.score(nobody, mean_user, block)[0] for block in blocks])
         # Half of the anchors are among the mean user's best items, where the fit matters most.
-        catalog_size, rng = len(mean_user_scores), generator(0)
-        best = mean_user_scores.topk(max(catalog_size // 50, 1)).indices.cpu().numpy()
-        self.anchors = np.append(
-            rng.choice(best, _ANCHORS // 2), rng.integers(catalog_size, size=_ANCHORS // 2)
-        )
-        intercept = mean_user_scores.new_ones(_ANCHORS)
-        design = torch.column_stack(
-            [rows_of(item_embeddings, self.anchors), mean_user_scores[self.anchors], intercept]
-        )
-        # On the CPU: several threads may get here at once, and CUDA's solvers do not load safely then.
-        self.pseudo_inverse = torch.linalg.pinv(design.cpu().double(), rtol=1e-4).T.to(design)
+        best = np.argsort(-scores, kind="stable")[: max(catalog_size // 50, 1)]
+        anchors = np.append(rng.choice(best, _ANCHORS // 2), rng.integers(catalog_size, size=_ANCHORS // 2))
+        design = np.column_stack([network.items[anchors], scores[anchors], np.ones(_ANCHORS)])
+        self._network, self._anchors = network, anchors
+        self._mean_user_and_intercept = np.stack([scores, np.ones_like(scores)])
+        self._pseudo_inverse = np.linalg.pinv(design, rtol=1e-4).T.astype(np.float32)
 
-    def score(self, anchor_scores: Tensor, items: np.ndarray | None) -> Tensor:
-        """Return approximate scores for items (all, or [K]), from each user's true scores for the anchors."""
-        weights = anchor_scores @ self.pseudo_inverse
-        scores = weights[:, :-2] @ rows_of(self.item_embeddings, items).T
-        return scores.addr_(weights[:, -2], rows_of(self.mean_user_scores, items)).add_(weights[:, -1:])
+    def score(self, query: Query, embeddings: np.ndarray, items: np.ndarray | None) -> np.ndarray:
+        """Return approximate scores of rows with these embeddings, for all items or for shared items [K]."""
+        weights = self._network.score(query, embeddings, self._anchors) @ self._pseudo_inverse
+        scores = self._network.dot_products(weights[:, :-2], items)
+        scores += weights[:, -2:] @ self._mean_user_and_intercept[:, slice(None) if items is None else items]
+        return scores

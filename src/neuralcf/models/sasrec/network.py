@@ -6,17 +6,21 @@ In shapes, R counts rows of W tokens each, and D is the width of a vector. A row
 import math
 from collections.abc import Mapping
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import embedding, scaled_dot_product_attention
 
+from neuralcf.data.interactions import Interactions
+from neuralcf.data.query import Query
+from neuralcf.models.sasrec.sequences import START, last_tokens
 from neuralcf.nn.losses import MASKED_LOGIT
 from neuralcf.nn.network import Network
 
-START = -1
-"""The token that comes before a user's first event. Every other token is an item's index."""
 _EMBEDDING_STD = 0.03
 _FEED_FORWARD_FACTOR = 2
+_BLOCK_ROWS = 4096
+_BLOCK_TOKENS = {"cpu": 4096, "cuda": 2**17}
 
 
 class Block(nn.Module):
@@ -55,6 +59,7 @@ class SASRecNetwork(Network):
     """Encodes each position of a sequence. The next item's logit is a dot product with its embedding."""
 
     tables: Mapping[str, str] = {"items": "item"}
+    encodes_queries = True
 
     def __init__(
         self,
@@ -85,8 +90,41 @@ class SASRecNetwork(Network):
                 if layer.bias is not None:
                     layer.bias.zero_()
 
+    def set_data(self, data: Interactions) -> None:
+        self.data = data
+
     def embed_all(self) -> tuple[Tensor, Tensor]:
         return self.items.detach()[:0], self.items.detach()
+
+    def encode_query(self, query: Query) -> Tensor:
+        """Encode each row's sequence. Rows that ask about the same events of the log are encoded once."""
+        distinct, copies = query, None
+        if query.new_events is None and query.target is None and len(query) > 1:
+            likes = query.history(self.data).likes
+            ends = np.where(likes.lengths > 0, likes.stop, 0)
+            _, rows, copies = np.unique(ends, return_index=True, return_inverse=True)
+            distinct = query[rows]
+        embeddings = self.items.new_empty(len(distinct), len(self.start))
+        for start in range(0, len(distinct), _BLOCK_ROWS):
+            block = slice(start, start + _BLOCK_ROWS)
+            embeddings[block] = self._encode_rows(distinct[block])
+        return embeddings if copies is None else embeddings[copies]
+
+    def _encode_rows(self, query: Query) -> Tensor:
+        """Encode rows in groups of about one length, the longest first, so that little is padding."""
+        tokens, lengths = last_tokens(query.history(self.data).likes, len(self.positions))
+        device, waiting = self.items.device, np.argsort(-lengths, kind="stable")
+        embeddings = self.items.new_empty(len(query), len(self.start))
+        while len(waiting):
+            width = int(lengths[waiting[0]])
+            rows, waiting = np.split(waiting, [_BLOCK_TOKENS.get(device.type, _BLOCK_ROWS) // width])
+            group = torch.as_tensor(tokens[rows, -width:], device=device)
+            # Each token of padding is a sequence of its own, which no other token sees.
+            positions = (np.arange(-width, 0) + lengths[rows, None]).clip(0)
+            embeddings[rows] = self.encode(
+                group, self.items[group], torch.as_tensor(positions, device=device), last_only=True
+            )[:, 0]
+        return embeddings
 
     def encode(self, tokens: Tensor, vectors: Tensor, positions: Tensor, last_only: bool = False) -> Tensor:
         """Return the state after each token [R, W, D], or with `last_only` after each row's last [R, 1, D].

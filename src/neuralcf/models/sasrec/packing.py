@@ -9,11 +9,9 @@ from neuralcf.data.entries import concatenated_ranges
 from neuralcf.data.interactions import Interactions
 from neuralcf.data.new_events import NewEvents
 from neuralcf.data.query import Query
-from neuralcf.models.network.replay import Replay
-from neuralcf.models.sasrec.network import START
-from neuralcf.models.sasrec.sequences import shuffle_instants
+from neuralcf.models.sasrec.sequences import START, shuffle_instants
 from neuralcf.models.sasrec.settings import SASRecSettings
-from neuralcf.training.batches import Batch, Examples, Pool
+from neuralcf.training.batches import Batch, Examples, Pool, Replay
 
 _MOST_MASKED = 4096  # events before a sequence, which bounds the cost of a very active user
 
@@ -123,7 +121,7 @@ class PackedSequences(Examples):
         rows = starts[sequences + 1] - first_rows
         return np.stack([concatenated_ranges(first_rows, rows), columns.repeat(rows)])
 
-    def replay(self, is_new_event: np.ndarray) -> "SequenceReplay":
+    def replay(self, learned: Interactions, is_new_event: np.ndarray) -> "SequenceReplay":
         """Split the examples, given a mask of the log's new events. Each brings half a row of its past."""
         new = np.flatnonzero(is_new_event[self.history.log_row])
         firsts = np.maximum(new - self.width // 2, self.history.starts[self.users[new]])

@@ -5,8 +5,9 @@ import numpy as np
 from neuralcf.data.entries import concatenated_ranges
 from neuralcf.data.histories import Events, Histories
 from neuralcf.data.sorting import sort_order
-from neuralcf.models.sasrec.network import START
 
+START = -1
+"""The token that comes before a user's first event. Every other token is an item's index."""
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
 
 

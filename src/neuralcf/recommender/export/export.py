@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from neuralcf.core.device import require_torch
 from neuralcf.core.errors import NeuralCFError, counted, log, missing_extra
 from neuralcf.core.files import atomic_write, check_writable
 from neuralcf.core.resources import require_memory
@@ -66,6 +67,7 @@ def _check_target(path: str | Path) -> None:
     if Path(path).suffix.lower() != ".onnx":  # which also keeps it from replacing a saved model
         raise NeuralCFError(f"Cannot write {path}: give a name that ends in .onnx.")
     check_writable(path)
+    require_torch("Exporting")
     if not all(map(find_spec, ("onnx", "onnxscript"))):
         raise missing_extra("onnx", "Exporting")
 

@@ -34,8 +34,6 @@ class Member(BaseModel):
     """A name in the registry, never a module or a class."""
     settings: dict[str, Any]
     """Every setting, as resolved."""
-    factors: tuple[str, str] | None = None
-    """The two of its tensors whose dot product is a known user's score, if there are such."""
 
 
 class Header(BaseModel):

@@ -8,9 +8,8 @@ from typing import Any
 from pydantic import ValidationError
 
 from neuralcf.core.errors import NeuralCFError
-from neuralcf.core.settings import RequestedSettings, Settings
+from neuralcf.core.settings import RequestedSettings
 from neuralcf.data.tensors import UnsoundTensors, require
-from neuralcf.models.factorization.dot_product import DotProductScorer, StoredFactors
 from neuralcf.models.ratings import RatingScorer
 from neuralcf.models.registry import BUILT_IN, ENTRY_POINT_GROUP, is_model, scorer_class
 from neuralcf.ranking.biases import BiasScorer
@@ -29,8 +28,6 @@ def store(model: FittedModel, preset: str | None, requested: RequestedSettings[A
         role: Member(scorer=scorer.name, settings=scorer.settings.model_dump(mode="json"))
         for role, scorer in scorers.items()
     }
-    if isinstance(model.scorer, StoredFactors):
-        members["model"].factors = model.scorer.stored_factors()
     header = Header(
         model=model.name,
         model_id=model.model_id,
@@ -106,21 +103,11 @@ def refusing_misfits(path: str | Path) -> Iterator[None]:
         raise file.invalid(path, "its parameters do not fit its settings") from None
 
 
-def load_for_lists(path: str | Path, known_users_only: bool) -> FittedModel:
-    """Open a model that will only make lists, as quickly as can be.
-
-    If no history will be folded in, a model whose scores are a dot product of two stored tables is served
-    from those, and neither its network nor PyTorch is loaded.
-    """
+def load_fitted(path: str | Path) -> FittedModel:
+    """Open a model that will only be asked, with no `Recommender` around it."""
     stored = file.read(path)
-    member = stored.header.members.get("model")
     with refusing_misfits(path):
-        if not known_users_only or member is None or member.factors is None:
-            return restore(stored_scorer_class(path, stored), stored)
-        state, scorer = stored.states["model"], DotProductScorer(Settings())
-        require(set(member.factors) <= set(state), "factors")
-        scorer.load_state({"users": state[member.factors[0]], "items": state[member.factors[1]]}, stored.data)
-        return _fitted(stored, scorer)
+        return restore(stored_scorer_class(path, stored), stored)
 
 
 def _fitted(stored: StoredModel, scorer: Scorer[Any]) -> FittedModel:

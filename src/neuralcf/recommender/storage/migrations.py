@@ -22,10 +22,6 @@ def _from_format_1(header: Header, tensors: Tensors) -> tuple[Header, Tensors]:
     members = {"model": {"scorer": name, "settings": settings}}
     if settings.get("task") == "ratings":
         members["biases"] = {"scorer": "biases", "settings": {}}
-    elif "model.cache.users" in tensors:
-        members["model"]["factors"] = ["cache.users", "cache.items"]
-    elif name in ("bpr", "hoprec") or (name == "mf" and _is_plain_mf(settings)):
-        members["model"]["factors"] = ["users", "items"]
 
     def renamed(tensor: str) -> str:
         if tensor.startswith("model.ratings."):
@@ -34,10 +30,6 @@ def _from_format_1(header: Header, tensors: Tensors) -> tuple[Header, Tensors]:
 
     header |= {"format_version": 2, "requested": None, "members": members}
     return header, {renamed(tensor): array for tensor, array in tensors.items()}
-
-
-def _is_plain_mf(settings: dict[str, Any]) -> bool:
-    return not settings.get("biases") and settings.get("loss") not in ("softmax", "bsl")
 
 
 def format_2_columns(columns: dict[str, Any]) -> str:
@@ -59,7 +51,15 @@ def _from_format_2(header: Header, tensors: Tensors) -> tuple[Header, Tensors]:
         types, named = columns["event_types"], (*columns["targets"], *columns["dislikes"])
         weighed = sorted(types, key=lambda name: name not in named)[:6] if len(types) > 1 else []
         tensors = tensors | pack("members.model.grades", [f"type {name}" for name in weighed])
-    return header | {"format_version": 3, "columns": columns | {"all_likes": True}}, tensors
+    members = {  # less `factors`, which named the tensors from which lists were made without PyTorch
+        role: {name: value for name, value in member.items() if name != "factors"}
+        for role, member in header["members"].items()
+    }
+    return header | {
+        "format_version": 3,
+        "columns": columns | {"all_likes": True},
+        "members": members,
+    }, tensors
 
 
 _MIGRATIONS: dict[int, Callable[[Header, Tensors], tuple[Header, Tensors]]] = {

@@ -1,4 +1,4 @@
-"""GC-MC: one graph convolution, decoded by a dot product for ranking or into levels for ratings."""
+"""The graph models that NGCF's paper compares itself with: GC-MC, PinSage and SpectralCF."""
 
 from dataclasses import replace
 from typing import Any, ClassVar, Literal
@@ -6,13 +6,11 @@ from typing import Any, ClassVar, Literal
 import numpy as np
 
 from neuralcf.core.errors import NeuralCFError
-from neuralcf.core.run import Run
 from neuralcf.core.settings import Grid, Ranges, one_of, setting
 from neuralcf.core.spelling import option
 from neuralcf.data.interactions import Interactions
 from neuralcf.data.query import Query
-from neuralcf.data.tensors import Tensors, require, vector
-from neuralcf.models.graph.bilinear import BilinearNetwork
+from neuralcf.models.graph.edges import BLOCK_WALKS, paths_to
 from neuralcf.models.graph.family import (
     AS_NGCF_BASELINE,
     NGCF_DROPOUTS,
@@ -20,29 +18,20 @@ from neuralcf.models.graph.family import (
     GraphScorer,
     GraphSettings,
 )
-from neuralcf.models.graph.layers import GCMCConv, GraphConv
-from neuralcf.models.graph.paths import paths_to
-from neuralcf.models.network.gradient import GradientScorer
-from neuralcf.models.network.scorer import network_tables
+from neuralcf.models.graph.fitted import LayerKind
+from neuralcf.models.network.scorer import NetworkScorer
 from neuralcf.models.ratings import RatingScale
-from neuralcf.nn.network import Network
 from neuralcf.ranking.biases import BiasScorer
 from neuralcf.ranking.protocols import Attribution, ExportedTables
 from neuralcf.ranking.scorer import Scorer
-from neuralcf.ranking.validation import Validation, whole_log
-from neuralcf.training.autograd import AutogradStep
 from neuralcf.training.defaults import with_step_sizes
-from neuralcf.training.losses import level_loss
-from neuralcf.training.settings import GradientSettings
-from neuralcf.training.step import Step
+from neuralcf.training.settings import ranking_only
 
 _MOST_LEVELS = 21
 _SPARSE_FROM = 10_000
 _FOR_SPARSE = {"epochs": 6, "learning_rate": 0.12, "weight_decay": 0.2, "layer_learning_rate": 0.0003}
 """Where most items are rare, quick layers outgrow the decay and learn the edges by heart."""
 _OF_RANKING = ("depth", "combine", "edge_dropout", "init", "init_scale", "pretrain", "cosine")
-
-
 _RATING_DROPOUT = 0.7
 """The edge being predicted is also an input, and only heavy dropout keeps it from being read off."""
 
@@ -70,8 +59,8 @@ class GCMCSettings(GraphSettings):
     ranges: ClassVar[Ranges] = GraphSettings.ranges | {"message_dropout": one_of(0, 0.1, 0.3, 0.5, 0.7)}
 
     @property
-    def layer(self) -> type[GraphConv]:
-        return GCMCConv
+    def layer(self) -> LayerKind:
+        return "gcmc"
 
     def unused(self) -> dict[str, str]:
         unused = super().unused()
@@ -109,13 +98,12 @@ class GCMCScorer(GraphScorer[GCMCSettings]):
         return super().resolve_settings(settings, data)
 
 
-class GCMCRatingScorer(GradientScorer[GCMCSettings]):
-    """GC-MC as its paper has it: a classifier over rating levels."""
+class GCMCRatingScorer(NetworkScorer[GCMCSettings]):
+    """GC-MC as its paper has it: a classifier over rating levels. It needs PyTorch even to answer."""
 
     name = "gcmc"
     Settings = GCMCSettings
-    reads_log = True
-    levels: np.ndarray
+    learner_path = "graph.learners.GCMCRatingLearner"
 
     @classmethod
     def resolve_settings(cls, settings: GCMCSettings, data: Interactions) -> GCMCSettings:
@@ -133,31 +121,11 @@ class GCMCRatingScorer(GradientScorer[GCMCSettings]):
     def rating_scale(self, biases: BiasScorer) -> RatingScale:
         return RatingScale(0.0, 1.0)
 
-    def build_network(self, users: int, items: int) -> BilinearNetwork:
-        options = {"hidden", "factors", "accumulate", "node_dropout", "message_dropout"}
-        return BilinearNetwork(users, items, self.levels, **self.settings.model_dump(include=options))
-
-    def make_step(self, network: Network, settings: GradientSettings, run: Run) -> Step:
-        assert isinstance(network, BilinearNetwork)
-        return AutogradStep(network, settings, loss=level_loss(network.level_of))
-
-    def working_floats(self, network: Network, data: Interactions) -> int:
-        return 6 * sum(data.shape) * network.get_parameter("users").shape[1] + 12 * len(data)
-
-    def fit(self, data: Interactions, run: Run, validation: Validation | None) -> int | None:
-        self.levels = rating_levels(whole_log(data, validation))
-        return super().fit(data, run, validation)
-
     def attribute(self, query: Query, item: int) -> Attribution:
         return replace(super().attribute(query, item), paths=paths_to(self.data, query, item))
 
     def exported_tables(self) -> ExportedTables:
-        return network_tables(self)
-
-    def load_state(self, state: Tensors, data: Interactions) -> None:
-        self.levels = vector(state, "levels", np.float32)
-        require(len(self.levels) > 1, "levels")
-        super().load_state(state, data)
+        return self.learner("Exporting").exported_tables()
 
 
 def rating_levels(data: Interactions) -> np.ndarray:
@@ -167,3 +135,69 @@ def rating_levels(data: Interactions) -> np.ndarray:
     if len(levels) > _MOST_LEVELS:
         return np.linspace(levels[0], levels[-1], 11, dtype=np.float32)
     return levels
+
+
+class PinSageSettings(GraphSettings):
+    task: Literal["ranking"] = ranking_only()
+    neighbours: int = setting(
+        20,
+        "Neighbours per node, chosen by random-walk visit counts. 0 means its own edges, equally weighted.",
+        ge=0,
+        search=one_of(0, 10, 20, 50),
+    )
+    walks: int = setting(64, "The walks of three steps that start at each node.", ge=1, le=BLOCK_WALKS)
+
+    presets: ClassVar[dict[str, dict[str, Any]]] = {
+        "paper": AS_NGCF_BASELINE
+        | {"depth": 2, "neighbours": 0, "message_dropout": 0.1, "init": "xavier", "combine": "concat"}
+    }
+    grids: ClassVar[dict[str, Grid]] = {"paper": NGCF_GRID | {"message_dropout": NGCF_DROPOUTS}}
+
+    @property
+    def layer(self) -> LayerKind:
+        return "pinsage"
+
+    def unused(self) -> dict[str, str]:
+        return super().unused() | ({} if self.neighbours else {"walks": "neighbours is 0"})
+
+
+class PinSageScorer(GraphScorer[PinSageSettings]):
+    """Layers over the neighbours that random walks find.
+
+    A layer joins a node's embedding with a mean of its neighbours', weighted by importance pooling.
+
+    Ying et al., "Graph Convolutional Neural Networks for Web-Scale Recommender Systems", KDD 2018.
+    """
+
+    name = "pinsage"
+    Settings = PinSageSettings
+    learner_path = "graph.learners.PinSageLearner"
+
+    @classmethod
+    def resolve_settings(cls, settings: PinSageSettings, data: Interactions) -> PinSageSettings:
+        return super().resolve_settings(settings.filled(depth=2, combine="mean", epochs=8), data)
+
+
+class SpectralCFSettings(GraphSettings):
+    task: Literal["ranking"] = ranking_only()
+
+    @property
+    def layer(self) -> LayerKind:
+        return "spectral"
+
+
+class SpectralCFScorer(GraphScorer[SpectralCFSettings]):
+    """Convolution in the graph's spectrum.
+
+    E^l = sigmoid((U U' + U Lambda U') E^(l-1) W), for the eigenvectors U and eigenvalues Lambda of the
+    Laplacian.
+
+    Zheng et al., "Spectral Collaborative Filtering", RecSys 2018.
+    """
+
+    name = "spectralcf"
+    Settings = SpectralCFSettings
+
+    @classmethod
+    def resolve_settings(cls, settings: SpectralCFSettings, data: Interactions) -> SpectralCFSettings:
+        return super().resolve_settings(settings.filled(combine="concat", epochs=8), data)

@@ -1,16 +1,45 @@
-"""A batch's next-item loss and gradients, with each packed row encoded once for all of its positions."""
+"""How SASRec is trained: each packed row is encoded once, and every position predicts the next item."""
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from neuralcf.core.device import upload
+from neuralcf.core.run import Run
+from neuralcf.data.interactions import Interactions
+from neuralcf.models.network.learner import Learner
 from neuralcf.models.sasrec.network import SASRecNetwork
-from neuralcf.models.sasrec.packing import row_width
+from neuralcf.models.sasrec.packing import PackedSequences, row_width
 from neuralcf.models.sasrec.settings import SASRecSettings
-from neuralcf.training.batches import Batch
+from neuralcf.training.batches import Batch, Examples
 from neuralcf.training.losses import pool_losses
-from neuralcf.training.step import Gradient, LossAndGradients
+from neuralcf.training.settings import GradientSettings
+from neuralcf.training.step import Gradient, LossAndGradients, Step
+
+_ACTIVATIONS_PER_FACTOR = 24  # what a block keeps of a token for the backward pass, with its gradients
+
+
+class SASRecLearner(Learner[SASRecSettings, SASRecNetwork]):
+    reads_log = True
+
+    def build(self, users: int, items: int) -> SASRecNetwork:
+        options = {"factors", "depth", "heads", "history_length", "dropout", "recency_bias"}
+        return SASRecNetwork(items, **self.settings.model_dump(include=options))
+
+    def make_step(self, settings: GradientSettings, run: Run) -> Step:
+        return NextItemStep(self.module, self.settings)
+
+    def make_examples(self, data: Interactions, settings: GradientSettings) -> Examples:
+        return PackedSequences(data, self.settings)
+
+    def working_floats(self, module: SASRecNetwork, data: Interactions) -> int:
+        settings = self.settings
+        per_token = (
+            _ACTIVATIONS_PER_FACTOR * settings.factors * settings.depth
+            + 2 * settings.heads * (settings.history_length or 0)
+            + 2 * min(settings.negatives or 0, len(data.items))
+        )
+        return per_token * min(settings.batch_size or 0, len(data))
 
 
 class NextItemStep:
