@@ -82,7 +82,7 @@ def test_an_item_or_a_session_of_0_with_far_more_rows_is_refused():
 
 
 @pytest.mark.parametrize("column", ["user", "item", "session"])
-@pytest.mark.parametrize("rounded", ["4.71020E+12", "4,7102E+12", "1.23457e+06"])
+@pytest.mark.parametrize("rounded", ["4.71020E+12", "4,7102E+12", "1.23457e+06", "4.7102E12"])
 def test_rounded_ids_are_refused_in_the_rows_that_are_read(column, rounded):
     rows = LOG.assign(session=LOG["user"], n=LOG.index)
     rows.loc[0, column] = rounded
@@ -114,7 +114,7 @@ def baskets(join):
 @pytest.mark.parametrize(
     "cells",
     [
-        *(baskets(separator.join) for separator in (";", "|", ", ", "\n")),
+        *(baskets(separator.join) for separator in (";", "|", ", ", "\n", " / ", "+")),
         baskets(str),
         baskets(lambda foods: ";".join(f"{food}:1.{len(foods)}0" for food in foods)),
         baskets(lambda foods: ", ".join(f"2 x {food}" for food in foods)),
@@ -127,6 +127,8 @@ def test_several_items_in_a_cell_are_refused(cells):
         read(LOG.assign(item=cells))
 
 
-@pytest.mark.parametrize("spell", ["shop|{0}|red", "{0}|{1}", "Film {0}, The (199{1})", "Band {1}; Song {0}"])
+@pytest.mark.parametrize(
+    "spell", ["/shop/{1}/{0}", "shop|{0}|red", "{0}|{1}", "Film {0}, The (199{1})", "Band {1}; Song {0}"]
+)
 def test_a_title_or_a_compound_key_is_one_item(spell):
     assert len(read(LOG.assign(item=[spell.format(n, n % 5) for n in range(36)])).items) == 36

@@ -262,3 +262,56 @@ def test_options_override_the_names_and_the_scale(read):
 def test_the_cells_of_a_matrix(tmp_path, cells, dislikes):
     (tmp_path / "sheet.csv").write_text(f"user,a,b,c\nu,{cells}\nv,{cells}\n")
     assert judged(neuralcf.read(tmp_path / "sheet.csv", format="matrix")) == ("ab", dislikes)
+
+
+@pytest.mark.parametrize(
+    ("column", "good", "bad", "dislikes"),
+    [
+        ("My Rating", 5, 1, "c"),
+        ("rating (1-5)", 4.5, 0.5, "c"),
+        ("review_stars", 5, 1, "c"),
+        ("vote", 9, 2, "c"),
+        ("rating", "up", "down", "c"),
+        ("rating", "TRUE", "FALSE", "c"),
+        ("label", "pos", "neg", ""),
+        ("click_label", 1, 0, ""),
+        ("return_flag", "N", "Y", "c"),
+        ("pieces", 2, -1, "c"),
+        ("amount", 7.5, -7.5, "c"),
+        ("delivery_status", "Delivered", "Returned", "c"),
+        ("return_status", "Not Returned", "Returned", "c"),
+        ("fulfillment_status", "fulfilled", "cancelled", ""),
+        ("movement", "sale", "return", "c"),
+        ("status", "liked", "disliked", "c"),
+    ],
+)
+def test_a_less_usual_name_is_used_if_the_cells_bear_it_out(read, column, good, bad, dislikes):
+    assert judged(read(column, [("a", good), ("b", good)] * 2 + [("c", bad)])) == ("ab", dislikes)
+
+
+@pytest.mark.parametrize(
+    ("column", "cells"),
+    [
+        ("avg_rating", [5, 4, 1]),
+        ("hotel_stars", [5, 4, 1]),
+        ("product_rating", [4.3, 3.9, 1.2]),
+        ("amount", [7.5, 0, 2]),
+        ("subscription_status", ["active", "active", "cancelled"]),
+        ("type", ["book", "bag", "watch"]),
+        ("category", ["toys", "sale", "returns"]),
+        ("deal", ["sale", "rent", "rent"]),
+    ],
+)
+def test_a_column_about_something_else_changes_no_like(read, column, cells):
+    assert judged(read(column, lettered(cells))) == ("abc", "")
+
+
+def test_a_status_in_another_language_is_known_before_its_first_cancellation(read):
+    assert judged(read("Status", [("a", "geliefert")] * 300 + [("b", "storniert")])) == ("a", "")
+
+
+def test_the_plain_name_wins_over_a_loose_one(read):
+    data = read(
+        "financial_status,fulfillment_status", [("a", "paid", "fulfilled")] * 2 + [("b", "refunded", "")]
+    )
+    assert judged(data) == ("a", "b")

@@ -58,3 +58,11 @@ def test_a_row_of_totals_does_not_hide_the_times(name, label):
     rows.loc[36] = ["", "", label]
     with pytest.warns(NeuralCFWarning, match="Dropped 1 row with no user"):
         assert set(read(rows).week_hour) == {SATURDAY_NOON}
+
+
+def test_an_order_that_is_not_yet_shipped_is_not_dropped_for_lack_of_a_time():
+    days = [f"2024-03-{day % 28 + 1:02}" for day in range(99)]
+    log = pd.DataFrame({"user": [n % 9 for n in range(100)], "item": range(100), "ship_date": [*days, None]})
+    with pytest.raises(NeuralCFError, match=r"1 of the 100 rows .* no time in 'ship_date'"):
+        read(log)
+    assert len(read(log, time_col="none")) == 100

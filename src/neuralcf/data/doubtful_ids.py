@@ -18,7 +18,7 @@ from neuralcf.data.vocabulary import UNKNOWN, Vocabulary
 
 Ids: TypeAlias = Sequence[str] | np.ndarray | pa.Array
 _PLACEHOLDER = r"(?i)^(na|#?n/a|<na>|null|\(null\)|\\n|nan|none|undefined|\(not set\))$"
-_ROUNDED = r"^-?\d(([.,]\d+)?(E\+\d\d|e\+(1[1-9]|[2-9]\d))|[.,]\d{4,}e\+\d\d)$"
+_ROUNDED = r"^-?\d(([.,]\d+)?(E\+\d\d|e\+(1[1-9]|[2-9]\d))|[.,]\d{4,}e\+0?\d\d|[.,]\d+[eE][1-9]\d)$"
 """A number in scientific notation, except for the short forms such as 1e+05 in which R loses no digits."""
 _FLOAT = r"^-?\d+\.0+$"
 _IDS_TRIED = 1000
@@ -98,7 +98,7 @@ def refuse_packed(ids: np.ndarray, rows: int, source: str, kept: Collection[str]
     if 4 * len(ids) < rows:
         return
     tried = ids[:: len(ids) // _IDS_TRIED + 1].tolist()
-    for separator in ";|,\n ":
+    for separator in ";|,\n\t/+& ":
         packed = [id_ for id_ in tried if separator in id_]
         if separator == " ":
             packed = [id_ for id_ in packed if all(word[-1].isdigit() for word in id_.split())]

@@ -46,7 +46,7 @@ _ENGLISH: tuple[tuple[Meaning, *tuple[str, ...]], ...] = (
     ("dislike", r"hide|hidden|block(ed)?|reject(ed)?|dismiss(ed)?"),
     ("unknown", r"impressions?|shown|skip(ped)?|not?|un\w+ed|(item|product) list|search\w*|abandon\w*"),
     ("view", r"view\w* (cart|order|reviews?)", r"(cart|order|reviews?) (page )?view\w*"),
-    ("cart", r"(add\w*? ?(to)? ?)?(carts?|basket|bag)( ?add)?", "product added"),
+    ("cart", r"(add\w*? ?(to)? ?)?(carts?|basket)( ?add)?", r"add\w*? ?(to)? ?bag|bag ?add", "product added"),
     ("cart", r"(add\w*? ?(to)? ?)?(wish|watch) ?list\w*"),
     ("cart", rf"(begin|start|initiat|view)\w* ?{_CHECKOUT}", rf"{_CHECKOUT} ?(start|step|progress|init)\w*"),
     ("purchase", r"purchase[sd]?|buy|bought|order(s|ed)?|transactions?|paid|pay|sales?|sold|conversion"),

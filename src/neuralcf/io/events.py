@@ -28,7 +28,7 @@ from neuralcf.io.feedback import (
     report_feedback,
     with_outcomes,
 )
-from neuralcf.io.names import columns_for_role, match_column
+from neuralcf.io.names import columns_for_role, is_later_step, match_column
 from neuralcf.io.options import ReadOptions
 from neuralcf.io.parse.moments import Times, parse_moments
 from neuralcf.io.parse.numbers import as_array, parse_numbers
@@ -335,7 +335,8 @@ def _read_times(
     untimed, selected = np.count_nonzero(gaps.to_numpy() & rows.mask), np.count_nonzero(rows.mask)
     if is_dispensable and untimed:
         return Times()
-    if not options.time_col and untimed > max(_MOST_UNTIMED * selected, _FEW_ROWS):
+    most = 0 if is_later_step(name) and model_schema is None else max(_MOST_UNTIMED * selected, _FEW_ROWS)
+    if not options.time_col and untimed > most:
         remedy = "Fill them in" if model_has_times else f"To keep them and read no times, give {no_times}"
         raise NeuralCFError(
             f"{untimed:,} of the {selected:,} rows of {rows.table.name} have no time in {name!r}. {remedy}. "

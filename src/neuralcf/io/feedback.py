@@ -29,11 +29,14 @@ from neuralcf.io.tables.table import Column, Table
 
 FEEDBACK_ROLES = ("rating", "event", "quantity", "label", "status")
 _OPINION = (
-    "(is )?(liked?|likes it|recommend(ed|s)?|would recommend|voted up|thumbs? up|positive|좋아요|いいね|喜欢)"
+    "((is|user) )?"
+    "(liked?|likes it|recommend(ed|s)?|would recommend|voted up|thumbs? up|positive|rating"
+    "|좋아요|いいね|喜欢)"
 )
 _FLAGS = {
-    Outcome.REJECTED: "((is|was|has) )?(returned|refunded|disliked?|thumbs? down)|is (return|refund)",
-    Outcome.CANCELLED: "((is|was) )?(cancel+ed|voided)|is (cancel+ation|void)",
+    Outcome.REJECTED: "((is|was|has) )?(returned|refunded|disliked?|thumbs? down)|is (return|refund)"
+    "|(return|refund)(ed)? flag",
+    Outcome.CANCELLED: "((is|was) )?(cancel+ed|voided)|is (cancel+ation|void)|cancel\\w* flag",
 }
 """The names of the labels whose yes speaks against a row, by what it says."""
 _ACT = (
@@ -43,6 +46,7 @@ _ACT = (
 _NAMES = {
     "event": (
         rf"((.* )?({_ACT}) ?)?(type|kind)|(.* )?({_ACT})|label|sentiment|opinion|response|thumbs?|swipe"
+        r"|rating|preference"
         r"|(ereignis|aktion)s?(typ|art)?|typ|(type d )?[ée]v[ée]nement|(tipo de )?(evento|acci[oó]n)|tipo"
         r"|(이벤트|행동|イベント|行動|事件|行为) ?(유형|타입|종류|種別|タイプ|类型)?|유형|구분|種別|类型"
     ),
@@ -59,8 +63,23 @@ _NAMES = {
         r"|(bestell|auftrags)status|(statut|estado)( \w+){0,3}|(주문|注文|订单)? ?(상태|ステータス|状態|状态)"
     ),
 }
+_LOOSE_NAMES = {
+    "event": ".*",
+    "quantity": r"pieces|pcs|(num|number of|no of) items|item count|stück(zahl)?|aantal|antal+|quantidade",
+    "label": r"\w+ label|outcome|response|responded|accepted|applied|(click|purchase|like) flag",
+    "status": (
+        r"(?!.*(stock|account|customer|user|member|subscri|product|listing|marital|loyalty|newsletter|mail))"
+        r".*(status|state|stato|situa[cç][aã]o)"
+    ),
+}
+"""The names that are tried if no column has one of `_NAMES`."""
+_SIGNED = r"count|((net|line|total|sales?) )?(amount|total)"
+"""The names of amounts that are taken for quantities only where some are negative, as refunds are."""
+_MOST_UNNAMED_TYPES = 8
 _DONE = (
-    r"complete\w*|delivered|shipped|paid|fulfilled|process\w*|pending|invoiced|approved|created|confirmed|ok"
+    r"not returned|\w*liefert|versendet|versandt|bezahlt|abgeschlossen|livr[ée]e?|exp[ée]di[ée]e?|pay[ée]e?"
+    r"|entreg\w+|enviad[oa]|pagad[oa]|completad[oa]|\w*(완료|完了|済み?|完成|发货)"
+    r"|complete\w*|delivered|shipped|paid|fulfilled|process\w*|pending|invoiced|approved|created|confirmed|ok"
     r"|succe\w+|placed|open|closed|done|on hold|dispatched|authori[sz]ed|partial\w*"
 )
 _NOT_DONE = "failed|declined|rejected|expired|unavailable|abandoned|fraud|fraudulent|draft"
@@ -126,25 +145,56 @@ def ignored_roles(options: ReadOptions, schema: Schema | None) -> tuple[str, ...
 
 
 def _bearing_out(role: str, table: Table, free: list[str]) -> list[str]:
-    """Return the columns whose names and first cells both fit a role."""
+    """Return the columns whose names and first cells both fit a role. A loose name gives at most one."""
 
-    def fits(cells: list[str]) -> bool:
-        if role == "quantity":
-            numbers = sum(sample.holds_numbers([re.sub(r"[()\u2212-]", "", cell)]) for cell in cells)
-            return 2 * numbers > len(cells)
-        if role == "label":
-            labels = [re.fullmatch(f"{sample.YES}|{sample.NO}", cell.strip().lower()) for cell in cells]
-            return sum(map(bool, labels)) >= _LEAST_SHARE_OF_LABELS * len(cells)
-        if role == "event":
-            return 2 * sum(meaning_of(cell) != "unknown" for cell in cells) > len(cells)
-        if any(meaning_of(cell) in ("undo purchase", "return") for cell in set(cells)):
-            return True
-        return 2 * sum(bool(re.search(rf"\b({_DONE})\b", name_words(cell))) for cell in cells) > len(cells)
+    def named(pattern: str) -> dict[str, list[str]]:
+        names = [name for name in free if re.fullmatch(pattern, name_words(name.rpartition(".")[2]))]
+        return {name: cells for name in names if (cells := sample.filled(table.sample[name]))}
 
-    named = [name for name in free if re.fullmatch(_NAMES[role], name_words(name.rpartition(".")[2]))]
-    found = [name for name in named if (cells := sample.filled(table.sample[name])) and fits(cells)]
-    plainest = [name for name in found if name_words(name) in (role, "qty", "order status")]
-    return plainest if len(plainest) == 1 else found
+    if found := [name for name, cells in named(_NAMES[role]).items() if _fits(role, cells)]:
+        plainest = [name for name in found if name_words(name) in (role, "qty", "order status")]
+        return plainest if len(plainest) == 1 else found
+    loose = named(_LOOSE_NAMES[role])
+    if role == "event":
+        statuses = _bearing_out("status", table, free)
+        loose = {name: cells for name, cells in loose.items() if name not in statuses and _are_types(cells)}
+    elif role == "quantity":
+        loose |= {name: cells for name, cells in named(_SIGNED).items() if _has_a_few_refunds(cells)}
+    found = [name for name, cells in loose.items() if _fits(role, cells)]
+    return sorted(found, key=lambda name: not _has_cancellations(loose[name]))[:1]
+
+
+def _fits(role: str, cells: list[str]) -> bool:
+    """Return whether some cells, none of them empty, are such as a role's column holds."""
+    if role == "quantity":
+        numbers = sum(sample.holds_numbers([re.sub(r"[()\u2212-]", "", cell)]) for cell in cells)
+        return 2 * numbers > len(cells)
+    if role == "label":
+        labels = [re.fullmatch(f"{sample.YES}|{sample.NO}", cell.strip().lower()) for cell in cells]
+        return sum(map(bool, labels)) >= _LEAST_SHARE_OF_LABELS * len(cells)
+    if role == "event":
+        return 2 * sum(meaning_of(cell) != "unknown" for cell in cells) > len(cells)
+    done = sum(bool(re.search(rf"\b({_DONE})\b", name_words(cell))) for cell in cells)
+    return 2 * done > len(cells) or _has_cancellations(cells)
+
+
+def _has_cancellations(cells: list[str]) -> bool:
+    return any(meaning_of(cell) in ("undo purchase", "return") for cell in set(cells))
+
+
+def _are_types(cells: list[str]) -> bool:
+    """Return whether cells are plainly types of event, whatever their column is called."""
+    if len(names := {cell.lower() for cell in cells}) > _MOST_UNNAMED_TYPES:
+        return False
+    meanings = set(map(meaning_of, set(cells)))
+    is_mixed = len(meanings) > 1 and "unknown" not in meanings and bool(meanings & {"purchase", "like"})
+    return is_mixed or names <= {"purchase", "purchased", "buy", "like", "liked"}
+
+
+def _has_a_few_refunds(cells: list[str]) -> bool:
+    """Return whether a minority of amounts are negative, and none is 0, as that of a gift would be."""
+    negative = sum(cell.startswith("-") for cell in cells)
+    return 0 < negative < len(cells) / 3 and all(re.search("[1-9]", cell) for cell in cells)
 
 
 def read_quantities(column: Column) -> np.ndarray:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-_ID = "(?: ?(?:id|code|no|nr|num|number|key|idx|index|uuid|guid|ref))"
+_ID = "(?: ?(?:id|code|no|nr|num|number|key|idx|index|uuid|guid|ref|hash))"
 _USER = "(user|customer|cust|client|member|visitor|buyer|shopper|reviewer|listener|viewer|reader|subscriber)"
 _ITEM = (
     "(item|product|prod|movie|film|artist|track|song|album|book|article|stock|sku|asin|isbn|game|video|anime"
@@ -47,6 +47,11 @@ _NO_TIME = (
     r"phone|mobile|\b(tel|fax|ip|ean|upc|gtin|zip|card)\b|hash|seed|price|amount|total|cost|value|revenue|budget"
     "|gross|size|bytes|count|views|plays|population|duration"
 )
+_NOT_AN_OPINION = (
+    r"avg|average|mean|count|total|ratings|predict|hotel|seller|store|shop|driver|host|imdb|critic|content|mpaa"
+    r"|parental|maturity|credit|risk|energy|safety|difficulty|elo|\b(age|id|min|max|scale|number)\b"
+)
+"""The words of a rating that is not this user's own verdict on this item."""
 # For each role, patterns for the words of a name, from the most certain to the least.
 _ROLE_PATTERNS = {
     "user": (
@@ -56,6 +61,7 @@ _ROLE_PATTERNS = {
         f"{_ID_BEFORE}?({_FOREIGN['user']}){_ID_AFTER}?",
         f"{DEVICE_ID}|e ?mail",
         f"(student|learner|pupil|applicant|candidate|employee|patient|patron|borrower|donor|guest|profile){_ID}?",
+        f"(household|contact|distinct){_ID}",
     ),
     "item": (
         f"{_ITEM}s?{_ID}?|iid",
@@ -72,6 +78,10 @@ _ROLE_PATTERNS = {
     ),
     "foreign time": (_FOREIGN["time"],),
     "foreign rating": (_FOREIGN["rating"],),
+    "loose rating": (
+        "(my|your|overall|customer|member|given) (rating|score|stars)",
+        f"(?!.*({_NOT_AN_OPINION}))((.* )?(rating|stars|(review|rating) score)( .*)?|rated?|vote|nota|voto)",
+    ),
     "position": (
         "(?:(event|item) ?)?(position|pos|step|seq|sequence)(?: ?(no|nr|num|number|index))?",
         "order",
@@ -94,7 +104,7 @@ _ROLE_PATTERNS = {
         f"(?:.* )?(session|basket){_ID}?|(?:.* )?(order|invoice|cart|visit|transaction|receipt){_ID}|invoice",
         f"{_ID_BEFORE}({_FOREIGN['session']})|({_FOREIGN['session']}){_ID_AFTER}",
     ),
-    "till number": (f"(transaction|trans|txn|receipt|ticket|bill){_ID}?",),
+    "till number": (f"(transaction|trans|txn|receipt|ticket|bill|bon|beleg){_ID}?",),
     "event": ("(events?|action|behaviou?r|interaction|activity) ?(type|name|kind)|event|action|behaviou?r",),
     "quantity": ("(.* )?(quantity|qty)( .*)?",),
 }
@@ -152,6 +162,13 @@ def may_be_unix_time(name: str) -> bool:
     words = name_words(name)
     has_role = any(columns_for_role(role, [name]) for role in _ROLE_PATTERNS if "time" not in role)
     return not (has_role or re.search(f"{_ID}$|{_NO_TIME}", words)) and bool(re.match(NOT_THE_EVENT, words))
+
+
+def is_later_step(name: str) -> bool:
+    """Return whether a name is that of a step which only some orders reach, as `ship_date` is."""
+    return bool(
+        re.search(r"\b(ship|deliver|dispatch|fulfil|refund|return|cancel|versand|liefer)", name_words(name))
+    )
 
 
 def may_be_duration(name: str) -> bool:

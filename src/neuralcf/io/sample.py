@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from itertools import pairwise
 
 from neuralcf.data.clocks import parse_clock
+from neuralcf.data.event_meanings import meaning_of
 from neuralcf.io.parse.times import JULIAN_DAYS, looks_like_date
 from neuralcf.io.tables.nested import holds_objects
 
@@ -14,8 +15,8 @@ _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
 _CLOCK = re.compile(
     r"(오전|오후|午前|午後|上午|下午)? ?\d\d?:\d\d(:\d\d([.,]\d+)?)?( ?[ap]\.?m\.?)?", re.IGNORECASE
 )
-YES = r"\+?1(\.0+)?|true|yes|y|t|ja|wahr|oui|vrai|s[ií]|verdadero|예|네|はい|是"
-NO = r"-1(\.0+)?|0(\.0+)?|false|no|n|f|nein|falsch|non|faux|falso|아니[오요]|いいえ|否"
+YES = r"\+?1(\.0+)?|true|yes|y|t|pos|ja|wahr|oui|vrai|s[ií]|verdadero|예|네|はい|是"
+NO = r"-1(\.0+)?|0(\.0+)?|false|no|n|f|neg|nein|falsch|non|faux|falso|아니[오요]|いいえ|否"
 """The patterns of a label's two values, in lower case."""
 _TOTALS_LABELS = re.compile("totals?|grand total|sum|summe|gesamt|totales|합계|合計|合计")
 _LIKELY_SECONDS = 788_918_400, 2_208_988_800
@@ -67,6 +68,23 @@ def holds_weekly_times(cells: Cells) -> bool:
 def holds_numbers(cells: Cells) -> bool:
     """Return whether the cells are numbers."""
     return _all(cells, _NUMBER)
+
+
+def holds_stars(cells: Cells) -> bool:
+    """Return whether the cells are whole or half numbers up to 10, as an average of ratings seldom is."""
+    return _all(cells, r"(-1|\d|10)([.,][05]0*)?")
+
+
+def holds_labels(cells: Cells) -> bool:
+    """Return whether each cell is a yes or a no."""
+    return _all(cells, f"(?i){YES}|{NO}")
+
+
+def holds_verdicts(cells: Cells) -> bool:
+    """Return whether the cells are words for and against, such as `true` and `false` or `up` and `down`."""
+    words = [cell for cell in set(filled(cells)) if not re.search(r"\d", cell)]
+    are_opinions = {meaning_of(word) for word in words} <= {"like", "dislike"}
+    return 0 < len(words) == len(set(filled(cells))) and (holds_labels(words) or are_opinions)
 
 
 def falls_in_1970(cells: Cells, name: str = "") -> bool:

@@ -127,6 +127,7 @@ WHOLE = {
     "underscores": {"_dt=1/p.csv": log(), "dt=2/_p.csv": log(30), "_temporary/0/p.csv": log(60)},
     "the same rows on two days": {"day=1/p.csv": log(), "day=2/p.csv": log()},
     "a finished job's empty part": {**dict(TWO), "c.csv": "", "_SUCCESS": ""},
+    "what Windows leaves": {**dict(TWO), "Thumbs.db": "\0\1", "~$a.xlsx": "\5\0", "desktop.ini": "[Shell]"},
     "a day with no rows": {**dict(TWO), "c.csv": log(rows=0)},
 }
 

@@ -39,10 +39,10 @@ _COMPRESSIONS: dict[str, tuple[bytes, Callable[[Path], Any]]] = {
 _DAMAGE = (OSError, EOFError, RuntimeError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, tarfile.TarError)
 _NO_TABLE = re.compile(
     r"/$|(^|/)(\.[^/.]|\.\.[^/]|__MACOSX/|_temporary/|_spark_metadata/|_[^/.]*$|(readme|license)(\.\w+)?$)"
-    r"|\.(md|crc|html|pdf|png|jpg|ya?ml|py)$",
+    r"|(^|/)(~\$|thumbs\.db$|desktop\.ini$)|\.(md|crc|html|pdf|png|jpg|ya?ml|py)$",
     re.IGNORECASE,
 )
-"""The paths of folders, of hidden files, of markers such as `_SUCCESS`, and of documentation."""
+"""The paths of folders, of hidden and system files, of markers such as `_SUCCESS`, and of documentation."""
 _VERSIONED = {"_delta_log/*.json": "a Delta", ".hoodie/*": "a Hudi", "metadata/*.metadata.json": "an Iceberg"}
 
 
