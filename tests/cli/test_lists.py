@@ -11,7 +11,7 @@ from rich.cells import cell_len
 
 import neuralcf
 from neuralcf.cli import rows
-from neuralcf.recommender import recommend as lists
+from neuralcf.recommender import executor
 
 
 @pytest.mark.parametrize(
@@ -57,7 +57,7 @@ def test_the_fallback_counts_users_not_rows(run):
 def test_screen_json_files_and_library_agree_when_streaming(run, shop, monkeypatch):
     expected = neuralcf.load(shop).recommend().to_dict("records")
     assert [row["user"] for row in expected] == ["u1", "u1", "u2", "u4", "u4", "u4"]
-    monkeypatch.setattr(lists, "ROWS_PER_TABLE", 4)
+    monkeypatch.setattr(executor, "ENTRIES_PER_PART", 4)
     monkeypatch.setattr(rows, "_BLOCK_ROWS", 2)
     assert run("recommend s.ncf --all --json").json == expected
     header, *lines = map(str.split, run("recommend s.ncf --all").out.splitlines())
@@ -105,12 +105,12 @@ def test_rows_of_any_type_can_be_printed(capsys):
             "t": pd.to_datetime(["2024-01-02", None, None]),
         }
     )
-    rows.print_json_rows([table])
+    rows.print_json_rows([rows.columns_of(table)])
     first, second, third = json.loads(capsys.readouterr().out, parse_constant=pytest.fail)
     assert first == {"f": 0.1, "i": 1, "b": True, "o": "[1]", "t": "2024-01-02 00:00:00"}
     assert second == {"f": None, "i": None, "b": False, "o": None, "t": None}
     assert third["i"] == 2**60
-    rows.print_rows([table])
+    rows.print_rows([rows.columns_of(table)])
     assert capsys.readouterr().out.splitlines()[1].split()[:3] == ["0.1000", "1", "True"]
 
 

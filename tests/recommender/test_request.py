@@ -1,31 +1,43 @@
 """A request keeps its history as a sequence, and names its options as each caller writes them."""
 
+import inspect
+
 import pytest
 from logs import log_s
 
 import neuralcf
 from neuralcf.core.errors import collect_notices
 from neuralcf.core.spelling import command_line_spelling
-from neuralcf.recommender.request import Request
+from neuralcf.recommender.executor import Executor
+from neuralcf.recommender.request import Request, fields_of
 
 
 @pytest.fixture(scope="module")
-def model():
-    return neuralcf.EASE().fit(log_s()).fitted
+def resolver():
+    return Executor(neuralcf.EASE().fit(log_s()).fitted).resolver
 
 
-def test_a_history_keeps_its_order_and_its_repeats(model):
-    query = Request(history=["c", "a", "c", "b"]).resolve(model).query
+def test_a_history_keeps_its_order_and_its_repeats(resolver):
+    query = resolver.resolve(Request(history=["c", "a", "c", "b"])).query
     assert query.new_events.items.tolist() == [2, 0, 2, 1]
 
 
-def test_only_and_exclude_leave_their_difference(model):
-    resolved = Request(user="u1", only=["d", "a", "c"], exclude=["c", "b"]).resolve(model)
-    assert resolved.item_filter(model).candidates.tolist() == [0, 3]
+def test_only_and_exclude_leave_their_difference(resolver):
+    resolved = resolver.resolve(Request(user="u1", only=["d", "a", "c"], exclude=["c", "b"]))
+    assert resolver.item_filter(resolved).candidates.tolist() == [0, 3]
 
 
 @pytest.mark.parametrize(("on_command_line", "name"), [(True, "--only"), (False, "only")])
-def test_a_warning_spells_the_option_for_its_reader_and_leaves_ids_alone(model, on_command_line, name):
+def test_a_warning_spells_the_option_for_its_reader_and_leaves_ids_alone(resolver, on_command_line, name):
     with collect_notices() as notices, command_line_spelling(on_command_line):
-        Request(user="u1", only=["a", "--exclude"]).resolve(model)
+        resolver.resolve(Request(user="u1", only=["a", "--exclude"]))
     assert notices == [f"Skipped 1 unknown item in {name}: '--exclude'."]
+
+
+@pytest.mark.parametrize("question", ["recommend", "similar", "audience", "explain"])
+def test_a_public_method_takes_the_declared_fields_with_their_defaults(question):
+    parameters = inspect.signature(getattr(neuralcf.Recommender, question)).parameters
+    own = {"self", "user", "item", "all_users", "k", "threads", "device"}
+    assert {name: one.default for name, one in parameters.items() if name not in own} == {
+        name: one.default for name, one in fields_of(question).items()
+    }

@@ -5,7 +5,8 @@ import pytest
 from fitted import DEFAULTS, LEAVER, RATINGS, RICH, Case, able, each, fitted
 
 from neuralcf import NeuralCFError
-from neuralcf.recommender import similar
+from neuralcf.recommender import executor
+from neuralcf.recommender.ranked import as_table
 from neuralcf.recommender.request import Request
 
 
@@ -31,10 +32,10 @@ def test_one_list_is_as_in_bulk(case):
 
 def test_bulk_lists_come_in_parts(monkeypatch):
     whole = fitted(Case("itemknn")).similar(k=2)
-    monkeypatch.setattr(similar, "ROWS_PER_TABLE", 10)
-    parts = list(similar.similar_tables(fitted(Case("itemknn")).fitted, None, None, False, Request(k=2), 1))
+    monkeypatch.setattr(executor, "ENTRIES_PER_PART", 10)
+    parts = list(executor.Executor(fitted(Case("itemknn")).fitted, 1).similar("item", None, Request(k=2)))
     assert len(parts) == 5
-    pd.testing.assert_frame_equal(pd.concat(parts, ignore_index=True), whole)
+    pd.testing.assert_frame_equal(as_table(parts), whole)
 
 
 def test_a_user_with_only_dislikes_is_like_nobody():

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from schemathesis.checks import not_a_server_error
 from schemathesis.specs.openapi import checks
 
-from neuralcf.serving import batching, limits
+from neuralcf.serving import handlers, limits
 
 PAIR = {"user": "u1", "item": "f1"}
 
@@ -85,16 +85,16 @@ def test_a_body_that_never_comes_is_not_waited_for(films, monkeypatch, length, s
 
 def test_slow_requests_fill_only_their_own_queue(serve, s_file, monkeypatch):
     monkeypatch.setitem(limits.WAITING, "slow", 2)
-    client, long, read = serve(s_file), {"history": ["a"] * 500}, batching.as_request
+    client, long, read = serve(s_file), {"history": ["a"] * 500}, handlers.as_request
     entered, released = threading.Event(), threading.Event()
 
-    def held_up(body):
+    def held_up(body, **changes):
         if len(body.history or ()) == 500:
             entered.set()
             released.wait(30)
-        return read(body)
+        return read(body, **changes)
 
-    monkeypatch.setattr(batching, "as_request", held_up)
+    monkeypatch.setattr(handlers, "as_request", held_up)
     with ThreadPoolExecutor(3) as pool:
         try:
             slow = [pool.submit(client.items, **long)]

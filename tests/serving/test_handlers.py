@@ -9,7 +9,8 @@ import pytest
 
 import neuralcf
 from neuralcf.cli import main
-from neuralcf.serving import batching
+from neuralcf.recommender.executor import Executor
+from neuralcf.serving import handlers
 from neuralcf.serving.schemas.requests import RecommendRequest
 from neuralcf.serving.state import ServerState
 
@@ -49,7 +50,9 @@ def assert_as_library(answer, model, ask):
 
 
 def in_one_batch(model, requests):
-    responses = batching.recommend(ServerState(model), [RecommendRequest(**ask) for ask in requests])
+    responses = handlers.recommend(
+        ServerState(Executor(model.fitted)), [RecommendRequest(**ask) for ask in requests]
+    )
     return [response.status for response in responses], [json.loads(response.body) for response in responses]
 
 
@@ -65,8 +68,13 @@ def in_one_batch(model, requests):
     ],
 )
 def test_a_batch_gives_each_request_the_librarys_list(name, settings, film_log, film_file, monkeypatch):
-    # Isolating failures would hide a broken batch.
-    monkeypatch.setattr(batching, "_answer_isolating_failures", batching._answer_batch)
+    answer_batch, answered = Executor._answer_batch, []
+
+    def recording(self, batch):
+        answered.extend(batch)
+        answer_batch(self, batch)
+
+    monkeypatch.setattr(Executor, "_answer_batch", recording)
     if settings is None:
         model, requests = neuralcf.load(film_file), REQUESTS + IN_CONTEXT
     else:
@@ -74,6 +82,7 @@ def test_a_batch_gives_each_request_the_librarys_list(name, settings, film_log, 
         model, requests = getattr(neuralcf, name)(**settings).fit(data, validation=False, threads=1), REQUESTS
     for answer, ask in zip(in_one_batch(model, requests)[1], requests, strict=True):
         assert_as_library(answer, model, ask)
+    assert len(answered) == len(requests)  # a broken batch would be answered again, a request at a time
 
 
 def test_requests_share_a_call_and_a_bad_one_fails_alone(film_file, monkeypatch):

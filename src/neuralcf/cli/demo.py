@@ -15,7 +15,7 @@ def demo(
 
     It needs no files and no network, and writes nothing.
     """
-    from neuralcf.cli.rows import print_rows
+    from neuralcf.cli.rows import columns_of, print_rows
     from neuralcf.experiments.demo import demo
 
     result = demo(model, seed=seed, threads=threads, device=device, progress=True)
@@ -33,7 +33,7 @@ def demo(
         say(f"  {title}")
     say()
     say("What to watch next:")
-    print_rows([result.recommendations])
+    print_rows([columns_of(result.recommendations)])
     if result.by_time:
         say()
         say("Horror and comedy were planted on weekend evenings. The same user, with --at:")

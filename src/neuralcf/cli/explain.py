@@ -7,41 +7,27 @@ from typer import Option
 
 from neuralcf.cli import flags
 from neuralcf.cli.output import print_json, print_table, say
-from neuralcf.cli.startup import paused_gc
 
 
+@flags.takes_request
 def explain(
     model: flags.ModelFile,
     item: Annotated[str, Option("--item", metavar="ID", help="The item whose score is to be explained.")],
     user: Annotated[str | None, Option("--user", metavar="ID", help="For this user.")] = None,
-    history: flags.History = None,
-    basket: flags.Basket = None,
     k: Annotated[int, Option("-k", metavar="N", help="The most reasons and paths.")] = 5,
-    at: flags.At = None,
-    context: flags.Context = None,
     threads: flags.Threads = None,
     as_json: flags.Json = False,
+    **fields: Any,
 ) -> None:
     """Show which of a user's items, and which signals, lifted an item's score."""
-    context_values = flags.key_values("--context", context)
-    with paused_gc():
-        from neuralcf.recommender.load import load
+    from neuralcf.recommender.load import load
 
-        loaded = load(model)
-    explanation = loaded.explain(
-        user,
-        item,
-        history=flags.history_entries(history),
-        basket=basket or None,
-        k=k,
-        at=at,
-        context=context_values,
-        threads=threads,
-    )
+    explanation = load(model).explain(user, item, k=k, threads=threads, **fields)
     if as_json:
         print_json(explanation.to_dict())
         return
-    subject = f"user {explanation.user}" if explanation.user else f"this {'basket' if basket else 'history'}"
+    given = "this basket" if fields["basket"] else "this history"
+    subject = f"user {explanation.user}" if explanation.user else given
     say(explanation.summary)
     say(f"{_item_label(explanation.to_dict())} scores {explanation.score:.4f} for {subject}.")
     say()

@@ -4,13 +4,14 @@ import inspect
 import json
 import re
 from collections.abc import Callable, Collection, Iterator
-from functools import wraps
+from functools import partial, wraps
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, get_args, get_origin
+from typing import TYPE_CHECKING, Annotated, Any, NamedTuple, get_args, get_origin
 
 from typer import Argument, Option
 
 from neuralcf.core.errors import NeuralCFError
+from neuralcf.recommender.request import Declaration, Form, fields_of
 
 if TYPE_CHECKING:
     from pydantic.fields import FieldInfo
@@ -51,9 +52,6 @@ TableName = Annotated[
     str | None,
     Option("--table", metavar="NAME", help="The table of the database at -o, which is replaced whole."),
 ]
-Seen = Annotated[
-    str, Option("--seen", metavar="exclude|include|only", help="What to do with items a user already has.")
-]
 Sampled = Annotated[
     str | None,
     Option(
@@ -63,54 +61,11 @@ Sampled = Annotated[
     ),
 ]
 _HISTORY_ENTRY = '{"item": "42", "rating": 1}'
-History = Annotated[
-    list[str] | None,
-    Option(
-        "--history",
-        metavar="ITEM",
-        help="A cold user's items, or a known user's since training. Repeatable, oldest first. "
-        f"An entry may be JSON, such as {_HISTORY_ENTRY}, with a rating, an event or a time.",
-    ),
-]
-Basket = Annotated[
-    list[str] | None,
-    Option("--basket", metavar="ITEM", help="What goes with this item now, as in a cart. Repeatable."),
-]
-Only = Annotated[
-    list[str] | None, Option("--only", metavar="ITEM", help="Choose among these items alone. Repeatable.")
-]
-Exclude = Annotated[
-    list[str] | None, Option("--exclude", metavar="ITEM", help="Never list this item. Repeatable.")
-]
 OnlyFile = Annotated[
     Path | None, Option("--only-file", metavar="FILE", help="Items for --only, one id on each line.")
 ]
 ExcludeFile = Annotated[
     Path | None, Option("--exclude-file", metavar="FILE", help="Items for --exclude, one id on each line.")
-]
-Filter = Annotated[
-    list[str] | None,
-    Option(
-        "--filter",
-        metavar="CONDITION",
-        help="A condition on the item table, such as 'price<5' or 'colour=red|blue'. Repeatable.",
-    ),
-]
-MaxPer = Annotated[
-    list[str] | None,
-    Option(
-        "--max-per",
-        metavar="COLUMN=N",
-        help="At most N items of a list for each value of a column. Repeatable.",
-    ),
-]
-At = Annotated[
-    str | None,
-    Option("--at", metavar="TIME", help="A date and time, 'Sat 20:00' or a position. Default: the end."),
-]
-Context = Annotated[
-    list[str] | None,
-    Option("--context", metavar="KEY=VALUE", help="The situation, such as weather=rain. Repeatable."),
 ]
 Seed = Annotated[int, Option("--seed", metavar="N", help="The same seed gives the same result.")]
 Threads = Annotated[
@@ -151,14 +106,19 @@ def reads_tables(only: Collection[str] | None = None) -> Callable[[Command], Com
             unset = {name for name in names if values.get(name) in (None, [])}
             command(**{name: value for name, value in values.items() if name not in unset})
 
-        declared = inspect.signature(command).parameters.values()
-        parameters = [parameter for parameter in declared if parameter.kind is not parameter.VAR_KEYWORD]
-        parameters += [_reading_flag(name, ReadOptions.model_fields[name]) for name in names]
-        with_flags.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-        with_flags.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
-        return with_flags
+        added = [_reading_flag(name, ReadOptions.model_fields[name]) for name in names]
+        return _with_parameters(with_flags, command, added)
 
     return decorate
+
+
+def _with_parameters(wrapper: Command, command: Command, added: list[inspect.Parameter]) -> Command:
+    """Give a wrapper the command's own parameters and then the added ones, which is what Typer reads."""
+    declared = inspect.signature(command).parameters.values()
+    parameters = [parameter for parameter in declared if parameter.kind is not parameter.VAR_KEYWORD] + added
+    wrapper.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    wrapper.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    return wrapper
 
 
 def _reading_flag(name: str, field: "FieldInfo") -> inspect.Parameter:
@@ -227,3 +187,52 @@ def history_entries(given: list[str] | None) -> list[Any] | None:
             ) from None
 
     return [entry(text) for text in given] if given else None
+
+
+class _FlagForm(NamedTuple):
+    """How the command line takes one form of a request's field."""
+
+    kind: Any
+    metavar: str
+    more_help: str = ""
+    parse: Callable[[Any], Any] = lambda value: value
+
+
+_REPEATED = _FlagForm(list[str] | None, "ITEM", " Repeatable.", lambda values: values or None)
+_FLAG_FORMS = {
+    Form.EVENTS: _REPEATED._replace(
+        more_help=f" Repeatable. An entry may be JSON, such as {_HISTORY_ENTRY}, with a rating, an event or "
+        "a time.",
+        parse=history_entries,
+    ),
+    Form.FEW_ITEMS: _REPEATED,
+    Form.MANY_ITEMS: _REPEATED,
+    Form.PAIRS: _FlagForm(Path | None, "FILE"),
+    Form.MOMENT: _FlagForm(str | None, "TIME"),
+    Form.CONTEXT: _REPEATED._replace(metavar="KEY=VALUE", parse=partial(key_values, "--context")),
+    Form.SEEN_MODE: _FlagForm(str, "exclude|include|only"),
+    Form.CONDITIONS: _REPEATED._replace(metavar="CONDITION"),
+    Form.CAPS: _REPEATED._replace(metavar="COLUMN=N"),
+    Form.FRACTION: _FlagForm(float, "X"),
+}
+
+
+def takes_request(command: Command) -> Command:
+    """Give a command a flag for each field that `Request` declares for it. They arrive in its `**fields`."""
+    declared = fields_of(command.__name__)
+
+    @wraps(command)
+    def with_flags(**values: Any) -> None:
+        parsed = {name: _FLAG_FORMS[one.form].parse(values[name]) for name, one in declared.items()}
+        command(**values | parsed)
+
+    return _with_parameters(with_flags, command, [_request_flag(*field) for field in declared.items()])
+
+
+def _request_flag(name: str, field: Declaration) -> inspect.Parameter:
+    """Return the parameter from which Typer makes the flag of one field of a request."""
+    form = _FLAG_FORMS[field.form]
+    flag = Option(f"--{name.replace('_', '-')}", metavar=form.metavar, help=field.help + form.more_help)
+    return inspect.Parameter(
+        name, inspect.Parameter.KEYWORD_ONLY, default=field.default, annotation=Annotated[form.kind, flag]
+    )

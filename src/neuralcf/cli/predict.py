@@ -28,11 +28,11 @@ def predict(
     target = rows_target(output, table, model, pairs, *paths_in(reading))
 
     with paused_gc():
-        from neuralcf.cli.rows import output_rows
+        from neuralcf.cli.rows import output_table
         from neuralcf.io.inputs import access_of
         from neuralcf.recommender.load import load
 
         loaded = load(model)
     scored = loaded.predict(pairs, threads=threads, **reading)
     given: dict[str, Any] = {name: reading[name] for name in ("user_col", "item_col") if name in reading}
-    output_rows([scored], target, as_json, access_of(pairs), loaded.data.schema.model_copy(update=given))
+    output_table(scored, target, as_json, access_of(pairs), loaded.data.schema.model_copy(update=given))

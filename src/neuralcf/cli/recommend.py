@@ -1,20 +1,21 @@
 """neuralcf recommend"""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Option
 
 from neuralcf.cli import flags
 from neuralcf.cli.output import tell
 from neuralcf.cli.paths import check_output_path, rows_target
-from neuralcf.cli.startup import paused_gc
 from neuralcf.core.device import require_torch
 from neuralcf.core.errors import NeuralCFError
 from neuralcf.core.urls import is_database
 from neuralcf.core.workers import is_distributed, is_main_process
+from neuralcf.recommender.request import Request
 
 
+@flags.takes_request
 def recommend(
     model: flags.ModelFile,
     user: Annotated[
@@ -25,48 +26,30 @@ def recommend(
         Option("--user-file", metavar="FILE", help="For the users in a file, one id on each line."),
     ] = None,
     everyone: Annotated[bool, Option("--all", help="For every user that the model knows.")] = False,
-    history: flags.History = None,
-    basket: flags.Basket = None,
     k: Annotated[int, Option("-k", metavar="N", help="The most items in a list.")] = 10,
-    at: flags.At = None,
-    context: flags.Context = None,
-    seen: flags.Seen = "exclude",
-    only: flags.Only = None,
-    exclude: flags.Exclude = None,
     only_file: flags.OnlyFile = None,
     exclude_file: flags.ExcludeFile = None,
-    filter: flags.Filter = None,
-    max_per: flags.MaxPer = None,
-    diversity: Annotated[
-        float,
-        Option("--diversity", metavar="X", help="From 0 to 1: how much to prefer unlike items. Try 0.3."),
-    ] = 0.0,
-    exclude_pairs: Annotated[
-        Path | None,
-        Option(
-            "--exclude-pairs",
-            metavar="FILE",
-            help="A table of users and items not to list, such as last week's.",
-        ),
-    ] = None,
     output: flags.RowsFile = None,
     table: flags.TableName = None,
     workers: flags.Workers = None,
     threads: flags.Threads = None,
     device: flags.Device = "auto",
     as_json: flags.Json = False,
+    **fields: Any,
 ) -> None:
     """List the best items for some users, or for all.
 
     An unknown user gets popular items, marked as such in the 'source' column. With --workers, or under
     torchrun, --all writes a folder of Parquet parts.
     """
-    if (bool(user or history or basket), user_file is not None, everyone).count(True) != 1:
+    if (bool(user or fields["history"] or fields["basket"]), user_file is not None, everyone).count(
+        True
+    ) != 1:
         raise NeuralCFError(
             "Say who the lists are for, with exactly one of --user ID, --user-file FILE, --all, "
             "--history ITEM, --basket ITEM. A history or a basket may also go with one --user."
         )
-    inputs = model, user_file, only_file, exclude_file, exclude_pairs
+    inputs = model, user_file, only_file, exclude_file, fields["exclude_pairs"]
     if not (distributed := is_distributed(workers)):
         target = rows_target(output, table, *inputs)
     elif (
@@ -81,29 +64,16 @@ def recommend(
         for part in Path(output).glob("part-*.parquet"):
             check_output_path(part, *inputs)
 
-    with paused_gc():
-        from neuralcf.cli.rows import output_rows, say_written
-        from neuralcf.io.id_lists import gather_ids
-        from neuralcf.recommender.recommend import recommendation_tables
-        from neuralcf.recommender.request import Request
-        from neuralcf.recommender.storage.members import load_fitted
+    from neuralcf.cli.rows import output_lists, say_written
+    from neuralcf.io.id_lists import gather_ids
+    from neuralcf.recommender.executor import Executor
+    from neuralcf.recommender.storage.members import load_fitted
 
-        loaded = load_fitted(model)
-    request = Request(
-        user=gather_ids(loaded.data, "user", user, user_file),
-        history=flags.history_entries(history),
-        basket=basket or None,
-        k=k,
-        at=at,
-        context=flags.key_values("--context", context),
-        seen=seen,
-        only=gather_ids(loaded.data, "item", only, only_file),
-        exclude=gather_ids(loaded.data, "item", exclude, exclude_file),
-        filter=filter or None,
-        max_per=max_per or None,
-        diversity=diversity,
-        exclude_pairs=exclude_pairs,
-    )
+    loaded = load_fitted(model)
+    users = gather_ids(loaded.data, "user", user, user_file)
+    for name, path in (("only", only_file), ("exclude", exclude_file)):
+        fields[name] = gather_ids(loaded.data, "item", fields[name], path)
+    request, executor = Request(user=users, k=k, **fields), Executor(loaded, threads, device)
     if distributed and output:
         require_torch("Sharing lists among workers")
         from neuralcf.experiments.bulk import write_parts
@@ -111,7 +81,5 @@ def recommend(
         rows = write_parts(model, loaded, request, Path(output), workers, threads, device)
         if is_main_process():
             say_written(rows, Path(output), as_json)
-    elif not output_rows(
-        recommendation_tables(loaded, request, threads, device), target, as_json, request.access(loaded.data)
-    ):
+    elif not output_lists(executor.recommend(request), target, as_json, executor.access(request)):
         tell("Nothing to recommend: no item is left after --seen, --only, --exclude and --filter.")

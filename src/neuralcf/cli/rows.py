@@ -1,21 +1,24 @@
-"""Print or save a stream of tables. Each distinct value is formatted once, so millions of rows are quick."""
+"""Print or save rows. Each distinct text is formatted once, so millions of rows are quick.
+
+Printing needs neither pandas nor Arrow, which take longer to import than one list takes to make.
+"""
 
 import json
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from operator import add
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
-import pandas as pd
-import pyarrow as pa
-import pyarrow.compute as pc
 
 from neuralcf.cli.output import print_json, printable, say
 from neuralcf.core.access import PUBLIC, Access
 from neuralcf.core.errors import counted
+from neuralcf.recommender.ranked import Ranked, Texts, as_frame
 
 if TYPE_CHECKING:
+    import pandas as pd
+
     from neuralcf.data.schema import Schema
     from neuralcf.io.tables.databases import DatabaseTable
 
@@ -23,34 +26,68 @@ _BLOCK_ROWS = 2**17
 _DECIMALS = 4
 _MAX_COLUMN_WIDTH = 60  # a longer value is shown whole, but the other rows are not padded to match it
 
+Column = np.ndarray | Texts
+"""Numbers or booleans, or else texts. NaN and None are empty cells."""
+Columns = Mapping[str, Column]
 
-def output_rows(
-    parts: Iterable[pd.DataFrame],
-    output: "Path | DatabaseTable | None",
-    as_json: bool,
-    access: Access = PUBLIC,
-    schema: "Schema | None" = None,
+
+def output_lists(
+    parts: Iterable[Ranked], output: "Path | DatabaseTable | None", as_json: bool, access: Access = PUBLIC
 ) -> int:
-    """Write the rows to `output`, or else print them. Return the number of rows.
-
-    `access` and `schema` are as for `write_table`.
-    """
+    """Write a row for each entry of the lists to `output`, or else print them. Return the number of rows."""
     rows = 0
 
-    def counted_parts() -> Iterator[pd.DataFrame]:
+    def tables() -> Iterator[Columns]:
         nonlocal rows
         for part in parts:
-            rows += len(part)
-            yield part
+            columns = part.columns()
+            rows += len(columns["rank"])
+            yield columns
 
     if output is None:
-        (print_json_rows if as_json else print_rows)(counted_parts())
+        (print_json_rows if as_json else print_rows)(tables())
         return rows
     from neuralcf.io.write import write_table
 
-    write_table(counted_parts(), output, schema=schema, access=access)
+    write_table(map(as_frame, tables()), output, access=access)
     say_written(rows, output, as_json)
     return rows
+
+
+def output_table(
+    table: "pd.DataFrame",
+    output: "Path | DatabaseTable | None",
+    as_json: bool,
+    access: Access,
+    schema: "Schema",
+) -> None:
+    """Write a pandas table to `output`, or else print it. `access` and `schema` are as for `write_table`."""
+    if output is None:
+        (print_json_rows if as_json else print_rows)([columns_of(table)])
+        return
+    from neuralcf.io.write import write_table
+
+    write_table([table], output, schema=schema, access=access)
+    say_written(len(table), output, as_json)
+
+
+def columns_of(table: "pd.DataFrame") -> Columns:
+    """Return the columns of a pandas table in the form in which they are printed."""
+
+    def plain(column: "pd.Series") -> Column:
+        if column.dtype.kind in "iufb":
+            return column.to_numpy(object, na_value=None) if _has_missing_whole(column) else column.to_numpy()
+        if column.dtype == object:  # lists and the like cannot be hashed
+            column = column.map(str, na_action="ignore")
+        codes, values = column.factorize()
+        return Texts(np.array([None, *map(str, values.tolist())], dtype=object), codes + 1)
+
+    return {str(name): plain(column) for name, column in table.items()}
+
+
+def _has_missing_whole(column: "pd.Series") -> bool:
+    """Return whether a column of integers or booleans has empty cells, which NumPy's types cannot hold."""
+    return column.dtype.kind != "f" and column.hasnans
 
 
 def say_written(rows: int, output: "Path | DatabaseTable", as_json: bool) -> None:
@@ -61,46 +98,47 @@ def say_written(rows: int, output: "Path | DatabaseTable", as_json: bool) -> Non
         say(f"Wrote {counted(rows, 'row')} to {output}.")
 
 
-def print_json_rows(parts: Iterable[pd.DataFrame]) -> None:
+def print_json_rows(parts: Iterable[Columns]) -> None:
     """Print the rows as one JSON list, with an object on each line."""
     started = False
     for block in _blocks(parts):
-        pieces: list[str | pa.Array] = []
+        pieces: list[str | np.ndarray] = []
         for name, column in block.items():
-            opening = ", " if pieces else "{"
-            pieces += [f"{opening}{json.dumps(str(name))}: ", _json_cells(column)]
-        print(",\n" if started else "[\n", _join_rows([*pieces, "}"], ",\n"), sep="", end="")
+            opening = ", " if pieces else ",\n{"
+            pieces += [f"{opening}{json.dumps(name)}: ", _json_cells(column)]
+        rows = _joined([*pieces, "}"])
+        print(rows if started else "[" + rows.removeprefix(","), end="")
         started = True
     print("\n]" if started else "[]")
 
 
-def print_rows(parts: Iterable[pd.DataFrame]) -> None:
+def print_rows(parts: Iterable[Columns]) -> None:
     """Print the rows as aligned columns under one header. A column widens if a later block needs it to."""
     widths: dict[int, int] = {}
     for block_index, block in enumerate(_blocks(parts)):
-        columns = [_align_column(block, position, widths) for position in range(block.shape[1])]
+        columns = [_align_column(block, position, widths) for position in range(len(block))]
         if not block_index:
             print("".join(name for name, _ in columns))
-        print(_join_rows([cells for _, cells in columns], "\n"))
+        print(_joined([*(cells for _, cells in columns), "\n"]), end="")
 
 
-def _align_column(block: pd.DataFrame, position: int, widths: dict[int, int]) -> tuple[str, pa.Array]:
+def _align_column(block: Columns, position: int, widths: dict[int, int]) -> tuple[str, np.ndarray]:
     """Return a column's name and cells, padded to its width so far, which is updated in `widths`.
 
     Numbers are aligned right, and text left.
     """
-    column = block.iloc[:, position]
-    codes, texts = _format_distinct(*_display_format(column), missing="")
-    texts.append(printable(str(column.name)))
+    name, column = list(block.items())[position]
+    texts, codes = _displayed(column)
+    texts.append(printable(name))
     lengths = _display_widths(texts)
     widths[position] = max(widths.get(position, 0), min(lengths.max(), _MAX_COLUMN_WIDTH))
     pads = [" " * spare for spare in (widths[position] - lengths).tolist()]
-    if column.dtype.kind in "iuf":
+    if not isinstance(column, Texts) and column.dtype != bool:
         texts = list(map(add, pads, texts))
-    elif position < block.shape[1] - 1:
+    elif position < len(block) - 1:
         texts = list(map(add, texts, pads))
     cells = ["  " + text for text in texts] if position else texts
-    return cells[-1], pa.array(cells, pa.large_string()).take(codes)
+    return cells[-1], np.array(cells, dtype=object)[codes]
 
 
 def _display_widths(texts: list[str]) -> np.ndarray:
@@ -112,51 +150,53 @@ def _display_widths(texts: list[str]) -> np.ndarray:
     return np.array([len(text) if text.isascii() else cell_len(text) for text in texts])
 
 
-def _blocks(parts: Iterable[pd.DataFrame]) -> Iterator[pd.DataFrame]:
+def _blocks(parts: Iterable[Columns]) -> Iterator[Columns]:
     """Cut the tables into blocks of bounded size."""
     for part in parts:
-        for start in range(0, len(part), _BLOCK_ROWS):
-            yield part.iloc[start : start + _BLOCK_ROWS]
+        first = next(iter(part.values()))
+        for start in range(0, len(first.codes if isinstance(first, Texts) else first), _BLOCK_ROWS):
+            rows = slice(start, start + _BLOCK_ROWS)
+            yield {name: _take(column, rows) for name, column in part.items()}
 
 
-def _display_format(column: pd.Series) -> tuple[pd.Series, Callable[..., str]]:
-    """Return a column's values as they are shown, and the function that turns one into text."""
-    if column.dtype.kind != "f":
-        return column, lambda value: printable(str(value))
-    rounded = column.astype("float64").round(_DECIMALS) + 0.0  # adding zero turns -0.0 into 0.0
-    whole = (column.dropna() % 1 == 0).all()
-    return rounded, f"{{:.{0 if whole else _DECIMALS}f}}".format
+def _take(column: Column, rows: slice) -> Column:
+    """Return some rows of a column, without the texts that none of them has."""
+    return Texts.of(column.values, column.codes[rows]) if isinstance(column, Texts) else column[rows]
 
 
-def _json_cells(column: pd.Series) -> pa.Array:
+def _displayed(column: Column) -> tuple[list[str], np.ndarray]:
+    """Return a column's distinct cells as a terminal shows them, and each row's index among those."""
+    if isinstance(column, Texts) or column.dtype.kind != "f":
+        values, codes = _distinct(column)
+        return ["" if value is None else printable(str(value)) for value in values], codes
+    is_whole = all(map(float.is_integer, np.unique(column[~np.isnan(column)]).tolist()))
+    values, codes = _distinct(column.astype(float).round(_DECIMALS) + 0.0)  # adding zero turns -0.0 into 0.0
+    decimals = 0 if is_whole else _DECIMALS
+    return [f"{value:.{decimals}f}" if value == value else "" for value in values], codes
+
+
+def _json_cells(column: Column) -> np.ndarray:
     """Return each cell as JSON text."""
-    if column.dtype.kind in "iufb":
-        values = pa.array(column)
-        if column.dtype.kind == "f":
-            values = pc.if_else(pc.is_finite(values), values, None)
-        return values.cast(pa.large_string()).fill_null("null")
-    codes, texts = _format_distinct(column, lambda value: json.dumps(str(value)), missing="null")
-    return pa.array(texts, pa.large_string()).take(codes)
+    if not isinstance(column, Texts) and column.dtype.kind == "f":
+        # NumPy writes a float32 with the fewest digits that tell it from its neighbours.
+        return np.where(np.isfinite(column), column.astype(str), "null")
+    values, codes = _distinct(column)
+    return np.array(list(map(json.dumps, values)), dtype=object)[codes]
 
 
-def _format_distinct(
-    column: pd.Series, formatter: Callable[..., str], missing: str
-) -> tuple[np.ndarray, list[str]]:
-    """Return each row's index into a list of texts, and that list: `missing`, then each distinct value."""
-    if column.dtype == object:  # lists and the like cannot be hashed
-        column = column.map(str, na_action="ignore")
-    codes, values = pd.factorize(column)
-    return codes + 1, [missing, *map(formatter, values.tolist())]
+def _distinct(column: Column) -> tuple[list, np.ndarray]:
+    """Return a column's distinct values, and each row's index among them."""
+    if isinstance(column, Texts):
+        return column.values.tolist(), column.codes
+    if column.dtype == object:  # None cannot be sorted among numbers
+        return column.tolist(), np.arange(len(column))
+    values, codes = np.unique(column, return_inverse=True)
+    return values.tolist(), codes
 
 
-def _join_rows(pieces: list[str | pa.Array], between_rows: str) -> str:
+def _joined(pieces: list[str | np.ndarray]) -> str:
     """Concatenate the pieces of each row, and then the rows. A piece is a column, or a text for every row."""
-
-    def text(piece: str | pa.Array) -> pa.Scalar | pa.Array:
-        return pa.scalar(piece, pa.large_string()) if isinstance(piece, str) else piece
-
-    lines = pc.binary_join_element_wise(*map(text, [*pieces, ""]))
-    if isinstance(lines, pa.ChunkedArray):
-        lines = lines.combine_chunks()
-    one_list = pa.LargeListArray.from_arrays([0, len(lines)], lines)
-    return pc.binary_join(one_list, text(between_rows))[0].as_py()
+    cells = np.empty((next(len(one) for one in pieces if not isinstance(one, str)), len(pieces)), object)
+    for position, piece in enumerate(pieces):
+        cells[:, position] = piece
+    return "".join(cells.ravel().tolist())

@@ -4,9 +4,9 @@ Every function that reads raises ValueError if an array is missing or unsound.
 """
 
 from collections.abc import Sequence
+from itertools import pairwise
 
 import numpy as np
-import pyarrow as pa
 from scipy import sparse
 
 from neuralcf.data.vocabulary import Vocabulary
@@ -16,9 +16,9 @@ Tensors = dict[str, np.ndarray]
 
 def pack(name: str, texts: Sequence[str] | np.ndarray) -> Tensors:
     """Return strings as two arrays: their UTF-8 bytes end to end, and the offsets that part them."""
-    _, offsets, content = pa.array(texts, type=pa.large_string()).buffers()
-    ends = np.frombuffer(offsets, dtype=np.int64, count=len(texts) + 1)
-    return {f"{name}.offsets": ends, f"{name}.utf8": np.frombuffer(content, dtype=np.uint8, count=ends[-1])}
+    encoded = [text.encode() for text in texts]
+    offsets = np.cumsum([0, *map(len, encoded)], dtype=np.int64)
+    return {f"{name}.offsets": offsets, f"{name}.utf8": np.frombuffer(b"".join(encoded), np.uint8)}
 
 
 def unpack(name: str, tensors: Tensors) -> np.ndarray:
@@ -26,12 +26,13 @@ def unpack(name: str, tensors: Tensors) -> np.ndarray:
     offsets = vector(tensors, f"{name}.offsets", np.int64)
     content = vector(tensors, f"{name}.utf8", np.uint8)
     require(len(offsets) > 0 and offsets[0] == 0 and offsets[-1] == len(content), name)
-    texts = pa.LargeStringArray.from_buffers(len(offsets) - 1, pa.py_buffer(offsets), pa.py_buffer(content))
+    require((np.diff(offsets) >= 0).all(), name)
+    joined = content.tobytes()
     try:
-        texts.validate(full=True)
-    except pa.ArrowInvalid as error:
+        texts = [joined[start:stop].decode() for start, stop in pairwise(offsets.tolist())]
+    except UnicodeDecodeError as error:
         raise UnsoundTensors(f"the tensor {name!r} does not hold texts") from error
-    return texts.to_numpy(zero_copy_only=False)
+    return np.array(texts, dtype=object)
 
 
 def unpack_distinct(name: str, tensors: Tensors) -> Vocabulary:

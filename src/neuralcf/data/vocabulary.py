@@ -2,22 +2,17 @@
 
 from collections.abc import Iterable, Sequence
 from functools import cached_property
+from itertools import repeat
 from numbers import Integral, Real
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from neuralcf.core.errors import NeuralCFError
 
-if TYPE_CHECKING:
-    import pandas as pd
-
 UNKNOWN = -1
 """The index of an id that a vocabulary does not have."""
 GUEST_PREFIX = " guest "
 """Starts the id of the user who stands for a guest's session. No id that is read starts with a space."""
-_MAX_SINGLE_LOOKUPS = 64
-"""Up to this many ids, looking each up is quicker than making a pandas Index of them."""
 
 
 def as_id(value: object) -> str:
@@ -39,14 +34,9 @@ def as_id(value: object) -> str:
 
 def as_ids(values: object) -> list[str]:
     """Return one id, or an iterable of them, as a list of ids."""
-    many = isinstance(values, Iterable) and not isinstance(values, str | bytes)
-    return [as_id(value) for value in (values if many else [values])]  # type: ignore[attr-defined]
-
-
-def _as_index(ids: Sequence[str] | np.ndarray) -> "pd.Index":
-    import pandas as pd
-
-    return pd.Index(ids, dtype=object)
+    if isinstance(values, str | bytes) or not isinstance(values, Iterable):
+        return [as_id(values)]
+    return [as_id(value) for value in values]
 
 
 class Vocabulary:
@@ -56,8 +46,8 @@ class Vocabulary:
         self.ids = np.asarray(ids, dtype=object)
 
     @cached_property
-    def _index(self) -> "pd.Index":
-        return _as_index(self.ids)
+    def _index(self) -> dict[str, int]:
+        return dict(zip(self.ids.tolist(), range(len(self.ids)), strict=True))
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -71,7 +61,7 @@ class Vocabulary:
     @property
     def distinct(self) -> bool:
         """Whether no id is repeated. The constructor does not check that."""
-        return self._index.is_unique
+        return len(self._index) == len(self.ids)
 
     def extended(self, more: "Vocabulary") -> "Vocabulary":
         """Return these ids, with their indices unchanged, followed by those of `more` that are new."""
@@ -79,7 +69,5 @@ class Vocabulary:
 
     def indices(self, ids: Sequence[str] | np.ndarray) -> np.ndarray:
         """Return the int32 index of each id, or UNKNOWN."""
-        if len(ids) <= _MAX_SINGLE_LOOKUPS:
-            index = self._index
-            return np.array([index.get_loc(id_) if id_ in index else UNKNOWN for id_ in ids], np.int32)
-        return self._index.get_indexer(_as_index(ids)).astype(np.int32)
+        listed = ids.tolist() if isinstance(ids, np.ndarray) else ids
+        return np.fromiter(map(self._index.get, listed, repeat(UNKNOWN)), np.int32, len(ids))

@@ -12,9 +12,10 @@ from neuralcf.core.errors import NeuralCFError, file_error
 from neuralcf.core.files import atomic_write, remove_leftovers
 from neuralcf.core.spelling import option
 from neuralcf.io.write import write_table
+from neuralcf.recommender.executor import Executor
 from neuralcf.recommender.fitted import FittedModel
 from neuralcf.recommender.load import load
-from neuralcf.recommender.recommend import recommendation_tables
+from neuralcf.recommender.ranked import as_frame
 from neuralcf.recommender.request import Request
 from neuralcf.recommender.storage import members
 from neuralcf.training.distributed.group import ProcessGroup
@@ -63,11 +64,12 @@ def _write(
     own = replace(
         request, user=np.array_split(model.data.users.ids[~model.data.is_guest], group.size)[group.rank]
     )
-    rows = 0
+    executor, rows = Executor(model, group.worker.threads(threads), str(group.device)), 0
 
     def counted() -> Iterator[pd.DataFrame]:
         nonlocal rows
-        for table in recommendation_tables(model, own, group.worker.threads(threads), str(group.device)):
+        for part in executor.recommend(own):
+            table = as_frame(part.columns())
             rows += len(table)
             yield table
 
@@ -76,7 +78,7 @@ def _write(
     except OSError as error:
         raise file_error("write", folder, error) from None
     ending = f"-of-{group.size:05}.parquet"
-    with atomic_write(folder / f"part-{group.rank:05}{ending}", request.access(model.data)) as temporary:
+    with atomic_write(folder / f"part-{group.rank:05}{ending}", executor.access(request)) as temporary:
         write_table(counted(), temporary)
         total = sum(group.all_gather(rows))
     for part in folder.glob(_PARTS):

@@ -16,7 +16,7 @@ _DEEPER = 8
 
 
 class Cap(NamedTuple):
-    """At most so many items of a list may share a value."""
+    """A limit on how many items of a list may share a value."""
 
     values: sparse.csr_array
     """Items x values. An item has none if its cell is empty, and several if that holds a list."""
@@ -76,6 +76,9 @@ class ListRules:
                 redundancy += np.maximum(profiles @ profiles[rows, chosen, :, None], 0)[..., 0] ** 2 / 2
         items = np.where(columns < 0, -1, np.take_along_axis(best.items, columns, axis=1))
         return Lists(items, np.take_along_axis(best.scores, columns, axis=1))
+
+
+NO_RULES = ListRules()
 
 
 def _relevance(best: Lists, pool: int) -> np.ndarray:

@@ -1,55 +1,35 @@
 """The users to tell about an item: those most likely to take it."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
-import pandas as pd
-from scipy.special import expit
 
-from neuralcf.core.errors import NeuralCFError, some
-from neuralcf.core.run import generator, whole_number
-from neuralcf.core.spelling import option
+from neuralcf.core.run import generator
 from neuralcf.data.entries import contains
 from neuralcf.data.features.trend import DAY, span_days
 from neuralcf.data.interactions import Interactions
 from neuralcf.data.query import Query
-from neuralcf.data.vocabulary import as_ids
-from neuralcf.ranking.lists import ItemFilter, in_blocks, seen_mode
+from neuralcf.ranking.lists import ItemFilter, Lists, in_blocks
 from neuralcf.ranking.scores import Reranked
 from neuralcf.recommender.fitted import FittedModel
-from neuralcf.recommender.request import Request
+from neuralcf.recommender.tasks import RatingPrediction
 
 _REFERENCE_ITEMS = 5000
 _ACTIVITY_SPEED = 4  # half-lives in the log's span
 _BLOCK_CELLS = 2**24
 
 
-def audience_tables(
-    model: FittedModel, items: Any, request: Request, threads: int | None
-) -> Iterator[pd.DataFrame]:
-    """Yield the table of `audience`, an item at a time. `request` has k, `seen`, the time and context."""
-    data, k, seen = model.data, whole_number("k", request.k, 1), seen_mode(request.seen)
-    ids = np.array(list(dict.fromkeys(as_ids(() if items is None else items))), dtype=object)
-    if not len(ids):
-        raise NeuralCFError(f"Say whose audience to find, with {option('item')}.")
-    if len(unknown := ids[(indices := data.items.indices(ids)) < 0]):
-        raise NeuralCFError(
-            f"Unknown item {some(unknown)}. To add a new one, update the default model with an item table "
-            f"that describes it ({option('item_features')})."
-        )
-    users = np.flatnonzero((model.learned.activity > 0) & ~data.is_guest).astype(np.int32)
-    query, allowed = request.situate(model, users), ItemFilter.of(data, seen)
-    step = max(_BLOCK_CELLS // max(len(users), 1), 1)
-    for start in range(0, len(ids), step):
-        part = indices[start : start + step]
+def best_users(
+    model: FittedModel, query: Query, items: np.ndarray, k: int, allowed: ItemFilter, threads: int | None
+) -> Iterator[Lists]:
+    """Yield, for each item, a list of the k users of a query who are most likely to take it."""
+    step = max(_BLOCK_CELLS // max(len(query), 1), 1)
+    for start in range(0, len(items), step):
+        part = items[start : start + step]
         for item, scores in zip(part, _comparable_scores(model, query, part, threads).T, strict=True):
-            eligible = np.flatnonzero(_may_be_told(allowed, users, item))
+            eligible = np.flatnonzero(_may_be_told(allowed, query.users, item))
             best = eligible[np.argsort(-scores[eligible], kind="stable")[:k]]
-            table = pd.DataFrame(
-                {"item": data.items.ids[item], "user": data.users.ids[users[best]]}, dtype="str"
-            )
-            yield table.assign(rank=np.arange(1, len(best) + 1), score=scores[best].astype(np.float32))
+            yield Lists(query.users[best][None], scores[best][None].astype(np.float32))
 
 
 def _may_be_told(allowed: ItemFilter, users: np.ndarray, item: np.ndarray) -> np.ndarray:
@@ -70,9 +50,9 @@ def _comparable_scores(
     has it. The resulting probability is multiplied by how much the user has taken lately.
     """
     catalog_size, score = len(model.data.items), model.scores.for_lists()
-    if model.biases is not None:
+    if isinstance(model.task, RatingPrediction):
         parts = in_blocks(lambda rows: model.scores(query[rows], items), len(query), len(items), threads)
-        return model.biases.clip(np.concatenate(parts))
+        return model.task.shown(np.concatenate(parts))
     score = score.approximate if isinstance(score, Reranked) else score
     reference = np.sort(generator(0).permutation(catalog_size)[:_REFERENCE_ITEMS])
     wanted, of_reference = np.append(items, reference), ItemFilter(model.data.matrix, candidates=reference)
@@ -86,7 +66,7 @@ def _comparable_scores(
 
     logits = np.concatenate(in_blocks(log_odds, len(query), len(wanted), threads))
     # An item that is high in everyone's list would have a probability of 1 for all, and tell no users apart.
-    interests = expit(logits - np.maximum(np.median(logits, axis=0), 0))
+    interests = np.exp(-np.logaddexp(0, np.maximum(np.median(logits, axis=0), 0) - logits))  # the sigmoid
     activity = model.cached("recent activity", lambda: _recent_activity(model.data.with_usual_times))[
         query.users
     ]

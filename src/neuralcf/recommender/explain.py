@@ -6,15 +6,13 @@ from typing import Any
 import numpy as np
 
 from neuralcf.core.errors import NeuralCFError
-from neuralcf.core.run import whole_number
 from neuralcf.data.feedback import Kind
 from neuralcf.data.interactions import Interactions
 from neuralcf.data.query import Query
-from neuralcf.data.vocabulary import as_id, as_ids
+from neuralcf.data.vocabulary import as_id
 from neuralcf.ranking.protocols import Attributable, Attribution, Paths
 from neuralcf.recommender.causes import causes
 from neuralcf.recommender.fitted import FittedModel
-from neuralcf.recommender.request import Request
 
 
 @dataclass(frozen=True)
@@ -47,14 +45,9 @@ class Explanation:
         return asdict(self)
 
 
-def explanation(model: FittedModel, request: Request, item: Any) -> Explanation:
-    """Explain one item's score for the request's one user or history, with up to k reasons."""
-    data, k, scorer = model.data, whole_number("k", request.k, 1), model.scorer
-    if request.user is not None and len(as_ids(request.user)) != 1:
-        raise NeuralCFError("An explanation is for one user. Ask about each in turn.")
-    if item is None or (request.user is None and request.history is None and request.basket is None):
-        raise NeuralCFError("Say which item to explain, and for which user or history.")
-    (user,), query = request.resolve_query(model)
+def explanation(model: FittedModel, user: str | None, query: Query, item: Any, k: int) -> Explanation:
+    """Explain one item's score for the one row of a query, with up to k reasons."""
+    data, scorer = model.data, model.scorer
     index = int(data.items.indices([as_id(item)])[0])
     if index < 0:
         raise NeuralCFError(
@@ -77,7 +70,7 @@ def explanation(model: FittedModel, request: Request, item: Any) -> Explanation:
     return Explanation(
         user=user,
         **_named(data, index),
-        score=float(score if model.biases is None else model.biases.clip(score)),
+        score=float(model.task.shown(score)),
         exact=found.method.exact,
         method=found.method.meaning,
         reasons=[

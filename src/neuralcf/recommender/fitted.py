@@ -22,6 +22,7 @@ from neuralcf.ranking.protocols import Composite
 from neuralcf.ranking.scorer import Scorer
 from neuralcf.ranking.scores import Reranked, ScoreFunction
 from neuralcf.recommender.item_table import ItemTable
+from neuralcf.recommender.tasks import Ranking, RatingPrediction
 
 T = TypeVar("T")
 _FEWEST_USERS = 10
@@ -59,6 +60,11 @@ class FittedModel:
     def biases(self) -> BiasScorer | None:
         """The biases under a model that predicts ratings, and None for a model that ranks."""
         return self.scorer.biases if isinstance(self.scorer, RatingScorer) else None
+
+    @cached_property
+    def task(self) -> Ranking | RatingPrediction:
+        """What the model's scores are, and how they are shown."""
+        return Ranking() if self.biases is None else RatingPrediction(self.biases)
 
     @property
     def members(self) -> dict[str, Scorer[Any]]:
@@ -129,10 +135,10 @@ class FittedModel:
         return ItemTable(self.data.catalog, schema.item_features | schema.item_table)
 
     def for_lists(self, device: str = "cpu", rows: int = 1) -> ScoreFunction:
-        """Return the score function by which so many lists are made, on a device if the model can use it."""
+        """Return the score function for lists of `rows` users, on a device if the model can use it."""
         check_device(device)
         scorer = self.scorer.on_device(device, rows)
-        return replace(self.scores, scorer=scorer).for_lists()
+        return (self.scores if scorer is self.scorer else replace(self.scores, scorer=scorer)).for_lists()
 
     @cached_property
     def shortlist(self) -> int | None:

@@ -1,11 +1,11 @@
 """A request's history: items in order, each of which may have a time, a type of event and a rating."""
 
+import sys
 from collections.abc import Iterable, Mapping
 from numbers import Real
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from neuralcf.core.errors import NeuralCFError, counted, some, unknown_name, warn
 from neuralcf.core.spelling import option
@@ -19,11 +19,17 @@ from neuralcf.data.schema import Schema
 from neuralcf.data.vocabulary import UNKNOWN, Vocabulary, as_ids
 
 _KEYS = ("item", "event", "time", "rating")
+NO_ITEMS = np.empty(0, np.int32)
+
+
+def _is_table(given: Any) -> bool:
+    """Return whether a value is a pandas table. None can exist unless pandas has been imported."""
+    return isinstance(given, getattr(sys.modules.get("pandas"), "DataFrame", ()))
 
 
 def item_indices(items: Vocabulary, given: Any, name: str) -> np.ndarray:
     """Return the index of each id in one field of a request, or UNKNOWN with a warning."""
-    if isinstance(given, pd.DataFrame):
+    if _is_table(given):
         pointer = f" For a table of users and items, use {option('exclude_pairs')}." * (name == "exclude")
         raise NeuralCFError(f"Give {option(name)} item ids, such as one column of the table.{pointer}")
     ids = as_ids(given)
@@ -38,15 +44,15 @@ def item_indices(items: Vocabulary, given: Any, name: str) -> np.ndarray:
 def known_items(items: Vocabulary, given: Any, name: str) -> np.ndarray:
     """Return the indices of the ids in one field of a request, in order, and warn of those that have none."""
     if given is None or (isinstance(given, tuple) and not given):
-        return np.empty(0, np.int32)
+        return NO_ITEMS
     indices = item_indices(items, given, name)
     return indices[indices != UNKNOWN]
 
 
-def resolve_history(data: Interactions, given: Any) -> NewEvents | None:
+def resolve_history(data: Interactions, catalog: Vocabulary, given: Any) -> NewEvents | None:
     """Translate a history into one row of new events, or None if the model knows none of its items."""
     entries, schema = _as_entries(given), data.schema
-    items = item_indices(data.items, [entry["item"] for entry in entries], "history")
+    items = item_indices(catalog, [entry["item"] for entry in entries], "history")
     details = {}
     if any(entry.get("time") is not None for entry in entries):
         details["time"] = _times(entries, schema)
@@ -65,7 +71,7 @@ def resolve_history(data: Interactions, given: Any) -> NewEvents | None:
 
 def _as_entries(given: Any) -> list[Mapping[str, Any]]:
     """Return a mapping with an `item` for each event. A table has a row for each."""
-    if isinstance(given, pd.DataFrame):
+    if _is_table(given):
         given = given.astype(object).where(given.notna(), None).to_dict("records")
     is_many = isinstance(given, Iterable) and not isinstance(given, str | bytes | Mapping)
     entries = [

@@ -24,23 +24,21 @@ from neuralcf.data.interactions import Interactions
 from neuralcf.io.options import preset_reading
 from neuralcf.io.read import read_log
 from neuralcf.ranking.scorer import S, Scorer
-from neuralcf.recommender.audience import audience_tables
-from neuralcf.recommender.explain import Explanation, explanation
+from neuralcf.recommender.executor import Executor
+from neuralcf.recommender.explain import Explanation
 from neuralcf.recommender.export.export import export
 from neuralcf.recommender.fit import usable_log
 from neuralcf.recommender.fitted import FittedModel
 from neuralcf.recommender.forgetting import delete_side_files
 from neuralcf.recommender.gate import Rejected, Verdict, judge
 from neuralcf.recommender.job import FitJob
-from neuralcf.recommender.predict import scored_table
-from neuralcf.recommender.recommend import recommendation_tables
+from neuralcf.recommender.ranked import as_table
 from neuralcf.recommender.request import Request
 from neuralcf.recommender.signature import settings_docstring, settings_signature
-from neuralcf.recommender.similar import similar_tables
 from neuralcf.recommender.storage import file, members
 from neuralcf.recommender.storage.requested import infer_requested
+from neuralcf.recommender.tables import scored_table, vector_table
 from neuralcf.recommender.update import MergedLog, merge_log, read_changes, update_model, updated_with
-from neuralcf.recommender.vectors import vector_table
 
 
 class Interrupted(KeyboardInterrupt):
@@ -287,7 +285,7 @@ class Recommender(Generic[S]):
             diversity=diversity,
             exclude_pairs=exclude_pairs,
         )
-        return pd.concat(recommendation_tables(self.fitted, request, threads, device), ignore_index=True)
+        return as_table(Executor(self.fitted, threads, device).recommend(request))
 
     def predict(self, pairs: Any, *, threads: int | None = None, **reading: Any) -> pd.DataFrame:
         """Score given pairs of a user and an item.
@@ -304,7 +302,7 @@ class Recommender(Generic[S]):
         Example:
             >>> model.predict(pd.DataFrame({"user": ["12347"], "item": ["22423"]}))
         """
-        return scored_table(self.fitted, pairs, threads, reading)
+        return scored_table(Executor(self.fitted, threads), pairs, reading)
 
     def explain(
         self,
@@ -332,12 +330,8 @@ class Recommender(Generic[S]):
         Example:
             >>> model.explain("12347", "22423").reasons
         """
-        with limit_threads(threads):
-            return explanation(
-                self.fitted,
-                Request(user=user, history=history, basket=basket, k=k, at=at, context=context),
-                item,
-            )
+        request = Request(user=user, history=history, basket=basket, k=k, at=at, context=context)
+        return Executor(self.fitted, threads).explain(item, request)
 
     def similar(
         self,
@@ -368,10 +362,13 @@ class Recommender(Generic[S]):
         Example:
             >>> model.similar("22423", k=5)
         """
+        if (item is not None) + (user is not None) + all_users > 1:
+            raise NeuralCFError("Ask about items or about users, one at a time.")
         request = Request(k=k, only=only, exclude=exclude, filter=filter, max_per=max_per)
-        return pd.concat(
-            similar_tables(self.fitted, item, user, all_users, request, threads), ignore_index=True
-        )
+        executor = Executor(self.fitted, threads)
+        if user is not None or all_users:
+            return as_table(executor.similar("user", user, request))
+        return as_table(executor.similar("item", item, request))
 
     def audience(
         self,
@@ -398,7 +395,7 @@ class Recommender(Generic[S]):
             >>> model.audience("22423", k=500)
         """
         request = Request(k=k, at=at, context=context, seen=seen)
-        return pd.concat(audience_tables(self.fitted, item, request, threads), ignore_index=True)
+        return as_table(Executor(self.fitted, threads).audience(item, request))
 
     def item_vectors(self) -> pd.DataFrame:
         """Return the items' embeddings. A blend gives those of its network.

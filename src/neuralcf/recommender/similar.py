@@ -1,15 +1,12 @@
 """The items most similar to an item, and the users most similar to a user."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from scipy import sparse
 
 from neuralcf.core.errors import NeuralCFError, some
-from neuralcf.core.run import whole_number
 from neuralcf.core.spelling import option
 from neuralcf.data.query import Query
 from neuralcf.data.vocabulary import Vocabulary, as_ids
@@ -17,11 +14,7 @@ from neuralcf.ranking.lists import ItemFilter
 from neuralcf.ranking.protocols import Embeddings, Side, Similarity
 from neuralcf.ranking.scores import ScoreFunction, centred_cosines
 from neuralcf.recommender.fitted import FittedModel
-from neuralcf.recommender.item_table import ItemTable
-from neuralcf.recommender.recommend import ROWS_PER_TABLE
-from neuralcf.recommender.request import Request
 
-_ITEM_RULES = ("only", "exclude", "filter", "max_per")
 _HALF_TRUSTED_USERS = 20
 _NEW_ITEM_TRUST = 0.5
 
@@ -50,12 +43,9 @@ class NeighbourSearch:
             )
         return indices
 
-    def narrowed(self, model: FittedModel, request: Request, table: ItemTable | None = None) -> ItemFilter:
-        """Return `allowed`, with only the items that a request's `only`, `exclude` and `filter` leave."""
-        given = [name for name in _ITEM_RULES if getattr(request, name) is not None]
-        if self.side == "user" and given:
-            raise NeuralCFError(f"{option(given[0])} is about items, so it cannot go with similar users.")
-        wanted, learned = request.candidates(model, table), self.allowed.candidates
+    def among(self, wanted: np.ndarray | None) -> ItemFilter:
+        """Return `allowed`, narrowed to some sorted indices. None narrows nothing."""
+        learned = self.allowed.candidates
         if wanted is None:
             return self.allowed
         return replace(
@@ -66,28 +56,6 @@ class NeighbourSearch:
 def neighbour_search(model: FittedModel, side: Side) -> NeighbourSearch:
     """Return a model's search for similar users or items, which is built once."""
     return model.cached(f"similar {side}s", lambda: _build_search(model, side))
-
-
-def similar_tables(
-    model: FittedModel, items: Any, users: Any, all_users: bool, request: Request, threads: int | None
-) -> Iterator[pd.DataFrame]:
-    """Yield the table of `similar` in parts of bounded size. `request` has k and the list rules."""
-    if (items is not None) + (users is not None) + all_users > 1:
-        raise NeuralCFError("Ask about items or about users, one at a time.")
-    k, side = whole_number("k", request.k, 1), "user" if users is not None or all_users else "item"
-    search = neighbour_search(model, "user" if side == "user" else "item")
-    indices, ids = search.indices(users if side == "user" else items), search.vocabulary.ids
-    titles = model.data.titles if side == "item" else None
-    allowed, rules = search.narrowed(model, request), request.rules(model)
-    step = max(ROWS_PER_TABLE // min(k, len(ids)), 1)
-    for start in range(0, max(len(indices), 1), step):
-        part = indices[start : start + step]
-        lists = rules.lists(search.score, Query(part), k, allowed, threads)
-        rows, ranks = np.nonzero(lists.items >= 0)
-        similar = lists.items[rows, ranks]
-        table = pd.DataFrame({side: ids[part[rows]], "similar": ids[similar]}, dtype="str")
-        table = table.assign(rank=ranks + 1, score=lists.scores[rows, ranks])
-        yield table if titles is None else table.assign(title=pd.array(titles[similar], dtype="str"))
 
 
 def _build_search(model: FittedModel, side: Side) -> NeighbourSearch:

@@ -14,7 +14,7 @@ from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp
 
 from neuralcf.core.spelling import option
-from neuralcf.serving import batching, handlers, limits, page_handlers
+from neuralcf.serving import handlers, limits, page_handlers
 from neuralcf.serving.encoding import EncodedResponse, encode_error, encode_result
 from neuralcf.serving.metrics import Metrics
 from neuralcf.serving.middleware import AccessPolicy, RequestMiddleware
@@ -84,7 +84,6 @@ def _add_model_routes(
         exposes: as_batch_handler(partial(handlers.explain, exposes_users=exposes))
         for exposes in (False, True)
     }
-    for_many_batch = as_batch_handler(handlers.recommend_to_many)
     audience_batch = as_batch_handler(handlers.audience)
     errors = _error_schemas(*_ERROR_DESCRIPTIONS)
 
@@ -96,10 +95,12 @@ def _add_model_routes(
     async def recommend(body: requests.RecommendRequest) -> Response:
         """The best items for a user, a history or a basket. An unknown user gets popular items."""
         if body.users is not None:
-            return _to_response(await queues[queue_for_predict(len(body.users))].submit(for_many_batch, body))
+            return _to_response(
+                await queues[queue_for_predict(len(body.users))].submit(handlers.recommend, body)
+            )
         filter_ids = len(body.only or ()) + len(body.exclude or ()) + len(body.exclude_pairs or ())
         queue = queues[queue_for_recommend(len(body.history or ()) + len(body.basket or ()), filter_ids)]
-        return _to_response(await queue.submit(batching.recommend, body))
+        return _to_response(await queue.submit(handlers.recommend, body))
 
     @app.post("/predict", response_model=responses.Predictions, responses=errors)
     async def predict(body: requests.PredictRequest) -> Response:

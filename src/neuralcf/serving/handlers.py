@@ -1,17 +1,17 @@
-"""The handlers of POST /predict, /similar, /audience and /explain, and of /recommend for many users."""
+"""The handlers of the routes that query the model. Each turns a body into a call of the executor."""
 
-from dataclasses import replace
+from collections.abc import Sequence
+from dataclasses import fields, replace
 from typing import Any
 
-from neuralcf.data.query import Query
 from neuralcf.data.vocabulary import as_id
-from neuralcf.recommender.predict import predictions, score_column
-from neuralcf.recommender.recommend import SOURCE_NAMES, ranked_lists
+from neuralcf.recommender.executor import Answer
+from neuralcf.recommender.ranked import Ranked
 from neuralcf.recommender.request import Request
-from neuralcf.recommender.similar import neighbour_search
-from neuralcf.serving.batching import as_request
+from neuralcf.serving.encoding import EncodedResponse, encode_exception, encode_result
 from neuralcf.serving.schemas.requests import (
     AudienceRequest,
+    Event,
     ExplainRequest,
     PredictRequest,
     RecommendRequest,
@@ -19,74 +19,83 @@ from neuralcf.serving.schemas.requests import (
 )
 from neuralcf.serving.state import ServerState
 
+_REQUEST_FIELDS = frozenset(one.name for one in fields(Request))
 
-def recommend_to_many(state: ServerState, body: RecommendRequest) -> dict[str, Any]:
-    """Return a list for each of the request's distinct `users`, in order."""
-    model = state.model.fitted
-    request = replace(as_request(body), user=body.users, history=None).resolve(model, state.item_table)
-    allowed = request.item_filter(model)
-    allowed = replace(allowed, candidates=state.in_stock(allowed.candidates))
-    lists = ranked_lists(
-        model, model.scores.for_lists(), request.query, request.k, allowed, request.rules, None
-    )
-    rows = zip(request.user_ids, model.scores.sources(request.query), *lists, strict=True)
-    return {
-        "lists": [
-            {"user": user, "items": state.format_items(items, scores), "source": SOURCE_NAMES[source]}
-            for user, source, items, scores in rows
+
+def as_request(body: Any, **changes: Any) -> Request:
+    """Return the executor's request for a body."""
+    given = {name: value for name, value in vars(body).items() if name in _REQUEST_FIELDS}
+    history, pairs = given.pop("history", None), given.pop("exclude_pairs", None)
+    if history:
+        changes["history"] = [vars(entry) if isinstance(entry, Event) else entry for entry in history]
+    if pairs:
+        changes["exclude_pairs"] = [(pair.user, pair.item) for pair in pairs]
+    return Request(**given | changes)
+
+
+def recommend(state: ServerState, bodies: Sequence[RecommendRequest]) -> list[EncodedResponse]:
+    """Return a response to each body. With no `user` or `users`, the list is for one unknown visitor."""
+    requests = [
+        as_request(body, history=()) if body.users is None else as_request(body, user=body.users, basket=None)
+        for body in bodies
+    ]
+    answers, model_id = state.executor.recommend_each(requests), state.model.model_id
+    return [_encode_lists(body, answer, model_id) for body, answer in zip(bodies, answers, strict=True)]
+
+
+def _encode_lists(body: RecommendRequest, answer: Answer, model_id: str) -> EncodedResponse:
+    if (lists := answer.lists) is None:
+        assert answer.error is not None
+        return encode_exception(answer.error)
+    document: dict[str, Any]
+    if body.users is None:
+        document = {"items": _items(lists, 0), "source": lists.source(0), "model_id": model_id}
+    else:
+        each = [
+            {"user": user, "items": _items(lists, row), "source": lists.source(row)}
+            for row, user in enumerate(lists.subjects)
         ]
-    }
+        document = {"lists": each, "model_id": model_id}
+    return encode_result(document, answer.notices)
 
 
 def predict(state: ServerState, body: PredictRequest) -> dict[str, Any]:
     """Return each pair of a user and an item with its score or predicted rating, in the order given."""
-    model = state.model.fitted
     users = [as_id(pair.user) for pair in body.pairs]
     items = [as_id(pair.item) for pair in body.pairs]
-    query = Request(at=body.at, context=body.context).situate(model, model.data.users.indices(users))
-    scores = predictions(model, query, model.data.items.indices(items), None).tolist()
-    score_key = score_column(model)
-    rows = zip(users, items, scores, strict=True)
-    return {"pairs": [{"user": user, "item": item, score_key: score} for user, item, score in rows]}
+    query = state.executor.resolver.situate(as_request(body), state.model.data.users.indices(users))
+    rows = zip(users, items, state.executor.predict(query, items).tolist(), strict=True)
+    score_name = state.model.task.score_name
+    return {"pairs": [{"user": user, "item": item, score_name: score} for user, item, score in rows]}
 
 
 def similar(state: ServerState, body: SimilarRequest) -> dict[str, Any]:
     """Return the items in stock that are most similar to an item, or the users most similar to a user."""
-    search = neighbour_search(state.model.fitted, "item" if body.user is None else "user")
-    query = Query(search.indices(body.item if body.user is None else body.user))
-    request = Request(only=body.only, exclude=body.exclude, filter=body.filter, max_per=body.max_per)
-    allowed = search.narrowed(state.model.fitted, request, state.item_table)
     if body.user is None:
-        allowed = replace(allowed, candidates=state.in_stock(allowed.candidates))
-    (neighbours,), (scores,) = request.rules(state.model.fitted, state.item_table).lists(
-        search.score, query, body.k, allowed
-    )
-    if body.user is None:
-        return {"items": state.format_items(neighbours, scores)}
-    users = state.model.fitted.data.users.ids[neighbours[neighbours >= 0]]
-    rows = enumerate(zip(users, scores.tolist(), strict=False), 1)
-    return {"users": [{"user": user, "rank": rank, "score": score} for rank, (user, score) in rows]}
+        return {"items": _items(next(state.executor.similar("item", body.item, as_request(body))), 0)}
+    return {"users": _users(next(state.executor.similar("user", body.user, as_request(body))))}
 
 
 def audience(state: ServerState, body: AudienceRequest) -> dict[str, Any]:
     """Return the users who are most likely to take an item."""
-    table = state.model.audience(
-        body.item, k=body.k, at=body.at, context=body.context, seen=body.seen, threads=state.threads
-    )
-    return {"users": table.drop(columns="item").to_dict("records")}
+    return {"users": _users(next(state.executor.audience(body.item, as_request(body))))}
 
 
 def explain(state: ServerState, body: ExplainRequest, exposes_users: bool) -> dict[str, Any]:
     """Return the explanation of a score. Other users' ids are removed unless `exposes_users` is true."""
-    explanation = state.model.explain(
-        body.user,
-        body.item,
-        history=body.history_entries() or None,
-        basket=body.basket or None,
-        k=body.k,
-        at=body.at,
-        context=body.context,
-    )
+    explanation = state.executor.explain(body.item, as_request(body, basket=body.basket or None))
     if not exposes_users:
         explanation = replace(explanation, paths=[path | {"user": None} for path in explanation.paths])
     return explanation.to_dict()
+
+
+def _items(lists: Ranked, row: int) -> list[dict[str, Any]]:
+    return [
+        {"item": item, "rank": rank, "score": score, "title": title}
+        for rank, (item, score, title) in enumerate(lists.entries(row), 1)
+    ]
+
+
+def _users(lists: Ranked) -> list[dict[str, Any]]:
+    entries = enumerate(lists.entries(0), 1)
+    return [{"user": user, "rank": rank, "score": score} for rank, (user, score, _) in entries]

@@ -17,7 +17,7 @@ _MAX_CHOICES = 50
 
 def about(state: ServerState, serving: Mapping[str, Any]) -> dict[str, Any]:
     """Return what the page needs to draw its header and its controls. `serving` is as in GET /info."""
-    model, data = state.model.fitted, state.model.fitted.data
+    model, data = state.model, state.model.data
     weekly = "week_hour" in model.algorithm.query_fields
     busiest = state.search_indexes["user"].counts
     return {
@@ -35,7 +35,7 @@ def about(state: ServerState, serving: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _item_columns(state: ServerState) -> dict[str, Attribute]:
-    table = state.item_table or state.model.fitted.item_table
+    table = state.executor.resolver.item_table
     return {name: column for name, column in table.columns.items() if name != "title"}
 
 
@@ -50,7 +50,7 @@ def _choices(columns: Mapping[str, Attribute]) -> dict[str, list[str] | None]:
 def search(state: ServerState, body: SearchRequest) -> dict[str, Any]:
     """Return the first users or items that match the text, each with its number of interactions."""
     search_index = state.search_indexes[body.side]
-    titles = state.model.fitted.data.titles if body.side == "item" else None
+    titles = state.model.data.titles if body.side == "item" else None
     found, total = search_index.search(body.text)
     matches = [
         {
@@ -65,7 +65,7 @@ def search(state: ServerState, body: SearchRequest) -> dict[str, Any]:
 
 def items(state: ServerState, body: ItemsRequest) -> dict[str, Any]:
     """Return each item's title, number of users, picture and features. An unknown item has only its id."""
-    data, columns = state.model.fitted.data, _item_columns(state)
+    data, columns = state.model.data, _item_columns(state)
 
     def described(item: str, index: int) -> dict[str, Any]:
         image = state.images.get(item, "")
@@ -90,7 +90,7 @@ def items(state: ServerState, body: ItemsRequest) -> dict[str, Any]:
 
 def history(state: ServerState, body: HistoryRequest) -> dict[str, Any]:
     """Return a user's latest items, each once, with the latest first."""
-    data = state.model.fitted.data
+    data = state.model.data
     user = data.users.indices([as_id(body.user)])[0]
     if user < 0:
         raise NeuralCFError(f"No user {as_id(body.user)}.")

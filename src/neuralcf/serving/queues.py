@@ -43,7 +43,7 @@ def as_batch_handler(handler: Callable[[ServerState, Any], Mapping[str, Any]]) -
     """Wrap a handler of one request, so that it answers the requests of a batch in turn."""
 
     def answer(state: ServerState, body: Any) -> Mapping[str, Any]:
-        return {**handler(state, body), "model_id": state.model.fitted.model_id}
+        return {**handler(state, body), "model_id": state.model.model_id}
 
     return lambda state, bodies: [call_and_encode(answer, state, body) for body in bodies]
 
@@ -116,11 +116,9 @@ class RequestQueue:
     def _answer(self, jobs: Sequence[_Job]) -> list[EncodedResponse]:
         try:
             state = self._get_state()
-            pin_thread_limits(state.threads)
+            pin_thread_limits(state.executor.threads or 1)
             responses = jobs[0].handler(state, [job.body for job in jobs])
-            self._metrics.record_answers(
-                state.model.fitted.model_id, sum(one.status == 200 for one in responses)
-            )
+            self._metrics.record_answers(state.model.model_id, sum(one.status == 200 for one in responses))
             return responses
         except Exception as error:
             return [encode_exception(error)] * len(jobs)

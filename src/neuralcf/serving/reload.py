@@ -20,6 +20,7 @@ from neuralcf.data.interactions import Interactions
 from neuralcf.io.feature_tables import read_item_texts
 from neuralcf.io.id_lists import read_ids
 from neuralcf.io.read import read_item_table
+from neuralcf.recommender.executor import Executor
 from neuralcf.recommender.item_table import ItemTable
 from neuralcf.recommender.load import load
 from neuralcf.recommender.request import Request
@@ -32,6 +33,8 @@ from neuralcf.serving.state import ServerState
 from neuralcf.serving.warmup import warm_up
 
 POLL_SECONDS = 0.25
+_LARGE_CATALOGUE = 100_000
+"""With fewer items than this, a second thread costs more than it saves."""
 
 
 class Reloader:
@@ -117,10 +120,10 @@ class Reloader:
                 for name, now in current.items()
                 if now != self._attempted[name] and now == previous[name]
             }
-            old_scorer = weakref.ref(self.state.model.fitted.algorithm)
+            old_scorer = weakref.ref(self.state.model.algorithm)
             if changed:
                 self._reload(changed)
-            replaced_scorer = None if old_scorer() is self.state.model.fitted.algorithm else old_scorer
+            replaced_scorer = None if old_scorer() is self.state.model.algorithm else old_scorer
             previous = current
 
     def _fingerprints(self) -> dict[str, Fingerprint]:
@@ -154,8 +157,9 @@ class Reloader:
         path = self._paths["model"]
         model = load(path)
         search_indexes = build_search_indexes(model.fitted.data) if self._has_page else {}
-        state = ServerState(model, self._threads, search_indexes=search_indexes)
-        pin_thread_limits(state.threads)
+        threads = self._threads if len(model.fitted.data.items) >= _LARGE_CATALOGUE else 1
+        state = ServerState(Executor(model.fitted, threads), model.preset, search_indexes=search_indexes)
+        pin_thread_limits(threads)
         try:
             warm_up(state)
         except NeuralCFError as error:
@@ -164,7 +168,7 @@ class Reloader:
 
     def _load_beside_model(self, name: str, state: ServerState) -> None:
         """Read a stock list or the item table, and keep it if it is good."""
-        path, data = self._paths[name], state.model.fitted.data
+        path, data = self._paths[name], state.model.data
         if path.exists() and not path.is_file():
             raise NeuralCFError(f"Cannot watch {path}: it is not a regular file. Save its content in one.")
         if name == "exclude_file" and self._exclusions_were_lost(path):
@@ -197,7 +201,7 @@ class Reloader:
     def _table_for(self, state: ServerState) -> ItemTable | None:
         if self._item_table is None or self._item_table.item_features is None:
             return None
-        catalog = state.model.fitted.data.catalog.with_latest_table(self._item_table.catalog)
+        catalog = state.model.data.catalog.with_latest_table(self._item_table.catalog)
         return ItemTable(catalog, self._item_table.schema.item_features)
 
     def _record_problem(self, name: str, error: Exception) -> None:
@@ -209,19 +213,21 @@ class Reloader:
 
     def _publish(self, state: ServerState, loaded: list[str]) -> None:
         """Apply the stock lists to `state` and make it current. `loaded` names the files that are new."""
-        items, lists = state.model.fitted.data.items, self._stock_lists
+        items, lists = state.model.data.items, self._stock_lists
         with collect_notices() as notices:
-            stock = Request(only=lists.get("only_file"), exclude=lists.get("exclude_file")).candidates(
-                state.model.fitted
-            )
+            wanted = Request(only=lists.get("only_file"), exclude=lists.get("exclude_file"))
+            stock = Executor(state.model).resolver.candidates(wanted)
         offered = len(items if stock is None else stock)
         since = datetime.now(UTC).isoformat(" ", "seconds")
-        info = state.model.info()
+        info = state.model.info(state.preset)
         info["serving"] = {"swaps": self._swaps, "since": since, "offered": offered}
         for name in loaded:
             self._metrics.record_file_load(name, "taken")
         self.problems = {name: cause for name, cause in self.problems.items() if name not in loaded}
-        self.state = replace(state, stock=stock, item_table=self._table_for(state), images=self._images)
+        executor = Executor(
+            state.model, state.executor.threads, stock=stock, item_table=self._table_for(state)
+        )
+        self.state = replace(state, executor=executor, images=self._images)
         self._info = info
         last_event = datetime.fromisoformat(info["last_event"]).timestamp() if info["last_event"] else 0
         self._metrics.record_model(info["model_id"], last_event)

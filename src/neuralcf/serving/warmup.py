@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from neuralcf.core.errors import NeuralCFError, collect_notices
-from neuralcf.serving import batching, handlers, page_handlers
+from neuralcf.serving import handlers, page_handlers
 from neuralcf.serving.schemas.requests import (
     ExplainRequest,
     Pair,
@@ -23,7 +23,7 @@ from neuralcf.serving.state import ServerState
 def warm_up(state: ServerState) -> None:
     """Run one request of every kind. Raise `NeuralCFError` if the model cannot recommend."""
     import_module("neuralcf.kernels.top_k")  # a process that has not loaded Numba would sort with NumPy
-    data = state.model.fitted.data
+    data = state.model.data
     # The least active user who has any items is the quickest to explain.
     activity = np.where(data.activity > 0, data.activity, data.activity.max() + 1)
     user = data.users.ids[np.where(data.is_guest, activity.max() + 1, activity).argmin()]
@@ -40,7 +40,7 @@ def warm_up(state: ServerState) -> None:
     ]
     # The model's own ids may be longer than a client's can be, so these requests are not validated.
     requests = [RecommendRequest.model_construct(**body) for body in bodies]
-    for response in batching.recommend(state, requests[:1]) + batching.recommend(state, requests):
+    for response in handlers.recommend(state, requests[:1]) + handlers.recommend(state, requests):
         if response.status != 200:
             raise NeuralCFError(json.loads(response.body)["detail"])
     with collect_notices():

@@ -3,9 +3,10 @@
 from collections.abc import Mapping, Sequence
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import BaseModel, ConfigDict, Field, create_model, model_validator
 
 from neuralcf.core.errors import unknown_name
+from neuralcf.recommender.request import Form, fields_of
 from neuralcf.serving import limits
 
 Text = Annotated[str, Field(max_length=limits.TEXT)]
@@ -21,19 +22,13 @@ _Labels = Annotated[list[Id], Field(max_length=100, fail_fast=True)]
 _MAX_CONTEXT = 100
 Context = Annotated[dict[Text, Text | int | float | bool | _Labels | None], Field(max_length=_MAX_CONTEXT)]
 
-_HISTORY_HELP = "A cold user's items, or a known user's since the model was made. Oldest first."
 _EXAMPLES = {"filter": '["price<5"]', "max_per": '{"brand": 2}'}
-_BASKET_HELP = "The items that the list should go with now."
-_FILTER_HELP = "Conditions on the item table that must all hold, such as 'price<5' or 'colour=red|blue'."
-_MAX_PER_HELP = 'For some columns, the most items that may share a value, such as {"brand": 2}.'
-_AT_HELP = "A date and time, a Unix time, or a weekday and a clock time such as 'Sat 20:00'."
-_CONTEXT_HELP = "The situation, by the names of the model's context columns."
 
 
 class RequestBody(BaseModel):
     """The base of every body. Types are strict, and an unknown field is an error."""
 
-    model_config = ConfigDict(extra="forbid", strict=True, allow_inf_nan=False)
+    model_config = ConfigDict(extra="forbid", strict=True, allow_inf_nan=False, defer_build=True)
 
     @model_validator(mode="before")
     @classmethod
@@ -67,21 +62,34 @@ class Event(RequestBody):
 
 
 History = Annotated[list[Id | Event], Field(max_length=limits.HISTORY, fail_fast=True)]
+_TYPES: dict[Form, Any] = {
+    Form.EVENTS: History | None,
+    Form.FEW_ITEMS: Basket | None,
+    Form.MANY_ITEMS: Ids | None,
+    Form.PAIRS: Annotated[list[Pair], Field(max_length=limits.FILTER, fail_fast=True)] | None,
+    Form.MOMENT: At | None,
+    Form.CONTEXT: Context | None,
+    Form.SEEN_MODE: Seen,
+    Form.CONDITIONS: Conditions | None,
+    Form.CAPS: Caps | None,
+    Form.FRACTION: Annotated[float, Field(ge=0, le=1)],
+}
+"""The JSON type of each form of a request's field."""
 
 
-class _AboutOnePerson(RequestBody):
-    user: Id | None = None
-    history: History | None = Field(default=None, description=_HISTORY_HELP)
-    basket: Basket | None = Field(default=None, description=_BASKET_HELP)
+def _body_with_fields_of(question: str) -> Any:
+    """Return a base class that has the fields which `Request` declares for a question."""
+    declared: dict[str, Any] = {
+        name: (_TYPES[one.form], Field(default=one.default, description=one.help))
+        for name, one in fields_of(question).items()
+    }
+    return create_model(f"_{question}", __base__=RequestBody, **declared)
 
-    def history_entries(self) -> tuple[Any, ...]:
-        """Return the history as the library takes it."""
-        return tuple(dict(entry) if isinstance(entry, Event) else entry for entry in self.history or ())
 
-
-class RecommendRequest(_AboutOnePerson):
+class RecommendRequest(_body_with_fields_of("recommend")):  # type: ignore[misc]
     """With no user, history or basket, the list is of popular items."""
 
+    user: Id | None = None
     users: list[Id] | None = Field(
         default=None,
         max_length=limits.USERS,
@@ -89,20 +97,6 @@ class RecommendRequest(_AboutOnePerson):
         description="Several users, in place of `user`.",
     )
     k: K = Field(default=10, description="The most items in the list.")
-    at: At | None = Field(default=None, description=_AT_HELP)
-    context: Context | None = Field(default=None, description=_CONTEXT_HELP)
-    seen: Seen = Field(default="exclude", description="What to do with items that the user already has.")
-    only: Ids | None = Field(default=None, description="Choose among these items alone.")
-    exclude: Ids | None = Field(default=None, description="Never list these items.")
-    filter: Conditions | None = Field(default=None, description=_FILTER_HELP)
-    max_per: Caps | None = Field(default=None, description=_MAX_PER_HELP)
-    diversity: float = Field(default=0.0, ge=0, le=1, description="How much to prefer unlike items.")
-    exclude_pairs: list[Pair] | None = Field(
-        default=None,
-        max_length=limits.FILTER,
-        fail_fast=True,
-        description="Never list these items for these users.",
-    )
 
     @model_validator(mode="after")
     def _check_users(self) -> Self:
@@ -113,24 +107,18 @@ class RecommendRequest(_AboutOnePerson):
         return self
 
 
-class PredictRequest(RequestBody):
+class PredictRequest(_body_with_fields_of("predict")):  # type: ignore[misc]
     """The time and the context hold for every pair."""
 
     pairs: list[Pair] = Field(max_length=limits.PAIRS, fail_fast=True)
-    at: At | None = Field(default=None, description=_AT_HELP)
-    context: Context | None = Field(default=None, description=_CONTEXT_HELP)
 
 
-class SimilarRequest(RequestBody):
+class SimilarRequest(_body_with_fields_of("similar")):  # type: ignore[misc]
     """Give either an item or a user."""
 
     item: Id | None = None
     user: Id | None = None
     k: K = Field(default=10, description="The most in the list.")
-    only: Ids | None = Field(default=None, description="Choose among these items alone.")
-    exclude: Ids | None = Field(default=None, description="Never list these items.")
-    filter: Conditions | None = Field(default=None, description=_FILTER_HELP)
-    max_per: Caps | None = Field(default=None, description=_MAX_PER_HELP)
 
     @model_validator(mode="after")
     def _check_item_or_user(self) -> Self:
@@ -139,23 +127,19 @@ class SimilarRequest(RequestBody):
         return self
 
 
-class AudienceRequest(RequestBody):
+class AudienceRequest(_body_with_fields_of("audience")):  # type: ignore[misc]
     """The item to tell users about."""
 
     item: Id
     k: K = Field(default=10, description="The most users.")
-    at: At | None = Field(default=None, description=_AT_HELP)
-    context: Context | None = Field(default=None, description=_CONTEXT_HELP)
-    seen: Seen = Field(default="exclude", description="What to do with the users who have the item.")
 
 
-class ExplainRequest(_AboutOnePerson):
+class ExplainRequest(_body_with_fields_of("explain")):  # type: ignore[misc]
     """Give a user, a history or a basket, or several of them."""
 
+    user: Id | None = None
     item: Id
     k: K = Field(default=5, description="The most reasons and paths.")
-    at: At | None = Field(default=None, description=_AT_HELP)
-    context: Context | None = Field(default=None, description=_CONTEXT_HELP)
 
 
 class SearchRequest(RequestBody):

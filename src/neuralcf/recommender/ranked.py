@@ -1,0 +1,108 @@
+"""Ranked lists as plain arrays, and the shapes in which the library, a terminal and HTTP take them."""
+
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from neuralcf.models.fallback import Source
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+SOURCE_NAMES = np.array([source.name.lower() for source in Source], dtype=object)
+
+
+class Texts(NamedTuple):
+    """A column of text in which values repeat: row n holds `values[codes[n]]`."""
+
+    values: np.ndarray
+    codes: np.ndarray
+
+    @classmethod
+    def of(cls, values: np.ndarray, indices: np.ndarray) -> "Texts":
+        """Return the column `values[indices]`, without the values that no row has."""
+        is_used = np.zeros(len(values), bool)
+        is_used[indices] = True
+        return cls(values[is_used], (np.cumsum(is_used) - 1)[indices])
+
+
+class Listing(NamedTuple):
+    """What some lists hold, and what a table of them calls its columns."""
+
+    subject_column: str
+    """The column of those whom the lists are for, such as `user`."""
+    listed_column: str
+    ids: np.ndarray
+    """The id of everything that could be listed."""
+    titles: np.ndarray | None = None
+
+
+class Ranked(NamedTuple):
+    """A ranked list for each of some subjects, who are users or items."""
+
+    listing: Listing
+    subjects: np.ndarray
+    """Each list's subject, by id. None is a visitor with no id."""
+    indices: np.ndarray
+    """Subjects x places: indices into `listing.ids`, best first. A short list is padded with -1."""
+    scores: np.ndarray
+    sources: np.ndarray | None = None
+    """For recommendations, each list's `Source`."""
+
+    def row(self, number: int, k: int) -> "Ranked":
+        """Return one subject's list, cut to k places."""
+        row = slice(number, number + 1)
+        sources = None if self.sources is None else self.sources[row]
+        return Ranked(self.listing, self.subjects[row], self.indices[row, :k], self.scores[row, :k], sources)
+
+    def source(self, row: int) -> str:
+        """Return the name of what a list of recommendations was made from."""
+        assert self.sources is not None
+        return SOURCE_NAMES[self.sources[row]]
+
+    def entries(self, row: int) -> list[tuple[str, float, str | None]]:
+        """Return the id, the score and the title of each entry of one list."""
+        ids, titles = self.listing.ids, self.listing.titles
+        return [
+            (ids[index], score, None if titles is None else titles[index])
+            for index, score in zip(self.indices[row].tolist(), self.scores[row].tolist(), strict=True)
+            if index >= 0
+        ]
+
+    def columns(self) -> dict[str, np.ndarray | Texts]:
+        """Return the columns of a table that has a row for each entry of each list."""
+        rows, places = np.nonzero(self.indices >= 0)
+        listing, indices = self.listing, self.indices[rows, places]
+        columns: dict[str, np.ndarray | Texts] = {
+            listing.subject_column: Texts(self.subjects, rows),
+            listing.listed_column: Texts.of(listing.ids, indices),
+            "rank": places + 1,
+            "score": self.scores[rows, places],
+        }
+        if self.sources is not None:
+            columns["source"] = Texts(SOURCE_NAMES, self.sources[rows])
+        if listing.titles is not None:
+            columns["title"] = Texts.of(listing.titles, indices)
+        return columns
+
+
+def as_frame(columns: Mapping[str, np.ndarray | Texts]) -> "pd.DataFrame":
+    """Return the output of `Ranked.columns` as a pandas table."""
+    import pandas as pd
+
+    return pd.DataFrame(
+        {
+            name: pd.array(column.values, dtype="str").take(column.codes)
+            if isinstance(column, Texts)
+            else column
+            for name, column in columns.items()
+        }
+    )
+
+
+def as_table(parts: Iterable[Ranked]) -> "pd.DataFrame":
+    """Return all the lists as one pandas table."""
+    import pandas as pd
+
+    return pd.concat((as_frame(part.columns()) for part in parts), ignore_index=True)
