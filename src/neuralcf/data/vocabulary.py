@@ -1,5 +1,6 @@
 """The mapping between ids, which are text, and the indices that arrays and models use."""
 
+import re
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 from itertools import repeat
@@ -13,11 +14,15 @@ UNKNOWN = -1
 """The index of an id that a vocabulary does not have."""
 GUEST_PREFIX = " guest "
 """Starts the id of the user who stands for a guest's session. No id that is read starts with a space."""
+_SURROGATE = re.compile("[\ud800-\udfff]")
+"""Python keeps the bytes of an argument that is not UTF-8 as these code points."""
 
 
 def as_id(value: object) -> str:
     """Return the id that a Python value stands for: 7 and 7.0 mean `7`, and text loses outer spaces."""
     if isinstance(value, str):
+        if not value.isascii() and _SURROGATE.search(value):
+            raise NeuralCFError(f"The id {value[:40]!r} is not valid text. Give ids in UTF-8.")
         return value.strip()
     if isinstance(value, bytes):
         try:
