@@ -119,7 +119,7 @@ class Settings(BaseModel):
         given = {setting_name(name): value for name, value in values.items()}
         for name, value in given.items():
             if name not in cls.model_fields:
-                raise cls._unknown(name)
+                raise cls.unknown(name)
             if str(value).strip().lower() == "auto" and cls.model_fields[name].default is not None:
                 given[name] = cls.default(name)
         try:
@@ -134,7 +134,8 @@ class Settings(BaseModel):
         return made
 
     @classmethod
-    def _unknown(cls, name: str) -> NeuralCFError:
+    def unknown(cls, name: str) -> NeuralCFError:
+        """Return the error for a setting that this model lacks."""
         if name in OF_THE_RUN:
             remedy = (
                 f"It belongs to the run: give {option(name) if on_command_line() else f'fit({name}=...)'}."
@@ -143,12 +144,17 @@ class Settings(BaseModel):
             remedy = f"Give {option('preset')}."
         elif not cls.model_fields:
             remedy = "This model has no settings."
-        elif _SYNONYMS.get(name) in cls.model_fields:
+        elif _SYNONYMS.get(name) in cls.names():
             remedy = f"Did you mean {_SYNONYMS[name]!r}?"
         else:
             listed = f"{info_command()} lists a model's settings."
-            return unknown_name("setting", name, cls.model_fields, listed)
+            return unknown_name("setting", name, cls.names(), listed)
         return unknown_name("setting", name, (), remedy)
+
+    @classmethod
+    def names(cls) -> list[str]:
+        """Return the name of every setting that `make` takes."""
+        return list(cls.model_fields)
 
     @classmethod
     def default(cls, name: str) -> Any:

@@ -223,6 +223,15 @@ class Interactions:
             weight=None if self.weight is None else self.weight[order],
         )
 
+    @cached_property
+    def last_likes(self) -> tuple[np.ndarray, np.ndarray]:
+        """For each distinct liked pair of a user and an item, its item and the time of its latest like."""
+        likes = self.likes_by_user
+        order = sort_order(likes.item)
+        item, owner, is_last = likes.item[order], likes.owner[order], np.ones(len(likes), bool)
+        is_last[:-1] = (item[1:] != item[:-1]) | (owner[1:] != owner[:-1])
+        return item[is_last], likes.time[order[is_last]]
+
     @property
     def likes_by_user(self) -> Events:
         """The likes among `by_user`. Copies of an event in one instant count once."""

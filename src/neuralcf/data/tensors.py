@@ -57,23 +57,30 @@ def matrix(tensors: Tensors, name: str, rows: int, columns: int) -> np.ndarray:
 
 
 def pack_square(name: str, table: sparse.csr_array) -> Tensors:
-    """Return a square sparse matrix as the three arrays of its CSR form."""
+    """Return a square sparse matrix as the three arrays of its CSR form, in 16 bits where that loses nothing."""
+    with np.errstate(over="ignore"):
+        halves = table.data.astype(np.float16)
     return {
         f"{name}.starts": table.indptr.astype(np.int64),
-        f"{name}.columns": table.indices.astype(np.int32),
-        f"{name}.values": table.data,
+        f"{name}.columns": table.indices.astype(np.uint16 if table.shape[1] <= 2**16 else np.int32),
+        f"{name}.values": halves if np.array_equal(halves, table.data) else table.data,
     }
 
 
 def unpack_square(name: str, tensors: Tensors, size: int) -> sparse.csr_array:
     """Return the `size` x `size` sparse matrix that `pack_square` stored under `name`."""
-    values = vector(tensors, f"{name}.values", np.float32)
-    columns = vector(tensors, f"{name}.columns", np.int32)
+    values = _widened(tensors, f"{name}.values", np.float16, np.float32)
+    columns = _widened(tensors, f"{name}.columns", np.uint16, np.int32)
     starts = vector(tensors, f"{name}.starts", np.int64)
     require(len(starts) == size + 1 and starts[0] == 0 and (np.diff(starts) >= 0).all(), name)
     require(starts[-1] == len(columns) == len(values) and ((columns >= 0) & (columns < size)).all(), name)
     index_type = np.int32 if len(values) < 2**31 else np.int64
     return sparse.csr_array((values, columns, starts.astype(index_type)), (size, size))
+
+
+def _widened(tensors: Tensors, name: str, narrow: type, wide: type) -> np.ndarray:
+    is_narrow = name in tensors and tensors[name].dtype == narrow
+    return vector(tensors, name, narrow if is_narrow else wide).astype(wide, copy=False)
 
 
 class UnsoundTensors(ValueError):

@@ -19,7 +19,7 @@ def is_auto(name: str) -> bool:
 
 def default_network(data: Interactions) -> str:
     """Return the network that this log leads to, alone or in a blend."""
-    from neuralcf.models.blend import members  # it imports PyTorch, which the baselines do without
+    from neuralcf.models.blend import members  # the baselines do without it
 
     return members.default_network(data)
 
@@ -31,7 +31,7 @@ def auto_choice(data: Interactions, task: str | None, preset: str | None, settin
 
 def check_for_auto(task: str | None, preset: str | None, settings: Mapping[str, Any]) -> None:
     """Refuse the settings that are wrong whichever log they meet."""
-    known = scorer_class(BLEND).Settings.model_fields
+    known = scorer_class(BLEND).Settings.names()
     for name in map(setting_name, settings):
         if name not in known:
             raise unknown_name("setting", name, known)

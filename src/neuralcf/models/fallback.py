@@ -9,7 +9,7 @@ import numpy as np
 
 from neuralcf.data.interactions import Interactions
 from neuralcf.data.query import Query
-from neuralcf.ranking.protocols import FoldIn
+from neuralcf.ranking.protocols import Attributable, Attribution, FoldIn
 from neuralcf.ranking.scorer import Scorer
 from neuralcf.ranking.scores import OnDevice, Reranked, ScoreFunction, item_rows
 
@@ -75,13 +75,17 @@ class WithFallback:
             return self.fallback(query, items)
         if present[0] == Source.MODEL:
             return score(query.without_history(), items)
-        return score(self.as_read(query), items)
+        if query.basket is not None and (for_baskets := self.scorer.for_baskets()) is not None:
+            return for_baskets(query, items)
+        return score(query.with_basket_as_history(), items)
 
-    def as_read(self, query: Query) -> Query:
-        """Return a query in the form that the scorer reads."""
-        return (query if self.scorer.completes_baskets else query.with_basket_as_history()).on(
-            self.scorer.data
-        )
+    def attribute(self, query: Query, item: int) -> Attribution:
+        """Attribute an item's score for a query of one row, which the model itself answers."""
+        explainer: object = None if query.basket is None else self.scorer.for_baskets()
+        if explainer is None:
+            explainer, query = self.scorer, query.with_basket_as_history()
+        assert isinstance(explainer, Attributable)
+        return explainer.attribute(query.on(self.scorer.data), item)
 
     def _route_on_device(self, score: OnDevice, query: Query, items: np.ndarray | None) -> Any:
         """Score known users on the device, and upload the scores of the other rows."""

@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 from functools import cached_property
-from typing import Self
 
 import numpy as np
 
@@ -67,13 +66,6 @@ class TrendingScorer(Scorer[TrendingSettings]):
             )
         return settings
 
-    @classmethod
-    def of_trend(cls, data: Interactions, half_life: float, trend: Trend) -> Self:
-        """Return a fitted scorer whose decayed counts have been computed already."""
-        scorer = cls(TrendingSettings(half_life=half_life))
-        scorer.data, scorer.trend = data, trend
-        return scorer
-
     def fit(self, data: Interactions, run: Run, validation: Validation | None) -> None:
         if self.settings.half_life is None:
             half_life = best_half_life(whole_log(data, validation), run, validation)
@@ -92,6 +84,8 @@ class TrendingScorer(Scorer[TrendingSettings]):
 
     def score(self, encoded: Query, items: np.ndarray | None) -> np.ndarray:
         tie_break = same_for_all(_TIE_BREAK * self.data.popularity, encoded, items)
+        if self.trend.is_at_end(encoded.time):
+            return same_for_all(self.trend.latest[0, :, 0], encoded, items) + tie_break
         if items is not None and items.ndim == 2:
             return self.trend.of_pairs(encoded.time, items)[..., 0] + tie_break
         marks, rows = self.trend.marks_at(encoded.time, len(encoded))
@@ -116,9 +110,9 @@ def best_half_life(data: Interactions, run: Run, validation: Validation | None) 
         return unvalidated_half_life(data)
     sample = replace(validation, metric="ndcg@10").sampled(_HALF_LIFE_BUDGET)
     choices = half_life_choices(data)
-    trends = Trend(sample.train, choices)
-    scores = [
-        sample.score(TrendingScorer.of_trend(sample.train, half_life, trends.only(index)))[0]
-        for index, half_life in enumerate(choices)
-    ]
+    scores = []
+    for half_life in choices:
+        scorer = TrendingScorer(TrendingSettings(half_life=half_life))
+        scorer.fit(sample.train, run, None)
+        scores.append(sample.score(scorer)[0])
     return choices[np.argmax(scores)]

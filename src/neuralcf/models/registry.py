@@ -13,6 +13,7 @@ from neuralcf.core.errors import NeuralCFError, unknown_name
 if TYPE_CHECKING:
     from importlib.metadata import EntryPoint
 
+    from neuralcf.data.interactions import Interactions
     from neuralcf.ranking.scorer import Scorer
 
 ENTRY_POINT_GROUP = "neuralcf.scorers"
@@ -95,6 +96,16 @@ def scorer_class(name: str) -> "type[Scorer[Any]]":
     if key not in _registered:
         _load_plugin(_entry_points()[key])
     return _registered[key]
+
+
+def resolved_scorer(name: str, given: dict[str, Any], data: "Interactions") -> "Scorer[Any]":
+    """Return the unfitted scorer of a model, with its settings resolved against a log."""
+    from neuralcf.core.settings import RequestedSettings
+
+    kind = scorer_class(name)
+    requested = RequestedSettings.parse(kind.Settings, given)
+    kind = kind.variant(requested.values)
+    return kind(kind.resolve_settings(requested.values, data), requested.automatic)
 
 
 def _entry_points() -> dict[str, "EntryPoint"]:

@@ -54,6 +54,8 @@ class Scorer(ABC, Generic[S]):
     """Whether it can score an item that is known by its text or its vector alone."""
     distributes: ClassVar[bool] = False
     """Whether it is trained in steps, which workers can share and a checkpoint can resume."""
+    blend_weight: ClassVar[float | None] = None
+    """As a member of a blend, the fixed weight of its score. With None, the weight is fitted."""
 
     data: Interactions
     """The log that it answers from. `fit` and `load_state` set it."""
@@ -169,10 +171,9 @@ class Scorer(ABC, Generic[S]):
         """Which of a query's `time`, `week_hour` and `context` can change its scores."""
         return {"time"} if self.uses_time else set()
 
-    @property
-    def completes_baskets(self) -> bool:
-        """Whether it reads a query's `basket`. If not, a basket reaches it as a cold user's history."""
-        return False
+    def for_baskets(self) -> ScoreFunction | None:
+        """Return the function that scores a query's `basket`. With None, that is read as a cold user's history."""
+        return None
 
     # State
 

@@ -62,7 +62,7 @@ def explanation(model: FittedModel, user: str | None, query: Query, item: Any, k
         raise NeuralCFError(f"The model knows no liked item of {who}, so the list is only what is popular.")
 
     found, score = (
-        scorer.attribute(model.scores.as_read(query), index),
+        model.scores.attribute(query, index),
         model.scores(query, np.array([index]))[0, 0],
     )
     found = _without_items(found, _disliked_items(data, query))

@@ -74,7 +74,7 @@ def info(subject: str | Path | None = None, *, as_config: bool = False) -> dict[
     ]
     description = describe(scorer) | {"settings": settings, "presets": scorer.Settings.presets}
     if scorer.name == "blend":
-        from neuralcf.models.blend.settings import NETWORKS
+        from neuralcf.models.blend.members import NETWORKS
 
         description["networks"] = {name: list(scorer_class(name).Settings.model_fields) for name in NETWORKS}
     return description

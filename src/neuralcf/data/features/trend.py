@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Self
 
 import numpy as np
 from scipy import sparse
@@ -35,10 +34,32 @@ class Trend:
     def __init__(self, data: Interactions, half_lives: Sequence[float]) -> None:
         """Count the log's positive events once for each of `half_lives`, which are in days."""
         assert data.time is not None
-        user, item, time = data.user[data.liked], data.item[data.liked], data.time[data.liked]
-        marked = time if len(time) else data.time  # a log's only likes may all be held out
-        quantiles = np.quantile(marked, np.arange(MARKS - 1) / (MARKS - 1), method="lower")
-        self.marks = np.unique(np.append(quantiles, marked.max() + 1))
+        self._data, self._half_lives, self._time = data, half_lives, data.time[data.liked]
+        self._marked = self._time if len(self._time) else data.time  # a log's only likes may all be held out
+        self.end = int(self._marked.max()) + 1
+        """The last mark."""
+
+    @cached_property
+    def marks(self) -> np.ndarray:
+        quantiles = np.quantile(self._marked, np.arange(MARKS - 1) / (MARKS - 1), method="lower")
+        return np.unique(np.append(quantiles, self.end))
+
+    @cached_property
+    def latest(self) -> np.ndarray:
+        """The counts [1, items, half-lives] at the last mark, which most requests ask for."""
+        items, times = self._data.last_likes
+        days, size = (self.end - times) / DAY, len(self._data.items)
+        counts = [np.bincount(items, np.exp2(days / -half_life), size) for half_life in self._half_lives]
+        return np.stack(counts, axis=-1, dtype=np.float32)[None]
+
+    @cached_property
+    def _factors(self) -> list[tuple[sparse.csr_array, np.ndarray]]:
+        """For each half-life, two matrices whose product is the counts, items x marks.
+
+        The first has what each interval adds at its closing mark, and the second carries that on to later marks.
+        """
+        data = self._data
+        user, item, time = data.user[data.liked], data.item[data.liked], self._time
         order = np.argsort(time, kind="stable")  # most logs are in this order already
         order = order[sort_order((item.astype(np.int64) * len(data.users) + user)[order])]
         user, item, time = user[order], item[order], time[order]
@@ -46,22 +67,17 @@ class Trend:
         days_since_previous = np.where(is_repeat, np.diff(time, prepend=time[:1]), np.inf) / DAY
         mark = np.searchsorted(self.marks, time, side="right")
         days_to_mark = (self.marks[mark] - time) / DAY
-        days_between_marks = (self.marks - self.marks[:, None]) / DAY
-        # For each half-life, counts = gains @ decays. The gains (items x marks) are what each interval adds
-        # at its closing mark, and the decays (marks x marks) carry that on to every later mark.
-        self._gains, self._decays = [], []
-        for half_life in half_lives:  # a repeat tops its pair's decayed weight up to 1 again
-            gains = (1 - 0.5 ** (days_since_previous / half_life)) * 0.5 ** (days_to_mark / half_life)
-            self._gains.append(sparse.csr_array((gains, (item, mark)), (len(data.items), len(self.marks))))
-            self._decays.append(np.triu(0.5 ** (np.abs(days_between_marks) / half_life)))
+        days_between_marks = np.abs(self.marks - self.marks[:, None]) / DAY
+        factors = []
+        for half_life in self._half_lives:  # a repeat tops its pair's decayed weight up to 1 again
+            gains = (1 - np.exp2(days_since_previous / -half_life)) * np.exp2(days_to_mark / -half_life)
+            by_mark = sparse.csr_array((gains, (item, mark)), (len(data.items), len(self.marks)))
+            factors.append((by_mark, np.triu(np.exp2(days_between_marks / -half_life))))
+        return factors
 
-    def only(self, speed: int) -> Self:
-        """Return the trend for a single half-life, given by its position in `half_lives`."""
-        if len(self._gains) == 1:
-            return self
-        single = object.__new__(type(self))
-        single.marks, single._gains, single._decays = self.marks, [self._gains[speed]], [self._decays[speed]]
-        return single
+    def is_at_end(self, time: np.ndarray | None) -> bool:
+        """Return whether all of some times get the last mark, as an unknown time does."""
+        return time is None or bool(((time >= self.end) | (time == NO_TIME)).all())
 
     def marks_at(self, time: np.ndarray | None, rows: int) -> tuple[np.ndarray, np.ndarray]:
         """Return the distinct marks that these times get, and each time's index among them.
@@ -76,7 +92,7 @@ class Trend:
     def counts(self, marks: np.ndarray, items: np.ndarray | None) -> np.ndarray:
         """Return float32 counts of shape [marks, items, half-lives]. `items` is None for all items."""
         if len(marks) and marks[0] == len(self.marks) - 1:
-            return self._latest if items is None else self._latest[:, items]
+            return self.latest if items is None else self.latest[:, items]
         if self._table is None:
             return self._compute_counts(marks, items)
         return self._table[marks] if items is None else self._table[marks[:, None], items]
@@ -90,19 +106,13 @@ class Trend:
         return self.counts(marks, distinct)[rows[:, None], columns.reshape(items.shape)]
 
     @cached_property
-    def _latest(self) -> np.ndarray:
-        """The counts at the last mark, which most requests ask for."""
-        return self._compute_counts(np.array([len(self.marks) - 1]), None)
-
-    @cached_property
     def _table(self) -> np.ndarray | None:
         """The counts at every mark, or None if the catalogue is too large to hold them all."""
-        fits = len(self.marks) * len(self._gains) * self._gains[0].shape[0] <= _MAX_TABLE_SIZE
+        fits = len(self.marks) * len(self._half_lives) * len(self._data.items) <= _MAX_TABLE_SIZE
         return self._compute_counts(np.arange(len(self.marks)), None) if fits else None
 
     def _compute_counts(self, marks: np.ndarray, items: np.ndarray | None) -> np.ndarray:
-        parts = zip(self._gains, self._decays, strict=True)
         counts = [
-            ((gains if items is None else gains[items]) @ decays[:, marks]).T for gains, decays in parts
+            ((gains if items is None else gains[items]) @ decays[:, marks]).T for gains, decays in self._factors
         ]
         return np.stack(counts, axis=-1, dtype=np.float32)

@@ -1,26 +1,32 @@
-"""The blend as a scorer: it fits its members and their weights, and answers from them."""
+"""The blend as a scorer: it fits its members and their weights, and answers from their pipeline."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import partial
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 
+from neuralcf.core.errors import NeuralCFError
 from neuralcf.core.run import Run
 from neuralcf.data.interactions import Interactions
 from neuralcf.data.query import Query
-from neuralcf.data.tensors import Tensors, require
-from neuralcf.evaluation.validation import RankingValidation
-from neuralcf.models.blend import exported, reasons, similarity
-from neuralcf.models.blend.baskets import Baskets, basket_tables
-from neuralcf.models.blend.fusion import Fusion
-from neuralcf.models.blend.members import choose_members, fit_signals, load_signals, resolved_member
-from neuralcf.models.blend.settings import NETWORKS, RESOLVED, BlendSettings, with_members
-from neuralcf.models.blend.stacking import fit_weights
-from neuralcf.models.blend.weights import BlendWeights
-from neuralcf.models.registry import scorer_class
+from neuralcf.data.tensors import Tensors, pack, require, unpack, vector
+from neuralcf.data.feedback import grade_names
+from neuralcf.models.blend.baskets import basket_pipeline
+from neuralcf.models.blend.members import NETWORKS, SIGNALS, choose_members
+from neuralcf.models.blend.settings import BlendSettings
+from neuralcf.models.blend.signals.affinity import TableSignal
+from neuralcf.models.blend.signals.base import BlendLog, LogSignal
+from neuralcf.models.blend.signals.repeats import SLOW_COUNT
+from neuralcf.models.blend.similarity import similarity
+from neuralcf.models.registry import resolved_scorer, scorer_class
+from neuralcf.pipeline.constants import DEFAULT_WEIGHTS, REPEAT_COUNT_WEIGHT
+from neuralcf.pipeline.model_signal import ModelSignal
+from neuralcf.pipeline.pipeline import Pipeline
+from neuralcf.pipeline.ranker import Ranker
+from neuralcf.pipeline.weighted_histories import weighed_grades
 from neuralcf.ranking.protocols import (
     Attribution,
     Embeddings,
@@ -31,42 +37,48 @@ from neuralcf.ranking.protocols import (
     UpdatePlan,
 )
 from neuralcf.ranking.scorer import Scorer
-from neuralcf.ranking.scores import Reranked, ScoreFunction
+from neuralcf.ranking.scores import ScoreFunction
 from neuralcf.ranking.validation import Validation
 
 _VALIDATION_SCORES, _FEWEST_REQUESTS, _MOST_REQUESTS = 8e7, 1000, 6000
 
 
-class BlendScorer(Scorer[Any]):
+class BlendScorer(Scorer[BlendSettings]):
     """A network and cheap signals, joined by weights that validation chooses.
 
     The network is context-ncf if the log has times, context or features, and otherwise neumf. It takes every
     setting but `members`. The other members are whichever suit the log of: popularity, trend, an item's age,
-    co-occurrence, what comes next, EASE or graph-filter, iALS, text, repeats and baskets. docs/blend.md has
-    the method.
+    co-occurrence, what comes next, EASE or graph-filter, iALS, text, repeats and baskets. Any other model may
+    be added. docs/blend.md has the method.
     """
 
     name = "blend"
     Settings = BlendSettings
     distributes = uses_time = uses_context = uses_content = True
 
-    fusion: Fusion
-    weights: BlendWeights
-    baskets: Baskets | None = None
+    log: BlendLog
+    models: dict[str, ModelSignal]
+    """The members that are whole models, the network first."""
+    signals: dict[str, LogSignal]
+    """The other members."""
+    ranker: Ranker | None = None
+    basket_ranker: Ranker | None = None
+    """The fitted weights for users and for baskets. With none, the defaults hold."""
     member_scores: MemberScores | None = None
     """How the blend and each member scored on the validation rows of the latest fit."""
 
-    # Settings
+    @classmethod
+    def resolve_settings(cls, settings: BlendSettings, data: Interactions) -> BlendSettings:
+        members = choose_members(settings.members, settings.forwarded, data)
+        network = resolved_scorer(members[0], settings.forwarded, data.with_neutral)
+        for name in members[1:]:
+            if name not in SIGNALS and resolved_scorer(name, {}, data.with_neutral).settings.predicts_ratings:
+                raise NeuralCFError(f"The member {name} predicts ratings, and a blend only ranks.")
+        return BlendSettings.around(network.settings, network.automatic, members)
 
     @classmethod
-    def resolve_settings(cls, settings: Any, data: Interactions) -> Any:
-        given = {name: value for name, value in settings if value is not None and name != "members"}
-        members = choose_members(settings.members, given, data)
-        return with_members(resolved_member(members[0], given, data.with_neutral).settings, members)
-
-    @classmethod
-    def uses_item_features(cls, settings: Any) -> bool:
-        return getattr(settings, "item_features", None) is not False
+    def uses_item_features(cls, settings: BlendSettings) -> bool:
+        return settings.forwarded.get("item_features") is not False
 
     @classmethod
     def unused_inputs_warning(cls, inputs: str) -> None:
@@ -75,208 +87,206 @@ class BlendScorer(Scorer[Any]):
     @property
     def network(self) -> Scorer[Any]:
         """The scorer of context-ncf or neumf."""
-        return self.fusion.networks[self.settings.members[0]]
+        return next(iter(self.models.values())).scorer
+
+    @cached_property
+    def pipeline(self) -> Pipeline:
+        """The pipeline for users and histories."""
+        signals = [signal for signal in self.signals.values() if not signal.is_for_baskets_alone]
+        pipeline = Pipeline.with_defaults(self.log.weigher, (*self.models.values(), *signals), DEFAULT_WEIGHTS)
+        pipeline.ranker.seen_weights[np.array(pipeline.ranker.features) == SLOW_COUNT] = REPEAT_COUNT_WEIGHT
+        return pipeline if self.ranker is None else pipeline.with_ranker(self.ranker)
+
+    @cached_property
+    def basket_pipeline(self) -> Pipeline | None:
+        """The pipeline for baskets, if the blend has the member `baskets`."""
+        if "baskets" not in self.signals:
+            return None
+        pipeline = basket_pipeline(self.pipeline, self.signals)
+        return pipeline if self.basket_ranker is None else pipeline.with_ranker(self.basket_ranker)
 
     # Fitting
 
     @property
     def validation_metric(self) -> str:
-        return self.settings.stop_on
+        return self.settings.forwarded["stop_on"]
 
     def validation_budget(self, data: Interactions) -> float:
-        """Allow enough requests to fit the weights, whose every item is scored."""
+        """Allow enough requests to fit the weights."""
         items = len(data.items)
         return items * min(max(_VALIDATION_SCORES / items, _FEWEST_REQUESTS), _MOST_REQUESTS)
 
     def fit(self, data: Interactions, run: Run, validation: Validation | None) -> int | None:
-        self.fusion = Fusion({}, fit_signals(self.settings.members, data, run))
-        self.data = data = data.with_neutral
-        self.baskets = None
-        best_epochs, broad = [], validation
-        if (
-            isinstance(validation, RankingValidation)
-            and (wider := validation.with_neutral()) is not validation
-        ):
-            broad = wider.sampled(self.validation_budget(data))
-        for name, network in self._untrained_networks(data).items():
-            own_validation = broad and broad.sampled(network.validation_budget(data))
+        from neuralcf.evaluation.validation import RankingValidation  # answering needs neither
+        from neuralcf.models.blend import stacking
+
+        self.models, self.signals, self.ranker, self.basket_ranker = {}, {}, None, None
+        self._fit_signals(data, weighed_grades(data), run)
+        if not isinstance(validation, RankingValidation):
+            return self._fit_models(run, None)
+        of_all_events = validation.with_neutral()
+        if of_all_events is not validation:
+            of_all_events = of_all_events.sampled(self.validation_budget(self.data))
+        best_epoch = self._fit_models(run, of_all_events)
+        self.ranker, self.member_scores = stacking.fit_ranker(self.pipeline, validation, of_all_events)
+        self.clear_caches()
+        if self.basket_pipeline is not None:
+            self.basket_ranker = stacking.fit_basket_ranker(self.basket_pipeline, validation)
+            self.clear_caches()
+        return best_epoch
+
+    def _fit_models(self, run: Run, validation: Validation | None) -> int | None:
+        """Train the network and then any other models. Return the network's best epoch."""
+        first, *others = (name for name in self.settings.members or () if name not in SIGNALS)
+        kind = scorer_class(first)
+        own = kind.Settings.model_construct(**self.settings.forwarded)
+        scorers = {first: kind.variant(own)(own, self.settings.automatic_in_network)}
+        scorers |= {name: resolved_scorer(name, {}, self.data) for name in others}
+        best_epochs = []
+        for name, scorer in scorers.items():
+            own_validation = validation and validation.sampled(scorer.validation_budget(self.data))
             epochs_before = len(run.epochs)
             try:
-                with _naming_epochs(name, run):
-                    best_epochs.append(network.fit(data, run, own_validation))
+                with self._naming_epochs(name, run):
+                    best_epochs.append(scorer.fit(self.data, run, own_validation))
             except KeyboardInterrupt:
                 if len(run.epochs) > epochs_before:  # it holds the best state that it reached
-                    self._add_network(name, network)
+                    self.models[name] = ModelSignal(name, scorer)
                 raise
-            self._add_network(name, network)
-        if isinstance(validation, RankingValidation) and isinstance(broad, RankingValidation):
-            self.weights, self.member_scores = fit_weights(self.fusion, validation, broad)
-        self.baskets = self._baskets_beside(self.fusion, run)
-        if self.baskets is not None and isinstance(validation, RankingValidation):
-            self.baskets = self.baskets.fitted(validation)
+            is_network = name in NETWORKS
+            self.models[name] = (ModelSignal if is_network else ModelSignal.scaled_like_a_network)(name, scorer)
         return best_epochs[0]
+
+    def _fit_signals(self, data: Interactions, grades: tuple[str, ...], run: Run) -> None:
+        """Count a log afresh for every member that is not a model."""
+        log = BlendLog(data, grades, self.settings.members or ())
+        run, signals = replace(run, epochs=[], progress=False), {}
+        for name in log.members:
+            if name in SIGNALS:
+                signals[name] = SIGNALS[name].fit(log, run, self.signals)
+                run.callback(None)
+        self.log, self.data, self.signals = log, log.data, signals
+        self.clear_caches()
 
     def refit(self, data: Interactions, run: Run, validation: Validation) -> None:
         """Keep the weights, and let every member learn the held-out rows too."""
-        for name, network in self.fusion.networks.items():
-            with _naming_epochs(name, run):
-                network.refit(data.with_neutral, run, validation)
-        self._refit_signals(data, run)
+        for name, model in self.models.items():
+            with self._naming_epochs(name, run):
+                model.scorer.refit(data.with_neutral, run, validation)
+        self._fit_signals(data, self.log.grades, run)
 
     def partial_fit(self, data: Interactions, run: Run, plan: UpdatePlan) -> Self:
-        """Keep the weights, go on training the networks, and fit the signals afresh."""
-        updated = self.clone()
-        networks: dict[str, Scorer[Any]] = {}
-        for name, network in self.fusion.networks.items():
-            assert isinstance(network, PartialFit)
-            with _naming_epochs(name, run):
-                networks[name] = network.partial_fit(
-                    data.with_neutral, run, replace(plan, learned=plan.learned.with_neutral)
-                )
-        updated.fusion = Fusion(networks, fit_signals(self.settings.members, data, run, self.fusion.signals))
-        updated.baskets = self._baskets_beside(updated.fusion, run)
+        """Keep the weights, go on training the networks, and fit every other member afresh."""
+        updated, plan = self.clone(), replace(plan, learned=plan.learned.with_neutral)
+        updated.models = {}
+        for name, model in self.models.items():
+            with self._naming_epochs(name, run):
+                if isinstance(model.scorer, PartialFit):
+                    scorer = model.scorer.partial_fit(data.with_neutral, run, plan)
+                else:
+                    scorer = type(model.scorer)(model.scorer.settings)
+                    scorer.fit(data.with_neutral, run, None)
+            updated.models[name] = replace(model, scorer=scorer)
+        updated._fit_signals(data, self.log.grades, run)  # noqa: SLF001
         return updated
 
     def finalize(self, data: Interactions) -> None:
-        for network in self.fusion.networks.values():
-            network.finalize(data.with_neutral)
-        if (
-            self.fusion.signals.data is not data.with_neutral
-        ):  # Ctrl-C came before they had learned the held-out rows
-            self._refit_signals(data, Run())
-        self.data = data.with_neutral
-        self._set_fusion(self.fusion)
-        if self.baskets is None:  # Ctrl-C came before it was fitted
-            self.baskets = self._baskets_beside(self.fusion, Run())
+        for model in self.models.values():
+            model.scorer.finalize(data.with_neutral)
+        if self.log.likes is not data:  # Ctrl-C came before the signals had counted the held-out rows
+            self._fit_signals(data, self.log.grades, Run())
+        self._show_settings()
 
-    def _untrained_networks(self, data: Interactions) -> dict[str, Scorer[Any]]:
-        name = self.settings.members[0]
-        kind = scorer_class(name)
-        own = kind.Settings.model_construct(
-            **{field: getattr(self.settings, field) for field in kind.Settings.model_fields}
-        )
-        networks = {name: kind.variant(own)(own, self.automatic)}
-        if "sasrec" in self.settings.members:
-            networks["sasrec"] = resolved_member("sasrec", {}, data)
-        return networks
+    def _show_settings(self) -> None:
+        """Take the network's settings as it has left them, and list the members that have been fitted."""
+        self.settings = BlendSettings.around(self.network.settings, frozenset(), (*self.models, *self.signals))
+        self.clear_caches()
 
-    def _refit_signals(self, data: Interactions, run: Run) -> None:
-        self.fusion = replace(
-            self.fusion, signals=fit_signals(self.settings.members, data, run, self.fusion.signals)
-        )
-        self.baskets = self._baskets_beside(self.fusion, run)
-
-    def _baskets_beside(self, fusion: Fusion, run: Run) -> Baskets | None:
-        """Return the scorer of baskets for these members' log, with any weights that were fitted before."""
-        if "baskets" not in (members := self.settings.members):
-            return None
-        own_tables = basket_tables(fusion.signals.data, "ease" in members, run)
-        return Baskets.beside(
-            fusion, self.weights, own_tables, self.baskets.weights if self.baskets else None
-        )
-
-    def _add_network(self, name: str, network: Scorer[Any]) -> None:
-        self._set_fusion(replace(self.fusion, networks=self.fusion.networks | {name: network}))
-        self.weights = self.fusion.default_weights
-
-    def _set_fusion(self, fusion: Fusion) -> None:
-        """Answer from these members, and show the network's settings as it has left them."""
-        members = [name for name in fusion.signals.members if name != "sasrec" or name in fusion.networks]
-        self.fusion, self.settings = (
-            fusion,
-            with_members(fusion.networks[members[0]].settings, tuple(members)),
-        )
+    @contextmanager
+    def _naming_epochs(self, model: str, run: Run) -> Iterator[None]:
+        """Record the epochs of a second model under stages that start with its name, such as `sasrec train`."""
+        first = len(run.epochs)
+        try:
+            yield
+        finally:
+            if model != (self.settings.members or ())[0]:
+                stages = ((epoch, f"{model} {epoch.stage}") for epoch in run.epochs[first:])
+                run.epochs[first:] = [epoch.model_copy(update={"stage": stage}) for epoch, stage in stages]
 
     # Scoring
 
     def fold_in(self, query: Query) -> Query:
-        """Return the query itself, as each member folds a history in by its own means."""
+        """Return the query itself, as each member reads a history by its own means."""
         return query
 
     def score(self, encoded: Query, items: np.ndarray | None) -> np.ndarray:
-        return self._or_baskets(partial(self.fusion.score, self.weights), encoded, items)
+        return self.pipeline(encoded, items)
 
     def for_lists(self) -> ScoreFunction:
-        score = self.fusion.for_lists(self.weights)
-        return (
-            score.wrapped(lambda stage: partial(self._or_baskets, stage))
-            if isinstance(score, Reranked)
-            else self
-        )
+        return self.pipeline.for_lists()
 
-    def _or_baskets(self, score: ScoreFunction, query: Query, items: np.ndarray | None) -> np.ndarray:
-        return (score if query.basket is None or self.baskets is None else self.baskets)(query, items)
-
-    @property
-    def completes_baskets(self) -> bool:
-        return self.baskets is not None
+    def for_baskets(self) -> Pipeline | None:
+        return self.basket_pipeline
 
     @property
     def query_fields(self) -> set[str]:
-        return self.network.query_fields | (set() if self.data.time is None else {"time"})
+        of_models = (model.scorer.query_fields for model in self.models.values())
+        return set().union(*of_models, [] if self.data.time is None else ["time"])
 
     def attribute(self, query: Query, item: int) -> Attribution:
-        if query.basket is not None and self.baskets is not None:
-            return reasons.attribute(self.baskets.fusion, self.baskets.weights, query, item)
-        return reasons.attribute(self.fusion, self.weights, query, item)
+        return self.pipeline.attribute(query, item)
 
     def similarity(self, side: Side) -> ScoreFunction:
-        of_baskets = {} if self.baskets is None else self.baskets.own_tables
-        return similarity.similarity(self.network, self.fusion.signals.tables | of_baskets, side)
+        return similarity(self.network, self.tables, side)
 
     def embeddings(self, side: Side) -> np.ndarray:
         assert isinstance(self.network, Embeddings)
         return self.network.embeddings(side)
 
     def exported_tables(self) -> ExportedTables:
-        return exported.exported_tables(self.fusion, self.weights)
+        from neuralcf.models.blend.exported import exported_tables
+
+        return exported_tables(self.pipeline)
+
+    def ablated(self) -> dict[str, ScoreFunction]:
+        names = [signal.name for signal in self.pipeline.signals if signal.name != "repeats"]
+        return {name: self.pipeline.without(name).for_lists() for name in names}
 
     # State
 
-    def members(self) -> dict[str, Scorer[Any]]:
-        return self.fusion.networks | self.fusion.signals.scorers
+    @property
+    def tables(self) -> dict[str, Any]:
+        """Every member's item-to-item tables, by name."""
+        with_tables = (signal for signal in self.signals.values() if isinstance(signal, TableSignal))
+        return {name: table for signal in with_tables for name, table in signal.tables.items()}
 
-    def ablated(self) -> dict[str, ScoreFunction]:
-        members = np.array([column.member for column in self.fusion.columns])
-        return {
-            member: self.fusion.for_lists(self.weights.without(members == member))
-            for member in dict.fromkeys(members.tolist())
-        }
+    def members(self) -> dict[str, Scorer[Any]]:
+        of_signals = {name: one for signal in self.signals.values() for name, one in signal.scorers().items()}
+        return {name: model.scorer for name, model in self.models.items()} | of_signals
 
     def state(self) -> Tensors:
-        of_baskets = {} if self.baskets is None else self.baskets.to_tensors()
-        return self.weights.to_tensors() | self.fusion.signals.to_tensors() | of_baskets
+        state = pack("grades", list(self.log.grades)) | self.pipeline.ranker.to_tensors("ranker")
+        state["model_scales"] = np.float32([model.scale for model in self.models.values()])
+        if self.basket_pipeline is not None:
+            state |= self.basket_pipeline.ranker.to_tensors("basket_ranker")
+        return state | {name: array for signal in self.signals.values() for name, array in signal.state().items()}
 
     def load_members(self, members: dict[str, Scorer[Any]], state: Tensors, data: Interactions) -> None:
-        names: tuple[str, ...] = self.settings.members or ()
-        require(bool(names) and names[0] in RESOLVED, "members")
-        wanted = [name for name in names if name in (*NETWORKS, "sasrec")]
-        require(all(name in members and members[name].name == name for name in wanted), "members")
-        self.data = data.with_neutral
-        self._set_fusion(
-            Fusion({name: members[name] for name in wanted}, load_signals(names, members, state, data))
-        )
-        self.weights = self.fusion.default_weights.loaded_from(state)
-        if "baskets" in names:
-            self.baskets = Baskets.from_tensors(self.fusion, self.weights, state)
+        names, grades = self.settings.members or (), tuple(unpack("grades", state))
+        models, scales = [name for name in names if name not in SIGNALS], vector(state, "model_scales", np.float32)
+        require(bool(names) and names[0] in NETWORKS and set(models) <= set(members), "members")
+        require(len(scales) == len(models) and set(grades) <= set(grade_names(data.schema)), "grades")
+        self.log, self.data = BlendLog(data, grades, names), data.with_neutral
+        self.models = {name: ModelSignal(name, members[name], float(scales[n])) for n, name in enumerate(models)}
+        kinds = [SIGNALS[name] for name in names if name in SIGNALS]
+        require(all(kind.is_possible(data) for kind in kinds), "members")
+        self.signals = {kind.name: kind.load(self.log, state, members) for kind in kinds}
+        self.ranker = Ranker.from_tensors("ranker", state, self.pipeline.ranker.features)
+        if self.basket_pipeline is not None:
+            self.basket_ranker = Ranker.from_tensors("basket_ranker", state, self.basket_pipeline.ranker.features)
+        self._show_settings()
 
     @property
     def parameter_count(self) -> int:
-        of_baskets = {} if self.baskets is None else self.baskets.own_tables
-        tables = sum(table.nnz for table in (self.fusion.signals.tables | of_baskets).values())
-        return (
-            tables + self.weights.by_gate.size + sum(one.parameter_count for one in self.members().values())
-        )
-
-
-@contextmanager
-def _naming_epochs(network: str, run: Run) -> Iterator[None]:
-    """Record the epochs of a second network under stages that start with its name, such as `sasrec train`."""
-    first = len(run.epochs)
-    try:
-        yield
-    finally:
-        if network not in NETWORKS:
-            run.epochs[first:] = [
-                epoch.model_copy(update={"stage": f"{network} {epoch.stage}"}) for epoch in run.epochs[first:]
-            ]
+        of_members = sum(one.parameter_count for one in self.members().values())
+        return sum(table.nnz for table in self.tables.values()) + self.pipeline.ranker.weights.size + of_members

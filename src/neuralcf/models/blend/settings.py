@@ -1,25 +1,15 @@
-"""The settings of the blend: its members, and those of whichever network the log leads to."""
+"""The settings of the blend: its members. Any other setting is forwarded to its network."""
 
 import re
-from collections.abc import Iterable
-from functools import reduce
-from operator import or_
-from typing import Annotated, Any
+from collections.abc import Collection, Iterable, Mapping
+from typing import Annotated, Any, Self
 
-from pydantic import BeforeValidator, create_model, model_validator
+from pydantic import BeforeValidator, ConfigDict, PrivateAttr
 
 from neuralcf.core.errors import NeuralCFError, unknown_name
-from neuralcf.core.settings import Settings, setting
-from neuralcf.models.context.settings import ContextSettings
-from neuralcf.models.ncf.neumf import NeuMFSettings
-
-NETWORKS = ("context-ncf", "neumf")
-MEMBERS = (
-    *(*NETWORKS, "sasrec", "popular", "trend", "age", "cooccurrence", "next"),
-    *("ease", "graph-filter", "ials", "text", "repeats", "baskets"),
-)
-DEFAULT_MEMBERS = "auto"
-"""Stands, in a list of members, for those that suit the log."""
+from neuralcf.core.settings import Settings, setting, setting_name
+from neuralcf.models.blend.members import DEFAULT_MEMBERS, NETWORKS, SIGNALS
+from neuralcf.models.registry import is_model, model_names, scorer_class
 
 
 def _parse_members(value: Any) -> Any:
@@ -27,92 +17,75 @@ def _parse_members(value: Any) -> Any:
     if value is None or (isinstance(value, str) and value.strip().lower() == DEFAULT_MEMBERS):
         return None
     if isinstance(value, str):
-        value = re.split(
-            r"[,+\s]+", value.strip("[]() ").replace("+", f"{DEFAULT_MEMBERS}+", value[:1] == "+")
-        )
+        text = value.strip("[]() ")
+        value = re.split(r"[,+\s]+", DEFAULT_MEMBERS + text if text.startswith("+") else text)
     if not isinstance(value, Iterable):
         return value
     names = tuple(dict.fromkeys(str(name).strip("'\" ").lower().replace("_", "-") for name in value if name))
     for name in names:
-        if name not in (*MEMBERS, DEFAULT_MEMBERS):
-            raise ValueError(str(unknown_name("member", name, MEMBERS)))
-    if set(NETWORKS) <= set(names):
-        raise ValueError("a blend has context-ncf or neumf, not both")
+        if name == "blend":
+            raise ValueError("a blend cannot be a member of itself")
+        if name not in (*SIGNALS, DEFAULT_MEMBERS) and not is_model(name):
+            raise ValueError(str(unknown_name("member", name, dict.fromkeys([*SIGNALS, *model_names()[1:]]))))
     return names
 
 
-Members = Annotated[tuple[str, ...] | None, BeforeValidator(_parse_members)]
+class BlendSettings(Settings):
+    """`members`, and the settings of the network, which are attributes too."""
 
+    model_config = ConfigDict(extra="allow")
 
-def _members() -> Any:
-    return setting(
+    members: Annotated[tuple[str, ...] | None, BeforeValidator(_parse_members)] = setting(
         None,
-        f"What is blended, from {', '.join(MEMBERS)}. The network is always a member. "
-        "auto stands for those that suit the log, as in auto,sasrec.",
+        "What is blended: any models, and the signals popular, trend, age, cooccurrence, next, text, repeats and "
+        "baskets. The network is always a member. auto stands for those that suit the log, as in auto,ngcf.",
     )
+    _automatic: frozenset[str] = PrivateAttr(frozenset())
 
-
-class ContextBlendSettings(ContextSettings):
-    """The resolved settings of a blend around context-ncf."""
-
-    members: Members = _members()
-
-
-class NeuMFBlendSettings(NeuMFSettings):
-    """The resolved settings of a blend around neumf."""
-
-    members: Members = _members()
-
-
-RESOLVED: dict[str, type[Settings]] = {"context-ncf": ContextBlendSettings, "neumf": NeuMFBlendSettings}
-
-
-def with_members(network: Settings, members: tuple[str, ...]) -> Settings:
-    """Return a blend's resolved settings: `members`, and those of its network, the first of them."""
-    values: dict[str, Any] = dict(network) | {"members": members}
-    return RESOLVED[members[0]].model_construct(**values)
-
-
-class _Requested(Settings):
-    members: Members = _members()
-
-    @model_validator(mode="before")
     @classmethod
-    def _parse_as_a_network_would(cls, values: dict[str, Any]) -> dict[str, Any]:
-        """Refuse at once what would be refused whichever network the log led to."""
-        given = {name: value for name, value in values.items() if value is not None}
+    def names(cls) -> list[str]:
+        of_networks = (name for network in NETWORKS for name in scorer_class(network).Settings.names())
+        return list(dict.fromkeys([*cls.model_fields, *of_networks]))
+
+    @classmethod
+    def default(cls, name: str) -> Any:
+        return None
+
+    @classmethod
+    def make(cls, values: Mapping[str, Any], preset: str | None = None, optional: Collection[str] = ()) -> Self:
+        """Validate `members`, and refuse at once what would be refused whichever network the log led to."""
+        given = {setting_name(name): value for name, value in values.items()}
+        own = super().make({"members": given.pop("members", None)}, preset)
+        given = {name: value for name, value in given.items() if value is not None}
+        if not given:
+            return own
+        if unknown := [name for name in given if name not in cls.names()]:
+            raise cls.unknown(unknown[0])
         if str(given.get("task")).strip().lower() == "ratings":
-            raise ValueError("blend only ranks. For ratings, use context-ncf or neumf")
-        errors = []
-        for kind in sorted(RESOLVED.values(), key=lambda kind: len(given.keys() - kind.model_fields.keys())):
+            raise NeuralCFError("blend only ranks. For ratings, use context-ncf or neumf.")
+        errors, kinds = [], [scorer_class(name).Settings for name in NETWORKS]
+        for kind in sorted(kinds, key=lambda kind: len(given.keys() - kind.model_fields.keys())):
             try:
                 parsed = kind.make(given, optional=given)
             except NeuralCFError as error:
-                errors.append(str(error).rstrip("."))
+                errors.append(error)
             else:
-                return {name: getattr(parsed, name) for name in given}
-        raise ValueError(errors[0])
+                return own.model_copy(update={name: getattr(parsed, name) for name in given})
+        raise errors[0]
 
+    @classmethod
+    def around(cls, network: Settings, automatic: frozenset[str], members: tuple[str, ...]) -> Self:
+        """Return the resolved settings of a blend, given its network's and which of those were left open."""
+        settings = cls.model_construct(members=members, **dict(network))
+        settings._automatic = automatic  # noqa: SLF001
+        return settings
 
-def _network_fields() -> dict[str, Any]:
-    """Return each setting of either network, with None for its default."""
-    fields: list[tuple[str, Any]] = [
-        *ContextSettings.model_fields.items(),
-        *NeuMFSettings.model_fields.items(),
-    ]
-    return {
-        name: (
-            reduce(or_, [twin.annotation for other, twin in fields if other == name]) | None,
-            setting(None, field.description or ""),
-        )
-        for name, field in dict(fields[::-1]).items()
-    }
+    @property
+    def forwarded(self) -> dict[str, Any]:
+        """The settings of the network."""
+        return dict(self.model_extra or {})
 
-
-BlendSettings: type[_Requested] = create_model(
-    "BlendSettings",
-    __base__=_Requested,
-    __module__=__name__,
-    __doc__="The requested settings of a blend. A network's setting that is None has that network's default.",
-    **dict(reversed(_network_fields().items())),
-)
+    @property
+    def automatic_in_network(self) -> frozenset[str]:
+        """The names of the network's settings that the user left open."""
+        return self._automatic

@@ -6,12 +6,11 @@ import numpy as np
 from scipy import sparse
 
 from neuralcf.data.query import Query
+from neuralcf.pipeline.constants import SIMILARITY_SHARES
 from neuralcf.ranking.protocols import Embeddings, Side
 from neuralcf.ranking.scorer import Scorer
 from neuralcf.ranking.scores import ScoreFunction, centred_cosines
 
-SHARES = {"network": 0.1, "basket cooccurrence": 0.4, "cooccurrence": 0.4, "words": 0.1, "vectors": 0.1}
-"""What each measure counts for, among those that a model has for an item."""
 _COSINES = ("words", "vectors")
 
 
@@ -30,13 +29,13 @@ def similarity(network: Scorer[Any], tables: dict[str, sparse.csr_array], side: 
         learned = learned | (data.item_features.known & ~data.catalog.has_content)
 
     def score(query: Query, others: np.ndarray | None) -> np.ndarray:
-        total = SHARES["network"] * learned[query.users, None]
+        total = SIMILARITY_SHARES["network"] * learned[query.users, None]
         scores = total * cosines(query, None) * learned
-        for name in (name for name in SHARES if name in tables):
+        for name in (name for name in SIMILARITY_SHARES if name in tables):
             values = tables[name][query.users].toarray()
             highest = values.max(axis=1, keepdims=True)
-            scores += SHARES[name] * (values if name in _COSINES else values / np.maximum(highest, 1e-12))
-            total = total + SHARES[name] * (highest > 0)
+            scores += SIMILARITY_SHARES[name] * (values if name in _COSINES else values / np.maximum(highest, 1e-12))
+            total = total + SIMILARITY_SHARES[name] * (highest > 0)
         scores = (scores / np.maximum(total, 1e-12)).astype(np.float32)
         return scores if others is None else scores[:, others]
 

@@ -1,58 +1,84 @@
 """Stacking: fit the blend's weights to validation rows that no member has learned, and score the result."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from neuralcf.data.entries import contains
 from neuralcf.data.query import Query
+from neuralcf.evaluation.sessions import basket_targets
 from neuralcf.evaluation.targets import Targets
 from neuralcf.evaluation.validation import RankingValidation
 from neuralcf.models.blend.cold_requests import cold_requests
-from neuralcf.models.blend.examples import Collected, joined, repeat_examples, unseen_examples
-from neuralcf.models.blend.fusion import Fusion
-from neuralcf.models.blend.weights import BlendWeights
+from neuralcf.models.blend.examples import Collected, repeat_examples, unseen_examples
+from neuralcf.models.blend.regression import Examples, fit_seen_weights, fit_weights
+from neuralcf.models.blend.signals.repeats import Repeats
+from neuralcf.pipeline.constants import TARGET_PRIOR_SHARE
+from neuralcf.pipeline.pipeline import Pipeline
+from neuralcf.pipeline.ranker import Ranker
 from neuralcf.ranking.protocols import MemberScores
 from neuralcf.ranking.scores import Reranked, ScoreFunction, item_rows
 
 _MOST_COLD_REQUESTS = 1500
 _MOST_REPEAT_REQUESTS = 1500
-_SECOND_SPREAD = 0.25  # the share of the prior's standard deviation that is left after a first fit
 _INDEPENDENT_REQUESTS = 2
-_STREAM = 109
+_BASKET_SIZES = (1, 1, 2, 2, 3, 5, 8)
+_BASKET_REQUESTS, _MOST_BASKET_DRAWS, _BASKETS_WITH_USER = 2000, 3, 0.3
+_STREAM, _BASKET_STREAM = 109, 110
 
 
-def fit_weights(
-    fusion: Fusion, validation: RankingValidation, of_all_events: RankingValidation
-) -> tuple[BlendWeights, MemberScores]:
-    """Return the weights, and how the blend and each member alone score on the validation rows.
+def fit_ranker(
+    pipeline: Pipeline, validation: RankingValidation, of_all_events: RankingValidation
+) -> tuple[Ranker, MemberScores]:
+    """Return the fitted ranker, and how the blend and each member alone score on the validation rows.
 
     The blend's own score is cross-fitted: each half of the users is ranked by weights from the other half.
-    Where only some types of event are targets, the weights are first fitted to `of_all_events`, which has far
-    more, and then move from those as far as the targets call for.
+    Where only some events are likes, the weights are first fitted to `of_all_events`, which has far more
+    targets, and then move from those as far as the likes call for.
     """
     in_first_half = validation.run.generator(_STREAM).random(len(validation.train.users)) < 0.5
-    halves, weights = [fusion.default_weights] * 2, fusion.default_weights
+    for_unseen, fixed = pipeline.without(Repeats.name), _fixed(pipeline)
+    halves, ranker = [for_unseen.ranker] * 2, for_unseen.ranker
     for stage in dict.fromkeys([of_all_events, validation]):
-        examples, members = _examples(fusion, stage)
-        spread = _spread(stage.targets) * (1 if stage is of_all_events else _SECOND_SPREAD)
+        examples, members = _examples(for_unseen, stage)
+        width = _spread(stage.targets) * (1 if stage is of_all_events else TARGET_PRIOR_SHARE)
         halves = [
-            prior.fitted_to_unseen(
-                examples.of_users(in_first_half[examples.users] == side), prior, fusion.columns, spread
-            )
+            fit_weights(examples.where(in_first_half[examples.users] == side), prior, prior, fixed, width)
             for side, prior in enumerate(halves)
         ]
-        weights = weights.fitted_to_unseen(examples, halves[0], fusion.columns, spread)
+        ranker = fit_weights(examples, ranker, halves[0], fixed, width)
         del examples
 
-    if "repeats" in fusion.signals.members and (targets := _with_repeats(validation)):
-        weights = weights.fitted_to_repeats(repeat_examples(fusion, weights, targets, validation))
+    pipeline = pipeline.with_ranker(ranker)
+    ranker = pipeline.ranker
+    repeats = [name for signal in pipeline.signals if isinstance(signal, Repeats) for name in signal.features]
+    if repeats and (targets := _with_repeats(validation)):
+        ranker = fit_seen_weights(repeat_examples(pipeline, targets, validation), ranker, repeats)
     if validation.seen != "exclude":  # the members' lists above hold unseen items alone
-        members = {name: validation.metrics(network) for name, network in fusion.networks.items()}
-    of_first, of_second = (fusion.for_lists(BlendWeights(half.by_gate, weights.for_seen)) for half in halves)
-    return weights, MemberScores(
-        validation.metrics(_CrossFitted(in_first_half, of_first, of_second)), members
+        members = {name: validation.metrics(model.scorer) for name, model in pipeline.models.items()}
+    of_first, of_second = (
+        pipeline.with_ranker(replace(ranker, weights=half.for_features(ranker.features).weights)).for_lists()
+        for half in halves
     )
+    return ranker, MemberScores(validation.metrics(_CrossFitted(in_first_half, of_first, of_second)), members)
+
+
+def fit_basket_ranker(pipeline: Pipeline, validation: RankingValidation) -> Ranker:
+    """Return the ranker that is fitted to held-out baskets. If there are few, each is asked again."""
+    rng, parts, asked = validation.run.generator(_BASKET_STREAM), [], 0
+    for _ in range(_MOST_BASKET_DRAWS):
+        targets = basket_targets(validation.train, validation.test, _BASKET_SIZES, rng, _BASKETS_WITH_USER)
+        targets = targets[np.sort(rng.permutation(len(targets))[: _BASKET_REQUESTS - asked])]
+        if len(targets):
+            parts.append(unseen_examples(pipeline, targets, validation).examples)
+            asked += len(targets)
+    if not parts:
+        return pipeline.ranker
+    return fit_weights(Examples.joined(parts), pipeline.ranker, pipeline.ranker, _fixed(pipeline))
+
+
+def _fixed(pipeline: Pipeline) -> list[str]:
+    return [name for signal in pipeline.signals for name in signal.fixed]
 
 
 def _spread(targets: Targets) -> float:
@@ -66,15 +92,15 @@ def _spread(targets: Targets) -> float:
     return float(min(_INDEPENDENT_REQUESTS * masses.sum() / (masses**2).sum(), 1)) if masses.any() else 1.0
 
 
-def _examples(fusion: Fusion, validation: RankingValidation) -> Collected:
+def _examples(pipeline: Pipeline, validation: RankingValidation) -> Collected:
     """Return the examples of known users and, with times, of cold users."""
-    known = unseen_examples(fusion, validation.targets, validation)
+    known = unseen_examples(pipeline, validation.targets, validation)
     # A session that is its own user has ended, so every request will be of a cold user.
     count = _MOST_COLD_REQUESTS * (4 if validation.train.schema.sessions_are_users else 1)
     if validation.train.time is None or not (cold := cold_requests(validation, count)):
         return known
     return known._replace(
-        examples=joined([known.examples, unseen_examples(fusion, cold, validation).examples])
+        examples=Examples.joined([known.examples, unseen_examples(pipeline, cold, validation).examples])
     )
 
 

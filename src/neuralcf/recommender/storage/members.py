@@ -11,7 +11,7 @@ from neuralcf.core.errors import NeuralCFError
 from neuralcf.core.settings import RequestedSettings
 from neuralcf.data.tensors import UnsoundTensors, require
 from neuralcf.models.ratings import RatingScorer
-from neuralcf.models.registry import BUILT_IN, ENTRY_POINT_GROUP, is_model, scorer_class
+from neuralcf.models.registry import ENTRY_POINT_GROUP, is_model, scorer_class
 from neuralcf.ranking.biases import BiasScorer
 from neuralcf.ranking.protocols import Composite
 from neuralcf.ranking.scorer import Scorer
@@ -66,7 +66,7 @@ def _unloaded(kind: type[Scorer[Any]], member: Member) -> Scorer[Any]:
 
 def _load_member(name: str, stored: StoredModel) -> Scorer[Any]:
     member = stored.header.members[name]
-    require(member.scorer == name and name in BUILT_IN and name != stored.header.model, "members")
+    require(member.scorer == name and name != stored.header.model, "members")
     scorer = _unloaded(scorer_class(name), member)
     require(not scorer.settings.predicts_ratings, "members")
     scorer.load_state(stored.states[name], stored.data.with_usual_times.with_neutral)
@@ -86,11 +86,13 @@ def restore_requested(kind: type[Scorer[Any]], header: Header) -> RequestedSetti
 
 def stored_scorer_class(path: str | Path, stored: StoredModel) -> type[Scorer[Any]]:
     """Return the scorer that a file names, which must be built in or registered."""
-    if not is_model(stored.header.model):
-        raise NeuralCFError(
-            f"{path} holds a model of kind {stored.header.model!r}, unknown here. Upgrade neuralcf, or if it "
-            f"is a model of your own, call neuralcf.register or install its {ENTRY_POINT_GROUP} entry point."
-        )
+    members = [member.scorer for member in stored.header.members.values() if member.scorer != "biases"]
+    for name in (stored.header.model, *members):
+        if not is_model(name):
+            raise NeuralCFError(
+                f"{path} holds a model of kind {name!r}, unknown here. Upgrade neuralcf, or if it is a model "
+                f"of your own, call neuralcf.register or install its {ENTRY_POINT_GROUP} entry point."
+            )
     return scorer_class(stored.header.model)
 
 

@@ -11,20 +11,18 @@ from neuralcf.core.run import Run, generator
 from neuralcf.core.threads import map_blocks
 from neuralcf.data.interactions import Interactions
 from neuralcf.kernels.shards import in_shards
+from neuralcf.pipeline.constants import (FEWEST_NEIGHBOURS, MOST_NEIGHBOURS, POPULARITY_SHRINK, TABLE_ENTRIES, TRANSITION_DECAY, TRANSITION_WINDOW)
 from neuralcf.ranking.top_k import top_k
 
-_MOST_NEIGHBOURS, _FEWEST_NEIGHBOURS, _ENTRIES = 300, 30, 6_000_000
-_POPULARITY_SHRINK = 3.0
 _MOST_USER_ITEMS = 1000  # the work of co-occurrence is the sum of the squares of users' numbers of items
 _MOST_INSTANT_ITEMS = 200
-_WINDOW, _DECAY = 10, 0.7
 _MOST_WORD_ITEMS = 3000  # a commoner word says little, and its pairs would be most of the work
 _BLOCK_SCORES = 2**22
 
 
 def neighbour_count(items: int) -> int:
     """Return how many neighbours an item keeps: fewer in a large catalogue, to bound a table's size."""
-    return min(max(min(_ENTRIES // items, _MOST_NEIGHBOURS), _FEWEST_NEIGHBOURS), items)
+    return min(max(min(TABLE_ENTRIES // items, MOST_NEIGHBOURS), FEWEST_NEIGHBOURS), items)
 
 
 def cooccurrence(data: Interactions, threads: int) -> sparse.csr_array:
@@ -53,7 +51,7 @@ def transitions(data: Interactions, direction: int, threads: int) -> sparse.csr_
         baskets.indices.astype(np.int32),
     )
     kernel = kernels.neighbours.top_transitions
-    return _best_of(kernel, popularity_scales(data), threads, *arguments, direction, _WINDOW, _DECAY)
+    return _best_of(kernel, popularity_scales(data), threads, *arguments, direction, TRANSITION_WINDOW, TRANSITION_DECAY)
 
 
 def pruned_ease(data: Interactions, run: Run) -> sparse.csr_array:
@@ -83,7 +81,7 @@ def vector_cosines(vectors: np.ndarray, threads: int) -> sparse.csr_array:
 
 def popularity_scales(data: Interactions) -> np.ndarray:
     """Return 1 / sqrt(each item's number of users + 3)."""
-    return ((data.popularity + _POPULARITY_SHRINK) ** -0.5).astype(np.float32)
+    return ((data.popularity + POPULARITY_SHRINK) ** -0.5).astype(np.float32)
 
 
 def at_most(matrix: sparse.csr_array, count: int) -> sparse.csr_array:
@@ -131,6 +129,8 @@ def _largest(dense_rows: Callable[[slice], np.ndarray], items: int, threads: int
 
 
 def _as_table(columns: np.ndarray, values: np.ndarray) -> sparse.csr_array:
+    """Return each item's neighbours as a table. Its values are rounded to float16, in which a file holds them."""
+    values = values.clip(0, np.finfo(np.float16).max).astype(np.float16).astype(np.float32)
     positive = values > 0
     starts = np.append(0, np.cumsum(positive.sum(axis=1))).astype(np.int32)
     table = sparse.csr_array((values[positive], columns[positive], starts), (len(columns),) * 2)

@@ -1,31 +1,82 @@
-"""Session-based nearest neighbours: the items of the past baskets that are most like a given one.
-
-An item-to-item table adds up what each given item says alone. This signal favours what was bought with
-several of them at once.
-"""
+"""The signals of past baskets: tables with each basket as a user, and the baskets most like a given one."""
 
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 from scipy import sparse
 
+from neuralcf.core.errors import NeuralCFError
 from neuralcf.core.run import Run
 from neuralcf.core.settings import Settings
+from neuralcf.core.spelling import option
 from neuralcf.data.features.trend import DAY, span_days
 from neuralcf.data.interactions import Interactions
 from neuralcf.data.query import Query
 from neuralcf.data.sessions import basket_numbers, baskets_as_users
-from neuralcf.models.blend.tables import at_most, popularity_scales
+from neuralcf.models.blend.signals.affinity import ModelAffinity, Tables, TableSignal
+from neuralcf.models.blend.signals.base import BlendLog, LogSignal
+from neuralcf.models.blend.signals.tables import at_most, cooccurrence, popularity_scales, pruned_ease
 from neuralcf.ranking.products import dense_product
 from neuralcf.ranking.protocols import SHARES, Attribution
 from neuralcf.ranking.scorer import Scorer
 
+_LEAST_SHARE = 0.1
 _MOST_BASKETS, _MOST_ITEMS = 1000, 200
 _OVERLAP_POWER = 3
 _HALF_LIVES_IN_SPAN = 6
 
 
-class NearestBaskets(Scorer[Settings]):
+class BasketTables(TableSignal):
+    """Co-occurrence, and EASE if that is a member too, with each basket as a user."""
+
+    name = "baskets"
+    table_names = ("basket cooccurrence", "basket ease")
+    is_for_baskets_alone = True
+
+    @classmethod
+    def suits(cls, data: Interactions) -> bool:
+        """Return whether a tenth of a log's events share their session, or their user's instant, with another."""
+        baskets = basket_numbers(data)
+        return baskets is not None and (np.bincount(baskets)[baskets] > 1).mean() >= _LEAST_SHARE
+
+    @classmethod
+    def check(cls, data: Interactions) -> None:
+        if data.time is None and data.session is None:
+            raise NeuralCFError(f"The member baskets needs sessions or times. Give {option('session_col')}.")
+
+    @classmethod
+    def count(cls, log: BlendLog, run: Run, earlier: dict[str, LogSignal]) -> Tables:
+        by_basket = _by_basket(log.data)
+        found = {"basket cooccurrence": cooccurrence(by_basket, run.threads)}
+        return found | ({"basket ease": pruned_ease(by_basket, run)} if "ease" in log.members else {})
+
+    def for_baskets(self) -> Self:
+        return self.over_baskets()
+
+
+class NearestBaskets(ModelAffinity):
+    """The items of the past baskets that are most like the given one.
+
+    A table adds up what each given item says alone. This favours what was bought with several of them at once.
+    """
+
+    name = "baskets"
+
+    @classmethod
+    def of(cls, log: BlendLog) -> Self:
+        """Return the signal of a log, whose index is built when it is first asked."""
+        scorer = _BasketNeighbours(Settings())
+        scorer.fit(log.data, Run(), None)
+        return cls(log, scorer)
+
+
+def _by_basket(data: Interactions) -> Interactions:
+    numbers = basket_numbers(data)
+    return data if numbers is None else baskets_as_users(data, numbers)
+
+
+class _BasketNeighbours(Scorer[Settings]):
     """Sums past baskets, each by the cube of its overlap, over its size, and decayed by its age.
 
     Jannach and Ludewig, "When Recurrent Neural Networks meet the Neighborhood for Session-Based
@@ -60,8 +111,7 @@ class NearestBaskets(Scorer[Settings]):
     @cached_property
     def _index(self) -> tuple[sparse.csr_array, sparse.csr_array]:
         """Each item's baskets, and each basket's weighted items. A rare item counts for more in both."""
-        data, numbers = self.data, basket_numbers(self.data)
-        baskets = data if numbers is None else baskets_as_users(data, numbers)
+        data, baskets = self.data, _by_basket(self.data)
         weights = 1 / (baskets.activity + 1.0)
         if baskets.time is not None and data.has_dates:
             ages = np.zeros(len(baskets.users))

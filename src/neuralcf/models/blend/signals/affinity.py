@@ -1,0 +1,201 @@
+"""Affinities: how well each item goes with a request's history, by an item-to-item table or a linear model.
+
+An affinity x gives two features. One is x over the mean of its ten best values among the request's unseen
+items. The other is ln(1 + max(x, 0) / AFFINITY_FLOOR), which is 0 where there is no affinity.
+"""
+
+from abc import abstractmethod
+from collections.abc import Mapping, Sequence
+from copy import copy
+from functools import cached_property
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from scipy import sparse
+
+from neuralcf import kernels
+from neuralcf.core.run import Run
+from neuralcf.data.tensors import Tensors, pack_square, require, unpack_square
+from neuralcf.models.blend.signals.base import BlendLog, LogSignal
+from neuralcf.models.registry import resolved_scorer
+from neuralcf.pipeline.constants import AFFINITY_FLOOR, BEST_COUNT, NEW_ITEM_TEXT_WEIGHT
+from neuralcf.pipeline.signal import Block, Credit, best_of, picked
+from neuralcf.pipeline.weighted_histories import BasketWeigher, Weigher
+from neuralcf.ranking.protocols import Attributable
+from neuralcf.ranking.scorer import Scorer
+from neuralcf.ranking.top_k import Cells, avoids_numba, mean_of_largest
+
+Tables = dict[str, sparse.csr_array]
+
+_NO_AFFINITY = 1e-9
+_NO_ITEMS = np.zeros(0, bool)
+
+
+class TableSignal(LogSignal):
+    """Sums each of some item-to-item tables over a request's history, once under each weighting."""
+
+    table_names: ClassVar[tuple[str, ...]]
+    favours_new_items: ClassVar[bool] = False
+    """Whether an item with no likes gets the scaled affinities once more, as it has no other signal."""
+
+    def __init__(self, log: BlendLog, tables: Tables) -> None:
+        super().__init__(log)
+        self.tables = tables
+        self._set_weigher(log.weigher)
+
+    def _set_weigher(self, weigher: Weigher) -> None:
+        self._weigher, self.features = weigher, self._feature_names(weigher.names)
+        self.fixed = tuple(name for name in self.features if name.startswith("new item "))
+
+    def _feature_names(self, weightings: Sequence[str]) -> tuple[str, ...]:
+        names: list[str] = []
+        for table in self.tables:
+            names += [f"{form}{table} {weighting}" for form in ("", "log ") for weighting in weightings]
+            names += [f"new item {table}"] * self.favours_new_items
+        return tuple(names)
+
+    @classmethod
+    @abstractmethod
+    def count(cls, log: BlendLog, run: Run, earlier: dict[str, LogSignal]) -> Tables:
+        """Return the tables of a log, by name."""
+
+    @classmethod
+    def fit(cls, log: BlendLog, run: Run, earlier: dict[str, LogSignal]) -> LogSignal:
+        return cls(log, cls.count(log, run, earlier))
+
+    @classmethod
+    def load(cls, log: BlendLog, state: Tensors, scorers: dict[str, Scorer[Any]]) -> LogSignal:
+        names = [name for name in cls.table_names if f"{name}.values" in state]
+        tables = {name: unpack_square(name, state, len(log.data.items)) for name in names}
+        require(all(table.data.min(initial=0) >= 0 for table in tables.values()), cls.name)
+        return cls(log, tables)
+
+    def state(self) -> Tensors:
+        return {key: array for name, table in self.tables.items() for key, array in pack_square(name, table).items()}
+
+    def over_baskets(self) -> Self:
+        """Return the signal that sums the same tables over a request's basket."""
+        other = copy(self)
+        other._set_weigher(BasketWeigher(self.log.data))  # noqa: SLF001
+        return other
+
+    def default_weights(self, table: Mapping[str, float]) -> list[float]:
+        of_new_items = dict.fromkeys(self.fixed, NEW_ITEM_TEXT_WEIGHT / max(len(self.tables), 1))
+        return [(of_new_items | dict(table)).get(name, 0.0) for name in self._feature_names(self._weigher.roles)]
+
+    @cached_property
+    def _arrays(self) -> list[tuple[np.ndarray, ...]]:
+        """Each table as the kernels take it."""
+        return [(one.indptr.astype(np.int64), one.indices, one.data) for one in self.tables.values()]
+
+    @cached_property
+    def _favoured(self) -> np.ndarray:
+        """A mask of the new items, or an empty array if none is favoured."""
+        return self.log.is_new if self.favours_new_items and self.log.is_new.any() else _NO_ITEMS
+
+    def values(self, block: Block, items: np.ndarray | None) -> np.ndarray:
+        histories, size = block.histories, block.histories.catalog_size
+        parts = [np.empty((len(block), 0, size if items is None else items.shape[1]), np.float32)]
+        for table, arrays in zip(self.tables.values(), self._arrays, strict=True):
+            if items is None:
+                sums = (histories.matrix @ table).toarray().reshape(-1, len(block), size).transpose(1, 0, 2)
+                scales = affinity_scales(sums, block)
+            else:
+                seen, items = (histories.seen_starts, histories.seen_items), items.astype(np.int32)
+                sums, scales = kernels.affinities.sums_at(
+                    arrays, histories.arrays, seen, items, min(BEST_COUNT, size), AFFINITY_FLOOR
+                )
+            parts += [scaled := sums * scales[..., None], log_affinities(sums)]
+            if self.favours_new_items:
+                is_new = self.log.is_new if items is None else self.log.is_new[items][:, None]
+                parts.append(scaled.mean(axis=1, keepdims=True) * is_new)
+        return np.concatenate(parts, axis=1)
+
+    def add_scores(self, block: Block, weights: np.ndarray, seen_weights: np.ndarray, scores: np.ndarray) -> None:
+        if avoids_numba(scores.size * len(self.features)):
+            super().add_scores(block, weights, seen_weights, scores)
+            return
+        histories, width = block.histories, len(self.features) // max(len(self.tables), 1)
+        seen, best_count = (histories.seen_starts, histories.seen_items), min(BEST_COUNT, scores.shape[1])
+        for number, table in enumerate(self._arrays):
+            own = slice(number * width, (number + 1) * width)
+            own_weights = weights[:, own].copy(), seen_weights[own], self._favoured
+            kernels.affinities.add_scores(
+                table, histories.arrays, seen, *own_weights, best_count, AFFINITY_FLOOR, scores
+            )
+
+    def retrieve(self, block: Block, count: int, excluded: Cells) -> np.ndarray:
+        cells = np.searchsorted(excluded[0], np.arange(len(block) + 1)), excluded[1].astype(np.int32)
+        lists = [kernels.affinities.best_items(one, block.histories.arrays, cells, count) for one in self._arrays]
+        return np.concatenate([np.empty((len(block), 0, count), np.int32), *lists], axis=1)
+
+    def credit(self, block: Block, item: int, weights: np.ndarray, terms: np.ndarray) -> Credit:
+        """Share each affinity's terms among the history's items, by what each adds to that affinity."""
+        weighted, amounts = block.histories.matrix, np.zeros(block.histories.catalog_size)
+        count, items = weighted.shape[0], np.unique(weighted.indices)
+        for table, own in zip(self.tables.values(), np.split(terms, max(len(self.tables), 1)), strict=False):
+            totals = own[:count] + own[count : 2 * count] + own[2 * count :].sum() / count
+            parts = weighted[:, items].toarray() * table[items][:, [item]].toarray()[:, 0]
+            amounts[items] += totals @ (parts / np.maximum(parts.sum(axis=1, keepdims=True), _NO_AFFINITY))
+        return Credit(items, amounts[items])
+
+
+class ModelAffinity(LogSignal):
+    """The score of a model that is solved in closed form, as one affinity."""
+
+    def __init__(self, log: BlendLog, scorer: Scorer[Any]) -> None:
+        super().__init__(log)
+        self.scorer, self.features = scorer, (f"{self.name} all", f"log {self.name} all")
+
+    @classmethod
+    def fit(cls, log: BlendLog, run: Run, earlier: dict[str, LogSignal]) -> LogSignal:
+        scorer = resolved_scorer(cls.name, {}, log.data)
+        scorer.fit(log.data, run, None)
+        return cls(log, scorer)
+
+    @classmethod
+    def load(cls, log: BlendLog, state: Tensors, scorers: dict[str, Scorer[Any]]) -> LogSignal:
+        require(cls.name in scorers, cls.name)
+        return cls(log, scorers[cls.name])
+
+    def scorers(self) -> dict[str, Scorer[Any]]:
+        return {self.name: self.scorer}
+
+    def _sums(self, block: Block) -> np.ndarray:
+        def compute() -> np.ndarray:
+            sums = np.zeros((len(block), 1, block.histories.catalog_size), np.float32)
+            if len(rows := np.flatnonzero(block.histories.lengths)):
+                sums[rows, 0] = self.scorer(block.query if len(rows) == len(block) else block.query[rows])
+            return sums
+
+        return block.once(self, compute)
+
+    def values(self, block: Block, items: np.ndarray | None) -> np.ndarray:
+        scales, sums = affinity_scales(self._sums(block), block), picked(self._sums(block), items)
+        return np.concatenate([sums * scales[..., None], log_affinities(sums)], axis=1)
+
+    def retrieve(self, block: Block, count: int, excluded: Cells) -> np.ndarray:
+        sums = self._sums(block)
+        return best_of(np.where(sums > 0, sums, np.float32("-inf")), count, excluded)
+
+    def credit(self, block: Block, item: int, weights: np.ndarray, terms: np.ndarray) -> Credit:
+        assert isinstance(self.scorer, Attributable)
+        found = self.scorer.attribute(block.query.on(self.log.data), item)
+        total = found.lifts.sum()
+        return Credit(found.items, found.lifts * (terms.sum() / total if abs(total) > _NO_AFFINITY else 0))
+
+
+def affinity_scales(sums: np.ndarray, block: Block) -> np.ndarray:
+    """Return [B, W]: 1 over the mean of the best of some affinities [B, W, I], among the unseen items."""
+    unseen, size = np.array(sums, order="C"), sums.shape[2]
+    unseen[block.histories.seen_rows, :, block.histories.seen_items] = 0
+    best = mean_of_largest(unseen.reshape(-1, size), min(BEST_COUNT, size))
+    return 1 / np.maximum(best, np.float32(AFFINITY_FLOOR)).reshape(sums.shape[:2])
+
+
+def log_affinities(sums: np.ndarray) -> np.ndarray:
+    """Return ln(1 + max(x, 0) / AFFINITY_FLOOR) for each affinity x."""
+    values = np.maximum(sums, 0)
+    values *= 1 / AFFINITY_FLOOR
+    values += 1
+    return np.log(values, out=values)

@@ -1,0 +1,150 @@
+"""What the blend's own signals share: the log that they count, and how one is fitted and stored."""
+
+from abc import abstractmethod
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from neuralcf.core.errors import NeuralCFError
+from neuralcf.core.run import Run
+from neuralcf.core.spelling import option
+from neuralcf.data.entries import concatenated_ranges
+from neuralcf.data.interactions import Interactions
+from neuralcf.data.tensors import Tensors
+from neuralcf.pipeline.signal import Block, Signal
+from neuralcf.pipeline.weighted_histories import HistoryWeigher
+from neuralcf.ranking.scorer import Scorer
+from neuralcf.ranking.top_k import Cells, top_k
+
+
+@dataclass(frozen=True)
+class BlendLog:
+    """A log as the blend's signals read it."""
+
+    likes: Interactions
+    grades: tuple[str, ...]
+    """The grades of event that have weights of their own."""
+    members: tuple[str, ...] = ()
+
+    @property
+    def data(self) -> Interactions:
+        """The log with its neutral events as likes too, since they also show which items go together."""
+        return self.likes.with_neutral
+
+    @cached_property
+    def weigher(self) -> HistoryWeigher:
+        return HistoryWeigher(self.data, self.grades)
+
+    @cached_property
+    def is_new(self) -> np.ndarray:
+        """A mask of the items that the item table describes and that nobody has liked yet.
+
+        An item that only held-out rows have put in the catalogue is not one, or those rows would inform it.
+        """
+        catalog = self.data.catalog
+        return (self.data.popularity == 0) & (catalog.has_features | catalog.has_content)
+
+
+class LogSignal(Signal):
+    """A signal that is computed from the log alone, and afresh whenever the log changes."""
+
+    needs: ClassVar[str] = ""
+    """What a log must have: "times", which may be only an order, or "dates"."""
+    is_for_baskets_alone: ClassVar[bool] = False
+
+    def __init__(self, log: BlendLog) -> None:
+        self.log = log
+
+    @classmethod
+    def is_possible(cls, data: Interactions) -> bool:
+        """Return whether a log has what it needs."""
+        return {"": True, "times": data.time is not None, "dates": data.has_dates}[cls.needs]
+
+    @classmethod
+    def suits(cls, data: Interactions) -> bool:
+        """Return whether it is a member by default for a log that has what it needs."""
+        return True
+
+    @classmethod
+    def check(cls, data: Interactions) -> None:
+        """Refuse a log that lacks what it needs."""
+        if cls.needs and data.time is None:
+            raise NeuralCFError(
+                f"The member {cls.name} needs times or an order. Name their column with {option('time_col')}."
+            )
+        if cls.needs == "dates" and not data.has_dates:
+            raise NeuralCFError(f"The member {cls.name} needs dates, and this log has only an order.")
+
+    @classmethod
+    def fit(cls, log: BlendLog, run: Run, earlier: "dict[str, LogSignal]") -> "LogSignal":
+        """Return the signal of a log. `earlier` has the blend's signals from before the log changed, if any."""
+        return cls(log)
+
+    @classmethod
+    def load(cls, log: BlendLog, state: Tensors, scorers: dict[str, Scorer[Any]]) -> "LogSignal":
+        """Return the signal that a file holds, given the blend's arrays and its stored scorers."""
+        return cls(log)
+
+    def state(self) -> Tensors:
+        """Return the arrays that `load` needs."""
+        return {}
+
+    def scorers(self) -> dict[str, Scorer[Any]]:
+        """Return the scorers that `load` needs, by name."""
+        return {}
+
+    def for_baskets(self) -> Self | None:
+        """Return the signal as the pipeline for baskets has it, or None if that has no use for it."""
+        return None
+
+
+class ItemSignal(LogSignal):
+    """A signal whose features depend on the item and the time, and not on who asks."""
+
+    unordered: ClassVar[tuple[str, ...]] = ()
+    """The features that give no order to retrieve items by."""
+
+    @abstractmethod
+    def snapshots(self, block: Block) -> tuple[np.ndarray, np.ndarray | None]:
+        """Return all items' features [S, F, I] at some times, and each request's time among them.
+
+        The second is None if there is one time for all.
+        """
+
+    def values(self, block: Block, items: np.ndarray | None) -> np.ndarray:
+        snapshots, rows = self.snapshots(block)
+        rows = np.zeros(len(block), int) if rows is None else rows
+        return snapshots[rows] if items is None else snapshots[rows[:, None], :, items].transpose(0, 2, 1)
+
+    def add_scores(self, block: Block, weights: np.ndarray, seen_weights: np.ndarray, scores: np.ndarray) -> None:
+        snapshots, rows = self.snapshots(block)
+        if rows is not None:
+            super().add_scores(block, weights, seen_weights, scores)
+            return
+        scores += np.dot(weights, snapshots[0])
+        items = block.histories.seen_items
+        scores[block.histories.seen_rows, items] += np.dot(seen_weights, snapshots[0].take(items, axis=1))
+
+    def retrieve(self, block: Block, count: int, excluded: Cells) -> np.ndarray:
+        snapshots, rows = self.snapshots(block)
+        measures = snapshots[:, [name not in self.unordered for name in self.features]]
+        measures[measures <= 0] = -np.inf
+        size, starts = measures.shape[2], np.searchsorted(excluded[0], np.arange(len(block) + 1))
+        depth = min(count + int(np.diff(starts).max()), size)
+        best = top_k(measures.reshape(-1, size), depth).reshape(*measures.shape[:2], depth)
+        lists, is_out = np.full((len(block), best.shape[1], count), -1, np.int32), np.zeros(size + 1, bool)
+        for row in range(len(block)):
+            own = excluded[1][starts[row] : starts[row + 1]]
+            is_out[own] = True
+            deep = best[0 if rows is None else rows[row], :, : count + len(own)]
+            is_kept = ~is_out[deep]
+            is_kept &= is_kept.cumsum(axis=1) <= count
+            lengths = is_kept.sum(axis=1)
+            lists[row].flat[concatenated_ranges(np.arange(len(deep)) * count, lengths)] = deep[is_kept]
+            is_out[own] = False
+        return lists
+
+    def for_baskets(self) -> Self:
+        return self

@@ -1,0 +1,65 @@
+"""Repeats: how often and how lately a request's user took an item before."""
+
+import numpy as np
+
+from neuralcf.models.blend.signals.base import BlendLog, LogSignal
+from neuralcf.pipeline.constants import HISTORY_HALF_LIVES
+from neuralcf.pipeline.signal import Block
+from neuralcf.pipeline.weighted_histories import Sums, WeightedHistories
+from neuralcf.ranking.top_k import Cells
+
+SLOW_COUNT = "repeat slow count"
+_STATISTICS = ("seen", "count", "share", "recent count", "last count", "slow count", "instants ago", "time ago")
+_HALF_LIVES = np.array([*HISTORY_HALF_LIVES.values(), 24.0])[:, None]
+
+
+class Repeats(LogSignal):
+    """Statistics of the items in a request's history. They are 0 for others, so only seen weights apply."""
+
+    name = "repeats"
+    needs = "times"
+
+    def __init__(self, log: BlendLog) -> None:
+        super().__init__(log)
+        self.features = tuple(f"repeat {name}" for name in (*_STATISTICS, *log.grades))
+
+    def of_seen(self, histories: WeightedHistories) -> np.ndarray:
+        """Return the features [F, seen items] of every request's seen items."""
+        recent, rows = histories.recent, histories.seen_rows
+        assert recent is not None
+        values = np.ones((len(self.features), len(rows)), np.float32)
+        if not len(rows):
+            return values
+        firsts = np.append(0, recent.last[:-1] + 1)
+        counts = np.add.reduceat(np.exp2(-recent.instants_ago / _HALF_LIVES), firsts, axis=1)
+        instants = np.zeros(len(histories.lengths), recent.instants_ago.dtype)
+        np.maximum.at(instants, rows, recent.instants_ago[firsts])
+        values[1], values[2], values[3:6] = counts[0], counts[0] / (instants[rows] + 2), counts[1:] + 0.1
+        values[6], values[7] = 1 + recent.instants_ago[recent.last], 1 + recent.gaps_ago[recent.last]
+        for row, of_grade in enumerate(histories.grade_counts, len(_STATISTICS)):
+            values[row] += _looked_up(of_grade, rows, histories.seen_items, histories.catalog_size)
+        np.log(values[1:], out=values[1:])
+        return values
+
+    def values(self, block: Block, items: np.ndarray | None) -> np.ndarray:
+        histories, rows = block.histories, np.arange(len(block))[:, None]
+        items = np.arange(histories.catalog_size) if items is None else items
+        numbered = histories.seen_starts, histories.seen_items, np.arange(1, len(histories.seen_items) + 1)
+        places = _looked_up(numbered, rows, items, histories.catalog_size)
+        return np.pad(self.of_seen(histories), [(0, 0), (1, 0)])[:, places].transpose(1, 0, 2)
+
+    def add_scores(self, block: Block, weights: np.ndarray, seen_weights: np.ndarray, scores: np.ndarray) -> None:
+        histories = block.histories
+        scores[histories.seen_rows, histories.seen_items] += np.dot(seen_weights, self.of_seen(histories))
+
+    def retrieve(self, block: Block, count: int, excluded: Cells) -> np.ndarray:
+        return np.empty((len(block), 0, count), np.int32)
+
+
+def _looked_up(matrix: Sums, rows: np.ndarray, items: np.ndarray, catalog_size: int) -> np.ndarray:
+    """Return a sparse matrix's values at some rows and items, which are broadcast together."""
+    starts, columns, values = matrix
+    cells = np.append(np.repeat(np.arange(len(starts) - 1), np.diff(starts)) * catalog_size + columns, 2**62)
+    wanted = rows * catalog_size + items
+    places = np.searchsorted(cells, wanted)
+    return np.where(cells[places] == wanted, np.append(values, 0)[places], 0)

@@ -1,0 +1,87 @@
+"""The constants of the blend that were chosen by measurement on validation rows, each with its reason."""
+
+DEFAULT_WEIGHTS: dict[str, float] = {
+    "model context-ncf": 0.45,
+    "model neumf": 0.3,
+    "popularity": -0.15,
+    "trend 1/1000": 0.1,
+    "trend 1/200": 0.05,
+    "trend 1/40": 0.1,
+    "age": 0.3,
+    "cooccurrence all": 0.3,
+    "cooccurrence recent": 0.3,
+    "cooccurrence likes": 0.3,
+    "cooccurrence dislikes": -0.3,
+    "after last": 0.5,
+    "ease all": 0.6,
+    "ease last": 0.15,
+    "graph-filter all": 2.5,
+    "ials all": 0.5,
+    "log ials all": 1.0,
+    "words all": 0.25,
+    "words recent": 0.1,
+    "vectors all": 0.25,
+    "vectors recent": 0.1,
+}
+"""The weights of a log with no validation rows, and the mean of the prior for any other. Most features get 0.
+
+They are rounded from the weights that were fitted to seven public logs.
+"""
+DEFAULT_BASKET_WEIGHTS: dict[str, float] = {
+    "model personal": 0.35,
+    "trend 1/40": 0.3,
+    "log baskets all": 0.5,
+    "basket ease all": 0.25,
+    "log basket ease all": 0.1,
+    "cooccurrence all": 0.2,
+    "log cooccurrence all": 0.15,
+    "words all": 0.7,
+    "vectors all": 0.7,
+}
+"""The same for completing a basket."""
+DEFAULT_MODEL_WEIGHT = 0.45
+"""The default weight of any other model. It is that of context-ncf, to whose spread its scores are scaled."""
+MODEL_SPREAD = 5.0
+"""How far a network's ten best logits usually lie above its median one."""
+NEW_ITEM_TEXT_WEIGHT = 1.5
+"""The extra weight of text for an item with no likes. It is fixed, as few logs have such items as targets."""
+REPEAT_COUNT_WEIGHT = 1.0
+"""The default weight of the log of a repeat's count: an item taken twice as often is twice as likely again."""
+
+HISTORY_HALF_LIVES = {"all": float("inf"), "recent": 6.0, "last": 0.7}
+"""The half-life, in instants, of each weighting of a timed history: taste, the visit, and the last click."""
+HISTORY_LENGTHS = (1, 4, 16, 128)
+"""The lengths of history that have weights of their own. The best weights change most between 1 and 16."""
+TREND_SPEEDS = (1000, 200, 40, 8)
+"""The half-lives of trend are the log's span divided by these, so that they suit both news and films."""
+TREND_FLOOR = 0.05
+"""A decayed count below this is as good as none. It keeps the log of a dead item's trend finite."""
+AFFINITY_FLOOR = 0.001
+"""The same for an affinity."""
+BEST_COUNT = 10
+"""An affinity is divided by the mean of this many of its best values, so that histories of any length compare."""
+
+MOST_NEIGHBOURS, FEWEST_NEIGHBOURS, TABLE_ENTRIES = 100, 30, 6_000_000
+"""How many neighbours an item keeps, and the size to which a table is held. More than 100 gain nothing."""
+POPULARITY_SHRINK = 3.0
+"""It is added to an item's number of users in a table's divisor, so that one shared user is no strong link."""
+TRANSITION_WINDOW, TRANSITION_DECAY = 10, 0.7
+"""How many events apart two may be to count as a transition, and the factor for each event between them."""
+MOST_EASE_ITEMS = 8000
+"""Up to this size of catalogue, EASE is a member by default. It needs a dense items x items matrix."""
+MOST_GRAPH_FILTER_PAIRS = 5_000_000
+"""Up to this size of log, graph-filter is a member by default. Each of its lists reads the whole log."""
+SIMILARITY_SHARES = {"network": 0.1, "basket cooccurrence": 0.4, "cooccurrence": 0.4, "words": 0.1, "vectors": 0.1}
+"""What each measure counts for in `similar`. Co-occurrence predicts the rest of a held-out basket best."""
+
+MODEL_VOTES, RANK_OFFSET = 4.0, 10.0
+"""In reciprocal rank fusion, a list gives 1 / (RANK_OFFSET + rank), and a model's counts as several lists."""
+PRIOR_STD = {"every request": 0.45, "idle": 0.075, "cold user": 0.45, "known": 0.15, "cold": 0.3}
+"""For each weight set, how far the prior lets a weight move, in logits for each standard deviation of its feature.
+
+Wider priors overfit logs with a few hundred validation users, and narrower ones hold large logs back.
+"""
+SEEN_PRIOR_STD, REPEAT_PRIOR_STD = 0.3, 1.0
+"""The same for the weights that only a seen item gets. Logs differ far more in how their users repeat."""
+TARGET_PRIOR_SHARE = 0.25
+"""The share of the prior's width that is left when weights fitted to all events go on to the likes alone."""

@@ -1,0 +1,111 @@
+"""The adapter that makes a signal of any model, a registered one included."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from neuralcf.data.query import Query
+from neuralcf.pipeline.constants import BEST_COUNT, DEFAULT_MODEL_WEIGHT, MODEL_SPREAD, MODEL_VOTES
+from neuralcf.pipeline.signal import NO_CREDIT, Block, Credit, Signal, best_of, picked
+from neuralcf.ranking.protocols import Attributable, FoldIn
+from neuralcf.ranking.scorer import Scorer
+from neuralcf.ranking.scores import Reranked, ScoreFunction, item_rows
+from neuralcf.ranking.top_k import Cells, top_k
+
+_SAMPLED_USERS = 64
+
+
+@dataclass(eq=False)
+class ModelSignal(Signal):
+    """A model's score, times a scale. It is 0 for a request that the model cannot answer."""
+
+    name: str
+    scorer: Scorer[Any]
+    scale: float = 1.0
+
+    votes = MODEL_VOTES
+
+    def __post_init__(self) -> None:
+        self.features = (f"model {self.name}",)
+        self.fixed = () if self.scorer.blend_weight is None else self.features
+
+    @classmethod
+    def scaled_like_a_network(cls, name: str, scorer: Scorer[Any]) -> "ModelSignal":
+        """Return the signal whose best scores stand out as a network's logits do, whatever their unit."""
+        if scorer.blend_weight is not None:
+            return cls(name, scorer)
+        users = np.flatnonzero(scorer.data.activity)
+        scores = np.sort(cls(name, scorer).scores(Query(users[:: len(users) // _SAMPLED_USERS + 1]), None))
+        spread = scores[:, -BEST_COUNT:].mean(dtype=float) - scores[:, scores.shape[1] // 2].mean(dtype=float)
+        return cls(name, scorer, float(np.float32(MODEL_SPREAD / spread)) if spread > 1e-20 else 1.0)
+
+    def default_weights(self, table: Mapping[str, float]) -> list[float]:
+        fixed = self.scorer.blend_weight
+        return [table.get(self.features[0], DEFAULT_MODEL_WEIGHT) if fixed is None else fixed]
+
+    @property
+    def shortlist(self) -> int:
+        """How many items the model scores exactly for a list, or 0 if it scores all."""
+        score = self.scorer.for_lists()
+        return score.shortlist if isinstance(score, Reranked) else 0
+
+    def scores(self, query: Query, items: np.ndarray | None, approximate: bool = False) -> np.ndarray:
+        """Return its one feature, as a `ScoreFunction` does. `approximate` uses the model's quick scores."""
+        score: ScoreFunction = self.scorer
+        if approximate and isinstance(stages := self.scorer.for_lists(), Reranked):
+            score = stages.approximate
+        rows = np.flatnonzero(self._answers(query))
+        if len(rows) == len(query):
+            scores = score(query, items)
+        else:
+            width = len(self.scorer.data.items) if items is None else items.shape[-1]
+            scores = np.zeros((len(query), width), np.float32)
+            if len(rows):
+                scores[rows] = score(query[rows], item_rows(items, rows))
+        if self.scale != 1:
+            scores *= np.float32(self.scale)
+        return scores
+
+    def _answers(self, query: Query) -> np.ndarray:
+        """Return a mask of the rows that the model can score."""
+        data = self.scorer.data
+        if not self.scorer.personalised:
+            return np.ones(len(query), bool)
+        is_known = (query.users >= 0) & (data.activity[query.users] > 0)
+        if query.new_events is None or not isinstance(self.scorer, FoldIn):
+            return is_known
+        return is_known | (query.whole_history(data).likes.lengths > 0)
+
+    def all_scores(self, block: Block) -> np.ndarray:
+        """Return the scores of all items, which are kept with the block. Beyond a shortlist they are quick ones."""
+
+        def compute() -> np.ndarray:
+            scores = self.scores(block.query, None, approximate=True)
+            if count := self.shortlist:
+                best = top_k(scores, count)
+                np.put_along_axis(scores, best, self.scores(block.query, best), axis=1)
+            return scores
+
+        return block.once(self, compute)
+
+    def values(self, block: Block, items: np.ndarray | None) -> np.ndarray:
+        if (scores := block.known(self)) is not None:
+            return picked(scores[:, None], items)
+        return self.scores(block.query, items)[:, None]
+
+    def add_scores(self, block: Block, weights: np.ndarray, seen_weights: np.ndarray, scores: np.ndarray) -> None:
+        scores += weights * self.values(block, None)[:, 0]
+
+    def retrieve(self, block: Block, count: int, excluded: Cells) -> np.ndarray:
+        lists = best_of(self.all_scores(block)[:, None].copy(), count, excluded)
+        lists[~self._answers(block.query)] = -1
+        return lists
+
+    def credit(self, block: Block, item: int, weights: np.ndarray, terms: np.ndarray) -> Credit:
+        if not isinstance(self.scorer, Attributable) or not self._answers(block.query)[0]:
+            return NO_CREDIT
+        found, factor = self.scorer.attribute(block.query.on(self.scorer.data), item), weights[0] * self.scale
+        inputs = {name: float(factor * amount) for name, amount in found.inputs.items()}
+        return Credit(found.items, factor * found.lifts, inputs)

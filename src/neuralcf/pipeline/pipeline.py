@@ -1,0 +1,181 @@
+"""`Pipeline`: signals and a ranker, which together score any item for any request."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from itertools import accumulate, pairwise
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from neuralcf import kernels
+from neuralcf.data.query import Query
+from neuralcf.pipeline.constants import RANK_OFFSET
+from neuralcf.pipeline.model_signal import ModelSignal
+from neuralcf.pipeline.ranker import Ranker, set_shares
+from neuralcf.pipeline.signal import Block, Signal
+from neuralcf.pipeline.weighted_histories import Weigher
+from neuralcf.ranking.protocols import Attribution, AttributionMethod
+from neuralcf.ranking.scores import Reranked, ScoreFunction, item_rows
+from neuralcf.ranking.top_k import Cells
+
+BLENDED = AttributionMethod(
+    False, "A lift is the item's share of the item-to-item signals, plus about what it adds in the network."
+)
+_BLOCK_SCORES, _MOST_BLOCK_ROWS = 2**20, 256
+
+
+class Candidates(NamedTuple):
+    """The items that the signals retrieve for a block of requests."""
+
+    items: np.ndarray
+    """[B, count]: the best by reciprocal rank fusion of all the lists, padded with -1."""
+    lists: dict[Signal, np.ndarray]
+    """Each signal's own lists [B, L, count]."""
+
+
+@dataclass(frozen=True)
+class Pipeline:
+    """A score function: score = the sum over all signals' features of the request's weight times the feature."""
+
+    weigher: Weigher
+    signals: tuple[Signal, ...]
+    ranker: Ranker
+
+    @classmethod
+    def with_defaults(cls, weigher: Weigher, signals: tuple[Signal, ...], defaults: Mapping[str, float]) -> Self:
+        """Return the pipeline of some signals under their default weights."""
+        features = [name for signal in signals for name in signal.features]
+        weights = [weight for signal in signals for weight in signal.default_weights(defaults)]
+        return cls(weigher, signals, Ranker.of(features, weights))
+
+    def with_ranker(self, ranker: Ranker) -> Self:
+        """Return this pipeline with another ranker's weights for the features that it has."""
+        return replace(self, ranker=self.ranker.with_weights_of(ranker))
+
+    def without(self, name: str) -> Self:
+        """Return this pipeline without one signal."""
+        signals = tuple(signal for signal in self.signals if signal.name != name)
+        features = [feature for signal in signals for feature in signal.features]
+        return replace(self, signals=signals, ranker=self.ranker.for_features(features))
+
+    @cached_property
+    def columns(self) -> dict[Signal, slice]:
+        """Each signal's range among the ranker's features."""
+        ends = accumulate((len(signal.features) for signal in self.signals), initial=0)
+        return {signal: slice(*span) for signal, span in zip(self.signals, pairwise(ends), strict=True)}
+
+    @cached_property
+    def models(self) -> dict[str, ModelSignal]:
+        """The signals that are whole models."""
+        return {signal.name: signal for signal in self.signals if isinstance(signal, ModelSignal)}
+
+    @property
+    def block_rows(self) -> int:
+        """How many requests are scored together."""
+        return min(max(_BLOCK_SCORES // len(self.weigher.data.items), 4), _MOST_BLOCK_ROWS)
+
+    def block(self, query: Query) -> Block:
+        """Return a query's rows as the signals read them."""
+        return Block(query, self.weigher(query))
+
+    def set_shares(self, block: Block) -> np.ndarray:
+        """Return each request's share of each of the ranker's weight sets."""
+        users = block.query.users
+        return set_shares(block.histories, (users < 0) | (self.weigher.data.activity[users] == 0))
+
+    # Scoring
+
+    def __call__(self, query: Query, items: np.ndarray | None, approximate: bool = False) -> np.ndarray:
+        """Score items, as a `ScoreFunction` does. No item's score depends on which others are asked about.
+
+        A model scores only the items that are asked about. The other signals are cheap, and score all.
+        """
+        size = len(self.weigher.data.items)
+        scores = np.empty((len(query), size if items is None else items.shape[-1]), np.float32)
+        weights = np.empty((len(query), len(self.ranker.features)), np.float32)
+        distinct, copies = _distinct_rows(query) if items is not None and items.ndim == 2 else (query, None)
+        for start in range(0, len(distinct), self.block_rows):
+            part = slice(start, start + self.block_rows)
+            block = self.block(distinct[part])
+            own_weights = self.set_shares(block) @ self.ranker.weights
+            sums = self._sum(block, own_weights, with_models=False)
+            if copies is None:
+                weights[part], scores[part] = own_weights, sums if items is None else sums[:, items]
+            else:
+                rows = np.flatnonzero((copies >= part.start) & (copies < part.stop))
+                weights[rows] = own_weights[copies[rows] - start]
+                scores[rows] = sums[copies[rows, None] - start, item_rows(items, rows)]
+        for model in self.models.values() if len(query) else ():
+            own = model.scores(query, items, approximate)
+            own *= weights[:, self.columns[model]]
+            scores += own
+        return scores
+
+    def block_scores(self, block: Block) -> np.ndarray:
+        """Return a block's scores for all items."""
+        return self._sum(block, self.set_shares(block) @ self.ranker.weights, with_models=True)
+
+    def _sum(self, block: Block, weights: np.ndarray, with_models: bool) -> np.ndarray:
+        sums = np.zeros((len(block), len(self.weigher.data.items)), np.float32)
+        for signal, columns in self.columns.items():
+            if with_models or not isinstance(signal, ModelSignal):
+                signal.add_scores(block, weights[:, columns], self.ranker.seen_weights[columns], sums)
+        return sums
+
+    def for_lists(self) -> ScoreFunction:
+        """Return the function that lists are made from. It has a shortlist if one of its models has."""
+        shortlist = max((model.shortlist for model in self.models.values()), default=0)
+        return Reranked(self, partial(self, approximate=True), shortlist) if shortlist else self
+
+    # Candidates and their features
+
+    def candidates(self, block: Block, count: int, excluded: Cells) -> Candidates:
+        """Retrieve each request's best items by every signal, but for the `excluded` pairs, and fuse the lists."""
+        order = np.argsort(excluded[0], kind="stable")
+        excluded = excluded[0][order], excluded[1][order]
+        lists = {signal: signal.retrieve(block, count, excluded) for signal in self.signals}
+        votes = np.float32([signal.votes for signal, own in lists.items() for _ in range(own.shape[1])])
+        all_lists, size = np.concatenate(list(lists.values()), axis=1, dtype=np.int32), block.histories.catalog_size
+        return Candidates(kernels.affinities.fuse_lists(all_lists, votes, RANK_OFFSET, size), lists)
+
+    def features(self, block: Block, items: np.ndarray | None) -> np.ndarray:
+        """Return the features [B, K, F] of each request's items [B, K], or of all items."""
+        items = None if items is None else np.maximum(items, 0)
+        values = np.concatenate([signal.values(block, items) for signal in self.signals], axis=1)
+        return np.ascontiguousarray(values.transpose(0, 2, 1))
+
+    # Reasons
+
+    def attribute(self, query: Query, item: int) -> Attribution:
+        """Attribute an item's score for a query of one row.
+
+        A signal's part is exact: what it gives this item, less what it gives the average unseen item.
+        """
+        block = self.block(query)
+        weights, features = (self.set_shares(block) @ self.ranker.weights)[0], self.features(block, None)[0]
+        seen = block.histories.seen_items
+        unseen = np.delete(features, seen, axis=0) if len(seen) < len(features) else features
+        excess, terms = (features[item] - unseen.mean(axis=0)) * weights, features[item] * weights
+        parts, lifts, inputs = defaultdict[str, float](float), np.zeros(len(features)), dict[str, float]()
+        for signal, columns in self.columns.items():
+            if signal.name != "repeats":
+                parts[signal.name] += float(excess[columns].sum())
+            credit = signal.credit(block, item, weights[columns], terms[columns])
+            np.add.at(lifts, credit.items, credit.amounts)
+            inputs |= credit.inputs
+        if item in seen and self.ranker.seen_weights.any():
+            parts["repeats"] = float(features[item] @ self.ranker.seen_weights)
+            lifts[item] += parts["repeats"]
+        ranked = dict(sorted(parts.items(), key=lambda pair: -pair[1]))
+        return Attribution(seen, lifts[seen], BLENDED, inputs, signals=ranked)
+
+
+def _distinct_rows(query: Query) -> tuple[Query, np.ndarray]:
+    """Return a query with each user and time once, as pairs repeat them, and each row's position in it."""
+    if any(part is not None for part in (query.new_events, query.target, query.basket)):
+        return query, np.arange(len(query))
+    keys = np.column_stack([query.users] if query.time is None else [query.users, query.time])
+    _, firsts, copies = np.unique(keys, axis=0, return_index=True, return_inverse=True)
+    return query[firsts], copies.ravel()

@@ -1,0 +1,104 @@
+"""`Signal`: one source of evidence about which items suit a request, as named features."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, NamedTuple, TypeVar
+
+import numpy as np
+
+from neuralcf.data.query import Query
+from neuralcf.pipeline.weighted_histories import WeightedHistories
+from neuralcf.ranking.top_k import Cells, top_k
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Block:
+    """Some requests that are scored together, with what their signals share."""
+
+    query: Query
+    histories: WeightedHistories
+    _results: dict[Any, Any] = field(default_factory=dict, init=False)
+
+    def __len__(self) -> int:
+        return len(self.query)
+
+    def once(self, key: Any, compute: Callable[[], T]) -> T:
+        """Return a result about these requests, computing it only the first time."""
+        if key not in self._results:
+            self._results[key] = compute()
+        return self._results[key]
+
+    def known(self, key: Any) -> Any:
+        """Return the result that `once` has under a key, or None."""
+        return self._results.get(key)
+
+
+class Credit(NamedTuple):
+    """What a signal's part of one item's score is owed to."""
+
+    items: np.ndarray
+    """Items of the history. One may come several times."""
+    amounts: np.ndarray
+    inputs: Mapping[str, float] = {}
+    """The amounts of other inputs, such as the weekday."""
+
+
+NO_CREDIT = Credit(np.empty(0, int), np.empty(0))
+
+
+class Signal(ABC):
+    """Gives named features for requests and items. It never changes, so many threads may ask it at once.
+
+    A subclass defines `values`. The other methods follow from that, and are overridden for speed.
+    """
+
+    name: str
+    """What the setting `members` and an explanation call it."""
+    features: tuple[str, ...]
+    """The names under which the ranker holds its weights. No other signal has any of them."""
+    fixed: tuple[str, ...] = ()
+    """The features that keep their default weights when the others are fitted."""
+    votes: ClassVar[float] = 1.0
+    """How much each of its lists counts when those of all signals are fused into candidates."""
+
+    def default_weights(self, table: Mapping[str, float]) -> list[float]:
+        """Return the weight of each feature before any is fitted, given a table of them by name."""
+        return [table.get(name, 0.0) for name in self.features]
+
+    @abstractmethod
+    def values(self, block: Block, items: np.ndarray | None) -> np.ndarray:
+        """Return the float32 features [B, F, K] of each request's items [B, K], or of all items for None."""
+
+    def add_scores(self, block: Block, weights: np.ndarray, seen_weights: np.ndarray, scores: np.ndarray) -> None:
+        """Add the weighted sum of the features of all items to `scores` [B, I].
+
+        `weights` [B, F] are each request's own. The items of its history also get `seen_weights` [F].
+        """
+        values, rows, items = self.values(block, None), block.histories.seen_rows, block.histories.seen_items
+        scores += (weights[:, None] @ values)[:, 0]
+        scores[rows, items] += values[rows, :, items] @ seen_weights
+
+    @abstractmethod
+    def retrieve(self, block: Block, count: int, excluded: Cells) -> np.ndarray:
+        """Return lists [B, L, count] of each request's best items by each of L measures, padded with -1.
+
+        `excluded` has pairs of a request and an item that no list may hold, sorted by request.
+        """
+
+    def credit(self, block: Block, item: int, weights: np.ndarray, terms: np.ndarray) -> Credit:
+        """Share out its part of an item's score for one request. `terms` are its features times `weights`."""
+        return NO_CREDIT
+
+
+def best_of(values: np.ndarray, count: int, excluded: Cells) -> np.ndarray:
+    """Return the lists of `retrieve` from measures [B, L, I] of all items, which it overwrites."""
+    values[excluded[0], :, excluded[1]] = -np.inf
+    return top_k(values.reshape(-1, values.shape[2]), count).reshape(*values.shape[:2], count)
+
+
+def picked(values: np.ndarray, items: np.ndarray | None) -> np.ndarray:
+    """Return the features [B, F, K] of each request's items, given those of all items."""
+    return values if items is None else np.take_along_axis(values, items[:, None], axis=2)
