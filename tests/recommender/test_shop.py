@@ -104,9 +104,9 @@ def test_the_worth_of_each_type_is_learned():
 
 def test_a_historys_times_order_it(typed):
     events = [{"item": "pine-cup", "time": "2023-12-02"}, {"item": "wave-cup", "time": "2023-12-01"}]
-    pd.testing.assert_frame_equal(
-        typed.recommend(history=events), typed.recommend(history=["wave-cup", "pine-cup"])
-    )
+    pd.testing.assert_frame_equal(typed.recommend(history=events), typed.recommend(history=events[::-1]))
+    swapped = [events[0] | {"item": "wave-cup"}, events[1] | {"item": "pine-cup"}]
+    assert not typed.recommend(history=swapped).equals(typed.recommend(history=events))
     assert listed(typed, history=events, at="2023-12-01 12:00", seen="only") == ["wave-cup"]
 
 

@@ -207,17 +207,19 @@ class Interactions:
     @cached_property
     def by_user(self) -> Events:
         """The events by user, time and item. The order of the log's rows leaves no trace in them."""
-        keys, time = self.user.astype(np.int64), self.time
+        keys, time, (kind, grade, is_seen) = self.user.astype(np.int64), self.time, self.feedback
         if time is not None:
             instants, ranks = np.unique(time, return_inverse=True)
             keys = keys * len(instants) + ranks
-        order = sort_order(keys, self.item).astype(np.int32 if len(self) < 2**31 else np.int64)
+        order: np.ndarray = sort_order(keys, self.item).astype(np.int32 if len(self) < 2**31 else np.int64)
         return Events(
             np.append(0, np.cumsum(np.bincount(self.user, minlength=len(self.users)))),
             len(self.items),
             self.item[order],
             np.zeros(len(self), np.int64) if time is None else time[order],
-            *(field[order] for field in self.feedback),
+            kind[order],
+            grade[order],
+            is_seen[order],
             log_row=order,
             rating=None if self.rating is None else self.rating[order],
             weight=None if self.weight is None else self.weight[order],

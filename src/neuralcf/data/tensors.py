@@ -57,7 +57,7 @@ def matrix(tensors: Tensors, name: str, rows: int, columns: int) -> np.ndarray:
 
 
 def pack_square(name: str, table: sparse.csr_array) -> Tensors:
-    """Return a square sparse matrix as the three arrays of its CSR form, in 16 bits where that loses nothing."""
+    """Return a square sparse matrix as its three CSR arrays, in 16 bits where that loses nothing."""
     with np.errstate(over="ignore"):
         halves = table.data.astype(np.float16)
     return {

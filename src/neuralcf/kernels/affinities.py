@@ -1,15 +1,22 @@
-"""Sums of an item-to-item table over weighted histories, in time that follows the links and not the catalogue.
+"""Sums of an item-to-item table over weighted histories, in time that follows the links that are read.
 
 A table and a set of histories are each a sparse matrix (starts, columns, values) with no negative value. Row
-w * B + b of the histories is weighting w of request b. `seen` is (starts, items), with a row for each request.
+w * B + b of the histories is weighting w of request b. `seen` is (starts, items), with B rows.
 """
 
+from typing import Any
+
 import numpy as np
-from numba import uint32, uint64
+from numba import float32, int32, int64, uint32, uint64
+from numba.extending import intrinsic
 
 from neuralcf.kernels.compiler import kernel
 
 _LN_2, _ROOT_HALF_BITS = np.float32(np.log(2)), np.int32(0x3F3504F3)
+_THIRDS, _FIFTHS, _SEVENTHS = (np.float32(2 / odd) for odd in (3, 5, 7))
+_CHUNK = 32
+_DENSE_ITEMS = 8192
+"""Up to this size, a vectorised pass over the catalogue is quicker than listing the touched items."""
 _TINY = np.float32(1e-30)
 """Keeps a touched sum above 0 if its product underflows, so that no item is listed twice."""
 
@@ -28,47 +35,95 @@ def _sum_rows(table: tuple, histories: tuple, row: int, sums: np.ndarray, touche
                 touched[count] = column
                 count += uint64(before == 0)
                 sums[column] = before + (weight * values[link] + _TINY)
-    return np.int64(count)
+    return int64(count)
 
 
 @kernel(inline="always")
-def _mark(cells: tuple, row: int, marks: np.ndarray, value: int) -> None:
+def _clear(cells: tuple, row: int, sums: np.ndarray) -> None:
+    """Set to 0 the sums of the items in one row of (starts, items)."""
     for entry in range(cells[0][row], cells[0][row + 1]):
-        marks[cells[1][entry]] = value
+        sums[cells[1][entry]] = 0
 
 
-@kernel()
-def _scale(values: np.ndarray, items: np.ndarray, is_seen: np.ndarray, largest: np.ndarray, floor: float) -> float:
-    """Return 1 over the mean of the largest values of unseen items. `largest` has room for them."""
+@kernel(inline="always")
+def _sum_rows_densely(table: tuple, histories: tuple, row: int, sums: np.ndarray) -> None:
+    """Do as `_sum_rows` does, without listing the items."""
+    (starts, columns, values), (history_starts, items, weights) = table, histories
+    for entry in range(history_starts[row], history_starts[row + 1]):
+        item, weight = items[entry], weights[entry]
+        if weight > 0:
+            for link in range(uint64(starts[item]), uint64(starts[item + 1])):
+                sums[uint32(columns[link])] += weight * values[link]
+
+
+@kernel(fastmath=False)
+def _scale(values: np.ndarray, largest: np.ndarray, floor: float) -> float:
+    """Return 1 over the mean of the largest values, for which `largest` has room."""
     largest[:] = 0  # in rising order
-    least = np.float32(0)
-    for position in range(len(values)):
-        value = values[position]
-        if value > least and not is_seen[items[position]]:
-            place = 0
-            while place + 1 < len(largest) and largest[place + 1] < value:
-                largest[place] = largest[place + 1]
-                place += 1
-            largest[place] = value
-            least = largest[0]
-    return np.float32(1 / max(largest.mean(), floor))
+    for start in range(0, len(values), _CHUNK):
+        chunk, least, any_above = values[start : start + _CHUNK], largest[0], np.int32(0)
+        for n in range(len(chunk)):  # vectorised: most chunks hold nothing larger
+            any_above |= np.int32(chunk[n] > least)
+        for n in range(len(chunk) if any_above else 0):
+            if chunk[n] > largest[0]:
+                place = 0
+                while place + 1 < len(largest) and largest[place + 1] < chunk[n]:
+                    largest[place] = largest[place + 1]
+                    place += 1
+                largest[place] = chunk[n]
+    return float32(1 / max(largest.mean(), floor))
+
+
+def _bitcast(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    return builder.bitcast(arguments[0], context.get_value_type(signature.return_type))
+
+
+@intrinsic
+def _as_bits(context: Any, value: Any) -> Any:
+    """Reinterpret a float32 as an int32."""
+    return int32(float32), _bitcast
+
+
+@intrinsic
+def _as_float(context: Any, bits: Any) -> Any:
+    """Reinterpret an int32 as a float32."""
+    return float32(int32), _bitcast
+
+
+@kernel(inline="always")
+def _log(x: float) -> float:
+    """Return the logarithm of a float32. Unlike `math.log`, this series is vectorised."""
+    bits, one = _as_bits(x), float32(1)
+    exponent = int32(int32(bits - _ROOT_HALF_BITS) >> 23)
+    rest = _as_float(int32(bits - (exponent << 23)))  # from 0.71 to 1.41
+    s = (rest - one) / (rest + one)
+    t = s * s
+    return float32(exponent) * _LN_2 + s * (float32(2) + t * (_THIRDS + t * (_FIFTHS + t * _SEVENTHS)))
 
 
 @kernel()
-def _log1p(values: np.ndarray, factor: float, logs: np.ndarray) -> None:
-    """Write ln(1 + factor * value) to float32 precision. Unlike `math.log`, this series vectorises."""
-    one, bits, exponents = np.float32(1), logs.view(np.int32), np.empty(len(values), np.float32)
+def _add_terms(values: np.ndarray, of_value: float, of_log: float, factor: float, totals: np.ndarray) -> None:
+    """Add of_value * x + of_log * ln(1 + factor * x) to each total, for its value x."""
+    a, b, c = float32(of_value), float32(of_log), float32(factor)
     for n in range(len(values)):
-        logs[n] = one + values[n] * np.float32(factor)
-    for n in range(len(values)):  # split off a power of two, which leaves a number between 0.71 and 1.41
-        exponent = np.int32(bits[n] - _ROOT_HALF_BITS) >> np.int32(23)
-        bits[n] -= np.int32(exponent << np.int32(23))
-        exponents[n] = np.int32(exponent)
-    for n in range(len(values)):
-        s = (logs[n] - one) / (logs[n] + one)
-        t = s * s
-        series = np.float32(2) + t * (np.float32(2 / 3) + t * (np.float32(2 / 5) + t * np.float32(2 / 7)))
-        logs[n] = exponents[n] * _LN_2 + s * series
+        totals[n] += a * values[n] + b * _log(float32(1) + c * values[n])
+
+
+@kernel(inline="always")
+def _take_out(sums: np.ndarray, items: np.ndarray, values: np.ndarray) -> None:
+    """Move some items' sums to `values`, and leave 0 in their place."""
+    for n in range(len(items)):
+        item = uint32(items[n])
+        values[n], sums[item] = sums[item], 0
+
+
+@kernel(inline="always")
+def _add_where(
+    mask: np.ndarray, items: np.ndarray, values: np.ndarray, weight: float, totals: np.ndarray
+) -> None:
+    for n in range(len(items)):
+        if mask[items[n]]:
+            totals[items[n]] += weight * values[n]
 
 
 @kernel()
@@ -90,34 +145,39 @@ def add_scores(
     """
     (requests, size), weightings = scores.shape, weights.shape[1] // 2
     sums, touched = np.zeros(size, np.float32), np.empty(size + 1, np.uint32)
-    values, logs = np.empty(size, np.float32), np.empty(size, np.float32)
-    is_seen, largest = np.zeros(size, np.bool_), np.empty(best_count, np.float32)
+    values, terms, largest = (
+        np.empty(size, np.float32),
+        np.empty(size, np.float32),
+        np.empty(best_count, np.float32),
+    )
     for row in range(requests):
-        _mark(seen, row, is_seen, 1)
-        total = scores[row]
+        total, own = scores[row], seen[1][seen[0][row] : seen[0][row + 1]]
+        of_own, own_terms = np.empty(len(own), np.float32), np.zeros(len(own), np.float32)
         for way in range(weightings):
-            count = _sum_rows(table, histories, way * requests + row, sums, touched)
-            for n in range(count):
-                values[n] = sums[touched[n]]
-            scale = _scale(values[:count], touched, is_seen, largest, floor)
-            _log1p(values[:count], 1 / floor, logs)
-            of_scaled, of_log = np.float32(weights[row, way] * scale), weights[row, weightings + way]
-            for n in range(count):
-                total[touched[n]] += of_scaled * values[n] + of_log * logs[n]
-            if len(is_new):
+            of_scaled, of_log = weights[row, way], weights[row, weightings + way]
+            if size <= _DENSE_ITEMS and not len(is_new):
+                _sum_rows_densely(table, histories, way * requests + row, sums)
+                _take_out(sums, own, of_own)
+                scale = _scale(sums, largest, floor)
+                _add_terms(sums, of_scaled * scale, of_log, 1 / floor, total)
+                sums[:] = 0
+            else:
+                count = _sum_rows(table, histories, way * requests + row, sums, touched)
+                _take_out(sums, own, of_own)
+                _take_out(sums, touched[:count], values)
+                scale, terms[:count] = _scale(values[:count], largest, floor), 0
+                _add_terms(values[:count], of_scaled * scale, of_log, 1 / floor, terms)
                 for n in range(count):
-                    if is_new[touched[n]]:
-                        weight = weights[row, -1] + seen_weights[-1] * is_seen[touched[n]]
-                        total[touched[n]] += weight * scale / weightings * values[n]
-            own = seen[1][seen[0][row] : seen[0][row + 1]]
-            for n, item in enumerate(own):
-                values[n] = sums[item]
-            _log1p(values[: len(own)], 1 / floor, logs)
-            for n, item in enumerate(own):
-                total[item] += seen_weights[way] * scale * values[n] + seen_weights[weightings + way] * logs[n]
-            for n in range(count):
-                sums[touched[n]] = 0
-        _mark(seen, row, is_seen, 0)
+                    total[touched[n]] += terms[n]
+                if len(is_new):
+                    _add_where(is_new, touched[:count], values, weights[row, -1] * scale / weightings, total)
+                    _add_where(
+                        is_new, own, of_own, (weights[row, -1] + seen_weights[-1]) * scale / weightings, total
+                    )
+            of_scaled, of_log = of_scaled + seen_weights[way], of_log + seen_weights[weightings + way]
+            _add_terms(of_own, of_scaled * scale, of_log, 1 / floor, own_terms)
+        for n, item in enumerate(own):
+            total[item] += own_terms[n]
 
 
 @kernel()
@@ -129,18 +189,20 @@ def sums_at(
     weightings = (len(histories[0]) - 1) // requests
     found = np.empty((requests, weightings, items.shape[1]), np.float32)
     scales = np.empty((requests, weightings), np.float32)
-    sums, touched, values = np.zeros(size, np.float32), np.empty(size + 1, np.uint32), np.empty(size, np.float32)
-    is_seen, largest = np.zeros(size, np.bool_), np.empty(best_count, np.float32)
+    sums, touched, values = (
+        np.zeros(size, np.float32),
+        np.empty(size + 1, np.uint32),
+        np.empty(size, np.float32),
+    )
+    largest = np.empty(best_count, np.float32)
     for row in range(requests):
-        _mark(seen, row, is_seen, 1)
         for way in range(weightings):
             count = _sum_rows(table, histories, way * requests + row, sums, touched)
             for n in range(items.shape[1]):
                 found[row, way, n] = sums[items[row, n]]
-            for n in range(count):
-                values[n], sums[touched[n]] = sums[touched[n]], 0
-            scales[row, way] = _scale(values[:count], touched, is_seen, largest, floor)
-        _mark(seen, row, is_seen, 0)
+            _clear(seen, row, sums)
+            _take_out(sums, touched[:count], values)
+            scales[row, way] = _scale(values[:count], largest, floor)
     return found, scales
 
 
@@ -168,7 +230,7 @@ def best_items(table: tuple, histories: tuple, excluded: tuple, count: int) -> n
     for row in range(requests):
         for way in range(best.shape[1]):
             found = _sum_rows(table, histories, way * requests + row, sums, touched)
-            _mark(excluded, row, sums, 0)
+            _clear(excluded, row, sums)
             _take_best(sums, touched[:found], best[row, way])
     return best
 

@@ -46,7 +46,7 @@ MODEL_SPREAD = 5.0
 NEW_ITEM_TEXT_WEIGHT = 1.5
 """The extra weight of text for an item with no likes. It is fixed, as few logs have such items as targets."""
 REPEAT_COUNT_WEIGHT = 1.0
-"""The default weight of the log of a repeat's count: an item taken twice as often is twice as likely again."""
+"""The default weight of a repeat's log count: an item taken twice as often is twice as likely again."""
 
 HISTORY_HALF_LIVES = {"all": float("inf"), "recent": 6.0, "last": 0.7}
 """The half-life, in instants, of each weighting of a timed history: taste, the visit, and the last click."""
@@ -59,25 +59,31 @@ TREND_FLOOR = 0.05
 AFFINITY_FLOOR = 0.001
 """The same for an affinity."""
 BEST_COUNT = 10
-"""An affinity is divided by the mean of this many of its best values, so that histories of any length compare."""
+"""An affinity is divided by the mean of so many best values, so that histories of any length compare."""
 
 MOST_NEIGHBOURS, FEWEST_NEIGHBOURS, TABLE_ENTRIES = 100, 30, 6_000_000
 """How many neighbours an item keeps, and the size to which a table is held. More than 100 gain nothing."""
 POPULARITY_SHRINK = 3.0
-"""It is added to an item's number of users in a table's divisor, so that one shared user is no strong link."""
+"""A table's divisor adds it to an item's number of users, so that one shared user is no strong link."""
 TRANSITION_WINDOW, TRANSITION_DECAY = 10, 0.7
 """How many events apart two may be to count as a transition, and the factor for each event between them."""
 MOST_EASE_ITEMS = 8000
 """Up to this size of catalogue, EASE is a member by default. It needs a dense items x items matrix."""
 MOST_GRAPH_FILTER_PAIRS = 5_000_000
 """Up to this size of log, graph-filter is a member by default. Each of its lists reads the whole log."""
-SIMILARITY_SHARES = {"network": 0.1, "basket cooccurrence": 0.4, "cooccurrence": 0.4, "words": 0.1, "vectors": 0.1}
+SIMILARITY_SHARES = {
+    "network": 0.1,
+    "basket cooccurrence": 0.4,
+    "cooccurrence": 0.4,
+    "words": 0.1,
+    "vectors": 0.1,
+}
 """What each measure counts for in `similar`. Co-occurrence predicts the rest of a held-out basket best."""
 
 MODEL_VOTES, RANK_OFFSET = 4.0, 10.0
 """In reciprocal rank fusion, a list gives 1 / (RANK_OFFSET + rank), and a model's counts as several lists."""
 PRIOR_STD = {"every request": 0.45, "idle": 0.075, "cold user": 0.45, "known": 0.15, "cold": 0.3}
-"""For each weight set, how far the prior lets a weight move, in logits for each standard deviation of its feature.
+"""For each weight set, the prior's width, in logits for each standard deviation of a feature.
 
 Wider priors overfit logs with a few hundred validation users, and narrower ones hold large logs back.
 """

@@ -79,7 +79,7 @@ class ModelSignal(Signal):
         return is_known | (query.whole_history(data).likes.lengths > 0)
 
     def all_scores(self, block: Block) -> np.ndarray:
-        """Return the scores of all items, which are kept with the block. Beyond a shortlist they are quick ones."""
+        """Return all items' scores, and keep them with the block. Beyond a shortlist they are quick ones."""
 
         def compute() -> np.ndarray:
             scores = self.scores(block.query, None, approximate=True)
@@ -95,7 +95,9 @@ class ModelSignal(Signal):
             return picked(scores[:, None], items)
         return self.scores(block.query, items)[:, None]
 
-    def add_scores(self, block: Block, weights: np.ndarray, seen_weights: np.ndarray, scores: np.ndarray) -> None:
+    def add_scores(
+        self, block: Block, weights: np.ndarray, seen_weights: np.ndarray, scores: np.ndarray
+    ) -> None:
         scores += weights * self.values(block, None)[:, 0]
 
     def retrieve(self, block: Block, count: int, excluded: Cells) -> np.ndarray:

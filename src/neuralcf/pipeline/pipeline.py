@@ -37,14 +37,16 @@ class Candidates(NamedTuple):
 
 @dataclass(frozen=True)
 class Pipeline:
-    """A score function: score = the sum over all signals' features of the request's weight times the feature."""
+    """A score function that sums every signal's features, each times the request's weight for it."""
 
     weigher: Weigher
     signals: tuple[Signal, ...]
     ranker: Ranker
 
     @classmethod
-    def with_defaults(cls, weigher: Weigher, signals: tuple[Signal, ...], defaults: Mapping[str, float]) -> Self:
+    def with_defaults(
+        cls, weigher: Weigher, signals: tuple[Signal, ...], defaults: Mapping[str, float]
+    ) -> Self:
         """Return the pipeline of some signals under their default weights."""
         features = [name for signal in signals for name in signal.features]
         weights = [weight for signal in signals for weight in signal.default_weights(defaults)]
@@ -132,12 +134,17 @@ class Pipeline:
     # Candidates and their features
 
     def candidates(self, block: Block, count: int, excluded: Cells) -> Candidates:
-        """Retrieve each request's best items by every signal, but for the `excluded` pairs, and fuse the lists."""
+        """Retrieve each request's best items by every signal, less the `excluded`, and fuse the lists."""
         order = np.argsort(excluded[0], kind="stable")
         excluded = excluded[0][order], excluded[1][order]
         lists = {signal: signal.retrieve(block, count, excluded) for signal in self.signals}
-        votes = np.float32([signal.votes for signal, own in lists.items() for _ in range(own.shape[1])])
-        all_lists, size = np.concatenate(list(lists.values()), axis=1, dtype=np.int32), block.histories.catalog_size
+        votes = np.array(
+            [signal.votes for signal, own in lists.items() for _ in range(own.shape[1], np.float32)]
+        )
+        all_lists, size = (
+            np.concatenate(list(lists.values()), axis=1, dtype=np.int32),
+            block.histories.catalog_size,
+        )
         return Candidates(kernels.affinities.fuse_lists(all_lists, votes, RANK_OFFSET, size), lists)
 
     def features(self, block: Block, items: np.ndarray | None) -> np.ndarray:

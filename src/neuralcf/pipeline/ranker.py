@@ -89,5 +89,7 @@ class Ranker:
         known_sets = (*WEIGHT_SETS, SEEN)
         require(set(stored) <= set(features) and set(sets) <= set(known_sets), name)
         table = np.zeros((len(known_sets), len(stored)), np.float32)
-        table[[known_sets.index(one) for one in sets]] = matrix(tensors, f"{name}.weights", len(sets), len(stored))
+        table[[known_sets.index(one) for one in sets]] = matrix(
+            tensors, f"{name}.weights", len(sets), len(stored)
+        )
         return cls(tuple(stored), table[:-1], table[-1]).for_features(features)

@@ -72,7 +72,9 @@ class Signal(ABC):
     def values(self, block: Block, items: np.ndarray | None) -> np.ndarray:
         """Return the float32 features [B, F, K] of each request's items [B, K], or of all items for None."""
 
-    def add_scores(self, block: Block, weights: np.ndarray, seen_weights: np.ndarray, scores: np.ndarray) -> None:
+    def add_scores(
+        self, block: Block, weights: np.ndarray, seen_weights: np.ndarray, scores: np.ndarray
+    ) -> None:
         """Add the weighted sum of the features of all items to `scores` [B, I].
 
         `weights` [B, F] are each request's own. The items of its history also get `seen_weights` [F].

@@ -65,13 +65,19 @@ class WeightedHistories:
             starts.append(own[1:] + offset)
             offset += len(items)
         items = np.concatenate([part[1] for part in self.weighted], dtype=np.int32)
-        return np.concatenate(starts), items, np.concatenate([part[2] for part in self.weighted], dtype=np.float32)
+        return (
+            np.concatenate(starts),
+            items,
+            np.concatenate([part[2] for part in self.weighted], dtype=np.float32),
+        )
 
     @property
     def matrix(self) -> sparse.csr_array:
         """`arrays` as a SciPy matrix."""
         starts, items, weights = self.arrays
-        return sparse.csr_array((weights, items, starts.astype(np.int32)), (len(starts) - 1, self.catalog_size))
+        return sparse.csr_array(
+            (weights, items, starts.astype(np.int32)), (len(starts) - 1, self.catalog_size)
+        )
 
 
 def weighed_grades(data: Interactions) -> tuple[str, ...]:
@@ -120,7 +126,9 @@ class HistoryWeigher:
             size, starts, items, weighted, np.log1p(idle), RecentLikes(instants_ago, gaps_ago, last), counts
         )
 
-    def _waits(self, likes: Histories, rows: np.ndarray, positions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def _waits(
+        self, likes: Histories, rows: np.ndarray, positions: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
         """Return the usual gaps since some likes, and since each row's last. One with no time is just now."""
         if not self.data.has_dates:
             return np.zeros(len(rows)), np.zeros(len(likes))
@@ -151,11 +159,13 @@ def of_sets(matrix: sparse.csr_array, more: list[Sums], counts: tuple[Sums, ...]
     """Return the histories whose first weighting is a requests x items matrix."""
     starts, (rows, size) = matrix.indptr.astype(np.int64), matrix.shape
     weighted = [(starts, matrix.indices, matrix.data), *more]
-    return WeightedHistories(size, starts, matrix.indices.astype(np.int32), weighted, np.zeros(rows), None, counts)
+    return WeightedHistories(
+        size, starts, matrix.indices.astype(np.int32), weighted, np.zeros(rows), None, counts
+    )
 
 
 def _recency_weights(starts: np.ndarray, instants_ago: np.ndarray) -> np.ndarray:
-    """Return each item's weight for each half-life. It is 0 if negligible, or beyond a request's latest items."""
+    """Return each item's weight for each half-life. It is 0 if negligible, or past the latest items."""
     weights = np.exp2(-instants_ago / _HALF_LIVES)
     weights[weights < _NEGLIGIBLE] = 0
     for row in np.flatnonzero(starts[1:] - starts[:-1] > _MOST_ITEMS):

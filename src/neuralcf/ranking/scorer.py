@@ -172,7 +172,7 @@ class Scorer(ABC, Generic[S]):
         return {"time"} if self.uses_time else set()
 
     def for_baskets(self) -> ScoreFunction | None:
-        """Return the function that scores a query's `basket`. With None, that is read as a cold user's history."""
+        """Return the function that scores a query's `basket`. With None, a basket is read as a history."""
         return None
 
     # State

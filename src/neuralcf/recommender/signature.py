@@ -18,12 +18,20 @@ def settings_signature(scorer: type[Scorer[Any]]) -> inspect.Signature:
         name: (_plain_type(field.annotation), scorer.Settings.default(name))
         for name, field in scorer.Settings.model_fields.items()
     }
-    return inspect.Signature(
-        [
-            inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=annotation)
-            for name, (annotation, default) in keywords.items()
-        ]
-    )
+    parameters = [
+        inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=annotation)
+        for name, (annotation, default) in keywords.items()
+    ]
+    if _forwards(scorer):
+        parameters.append(
+            inspect.Parameter("network_settings", inspect.Parameter.VAR_KEYWORD, annotation=Any)
+        )
+    return inspect.Signature(parameters)
+
+
+def _forwards(scorer: type[Scorer[Any]]) -> bool:
+    """Return whether a model hands the settings that it lacks to its network."""
+    return scorer.Settings.model_config.get("extra") == "allow"
 
 
 def settings_docstring(scorer: type[Scorer[Any]], class_name: str) -> str:
@@ -31,6 +39,8 @@ def settings_docstring(scorer: type[Scorer[Any]], class_name: str) -> str:
     presets = ", ".join(map(repr, scorer.Settings.presets))
     meanings = {"preset": f"A fixed recipe to start from: {presets}." if presets else "This model has none."}
     meanings |= {name: field.description or "" for name, field in scorer.Settings.model_fields.items()}
+    if _forwards(scorer):
+        meanings["**network_settings"] = "Settings of the blend's network, a `ContextNCF` or a `NeuMF`."
     arguments = [
         textwrap.fill(f"{name}: {meaning}", _WIDTH, initial_indent=" " * 4, subsequent_indent=" " * 8)
         for name, meaning in meanings.items()

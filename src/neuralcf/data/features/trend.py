@@ -56,7 +56,7 @@ class Trend:
     def _factors(self) -> list[tuple[sparse.csr_array, np.ndarray]]:
         """For each half-life, two matrices whose product is the counts, items x marks.
 
-        The first has what each interval adds at its closing mark, and the second carries that on to later marks.
+        The first has what each interval adds at its closing mark, and the second decays that to later marks.
         """
         data = self._data
         user, item, time = data.user[data.liked], data.item[data.liked], self._time
@@ -113,6 +113,7 @@ class Trend:
 
     def _compute_counts(self, marks: np.ndarray, items: np.ndarray | None) -> np.ndarray:
         counts = [
-            ((gains if items is None else gains[items]) @ decays[:, marks]).T for gains, decays in self._factors
+            ((gains if items is None else gains[items]) @ decays[:, marks]).T
+            for gains, decays in self._factors
         ]
         return np.stack(counts, axis=-1, dtype=np.float32)

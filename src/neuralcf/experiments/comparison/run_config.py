@@ -130,7 +130,7 @@ def _settings_class(model: str) -> type[Settings]:
 
 
 def _setting_names(model: str, network: str | None = None) -> set[str]:
-    return set(_settings_class(network if network and model == BLEND else model).model_fields)
+    return set(_settings_class(network if network and model == BLEND else model).names())
 
 
 def _check_setting_names(names: Iterable[str], models: Sequence[str], network: str | None) -> None:

@@ -36,6 +36,9 @@ class _Personal(Scorer[Settings]):
 def basket_pipeline(for_users: Pipeline, members: dict[str, LogSignal]) -> Pipeline:
     """Return the pipeline for baskets under its default weights, given a blend's signals."""
     signals = [signal for member in members.values() if (signal := member.for_baskets()) is not None]
-    personal, nearest = ModelSignal("personal", _Personal(for_users)), NearestBaskets.of(members["baskets"].log)
+    personal, nearest = (
+        ModelSignal("personal", _Personal(for_users)),
+        NearestBaskets.of(members["baskets"].log),
+    )
     weigher = BasketWeigher(for_users.weigher.data)
     return Pipeline.with_defaults(weigher, (personal, *signals, nearest), DEFAULT_BASKET_WEIGHTS)

@@ -50,7 +50,9 @@ def unseen_examples(pipeline: Pipeline, targets: Targets, validation: RankingVal
 
     parts, hits = zip(*_in_blocks(collect, pipeline, targets, validation), strict=True)
     by_member = {name: np.concatenate([part[name] for part in hits]) for name in hits[0]}
-    metrics = {name: _best_metrics(own, targets, validation.metric) for name, own in by_member.items() if own.size}
+    metrics = {
+        name: _best_metrics(own, targets, validation.metric) for name, own in by_member.items() if own.size
+    }
     return Collected(Examples.joined(parts), metrics)
 
 
@@ -110,6 +112,8 @@ def _in_blocks(
 
 def _best_metrics(hits: np.ndarray, targets: Targets, metric: str) -> dict[str, float]:
     """Return the metrics of the best of some lists, given their hits [requests, lists, k]."""
-    per_user = (targets.by_user(list_metrics(own, targets.counts, hits.shape[2])) for own in hits.swapaxes(0, 1))
+    per_user = (
+        targets.by_user(list_metrics(own, targets.counts, hits.shape[2])) for own in hits.swapaxes(0, 1)
+    )
     means = ({name: float(values.mean()) for name, values in own.items()} for own in per_user)
     return max(means, key=lambda own: own[metric])

@@ -46,7 +46,7 @@ def exported_tables(pipeline: Pipeline) -> ExportedTables:
 def _features(
     signal: Signal, pipeline: Pipeline, histories: list[sparse.csr_array], seen: Formula
 ) -> list[Formula | np.ndarray]:
-    """Return a signal's features as `values` computes them. The network and the repeats are added elsewhere."""
+    """Return a signal's features as `values` computes them. The network and repeats are added apart."""
 
     def scaled_and_logs(affinities: list[Formula]) -> list[Formula]:
         count = min(BEST_COUNT, len(pipeline.weigher.data.items))
@@ -93,6 +93,8 @@ def _of_all_users(pipeline: Pipeline) -> _OfUsers:
         return pipeline.set_shares(block) @ pipeline.ranker.weights, matrices
 
     count = len(pipeline.weigher.data.users)
-    weights, parts = zip(*map(of_block, np.array_split(np.arange(count), count // _BLOCK_USERS + 1)), strict=True)
+    weights, parts = zip(
+        *map(of_block, np.array_split(np.arange(count), count // _BLOCK_USERS + 1)), strict=True
+    )
     seen, repeats, *histories = (sparse.vstack(blocks, "csr") for blocks in zip(*parts, strict=True))
     return _OfUsers(np.vstack(weights), seen, repeats, histories)

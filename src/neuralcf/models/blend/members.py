@@ -34,9 +34,12 @@ def default_network(data: Interactions) -> str:
     return "neumf" if all(extra is None for extra in extras) else "context-ncf"
 
 
-def choose_members(requested: tuple[str, ...] | None, given: dict[str, Any], data: Interactions) -> tuple[str, ...]:
-    """Return a blend's members: its network, any other models, and its signals. Refuse what the log cannot have.
+def choose_members(
+    requested: tuple[str, ...] | None, given: dict[str, Any], data: Interactions
+) -> tuple[str, ...]:
+    """Return a blend's members: its network, any other models, and its signals.
 
+    A member that the log cannot have is refused.
     `given` has the settings for the network. Turning one of its inputs off turns the signal of that name off.
     """
     requested = (DEFAULT_MEMBERS,) if requested is None else requested

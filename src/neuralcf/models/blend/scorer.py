@@ -10,10 +10,10 @@ import numpy as np
 
 from neuralcf.core.errors import NeuralCFError
 from neuralcf.core.run import Run
+from neuralcf.data.feedback import grade_names
 from neuralcf.data.interactions import Interactions
 from neuralcf.data.query import Query
 from neuralcf.data.tensors import Tensors, pack, require, unpack, vector
-from neuralcf.data.feedback import grade_names
 from neuralcf.models.blend.baskets import basket_pipeline
 from neuralcf.models.blend.members import NETWORKS, SIGNALS, choose_members
 from neuralcf.models.blend.settings import BlendSettings
@@ -93,7 +93,9 @@ class BlendScorer(Scorer[BlendSettings]):
     def pipeline(self) -> Pipeline:
         """The pipeline for users and histories."""
         signals = [signal for signal in self.signals.values() if not signal.is_for_baskets_alone]
-        pipeline = Pipeline.with_defaults(self.log.weigher, (*self.models.values(), *signals), DEFAULT_WEIGHTS)
+        pipeline = Pipeline.with_defaults(
+            self.log.weigher, (*self.models.values(), *signals), DEFAULT_WEIGHTS
+        )
         pipeline.ranker.seen_weights[np.array(pipeline.ranker.features) == SLOW_COUNT] = REPEAT_COUNT_WEIGHT
         return pipeline if self.ranker is None else pipeline.with_ranker(self.ranker)
 
@@ -154,7 +156,9 @@ class BlendScorer(Scorer[BlendSettings]):
                     self.models[name] = ModelSignal(name, scorer)
                 raise
             is_network = name in NETWORKS
-            self.models[name] = (ModelSignal if is_network else ModelSignal.scaled_like_a_network)(name, scorer)
+            self.models[name] = (ModelSignal if is_network else ModelSignal.scaled_like_a_network)(
+                name, scorer
+            )
         return best_epochs[0]
 
     def _fit_signals(self, data: Interactions, grades: tuple[str, ...], run: Run) -> None:
@@ -179,6 +183,7 @@ class BlendScorer(Scorer[BlendSettings]):
         """Keep the weights, go on training the networks, and fit every other member afresh."""
         updated, plan = self.clone(), replace(plan, learned=plan.learned.with_neutral)
         updated.models = {}
+        scorer: Scorer[Any]
         for name, model in self.models.items():
             with self._naming_epochs(name, run):
                 if isinstance(model.scorer, PartialFit):
@@ -199,12 +204,14 @@ class BlendScorer(Scorer[BlendSettings]):
 
     def _show_settings(self) -> None:
         """Take the network's settings as it has left them, and list the members that have been fitted."""
-        self.settings = BlendSettings.around(self.network.settings, frozenset(), (*self.models, *self.signals))
+        self.settings = BlendSettings.around(
+            self.network.settings, frozenset(), (*self.models, *self.signals)
+        )
         self.clear_caches()
 
     @contextmanager
     def _naming_epochs(self, model: str, run: Run) -> Iterator[None]:
-        """Record the epochs of a second model under stages that start with its name, such as `sasrec train`."""
+        """Record a second model's epochs under stages that start with its name, such as `sasrec train`."""
         first = len(run.epochs)
         try:
             yield
@@ -266,27 +273,38 @@ class BlendScorer(Scorer[BlendSettings]):
 
     def state(self) -> Tensors:
         state = pack("grades", list(self.log.grades)) | self.pipeline.ranker.to_tensors("ranker")
-        state["model_scales"] = np.float32([model.scale for model in self.models.values()])
+        state["model_scales"] = np.array([model.scale for model in self.models.values()], np.float32)
         if self.basket_pipeline is not None:
             state |= self.basket_pipeline.ranker.to_tensors("basket_ranker")
-        return state | {name: array for signal in self.signals.values() for name, array in signal.state().items()}
+        return state | {
+            name: array for signal in self.signals.values() for name, array in signal.state().items()
+        }
 
     def load_members(self, members: dict[str, Scorer[Any]], state: Tensors, data: Interactions) -> None:
         names, grades = self.settings.members or (), tuple(unpack("grades", state))
-        models, scales = [name for name in names if name not in SIGNALS], vector(state, "model_scales", np.float32)
+        models, scales = (
+            [name for name in names if name not in SIGNALS],
+            vector(state, "model_scales", np.float32),
+        )
         require(bool(names) and names[0] in NETWORKS and set(models) <= set(members), "members")
         require(len(scales) == len(models) and set(grades) <= set(grade_names(data.schema)), "grades")
         self.log, self.data = BlendLog(data, grades, names), data.with_neutral
-        self.models = {name: ModelSignal(name, members[name], float(scales[n])) for n, name in enumerate(models)}
+        self.models = {
+            name: ModelSignal(name, members[name], float(scales[n])) for n, name in enumerate(models)
+        }
         kinds = [SIGNALS[name] for name in names if name in SIGNALS]
         require(all(kind.is_possible(data) for kind in kinds), "members")
         self.signals = {kind.name: kind.load(self.log, state, members) for kind in kinds}
         self.ranker = Ranker.from_tensors("ranker", state, self.pipeline.ranker.features)
         if self.basket_pipeline is not None:
-            self.basket_ranker = Ranker.from_tensors("basket_ranker", state, self.basket_pipeline.ranker.features)
+            self.basket_ranker = Ranker.from_tensors(
+                "basket_ranker", state, self.basket_pipeline.ranker.features
+            )
         self._show_settings()
 
     @property
     def parameter_count(self) -> int:
         of_members = sum(one.parameter_count for one in self.members().values())
-        return sum(table.nnz for table in self.tables.values()) + self.pipeline.ranker.weights.size + of_members
+        return (
+            sum(table.nnz for table in self.tables.values()) + self.pipeline.ranker.weights.size + of_members
+        )

@@ -37,8 +37,9 @@ class BlendSettings(Settings):
 
     members: Annotated[tuple[str, ...] | None, BeforeValidator(_parse_members)] = setting(
         None,
-        "What is blended: any models, and the signals popular, trend, age, cooccurrence, next, text, repeats and "
-        "baskets. The network is always a member. auto stands for those that suit the log, as in auto,ngcf.",
+        "What is blended: any models, and the signals popular, trend, age, cooccurrence, next, text, "
+        "repeats and baskets. The network is always a member. auto stands for those that suit the log, "
+        "as in auto,ngcf.",
     )
     _automatic: frozenset[str] = PrivateAttr(frozenset())
 
@@ -52,7 +53,9 @@ class BlendSettings(Settings):
         return None
 
     @classmethod
-    def make(cls, values: Mapping[str, Any], preset: str | None = None, optional: Collection[str] = ()) -> Self:
+    def make(
+        cls, values: Mapping[str, Any], preset: str | None = None, optional: Collection[str] = ()
+    ) -> Self:
         """Validate `members`, and refuse at once what would be refused whichever network the log led to."""
         given = {setting_name(name): value for name, value in values.items()}
         own = super().make({"members": given.pop("members", None)}, preset)

@@ -34,7 +34,9 @@ def similarity(network: Scorer[Any], tables: dict[str, sparse.csr_array], side: 
         for name in (name for name in SIMILARITY_SHARES if name in tables):
             values = tables[name][query.users].toarray()
             highest = values.max(axis=1, keepdims=True)
-            scores += SIMILARITY_SHARES[name] * (values if name in _COSINES else values / np.maximum(highest, 1e-12))
+            scores += SIMILARITY_SHARES[name] * (
+                values if name in _COSINES else values / np.maximum(highest, 1e-12)
+            )
             total = total + SIMILARITY_SHARES[name] * (highest > 0)
         scores = (scores / np.maximum(total, 1e-12)).astype(np.float32)
         return scores if others is None else scores[:, others]

@@ -23,6 +23,8 @@ from neuralcf.recommender.storage.migrations import migrate
 
 FORMAT_VERSION = 3
 _MEMBERS = "members."
+_INDICES = ("events.user", "events.item")
+"""They are stored in 16 bits where they fit."""
 
 
 class Member(BaseModel):
@@ -73,7 +75,9 @@ def write(path: str | Path, stored: StoredModel) -> None:
     # Without timings, the same data, settings and seed give the same bytes.
     timings = {"seconds": True, "epochs": {"__all__": {"seconds", "exchange_seconds"}}}
     text = stored.header.model_dump_json(exclude={"training": timings})  # type: ignore[arg-type]
-    write_checksummed(path, MODEL_KEY, text, tensors | stored.data.to_tensors(), stored.data.access)
+    tensors |= stored.data.to_tensors()
+    tensors |= {name: tensors[name].astype(np.uint16) for name in _INDICES if tensors[name].max() < 2**16}
+    write_checksummed(path, MODEL_KEY, text, tensors, stored.data.access)
 
 
 def read(path: str | Path) -> StoredModel:
@@ -89,6 +93,9 @@ def read(path: str | Path) -> StoredModel:
         states = {member: _with_prefix(tensors, f"{_MEMBERS}{member}.") for member in header.members}
         if not _is_finite(states):
             raise invalid(path, "it holds numbers that are not finite")
+        tensors |= {
+            name: tensors[name].astype(np.int32) for name in _INDICES if tensors[name].dtype == np.uint16
+        }
         data = Interactions.from_tensors(tensors, header.columns)
         return StoredModel(header, replace(data, access=Access.of(path)), states)
     except NeuralCFError:

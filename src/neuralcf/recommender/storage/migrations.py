@@ -71,7 +71,9 @@ def _with_named_weights(header: Header, tensors: Tensors, grades: list[str]) -> 
     models = [f"model {name}" for name in members if name in ("context-ncf", "neumf", "sasrec")]
     solved = [name for name in ("ease", "graph-filter", "ials") if name in header["members"]]
     sets = ["every request", "idle", "cold user"]
-    sets += [f"{users} {length}" for users in ("known", "cold") for length in (1, 4, 16, 128)] + ["seen items"]
+    sets += [f"{users} {length}" for users in ("known", "cold") for length in (1, 4, 16, 128)] + [
+        "seen items"
+    ]
 
     of_items = []
     if "popular" in members:
@@ -85,9 +87,13 @@ def _with_named_weights(header: Header, tensors: Tensors, grades: list[str]) -> 
         weights = np.vstack([np.pad(weights, [(0, 0), (0, seen.shape[1] - weights.shape[1])]), seen])
         names = [*first, *of_items, *affinities, *(f"log {name}" for name in affinities)]
         texts = stored("words", "vectors")
-        shared = weights[:, len(names) : len(names) + bool(texts)] / max(len(texts), 1)  # one weight served both
+        shared = weights[:, len(names) : len(names) + bool(texts)] / max(
+            len(texts), 1
+        )  # one weight served both
         of_repeats = weights[:, len(names) + bool(texts) :][:, : len(repeats)]
-        tensors[f"{prefix}{new}.weights"] = np.hstack([weights[:, : len(names)], *[shared] * len(texts), of_repeats])
+        tensors[f"{prefix}{new}.weights"] = np.hstack(
+            [weights[:, : len(names)], *[shared] * len(texts), of_repeats]
+        )
         names += [f"new item {table}" for table in texts] + repeats
         tensors.update(pack(f"{prefix}{new}.features", names) | pack(f"{prefix}{new}.sets", sets))
 
@@ -96,13 +102,21 @@ def _with_named_weights(header: Header, tensors: Tensors, grades: list[str]) -> 
 
     weightings = ["all", *["recent", "last"] * has_times, *grades]
     tables = stored("cooccurrence", "after", "before", "ease", "words", "vectors")
-    affinities = [f"{table} {way}" for way in weightings for table in tables] + [f"{name} all" for name in solved]
+    affinities = [f"{table} {way}" for way in weightings for table in tables] + [
+        f"{name} all" for name in solved
+    ]
     statistics = "seen,count,share,recent count,last count,slow count,instants ago,time ago"
     repeats = [f"repeat {name}" for name in (*statistics.split(","), *grades) if "repeats" in members]
     rename("", "ranker", models, affinities, repeats)
     if "baskets" in members:
         tables = stored("basket cooccurrence", "basket ease", "cooccurrence", "words", "vectors")
-        rename("basket_", "basket_ranker", ["model personal"], [f"{name} all" for name in (*tables, "baskets")], [])
+        rename(
+            "basket_",
+            "basket_ranker",
+            ["model personal"],
+            [f"{name} all" for name in (*tables, "baskets")],
+            [],
+        )
     return tensors | {f"{prefix}model_scales": np.ones(len(models), np.float32)}
 
 

@@ -71,7 +71,11 @@ class TableSignal(LogSignal):
         return cls(log, tables)
 
     def state(self) -> Tensors:
-        return {key: array for name, table in self.tables.items() for key, array in pack_square(name, table).items()}
+        return {
+            key: array
+            for name, table in self.tables.items()
+            for key, array in pack_square(name, table).items()
+        }
 
     def over_baskets(self) -> Self:
         """Return the signal that sums the same tables over a request's basket."""
@@ -81,7 +85,9 @@ class TableSignal(LogSignal):
 
     def default_weights(self, table: Mapping[str, float]) -> list[float]:
         of_new_items = dict.fromkeys(self.fixed, NEW_ITEM_TEXT_WEIGHT / max(len(self.tables), 1))
-        return [(of_new_items | dict(table)).get(name, 0.0) for name in self._feature_names(self._weigher.roles)]
+        return [
+            (of_new_items | dict(table)).get(name, 0.0) for name in self._feature_names(self._weigher.roles)
+        ]
 
     @cached_property
     def _arrays(self) -> list[tuple[np.ndarray, ...]]:
@@ -111,7 +117,9 @@ class TableSignal(LogSignal):
                 parts.append(scaled.mean(axis=1, keepdims=True) * is_new)
         return np.concatenate(parts, axis=1)
 
-    def add_scores(self, block: Block, weights: np.ndarray, seen_weights: np.ndarray, scores: np.ndarray) -> None:
+    def add_scores(
+        self, block: Block, weights: np.ndarray, seen_weights: np.ndarray, scores: np.ndarray
+    ) -> None:
         if avoids_numba(scores.size * len(self.features)):
             super().add_scores(block, weights, seen_weights, scores)
             return
@@ -126,7 +134,9 @@ class TableSignal(LogSignal):
 
     def retrieve(self, block: Block, count: int, excluded: Cells) -> np.ndarray:
         cells = np.searchsorted(excluded[0], np.arange(len(block) + 1)), excluded[1].astype(np.int32)
-        lists = [kernels.affinities.best_items(one, block.histories.arrays, cells, count) for one in self._arrays]
+        lists = [
+            kernels.affinities.best_items(one, block.histories.arrays, cells, count) for one in self._arrays
+        ]
         return np.concatenate([np.empty((len(block), 0, count), np.int32), *lists], axis=1)
 
     def credit(self, block: Block, item: int, weights: np.ndarray, terms: np.ndarray) -> Credit:

@@ -79,7 +79,7 @@ class LogSignal(Signal):
 
     @classmethod
     def fit(cls, log: BlendLog, run: Run, earlier: "dict[str, LogSignal]") -> "LogSignal":
-        """Return the signal of a log. `earlier` has the blend's signals from before the log changed, if any."""
+        """Return the signal of a log. `earlier` has the blend's signals from before the log changed."""
         return cls(log)
 
     @classmethod
@@ -118,7 +118,9 @@ class ItemSignal(LogSignal):
         rows = np.zeros(len(block), int) if rows is None else rows
         return snapshots[rows] if items is None else snapshots[rows[:, None], :, items].transpose(0, 2, 1)
 
-    def add_scores(self, block: Block, weights: np.ndarray, seen_weights: np.ndarray, scores: np.ndarray) -> None:
+    def add_scores(
+        self, block: Block, weights: np.ndarray, seen_weights: np.ndarray, scores: np.ndarray
+    ) -> None:
         snapshots, rows = self.snapshots(block)
         if rows is not None:
             super().add_scores(block, weights, seen_weights, scores)

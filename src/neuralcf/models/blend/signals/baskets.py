@@ -36,7 +36,7 @@ class BasketTables(TableSignal):
 
     @classmethod
     def suits(cls, data: Interactions) -> bool:
-        """Return whether a tenth of a log's events share their session, or their user's instant, with another."""
+        """Return whether a tenth of a log's events are in a basket with another."""
         baskets = basket_numbers(data)
         return baskets is not None and (np.bincount(baskets)[baskets] > 1).mean() >= _LEAST_SHARE
 
@@ -58,7 +58,7 @@ class BasketTables(TableSignal):
 class NearestBaskets(ModelAffinity):
     """The items of the past baskets that are most like the given one.
 
-    A table adds up what each given item says alone. This favours what was bought with several of them at once.
+    A table adds up what each given item says alone. This favours what was bought with several at once.
     """
 
     name = "baskets"

@@ -63,11 +63,15 @@ class EASE(TableSignal):
 
     @classmethod
     def fit(cls, log: BlendLog, run: Run, earlier: dict[str, LogSignal]) -> LogSignal:
-        return (_SolvedEASE if log.data.time is None else super()).fit(log, run, earlier)
+        return _SolvedEASE.fit(log, run, earlier) if log.data.time is None else super().fit(log, run, earlier)
 
     @classmethod
     def load(cls, log: BlendLog, state: Tensors, scorers: dict[str, Scorer[Any]]) -> LogSignal:
-        return (_SolvedEASE if log.data.time is None else super()).load(log, state, scorers)
+        return (
+            _SolvedEASE.load(log, state, scorers)
+            if log.data.time is None
+            else super().load(log, state, scorers)
+        )
 
 
 class GraphFilter(ModelAffinity):

@@ -14,7 +14,7 @@ _LATEST_HALF_LIVES = (0.5, 3.0)
 class Popularity(ItemSignal):
     """The log of an item's number of users, and whether it is new.
 
-    Where some events are not likes, the likes are also counted alone. Where the log has an order and no dates,
+    Where some events are not likes, the likes are also counted alone. In a log with only an order,
     popularity among each user's latest events stands in for trend.
     """
 
@@ -39,5 +39,7 @@ class Popularity(ItemSignal):
         if self._half_lives:
             likes = data.likes_by_user
             ago = last_times(likes.owner, likes.instant) - likes.instant
-            counts += [np.bincount(likes.item, 0.5 ** (ago / one), len(data.items)) for one in self._half_lives]
+            counts += [
+                np.bincount(likes.item, 0.5 ** (ago / one), len(data.items)) for one in self._half_lives
+            ]
         return np.array([[np.log1p(data.popularity), self.log.is_new, *map(np.log1p, counts)]], np.float32)

@@ -9,7 +9,16 @@ from neuralcf.pipeline.weighted_histories import Sums, WeightedHistories
 from neuralcf.ranking.top_k import Cells
 
 SLOW_COUNT = "repeat slow count"
-_STATISTICS = ("seen", "count", "share", "recent count", "last count", "slow count", "instants ago", "time ago")
+_STATISTICS = (
+    "seen",
+    "count",
+    "share",
+    "recent count",
+    "last count",
+    "slow count",
+    "instants ago",
+    "time ago",
+)
 _HALF_LIVES = np.array([*HISTORY_HALF_LIVES.values(), 24.0])[:, None]
 
 
@@ -48,7 +57,9 @@ class Repeats(LogSignal):
         places = _looked_up(numbered, rows, items, histories.catalog_size)
         return np.pad(self.of_seen(histories), [(0, 0), (1, 0)])[:, places].transpose(1, 0, 2)
 
-    def add_scores(self, block: Block, weights: np.ndarray, seen_weights: np.ndarray, scores: np.ndarray) -> None:
+    def add_scores(
+        self, block: Block, weights: np.ndarray, seen_weights: np.ndarray, scores: np.ndarray
+    ) -> None:
         histories = block.histories
         scores[histories.seen_rows, histories.seen_items] += np.dot(seen_weights, self.of_seen(histories))
 

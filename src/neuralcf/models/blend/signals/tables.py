@@ -11,7 +11,14 @@ from neuralcf.core.run import Run, generator
 from neuralcf.core.threads import map_blocks
 from neuralcf.data.interactions import Interactions
 from neuralcf.kernels.shards import in_shards
-from neuralcf.pipeline.constants import (FEWEST_NEIGHBOURS, MOST_NEIGHBOURS, POPULARITY_SHRINK, TABLE_ENTRIES, TRANSITION_DECAY, TRANSITION_WINDOW)
+from neuralcf.pipeline.constants import (
+    FEWEST_NEIGHBOURS,
+    MOST_NEIGHBOURS,
+    POPULARITY_SHRINK,
+    TABLE_ENTRIES,
+    TRANSITION_DECAY,
+    TRANSITION_WINDOW,
+)
 from neuralcf.ranking.top_k import top_k
 
 _MOST_USER_ITEMS = 1000  # the work of co-occurrence is the sum of the squares of users' numbers of items
@@ -51,7 +58,9 @@ def transitions(data: Interactions, direction: int, threads: int) -> sparse.csr_
         baskets.indices.astype(np.int32),
     )
     kernel = kernels.neighbours.top_transitions
-    return _best_of(kernel, popularity_scales(data), threads, *arguments, direction, TRANSITION_WINDOW, TRANSITION_DECAY)
+    return _best_of(
+        kernel, popularity_scales(data), threads, *arguments, direction, TRANSITION_WINDOW, TRANSITION_DECAY
+    )
 
 
 def pruned_ease(data: Interactions, run: Run) -> sparse.csr_array:
@@ -129,7 +138,7 @@ def _largest(dense_rows: Callable[[slice], np.ndarray], items: int, threads: int
 
 
 def _as_table(columns: np.ndarray, values: np.ndarray) -> sparse.csr_array:
-    """Return each item's neighbours as a table. Its values are rounded to float16, in which a file holds them."""
+    """Return each item's neighbours as a table. Its values are rounded to float16, for the file."""
     values = values.clip(0, np.finfo(np.float16).max).astype(np.float16).astype(np.float32)
     positive = values > 0
     starts = np.append(0, np.cumsum(positive.sum(axis=1))).astype(np.int32)

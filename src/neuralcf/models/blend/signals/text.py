@@ -29,7 +29,7 @@ class Text(TableSignal):
 
     @classmethod
     def count(cls, log: BlendLog, run: Run, earlier: dict[str, LogSignal]) -> Tables:
-        """Reuse the earlier tables if the catalogue is the same. A table that the first fit lacked is not added."""
+        """Reuse the earlier tables if the catalogue is the same. An update adds no new kind of table."""
         from neuralcf.data.features.text import item_tfidf
 
         catalog, before = log.data.catalog, earlier.get(cls.name)

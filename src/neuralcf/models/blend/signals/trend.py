@@ -50,7 +50,7 @@ class Trending(_DatedSignal):
 
 
 class Age(_DatedSignal):
-    """Minus the log of the time since an item was first liked, so that, as for any signal, higher is better."""
+    """Minus the log of the time since an item was first liked, so that a newer item scores higher."""
 
     name = "age"
     features = ("age",)
