@@ -66,3 +66,8 @@ def test_an_order_that_is_not_yet_shipped_is_not_dropped_for_lack_of_a_time():
     with pytest.raises(NeuralCFError, match=r"1 of the 100 rows .* no time in 'ship_date'"):
         read(log)
     assert len(read(log, time_col="none")) == 100
+
+
+def test_a_parquet_column_keeps_its_zone(tmp_path):
+    LOG.assign(time=NOONS.tz_localize("Asia/Seoul")).to_parquet(tmp_path / "log.parquet")
+    assert read(tmp_path / "log.parquet").schema.timezone == "Asia/Seoul"

@@ -14,6 +14,7 @@ from neuralcf.core.errors import NeuralCFError, counted, log, missing_extra, som
 from neuralcf.io.tables.cells import TEXT
 from neuralcf.io.tables.containers import SourceFile, check_unpacked_size
 from neuralcf.io.tables.engine import (
+    BATCH_ROWS,
     duckdb_error,
     file_literal,
     json_member,
@@ -43,8 +44,11 @@ def _sql_part(file: SourceFile, columns: list[str], source: str) -> Part:
 
 
 def parquet_part(file: SourceFile) -> Part:
-    """Open a Parquet file. INT96 times, which Spark and Hive write, are instants and not wall-clock times."""
-    from pyarrow.parquet import read_metadata
+    """Open a Parquet file. INT96 times, which Spark and Hive write, are instants and not wall-clock times.
+
+    Arrow reads it, since planning a query in DuckDB takes longer than reading a small file.
+    """
+    from pyarrow.parquet import ParquetFile, read_metadata
 
     try:
         metadata = read_metadata(file.path)
@@ -53,10 +57,22 @@ def parquet_part(file: SourceFile) -> Part:
         raise NeuralCFError(f"{file.name} is not a whole Parquet file. Write or copy it again.") from None
     size = sum(metadata.row_group(at).total_byte_size for at in range(metadata.num_row_groups))
     check_unpacked_size(file.name, file.path.stat().st_size, size + 8 * metadata.num_rows)
-    int96 = {column.path for column in metadata.schema if column.physical_type == "INT96"}
-    cells = ", ".join(f"#{at}" + "::TIMESTAMPTZ" * (one in int96) for at, one in enumerate(columns, 1))
-    source = f"read_parquet({file_literal(file.path)}, hive_partitioning=false)"
-    return _sql_part(file, columns, f"(SELECT {cells} FROM {source})" if int96 else source)
+    types = {one.path: pa.timestamp("us", "UTC") for one in metadata.schema if one.physical_type == "INT96"}
+    types |= {one.path: pa.uuid() for one in metadata.schema if one.logical_type.type == "UUID"}
+
+    def scan(positions: Sequence[int], rows: int = BATCH_ROWS) -> Iterator[Sequence[pa.Array]]:
+        names = [columns[position] for position in positions]
+        wanted = names if len(set(columns)) == len(columns) else None
+        with ParquetFile(file.path, metadata=metadata, coerce_int96_timestamp_unit="us") as parquet:
+            for batch in parquet.iter_batches(rows, columns=wanted, use_threads=False):
+                batch.validate(full=True)
+                found = zip(names, batch.select(wanted or positions).columns, strict=True)
+                yield [one.cast(types[name]) if name in types else one for name, one in found]
+
+    def head() -> Sequence[pa.Array]:
+        return next(scan(range(len(columns)), SAMPLE_ROWS), [pa.array([], TEXT)] * len(columns))
+
+    return Part(file.name, distinct_names(columns), scan, head=head)
 
 
 def json_part(file: SourceFile, encoding: str | None) -> Part:
