@@ -24,8 +24,7 @@ from neuralcf.evaluation.sessions import basket_targets, next_event_targets
 from neuralcf.evaluation.targets import ListMetrics, Targets
 from neuralcf.experiments.against import differences, without_unshared_targets
 from neuralcf.io.checks import check_later_log
-from neuralcf.io.lists import GivenLists, holds_table, read_lists
-from neuralcf.io.negatives import read_negatives
+from neuralcf.io.lists import GivenLists, holds_table, read_lists, read_negatives
 from neuralcf.io.read import read_for_model
 from neuralcf.ranking.biases import BiasScorer
 from neuralcf.ranking.lists import ItemFilter, seen_mode

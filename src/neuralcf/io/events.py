@@ -19,7 +19,7 @@ from neuralcf.data.schema import ORDER, Schema
 from neuralcf.data.vocabulary import UNKNOWN, Vocabulary
 from neuralcf.io.checks import check_log
 from neuralcf.io.columns import find_columns, require_column
-from neuralcf.io.context_columns import find_context_columns, read_context, warn_of_absent_context
+from neuralcf.io.context import find_context_columns, read_context, warn_of_absent_context
 from neuralcf.io.event_types import with_event_types
 from neuralcf.io.feedback import (
     find_feedback_columns,

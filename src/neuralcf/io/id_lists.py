@@ -1,17 +1,20 @@
-"""Read files with one id on each line, as editors, spreadsheets and shells save them."""
+"""Read the ids that a request lists: files with one on each line, and (user, item) pairs."""
 
 import csv
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from neuralcf.core.errors import NeuralCFError, log, warn
 from neuralcf.core.files import read_lines
+from neuralcf.core.spelling import option
 from neuralcf.data.doubtful_ids import placeholders, refuse_damaged, refuse_respelt
 from neuralcf.data.interactions import Interactions
-from neuralcf.data.vocabulary import Vocabulary
+from neuralcf.data.schema import Schema
+from neuralcf.data.vocabulary import Vocabulary, as_ids
 
 _HEADER = re.compile(r"(user|customer|item|product|movie|sku|stock)s?[ _-]?(ids?|code)?|ids?", re.IGNORECASE)
 _SEPARATOR = re.compile(r"[,;\t]")
@@ -88,3 +91,17 @@ def _single_cell(path: str | Path, number: int, line: str) -> str:
         f"{path}, line {number}: expected one id, found {line[:40]!r}. "
         "Keep a single column, and put quotes around an id that holds a separator."
     )
+
+
+def read_id_pairs(source: Any, schema: Schema) -> tuple[np.ndarray, np.ndarray]:
+    """Return the users and the items of a file, a table, or a list of pairs or of mappings with both keys."""
+    if not isinstance(source, list | tuple | set):
+        from neuralcf.io.read import read_pairs  # it loads DuckDB
+
+        pairs = read_pairs(source, schema.model_copy(update={"time_col": None, "context": {}}))
+        return pairs.users, pairs.items
+    rows = [(row.get("user"), row.get("item")) if isinstance(row, Mapping) else row for row in source]
+    if not all(isinstance(row, list | tuple) and len(row) == 2 and None not in row for row in rows):
+        raise NeuralCFError(f"Give {option('exclude_pairs')} as a table, or as a list of (user, item) pairs.")
+    users, items = (np.array(as_ids([row[side] for row in rows]), dtype=object) for side in (0, 1))
+    return users, items

@@ -1,5 +1,6 @@
-"""Read ranked lists that were made elsewhere: a table of user, item and rank."""
+"""Read the lists that others made for an evaluation: ranked items, and the NCF authors' negatives."""
 
+import re
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -7,12 +8,15 @@ import numpy as np
 import pandas as pd
 
 from neuralcf.core.errors import NeuralCFError, log, some
+from neuralcf.core.files import read_lines
 from neuralcf.data.schema import Schema
 from neuralcf.data.vocabulary import Vocabulary
+from neuralcf.io.datasets import named
 from neuralcf.io.names import match_column
 from neuralcf.io.read import read_pairs
 
 _TABLE_SUFFIXES = {".csv", ".tsv", ".txt", ".parquet", ".jsonl", ".json", ".xlsx", ".gz", ".zst", ".zip"}
+_LINE = re.compile(r"\(([^,]+),([^)]+)\)\s(.+)")
 
 
 class GivenLists(NamedTuple):
@@ -59,3 +63,20 @@ def read_lists(source: Any, threads: int | None) -> GivenLists:
     return GivenLists(
         Vocabulary(users.to_numpy(object)), Vocabulary(items.to_numpy(object)), user, item, place
     )
+
+
+def read_negatives(source: str | Path) -> dict[tuple[str, str], list[str]]:
+    """Return the negatives of each (user, item), from a file or from a named data set that has one.
+
+    A line of a `.negative` file is `(user,item)` and then that case's negatives.
+    """
+    path = named.negatives(str(source)) if named.is_name(source) else Path(source)
+    cases = {}
+    for number, line in enumerate(read_lines(path), 1):
+        if match := _LINE.fullmatch(line.strip()):
+            cases[match[1].strip(), match[2].strip()] = match[3].split()
+        elif line.strip():
+            raise NeuralCFError(
+                f"{path}, line {number}: expected '(user,item)' and then its negatives, found {line[:40]!r}."
+            )
+    return cases

@@ -13,7 +13,7 @@ from neuralcf.data.clocks import week_hours
 from neuralcf.data.histories import NO_TIME
 from neuralcf.data.schema import Schema
 from neuralcf.io.columns import find_columns
-from neuralcf.io.context_columns import find_context_columns, read_context, warn_of_absent_context
+from neuralcf.io.context import find_context_columns, read_context, warn_of_absent_context
 from neuralcf.io.options import ReadOptions
 from neuralcf.io.parse.moments import parse_moments
 from neuralcf.io.parse.positions import parse_positions, reads_as_order

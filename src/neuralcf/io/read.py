@@ -22,7 +22,7 @@ from neuralcf.data.interactions import Interactions
 from neuralcf.data.schema import Schema
 from neuralcf.data.vocabulary import Vocabulary
 from neuralcf.io.columns import log_header_rules
-from neuralcf.io.context_columns import warn_of_absent_context
+from neuralcf.io.context import warn_of_absent_context
 from neuralcf.io.datasets import named
 from neuralcf.io.events import apply_filters, to_events
 from neuralcf.io.feature_tables import with_features

@@ -7,10 +7,10 @@ from itertools import pairwise
 from neuralcf.data.clocks import parse_clock
 from neuralcf.data.event_meanings import meaning_of
 from neuralcf.io.parse.times import JULIAN_DAYS, looks_like_date
+from neuralcf.io.tables.cells import MISSING_MARKERS
 from neuralcf.io.tables.nested import holds_objects
 
 Cells = Sequence[str]
-_MISSING = {"", "-", "na", "n/a", "#n/a", "nan", "nat", "null", "none", "\\n"}
 _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
 _CLOCK = re.compile(
     r"(오전|오후|午前|午後|上午|下午)? ?\d\d?:\d\d(:\d\d([.,]\d+)?)?( ?[ap]\.?m\.?)?", re.IGNORECASE
@@ -27,7 +27,7 @@ _END_OF_1970 = 365 * 86_400
 
 def filled(cells: Cells) -> list[str]:
     """Return the cells that hold a value."""
-    return [cell for cell in cells if cell.strip().lower() not in _MISSING]
+    return [cell for cell in cells if cell.strip().lower() not in MISSING_MARKERS]
 
 
 def is_totals_label(cell: str) -> bool:

@@ -15,8 +15,8 @@ import pyarrow.compute as pc
 
 from neuralcf.core.errors import NeuralCFError
 from neuralcf.core.spelling import on_command_line, option
+from neuralcf.io.parse.moments import has_offsets, zone_of
 from neuralcf.io.parse.numbers import parse_numbers
-from neuralcf.io.parse.offsets import has_offsets, zone_of
 from neuralcf.io.parse.times import looks_like_date, parse_times
 from neuralcf.io.tables.cells import TEXT, is_dated, present, trimmed
 from neuralcf.io.tables.engine import connect, identifier, literal, reason, stream

@@ -200,7 +200,7 @@ class Resolver:
 
     def _pair_matrix(self, source: Any, user_ids: np.ndarray) -> sparse.csr_array:
         """Return a users x items matrix of the pairs to leave out. Those of other users are passed over."""
-        from neuralcf.io.id_pairs import read_id_pairs
+        from neuralcf.io.id_lists import read_id_pairs
 
         known_users, catalog = self.model.data.users, self.catalog.ids
         users, items = read_id_pairs(source, self.model.data.schema)

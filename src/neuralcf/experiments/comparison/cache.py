@@ -21,7 +21,7 @@ from neuralcf.data.tensors import pack, unpack
 from neuralcf.data.vocabulary import Vocabulary
 from neuralcf.experiments.comparison.protocol import Protocol
 from neuralcf.experiments.comparison.run_result import RunRecord, RunResult, cutoffs
-from neuralcf.io.negatives import read_negatives
+from neuralcf.io.lists import read_negatives
 from neuralcf.models.closed_form import ClosedFormScorer
 from neuralcf.recommender.fit import resolve_scorer
 from neuralcf.recommender.recommender import Recommender

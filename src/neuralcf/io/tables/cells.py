@@ -11,7 +11,7 @@ from neuralcf.core.errors import NeuralCFError
 from neuralcf.data.vocabulary import as_id
 
 TEXT = pa.large_string()
-_MISSING_MARKERS = pa.array(["", "-", "na", "n/a", "#n/a", "nan", "nat", "null", "none", "\\n"], TEXT)
+MISSING_MARKERS = ("", "-", "na", "n/a", "#n/a", "nan", "nat", "null", "none", "\\n")
 _LEAST_MERGE = 2**22
 """The number of pending distinct texts below which `DictionaryEncoder` does not merge."""
 
@@ -46,7 +46,7 @@ def trimmed(cells: pa.Array) -> pa.Array:
 def present(cells: pa.Array) -> pa.Array:
     """Return a column of numbers or times as trimmed text, with markers such as `n/a` made null."""
     text = trimmed(cells)
-    return pc.if_else(pc.is_in(pc.ascii_lower(text), _MISSING_MARKERS), None, text)
+    return pc.if_else(pc.is_in(pc.ascii_lower(text), pa.array(MISSING_MARKERS, TEXT)), None, text)
 
 
 def id_text(cells: pa.Array) -> pa.Array:
