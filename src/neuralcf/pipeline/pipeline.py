@@ -138,13 +138,9 @@ class Pipeline:
         order = np.argsort(excluded[0], kind="stable")
         excluded = excluded[0][order], excluded[1][order]
         lists = {signal: signal.retrieve(block, count, excluded) for signal in self.signals}
-        votes = np.array(
-            [signal.votes for signal, own in lists.items() for _ in range(own.shape[1], np.float32)]
-        )
-        all_lists, size = (
-            np.concatenate(list(lists.values()), axis=1, dtype=np.int32),
-            block.histories.catalog_size,
-        )
+        votes = np.array([one.votes for one, own in lists.items() for _ in range(own.shape[1])], np.float32)
+        all_lists = np.concatenate(list(lists.values()), axis=1, dtype=np.int32)
+        size = block.histories.catalog_size
         return Candidates(kernels.affinities.fuse_lists(all_lists, votes, RANK_OFFSET, size), lists)
 
     def features(self, block: Block, items: np.ndarray | None) -> np.ndarray:
