@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from neuralcf.kernels.repeats import AGE_BUCKETS, MAX_EVENTS, encode
+from neuralcf.kernels.repeats import AGE_BUCKETS, COUNT_BUCKETS, MAX_EVENTS, add_scores, encode
 
 CATALOGUE = 400
 
@@ -31,6 +31,13 @@ def test_a_request_gets_the_same_codes_alone_as_in_a_batch(item_rows):
         own_items = items[one] if item_rows > 1 else items
         alone = codes_of(first[one], stop[one], now[one], event_items, event_times, own_items)
         np.testing.assert_array_equal(alone, together[one])
+
+    every_code = codes_of(first, stop, now, event_items, event_times, np.arange(CATALOGUE)[None])
+    code_scores = np.arange(1 + AGE_BUCKETS * COUNT_BUCKETS, dtype=np.float32)
+    for rows in (slice(None), slice(4, 5)):
+        scores = np.ones(every_code[rows].shape, np.float32)
+        add_scores(first[rows], stop[rows], now[rows], event_items, event_times, code_scores, scores)
+        np.testing.assert_array_equal(scores, 1 + every_code[rows])
 
 
 def test_a_worked_code():

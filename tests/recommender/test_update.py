@@ -254,8 +254,8 @@ def test_settings_chosen_on_validation_rows_survive(name, tmp_path):
 
 def test_inputs_that_validation_switched_off_stay_off(monkeypatch, tmp_path):
     verdicts = iter([False, False, True, True, False, False])  # on item_features and history
-    monkeypatch.setattr("neuralcf.models.context.context_ncf.is_clear_gain", lambda *_: next(verdicts))
-    monkeypatch.setattr("neuralcf.models.context.context_ncf.FEWEST_USERS", 10)
+    monkeypatch.setattr("neuralcf.models.context.learners.is_clear_gain", lambda *_: next(verdicts))
+    monkeypatch.setattr("neuralcf.models.context.learners.FEWEST_USERS", 10)
     data = large_enough_to_validate()
     shelves = pd.DataFrame({"item": [*data.items.ids, "unsold"], "shelf": "top"})
     model = neuralcf.ContextNCF(epochs=1).fit(neuralcf.read(data, item_features=shelves[:-1]), threads=1)

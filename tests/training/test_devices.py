@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from fitted import ALL, each, fitted
 from hypothesis import given
 from hypothesis import strategies as st
 from logs import log_s
@@ -17,15 +18,18 @@ from torch.overrides import TorchFunctionMode
 import neuralcf
 from neuralcf.core import device as devices
 from neuralcf.core.run import Run
+from neuralcf.data.new_events import NewEvents
 from neuralcf.data.query import Query
 from neuralcf.experiments.tuning.objective import Objective
 from neuralcf.experiments.tuning.space import SearchSpace
 from neuralcf.experiments.tuning.study import Trial
 from neuralcf.models.abilities import models_with
 from neuralcf.models.ncf.mf import GMFScorer
+from neuralcf.models.network.live import LiveNetwork
+from neuralcf.models.registry import scorer_class
 from neuralcf.nn.network import Network
 from neuralcf.ranking.lists import ItemFilter, best_items
-from neuralcf.ranking.scores import OnDevice
+from neuralcf.ranking.scores import OnDevice, Reranked
 from neuralcf.training.autograd import AutogradStep
 from neuralcf.training.batches import Examples
 from neuralcf.training.device_batches import DeviceExamples, DeviceSampler
@@ -80,6 +84,7 @@ def test_training_and_ranking_on_the_device_learn_as_much(name, settings, device
     monkeypatch.setattr(DeviceExamples, "batches", lambda *given: used.append(1) or batches(*given))
     if device == "cpu":
         monkeypatch.setattr(devices, "is_gpu", lambda device: True)
+        monkeypatch.setattr(devices, "chosen_gpu", lambda name: torch.device("cpu"))
         monkeypatch.setattr(Network, "mixed_precision", property(lambda self: True, lambda self, value: None))
         monkeypatch.setattr("neuralcf.models.ncf.fused.FusedStep.fits", lambda *given: False)
     model = fit(device)
@@ -95,6 +100,21 @@ def test_training_and_ranking_on_the_device_learn_as_much(name, settings, device
         again = neuralcf.load(tmp_path / "m.ncf").recommend(["u1", "zed", "u2"], device="cpu")
     pd.testing.assert_frame_equal(lists, again, atol=1e-4)
     assert scored.metrics == pytest.approx(neuralcf.evaluate(model, test, device="cpu").metrics, abs=1e-3)
+
+
+@each([case for case in ALL if case.name != "blend" and scorer_class(case.name).distributes])
+def test_a_copy_on_the_device_answers_as_the_arrays_do(case, monkeypatch):
+    scorer = fitted(case).fitted.algorithm
+    monkeypatch.setattr(devices, "is_gpu", lambda device: True)
+    monkeypatch.setattr(devices, "chosen_gpu", lambda name: torch.device("cpu"))
+    moved, known = scorer.on_device("cuda", 1), Query(np.arange(9))
+    assert isinstance(moved.network, LiveNetwork) and moved.network is not scorer.network
+    for query in (known, Query(np.array([-1, 2]), new_events=NewEvents.of([np.arange(3), np.arange(2)]))):
+        np.testing.assert_allclose(moved(query), scorer(query), atol=5e-3 if query.new_events else 1e-4)
+    if isinstance(score := moved.for_lists(), OnDevice):
+        np.testing.assert_allclose(score.as_tensor(known, None), scorer(known), atol=1e-4)
+    else:
+        assert case.name == "fism" or isinstance(score, Reranked)
 
 
 @needs_gpu

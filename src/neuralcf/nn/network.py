@@ -95,7 +95,7 @@ class Network(nn.Module):
         return layers[..., 0, :]
 
     def layer_queries(self, layers: Tensor) -> Tensor:
-        """Return what an item's vector in each layer is multiplied by, [B, L or 1, d], from users' layers."""
+        """Return the vectors [B, L or 1, d] that multiply an item's layers, given the users' layers."""
         return self.combine_layers(layers)[:, None]
 
     # From vectors to scores
@@ -116,7 +116,7 @@ class Network(nn.Module):
         return users @ items.T
 
     def training_scores(self, users: Tensor, items: Tensor) -> Tensor:
-        """Return what the loss takes, for users [B, D] and items [B, K, D] with the positive first."""
+        """Return the loss's input, for users [B, D] and items [B, K, D] with the positive first."""
         return self.score_pairs(users, items)
 
     def score_offset(self, query: Query, query_vectors: Tensor, items: np.ndarray | None) -> Tensor | float:

@@ -137,7 +137,6 @@ class Recommender(Generic[S]):
         Example:
             >>> model = neuralcf.EASE().fit("purchases.csv", validate_by="last")
         """
-        started = time.perf_counter()
         job = FitJob(
             kind=self.scorer_class,
             requested=self.requested,
@@ -151,7 +150,8 @@ class Recommender(Generic[S]):
             checkpoint=checkpoint,
             resume=resume,
         )
-        job.check()
+        job.check()  # it imports PyTorch, which is no part of the training time
+        started = time.perf_counter()
         live = _live_model(gate)
         fitted = job.run(
             usable_log(

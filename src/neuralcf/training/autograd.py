@@ -40,7 +40,7 @@ class _EmbeddedBatch(NamedTuple):
 
 
 class _SliceResult(NamedTuple):
-    """What a slice of rows adds to a batch's loss and gradients."""
+    """One slice of rows' part of a batch's loss and gradients."""
 
     rows: slice
     item_cells: Tensor
@@ -175,7 +175,7 @@ class AutogradStep:
         return self._tensor(batch.weights[rows]) * losses
 
     def _logit_offsets(self, batch: Batch, query: Query, users: Tensor, item_indices: np.ndarray) -> Tensor:
-        """Return what these items' logits have beside the dot product: the network's offset, less logQ."""
+        """Return the terms added to these items' dot products: the network's offset, less logQ."""
         offsets = self.network.score_offset(query, users, item_indices) / (self.settings.temperature or 1)
         if batch.log_q is None:  # the offset may be a plain 0, and the loss needs a tensor
             return offsets - torch.zeros(item_indices.shape, device=self.device)

@@ -15,7 +15,7 @@ from neuralcf.training.trainer import StagePlan, Trainer
 
 @dataclass
 class StageContext:
-    """What the loop and its callbacks share while a stage runs."""
+    """The state that the loop and its callbacks share while a stage runs."""
 
     trainer: Trainer
     plan: StagePlan

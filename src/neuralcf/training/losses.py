@@ -16,7 +16,7 @@ _POINTWISE = {"log": losses.logistic, "probit": losses.probit, "squared": losses
 
 
 class LossInputs(NamedTuple):
-    """What a loss knows of some rows of a batch, beside their scores. `Batch` describes the fields."""
+    """A loss's inputs for some rows of a batch, other than their scores. `Batch` describes the fields."""
 
     weights: Tensor
     ratings: Tensor | None = None

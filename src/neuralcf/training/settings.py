@@ -24,7 +24,7 @@ _RANKING_SETTINGS = (
 def shortlist() -> Any:
     """Declare the `shortlist` setting of a network that scores each pair separately."""
     return setting(
-        None, "For a list, score only so many items: the best by a quick estimate. 0 means all.", ge=0
+        None, "For a list, score only this many items: the best by a quick estimate. 0 means all.", ge=0
     )
 
 
@@ -89,7 +89,7 @@ class GradientSettings(Settings):
         None, "Many rows share one pool of negatives, which makes hundreds cheap. For softmax and bsl."
     )
     candidates: int | None = setting(
-        None, "hard, mixgcf and dens choose each negative among so many.", ge=1, le=1024
+        None, "hard, mixgcf and dens choose each negative among this many.", ge=1, le=1024
     )
     disentangle: float = setting(0.3, "The weight of the disentangling loss of dens.", ge=0)
     warmup: int = setting(

@@ -26,7 +26,7 @@ class Step(Protocol):
     """Computes the loss and gradients of a batch, by autograd or by a compiled kernel."""
 
     parameters: dict[str, Tensor]
-    """What the optimiser updates, under the gradients' names. Embedding tables keep their own names."""
+    """The tensors that the optimiser updates, under the gradients' names. Tables keep their own names."""
 
     def __call__(self, batch: Batch) -> LossAndGradients:
         """Return the batch's mean loss and its gradients, which are valid until the next call."""

@@ -31,7 +31,7 @@ EpochOrder = Callable[[np.random.Generator], np.ndarray]
 
 @dataclass(frozen=True)
 class StagePlan:
-    """What a stage trains on, and for how long. A stage is a run of epochs under one schedule."""
+    """A stage's examples and length. A stage is a run of epochs under one schedule."""
 
     name: str
     examples: Examples
@@ -117,7 +117,7 @@ class Trainer:
         return 1 - stage_fraction if self.settings.schedule == "linear" else 1.0
 
     def _make_reducer(self, examples: Examples) -> GradientReducer | None:
-        """Return what sums one epoch's gradients over the workers, or None for a single process."""
+        """Return the reducer that sums one epoch's gradients over the workers, if there are several."""
         if self.run.group is None:
             return None
         return GradientReducer(

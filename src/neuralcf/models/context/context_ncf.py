@@ -31,7 +31,7 @@ _RATING_DROPOUT = {"dropout": 0.3, "history_dropout": 0.5, "user_dropout": 0.0}
 
 
 class _ContextAwareScorer(NetworkScorer[ContextSettings]):
-    """What both forms share: each query is encoded anew, and a reason says what each input adds."""
+    """The base of both forms, which encode each query anew and give each input's share of a score."""
 
     name = "context-ncf"
     Settings = ContextSettings

@@ -1,4 +1,4 @@
-"""What iALS and eALS share: a dot product, fitted to every pair by alternating least squares."""
+"""The base of iALS and eALS: a dot product, fitted to every pair by alternating least squares."""
 
 import math
 import time
@@ -65,7 +65,7 @@ class ALSScorer(ClosedFormScorer[A], DotProductScorer[A]):
 
     @abstractmethod
     def problem(self, pairs: sparse.csr_array, side: int) -> Problem:
-        """Return what the rows of `pairs`, which are users or items as `side` says, minimise."""
+        """Return the objective for the rows of `pairs`, which are users or items as `side` says."""
 
     @abstractmethod
     def gram(self, side: int) -> np.ndarray:

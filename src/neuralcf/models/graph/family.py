@@ -1,4 +1,4 @@
-"""What the graph models share: settings, defaults that follow the data, and reading a trained network."""
+"""The shared settings of the graph models, their defaults for a log, and their base scorer."""
 
 import math
 from dataclasses import replace
@@ -67,7 +67,7 @@ NGCF_GRID: Grid = {
     "learning_rate": (0.0001, 0.0005, 0.001, 0.005),
     "l2": (1e-5, 1e-4, 1e-3, 0.01, 0.1, 1.0, 10.0, 100.0),
 }
-"""What that paper searched for each of them, with these rates for whichever dropouts it has."""
+"""The grid that NGCF's paper searched for every model. A model with dropout adds NGCF_DROPOUTS."""
 NGCF_DROPOUTS = tuple(tenths / 10 for tenths in range(9))
 
 

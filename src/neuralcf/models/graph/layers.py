@@ -55,7 +55,7 @@ class GraphConv(nn.Module):
         return []
 
     def message(self, x: Tensor) -> Tensor:
-        """Return what nodes with the vectors x [nodes, inputs] send to their neighbours."""
+        """Return the messages that nodes with the vectors x [nodes, inputs] send to their neighbours."""
         return x
 
     def update(self, x: Tensor, aggregated: Tensor, self_weights: Tensor) -> Tensor:
@@ -76,7 +76,7 @@ class GraphConv(nn.Module):
         return updated * dropout_mask(updated.shape, dropout, generator) if dropout else updated
 
     def readout(self, x: Tensor) -> Tensor:
-        """Return what this layer's output x contributes to a node's final vector."""
+        """Return this layer's part of a node's final vector, given its output x."""
         return x
 
 

@@ -131,7 +131,7 @@ class GraphNetwork(Network):
         return edges.scaled(dropout_mask(edges.weights.shape, rate, self.generator)) if rate else edges
 
     def _readouts(self, layers: list[Tensor]) -> list[Tensor]:
-        """Return what each of E^0, E^1, ... contributes to the final vectors. E^0 may be left out."""
+        """Return the readouts of E^0, E^1, ..., which make up the final vectors. E^0 may be left out."""
         readouts = [conv.readout(x) for conv, x in zip(self._convs(), layers[1:], strict=True)]
         return [layers[0], *readouts] if self.includes_input else readouts
 

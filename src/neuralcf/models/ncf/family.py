@@ -1,4 +1,4 @@
-"""What MF, GMF, MLP and NeuMF share: settings, defaults that follow the data, and loading."""
+"""The shared settings of MF, GMF, MLP and NeuMF, their defaults for a log, and their base scorer."""
 
 import math
 from abc import abstractmethod

@@ -53,7 +53,7 @@ def _pack(network: NCF) -> tuple[Tensor, ncf_step.PackedNCF]:
 
 
 def _empty_groups(table_rows: int, positions: int) -> ncf_step.Groups:
-    """Return the buffers in which to group so many positions of a batch by their rows in a table."""
+    """Return the buffers in which to group this many positions of a batch by their rows in a table."""
     return ncf_step.Groups(
         slot_of=np.full(table_rows, -1, np.int32),
         rows=np.empty(positions, np.int64),
@@ -100,7 +100,7 @@ class FusedStep:
         self._row_capacity = 0
 
     def _allocate(self, rows: int, samples: int) -> None:
-        """Make the buffers for batches of up to so many rows and samples."""
+        """Make the buffers for batches of up to this many rows and samples."""
 
         def empty(*shape: int) -> np.ndarray:
             return np.empty(shape, np.float32)

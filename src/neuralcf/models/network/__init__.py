@@ -1,1 +1,1 @@
-"""What every model with a network shares. `learner.py` and `live.py` need PyTorch, and the rest does not."""
+"""The code that all models with a network share. Only `learner.py` and `live.py` need PyTorch."""

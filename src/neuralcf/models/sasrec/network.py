@@ -37,7 +37,7 @@ class Block(nn.Module):
         self.contract = _linear(_FEED_FORWARD_FACTOR * factors, factors, bias=False)
 
     def attend(self, states: Tensor, bias: Tensor) -> Tensor:
-        """Return what the last Q tokens gather from states [R, W, D], under a bias [R, heads, Q, W]."""
+        """Return the last Q tokens' attention output, for states [R, W, D] and a bias [R, heads, Q, W]."""
         projected = self.projection(self.attention_norm(states)).unflatten(-1, (3, self.heads, -1))
         queries, keys, values = (part.transpose(1, 2) for part in projected.unbind(2))
         if bias.shape[2] < states.shape[1]:
@@ -46,7 +46,7 @@ class Block(nn.Module):
         return self.output(gathered.transpose(1, 2).flatten(2))
 
     def feed_forward(self, states: Tensor) -> Tensor:
-        """Return what each token's own state adds to it."""
+        """Return the feed-forward branch's output for each token."""
         return self.contract(self.expand(self.feed_forward_norm(states)).relu())
 
 

@@ -39,7 +39,7 @@ class SASRecScorer(NetworkScorer[SASRecSettings]):
         return with_defaults(settings, data)
 
     def fold_in(self, query: Query) -> EncodedQuery:
-        """Just encode the query, as a fresh history goes on from the user's sequence."""
+        """Encode the query as any other, since new events are just part of the user's sequence."""
         return self.encode_query(query)
 
     def attribute(self, query: Query, item: int) -> Attribution:

@@ -23,7 +23,7 @@ class Miner:
         self.network = network
         self.settings = settings
         self.parameters: dict[str, Tensor] = {}
-        """What the miner itself learns. It serves training alone, and is not in the model file."""
+        """The miner's own parameters. They serve training alone, and are not in the model file."""
 
     def embed(self, query: Query, items: Tensor) -> tuple[Tensor, Tensor]:
         """Return the vectors of the query's users and of these items, each with a layer axis."""
