@@ -83,9 +83,9 @@ def test_a_model_is_warm_when_it_is_served_and_freed_when_it_is_replaced(
 ):
     loaded, indexed, warm_up = [], [], reload.warm_up
 
-    def warm_up_and_record(state):
+    def warm_up_and_record(state, is_first):
         indexed.append(set(state.search_indexes))
-        warm_up(state)
+        warm_up(state, is_first)
 
     def load(path):
         model = neuralcf.load(path)

@@ -27,7 +27,11 @@ def say(line: str = "") -> None:
 
 def tell(message: str, style: str | None = None) -> None:
     """Print a notice, warning or error to standard error, clear of any progress bar."""
-    stderr().print("\n".join(map(printable, without_passwords(message).split("\n"))), style=style)
+    text = "\n".join(map(printable, without_passwords(message).split("\n")))
+    if sys.stderr.isatty():
+        stderr().print(text, style=style)
+    else:  # there is no colour and no moving bar, so Rich need not be imported
+        print(text, file=sys.stderr, flush=True)
 
 
 def print_json(document: Any) -> None:

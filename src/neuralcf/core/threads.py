@@ -62,6 +62,11 @@ def thread_count(threads: int | None) -> int:
     return cpus if threads is None else min(whole_number(option("threads"), threads, 1), cpus)
 
 
+def is_pinned() -> bool:
+    """Return whether this thread has called `pin_thread_limits`, as a server's threads do."""
+    return bool(_held.limits)
+
+
 def map_blocks(job: Callable[[_Block], _Result], blocks: Iterable[_Block], threads: int) -> Iterator[_Result]:
     """Yield `job(block)` for each block, in order, computing on up to `threads` threads.
 

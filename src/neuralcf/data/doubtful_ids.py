@@ -7,16 +7,18 @@ is None where that option does not apply.
 import re
 import shlex
 from collections.abc import Collection, Sequence
-from typing import TypeAlias
+from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
-import pyarrow as pa
 
 from neuralcf.core.errors import NeuralCFError, counted, some
 from neuralcf.core.spelling import on_command_line, option
 from neuralcf.data.vocabulary import UNKNOWN, Vocabulary
 
-Ids: TypeAlias = Sequence[str] | np.ndarray | pa.Array
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+Ids: TypeAlias = "Sequence[str] | np.ndarray | pa.Array"
 _PLACEHOLDER = r"(?i)^(na|#?n/a|<na>|null|\(null\)|\\n|nan|none|undefined|\(not set\))$"
 _ROUNDED = r"^-?\d(([.,]\d+)?(E\+\d\d|e\+(1[1-9]|[2-9]\d))|[.,]\d{4,}e\+0?\d\d|[.,]\d+[eE][1-9]\d)$"
 """A number in scientific notation, except for the short forms such as 1e+05 in which R loses no digits."""
@@ -31,7 +33,7 @@ _FEWEST_TWINS = 3
 
 def _matching(ids: Ids, pattern: str) -> list[str]:
     """Return the ids that match a regular expression."""
-    if not isinstance(ids, pa.Array):
+    if isinstance(ids, Sequence | np.ndarray):
         return list(filter(re.compile(pattern, re.ASCII).match, ids))
     import pyarrow.compute as pc  # it is slow to import, and only the readers of tables need it
 

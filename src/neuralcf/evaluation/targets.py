@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-import pandas as pd
 from scipy import sparse
 
 from neuralcf.core.resources import require_memory
@@ -43,6 +42,8 @@ def _requests(test: Interactions) -> tuple[np.ndarray, np.ndarray]:
     if test.context is not None:
         contexts |= {f"context {name}": column.values for name, column in test.context.columns.items()}
     if contexts:
+        import pandas as pd  # it is slow to import, and answering a request needs none of it
+
         keys = pd.DataFrame({"user": test.user} | contexts)
         request = keys.groupby(list(keys), dropna=False).ngroup().to_numpy()
     order = np.arange(len(test)) if test.time is None else np.argsort(test.time, kind="stable")

@@ -5,17 +5,22 @@ import sys
 import numpy as np
 
 from neuralcf import kernels
+from neuralcf.core.threads import is_pinned
 from neuralcf.ranking.scores import not_finite
 
 Cells = tuple[np.ndarray, ...]
 """Some cells of a matrix: their rows, in order, and their columns."""
 _NO_CELLS: Cells = (np.empty(0, np.int64),) * 2
 _QUICKER_THAN_LOADING_NUMBA = 2**20
+_GROUPS, _GROUPS_PER_PLACE = 256, 4
 
 
 def avoids_numba(scores: int) -> bool:
-    """Return whether NumPy would be done with so many scores before Numba had been imported."""
-    return scores < _QUICKER_THAN_LOADING_NUMBA and "numba" not in sys.modules
+    """Return whether to use NumPy for this many scores, as importing Numba would not repay its time.
+
+    A server never imports it in the middle of a request.
+    """
+    return "numba" not in sys.modules and (scores < _QUICKER_THAN_LOADING_NUMBA or is_pinned())
 
 
 def top_k(scores: np.ndarray, k: int, tie_losers: Cells | None = None) -> np.ndarray:
@@ -34,12 +39,22 @@ def top_k(scores: np.ndarray, k: int, tie_losers: Cells | None = None) -> np.nda
 
 
 def top_k_by_sorting(scores: np.ndarray, k: int) -> np.ndarray:
-    """Return the same as `top_k` with NumPy alone, for a process that only makes a few lists."""
-    if np.isnan(scores).any():
+    """Return the same as `top_k` with NumPy alone, by sorting only the scores that can be among the best.
+
+    Each row is dealt into groups. At least k scores reach the k-th largest of the groups' maxima, and few do.
+    """
+    rows, width = scores.shape
+    groups = min(max(_GROUPS, _GROUPS_PER_PLACE * k), width)
+    maxima = scores[:, : width - width % groups].reshape(rows, width // groups, groups).max(axis=1)
+    if np.isnan(maxima).any() or np.isnan(scores[:, width - width % groups :]).any():
         raise not_finite()
-    order = np.argsort(-scores, axis=1, kind="stable")[:, :k]
-    best = np.full((len(scores), k), -1, np.int32)
-    best[:, : order.shape[1]] = np.where(np.take_along_axis(scores, order, axis=1) == -np.inf, -1, order)
+    floors = np.partition(maxima, -min(k, groups), axis=1)[:, -min(k, groups), None]
+    cells = np.flatnonzero(scores >= np.maximum(floors, np.finfo(scores.dtype).min))
+    owners, columns = np.divmod(cells, width)
+    columns = columns[np.lexsort((-scores[owners, columns], owners))]
+    places = np.arange(len(cells)) - np.searchsorted(owners, owners)
+    best, is_kept = np.full((rows, k), -1, np.int32), places < k
+    best[owners[is_kept], places[is_kept]] = columns[is_kept]
     return best
 
 

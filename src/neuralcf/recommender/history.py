@@ -17,6 +17,7 @@ from neuralcf.data.interactions import Interactions
 from neuralcf.data.new_events import NO_TYPE, NewEvents, type_index
 from neuralcf.data.schema import Schema
 from neuralcf.data.vocabulary import UNKNOWN, Vocabulary, as_ids
+from neuralcf.io.parse.request_time import parse_moment
 
 _KEYS = ("item", "event", "time", "rating")
 NO_ITEMS = np.empty(0, np.int32)
@@ -116,8 +117,6 @@ def _times(entries: list[Mapping[str, Any]], schema: Schema) -> np.ndarray:
 
     Those at the end of the list keep NO_TIME, which makes them the latest.
     """
-    from neuralcf.io.parse.moments import parse_moment
-
     parsed = [
         None if (time := entry.get("time")) is None else parse_moment(time, schema).time for entry in entries
     ]

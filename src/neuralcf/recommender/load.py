@@ -8,7 +8,6 @@ from neuralcf.core.spelling import option
 from neuralcf.models.abilities import describe
 from neuralcf.models.overview import overview
 from neuralcf.models.registry import scorer_class
-from neuralcf.recommender.recipe import training_config
 from neuralcf.recommender.recommender import Recommender, recommender_class
 from neuralcf.recommender.storage import file
 from neuralcf.recommender.storage.members import refusing_misfits, stored_scorer_class
@@ -52,6 +51,8 @@ def info(subject: str | Path | None = None, *, as_config: bool = False) -> dict[
         ['personalised', 'history']
     """
     if as_config:
+        from neuralcf.recommender.recipe import training_config
+
         if subject is None:
             raise NeuralCFError(f"{option('as_config', True)} needs a saved model.")
         return training_config(load(subject))

@@ -1,4 +1,9 @@
-"""`Recommender`: what a user can do with any model. It owns the ids, the log and the file."""
+"""`Recommender`: what a user can do with any model. It owns the ids, the log and the file.
+
+Whatever reads tables or trains is imported by the method that needs it, so that loading a model is quick.
+"""
+
+from __future__ import annotations
 
 import time
 from collections.abc import Iterable, Mapping
@@ -6,9 +11,7 @@ from copy import copy
 from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
-from typing import Any, ClassVar, Generic, Self
-
-import pandas as pd
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self
 
 from neuralcf.core import settings as base
 from neuralcf.core.device import check_device
@@ -21,30 +24,26 @@ from neuralcf.core.spelling import option
 from neuralcf.core.threads import limit_threads
 from neuralcf.data.guests import with_guests_apart
 from neuralcf.data.interactions import Interactions
-from neuralcf.io.options import preset_reading
-from neuralcf.io.read import read_log
 from neuralcf.ranking.scorer import S, Scorer
 from neuralcf.recommender.executor import Executor
 from neuralcf.recommender.explain import Explanation
-from neuralcf.recommender.export.export import export
-from neuralcf.recommender.fit import usable_log
 from neuralcf.recommender.fitted import FittedModel
-from neuralcf.recommender.forgetting import delete_side_files
-from neuralcf.recommender.gate import Rejected, Verdict, judge
-from neuralcf.recommender.job import FitJob
 from neuralcf.recommender.ranked import as_table
 from neuralcf.recommender.request import Request
 from neuralcf.recommender.signature import settings_docstring, settings_signature
 from neuralcf.recommender.storage import file, members
-from neuralcf.recommender.storage.requested import infer_requested
-from neuralcf.recommender.tables import scored_table, vector_table
-from neuralcf.recommender.update import MergedLog, merge_log, read_changes, update_model, updated_with
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from neuralcf.recommender.gate import Verdict
+    from neuralcf.recommender.update import MergedLog
 
 
 class Interrupted(KeyboardInterrupt):
     """Ctrl-C during training. `model` is usable, and holds the best state reached."""
 
-    def __init__(self, model: "Recommender[Any]") -> None:
+    def __init__(self, model: Recommender[Any]) -> None:
         super().__init__()
         self.model = model
 
@@ -112,7 +111,7 @@ class Recommender(Generic[S]):
         workers: int | None = None,
         checkpoint: str | Path | None = None,
         resume: bool = False,
-        gate: "str | Path | Recommender[Any] | None" = None,
+        gate: str | Path | Recommender[Any] | None = None,
     ) -> Self:
         """Learn from every row of a log, forgetting any earlier fit. If it fails, the model is as it was.
 
@@ -137,6 +136,12 @@ class Recommender(Generic[S]):
         Example:
             >>> model = neuralcf.EASE().fit("purchases.csv", validate_by="last")
         """
+        from neuralcf.io.options import preset_reading
+        from neuralcf.io.read import read_log
+        from neuralcf.recommender.fit import usable_log
+        from neuralcf.recommender.gate import judge
+        from neuralcf.recommender.job import FitJob
+
         job = FitJob(
             kind=self.scorer_class,
             requested=self.requested,
@@ -175,7 +180,7 @@ class Recommender(Generic[S]):
         data: Any = None,
         *,
         forget_user: Any = None,
-        gate: "bool | str | Path | Recommender[Any] | None" = None,
+        gate: bool | str | Path | Recommender[Any] | None = None,
         seed: int = 0,
         threads: int | None = None,
         device: str = "auto",
@@ -204,6 +209,8 @@ class Recommender(Generic[S]):
         Example:
             >>> neuralcf.load("shop.ncf").update("today.csv", forget_user="12347").save("shop.ncf")
         """
+        from neuralcf.recommender.update import merge_log, read_changes, update_model
+
         started = time.perf_counter()
         check_device(device)
         seed = whole_number("seed", seed, 0)
@@ -302,6 +309,8 @@ class Recommender(Generic[S]):
         Example:
             >>> model.predict(pd.DataFrame({"user": ["12347"], "item": ["22423"]}))
         """
+        from neuralcf.recommender.tables import scored_table
+
         return scored_table(Executor(self.fitted, threads), pairs, reading)
 
     def explain(
@@ -406,6 +415,8 @@ class Recommender(Generic[S]):
         Example:
             >>> model.item_vectors().loc["22423"]
         """
+        from neuralcf.recommender.tables import vector_table
+
         return vector_table(self.fitted, "item")
 
     def user_vectors(self) -> pd.DataFrame:
@@ -417,6 +428,8 @@ class Recommender(Generic[S]):
         Example:
             >>> model.user_vectors().to_numpy()
         """
+        from neuralcf.recommender.tables import vector_table
+
         return vector_table(self.fitted, "user")
 
     def info(self) -> dict[str, Any]:
@@ -446,6 +459,8 @@ class Recommender(Generic[S]):
         Example:
             >>> model.save("shop.ncf")
         """
+        from neuralcf.recommender.forgetting import delete_side_files
+
         stored, target = members.store(self.fitted, self.preset, self._requested), Path(path).resolve()
         check_replaceable(path, MODEL_KEY)
         with locked(path):
@@ -473,6 +488,8 @@ class Recommender(Generic[S]):
         Example:
             >>> model.export("shop.onnx")
         """
+        from neuralcf.recommender.export.export import export
+
         return export(self.fitted, path)
 
     # For the rest of this package. These are no part of the stable interface.
@@ -487,6 +504,8 @@ class Recommender(Generic[S]):
     @property
     def requested(self) -> RequestedSettings[Any]:
         """The settings as the user gave them, from which each fit starts."""
+        from neuralcf.recommender.storage.requested import infer_requested
+
         return self._requested or infer_requested(self.scorer_class, self.fitted, self.preset)
 
     def restore(self, stored: file.StoredModel, path: str | Path | None = None) -> None:
@@ -502,6 +521,8 @@ class Recommender(Generic[S]):
         self, fitted: FittedModel, requested: RequestedSettings[Any], verdict: Verdict | None
     ) -> None:
         """Take the result of a fit or an update, unless it has failed a gate: a copy then takes it."""
+        from neuralcf.recommender.gate import Rejected
+
         if verdict is not None and verdict.failures:
             rejected = copy(self)
             rejected._accept(fitted, requested, None)  # noqa: SLF001
@@ -526,9 +547,12 @@ class Recommender(Generic[S]):
 
 
 def _judge_update(
-    model: FittedModel, merged: MergedLog, gate: "bool | str | Path | Recommender[Any] | None", run: Run
+    model: FittedModel, merged: MergedLog, gate: bool | str | Path | Recommender[Any] | None, run: Run
 ) -> Verdict | None:
     """Check an update against the model that it started from, and then any other that `gate` names."""
+    from neuralcf.recommender.gate import judge
+    from neuralcf.recommender.update import updated_with
+
     changes = merged.changes
     if gate is False or (changes.new is None and changes.table is None):
         return None
@@ -542,7 +566,7 @@ def _judge_update(
     return judge(live, merged.data, fit_to, changes.forgotten, added)
 
 
-def _live_model(gate: "str | Path | Recommender[Any] | None") -> FittedModel | None:
+def _live_model(gate: str | Path | Recommender[Any] | None) -> FittedModel | None:
     """Return the model to pass against. A file that is not there yet is none."""
     if gate is None:
         return None

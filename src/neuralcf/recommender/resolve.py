@@ -19,6 +19,7 @@ from neuralcf.data.histories import NO_TIME
 from neuralcf.data.new_events import NewEvents
 from neuralcf.data.query import Query
 from neuralcf.data.vocabulary import UNKNOWN, Vocabulary, as_ids
+from neuralcf.io.parse.request_time import parse_moment
 from neuralcf.ranking.lists import ItemFilter, seen_mode
 from neuralcf.ranking.rules import NO_RULES, ListRules
 from neuralcf.recommender.fitted import FittedModel
@@ -116,8 +117,6 @@ class Resolver:
         """Return a query about these user indices, all at the request's time and in its context."""
         query, model = Query(users), self.model
         if request.at is not None:
-            from neuralcf.io.parse.moments import parse_moment  # the parsers are slow to import
-
             moment, used = parse_moment(request.at, model.data.schema), model.algorithm.query_fields
             time = None if moment.time is None else np.full(len(users), moment.time)
             query = replace(query, time=time, week_hour=np.full(len(users), moment.week_hour))

@@ -13,6 +13,7 @@ class EncodedResponse(NamedTuple):
 
     status: int
     body: bytes
+    media_type: bytes = b"application/json"
 
 
 def encode_result(document: Mapping[str, Any], notices: Sequence[str] = ()) -> EncodedResponse:

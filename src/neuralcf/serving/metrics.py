@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterable
+from functools import cache
 from typing import Any
 
 import psutil
@@ -52,6 +53,7 @@ class Metrics:
             "neuralcf_last_event_seconds", "The Unix time of the model's last event.", **highest
         )
         self._memory = Gauge("neuralcf_resident_bytes", "Each worker's memory.", **apart)
+        self._count_of, self._seconds_of = cache(self._requests.labels), cache(self._seconds.labels)
         self._queue_sizes: dict[str, Callable[[], int]] = {}
         self._model_id: str | None = None
         for file in files:
@@ -74,8 +76,8 @@ class Metrics:
 
     def record_request(self, route: str, status: int, seconds: float) -> None:
         """Count a response, and the time that it took."""
-        self._requests.labels(route, status).inc()
-        self._seconds.labels(route).observe(seconds)
+        self._count_of(route, status).inc()
+        self._seconds_of(route).observe(seconds)
 
     def record_answers(self, model_id: str, count: int) -> None:
         """Count the answers that a model gave."""

@@ -39,9 +39,9 @@ def answering(plan: ServingPlan, listener: socket.socket) -> Iterator[Controls]:
     # These are slow to import and need the extra, so they wait until that has been checked.
     import uvicorn
 
-    from neuralcf.serving.app import create_app
+    from neuralcf.serving.access import AccessPolicy
+    from neuralcf.serving.app import App
     from neuralcf.serving.metrics import Metrics
-    from neuralcf.serving.middleware import AccessPolicy
     from neuralcf.serving.protocol import TimedProtocol
     from neuralcf.serving.queues import RequestQueue
     from neuralcf.serving.reload import Reloader
@@ -67,9 +67,10 @@ def answering(plan: ServingPlan, listener: socket.socket) -> Iterator[Controls]:
             loads_images=bool(plan.image_col),
         )
         config = uvicorn.Config(
-            create_app(reloader, queues, access, metrics),
+            App(reloader, queues, access, metrics),
             loop="asyncio",
             http=TimedProtocol,
+            interface="asgi3",
             ws="none",
             lifespan="off",
             log_config=None,

@@ -17,9 +17,7 @@ from neuralcf.core.errors import NeuralCFError, collect_notices, counted, log
 from neuralcf.core.spelling import command_line_spelling
 from neuralcf.core.threads import pin_thread_limits
 from neuralcf.data.interactions import Interactions
-from neuralcf.io.feature_tables import read_item_texts
 from neuralcf.io.id_lists import read_ids
-from neuralcf.io.read import read_item_table
 from neuralcf.recommender.executor import Executor
 from neuralcf.recommender.item_table import ItemTable
 from neuralcf.recommender.load import load
@@ -99,7 +97,7 @@ class Reloader:
     def _load_all(self) -> None:
         """Load every file for the first time. Any error ends the start-up."""
         self._attempted = self._fingerprints()
-        state = self._load_model()
+        state = self._load_model(is_first=True)
         for name in self._paths:
             if name != "model":
                 self._load_beside_model(name, state)
@@ -152,7 +150,7 @@ class Reloader:
             self._swaps += 1
             self._publish(state, [name for name in loaded if name in changed or name in self.problems])
 
-    def _load_model(self) -> ServerState:
+    def _load_model(self, is_first: bool = False) -> ServerState:
         """Return a state with the model loaded and warmed up, and no stock lists yet."""
         path = self._paths["model"]
         model = load(path)
@@ -161,7 +159,7 @@ class Reloader:
         state = ServerState(Executor(model.fitted, threads), model.preset, search_indexes=search_indexes)
         pin_thread_limits(threads)
         try:
-            warm_up(state)
+            warm_up(state, is_first)
         except NeuralCFError as error:
             raise NeuralCFError(f"{path} gives no lists. {error}") from None
         return state
@@ -176,11 +174,8 @@ class Reloader:
                 f"{path} has no bytes, as after a failed export. To exclude nothing, write one blank line."
             )
         with collect_notices():
-            table = read_item_table(data, threads=1, item_features=path) if name == "item_features" else None
+            table, images = self._read_item_table(path, data) if name == "item_features" else (None, {})
             ids = [] if table is not None else read_ids(path, data.items, data.schema.item_col)
-            images = (
-                read_item_texts(path, self._image_col, data) if self._image_col and table is not None else {}
-            )
         if fingerprint(path) != self._attempted[name]:
             raise NeuralCFError(f"{path} changed while it was read. Write it elsewhere and then rename it.")
         if name == "only_file" and not (data.items.indices(ids) >= 0).any():
@@ -191,6 +186,14 @@ class Reloader:
             raise NeuralCFError(f"{path} has no column that a filter could read, such as a price.")
         else:
             self._item_table, self._images = table, images
+
+    def _read_item_table(self, path: Path, data: Interactions) -> tuple[Interactions, dict[str, str]]:
+        """Return an item table, and the address of each item's picture."""
+        from neuralcf.io.feature_tables import read_item_texts  # the readers are slow to import
+        from neuralcf.io.read import read_item_table
+
+        table = read_item_table(data, threads=1, item_features=path)
+        return table, read_item_texts(path, self._image_col, data) if self._image_col else {}
 
     def _exclusions_were_lost(self, path: Path) -> bool:
         """Return whether a file with no bytes has taken the place of the excluded items."""

@@ -8,22 +8,28 @@ from typing import Any
 import numpy as np
 
 from neuralcf.core.errors import NeuralCFError, collect_notices
-from neuralcf.serving import handlers, page_handlers
+from neuralcf.serving import handlers
 from neuralcf.serving.schemas.requests import (
     ExplainRequest,
     Pair,
     PredictRequest,
     RecommendRequest,
-    SearchRequest,
     SimilarRequest,
 )
 from neuralcf.serving.state import ServerState
 
+_ITEMS_THAT_REPAY_NUMBA = 20_000
 
-def warm_up(state: ServerState) -> None:
-    """Run one request of every kind. Raise `NeuralCFError` if the model cannot recommend."""
-    import_module("neuralcf.kernels.top_k")  # a process that has not loaded Numba would sort with NumPy
+
+def warm_up(state: ServerState, is_first: bool) -> None:
+    """Run one request of every kind. Raise `NeuralCFError` if the model cannot recommend.
+
+    The profiles that `diversity` reads are slow to build. A server's first model leaves them to the first
+    request that needs them, so that the server starts quickly.
+    """
     data = state.model.data
+    if len(data.items) >= _ITEMS_THAT_REPAY_NUMBA:
+        import_module("neuralcf.kernels.top_k")  # lists are chosen with NumPy unless Numba has been loaded
     # The least active user who has any items is the quickest to explain.
     activity = np.where(data.activity > 0, data.activity, data.activity.max() + 1)
     user = data.users.ids[np.where(data.is_guest, activity.max() + 1, activity).argmin()]
@@ -35,7 +41,7 @@ def warm_up(state: ServerState) -> None:
         {"user": user, "only": [item]},
         {"at": "1971-01-01 12:00"},
         {"history": [item]},
-        {"basket": [item], "user": user, "diversity": 0.5},
+        {"basket": [item], "user": user, "diversity": 0.0 if is_first else 0.5},
         {"history": [item], "user": user},
     ]
     # The model's own ids may be longer than a client's can be, so these requests are not validated.
@@ -54,4 +60,3 @@ def warm_up(state: ServerState) -> None:
         if state.search_indexes:
             with suppress(NeuralCFError):
                 handlers.similar(state, SimilarRequest.model_construct(user=user))
-            page_handlers.search(state, SearchRequest(side="item", text="a"))

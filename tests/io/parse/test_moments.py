@@ -15,7 +15,7 @@ from neuralcf.data.clocks import clock_texts, parse_clock, week_hours
 from neuralcf.data.histories import NO_TIME
 from neuralcf.data.schema import Schema
 from neuralcf.data.splits import split
-from neuralcf.io.parse.moments import parse_moment
+from neuralcf.io.parse.request_time import parse_moment
 from neuralcf.io.read import read, read_for_model, read_pairs
 
 pytestmark = pytest.mark.filterwarnings("error")

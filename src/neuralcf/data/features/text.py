@@ -2,9 +2,9 @@
 
 import re
 from itertools import chain
+from typing import Any
 
 import numpy as np
-import pyarrow as pa
 from scipy import sparse
 
 from neuralcf.data.attributes import Attributes
@@ -63,7 +63,8 @@ def _word_terms(word: str) -> list[str]:
 
 def _term_counts(texts: np.ndarray) -> sparse.csr_array:
     """Return how often each term occurs in each text. Only the distinct words are handled in Python."""
-    import pyarrow.compute as pc  # it is slow to import
+    import pyarrow as pa  # it is slow to import
+    import pyarrow.compute as pc
 
     cells = pc.utf8_slice_codeunits(pa.array(texts, pa.large_string()), 0, _MAX_CHARACTERS)
     cells = pc.utf8_lower(pc.utf8_normalize(cells, "NFKC"))
@@ -76,7 +77,7 @@ def _term_counts(texts: np.ndarray) -> sparse.csr_array:
     return words_of_texts @ _occurrences(coded_terms, np.cumsum([0, *map(len, terms)]))
 
 
-def _occurrences(coded: pa.DictionaryArray, starts: np.ndarray) -> sparse.csr_array:
+def _occurrences(coded: Any, starts: np.ndarray) -> sparse.csr_array:
     """Return a matrix whose row n counts the codes from `starts[n]` up to `starts[n + 1]`."""
     index_type = np.int32 if len(coded) < 2**31 else np.int64
     codes = coded.indices.to_numpy().copy()

@@ -1,4 +1,4 @@
-"""Parse a column of times or the time of a request, which may have an offset from UTC or no date."""
+"""Parse a column of times, which may have an offset from UTC or no date."""
 
 import re
 from typing import NamedTuple
@@ -8,11 +8,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from neuralcf.core.errors import NeuralCFError
-from neuralcf.core.spelling import option
-from neuralcf.data.clocks import parse_clock, parse_week_hour, week_hours
-from neuralcf.data.schema import Schema
+from neuralcf.data.clocks import parse_clock
 from neuralcf.data.zones import is_zone, zone_with_offsets
-from neuralcf.io.parse.times import looks_like_time, parse_time, parse_times
+from neuralcf.io.parse.times import looks_like_time, parse_times
 from neuralcf.io.tables.cells import TEXT, trimmed
 from neuralcf.io.tables.table import Column
 
@@ -21,15 +19,6 @@ _OFFSET = re.compile(
     r"(?i)\d:\d\d(?:[.,]\d+)?\s*(?:[ap]m\s*)?(?:(?:UTC|GMT)?\s*([+-])(\d\d?):?(\d\d)?|Z|UTC|GMT)$"
 )
 _ROWS_TRIED = 300
-
-
-class Moment(NamedTuple):
-    """The time that a request asks about."""
-
-    time: int | None
-    """Microseconds since 1970-01-01 UTC, or a position in an order; None for a weekday with a clock time."""
-    week_hour: int
-    """As in `Query`, in the zone of the model's log; -1 for a position."""
 
 
 class Times(NamedTuple):
@@ -41,32 +30,6 @@ class Times(NamedTuple):
     """The time format that a later table should try first."""
     zone: str | None = None
     """The time zone that the cells' offsets show, if they have any."""
-
-
-def parse_moment(value: object, schema: Schema) -> Moment:
-    """Parse a date and time, a Unix time, or a weekday, a clock time or both.
-
-    The value may be text, a number or a datetime. The schema gives the time zone and the likely format.
-    """
-    text = str(value).strip()
-    if schema.is_order:
-        if not re.fullmatch(r"[-+]?[0-9]{1,15}", text):
-            raise NeuralCFError(
-                f"Bad {option('at')} {text[:60]!r}: the model's log has an order and no dates. "
-                "Give a position, such as 5, to ask what comes after the user's events before it."
-            )
-        return Moment(int(text), -1)
-    if (week_hour := parse_week_hour(text)) is not None:
-        return Moment(None, week_hour)
-    try:
-        time = parse_time(text, schema.time_format, schema.timezone)
-    except (NeuralCFError, UnicodeError) as error:
-        cause = "day and month cannot be told apart" if "is ambiguous" in str(error) else "it is not a time"
-        raise NeuralCFError(
-            f"Bad {option('at')} {text[:60]!r}: {cause}. "
-            "Write it like '2024-03-09 20:00', 'Sat 20:00' or 1710014400."
-        ) from None
-    return Moment(time, int(week_hours(np.array([time]), schema.timezone)[0]))
 
 
 def parse_moments(column: Column, time_format: str | None, timezone: str, likely: str | None) -> Times:

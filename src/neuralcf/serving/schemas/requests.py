@@ -165,9 +165,7 @@ def describe_validation_error(errors: Sequence[Mapping[str, Any]]) -> str:
     """Return Pydantic's first error as one line that names the field and does not repeat its value."""
     # Each type of a union gives an error. An object in a history was meant as an event.
     first = next((error for error in errors if _is_within_event(error)), errors[0])
-    if first["type"] == "json_invalid":
-        return f"The body is not valid JSON: {first['ctx']['error']}, at character {first['loc'][-1]}."
-    path = _field_path(first["loc"][1:])
+    path = _field_path(first["loc"])
     if not path and first["type"] != "value_error":
         return 'The body must be a JSON object, such as {"user": "12347"}.'
     if first["type"] == "value_error":
@@ -177,7 +175,7 @@ def describe_validation_error(errors: Sequence[Mapping[str, Any]]) -> str:
     if path in _EXAMPLES:
         return f"Bad {path}: it should be like {_EXAMPLES[path]}, with at most {limits.RULES} entries."
     union_size = sum(
-        _field_path(error["loc"][1:]) == path and not error["type"].startswith("model") for error in errors
+        _field_path(error["loc"]) == path and not error["type"].startswith("model") for error in errors
     )
     if first["type"] == "string_type" and union_size > 1:
         return f"Bad {path}: it should be a string or a {'whole number' if union_size == 2 else 'number'}."
@@ -186,9 +184,7 @@ def describe_validation_error(errors: Sequence[Mapping[str, Any]]) -> str:
 
 
 def _is_within_event(error: Mapping[str, Any]) -> bool:
-    return error["type"] != "model_attributes_type" and any(
-        "Event" in str(step) for step in error["loc"][3:4]
-    )
+    return error["type"] != "model_type" and any("Event" in str(step) for step in error["loc"][2:3])
 
 
 def _field_path(location: Sequence[str | int]) -> str:
