@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from neuralcf.core.errors import unknown_name
-from neuralcf.core.threads import limit_threads, map_blocks, thread_count
+from neuralcf.core.threads import is_pinned, limit_threads, map_blocks, thread_count
 from neuralcf.data.entries import contains, entries
 from neuralcf.data.feedback import Kind
 from neuralcf.data.histories import Histories
@@ -19,7 +19,7 @@ from neuralcf.ranking.top_k import Cells, top_k
 
 SEEN_MODES = ("exclude", "include", "only")
 _BLOCK_SCORES = 2**22
-_DEVICE_BLOCKS = 16  # a GPU takes so many blocks at once
+_DEVICE_BLOCKS = 16  # the number of blocks that a GPU takes at once
 _SHORTLISTED_COST = 16  # each shortlisted pair holds its item's vector, and not one score
 _FEW_ROWS = 64
 _T = TypeVar("_T")
@@ -139,6 +139,8 @@ def in_blocks(job: Callable[[slice], _T], rows: int, width: int, threads: int | 
     step = max(_BLOCK_SCORES // max(width, 1), 8)
     if rows * width > _BLOCK_SCORES // 16:
         step = min(step, -(-rows // workers))
+    if is_pinned() and rows <= step:
+        return [job(slice(0, rows))]
     blocks = [slice(start, min(start + step, rows)) for start in range(0, max(rows, 1), step)]
     with limit_threads(1):
         return list(map_blocks(job, blocks, workers))
@@ -173,8 +175,8 @@ def best_items(
         row_cost = max(row_cost, _SHORTLISTED_COST * max(score.shortlist, k))
     elif isinstance(score, OnDevice):
         row_cost, threads = row_cost // _DEVICE_BLOCKS, 1
-    items, scores = zip(*in_blocks(rank_block, len(query), row_cost, threads), strict=True)
-    return Lists(np.concatenate(items), np.concatenate(scores))
+    parts = in_blocks(rank_block, len(query), row_cost, threads)
+    return parts[0] if len(parts) == 1 else Lists(*map(np.concatenate, zip(*parts, strict=True)))
 
 
 @dataclass(frozen=True)
@@ -191,7 +193,7 @@ class _Block:
         scores = np.ascontiguousarray(self._candidate_scores(score), np.float32)
         self.allowed.mask(scores, self.query, self.rows)
         best = top_k(scores, k, self._tie_loser_cells())
-        return Lists(self.allowed.items_at(best), np.take_along_axis(scores, best, axis=1))
+        return Lists(self.allowed.items_at(best), scores[np.arange(len(best))[:, None], best])
 
     def rerank(self, score: Reranked, k: int) -> Lists:
         """Retrieve a shortlist by the approximate scores, and rank that by the exact ones."""

@@ -35,7 +35,8 @@ def item_indices(items: Vocabulary, given: Any, name: str) -> np.ndarray:
         raise NeuralCFError(f"Give {option(name)} item ids, such as one column of the table.{pointer}")
     ids = as_ids(given)
     indices = items.indices(ids)
-    if unknown := list(dict.fromkeys(ids[position] for position in np.flatnonzero(indices == UNKNOWN))):
+    if UNKNOWN in indices.tolist():
+        unknown = list(dict.fromkeys(ids[position] for position in np.flatnonzero(indices == UNKNOWN)))
         if name == "exclude":  # the item that was meant would be listed
             refuse_respelt(unknown, items, "item")
         warn(f"Skipped {counted(len(unknown), 'unknown item')} in {option(name)}: {some(unknown)}.")
@@ -52,6 +53,9 @@ def known_items(items: Vocabulary, given: Any, name: str) -> np.ndarray:
 
 def resolve_history(data: Interactions, catalog: Vocabulary, given: Any) -> NewEvents | None:
     """Translate a history into one row of new events, or None if the model knows none of its items."""
+    if isinstance(given, list | tuple) and set(map(type, given)) <= {str, int}:  # the usual case is quick
+        items = known_items(catalog, given, "history")
+        return NewEvents(np.array([0, len(items)]), items) if len(items) else None
     entries, schema = _as_entries(given), data.schema
     items = item_indices(catalog, [entry["item"] for entry in entries], "history")
     details = {}

@@ -27,7 +27,7 @@ def as_request(body: Any, **changes: Any) -> Request:
     given = {name: value for name, value in vars(body).items() if name in _REQUEST_FIELDS}
     history, pairs = given.pop("history", None), given.pop("exclude_pairs", None)
     if history:
-        changes["history"] = [vars(entry) if isinstance(entry, Event) else entry for entry in history]
+        changes["history"] = [vars(entry) if type(entry) is Event else entry for entry in history]
     if pairs:
         changes["exclude_pairs"] = [(pair.user, pair.item) for pair in pairs]
     return Request(**given | changes)

@@ -68,7 +68,6 @@ def answering(plan: ServingPlan, listener: socket.socket) -> Iterator[Controls]:
         )
         config = uvicorn.Config(
             App(reloader, queues, access, metrics),
-            loop="asyncio",
             http=TimedProtocol,
             interface="asgi3",
             ws="none",

@@ -8,6 +8,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from queue import SimpleQueue
 from typing import Any, NamedTuple
 
 from neuralcf.core.spelling import command_line_spelling
@@ -63,7 +64,8 @@ class RequestQueue:
         self._capacity = limits.WAITING[name]
         self._max_batch_size = _MAX_BATCH_SIZE[name]
         self._jobs: deque[_Job] = deque()
-        self._changed = threading.Condition()
+        self._wake_ups: SimpleQueue[None] = SimpleQueue()
+        self._is_waking = False
         self._stopping = False
         self._thread = threading.Thread(target=self._work, name=f"neuralcf-{name}", daemon=True)
         self._thread.start()
@@ -77,17 +79,22 @@ class RequestQueue:
         if self.size() >= self._capacity:
             message = f"The server is busy: {self._capacity} such requests are waiting. Try again soon."
             return encode_error(503, message)
-        job = _Job(handler, body, asyncio.get_running_loop().create_future())
-        with self._changed:
-            self._jobs.append(job)
-            self._changed.notify()
+        loop = asyncio.get_running_loop()
+        self._jobs.append(job := _Job(handler, body, loop.create_future()))
+        if not self._is_waking:
+            # The thread is woken after the other requests that have been read, so that they share its call.
+            self._is_waking = True
+            loop.call_soon(self._wake)
         return await job.response
+
+    def _wake(self) -> None:
+        self._is_waking = False
+        self._wake_ups.put(None)
 
     def stop(self) -> None:
         """Stop the thread, and wait for it to finish its current batch."""
-        with self._changed:
-            self._stopping = True
-            self._changed.notify()
+        self._stopping = True
+        self._wake_ups.put(None)
         self._thread.join()
 
     def _work(self) -> None:
@@ -103,15 +110,14 @@ class RequestQueue:
 
         An empty list means that the queue is stopping.
         """
-        with self._changed:
-            self._changed.wait_for(lambda: self._jobs or self._stopping)
-            if self._stopping:
-                return []
-            batch = [self._jobs.popleft()]
-            handler = batch[0].handler
-            while self._jobs and len(batch) < self._max_batch_size and self._jobs[0].handler is handler:
-                batch.append(self._jobs.popleft())
-            return batch
+        while not (self._jobs or self._stopping):
+            self._wake_ups.get()
+        if self._stopping:
+            return []
+        batch = [self._jobs.popleft()]
+        while self._jobs and len(batch) < self._max_batch_size and self._jobs[0].handler is batch[0].handler:
+            batch.append(self._jobs.popleft())
+        return batch
 
     def _answer(self, jobs: Sequence[_Job]) -> list[EncodedResponse]:
         try:
