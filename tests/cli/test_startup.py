@@ -1,4 +1,4 @@
-"""A command imports only what it needs, and tunes the garbage collector only in a process of its own."""
+"""A command imports only what it needs."""
 
 import gc
 import subprocess
@@ -28,33 +28,27 @@ def test_tables_and_parsers_import_no_duckdb():
     )
 
 
-def test_the_collector_pauses_for_imports_and_runs_during_the_work():
-    run_python(
-        "import gc; from neuralcf.cli.startup import owning_process, paused_gc\n"
-        "with owning_process():\n"
-        "    with paused_gc():\n"
-        "        with paused_gc(): pass\n"
-        "        assert not gc.isenabled()\n"
-        "    assert gc.isenabled() and gc.get_freeze_count()"
-    )
-
-
 def test_main_with_arguments_leaves_the_collector_alone(run, shop):
     frozen = gc.get_freeze_count()
     run("predict s.ncf s.csv")
     assert (gc.isenabled(), gc.get_freeze_count()) == (True, frozen)
 
 
-@pytest.mark.parametrize(
-    ("file", "unneeded"),
-    [
-        ("context-ncf.rich", {"torch", "numba", "duckdb", "rich", "scipy.linalg"}),
-        ("neumf.plain", {"torch", "numba", "duckdb", "rich", "scipy.linalg"}),
-        *((f"{name}.plain", {"torch", "numba", "duckdb"}) for name in ("ngcf", "lightgcn", "bpr", "popular")),
-        *((f"{name}.plain", {"torch", "duckdb"}) for name in ("ease", "ials")),
-    ],
-)
-def test_one_users_list_loads_no_library_that_it_does_not_need(file, unneeded):
+HEAVY = {"torch", "numba", "duckdb", "pandas", "pyarrow", "rich"}
+
+
+@pytest.mark.parametrize("flags", [[], ["--history", "x-1", "--at", "2024-03-09 20:00", "--json"]])
+@pytest.mark.parametrize("name", ["blend", "context-ncf", "neumf", "ngcf", "lightgcn", "ease", "popular"])
+def test_one_users_list_loads_no_heavy_library(name, flags):
     script = "import sys; from neuralcf.cli import main; assert main() == 0; print(*sys.modules)"
-    printed = run_python(script, "recommend", str(RELEASED / f"format-1/{file}.ncf"), "--user", "y1").split()
-    assert "model" in printed and not unneeded & set(printed)
+    command = [
+        sys.executable,
+        "-c",
+        script,
+        "recommend",
+        RELEASED / f"format-2/{name}.plain.ncf",
+        "--user",
+        "y1",
+    ]
+    printed = subprocess.run([*command, *flags], capture_output=True, text=True, check=True).stdout
+    assert "rank" in printed and not HEAVY & set(printed.split())

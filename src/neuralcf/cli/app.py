@@ -9,7 +9,6 @@ import typer
 
 from neuralcf.cli.config import config_path, read_config
 from neuralcf.cli.paths import configured_by
-from neuralcf.cli.startup import paused_gc
 from neuralcf.core.errors import NeuralCFError
 from neuralcf.core.workers import torchrun_worker
 
@@ -90,9 +89,8 @@ def dispatch(args: list[str]) -> None:
         raise NeuralCFError(
             f"Only train and recommend --all are shared among workers. Run {command} without torchrun."
         )
-    with paused_gc():
-        # The general help, and the suggestion for a misspelt command, need every command.
-        group = typer.main.get_command(build_app([command] if command in COMMANDS else COMMANDS))
+    # The general help, and the suggestion for a misspelt command, need every command.
+    group = typer.main.get_command(build_app([command] if command in COMMANDS else COMMANDS))
     defaults = {} if (path := config_path(args)) is None else read_config(path, command, _command_named)
     # Settings are merged one by one, and the last value of each wins.
     args = [command, *(f"--set={setting}" for setting in defaults.pop("settings", ())), *args[1:]]

@@ -1,5 +1,6 @@
 """The entry point. Messages go to standard error, and every ending becomes an exit status."""
 
+import gc
 import logging
 import os
 import signal
@@ -11,7 +12,6 @@ from io import TextIOWrapper
 
 from neuralcf.cli.output import tell
 from neuralcf.cli.saving import GateClosed
-from neuralcf.cli.startup import owning_process, paused_gc
 from neuralcf.core.errors import (
     NeuralCFError,
     NeuralCFWarning,
@@ -34,8 +34,8 @@ _DEBUG_VARIABLE = "NEURALCF_DEBUG"
 def main(args: Sequence[str] | None = None) -> int:
     """Run `neuralcf` with these arguments, and return its exit status.
 
-    With no `args` it is the program itself: it reads `sys.argv`, takes SIGTERM as it does Ctrl-C, and tunes
-    the garbage collector for a process that is about to exit. With `args` it leaves the collector alone.
+    With no `args` it is the program itself: it reads `sys.argv`, takes SIGTERM as it does Ctrl-C, and expects
+    the process to exit afterwards.
     """
     if args is not None:
         return _run(list(args) or ["--help"])
@@ -47,8 +47,8 @@ def main(args: Sequence[str] | None = None) -> int:
 
     if torchrun_worker() is None:  # there, SIGTERM means that another worker has gone, and none can finish
         signal.signal(signal.SIGTERM, interrupt)
-    with owning_process():
-        status = _run(sys.argv[1:] or ["--help"])
+    status = _run(sys.argv[1:] or ["--help"])
+    gc.freeze()  # Python's last collections would scan every imported object, for a tenth of a second or more
     return EXIT_TERMINATED if terminated and status == EXIT_INTERRUPTED else status
 
 
@@ -60,8 +60,7 @@ def _run(args: list[str]) -> int:
         if isinstance(stream, TextIOWrapper):  # Windows would write a file or a pipe in its legacy code page
             stream.reconfigure(encoding=None if stream.isatty() else "utf-8", errors="backslashreplace")
     try:
-        with paused_gc():
-            from neuralcf.cli.app import dispatch  # here, so that Ctrl-C during the import is caught too
+        from neuralcf.cli.app import dispatch  # here, so that Ctrl-C during the import is caught too
 
         with _messages_to_stderr(is_main_process()), command_line_spelling():
             dispatch(args)

@@ -8,7 +8,6 @@ from typer import Argument, Option
 from neuralcf.cli import flags
 from neuralcf.cli.output import print_json
 from neuralcf.cli.reports import print_evaluation
-from neuralcf.cli.startup import paused_gc
 
 
 @flags.reads_tables()
@@ -52,12 +51,11 @@ def evaluate(
     TEST is read with the column names that the model was trained with, unless others are given.
     """
     negatives = flags.count_or_file(sampled)
-    with paused_gc():
-        from neuralcf.experiments.evaluate import evaluate
-        from neuralcf.io.lists import holds_table
-        from neuralcf.recommender.load import load
+    from neuralcf.experiments.evaluate import evaluate
+    from neuralcf.io.lists import holds_table
+    from neuralcf.recommender.load import load
 
-        loaded = model if holds_table(model) else load(model)
+    loaded = model if holds_table(model) else load(model)
     result = evaluate(
         loaded,
         test,

@@ -8,7 +8,6 @@ from typer import Option
 from neuralcf.cli import flags
 from neuralcf.cli.output import print_json, say
 from neuralcf.cli.paths import check_output_path
-from neuralcf.cli.startup import paused_gc
 from neuralcf.core.errors import counted
 
 
@@ -23,10 +22,9 @@ def export(
     """
     check_output_path(output, model)
 
-    with paused_gc():
-        from neuralcf.recommender.load import load
+    from neuralcf.recommender.load import load
 
-        loaded = load(model)
+    loaded = load(model)
     summary = loaded.export(output)
     if as_json:
         print_json(summary | {"output": output})

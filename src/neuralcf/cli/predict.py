@@ -6,7 +6,6 @@ from typer import Argument
 
 from neuralcf.cli import flags
 from neuralcf.cli.paths import paths_in, rows_target
-from neuralcf.cli.startup import paused_gc
 from neuralcf.io.options import FOR_PAIRS
 
 
@@ -27,12 +26,11 @@ def predict(
     """
     target = rows_target(output, table, model, pairs, *paths_in(reading))
 
-    with paused_gc():
-        from neuralcf.cli.rows import output_table
-        from neuralcf.io.inputs import access_of
-        from neuralcf.recommender.load import load
+    from neuralcf.cli.rows import output_table
+    from neuralcf.io.inputs import access_of
+    from neuralcf.recommender.load import load
 
-        loaded = load(model)
+    loaded = load(model)
     scored = loaded.predict(pairs, threads=threads, **reading)
     given: dict[str, Any] = {name: reading[name] for name in ("user_col", "item_col") if name in reading}
     output_table(scored, target, as_json, access_of(pairs), loaded.data.schema.model_copy(update=given))

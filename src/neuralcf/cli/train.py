@@ -9,7 +9,6 @@ from neuralcf.cli import flags, reports
 from neuralcf.cli.output import print_json, say, tell
 from neuralcf.cli.paths import check_model_path, check_output_path, paths_in
 from neuralcf.cli.saving import GateClosed, gate_result, keeping_rejected, training_alone
-from neuralcf.cli.startup import paused_gc
 from neuralcf.core.errors import NeuralCFError
 from neuralcf.core.workers import is_main_process
 
@@ -70,9 +69,8 @@ def train(
             check_model_path(target, data, *paths_in(reading))
         check_output_path(checkpoint, data, *paths_in(reading))
 
-    with paused_gc():
-        from neuralcf.experiments.train import train
-        from neuralcf.recommender.recommender import Interrupted
+    from neuralcf.experiments.train import train
+    from neuralcf.recommender.recommender import Interrupted
 
     with training_alone(output):
         try:

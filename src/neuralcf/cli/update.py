@@ -9,7 +9,6 @@ from neuralcf.cli import flags, reports
 from neuralcf.cli.output import print_json, say, tell
 from neuralcf.cli.paths import check_model_path, paths_in
 from neuralcf.cli.saving import gate_result, keeping_rejected
-from neuralcf.cli.startup import paused_gc
 from neuralcf.core.errors import counted
 from neuralcf.core.locks import locked
 
@@ -50,9 +49,8 @@ def update(
     """
     check_model_path(output, data, *paths_in(reading))
 
-    with paused_gc():
-        from neuralcf.recommender.gate import Rejected
-        from neuralcf.recommender.load import load
+    from neuralcf.recommender.gate import Rejected
+    from neuralcf.recommender.load import load
 
     is_in_place = output.resolve() == model.resolve()
     outcome = "has forgotten the users and learned nothing" if forget_user else "is unchanged"

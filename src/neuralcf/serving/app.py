@@ -47,7 +47,8 @@ class App:
         self._access, self._metrics = access, metrics
         self._routes = model_routes(queues, access) | status_routes(reloader, metrics)
         self._routes["/openapi.json"] = _openapi_route(self._routes, has_key=bool(access.api_key))
-        self._routes |= page_routes(reloader, queues["medium"])
+        if access.page:
+            self._routes |= page_routes(reloader, queues["medium"])
         policy = _CONTENT_SECURITY_POLICY % (b" https: http:" if access.loads_images else b"")
         self._headers = [(b"content-security-policy", policy), *_SECURITY_HEADERS]
         self._page_is_off = encode_error(

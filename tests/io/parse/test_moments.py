@@ -16,6 +16,7 @@ from neuralcf.data.histories import NO_TIME
 from neuralcf.data.schema import Schema
 from neuralcf.data.splits import split
 from neuralcf.io.parse.request_time import parse_moment
+from neuralcf.io.parse.times import parse_time
 from neuralcf.io.read import read, read_for_model, read_pairs
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -165,3 +166,23 @@ def test_the_times_of_pairs(tmp_path):
     assert (found.time, list(found.week_hour)) == (None, [SATURDAY_20, -1])
     assert list(read_pairs(read(saved(tmp_path, KOREAN)), SEOUL).week_hour) == [140, 139, 69, 44]
     assert len(read_pairs(saved(tmp_path, "user,item,time\n"), SEOUL).week_hour) == 0
+
+
+@pytest.mark.parametrize("zone", ["UTC", "Europe/London"])
+@pytest.mark.parametrize("log_format", [None, "ms", "%d/%m/%Y", "%Y-%d-%m %H:%M", "%Y-%m-%d"])
+@pytest.mark.parametrize(
+    "text",
+    [
+        "1710014400",
+        "2024-07-09",
+        "2024-07-09 20:00",
+        "2024-07-09T20:00:59.123456",
+        "2024-07-09T20:00:01Z",
+        "2024-07-09T20:00-05:30",
+        "2024-07-09 24:00",
+        "1970-01-01",
+    ],
+)
+def test_a_requests_time_means_what_a_cell_of_the_log_would(text, log_format, zone):
+    schema = Schema(time_format=log_format, timezone=zone)
+    assert parse_moment(text, schema).time == parse_time(text, log_format, zone)
