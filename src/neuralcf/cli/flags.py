@@ -52,6 +52,9 @@ TableName = Annotated[
     str | None,
     Option("--table", metavar="NAME", help="The table of the database at -o, which is replaced whole."),
 ]
+Seen = Annotated[
+    str, Option("--seen", metavar="exclude|include|only", help="What to do with items a user already has.")
+]
 Sampled = Annotated[
     str | None,
     Option(
