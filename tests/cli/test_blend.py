@@ -8,8 +8,9 @@ import pytest
 from logs import clubs
 
 import neuralcf
-from neuralcf.models.blend.weights import BlendWeights
+from neuralcf.models.blend.scorer import BlendScorer
 from neuralcf.models.context.context_ncf import ContextNCFScorer
+from neuralcf.pipeline.constants import DEFAULT_WEIGHTS
 from neuralcf.training.checkpoint import Checkpoint
 
 LOG = clubs(180).drop(columns="rating")
@@ -47,9 +48,10 @@ def test_train_and_info_show_each_members_score_beside_the_blends(run):
 
 def test_without_validation_the_weights_are_the_fixed_ones(run):
     run(f"{TRAIN} -o fixed.ncf --no-validation")
-    fixed, fitted = (neuralcf.load(name).fitted.scorer for name in ("fixed.ncf", "m.ncf"))
-    defaults = BlendWeights.defaults(fixed.fusion.columns).by_gate
-    assert np.allclose(fixed.weights.by_gate, defaults) and not np.allclose(fitted.weights.by_gate, defaults)
+    fixed, fitted = (neuralcf.load(name).fitted.scorer.pipeline.ranker for name in ("fixed.ncf", "m.ncf"))
+    defaults = [DEFAULT_WEIGHTS.get(name, 0) for name in fixed.features]
+    assert np.allclose(fixed.weights[0], defaults) and not fixed.weights[1:].any()
+    assert not np.allclose(fitted.weights, fixed.weights)
 
 
 def test_info_describes_the_blend_under_both_names(run):
@@ -104,8 +106,8 @@ def test_an_update_learns_a_new_user_and_item_and_forgets_a_user(run):
 
 @pytest.mark.parametrize(
     ("owner", "method"),
-    [(Checkpoint, "write"), (BlendWeights, "fitted_to_unseen"), (ContextNCFScorer, "refit")],
-    ids=["in the network", "in the weights", "before the signals learn the rest"],
+    [(Checkpoint, "write"), (BlendScorer, "fit"), (ContextNCFScorer, "refit")],
+    ids=["in the network", "after the weights", "before the signals learn the rest"],
 )
 def test_ctrl_c_leaves_a_usable_blend_and_resume_ends_as_if_unbroken(run, monkeypatch, owner, method):
     original = getattr(owner, method)

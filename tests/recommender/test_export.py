@@ -73,9 +73,9 @@ def test_onnx_runtime_gives_our_scores(case, tmp_path):
 def test_a_blend_matches_predict_whatever_its_weights(form, members, tmp_path, monkeypatch):
     monkeypatch.setattr(exported, "_BLOCK_USERS", 20)
     model = neuralcf.train(log(form), "blend", settings={"members": members, "epochs": 1}, threads=1)
-    weights, rng = model.fitted.algorithm.weights, np.random.default_rng(0)
-    for part in (weights.by_gate, weights.for_seen):
-        part[:] = rng.normal(0, 0.2, part.shape)
+    ranker, rng = model.fitted.algorithm.pipeline.ranker, np.random.default_rng(0)
+    ranker.weights[:] = rng.normal(0, 0.2, ranker.weights.shape)
+    ranker.seen_weights[1:] = rng.normal(0, 0.2, len(ranker.features) - 1)  # the network has none
     model.export(path := tmp_path / "m.onnx")
     onnx.checker.check_model(path, full_check=True)
     session, users, items = opened(path)

@@ -34,16 +34,13 @@ def test_an_explanation_has_the_lists_score_and_the_users_own_items(case):
 
 
 @each(able("history", DEFAULTS))
-def test_removing_the_top_reason_costs_more_than_removing_any_at_random(case):
-    """The costs are averaged over the three groups, since a network's fold-in is only approximate."""
-    model, of_top, of_any = fitted(case), [], []
-    for groups in ("xyz", "yzx", "zxy"):
-        *history, item = (name.translate(str.maketrans("xyz", groups)) for name in (*MIXED, "x-5"))
-        (top,) = lifts(model.explain(item=item, history=history, k=1, threads=1))
-        lost = drops(model, history, item)
-        of_top.append(lost[top])
-        of_any.extend(lost.values())
-    assert np.mean(of_top) > max(np.mean(of_any), 0)
+@pytest.mark.parametrize("groups", ["xyz", "yzx", "zxy"])
+def test_removing_the_top_reason_costs_more_than_removing_any_at_random(case, groups):
+    model = fitted(case)
+    *history, item = (name.translate(str.maketrans("xyz", groups)) for name in (*MIXED, "x-5"))
+    (top,) = lifts(model.explain(item=item, history=history, k=1, threads=1))
+    lost = drops(model, history, item)
+    assert lost[top] > max(np.mean(list(lost.values())), 0)
 
 
 @each([Case(name) for name in ("ease", "itemknn", "itemrank", "graph-filter", "ials", "eals")])

@@ -88,6 +88,7 @@ class Ranker:
         stored, sets = (unpack(f"{name}.{part}", tensors).tolist() for part in ("features", "sets"))
         known_sets = (*WEIGHT_SETS, SEEN)
         require(set(stored) <= set(features) and set(sets) <= set(known_sets), name)
+        require(len(set(stored)) == len(stored) and len(set(sets)) == len(sets), name)
         table = np.zeros((len(known_sets), len(stored)), np.float32)
         table[[known_sets.index(one) for one in sets]] = matrix(
             tensors, f"{name}.weights", len(sets), len(stored)

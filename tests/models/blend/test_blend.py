@@ -7,16 +7,16 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
+from blend_by_hand import FEATURES, random_ranker, scores_by_hand
 from fitted import LEAVER, log, rows, scores
 
 import neuralcf
 from neuralcf import NeuralCFError
-from neuralcf.core.run import Run
-from neuralcf.data.query import Histories, Query
-from neuralcf.models.blend import fusion, scorer
-from neuralcf.models.blend.members import fit_signals
-from neuralcf.models.blend.weights import BlendWeights
-from neuralcf.recommender.storage import file
+from neuralcf.data.query import Query
+from neuralcf.data.tensors import pack, unpack
+from neuralcf.models.blend.scorer import BlendScorer
+from neuralcf.pipeline import pipeline
+from neuralcf.recommender.storage import file, members
 
 START, HOUR, ITEMS = 1_700_000_000, 3600, 40
 CHEAP = "auto,neumf"
@@ -48,14 +48,29 @@ def baskets():
     return table_of(np.random.default_rng(1).integers(ITEMS, size=(200, 4, 3)))
 
 
-def signals_of(members):
-    block = members.signals(Query(np.arange(len(members.signals.data.users))))
-    return [block.priors, block.affinities, block.scales, block.histories.repeats]
+def features_of(blend):
+    """Every feature of every item, for every user."""
+    return blend.pipeline.features(blend.pipeline.block(Query(np.arange(len(blend.data.users)))), None)
 
 
-def assert_same(ones, others):
-    for one, other in zip(ones, others, strict=True):
-        np.testing.assert_allclose(one, other, atol=1e-5)
+def fitted_move(model):
+    """How far a user's scores are from those under the default weights."""
+    blend, query = model.fitted.algorithm, Query(np.arange(20))
+    defaults = blend.clone()
+    defaults.ranker = None
+    moves = blend(query) - defaults(query)
+    return moves - moves.mean(axis=1, keepdims=True)
+
+
+def assert_scores_follow_the_formulas(model, table, user, history=()):
+    blend = model.fitted.algorithm.clone()
+    assert set(FEATURES) <= set(blend.pipeline.ranker.features)
+    blend.ranker = random_ranker(blend.pipeline.ranker.features)
+    blend.clear_caches()
+    other, stored = copy(model), members.store(model.fitted, None, model.requested)
+    other.restore(replace(stored, states=stored.states | {"model": blend.state()}))
+    found = scores(other, user, history=history or None).to_dict()
+    assert found == pytest.approx(scores_by_hand(table, blend.ranker, user, history), abs=0.01)
 
 
 @pytest.fixture(scope="module")
@@ -75,67 +90,63 @@ def test_a_planted_order_is_found_and_credited(chained):
     assert chained.recommend(history=["i20", "i21"], k=1)["item"].tolist() == ["i22"]
 
 
-def test_the_weights_move_with_the_evidence(chained):
-    def lift_of_next(model):
-        blend = model.fitted.algorithm
-        moves = blend.weights.by_gate - BlendWeights.defaults(blend.fusion.columns).by_gate
-        return moves[:, [column.name.startswith("after") for column in blend.fusion.columns]]
-
-    assert lift_of_next(chained).sum() > 0
-    assert not lift_of_next(train(chains(30))).any()
-
-
-def test_short_histories_of_cold_users_are_among_the_examples(monkeypatch):
-    fit, seen = BlendWeights.fitted_to_unseen, []
-    monkeypatch.setattr(BlendWeights, "fitted_to_unseen", lambda *given: seen.append(given[1]) or fit(*given))
-    blend = train(baskets()).fitted.algorithm
-    query = Query(np.array([-1]), history=Histories.of([np.array([3])], ITEMS))
-    of_one_item = blend.fusion.gates(query, blend.fusion.signals(query))
-    assert (seen[-1].gates == of_one_item).all(axis=1).sum() > 10
+def test_the_weights_move_with_the_evidence_and_few_validation_users_keep_them_near_the_defaults(chained):
+    few, many = (fitted_move(model) for model in (train(chains(30)), chained))
+    next_items = [(user + 5 + user % 3) % ITEMS for user in range(20)]
+    assert many[np.arange(20), next_items].min() > 1
+    assert np.abs(few).max() < 0.5
 
 
 @pytest.mark.parametrize(("columns", "by"), [(["user", "item", "time"], "time"), (["user", "item"], "last")])
 def test_no_held_out_row_informs_a_member_when_the_weights_are_fitted(columns, by, monkeypatch):
     """The network may stop early by those rows, which with one epoch it cannot."""
-    stages, fit_weights = [], scorer.fit_weights
+    stages, refit = [], BlendScorer.refit
 
-    def spy(members, validation, broad):
-        logits = [network(Query(np.arange(200))) for network in members.networks.values()]
-        stages.append((validation.held_out, [*logits, *signals_of(members)]))
-        return fit_weights(members, validation, broad)
+    def spy(blend, data, run, validation):
+        stages.append((validation.held_out, features_of(blend)))
+        return refit(blend, data, run, validation)
 
-    monkeypatch.setattr(scorer, "fit_weights", spy)
+    monkeypatch.setattr(BlendScorer, "refit", spy)
     data = neuralcf.read(baskets().drop_duplicates(["user", "item"])[columns])
-    members = "auto,ials,graph-filter,cooccurrence"
-    train(data, members, validate_by=by)
+    names = "auto,ials,graph-filter,cooccurrence"
+    train(data, names, validate_by=by)
     held_out, before = stages[0]
     items = data.item.copy()
     unseen = ~data.seen[data.user[held_out]].toarray().astype(bool)
     items[held_out] = (unseen * np.random.default_rng(0).random(unseen.shape)).argmax(axis=1)
-    train(replace(data, item=items), members, validate_by=by)
+    train(replace(data, item=items), names, validate_by=by)
     assert (stages[1][0] == held_out).all() and (items != data.item).sum() > 100
-    assert_same(stages[1][1], before)
+    np.testing.assert_allclose(stages[1][1], before, atol=1e-5)
 
 
-def test_in_the_end_every_member_has_learned_the_held_out_rows(chained):
-    blend = chained.fitted.algorithm
-    afresh = replace(blend.fusion, signals=fit_signals(blend.settings.members, chained.data, Run()))
-    assert_same(signals_of(blend.fusion), signals_of(afresh))
+@pytest.mark.parametrize(
+    ("user", "hours"), [("u007", ()), ("u007", (9, 9, 12)), (None, (1,)), (None, (0, 1, 1, 3, 3, 4))]
+)
+def test_a_score_is_what_the_documented_formulas_give_on_all_rows(around_context, user, hours):
+    """The model was fitted with validation rows, so this also shows that the signals have counted those."""
+    items = ["i03", "i11", "i03", "i25", "i11", "i30"]
+    times = pd.to_datetime(START + HOUR * np.array(hours, int), unit="s").astype(str)
+    history = [{"item": item, "time": time} for item, time in zip(items, times, strict=False)]
+    assert_scores_follow_the_formulas(around_context, baskets(), user, history)
+
+
+def test_the_formulas_hold_after_an_update_that_adds_rows_and_forgets_a_user(around_context):
+    later = table_of([[1, 2], [[3, 4], 1]]).assign(time=lambda table: table["time"] + 5 * HOUR)
+    model = copy(around_context).update(later, forget_user="u100", gate=False, threads=1)
+    assert_scores_follow_the_formulas(model, pd.concat([baskets(), later]).query("user != 'u100'"), "u001")
 
 
 def test_the_order_of_rows_within_an_instant_changes_nothing():
     data = neuralcf.read(baskets())
     shuffled = data.take(np.lexsort((np.random.default_rng(0).random(len(data)), data.time, data.user)))
     one, other = train(data), train(shuffled)
-    first, second = one.fitted.algorithm, other.fitted.algorithm
-    assert_same(signals_of(first.fusion), signals_of(second.fusion))
-    assert_same(first.weights.to_tensors().values(), second.weights.to_tensors().values())
+    np.testing.assert_allclose(*(features_of(model.fitted.algorithm) for model in (one, other)), atol=1e-5)
     pd.testing.assert_frame_equal(one.recommend(), other.recommend())
 
 
 @pytest.mark.parametrize("at", [None, START + 2 * HOUR])
 def test_a_score_depends_on_neither_the_filter_nor_the_batch(around_context, at, monkeypatch):
-    monkeypatch.setattr(fusion, "_BLOCK_NUMBERS", 1)
+    monkeypatch.setattr(pipeline, "_BLOCK_SCORES", 1)
     model, users = around_context, [f"u{number:03}" for number in (9, 3, 77, 12, 40, 5, 140)]
     alone = pd.concat({user: scores(model, user, at=at) for user in users})
     pairs = alone.sample(60, replace=True, random_state=0).index.to_frame(False, ["user", "item"])
@@ -181,12 +192,10 @@ def test_a_forgotten_user_leaves_nothing_in_the_signals(form):
     model = train(table, "auto,neumf,cooccurrence,graph-filter")
     blend = copy(model).update(forget_user=LEAVER, threads=1).fitted.algorithm
     in_z = np.char.startswith(model.data.items.ids.astype(str), "z")
-    assert model.fitted.algorithm.fusion.signals.tables["cooccurrence"][in_z][:, ~in_z].nnz
-    for name, links in blend.fusion.signals.tables.items():
+    assert model.fitted.algorithm.tables["cooccurrence"][in_z][:, ~in_z].nnz
+    for name, links in blend.tables.items():
         assert not links[in_z][:, ~in_z].nnz, name
-    afresh = replace(blend.fusion, signals=fit_signals(blend.settings.members, blend.data, Run()))
     assert LEAVER not in blend.data.users
-    assert_same(signals_of(blend.fusion), signals_of(afresh))
 
 
 def _set_members(*names):
@@ -197,6 +206,15 @@ def _change(name, how):
     return lambda stored: stored.states["model"].update({name: how(stored.states["model"][name])})
 
 
+def _keep_weights(stored, columns, renamed=()):
+    """Keep some of the ranker's features, in the given order."""
+    state = stored.states["model"]
+    names = [dict(renamed).get(name, name) for name in unpack("ranker.features", state)[columns]]
+    state.update(
+        pack("ranker.features", names) | {"ranker.weights": state["ranker.weights"][:, columns].copy()}
+    )
+
+
 DAMAGE = {
     "no network": lambda stored: stored.header.members.pop("neumf"),
     "no ease": lambda stored: stored.header.members.pop("ease"),
@@ -204,14 +222,16 @@ DAMAGE = {
     "a member's tensor is missing": lambda stored: stored.states["ease"].clear(),
     "no members": _set_members(),
     "members left open": _set_members("auto"),
-    "members out of order": _set_members("neumf", "ease", "cooccurrence", "popular"),
+    "the network is not first": _set_members("popular", "neumf", "cooccurrence", "ease"),
     "a member too few": _set_members("neumf", "cooccurrence", "ease"),
     "a member that needs times": _set_members("neumf", "popular", "cooccurrence", "ease", "repeats"),
     "a table of no member": _set_members("neumf", "popular", "ease"),
     "the other network": _set_members("context-ncf", "popular", "cooccurrence", "ease"),
     "no table": lambda stored: stored.states["model"].pop("cooccurrence.values"),
     "a link to no item": _change("cooccurrence.columns", lambda columns: columns + 24),
-    "too few weights": _change("weights", lambda weights: weights[:, 1:].copy()),
+    "too few weights": _change("ranker.weights", lambda weights: weights[:, 1:].copy()),
+    "a weight of no feature": lambda stored: _keep_weights(stored, slice(None), {"popularity": "fame"}),
+    "a weight twice": lambda stored: _keep_weights(stored, [0, 1, 1]),
 }
 
 
@@ -230,6 +250,29 @@ def test_a_file_whose_members_do_not_fit_is_refused(saved, damage, tmp_path):
     file.write(tmp_path / "m.ncf", stored)
     with pytest.raises(NeuralCFError, match="not a valid model file"):
         neuralcf.load(tmp_path / "m.ncf")
+
+
+def test_weights_are_read_by_name_in_any_order(chained, tmp_path):
+    chained.save(path := tmp_path / "m.ncf")
+    _keep_weights(stored := file.read(path), slice(None, None, -1))
+    state = stored.states["model"]
+    state.update(pack("ranker.sets", unpack("ranker.sets", state)[::-1]))
+    state["ranker.weights"] = state["ranker.weights"][::-1].copy()
+    file.write(tmp_path / "reversed.ncf", stored)
+    pd.testing.assert_frame_equal(neuralcf.load(tmp_path / "reversed.ncf").recommend(), chained.recommend())
+
+
+def test_a_feature_that_a_file_has_no_weights_for_counts_for_nothing(chained, tmp_path):
+    chained.save(path := tmp_path / "m.ncf")
+    lacking, zeroed = file.read(path), file.read(path)
+    is_kept = unpack("ranker.features", lacking.states["model"]) != "after last"
+    _keep_weights(lacking, is_kept)
+    _change("ranker.weights", lambda weights: weights * is_kept)(zeroed)
+    for name, stored in (("lacking", lacking), ("zeroed", zeroed)):
+        file.write(tmp_path / name, stored)
+    found, expected = (scores(neuralcf.load(tmp_path / name), "u001") for name in ("lacking", "zeroed"))
+    pd.testing.assert_series_equal(found, expected)
+    assert not np.allclose(found, scores(chained, "u001"), atol=0.01)
 
 
 def test_a_log_of_one_item_is_refused():

@@ -6,9 +6,13 @@ import numpy as np
 import pytest
 from logs import log_of
 
-from neuralcf.data.query import Histories, Query
-from neuralcf.models.blend import histories
-from neuralcf.models.blend.histories import HALF_LIVES, REPEAT_FEATURES, HistoryReader
+from neuralcf.data.new_events import NewEvents
+from neuralcf.data.query import Query
+from neuralcf.models.blend.signals.base import BlendLog
+from neuralcf.models.blend.signals.repeats import Repeats
+from neuralcf.pipeline import weighted_histories
+from neuralcf.pipeline.constants import HISTORY_HALF_LIVES as HALF_LIVES
+from neuralcf.pipeline.weighted_histories import HistoryWeigher
 
 A, B, C, D = range(4)
 ROWS = [("u", "a", 0), ("u", "b", 10), ("u", "c", 10), ("u", "a", 20), ("u", "a", 20), ("v", "d", 25)]
@@ -18,23 +22,25 @@ NEVER = np.inf
 
 def read(users, seconds=None, fresh=None, data=None, **fields):
     time = None if seconds is None else np.array(seconds) * 10**6
-    history = fresh and Histories.of([np.array(items, int) for items in fresh], 4)
-    return HistoryReader(data or log_of(ROWS))(Query(np.array(users), time, history=history, **fields))
+    events = fresh and NewEvents.of([np.array(items, int) for items in fresh])
+    return HistoryWeigher(data or log_of(ROWS))(Query(np.array(users), time, new_events=events, **fields))
 
 
 def assert_weights(found, *instants_ago):
     """For each row, `instants_ago` has when each of the four items was last taken."""
     expected = [
         [0 if ago == NEVER else 0.5 ** (ago / half_life) for ago in row]
-        for row in instants_ago
         for half_life in HALF_LIVES.values()
+        for row in instants_ago
     ]
-    np.testing.assert_allclose(found.weights.toarray(), expected, atol=0.02)
+    np.testing.assert_allclose(found.matrix.toarray(), expected, atol=0.02)
 
 
 def repeats_of(found, item):
     (cell,) = np.flatnonzero(found.seen_items == item)
-    return dict(zip(REPEAT_FEATURES, found.repeats[cell], strict=True))
+    signal = Repeats(BlendLog(log_of(ROWS), ()))
+    names = (name.removeprefix("repeat ") for name in signal.features)
+    return dict(zip(names, signal.of_seen(found)[:, cell], strict=True))
 
 
 def test_an_item_weighs_by_the_instants_since_it_was_last_taken():
@@ -77,7 +83,7 @@ def test_fresh_events_follow_the_log_each_at_an_instant_of_its_own():
 
 
 def test_a_target_is_left_out_and_a_cold_user_has_nothing():
-    assert_weights(read([0, -1], target=np.array([A, A])), [NEVER, 1, 1, NEVER], [NEVER] * 4)
+    assert_weights(read([0, -1], target=np.array([A, A])), [NEVER, 0, 0, NEVER], [NEVER] * 4)
     assert read([-1]).lengths.tolist() == [0]
 
 
@@ -88,7 +94,7 @@ def test_a_dislike_is_no_part_of_a_history():
 
 
 def test_a_long_history_is_weighed_by_its_latest_items_and_all_are_seen(monkeypatch):
-    monkeypatch.setattr(histories, "_MOST_ITEMS", 2)
+    monkeypatch.setattr(weighted_histories, "_MOST_ITEMS", 2)
     found = read([-1, 1], fresh=[[A, D, B, C], []])
     assert_weights(found, [NEVER, 1, 0, NEVER], [NEVER, NEVER, NEVER, 0])
     assert found.lengths.tolist() == [4, 1]
@@ -96,5 +102,5 @@ def test_a_long_history_is_weighed_by_its_latest_items_and_all_are_seen(monkeypa
 
 def test_with_no_times_a_history_is_a_set():
     found = read([0, -1], fresh=[[], [D, B, D]], data=log_of([row[:2] for row in ROWS]))
-    assert found.weights.toarray().tolist() == [[1, 1, 1, 0], [0, 1, 0, 1]]
+    assert found.matrix.toarray().tolist() == [[1, 1, 1, 0], [0, 1, 0, 1]]
     assert found.lengths.tolist() == [3, 2]

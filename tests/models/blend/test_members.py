@@ -6,8 +6,8 @@ from fitted import log, rows
 import neuralcf
 from neuralcf import NeuralCFError
 from neuralcf.core.settings import RequestedSettings
-from neuralcf.models.blend import members
 from neuralcf.models.blend.scorer import BlendScorer
+from neuralcf.models.blend.signals import neighbours
 from neuralcf.recommender.fit import resolve_scorer
 
 
@@ -56,10 +56,10 @@ def test_the_defaults_follow_the_log(ordered):
 
 
 def test_a_large_catalogue_gets_no_dense_member(monkeypatch):
-    monkeypatch.setattr(members, "MOST_EASE_ITEMS", 10)
+    monkeypatch.setattr(neighbours, "MOST_EASE_ITEMS", 10)
     assert "graph-filter" in members_of("plain")
     assert "ease" not in (*members_of("plain"), *members_of("timed"))
-    monkeypatch.setattr(members, "MOST_GRAPH_FILTER_PAIRS", 10)
+    monkeypatch.setattr(neighbours, "MOST_GRAPH_FILTER_PAIRS", 10)
     assert "graph-filter" not in members_of("plain")
 
 
@@ -68,14 +68,14 @@ def test_turning_an_input_of_the_network_off_drops_the_signal_too(name):
     model = neuralcf.train(log("timed"), "blend", settings={name: "false", "epochs": 1}, threads=1)
     assert set(members_of("timed")) - set(model.settings.members) == {name}
     assert getattr(model.fitted.algorithm.network.settings, name) is False
-    assert name not in {column.member for column in model.fitted.algorithm.fusion.columns}
+    assert name not in {signal.name for signal in model.fitted.algorithm.pipeline.signals}
 
 
 @pytest.mark.parametrize(
     ("settings", "expected"),
     [
         ({"members": "eas"}, "(?s)member 'eas'.*ease"),
-        ({"members": "neumf,context-ncf"}, "not both"),
+        ({"members": "auto,blend"}, "member of itself"),
         ({"members": 3}, "members"),
         ({"members": "next"}, "next needs times.*time_col"),
         ({"members": "text"}, "text needs titles.*item_features"),

@@ -6,15 +6,17 @@ from itertools import permutations, product
 import numpy as np
 import pytest
 from logs import crowded, liked_before, log_of, of_table, scattered
-from neuralcf.data.features.history import History
 from scipy import sparse
 
 from neuralcf.core.run import Run
+from neuralcf.data.tensors import pack_square, unpack_square
 from neuralcf.kernels.neighbours import top_products
-from neuralcf.models.blend import tables
+from neuralcf.models.blend.signals import tables
 from neuralcf.models.item_based.ease import EASEScorer, EASESettings
 
 HOUR = 3600
+HALF_PRECISION = 2**-10
+"""A table is rounded to float16."""
 
 
 def shrunk(sums, data):
@@ -27,8 +29,10 @@ def assert_keeps_the_largest(table, full, count):
     full, kept = np.maximum(full, 0), table.toarray()
     np.fill_diagonal(full, 0)
     assert np.diff(table.indptr).max() <= count
-    np.testing.assert_allclose(np.sort(kept)[:, -count:], np.sort(full)[:, -count:], atol=1e-5)
-    np.testing.assert_allclose(kept, full * (kept > 0), atol=1e-5)
+    np.testing.assert_allclose(
+        np.sort(kept)[:, -count:], np.sort(full)[:, -count:], rtol=HALF_PRECISION, atol=1e-6
+    )
+    np.testing.assert_allclose(kept, full * (kept > 0), rtol=HALF_PRECISION, atol=1e-6)
 
 
 @pytest.fixture(params=[3, 8], ids=["pruned", "whole"])
@@ -71,15 +75,15 @@ def test_transitions(seed, neighbours):
             weight = 0.7**distance / (1 + math.log(1 + (end - start) / 1e6 / HOUR))
             sums[first, second] += weight / math.sqrt(times.count(start) * times.count(end))
     for direction, full in ((1, sums), (-1, sums.T)):
-        table = tables.transitions(data, History(data), direction, 2)
+        table = tables.transitions(data, direction, 2)
         assert_keeps_the_largest(table, shrunk(full, data), neighbours)
 
 
 def test_neither_one_basket_nor_two_users_make_a_transition():
     data = log_of([("u", "a", 0), ("u", "b", 0), ("v", "c", HOUR), ("v", "d", 2 * HOUR)])
-    after = tables.transitions(data, History(data), 1, 1).toarray()
+    after = tables.transitions(data, 1, 1).toarray()
     assert np.argwhere(after).tolist() == [[2, 3]]
-    assert after[2, 3] == pytest.approx(0.7 / (1 + math.log(2)) / 4)
+    assert after[2, 3] == pytest.approx(0.7 / (1 + math.log(2)) / 4, rel=HALF_PRECISION)
 
 
 def test_pruned_ease(neighbours):
@@ -115,6 +119,20 @@ def test_a_very_heavy_user_counts_by_a_sample(monkeypatch):
     data = of_table(np.ones((1, 20), int))
     assert tables.cooccurrence(data, 1).nnz == 5 * 4
     assert data.matrix.nnz == 20
+
+
+def test_a_table_is_stored_in_16_bits_and_loses_nothing_by_it():
+    table = tables.cooccurrence(crowded(0), 1)
+    stored = pack_square("links", table)
+    assert (stored["links.values"].dtype, stored["links.columns"].dtype) == (np.float16, np.uint16)
+    again = unpack_square("links", stored, table.shape[0])
+    assert table.nnz and again.dtype == np.float32 and not (again != table).nnz
+
+
+@pytest.mark.parametrize(("value", "size"), [(0.1, 4), (1e6, 4), (0.5, 2**16 + 1)])
+def test_what_does_not_fit_16_bits_is_stored_in_32(value, size):
+    table = sparse.csr_array(([value], ([0], [size - 1])), (size, size), dtype=np.float32)
+    assert not (unpack_square("links", pack_square("links", table), size) != table).nnz
 
 
 def test_a_table_grows_no_faster_than_the_catalogue():

@@ -6,6 +6,7 @@ its class in SIGNALS.
 
 from typing import Any
 
+from neuralcf.core.errors import NeuralCFError
 from neuralcf.data.interactions import Interactions
 from neuralcf.models.blend.signals.base import LogSignal
 from neuralcf.models.blend.signals.baskets import BasketTables
@@ -14,6 +15,7 @@ from neuralcf.models.blend.signals.popularity import Popularity
 from neuralcf.models.blend.signals.repeats import Repeats
 from neuralcf.models.blend.signals.text import Text
 from neuralcf.models.blend.signals.trend import Age, Trending
+from neuralcf.models.registry import BUILT_IN, is_model
 
 SIGNALS: dict[str, type[LogSignal]] = {
     kind.name: kind
@@ -45,6 +47,11 @@ def choose_members(
     requested = (DEFAULT_MEMBERS,) if requested is None else requested
     signals = {name for name in requested if name in SIGNALS}
     for name in sorted(signals):
+        if is_model(name) and name not in BUILT_IN:
+            raise NeuralCFError(
+                f"The member {name} is both a signal of the blend and a model of your own. "
+                "Give your model another name."
+            )
         SIGNALS[name].check(data)
     if DEFAULT_MEMBERS in requested:
         suitable = (name for name, kind in SIGNALS.items() if kind.is_possible(data) and kind.suits(data))
