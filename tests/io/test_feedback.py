@@ -315,3 +315,11 @@ def test_the_plain_name_wins_over_a_loose_one(read):
         "financial_status,fulfillment_status", [("a", "paid", "fulfilled")] * 2 + [("b", "refunded", "")]
     )
     assert judged(data) == ("a", "b")
+
+
+@pytest.mark.parametrize(("column", "cell"), [("My Rating", 1), ("what", "dislike")])
+def test_a_later_table_may_hold_a_dislike_under_a_less_usual_name(column, cell):
+    log = pd.DataFrame({"user": list("uuvv"), "item": list("abac"), "rating": [5, 4, 4, 5]})
+    model = neuralcf.train(log, "popular")
+    model = model.update(pd.DataFrame({"user": ["u"], "item": ["c"], column: [cell]}), gate=False)
+    assert judged(model.data) == ("abc", "c")

@@ -163,7 +163,7 @@ def _plausible(
     if role == "session":
         return _plausible_sessions(table, free)
     if role == "rating":
-        return _plausible_ratings(table, free, is_for_training=schema is None)
+        return _plausible_ratings(table, free, may_be_loose=schema is None or bool(schema.rating_col))
     best = columns_for_role(role, free)
     if role not in _IDS or not table.headed or not best:
         return best
@@ -186,14 +186,14 @@ def _plausible(
     return others if poor and len(others) == 1 else best
 
 
-def _plausible_ratings(table: Table, free: list[str], is_for_training: bool) -> list[str]:
+def _plausible_ratings(table: Table, free: list[str], may_be_loose: bool) -> list[str]:
     """Return the columns named like a rating. The less plain the name, the more the cells must bear it out.
 
     One that holds words such as `true` or `dislike` is left to be the labels or the types of event.
     """
     cells = table.sample
     foreign = [name for name in columns_for_role("foreign rating", free) if sample.holds_numbers(cells[name])]
-    stars = [name for name in free if is_for_training and name in cells and sample.holds_stars(cells[name])]
+    stars = [name for name in free if may_be_loose and name in cells and sample.holds_stars(cells[name])]
     return [
         name
         for name in columns_for_role("rating", free) or foreign or columns_for_role("loose rating", stars)

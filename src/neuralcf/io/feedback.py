@@ -188,7 +188,7 @@ def _are_types(cells: list[str]) -> bool:
         return False
     meanings = set(map(meaning_of, set(cells)))
     is_mixed = len(meanings) > 1 and "unknown" not in meanings and bool(meanings & {"purchase", "like"})
-    return is_mixed or names <= {"purchase", "purchased", "buy", "like", "liked"}
+    return is_mixed or names <= {"purchase", "purchased", "buy", "like", "liked", "dislike", "refund"}
 
 
 def _has_a_few_refunds(cells: list[str]) -> bool:
