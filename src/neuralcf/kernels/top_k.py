@@ -11,7 +11,7 @@ _EMPTY = np.iinfo(np.int64).min
 
 
 @kernel(fastmath=False)
-def _replace_root(heap: np.ndarray, size: int, key: int) -> None:
+def replace_root(heap: np.ndarray, size: int, key: int) -> None:
     """Replace the smallest key of the min-heap `heap[:size]`, and sift the new key down."""
     node = 0
     while 2 * node + 1 < size:
@@ -63,12 +63,12 @@ def top_k(scores: np.ndarray, tie_losers: np.ndarray, loser_starts: np.ndarray, 
                     sortable_score * 2**32 + (0 if loses_ties[column] else _WINS_TIES) + _LAST_COLUMN - column
                 )
                 if key > heap[0]:
-                    _replace_root(heap, k, key)
+                    replace_root(heap, k, key)
                     if heap[0] != _EMPTY:
                         threshold = values[_LAST_COLUMN - (heap[0] & _LAST_COLUMN)]
         for size in range(k, 0, -1):
             best[row, size - 1] = -1 if heap[0] == _EMPTY else _LAST_COLUMN - (heap[0] & _LAST_COLUMN)
-            _replace_root(heap, size - 1, heap[size - 1])
+            replace_root(heap, size - 1, heap[size - 1])
         for i in range(loser_starts[row], loser_starts[row + 1]):
             loses_ties[tie_losers[i]] = False
     return True

@@ -10,7 +10,6 @@ from scipy import sparse
 
 from neuralcf.core.run import Run
 from neuralcf.data.tensors import pack_square, unpack_square
-from neuralcf.kernels.neighbours import top_products
 from neuralcf.models.blend.signals import tables
 from neuralcf.models.item_based.ease import EASEScorer, EASESettings
 
@@ -39,20 +38,6 @@ def assert_keeps_the_largest(table, full, count):
 def neighbours(request, monkeypatch):
     monkeypatch.setattr(tables, "neighbour_count", lambda items: request.param)
     return request.param
-
-
-@pytest.mark.parametrize("shards", [1, 3])
-def test_top_products_breaks_ties_without_losing_a_larger_entry(shards):
-    left = (np.random.default_rng(0).random((12, 7)) < 0.4).astype(np.float32)
-    parts = [
-        (part.indptr.astype(np.int64), part.indices, part.data)
-        for part in map(sparse.csr_array, (left, left.T))
-    ]
-    columns, values = np.zeros((12, 4), np.int32), np.zeros((12, 4), np.float32)
-    for shard in range(shards):
-        top_products(shard, shards, *parts, np.ones(12, np.float32), columns, values)
-    table = sparse.csr_array((values.ravel(), columns.ravel(), np.arange(13) * 4), (12, 12))
-    assert_keeps_the_largest(table, left @ left.T, 4)
 
 
 @pytest.mark.parametrize("data", [crowded(0, 30), of_table(scattered(9, 8) * 2.5)], ids=["rated", "weighted"])

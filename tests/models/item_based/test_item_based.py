@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from logs import TOY_2, all_scores, of_table, scattered
 from numpy.testing import assert_allclose
+from scipy import sparse
 
 from neuralcf import EASE, GraphFilter, ItemKNN, ItemRank, NeuralCFError
 from neuralcf.data.query import Query
@@ -41,6 +42,23 @@ def nearest(cosines, count):
 def cosines_of(table, shrink=0):
     lengths = np.linalg.norm(table, axis=0)
     return without_diagonal(table.T @ table) / (np.outer(lengths, lengths) + shrink)
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+@pytest.mark.parametrize("share", [0.05, 0.5], ids=["few links", "many links"])
+def test_among_tied_neighbours_the_lower_item_is_kept(share, threads):
+    table = scattered(20, 30, share).astype(np.float32)
+    counts, expected = without_diagonal(table.T @ table), np.zeros((30, 30))
+    for item, row in enumerate(counts):
+        best = np.argsort(-row, kind="stable")[:2]
+        expected[item, best] = row[best]
+    found = cooccurrence.nearest_items(sparse.csr_array(table), 2, threads, norms=np.ones(30, np.float32))
+    assert_allclose(found.toarray(), expected)
+
+
+def test_weights_of_zero_make_no_neighbours():
+    matrix = sparse.csr_array((np.float32([0, 0, 1, 1]), [0, 1, 1, 2], [0, 2, 4]), (2, 9))
+    assert np.argwhere(cooccurrence.nearest_items(matrix, 5, 1).toarray()).tolist() == [[1, 2], [2, 1]]
 
 
 @pytest.mark.parametrize(

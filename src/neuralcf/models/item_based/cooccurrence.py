@@ -1,31 +1,20 @@
-"""How often two items share a user, computed a bounded block at a time, and each item's nearest items."""
+"""Each item's nearest items by co-occurrence, for itemknn, itemrank and the blend's tables."""
 
-from collections.abc import Iterator
-from typing import Literal
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 
+from neuralcf import kernels
 from neuralcf.core.resources import require_memory
 from neuralcf.core.threads import map_blocks
-from neuralcf.kernels.sparse import sparse_sparse_product
-from neuralcf.ranking.top_k import top_k
 
-_BLOCK_NUMBERS = 2**22
-
-
-def gram_blocks(matrix: sparse.csr_array, threads: int) -> Iterator[tuple[slice, np.ndarray]]:
-    """Yield the co-occurrence matrix X'X as dense blocks of rows, each with its slice."""
-    transposed, items = matrix.T.tocsr(), matrix.shape[1]
-    step = max(_BLOCK_NUMBERS // items, 1)
-    blocks = [slice(top, min(top + step, items)) for top in range(0, items, step)]
-    yield from map_blocks(
-        lambda rows: (rows, sparse_sparse_product(transposed[rows], matrix)), blocks, threads
-    )
+_BLOCK_NUMBERS, _BLOCKS_PER_THREAD = 2**22, 8
 
 
 def require_neighbour_memory(matrix: sparse.csr_array, neighbours: int, model: str, remedy: str) -> None:
-    """Refuse so many neighbours an item if they would not fit. Only items that share a user count."""
+    """Refuse a number of neighbours that would not fit in memory. Only items that share a user count."""
     items = matrix.shape[1]
     pairs = min(items * min(neighbours, items), float(np.sum(np.diff(matrix.indptr).astype(float) ** 2)))
     require_memory(32 * pairs, f"{model} on {items:,} items", remedy)
@@ -34,23 +23,60 @@ def require_neighbour_memory(matrix: sparse.csr_array, neighbours: int, model: s
 def nearest_items(
     matrix: sparse.csr_array,
     neighbours: int,
-    shrink: float,
     threads: int,
-    values: Literal["cosines", "counts"],
+    *,
+    user_weights: np.ndarray | None = None,
+    norms: np.ndarray | None = None,
+    shrink: float = 0,
+    keeps_counts: bool = False,
 ) -> sparse.csr_array:
     """Return a row for each item, with the other items whose shrunk cosine with it is highest.
 
-    The entries are those cosines, or the co-occurrence counts.
+    With X the matrix and W the users' weights, that cosine is (X'WX)_ij / (norm_i * norm_j + shrink).
+
+    Args:
+        matrix: Users x items, with no negative entry.
+        neighbours: The most entries in a row.
+        threads: How many threads share the rows.
+        user_weights: By default, every user weighs 1.
+        norms: By default, the lengths of the matrix's columns.
+        shrink: It lowers the cosines of rare items.
+        keeps_counts: Whether the entries are those of X'WX, and not the cosines.
     """
-    items = matrix.shape[1]
-    norms = np.sqrt(np.bincount(matrix.indices, matrix.data**2, items), dtype=np.float32)
-    parts = []
-    for rows, counts in gram_blocks(matrix, threads):
-        np.fill_diagonal(counts[:, rows], 0)
-        cosines = np.full_like(counts, -np.inf)
-        np.divide(counts, norms[rows, None] * norms + np.float32(shrink), out=cosines, where=counts > 0)
-        best = top_k(cosines, min(neighbours, items))
-        cells = np.nonzero(best >= 0)[0].astype(np.int32), best[best >= 0]
-        chosen = cosines if values == "cosines" else counts
-        parts.append(sparse.csr_array((chosen[cells], cells), counts.shape))
-    return sparse.vstack(parts, format="csr")
+    if norms is None:
+        norms = np.sqrt(np.bincount(matrix.indices, matrix.data**2, matrix.shape[1]), dtype=np.float32)
+    by_item = matrix.T.tocsr()
+    if user_weights is not None:
+        by_item.data = by_item.data * user_weights[by_item.indices]
+    parts = [
+        (part.indptr.astype(np.int64), part.indices.astype(np.int32), part.data.astype(np.float32))
+        for part in (by_item, matrix)
+    ]
+    strength = kernels.neighbours.Strength(norms, np.float32(shrink), keeps_counts)
+    return strongest_links(kernels.neighbours.top_products, parts, strength, neighbours, threads)
+
+
+def strongest_links(
+    kernel: Callable[..., None], arguments: list[Any], strength: Any, neighbours: int, threads: int
+) -> sparse.csr_array:
+    """Return the items x items table that a kernel of `kernels.neighbours` finds, in blocks of rows."""
+    items = len(strength.norms)
+    width = min(neighbours, items)
+    step = max(min(_BLOCK_NUMBERS // width, items // (_BLOCKS_PER_THREAD * threads)), 1)
+
+    def block(first: int) -> sparse.csr_array:
+        shape = min(step, items - first), width
+        columns, values = np.zeros(shape, np.int32), np.zeros(shape, np.float32)
+        kernel(first, *arguments, strength, columns, values)
+        return positive_entries(columns, values, items)
+
+    return sparse.vstack(list(map_blocks(block, range(0, items, step), threads)), format="csr")
+
+
+def positive_entries(columns: np.ndarray, values: np.ndarray, items: int) -> sparse.csr_array:
+    """Return the rows x items matrix that has each row's positive values, at their columns."""
+    is_kept = values > 0
+    starts = np.append(0, np.cumsum(is_kept.sum(axis=1))).astype(np.int32)
+    table = sparse.csr_array((values[is_kept], columns[is_kept], starts), (len(columns), items))
+    table.sort_indices()
+    return table

@@ -11,10 +11,10 @@ from neuralcf.core.resources import require_memory
 from neuralcf.core.run import Run
 from neuralcf.core.settings import Settings, around, rounded, setting
 from neuralcf.core.spelling import option
+from neuralcf.core.threads import map_blocks
 from neuralcf.data.interactions import Interactions
 from neuralcf.data.tensors import Tensors, matrix
-from neuralcf.kernels.sparse import sparse_dense_product
-from neuralcf.models.item_based.cooccurrence import gram_blocks
+from neuralcf.kernels.sparse import sparse_dense_product, sparse_sparse_product
 from neuralcf.models.item_based.linear import LinearItemScorer
 from neuralcf.ranking.formula import Formula, history_product
 from neuralcf.ranking.validation import Validation
@@ -61,8 +61,14 @@ class EASEScorer(LinearItemScorer[EASESettings]):
     def solve(self, data: Interactions, run: Run, validation: Validation | None) -> None:
         # One items x items array holds in turn X'X, P and B.
         self.weights = weights = np.empty((len(data.items),) * 2, np.float32)
-        for rows, block in gram_blocks(data.matrix, run.threads):
-            weights[rows] = block
+        by_item, bands = data.matrix.T.tocsr(), range(0, len(weights), _BAND_ROWS)
+        grams = map_blocks(
+            lambda top: sparse_sparse_product(by_item[top : top + _BAND_ROWS], data.matrix),
+            bands,
+            run.threads,
+        )
+        for top, gram in zip(bands, grams, strict=True):
+            weights[top : top + _BAND_ROWS] = gram
         weights[np.diag_indices_from(weights)] += self.settings.l2 or 0
         if not invert_in_place(weights):
             raise NeuralCFError(f"l2={self.settings.l2:g} is too low to solve for in 32 bits. Raise it.")

@@ -65,7 +65,7 @@ class ItemKNNScorer(NeighbourhoodScorer[ItemKNNSettings]):
             idf = np.log(len(data.items) / (1 + data.activity)).clip(_LEAST_IDF)
             item_weights = (_K1 + 1) / (1 + _K1 * (1 - _B + _B * data.popularity / data.popularity.mean()))
             matrix = (sparse.diags_array(idf) @ matrix @ sparse.diags_array(item_weights)).tocsr()
-        similarities = nearest_items(matrix, neighbours, self.settings.shrink or 0, run.threads, "cosines")
+        similarities = nearest_items(matrix, neighbours, run.threads, shrink=self.settings.shrink or 0)
         self.weights = (similarities @ sparse.diags_array(item_weights)).T.tocsr().astype(np.float32)
 
     def score_histories(self, histories: sparse.csr_array) -> np.ndarray:

@@ -63,7 +63,7 @@ class ItemRankScorer(NeighbourhoodScorer[ItemRankSettings]):
         neighbours = self.settings.neighbours or len(data.items)
         remedy = f"Give each item fewer neighbours, or use {option('model', 'ials')}."
         require_neighbour_memory(data.matrix, neighbours, self.name, remedy)
-        counts = nearest_items(data.matrix, neighbours, 0, run.threads, "counts")
+        counts = nearest_items(data.matrix, neighbours, run.threads, keeps_counts=True)
         transitions = sparse.diags_array(1 / np.maximum(counts.sum(axis=1), 1e-30)) @ counts
         self.weights = transitions.T.tocsr().astype(np.float32)
 

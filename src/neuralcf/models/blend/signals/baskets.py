@@ -16,7 +16,7 @@ from neuralcf.data.query import Query
 from neuralcf.data.sessions import basket_numbers, baskets_as_users
 from neuralcf.models.blend.signals.affinity import ModelAffinity, Tables, TableSignal
 from neuralcf.models.blend.signals.base import BlendLog, LogSignal
-from neuralcf.models.blend.signals.tables import at_most, cooccurrence, popularity_scales, pruned_ease
+from neuralcf.models.blend.signals.tables import at_most, cooccurrence, popularity_norms, pruned_ease
 from neuralcf.ranking.products import dense_product
 from neuralcf.ranking.protocols import SHARES, Attribution
 from neuralcf.ranking.scorer import Scorer
@@ -117,6 +117,6 @@ class _BasketNeighbours(Scorer[Settings]):
             ages = np.zeros(len(baskets.users))
             ages[baskets.user] = (baskets.time.max() - baskets.time) / (span_days(data) * DAY)
             weights *= 0.5 ** (ages * _HALF_LIVES_IN_SPAN)
-        contents = at_most(baskets.matrix, _MOST_ITEMS) @ sparse.diags_array(popularity_scales(baskets))
+        contents = at_most(baskets.matrix, _MOST_ITEMS) @ sparse.diags_array(1 / popularity_norms(baskets))
         by_item = at_most(contents.T.tocsr(), _MOST_BASKETS)
         return by_item, (sparse.diags_array(weights.astype(np.float32)) @ contents).tocsr()

@@ -1,7 +1,6 @@
 """The blend's item-to-item tables. Each is sparse, with a bounded number of neighbours for each item."""
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -10,7 +9,7 @@ from neuralcf import kernels
 from neuralcf.core.run import Run, generator
 from neuralcf.core.threads import map_blocks
 from neuralcf.data.interactions import Interactions
-from neuralcf.kernels.shards import in_shards
+from neuralcf.models.item_based.cooccurrence import nearest_items, positive_entries, strongest_links
 from neuralcf.pipeline.constants import (
     FEWEST_NEIGHBOURS,
     MOST_NEIGHBOURS,
@@ -36,9 +35,8 @@ def cooccurrence(data: Interactions, threads: int) -> sparse.csr_array:
     """Return how often two items share a user, who counts 1 / sqrt(their number of items + 1)."""
     users = at_most(data.matrix, _MOST_USER_ITEMS)
     users.data[:] = 1
-    weighted = users.copy()
-    weighted.data = np.repeat((data.activity + 1.0) ** -0.5, np.diff(users.indptr)).astype(np.float32)
-    return _top_products(users.T.tocsr(), weighted, popularity_scales(data), threads)
+    weights, count = (data.activity + 1.0) ** -0.5, neighbour_count(len(data.items))
+    return _rounded(nearest_items(users, count, threads, user_weights=weights, norms=popularity_norms(data)))
 
 
 def transitions(data: Interactions, direction: int, threads: int) -> sparse.csr_array:
@@ -52,15 +50,15 @@ def transitions(data: Interactions, direction: int, threads: int) -> sparse.csr_
     baskets = at_most(baskets, _MOST_INSTANT_ITEMS)
     by_item = baskets.T.tocsr()
     users = np.searchsorted(likes.starts, firsts, side="right")
-    arguments = (
+    arguments = [
         (by_item.indptr.astype(np.int64), by_item.indices.astype(np.int32)),
         (baskets.indptr.astype(np.int64), users, likes.time[firsts]),
         baskets.indices.astype(np.int32),
-    )
-    kernel = kernels.neighbours.top_transitions
-    return _best_of(
-        kernel, popularity_scales(data), threads, *arguments, direction, TRANSITION_WINDOW, TRANSITION_DECAY
-    )
+        *(direction, TRANSITION_WINDOW, TRANSITION_DECAY),
+    ]
+    kernel, count = kernels.neighbours.top_transitions, neighbour_count(len(data.items))
+    strength = kernels.neighbours.Strength(popularity_norms(data), np.float32(0), keeps_sums=False)
+    return _rounded(strongest_links(kernel, arguments, strength, count, threads))
 
 
 def pruned_ease(data: Interactions, run: Run) -> sparse.csr_array:
@@ -77,7 +75,8 @@ def text_cosines(tfidf: sparse.csr_array, threads: int) -> sparse.csr_array:
     words = tfidf.T.tocsr()
     words.data *= np.repeat(np.diff(words.indptr) <= _MOST_WORD_ITEMS, np.diff(words.indptr))
     words.eliminate_zeros()
-    return _top_products(tfidf, words, np.ones(tfidf.shape[0], np.float32), threads)
+    items = tfidf.shape[0]
+    return _rounded(nearest_items(words, neighbour_count(items), threads, norms=np.ones(items, np.float32)))
 
 
 def vector_cosines(vectors: np.ndarray, threads: int) -> sparse.csr_array:
@@ -88,9 +87,9 @@ def vector_cosines(vectors: np.ndarray, threads: int) -> sparse.csr_array:
     return _largest(lambda rows: units[rows] @ units.T, len(units), threads)
 
 
-def popularity_scales(data: Interactions) -> np.ndarray:
-    """Return 1 / sqrt(each item's number of users + 3)."""
-    return ((data.popularity + POPULARITY_SHRINK) ** -0.5).astype(np.float32)
+def popularity_norms(data: Interactions) -> np.ndarray:
+    """Return sqrt(each item's number of users + 3)."""
+    return np.sqrt(data.popularity + POPULARITY_SHRINK).astype(np.float32)
 
 
 def at_most(matrix: sparse.csr_array, count: int) -> sparse.csr_array:
@@ -101,25 +100,6 @@ def at_most(matrix: sparse.csr_array, count: int) -> sparse.csr_array:
         matrix.data[start + generator(0).permutation(stop - start)[count:]] = 0
     matrix.eliminate_zeros()
     return matrix
-
-
-def _top_products(
-    left: sparse.csr_array, right: sparse.csr_array, scales: np.ndarray, threads: int
-) -> sparse.csr_array:
-    parts = (
-        (part.indptr.astype(np.int64), part.indices.astype(np.int32), part.data.astype(np.float32))
-        for part in (left, right)
-    )
-    return _best_of(kernels.neighbours.top_products, scales, threads, *parts)
-
-
-def _best_of(
-    kernel: Callable[..., None], scales: np.ndarray, threads: int, *arguments: Any
-) -> sparse.csr_array:
-    shape = len(scales), neighbour_count(len(scales))
-    columns, values = np.zeros(shape, np.int32), np.zeros(shape, np.float32)
-    in_shards(kernel, threads, *arguments, scales, columns, values)
-    return _as_table(columns, values)
 
 
 def _largest(dense_rows: Callable[[slice], np.ndarray], items: int, threads: int) -> sparse.csr_array:
@@ -134,14 +114,11 @@ def _largest(dense_rows: Callable[[slice], np.ndarray], items: int, threads: int
     step = max(_BLOCK_SCORES // items, 1)
     blocks = map_blocks(best, [slice(top, top + step) for top in range(0, items, step)], threads)
     columns, values = map(np.concatenate, zip(*blocks, strict=True))
-    return _as_table(columns, values)
+    return _rounded(positive_entries(columns, values, items))
 
 
-def _as_table(columns: np.ndarray, values: np.ndarray) -> sparse.csr_array:
-    """Return each item's neighbours as a table. Its values are rounded to float16, for the file."""
-    values = values.clip(0, np.finfo(np.float16).max).astype(np.float16).astype(np.float32)
-    positive = values > 0
-    starts = np.append(0, np.cumsum(positive.sum(axis=1))).astype(np.int32)
-    table = sparse.csr_array((values[positive], columns[positive], starts), (len(columns),) * 2)
-    table.sort_indices()
+def _rounded(table: sparse.csr_array) -> sparse.csr_array:
+    """Round a table's values to float16 in place, as the file holds them."""
+    table.data = table.data.clip(0, np.finfo(np.float16).max).astype(np.float16).astype(np.float32)
+    table.eliminate_zeros()
     return table
