@@ -5,31 +5,13 @@ where s_j = p.q_j and G is the fixed table's Gram matrix. Both solvers start fro
 change them in place, and return the sum of their shard's objectives.
 """
 
-from typing import NamedTuple
-
 import numpy as np
 
 from neuralcf.kernels.compiler import kernel
+from neuralcf.kernels.constants import Problem
 
 _CHUNK_ROWS = 16
 _CONVERGED = np.float32(1e-20)
-
-
-class Problem(NamedTuple):
-    """The coefficients of the rows' objectives, with their entries in CSR order."""
-
-    starts: np.ndarray
-    """Row r has the entries from `starts[r]` up to `starts[r + 1]`."""
-    columns: np.ndarray
-    """Per entry, its row in the fixed table."""
-    square: np.ndarray
-    """Per entry, the coefficient of its squared score."""
-    pull: np.ndarray
-    """Per entry, the coefficient of its score: its confidence times its target."""
-    scale: np.ndarray
-    """Per row, the weight of the Gram matrix, which stands for all the unobserved pairs."""
-    ridge: np.ndarray
-    """Per row, the L2 penalty."""
 
 
 @kernel(inline="always")

@@ -19,7 +19,7 @@ from neuralcf.core.threads import limit_blas
 from neuralcf.data.interactions import Interactions
 from neuralcf.data.query import Query
 from neuralcf.data.tensors import Tensors, require
-from neuralcf.kernels.als import Problem
+from neuralcf.kernels.constants import Problem
 from neuralcf.models.closed_form import ClosedFormScorer
 from neuralcf.models.factorization.dot_product import DotProductScorer
 from neuralcf.ranking.protocols import SHARES, SOLVED_SHARES, Attribution, UpdatePlan

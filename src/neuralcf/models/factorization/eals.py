@@ -5,9 +5,10 @@ from typing import Any, ClassVar
 import numpy as np
 from scipy import sparse
 
+from neuralcf import kernels
 from neuralcf.core.settings import around, one_of, rounded, setting
 from neuralcf.data.interactions import Interactions
-from neuralcf.kernels.als import Problem, coordinate_descent
+from neuralcf.kernels.constants import Problem
 from neuralcf.kernels.shards import in_shards, shard_count
 from neuralcf.models.factorization.als import ITEMS, ALSScorer, ALSSettings, least_squares
 
@@ -65,4 +66,8 @@ class EALSScorer(ALSScorer[EALSSettings]):
 
     def sweep(self, problem: Problem, side: int, threads: int) -> float:
         arguments = problem, self.factors[side], self.factors[1 - side], self.gram(side)
-        return sum(in_shards(coordinate_descent, shard_count(len(problem.pull), 5000, threads), *arguments))
+        return sum(
+            in_shards(
+                kernels.als.coordinate_descent, shard_count(len(problem.pull), 5000, threads), *arguments
+            )
+        )

@@ -3,11 +3,13 @@
 from typing import Any, ClassVar
 
 import numpy as np
-from scipy import linalg, sparse
+import scipy
+from scipy import sparse
 
+from neuralcf import kernels
 from neuralcf.core.settings import around, rounded, setting
 from neuralcf.data.interactions import Interactions
-from neuralcf.kernels.als import Problem, conjugate_gradients
+from neuralcf.kernels.constants import Problem
 from neuralcf.kernels.shards import in_shards, shard_count
 from neuralcf.models.factorization.als import ALSScorer, ALSSettings, least_squares
 
@@ -52,7 +54,11 @@ class IALSScorer(ALSScorer[IALSSettings]):
 
     def sweep(self, problem: Problem, side: int, threads: int) -> float:
         # Rotating both tables changes no score and no penalty, and makes the Gram matrix diagonal.
-        diagonal, rotation = linalg.eigh(self.gram(side), driver="evd")
+        diagonal, rotation = scipy.linalg.eigh(self.gram(side), driver="evd")
         self.factors = self.factors[0] @ rotation, self.factors[1] @ rotation
         arguments = problem, self.factors[side], self.factors[1 - side], diagonal.clip(0), self.settings.steps
-        return sum(in_shards(conjugate_gradients, shard_count(len(problem.pull), 5000, threads), *arguments))
+        return sum(
+            in_shards(
+                kernels.als.conjugate_gradients, shard_count(len(problem.pull), 5000, threads), *arguments
+            )
+        )

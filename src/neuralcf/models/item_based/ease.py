@@ -4,8 +4,8 @@ from typing import Any, ClassVar
 
 import numpy as np
 from scipy import sparse
-from scipy.linalg.lapack import spotrf, spotri
 
+from neuralcf import kernels
 from neuralcf.core.errors import NeuralCFError
 from neuralcf.core.resources import require_memory
 from neuralcf.core.run import Run
@@ -14,9 +14,9 @@ from neuralcf.core.spelling import option
 from neuralcf.core.threads import map_blocks
 from neuralcf.data.interactions import Interactions
 from neuralcf.data.tensors import Tensors, matrix
-from neuralcf.kernels.sparse import sparse_dense_product, sparse_sparse_product
 from neuralcf.models.item_based.linear import LinearItemScorer
 from neuralcf.ranking.formula import Formula, history_product
+from neuralcf.ranking.products import dense_product
 from neuralcf.ranking.validation import Validation
 
 _MOST_ITEMS_TO_TUNE = 6000
@@ -63,7 +63,7 @@ class EASEScorer(LinearItemScorer[EASESettings]):
         self.weights = weights = np.empty((len(data.items),) * 2, np.float32)
         by_item, bands = data.matrix.T.tocsr(), range(0, len(weights), _BAND_ROWS)
         grams = map_blocks(
-            lambda top: sparse_sparse_product(by_item[top : top + _BAND_ROWS], data.matrix),
+            lambda top: kernels.sparse.sparse_sparse_product(by_item[top : top + _BAND_ROWS], data.matrix),
             bands,
             run.threads,
         )
@@ -76,7 +76,7 @@ class EASEScorer(LinearItemScorer[EASESettings]):
         np.fill_diagonal(weights, 0)
 
     def score_histories(self, histories: sparse.csr_array) -> np.ndarray:
-        return sparse_dense_product(histories, self.weights)
+        return dense_product(histories, self.weights)
 
     def formula(self) -> Formula:
         return history_product(self.data.matrix, self.weights)
@@ -91,6 +91,8 @@ class EASEScorer(LinearItemScorer[EASESettings]):
 def invert_in_place(symmetric: np.ndarray) -> bool:
     """Invert a float32 matrix by Cholesky decomposition. Returns False if it is not positive definite."""
     # LAPACK works in place on the transpose, and leaves the inverse in our lower triangle.
+    from scipy.linalg.lapack import spotrf, spotri  # slow to import, and needless for answering
+
     if spotrf(symmetric.T, overwrite_a=True)[1] or spotri(symmetric.T, overwrite_c=True)[1]:
         return False
     for top in range(0, len(symmetric), _BAND_ROWS):

@@ -9,9 +9,9 @@ from neuralcf.core.run import Run
 from neuralcf.core.settings import Settings, log_range, one_of, setting
 from neuralcf.core.spelling import option
 from neuralcf.data.interactions import Interactions
-from neuralcf.kernels.sparse import sparse_sparse_product
 from neuralcf.models.item_based.cooccurrence import nearest_items, require_neighbour_memory
 from neuralcf.models.item_based.linear import NeighbourhoodScorer
+from neuralcf.ranking.products import dense_product
 from neuralcf.ranking.validation import Validation
 
 _K1, _B = 1.2, 0.75  # BM25's usual constants
@@ -69,4 +69,4 @@ class ItemKNNScorer(NeighbourhoodScorer[ItemKNNSettings]):
         self.weights = (similarities @ sparse.diags_array(item_weights)).T.tocsr().astype(np.float32)
 
     def score_histories(self, histories: sparse.csr_array) -> np.ndarray:
-        return sparse_sparse_product(histories, self.weights)
+        return dense_product(histories, self.weights)

@@ -8,8 +8,8 @@ from scipy import sparse
 from neuralcf.data.interactions import Interactions
 from neuralcf.data.query import Query
 from neuralcf.data.tensors import Tensors, pack_square, unpack_square
-from neuralcf.kernels.sparse import sparse_sparse_product
 from neuralcf.models.closed_form import ClosedFormScorer
+from neuralcf.ranking.products import dense_product
 from neuralcf.ranking.protocols import SHARES, Attribution, Side
 from neuralcf.ranking.scorer import S
 from neuralcf.ranking.scores import ScoreFunction
@@ -43,11 +43,7 @@ class LinearItemScorer(ClosedFormScorer[S]):
         norms = np.sqrt((matrix * matrix).sum(axis=1)).clip(1e-9)
 
         def cosines(query: Query, users: np.ndarray | None) -> np.ndarray:
-            scores = (
-                sparse_sparse_product(matrix[query.users], self.data.by_item)
-                / norms
-                / norms[query.users, None]
-            )
+            scores = dense_product(matrix[query.users], self.data.by_item) / norms / norms[query.users, None]
             return scores if users is None else scores[:, users]
 
         return cosines
