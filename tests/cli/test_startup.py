@@ -34,11 +34,13 @@ def test_main_with_arguments_leaves_the_collector_alone(run, shop):
     assert (gc.isenabled(), gc.get_freeze_count()) == (True, frozen)
 
 
-HEAVY = {"torch", "numba", "duckdb", "pandas", "pyarrow", "rich"}
+HEAVY = {"torch", "numba", "scipy.linalg", "duckdb", "pandas", "pyarrow", "rich"}
 
 
 @pytest.mark.parametrize("flags", [[], ["--history", "x-1", "--at", "2024-03-09 20:00", "--json"]])
-@pytest.mark.parametrize("name", ["blend", "context-ncf", "neumf", "ngcf", "lightgcn", "ease", "popular"])
+@pytest.mark.parametrize(
+    "name", ["blend", "context-ncf", "neumf", "ngcf", "lightgcn", "ease", "ials", "itemknn", "popular"]
+)
 def test_one_users_list_loads_no_heavy_library(name, flags):
     script = "import sys; from neuralcf.cli import main; assert main() == 0; print(*sys.modules)"
     command = [
