@@ -47,8 +47,7 @@ def reproduce(
     if report is not None:
         check_output_path(report, data, *paths_in(reading), flag="--report")
 
-    from neuralcf.experiments.papers.reproduce import reproduce
-    from neuralcf.experiments.papers.tables import study_tables
+    from neuralcf.experiments.papers.reproduce import reproduce, study_tables
 
     result = reproduce(
         paper,

@@ -53,7 +53,7 @@ class ValidationReport(_Record):
 
 
 class UpdateReport(_Record):
-    """What an update added and removed."""
+    """The counts of the events, users and items that an update added or removed."""
 
     number: int = 1
     """How many updates the model has had, with this one."""

@@ -54,7 +54,7 @@ def usable_cpus() -> int:
 
 
 def usable_memory() -> int:
-    """Return the bytes of memory that are available, within what any control group has left of its limit."""
+    """Return the bytes of available memory, within the unused part of every control group's limit."""
     free = psutil.virtual_memory().available
     for folder, (limit_file, use_file, cached) in product(
         _groups(_CGROUP, _OWN_GROUPS, "memory"), _MEMORY_FILES

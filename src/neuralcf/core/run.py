@@ -29,7 +29,7 @@ def _ignore(epoch: Epoch | None) -> None:
 
 @dataclass(frozen=True)
 class Run:
-    """What a scorer is given, beside the data, when it is fitted."""
+    """The options of one fit that are not settings of the model, such as the seed and the device."""
 
     seed: int = 0
     threads: int = 1

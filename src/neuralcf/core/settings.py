@@ -112,7 +112,7 @@ class Settings(BaseModel):
     def make(
         cls, values: Mapping[str, Any], preset: str | None = None, optional: Collection[str] = ()
     ) -> Self:
-        """Validate what a user gave, on top of a preset. The `optional` settings may have no effect."""
+        """Validate a user's values, on top of a preset. The `optional` settings may have no effect."""
         if preset is not None and preset.lower() not in cls.presets:
             none = "" if cls.presets else "This model has no presets."
             raise unknown_name("preset", preset, cls.presets, none)
@@ -185,7 +185,7 @@ S = TypeVar("S", bound=Settings)
 
 @dataclass(frozen=True)
 class RequestedSettings(Generic[S]):
-    """What a user asked for. Each fit resolves it afresh, against its own log, into a plain `Settings`."""
+    """The settings that a user gave. Each fit resolves them against its own log, into a plain `Settings`."""
 
     values: S
     """Every setting, with None for those that are left open."""
@@ -211,7 +211,7 @@ class RequestedSettings(Generic[S]):
         return frozenset(name for name, value in self.values if value is None)
 
     def given_values(self) -> dict[str, Any]:
-        """Return what the user gave, as JSON values."""
+        """Return the settings that the user gave, as JSON values."""
         return self.values.model_dump(mode="json", include=set(self.given))
 
 
@@ -221,7 +221,7 @@ def info_command() -> str:
 
 
 def _is_harmless(given: object, taken: object, default: object) -> bool:
-    """Return whether a value that has no effect is harmless: it is the default, or holds anyway."""
+    """Return whether an unused setting may be given: its value is the default, or is in force anyway."""
     text = str(given).strip().lower()
     return text in ("none", "auto", str(default).lower()) or given == default or (text == "squared" == taken)
 

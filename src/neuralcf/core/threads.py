@@ -28,7 +28,7 @@ _Result = TypeVar("_Result")
 
 
 class _HeldLimits(local):
-    """What `pin_thread_limits` last set in this thread, or None if it has not been called here."""
+    """The limits that `pin_thread_limits` last set in this thread, or None if it has set none."""
 
     limits: object = None
 

@@ -194,7 +194,7 @@ class Attributes:
 
     @classmethod
     def from_tensors_if_present(cls, prefix: str, tensors: Tensors, size: int) -> Self | None:
-        """Return what `from_tensors` does, or None if nothing is stored under this prefix."""
+        """Return the table that is stored under this prefix, or None if there is none."""
         return cls.from_tensors(prefix, tensors, size) if f"{prefix}.names.offsets" in tensors else None
 
 

@@ -1,4 +1,4 @@
-"""What the well-known names of event types mean."""
+"""The meanings of the well-known names of event types."""
 
 import re
 from collections.abc import Iterable

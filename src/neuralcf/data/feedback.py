@@ -15,7 +15,7 @@ from neuralcf.data.schema import RATING_SCALES, ScaleName, Schema
 
 
 class Kind(IntEnum):
-    """What an event says of its user's taste."""
+    """Whether an event counts for its item, against it, or neither way."""
 
     VOID = -2
     """Nothing: it never took place, or a later event has undone or overruled it."""
@@ -26,7 +26,7 @@ class Kind(IntEnum):
 
 
 class Outcome(IntEnum):
-    """What a column of labels or of order statuses says of a row."""
+    """The outcome of a row, from a column of labels or of order statuses."""
 
     DONE = 0
     SKIPPED = 1

@@ -1,4 +1,4 @@
-"""The one type in which every model reads what its users did: `Histories`, a range of `Events` for each row.
+"""`Histories`: a range of `Events` for each row of a query. Every model reads its users' events as one.
 
 An instant is one user's distinct timestamp. Several events can share one, as the items of a basket do.
 """

@@ -167,7 +167,7 @@ def _duplicates(merged: Interactions, old_count: int) -> np.ndarray:
 
 
 def _retold_histories(merged: Interactions, old_count: int) -> np.ndarray:
-    """Return what `_duplicates` does, for new events that have only the order of their rows.
+    """Return a mask of the new events that duplicate old ones, in a log ordered only by its rows.
 
     A row's number does not identify its event. So there are duplicates only if the new events are a log that
     has grown: one in which the rows of every known user start with the whole of that user's old history.

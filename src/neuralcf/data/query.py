@@ -1,4 +1,4 @@
-"""What a scorer is asked: a batch of users, each with an optional time, context, new events and basket."""
+"""A scorer's input: a batch of users, each with an optional time, context, new events and basket."""
 
 from dataclasses import dataclass, field, fields, replace
 from typing import Self

@@ -74,7 +74,7 @@ class Schema(BaseModel):
     event_types: tuple[str, ...] = ()
     """The values of `event_col` in lower case, the commonest first. An event's type is an index into them."""
     event_meanings: dict[str, Meaning] = {}
-    """What each type's name meant when it was first read."""
+    """The meaning of each type of event, as it was decided when the type was first read."""
     views_are_likes: bool = True
     """False for a log with purchases, in which views and carts are neutral."""
     targets: tuple[str, ...] = ()

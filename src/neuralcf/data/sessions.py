@@ -10,7 +10,7 @@ from neuralcf.data.sorting import sort_order
 from neuralcf.data.vocabulary import UNKNOWN, Vocabulary
 
 MOST_SESSION_EVENTS = 500
-"""Of a longer session, which is a robot's or a wholesaler's, a network learns a fixed sample of so many."""
+"""The most events of one session that a network learns. A longer one, such as a robot's, is sampled."""
 
 
 def basket_numbers(data: Interactions) -> np.ndarray | None:

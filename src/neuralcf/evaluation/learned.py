@@ -99,7 +99,7 @@ def _row_numbers(
 
 
 def _copied_rows(own: np.ndarray, asked: np.ndarray, known_rows: int) -> np.ndarray:
-    """Return a mask of the test rows that are copies of training rows, where only their number can tell.
+    """Return a mask of the test rows that copy training rows, judged by the counts of equal rows.
 
     By Good and Turing's estimate, a held-out row repeats a training row about as often as one training row
     repeats another. With far more repeats than that, the logs share rows. If either log holds nearly all of

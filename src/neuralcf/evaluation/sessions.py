@@ -100,7 +100,7 @@ def _in_model(train: Interactions, test: Interactions) -> np.ndarray:
 
 
 def _targets(query: Query, owners: np.ndarray, items: np.ndarray, catalog_size: int) -> Targets:
-    """Return requests that each count by themselves, given the request and the item of each target."""
+    """Return `Targets` that score each request as one user, given each target's request and item."""
     known = items >= 0
     matrix = sparse.csr_array(
         (np.ones(known.sum(), bool), (owners[known], items[known])), (len(query), catalog_size)

@@ -80,7 +80,7 @@ class Targets:
 
     @classmethod
     def of(cls, train: Interactions, test: Interactions, seen: str = "exclude") -> Self:
-        """Return the positives of `test`. `seen` says what becomes of the pairs that `train` has too."""
+        """Return the positives of `test`. `seen` is the rule for the pairs that `train` has too."""
         request, firsts = _requests(test)
         query = query_of(test, firsts, train)
         users, liked = query.users, test.liked

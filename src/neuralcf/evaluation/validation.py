@@ -14,7 +14,7 @@ from neuralcf.evaluation.targets import ListMetrics, Targets
 from neuralcf.ranking.biases import BiasScorer
 from neuralcf.ranking.lists import ItemFilter
 from neuralcf.ranking.scores import ScoreFunction
-from neuralcf.ranking.validation import Ranker, Validation
+from neuralcf.ranking.validation import MakesLists, Validation
 
 FEWEST_ROWS = 100
 _SHARE = 0.1
@@ -69,17 +69,17 @@ class RankingValidation(Validation):
             return self
         return replace(self, data=data, train=train, test=test, targets=targets, candidates=None)
 
-    def metrics(self, scorer: Ranker) -> dict[str, float]:
+    def metrics(self, scorer: MakesLists) -> dict[str, float]:
         return self._evaluate(scorer).means
 
-    def per_user_scores(self, scorer: Ranker) -> np.ndarray:
+    def per_user_scores(self, scorer: MakesLists) -> np.ndarray:
         return self._evaluate(scorer).per_user[self.metric]
 
-    def score(self, scorer: Ranker) -> tuple[float, float]:
+    def score(self, scorer: MakesLists) -> tuple[float, float]:
         values = self.per_user_scores(scorer)
         return float(values.mean()), float(values.std() / len(values) ** 0.5)
 
-    def _evaluate(self, scorer: Ranker) -> ListMetrics:
+    def _evaluate(self, scorer: MakesLists) -> ListMetrics:
         self.run.callback(None)
         allowed, k = ItemFilter.of(self.train, self.seen, self.candidates), int(self.metric.split("@")[1])
         return self.targets.evaluate(self.score_function(scorer), allowed, [k], self.run.threads)
@@ -96,13 +96,13 @@ class RatingValidation(Validation):
     def users(self) -> int:
         return len(np.unique(self.ratings.query.users))
 
-    def metrics(self, scorer: Ranker) -> dict[str, float]:
+    def metrics(self, scorer: MakesLists) -> dict[str, float]:
         return error_metrics(self._errors(self.score_function(scorer)))
 
-    def per_user_scores(self, scorer: Ranker) -> np.ndarray:
+    def per_user_scores(self, scorer: MakesLists) -> np.ndarray:
         return -(self._errors(self.score_function(scorer)) ** 2)
 
-    def score(self, scorer: Ranker) -> tuple[float, float]:
+    def score(self, scorer: MakesLists) -> tuple[float, float]:
         """Return the RMSE, and the standard error of its gain over the biases.
 
         The noise that all models share says nothing about which is better, so it is left out.

@@ -12,7 +12,7 @@ from neuralcf.ranking.lists import ItemFilter
 
 
 def without_unshared_targets(test: Interactions, first: Interactions, other: Interactions) -> Interactions:
-    """Return the test rows, less the pairs that one model has seen, and that only the other could list."""
+    """Return the test rows without the pairs that only one of the two models has seen in training."""
     seen_by_first, seen_by_other = (
         contains(
             ItemFilter.of(train, "exclude").seen_items,

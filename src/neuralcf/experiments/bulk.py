@@ -57,7 +57,7 @@ def _load_and_write(
 def _write(
     group: ProcessGroup, model: FittedModel, request: Request, folder: Path, threads: int | None
 ) -> int:
-    """Write this worker's part. None takes its place until all are written, and then an earlier run's go."""
+    """Write this worker's part. Once all parts are written, they replace those of an earlier run."""
     states = members.store(model, None, None).states
     learned = [checksum(model.data.digest, state) for state in states.values()]
     group.require_same({"model": learned, "options": checksum(repr(request), {})})

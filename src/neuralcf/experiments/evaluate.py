@@ -35,16 +35,16 @@ from neuralcf.recommender.load import load
 from neuralcf.recommender.recommender import Recommender
 
 ASKED = {"user": "user", "basket": "basket", "next": "event"}
-"""What can be predicted, each with the noun for one request."""
+"""The kinds of prediction that can be evaluated, each with the noun for one request."""
 _ANY_LOG = Schema(session_col="session", event_col="event", rating_col="rating")
-"""What the test rows of lists are read with: these columns are found by their names, if they are there."""
+"""The reading options for a test of ready-made lists. These columns are found by name, if they exist."""
 _GIVEN_OF_BASKET = 2
 _VARIETY_LISTS = 20_000
 
 
 @dataclass(frozen=True)
 class Evaluation:
-    """What `evaluate` returns: a model's metrics on a test log, and how they were measured."""
+    """The result of `evaluate`: a model's metrics on a test log, and how they were measured."""
 
     model: str
     protocol: str
@@ -52,7 +52,7 @@ class Evaluation:
     negatives: int | None
     """Under the sampled protocol, the most negatives that a target was ranked against."""
     shortlist: int | None
-    """If the model re-ranked only so many items for each list."""
+    """The size of the shortlist, if the model re-ranked one for each list."""
     seen: str
     users: int
     """Users that the model knows and who have a target. `metrics` are means over them."""
@@ -213,7 +213,7 @@ def evaluate_held_out(
     threads: int | None,
     device: str,
 ) -> Evaluation:
-    """Do what `evaluate` does, for test rows that are known to have been kept from the model."""
+    """Evaluate a model on test rows that are known to be held out, without checking that they are."""
     fitted, train = model.fitted, model.fitted.data
     _check_protocol(fitted, ask, seen, sampled)
     fixed = read_negatives(sampled) if isinstance(sampled, str | Path) else None
@@ -281,7 +281,7 @@ def evaluate_held_out(
 
 
 def _variety(lists: np.ndarray, data: Interactions, ks: list[int]) -> dict[str, float]:
-    """Return how unlike a list's items are, and how little known, by what a log says of them."""
+    """Return the lists' intra-list diversity and novelty, as measured on a log."""
     lists, users = lists[:: len(lists) // _VARIETY_LISTS + 1], int(np.count_nonzero(data.activity))
     variety = {f"diversity@{k}": intra_list_diversity(lists, item_profiles(data), k) for k in ks}
     return variety | {f"novelty@{k}": novelty(lists, data.popularity, users, k) for k in ks}

@@ -14,7 +14,7 @@ BAG_ENTRIES_PER_SHARD = 20_000
 """With fewer entries in its bags of embeddings, a thread does not repay waking it."""
 
 BETA1, BETA2, EPSILON = 0.9, 0.999, 1e-8
-"""The decay rates of Adam's two moments, and what keeps its divisor above zero."""
+"""The decay rates of Adam's two moments, and the term that keeps its divisor above zero."""
 
 
 class Problem(NamedTuple):

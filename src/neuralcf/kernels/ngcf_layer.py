@@ -19,7 +19,7 @@ _FIRST_POSITIVE, _SECOND_POSITIVE, _KEPT = 1, 2, 4
 
 
 class LayerState(NamedTuple):
-    """A layer's inputs and parameters, and what its forward pass leaves for the backward pass."""
+    """A layer's inputs and parameters, and the arrays that its forward pass saves for the backward pass."""
 
     aggregated: np.ndarray
     """[nodes, inputs]: the weighted sum of each node's incoming messages."""

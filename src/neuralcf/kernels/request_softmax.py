@@ -34,7 +34,7 @@ class Layout(NamedTuple):
     weights: np.ndarray
     """[B]: each row's factor in the batch's loss."""
     log_q: np.ndarray
-    """[N]: what to subtract from each item's logit."""
+    """[N]: the correction that is subtracted from each item's logit."""
     snapshots: np.ndarray
     """[R]: each request's row of `Terms.pool_trends`. No two pools share one."""
 
@@ -155,7 +155,7 @@ def loss_and_gradients(
 def _count(
     past: Past, request: int, pool: np.ndarray, positives: np.ndarray, counts: np.ndarray, latest: np.ndarray
 ) -> None:
-    """Find how often and when last the user took these items. What is left for other items means nothing."""
+    """Find the user's count and latest time for each of these items. Other items' entries are undefined."""
     for item in pool:
         counts[uint64(item)] = 0
     for item in positives:
@@ -169,7 +169,7 @@ def _count(
 
 @kernel(inline="always")
 def _code(count: int, microseconds: int) -> int:
-    """Return the code that `kernels.repeats` gives an item that was taken so often, and last so long ago."""
+    """Return the code that `kernels.repeats` gives an item with this count and this age."""
     count_bucket = 0 if count == 1 else min(int(2 * math.log2(float32(count))), COUNT_BUCKETS - 1)
     age_bucket = min(int(2 * math.log2(float32(1 + microseconds // 10**6))), AGE_BUCKETS - 1)
     return 1 + AGE_BUCKETS * count_bucket + age_bucket

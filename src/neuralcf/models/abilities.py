@@ -1,4 +1,4 @@
-"""What each model can do, read from the protocols that its scorer implements."""
+"""Each model's abilities, read from the protocols that its scorer implements."""
 
 import inspect
 from typing import Any, get_args

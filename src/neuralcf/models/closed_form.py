@@ -1,4 +1,4 @@
-"""What the models with no gradient loop share: choosing their open settings on validation rows."""
+"""The base of the models with no gradient loop. It chooses their open settings on validation rows."""
 
 from abc import abstractmethod
 from dataclasses import replace

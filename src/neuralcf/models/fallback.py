@@ -15,7 +15,7 @@ from neuralcf.ranking.scores import OnDevice, Reranked, ScoreFunction, item_rows
 
 
 class Source(IntEnum):
-    """What answers a row. The `source` column of a list shows these names in lower case."""
+    """The origin of a row's scores. The `source` column of a list shows these names in lower case."""
 
     POPULAR = 0
     """The fallback, for a user with no positive and no history."""

@@ -1,4 +1,4 @@
-"""The fallback for a cold user whose context is known: what is popular in that context."""
+"""The fallback for a cold user whose context is known: the items that are popular in that context."""
 
 from functools import cached_property
 from typing import NamedTuple

@@ -45,7 +45,7 @@ _BUILT_IN = {
     "popular": ("The items that most users have", ""),
     "trending": ("The items that most users took lately", ""),
 }
-"""Each built-in model's summary and abilities. A test holds them equal to what its scorer says."""
+"""Each built-in model's summary and abilities. A test holds them equal to its scorer's own."""
 
 
 def overview() -> dict[str, Any]:

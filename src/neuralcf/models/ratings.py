@@ -1,4 +1,4 @@
-"""Rating prediction as a wrapper: biases explain what they can, and another scorer learns the residuals."""
+"""Rating prediction as a wrapper: biases are fitted first, and another scorer learns their residuals."""
 
 from dataclasses import replace
 from functools import partial

@@ -59,7 +59,7 @@ TREND_FLOOR = 0.05
 AFFINITY_FLOOR = 0.001
 """The same for an affinity."""
 BEST_COUNT = 10
-"""An affinity is divided by the mean of so many best values, so that histories of any length compare."""
+"""How many best values an affinity is averaged over for its scale, so that all histories compare."""
 
 MOST_NEIGHBOURS, FEWEST_NEIGHBOURS, TABLE_ENTRIES = 100, 30, 6_000_000
 """How many neighbours an item keeps, and the size to which a table is held. More than 100 gain nothing."""

@@ -16,7 +16,7 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class Block:
-    """Some requests that are scored together, with what their signals share."""
+    """Some requests that are scored together, with the results that their signals share."""
 
     query: Query
     histories: WeightedHistories
@@ -37,7 +37,7 @@ class Block:
 
 
 class Credit(NamedTuple):
-    """What a signal's part of one item's score is owed to."""
+    """A signal's part of one item's score, shared among the history's items and other inputs."""
 
     items: np.ndarray
     """Items of the history. One may come several times."""

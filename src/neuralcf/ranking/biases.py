@@ -28,7 +28,7 @@ class BiasScorer(Scorer[Settings]):
     """The ends of the rating scale."""
     user_biases: np.ndarray
     item_biases: np.ndarray
-    """Both end in an extra 0, which is what the index of an unknown id, -1, finds."""
+    """Both end in an extra 0, so that an unknown id, whose index is -1, has no bias."""
 
     def __init__(self) -> None:
         super().__init__(Settings())

@@ -1,4 +1,4 @@
-"""What a scorer may offer beyond scores. It has one of these abilities just by defining the method."""
+"""The optional abilities of a scorer. It has one just by defining that ability's method."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -67,18 +67,18 @@ class Paths(NamedTuple):
 
 @dataclass(frozen=True)
 class Attribution:
-    """What one item's score for one user is owed to."""
+    """The contributions to one item's score for one user."""
 
     items: np.ndarray
     """The items of the user's history."""
     lifts: np.ndarray
-    """What each of them adds to the score, in the sense of `method`."""
+    """Each item's contribution to the score, in the sense of `method`."""
     method: AttributionMethod
     inputs: Mapping[str, float] = field(default_factory=dict)
-    """What each other input, such as trend, adds."""
+    """The contribution of each other input, such as trend."""
     paths: Paths | None = None
     signals: Mapping[str, float] = field(default_factory=dict)
-    """What each member of a blend adds."""
+    """The contribution of each member of a blend."""
 
 
 @runtime_checkable
@@ -138,7 +138,7 @@ class HasFormula(Protocol):
 
 
 class Blended(NamedTuple):
-    """What turns a network's score into a blend's: it is multiplied by a weight, and the rest is added."""
+    """A blend's score as its network's score times a weight, plus the sum of the other signals."""
 
     weights: np.ndarray
     """One for each user."""

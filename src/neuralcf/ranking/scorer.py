@@ -106,7 +106,7 @@ class Scorer(ABC, Generic[S]):
         self.fit(data, run, None)
 
     def finalize(self, data: Interactions) -> None:
-        """Take `data` as the log to answer from, and release what only training needed.
+        """Take `data` as the log to answer from, and release the memory that only training needed.
 
         It is called once, after the last fit. After Ctrl-C, `data` may hold rows that were never learned.
         """
@@ -124,7 +124,7 @@ class Scorer(ABC, Generic[S]):
     # Scoring
 
     def encode_query(self, query: Query) -> Any:
-        """Return what `score` needs of a query about users that it has learned. By default, the query."""
+        """Encode a query about known users as the input of `score`. By default, return the query."""
         return query
 
     def score_all(self, encoded: Any) -> np.ndarray:
@@ -163,7 +163,7 @@ class Scorer(ABC, Generic[S]):
         return self
 
     def on_device(self, device: str, rows: int) -> "Scorer[S]":
-        """Return a scorer that ranks so many rows on a device. One with no use for a GPU returns itself."""
+        """Return a scorer that ranks this many rows on a device. One with no use for a GPU returns itself."""
         return self
 
     @property
@@ -178,11 +178,11 @@ class Scorer(ABC, Generic[S]):
     # State
 
     def state(self) -> Tensors:
-        """Return what it has learned as named NumPy arrays, for the model file."""
+        """Return its learned parameters as named NumPy arrays, for the model file."""
         return {}
 
     def load_state(self, state: Tensors, data: Interactions) -> None:
-        """Take back what `state` gave, and the log. The arrays come from a file, so check their shapes."""
+        """Restore the arrays of `state`, and the log. The arrays come from a file, so check their shapes."""
         self.data = data
 
     @property
@@ -191,7 +191,7 @@ class Scorer(ABC, Generic[S]):
         return sum(array.size for array in self.state().values())
 
     def clear_caches(self) -> None:
-        """Drop every `cached_property`, as what they were derived from has been replaced."""
+        """Drop every `cached_property`, after the attributes that they derive from have been replaced."""
         for name in list(vars(self)):
             if isinstance(getattr(type(self), name, None), cached_property):
                 delattr(self, name)

@@ -52,7 +52,7 @@ def same_for_all(item_scores: np.ndarray, query: Query, items: np.ndarray | None
 
 
 def centred_cosines(embeddings: np.ndarray) -> ScoreFunction:
-    """Return the cosine about the mean embedding, as what all share says nothing of similarity."""
+    """Return the cosine of the centred embeddings, since their common mean says nothing of similarity."""
     units = embeddings - embeddings.mean(axis=0)
     units /= np.linalg.norm(units, axis=1, keepdims=True).clip(1e-20)
     return lambda query, others: units[query.users] @ (units if others is None else units[others]).T

@@ -1,4 +1,4 @@
-"""What a scorer may ask of the held-out rows while it is fitted. `evaluation.validation` implements it."""
+"""A scorer's interface to the held-out rows while it is fitted. `evaluation.validation` implements it."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -12,7 +12,7 @@ from neuralcf.data.interactions import Interactions
 from neuralcf.ranking.scores import ScoreFunction
 
 
-class Ranker(Protocol):
+class MakesLists(Protocol):
     """Anything that validation can score, such as a `Scorer`."""
 
     def for_lists(self) -> ScoreFunction: ...
@@ -34,7 +34,7 @@ class Validation(ABC):
     run: Run
     candidates: np.ndarray | None = None
     """The sample of items that is ranked, or None for the whole catalogue."""
-    wrapper: Callable[[Any], Ranker] | None = None
+    wrapper: Callable[[Any], MakesLists] | None = None
     """Turns a scorer into the whole model of which it is a part, before it is scored."""
 
     @property
@@ -43,15 +43,15 @@ class Validation(ABC):
         """How many users are scored."""
 
     @abstractmethod
-    def metrics(self, scorer: Ranker) -> dict[str, float]:
+    def metrics(self, scorer: MakesLists) -> dict[str, float]:
         """Return the metric, and those that are computed with it."""
 
     @abstractmethod
-    def per_user_scores(self, scorer: Ranker) -> np.ndarray:
+    def per_user_scores(self, scorer: MakesLists) -> np.ndarray:
         """Return a value for each user (for ratings, each row) for paired tests. Higher is better."""
 
     @abstractmethod
-    def score(self, scorer: Ranker) -> tuple[float, float]:
+    def score(self, scorer: MakesLists) -> tuple[float, float]:
         """Return the metric and its standard error."""
 
     def sampled(self, budget: float) -> Self:
@@ -62,11 +62,11 @@ class Validation(ABC):
         """Return this split with only each user's first held-out instant, the one that is asked about."""
         return self
 
-    def wrapping(self, wrapper: Callable[[Any], Ranker]) -> Self:
+    def wrapping(self, wrapper: Callable[[Any], MakesLists]) -> Self:
         """Return this split for a scorer that is a part of a model, which `wrapper` builds around it."""
         return replace(self, wrapper=wrapper)
 
-    def score_function(self, scorer: Ranker) -> ScoreFunction:
+    def score_function(self, scorer: MakesLists) -> ScoreFunction:
         """Return the function by which a scorer's lists or ratings are made."""
         return (scorer if self.wrapper is None else self.wrapper(scorer)).for_lists()
 

@@ -1,6 +1,6 @@
 import numpy as np
 
-from neuralcf.experiments.comparison.activity_groups import activity_groups
+from neuralcf.experiments.comparison.result import activity_groups
 
 
 def test_groups_hold_equal_shares_of_the_interactions():

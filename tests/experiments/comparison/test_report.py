@@ -10,7 +10,7 @@ from logs import clubs
 import neuralcf
 from neuralcf import NeuralCFError, Recommender, compare
 from neuralcf.experiments.comparison.projection import project
-from neuralcf.experiments.comparison.report.drawing import data_url, new_figure
+from neuralcf.experiments.comparison.report.plots import data_url, new_figure
 from neuralcf.experiments.comparison.report.samples import sample_users
 
 ODD = r'<script>alert("$\bad$")</script>'

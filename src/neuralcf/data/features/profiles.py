@@ -20,7 +20,7 @@ _profiles: WeakKeyDictionary[Interactions, np.ndarray] = WeakKeyDictionary()
 
 
 def item_profiles(data: Interactions) -> np.ndarray:
-    """Return a unit vector for each item, of its words and categories and of who takes it.
+    """Return a unit vector for each item, made from its words, its categories and its users.
 
     An item of which nothing is known has zeros. They are computed once, and kept for as long as the log is.
     """

@@ -43,7 +43,7 @@ def cache_folder() -> Path:
 
 
 def protocol_key(protocol: Protocol, device: str) -> str:
-    """Return a hash of what a comparison's runs share: the source, data, rules and kind of device."""
+    """Return a hash of the source, the data, the rules and the kind of device of a comparison's runs."""
     split, sampled = protocol.split, protocol.sampled
     negatives = list(read_negatives(sampled).items()) if isinstance(sampled, str | Path) else str(sampled)
     content = split.train.digest, split.test.digest, split.train.catalog.text_digest

@@ -11,9 +11,8 @@ from neuralcf.core.settings import setting_name
 from neuralcf.core.threads import thread_count
 from neuralcf.evaluation.ratings import check_ratings
 from neuralcf.experiments.auto import BLEND, auto_choice, default_network, is_auto
-from neuralcf.experiments.comparison.budget import DEFAULT_SECONDS, TimeBudget
 from neuralcf.experiments.comparison.cache import RunCache, cache_folder
-from neuralcf.experiments.comparison.default_models import default_models
+from neuralcf.experiments.comparison.default_models import DEFAULT_SECONDS, TimeBudget, default_models
 from neuralcf.experiments.comparison.protocol import Protocol, read_split, without_training_rows
 from neuralcf.experiments.comparison.report import check_report
 from neuralcf.experiments.comparison.result import Comparison, summarise

@@ -1,4 +1,4 @@
-"""What all runs of a comparison share: the split into training and test rows, and the rules of scoring."""
+"""The protocol of a comparison: its split into training and test rows, and its rules of scoring."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace

@@ -18,7 +18,6 @@ from neuralcf.evaluation.significance import (
     mean_interval,
     paired_test,
 )
-from neuralcf.experiments.comparison.activity_groups import activity_groups
 from neuralcf.experiments.comparison.protocol import Protocol
 from neuralcf.experiments.comparison.run_result import metric_k
 from neuralcf.experiments.comparison.runner import FinishedRun
@@ -29,6 +28,8 @@ _SHARED_EVALUATION_KEYS = (
     *("users_without_targets", "unknown_users"),
 )
 _NOTABLE_SHARE = 0.1
+
+_GROUP_COUNT = 4
 
 
 @dataclass(frozen=True)
@@ -266,3 +267,17 @@ def _cautions(rows: list[Row], protocol: Protocol) -> list[str]:
             f"{option('cache', False)} repeats them."
         )
     return notes
+
+
+def activity_groups(counts: np.ndarray) -> np.ndarray:
+    """Return each user's group, from 0 for the least active, given their numbers of training interactions.
+
+    Each group holds about a quarter of the interactions. Users with equal counts stay together, so there
+    may be fewer than four groups.
+    """
+    distinct_counts, users_per_count = np.unique(counts, return_counts=True)
+    cumulative = np.cumsum(distinct_counts * users_per_count)
+    quartiles = cumulative[-1] * np.arange(1, _GROUP_COUNT) / _GROUP_COUNT
+    nearest = np.abs(cumulative[:, None] - quartiles).argmin(axis=0)
+    upper_bounds = np.unique(distinct_counts[nearest])
+    return np.searchsorted(upper_bounds, counts)

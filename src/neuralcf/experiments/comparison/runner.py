@@ -17,8 +17,8 @@ from neuralcf.core.errors import (
     warn,
 )
 from neuralcf.core.run import Run
-from neuralcf.experiments.comparison.budget import TimeBudget
 from neuralcf.experiments.comparison.cache import RunCache, protocol_key, run_key
+from neuralcf.experiments.comparison.default_models import TimeBudget
 from neuralcf.experiments.comparison.protocol import Protocol
 from neuralcf.experiments.comparison.run_config import BASELINES, RunConfig
 from neuralcf.experiments.comparison.run_result import RunResult, train_and_evaluate

@@ -16,7 +16,8 @@ from neuralcf.experiments.comparison.report import check_report
 from neuralcf.experiments.comparison.result import Comparison, summarise
 from neuralcf.experiments.comparison.run_config import RunConfig, complete_configs, preset_notes
 from neuralcf.experiments.comparison.runner import Runner, without_repeated_notices, workload_notice
-from neuralcf.experiments.papers.findings import FINDINGS, comparability
+from neuralcf.experiments.comparison.tables import Table, activity_table
+from neuralcf.experiments.papers.published import FINDINGS, comparability
 from neuralcf.experiments.papers.recipes import PAPERS, Paper, PaperStudy
 
 
@@ -30,7 +31,7 @@ class Reproduction:
         notes: How the recipes differ from the paper's.
         questions: The question that each study asks, by the study's name.
         studies: The comparison that answers it, by the study's name.
-        findings: What the paper found, and whether our figures can be compared with its own.
+        findings: The paper's finding, and whether our figures can be compared with its own.
 
     Example:
         >>> result = neuralcf.reproduce("ncf", "loss")
@@ -210,3 +211,19 @@ def _published_figures(paper: Paper, study: PaperStudy, data_set: str) -> dict[s
         label: {"metrics": dict(zip(paper.metrics, figure.values, strict=True)), "source": figure.source}
         for label, figure in study.published.get(data_set, {}).items()
     }
+
+
+def study_tables(paper: str, study_name: str, comparison: Comparison) -> list[Table]:
+    """Return the figures that answer a study's question and that the main table lacks."""
+    plots = next(study.plots for study in PAPERS[paper].studies if study.name == study_name)
+    tables = []
+    if "activity" in plots:
+        tables.append(activity_table(comparison))
+    if "map" in plots:
+        rows = [
+            [row["label"], f"{row['embeddings']['closeness']:.3f}"]
+            for row in comparison.models
+            if row["embeddings"]
+        ]
+        tables.append((["model", "mean cosine of a user and their items"], rows))
+    return tables

@@ -30,7 +30,7 @@ class Search:
             self._record(trial)
 
     def run(self, max_trials: float, max_seconds: float) -> None:
-        """Run trials up to either limit, counting what the study held before it was resumed.
+        """Run trials up to either limit. The trials and the time of a resumed study count too.
 
         The first trial runs to its end whatever the time.
         """

@@ -43,7 +43,7 @@ class Trial(BaseModel):
 
 
 class Study(BaseModel):
-    """The trials of a search, the time that it has taken, and what it is a search of."""
+    """The trials of a search, the time that it has taken, and its subject: the model and the log."""
 
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
 

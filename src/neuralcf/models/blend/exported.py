@@ -21,7 +21,7 @@ _BLOCK_USERS = 1024
 
 
 class _OfUsers(NamedTuple):
-    """What is computed ahead for each user, as of the end of the log."""
+    """Each user's weights and histories, computed ahead as of the end of the log."""
 
     weights: np.ndarray
     seen: sparse.csr_array

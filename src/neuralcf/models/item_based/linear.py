@@ -1,4 +1,4 @@
-"""What the item-based models share: a user's scores are a linear function of their row of the log."""
+"""The base of the item-based models, whose scores are a linear function of a user's row of the log."""
 
 from abc import abstractmethod
 

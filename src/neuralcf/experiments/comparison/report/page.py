@@ -10,8 +10,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from neuralcf.core.files import atomic_write
 from neuralcf.core.settings import as_typed
 from neuralcf.experiments.comparison import tables
-from neuralcf.experiments.comparison.report.drawing import COLOURS, data_url
-from neuralcf.experiments.comparison.report.plots import Plots
+from neuralcf.experiments.comparison.report.plots import COLOURS, Plots, data_url
 from neuralcf.experiments.comparison.report.samples import sample_users
 from neuralcf.experiments.comparison.result import Comparison
 
@@ -25,7 +24,7 @@ class Section:
     """The name of the paper's study that it is, if it is one."""
     question: str = ""
     finding: str = ""
-    """What the paper found, and whether our figures can be compared with its own."""
+    """The paper's finding, and whether our figures can be compared with its own."""
     parts: tuple[str, ...] = ("accuracy", "sweeps", "k", "activity", "epochs", "map", "samples")
     """The plots and lists to include, where the runs have anything to show in them."""
 

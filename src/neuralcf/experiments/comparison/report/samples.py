@@ -15,7 +15,7 @@ _BEST_RUNS = 3
 
 @dataclass(frozen=True)
 class SampleUser:
-    """What the report shows of one user."""
+    """One user's history, held-out items and lists, as the report shows them."""
 
     user: str
     """The user's id, which is kept out of the page."""

@@ -1,4 +1,4 @@
-"""What the blend's own signals share: the log that they count, and how one is fitted and stored."""
+"""The base classes of the blend's own signals, which count the log and can be fitted and stored."""
 
 from abc import abstractmethod
 from dataclasses import dataclass
