@@ -85,9 +85,6 @@ def _class_text(class_name: str, scorer: Code) -> str:
 
 def _settings(settings_class: Code) -> Iterator[Setting]:
     """Yield the settings that a class declares or inherits."""
-    if isinstance(settings_class.node, ast.Call):  # Pydantic's create_model adds the settings of a network
-        base = next(keyword.value for keyword in settings_class.node.keywords if keyword.arg == "__base__")
-        settings_class = settings_class.part(base).definition()
     outline = _outline(settings_class)
     defaults = _value(_attribute(outline, "defaults"))
     declared = {
@@ -95,6 +92,7 @@ def _settings(settings_class: Code) -> Iterator[Setting]:
         for owner in reversed(outline.__mro__[:-1])
         for statement in owner.code.node.body
         if isinstance(statement, ast.AnnAssign) and "ClassVar" not in ast.unparse(statement.annotation)
+        if not statement.target.id.startswith("_")
     }
     for name, code in declared.items():
         default, meaning = _declaration(code.part(code.node.value), {})

@@ -15,7 +15,8 @@ import neuralcf
 @pytest.mark.parametrize("name", BUILT_IN)
 def test_a_signature_has_each_setting_with_its_default(name):
     kind = model_class(name)
-    defaults = {name: given.default for name, given in inspect.signature(kind).parameters.items()}
+    parameters = inspect.signature(kind).parameters.values()
+    defaults = {given.name: given.default for given in parameters if given.kind is not given.VAR_KEYWORD}
     assert defaults == {"preset": None} | dict(kind().settings)
 
 
@@ -41,7 +42,7 @@ def test_the_stub_has_each_setting_with_its_type_default_and_help(stub, name):
     real = dict(inspect.signature(kind).parameters)
     if name == "blend":
         assert written.pop("network_settings").kind is inspect.Parameter.VAR_KEYWORD
-        real = {setting: real[setting] for setting in ("preset", "members")}
+        assert real.pop("network_settings").kind is inspect.Parameter.VAR_KEYWORD
     assert written.keys() == {"self", *real}
     for setting, parameter in real.items():
         annotation = parameter.annotation
