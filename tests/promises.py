@@ -63,7 +63,7 @@ def names():
         )
     for model in BUILT_IN:
         settings = model_class(model).Settings
-        yield from (f"-m {model} -s {name}" for name in settings.model_fields)
+        yield from (f"-m {model} -s {name}" for name in settings.names())
         for preset, values in settings.presets.items():
             yield f"-m {model} --preset {preset} is {json.dumps(values, sort_keys=True)}"
 

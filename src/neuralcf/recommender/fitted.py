@@ -27,6 +27,8 @@ from neuralcf.recommender.tasks import Ranking, RatingPrediction
 T = TypeVar("T")
 _FEWEST_USERS = 10
 _ID_LENGTH = 16
+_WIDER = {"uint16": np.int32, "float16": np.float32}
+"""A table is hashed in 32 bits however it is stored, so that a file of format 1 keeps its id."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,7 +94,7 @@ class FittedModel:
             sha256.update(text.encode())
             for name, array in sorted(tensors.items()):
                 sha256.update(f"{name} {array.shape}".encode())
-                sha256.update(np.ascontiguousarray(array).reshape(-1).data)
+                sha256.update(np.ascontiguousarray(array, _WIDER.get(array.dtype.name)).reshape(-1).data)
         return sha256.hexdigest()[:_ID_LENGTH]
 
     @property
