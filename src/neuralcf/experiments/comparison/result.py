@@ -249,7 +249,7 @@ def _cautions(rows: list[Row], protocol: Protocol) -> list[str]:
         notes.append("Sampled figures run higher than those of full ranking, and can order models otherwise.")
     train, test = protocol.split.train, protocol.split.test
     if protocol.predicts_ratings and test.rating is not None:
-        is_unknown = protocol.activity[train.users.indices(test.users.ids)[test.user]] == 0
+        is_unknown = ~np.isin(train.users.indices(test.users.ids)[test.user], train.user)
         if (share := is_unknown[~np.isnan(test.rating)].mean()) >= _NOTABLE_SHARE:
             notes.append(
                 f"{share:.0%} of the test ratings are by users with nothing in training, "
