@@ -207,9 +207,6 @@ ADVISED = {
         (12, 7, 36),
     ),
     "nobody": (GUESTS, r"--guest-id \w+", (6, 7, 18)),
-    "flags": (LOG.assign(Like=LOG.index % 2), r"--where '.*?'", (12, 7, 18)),
-    "truth values": (LOG.assign(bought=LOG.index % 2 > 0), r"--where \S+(?=\.)", (12, 7, 18)),
-    "flags for ratings": (LOG.assign(rating=LOG.index % 2), r"--min-rating 1", (12, 7, 36)),
     "a matrix": (MATRIX, r"--format matrix", (12, 7, 36)),
     "a matrix of names": (
         MATRIX.replace(0, np.nan).rename(columns="Tea {}".format).rename(columns={"Tea userId": "User"}),
@@ -231,6 +228,13 @@ def test_following_the_advice_gives_the_right_result(columns, advice, sizes, cap
     result, said = inspected(capsys, path, *shlex.split(advised))
     assert (result["users"], result["items"], result["events"]) == sizes, said
     assert not result["warnings"]
+
+
+@pytest.mark.parametrize(
+    "flags", [{"Like": LOG.index % 2}, {"bought": LOG.index % 2 > 0}, {"rating": LOG.index % 2}]
+)
+def test_a_column_of_flags_needs_no_advice(flags):
+    assert neuralcf.read(saved(LOG.assign(**flags))).matrix.nnz == 18
 
 
 def test_an_id_for_each_order_names_the_other_columns_and_gives_no_personal_lists():

@@ -11,7 +11,7 @@ from neuralcf.data.splits import split
 from neuralcf.experiments.auto import default_network
 from neuralcf.io.read import read, read_for_model
 from neuralcf.models.popularity import PopularScorer
-from neuralcf.recommender.update import merge_log
+from neuralcf.recommender.update import merge_log, read_changes
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -78,9 +78,12 @@ def test_text_survives_a_file_and_forgetting(tmp_path):
 def test_new_text_is_something_to_learn_only_for_a_scorer_of_text(monkeypatch, uses_content):
     model = neuralcf.train(LOG, model="popular", item_features=ITEMS, validation=False).fitted
     monkeypatch.setattr(type(model.algorithm), "uses_content", uses_content)
-    assert not merge_log(model, LOG, None, 1, {"item_features": ITEMS}).changed
+    assert not merge_log(model, read_changes(model, LOG, None, 1, {"item_features": ITEMS}, ())).changed
     assert (
-        merge_log(model, LOG, None, 1, {"item_features": ITEMS.assign(title="New")}).changed == uses_content
+        merge_log(
+            model, read_changes(model, LOG, None, 1, {"item_features": ITEMS.assign(title="New")}, ())
+        ).changed
+        == uses_content
     )
 
 
