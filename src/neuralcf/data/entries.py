@@ -23,4 +23,12 @@ def entries(matrix: sparse.csr_array, rows: np.ndarray) -> tuple[np.ndarray, np.
 
 def concatenated_ranges(starts: np.ndarray, counts: np.ndarray) -> np.ndarray:
     """Return `range(start, start + count)` for each start and count, joined end to end."""
-    return np.arange(counts.sum()) + np.repeat(starts - (np.cumsum(counts) - counts), counts)
+    return np.arange(counts.sum()) + (starts - (counts.cumsum() - counts)).repeat(counts)
+
+
+def padded(matrix: sparse.csr_array, shape: tuple[int, int]) -> sparse.csr_array:
+    """Return a matrix with empty rows and columns added at its ends. It shares its entries with the given one."""
+    if matrix.shape == shape:
+        return matrix
+    starts = np.pad(matrix.indptr, (0, shape[0] - matrix.shape[0]), "edge")
+    return sparse.csr_array((matrix.data, matrix.indices, starts), shape)

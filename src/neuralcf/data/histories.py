@@ -3,6 +3,7 @@
 An instant is one user's distinct timestamp. Several events can share one, as the items of a basket do.
 """
 
+from copy import copy
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
@@ -15,6 +16,8 @@ from neuralcf.data.feedback import Kind
 
 NO_TIME = np.iinfo(np.int64).min
 """Stands for an unknown time."""
+NEVER = np.iinfo(np.int64).max
+"""The time of something that has not happened."""
 NOT_LOGGED = -1
 """The `log_row` of an event that the model has not learned."""
 
@@ -51,6 +54,16 @@ class Events:
         arrays: dict[str, Any] = {name: getattr(self, name) for name in _PER_EVENT}
         taken = {name: array[positions] for name, array in arrays.items() if array is not None}
         return replace(self, starts=starts, **taken)
+
+    def resized(self, catalog_size: int) -> Self:
+        """Return the same events in a larger catalogue. All that has been derived from them is kept."""
+        other = copy(self)
+        likes = {
+            kind: (other if events is self else events.resized(catalog_size), positions)
+            for kind, (events, positions) in self._likes.items()
+        }
+        vars(other).update(catalog_size=catalog_size, _likes=likes)
+        return other
 
     def likes(self, least_liked: Kind) -> tuple["Events", np.ndarray | None]:
         """Return the events of this kind or a more positive one. Copies within an instant count once.

@@ -13,8 +13,9 @@ from neuralcf.core.report import Origin
 from neuralcf.data.attributes import Attributes
 from neuralcf.data.catalog import Catalog
 from neuralcf.data.clocks import WEEK_MINUTES, clock_texts, in_range, week_hours
+from neuralcf.data.entries import padded
 from neuralcf.data.feedback import Evidence, Feedback, Kind, Outcome, judge
-from neuralcf.data.histories import Events
+from neuralcf.data.histories import NEVER, Events
 from neuralcf.data.schema import Schema
 from neuralcf.data.sorting import sort_order
 from neuralcf.data.spans import usual_span
@@ -226,6 +227,14 @@ class Interactions:
         )
 
     @cached_property
+    def first_likes(self) -> np.ndarray:
+        """When each item was first liked, or NEVER."""
+        assert self.time is not None
+        first = np.full(len(self.items), NEVER)
+        np.minimum.at(first, self.item[self.liked], self.time[self.liked])
+        return first
+
+    @cached_property
     def last_likes(self) -> tuple[np.ndarray, np.ndarray]:
         """For each distinct liked pair of a user and an item, its item and the time of its latest like."""
         likes = self.likes_by_user
@@ -370,6 +379,26 @@ class Interactions:
     def titled(self, titles: np.ndarray) -> Self:
         """Return the log in which each item that has no title takes its entry of `titles`."""
         return replace(self, catalog=self.catalog.with_fallback_titles(titles))
+
+    def with_catalog(self, catalog: Catalog) -> Self:
+        """Return the same events with a catalogue that starts with the same items, and may have more.
+
+        It takes time that follows the catalogue and the users, as the log's indexes are carried over.
+        """
+        if catalog is self.catalog:
+            return self
+        other, shape = replace(self, catalog=catalog), (len(self.users), len(catalog))
+        self.likes_by_user.instant, self.likes_by_user.usual_gap  # noqa: B018  (so that they are carried over)
+        vars(other).update(
+            {name: getattr(self, name) for name in ("feedback", "liked", "activity", "is_guest", "usual_span")},
+            by_user=self.by_user.resized(len(catalog)),
+            matrix=padded(self.matrix, shape),
+            seen=padded(self.seen, shape),
+            disliked=None if self.disliked is None else padded(self.disliked, shape),
+            popularity=np.pad(self.popularity, (0, len(catalog) - len(self.items))),
+        )
+        vars(other)["with_neutral"] = other if self.with_neutral is self else self.with_neutral.with_catalog(catalog)
+        return other
 
     def with_schema(self, **changes: Any) -> Self:
         """Return the log with some fields of its schema changed, such as `min_rating=4`."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, Self, get_args
 
 import numpy as np
@@ -110,7 +111,15 @@ class NewEvents:
         if time is None or "time" not in self.details:
             return self
         limits = time[self.rows]
-        return self.where((self.details["time"] < limits) | (limits == NO_TIME))
+        is_earlier = (self.details["time"] < limits) | (limits == NO_TIME)
+        return self if is_earlier.all() else self.where(is_earlier)
+
+    def followed_by(self, later: "NewEvents") -> Self:
+        """Return the same rows, each with the events of another's row after its own."""
+        order = np.argsort(np.append(self.rows, later.rows), kind="stable")
+        names = {*self.details, *later.details}
+        details = {name: np.append(self.detail(name), later.detail(name)) for name in names}
+        return type(self)(self.starts, np.append(self.items, later.items), details)._take(order, self.starts + later.starts)
 
     def without_times(self) -> Self:
         """Return the same events, known only by their order."""
@@ -120,15 +129,15 @@ class NewEvents:
         """Return one of MISSING for every event."""
         return self.details[name] if name in self.details else np.full(len(self.items), MISSING[name])
 
-    @property
+    @cached_property
     def lengths(self) -> np.ndarray:
         """Each row's number of events."""
         return self.starts[1:] - self.starts[:-1]
 
-    @property
+    @cached_property
     def rows(self) -> np.ndarray:
         """Each event's row."""
-        return np.repeat(np.arange(len(self)), self.lengths)
+        return np.arange(len(self)).repeat(self.lengths)
 
     def matrix(self, catalog_size: int) -> sparse.csr_array:
         """Return the rows x items matrix with a 1 for each distinct item of a row."""
@@ -150,7 +159,9 @@ def histories(
     logged = Histories(events, first, stop, np.full(len(users), likes.end), data.least_liked)
     if data.time is None:
         time = None
-    if time is not None:
+    if time is not None and time.min(initial=events.end) >= events.end:
+        logged = Histories(events, first, stop, time, data.least_liked)
+    elif time is not None:
         cut = logged.before(np.where(time == NO_TIME, np.iinfo(np.int64).max, time))
         logged = replace(cut, now=np.where(time == NO_TIME, logged.now, time))
     if new is None:
@@ -161,28 +172,42 @@ def histories(
 
 def _merged(data: Interactions, logged: Histories, new: NewEvents, usual_gap: int) -> Histories:
     """Join the two kinds of event, and judge them together, as one may undo or overrule another."""
-    logged_rows, positions = logged.latest()
-    log_rows, new_rows = logged.events.log_row[positions], new.rows
+    events, (logged_rows, positions) = logged.events, logged.latest()
+    log_rows, new_rows = events.log_row[positions], new.rows
     new_times, now = _placed_in_time(logged, new, new_rows, usual_gap)
     rows = np.concatenate([logged_rows, new_rows])
-    item = np.concatenate([logged.events.item[positions], new.items])
-    time = np.concatenate([logged.events.time[positions], new_times])
-    evidence = _evidence(data, log_rows, new)
-    pairs, is_new = rows * len(data.items) + item, np.arange(len(rows)) >= len(log_rows)
-    feedback = _judged(Evidence(pairs, None if data.time is None else time, **evidence), data.schema, is_new)
-    starts = np.append(0, np.cumsum(logged.lengths + new.lengths))
-    events = Events(
+    item = np.concatenate([events.item[positions], new.items])
+    time = np.concatenate([events.time[positions], new_times])
+    order = np.lexsort((item, time, rows))
+
+    def joined(of_logged: np.ndarray, of_new: Any) -> np.ndarray:
+        values = np.empty(len(order), of_logged.dtype)
+        values[: len(of_logged)], values[len(of_logged) :] = of_logged, of_new
+        return values[order]
+
+    kinds = events.kind[positions]
+    if set(new.details) <= {"time"} and kinds.min(initial=0) >= Kind.NEUTRAL:  # likes change no judgement
+        grade, is_seen = events.grade[positions], events.is_seen[positions]
+        feedback = joined(kinds, Kind.POSITIVE), joined(grade, default_grade(data.schema)), joined(is_seen, True)
+    else:
+        pairs, is_new = rows * len(data.items) + item, np.arange(len(rows)) >= len(log_rows)
+        evidence = Evidence(pairs, None if data.time is None else time, **_evidence(data, log_rows, new))
+        kind, grade, is_seen = _judged(evidence, data.schema, is_new)
+        feedback = kind[order], grade[order], is_seen[order]
+    starts = np.zeros(len(logged) + 1, np.int64)
+    (logged.lengths + new.lengths).cumsum(out=starts[1:])
+    merged = Events(
         starts,
         len(data.items),
-        item,
-        time,
+        item[order],
+        time[order],
         *feedback,
-        log_row=np.concatenate([log_rows, np.full(len(new_rows), NOT_LOGGED, log_rows.dtype)]),
-        has_time=np.concatenate([np.ones(len(log_rows), bool), new.detail("time") != NO_TIME]),
-        rating=evidence.get("rating"),
-        weight=None if data.weight is None else evidence["weight"],
-    ).take(np.lexsort((item, time, rows)), starts)
-    return Histories(events, starts[:-1], starts[1:], now, data.least_liked)
+        log_row=joined(log_rows, NOT_LOGGED),
+        has_time=joined(np.ones(len(log_rows), bool), new.detail("time") != NO_TIME),
+        rating=None if data.rating is None else joined(data.rating[log_rows], new.detail("rating")),
+        weight=None if data.weight is None else joined(data.weight[log_rows], new.detail("weight")),
+    )
+    return Histories(merged, starts[:-1], starts[1:], now, data.least_liked)
 
 
 def _placed_in_time(
@@ -196,6 +221,8 @@ def _placed_in_time(
     times, last = new.detail("time"), logged.of_last(logged.events.time, NO_TIME)
     np.maximum.at(last, rows, times)
     start, has_no_time = np.maximum(logged.now - usual_gap, last), times == NO_TIME
+    if not has_no_time.any():
+        return times, np.maximum(logged.now, last + 1)
     counts = np.append(0, np.cumsum(has_no_time))
     placed = np.where(has_no_time, start[rows] + counts[1:] - counts[new.starts[rows]], times)
     after_them = start + counts[new.starts[1:]] - counts[new.starts[:-1]] + 1
@@ -235,6 +262,16 @@ def _judged(evidence: Evidence, schema: Schema, is_new: np.ndarray) -> Feedback:
     has_no_grade &= feedback.kind == Kind.POSITIVE
     feedback.grade[has_no_grade] = np.where(is_new[has_no_grade], default_grade(schema), UNTYPED)
     return feedback
+
+
+def kinds_alone(data: Interactions, details: Mapping[str, np.ndarray]) -> np.ndarray:
+    """Return the kind that each of some new events has by itself, whatever else its user has done."""
+    count = len(details["time"])
+    if len(details) == 1:
+        return np.full(count, Kind.POSITIVE, np.int8)
+    events = NewEvents(np.array([0, count]), np.arange(count, dtype=np.int32), details)
+    evidence = _evidence(data, np.empty(0, int), events)
+    return _judged(Evidence(events.items, **evidence), data.schema, np.ones(count, bool)).kind
 
 
 def _with_meanings(schema: Schema) -> Schema:

@@ -1,7 +1,7 @@
 """A scorer's input: a batch of users, each with an optional time, context, new events and basket."""
 
 from dataclasses import dataclass, field, fields, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
@@ -67,6 +67,15 @@ class Query:
     def as_cold_users(self) -> Self:
         """Return rows with the same times and contexts, about users of whom nothing is known."""
         return self.without_history().with_users(np.full(len(self), -1))
+
+    def of_items(self, is_known: np.ndarray) -> Self:
+        """Return the same rows with only some items in their new events and baskets. Any beyond the mask go."""
+        changes: dict[str, Any] = {}
+        for name, events in (("new_events", self.new_events), ("basket", self.basket)):
+            if events is not None:
+                is_kept = is_known.take(events.items, mode="clip") & (events.items < len(is_known))
+                changes |= {} if is_kept.all() else {name: events.where(is_kept)}
+        return replace(self, **changes) if changes else self
 
     def on(self, log: Interactions) -> Self:
         """Return this query as it is handed to a scorer of that log."""

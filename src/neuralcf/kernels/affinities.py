@@ -1,7 +1,8 @@
 """Sums of an item-to-item table over weighted histories, in time that follows the links that are read.
 
-A table and a set of histories are each a sparse matrix (starts, columns, values) with no negative value. Row
-w * B + b of the histories is weighting w of request b. `seen` is (starts, items), with B rows.
+A table is (firsts, stops, columns, values), where item i's links are those from firsts[i] up to stops[i]. The
+histories are a sparse matrix (starts, items, weights), whose row w * B + b is weighting w of request b. No value
+or weight is negative. `seen` is (starts, items), with a row for each of the B requests.
 """
 
 from typing import Any
@@ -24,12 +25,12 @@ _TINY = np.float32(1e-30)
 @kernel(inline="always")
 def _sum_rows(table: tuple, histories: tuple, row: int, sums: np.ndarray, touched: np.ndarray) -> int:
     """Add up the table's rows under one history's weights. Return how many items that `touched` now lists."""
-    (starts, columns, values), (history_starts, items, weights) = table, histories
+    (firsts, stops, columns, values), (history_starts, items, weights) = table, histories
     count = uint64(0)
     for entry in range(history_starts[row], history_starts[row + 1]):
         item, weight = items[entry], weights[entry]
         if weight > 0:
-            for link in range(uint64(starts[item]), uint64(starts[item + 1])):
+            for link in range(uint64(firsts[item]), uint64(stops[item])):
                 column = uint32(columns[link])
                 before = sums[column]
                 touched[count] = column
@@ -48,11 +49,11 @@ def _clear(cells: tuple, row: int, sums: np.ndarray) -> None:
 @kernel(inline="always")
 def _sum_rows_densely(table: tuple, histories: tuple, row: int, sums: np.ndarray) -> None:
     """Do as `_sum_rows` does, without listing the items."""
-    (starts, columns, values), (history_starts, items, weights) = table, histories
+    (firsts, stops, columns, values), (history_starts, items, weights) = table, histories
     for entry in range(history_starts[row], history_starts[row + 1]):
         item, weight = items[entry], weights[entry]
         if weight > 0:
-            for link in range(uint64(starts[item]), uint64(starts[item + 1])):
+            for link in range(uint64(firsts[item]), uint64(stops[item])):
                 sums[uint32(columns[link])] += weight * values[link]
 
 
@@ -185,7 +186,7 @@ def sums_at(
     table: tuple, histories: tuple, seen: tuple, items: np.ndarray, best_count: int, floor: float
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return the sums [B, W, K] of each request's items [B, K], and the scale [B, W] of each sum."""
-    requests, size = len(items), len(table[0]) - 1
+    requests, size = len(items), len(table[0])
     weightings = (len(histories[0]) - 1) // requests
     found = np.empty((requests, weightings, items.shape[1]), np.float32)
     scales = np.empty((requests, weightings), np.float32)
@@ -224,7 +225,7 @@ def _take_best(sums: np.ndarray, touched: np.ndarray, best: np.ndarray) -> None:
 @kernel()
 def best_items(table: tuple, histories: tuple, excluded: tuple, count: int) -> np.ndarray:
     """Return lists [B, W, count] of the items with the largest sums, but for the excluded, padded with -1."""
-    requests, size = len(excluded[0]) - 1, len(table[0]) - 1
+    requests, size = len(excluded[0]) - 1, len(table[0])
     best = np.full((requests, (len(histories[0]) - 1) // requests, count), -1, np.int32)
     sums, touched = np.zeros(size, np.float32), np.empty(size + 1, np.uint32)
     for row in range(requests):

@@ -39,6 +39,19 @@ DEFAULT_BASKET_WEIGHTS: dict[str, float] = {
     "vectors all": 0.7,
 }
 """The same for completing a basket."""
+LIVE_WEIGHTS: dict[str, float] = {
+    "trend 1h": 0.3,
+    "trend 6h": 0.1,
+    "trend 24h": 0.1,
+    "age in hours": 0.1,
+    "live cooccurrence recent": 0.2,
+    "live after last": 0.3,
+}
+"""What a live blend adds to its weights until a replay has fitted its own. They are rounded from four logs'."""
+STRANGER_WEIGHTS: dict[str, float] = {"popularity": 0.5, "trend 1/40": 0.3}
+"""What it adds for a visitor with no history, for whom no network says what is popular."""
+UNLEARNED_SHORTFALL = 3.0
+"""A model's score for an item that it has not learned is this far below its ten best: that of a fair item."""
 DEFAULT_MODEL_WEIGHT = 0.45
 """The default weight of any other model. It is that of context-ncf, to whose spread its scores are scaled."""
 MODEL_SPREAD = 5.0
@@ -54,6 +67,8 @@ HISTORY_LENGTHS = (1, 4, 16, 128)
 """The lengths of history that have weights of their own. The best weights change most between 1 and 16."""
 TREND_SPEEDS = (1000, 200, 40, 8)
 """The half-lives of trend are the log's span divided by these, so that they suit both news and films."""
+TREND_HOURS = (1, 6, 24)
+"""More half-lives, in hours. News moves at this pace however long the log is."""
 TREND_FLOOR = 0.05
 """A decayed count below this is as good as none. It keeps the log of a dead item's trend finite."""
 AFFINITY_FLOOR = 0.001
@@ -82,7 +97,7 @@ SIMILARITY_SHARES = {
 
 MODEL_VOTES, RANK_OFFSET = 4.0, 10.0
 """In reciprocal rank fusion, a list gives 1 / (RANK_OFFSET + rank), and a model's counts as several lists."""
-PRIOR_STD = {"every request": 0.45, "idle": 0.075, "cold user": 0.45, "known": 0.15, "cold": 0.3}
+PRIOR_STD = {"every request": 0.45, "idle": 0.075, "cold user": 0.45, "known": 0.15, "cold": 0.3, "no history": 0.45}
 """For each weight set, the prior's width, in logits for each standard deviation of a feature.
 
 Wider priors overfit logs with a few hundred validation users, and narrower ones hold large logs back.

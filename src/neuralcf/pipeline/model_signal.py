@@ -78,17 +78,17 @@ class ModelSignal(Signal):
             return is_known
         return is_known | (query.whole_history(data).likes.lengths > 0)
 
+    def scores_for_lists(self, query: Query) -> np.ndarray:
+        """Return the scores of all items. Beyond the model's shortlist, if it has one, they are quick ones."""
+        scores = self.scores(query, None, approximate=True)
+        if count := self.shortlist:
+            best = top_k(scores, count)
+            np.put_along_axis(scores, best, self.scores(query, best), axis=1)
+        return scores
+
     def all_scores(self, block: Block) -> np.ndarray:
-        """Return all items' scores, and keep them with the block. Beyond a shortlist they are quick ones."""
-
-        def compute() -> np.ndarray:
-            scores = self.scores(block.query, None, approximate=True)
-            if count := self.shortlist:
-                best = top_k(scores, count)
-                np.put_along_axis(scores, best, self.scores(block.query, best), axis=1)
-            return scores
-
-        return block.once(self, compute)
+        """Return `scores_for_lists`, and keep them with the block."""
+        return block.once(self, lambda: self.scores_for_lists(block.query))
 
     def values(self, block: Block, items: np.ndarray | None) -> np.ndarray:
         if (scores := block.known(self)) is not None:

@@ -4,7 +4,7 @@ A request's weights are the sum of some weight sets, each times its share for th
 one item is not answered as a regular customer is.
 """
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -19,6 +19,7 @@ WEIGHT_SETS = (
     "idle",
     "cold user",
     *(f"{users} {length}" for users in ("known", "cold") for length in HISTORY_LENGTHS),
+    "no history",
 )
 SEEN = "seen items"
 """The weight set that only the items of a request's own history get."""
@@ -40,7 +41,7 @@ def set_shares(histories: WeightedHistories, is_cold: np.ndarray) -> np.ndarray:
     """
     by_length, cold = _BY_LENGTH[np.minimum(histories.lengths, HISTORY_LENGTHS[-1])], is_cold[:, None]
     idle = np.tanh(histories.idle[:, None] / 3) * 2 - 1
-    parts = [np.ones_like(idle), idle, cold, by_length * ~cold, by_length * cold]
+    parts = [np.ones_like(idle), idle, cold, by_length * ~cold, by_length * cold, histories.lengths[:, None] == 0]
     return np.concatenate(parts, axis=1, dtype=np.float32)
 
 
@@ -73,6 +74,12 @@ class Ranker:
         """Return the ranker of these features. One that has no weights here gets 0."""
         return Ranker.of(features, [0.0] * len(features)).with_weights_of(self)
 
+    def plus(self, weight_set: str, changes: Mapping[str, float]) -> Self:
+        """Return this ranker with amounts added to some features' weights in one set."""
+        weights = self.weights.copy()
+        weights[WEIGHT_SETS.index(weight_set)] += [changes.get(name, 0.0) for name in self.features]
+        return replace(self, weights=weights)
+
     def without(self, features: Collection[str]) -> "Ranker":
         """Return this ranker with 0 for some features."""
         return self.with_weights_of(Ranker.of(tuple(features), [0.0] * len(features)))
@@ -83,10 +90,10 @@ class Ranker:
         return names | {f"{name}.weights": np.vstack([self.weights, self.seen_weights])}
 
     @classmethod
-    def from_tensors(cls, name: str, tensors: Tensors, features: Sequence[str]) -> "Ranker":
-        """Return a file's ranker for these features. What the file has no weights for gets 0."""
+    def from_tensors(cls, name: str, tensors: Tensors, features: Sequence[str] | None = None) -> "Ranker":
+        """Return a file's ranker, for these features if they are given. What the file has no weights for gets 0."""
         stored, sets = (unpack(f"{name}.{part}", tensors).tolist() for part in ("features", "sets"))
-        known_sets = (*WEIGHT_SETS, SEEN)
+        known_sets, features = (*WEIGHT_SETS, SEEN), stored if features is None else features
         require(set(stored) <= set(features) and set(sets) <= set(known_sets), name)
         require(len(set(stored)) == len(stored) and len(set(sets)) == len(sets), name)
         table = np.zeros((len(known_sets), len(stored)), np.float32)

@@ -10,6 +10,7 @@ from neuralcf.core.run import Run
 from neuralcf.data.interactions import Interactions
 from neuralcf.data.query import Query
 from neuralcf.data.tensors import Tensors
+from neuralcf.live.state import LiveState
 from neuralcf.ranking.formula import Formula
 from neuralcf.ranking.scores import ScoreFunction
 
@@ -113,6 +114,16 @@ class MemberScores(NamedTuple):
     whole: dict[str, float]
     """They are measured so that the fit of the weights to the same rows does not flatter them."""
     members: dict[str, dict[str, float]]
+    live: dict[str, float] | None = None
+    """The blend's metrics in a replay of the same rows, if they could be replayed."""
+    requests: int = 0
+    """How many of the replay's requests were scored."""
+
+
+@runtime_checkable
+class FollowsEvents(Protocol):
+    def live(self, state: LiveState, data: Interactions) -> Any:
+        """Return a scorer that reads a live state. `data` is this scorer's log with the state's catalogue."""
 
 
 @runtime_checkable

@@ -8,7 +8,7 @@ from neuralcf.core.run import Run
 from neuralcf.core.settings import Settings
 from neuralcf.data.query import Query
 from neuralcf.models.blend.signals.base import LogSignal
-from neuralcf.models.blend.signals.baskets import NearestBaskets
+from neuralcf.models.blend.signals.baskets import BasketTables
 from neuralcf.pipeline.constants import DEFAULT_BASKET_WEIGHTS
 from neuralcf.pipeline.model_signal import ModelSignal
 from neuralcf.pipeline.pipeline import Pipeline
@@ -35,10 +35,12 @@ class _Personal(Scorer[Settings]):
 
 def basket_pipeline(for_users: Pipeline, members: dict[str, LogSignal]) -> Pipeline:
     """Return the pipeline for baskets under its default weights, given a blend's signals."""
+    baskets = members[BasketTables.name]
+    assert isinstance(baskets, BasketTables)
     signals = [signal for member in members.values() if (signal := member.for_baskets()) is not None]
     personal, nearest = (
         ModelSignal("personal", _Personal(for_users)),
-        NearestBaskets.of(members["baskets"].log),
+        baskets.nearest(),
     )
     weigher = BasketWeigher(for_users.weigher.data)
     return Pipeline.with_defaults(weigher, (personal, *signals, nearest), DEFAULT_BASKET_WEIGHTS)

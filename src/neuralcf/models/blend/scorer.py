@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from neuralcf.data.feedback import grade_names
 from neuralcf.data.interactions import Interactions
 from neuralcf.data.query import Query
 from neuralcf.data.tensors import Tensors, pack, require, unpack, vector
+from neuralcf.live.state import LiveState
 from neuralcf.models.blend.baskets import basket_pipeline
 from neuralcf.models.blend.members import NETWORKS, SIGNALS, choose_members
 from neuralcf.models.blend.settings import BlendSettings
@@ -40,6 +41,10 @@ from neuralcf.ranking.scorer import Scorer
 from neuralcf.ranking.scores import ScoreFunction
 from neuralcf.ranking.validation import Validation
 
+if TYPE_CHECKING:
+    from neuralcf.models.blend.live import LiveBlendScorer
+    from neuralcf.models.blend.replay import Replayed
+
 _VALIDATION_SCORES, _FEWEST_REQUESTS, _MOST_REQUESTS = 8e7, 1000, 6000
 
 
@@ -63,7 +68,8 @@ class BlendScorer(Scorer[BlendSettings]):
     """The other members."""
     ranker: Ranker | None = None
     basket_ranker: Ranker | None = None
-    """The fitted weights for users and for baskets. With none, the defaults hold."""
+    live_ranker: Ranker | None = None
+    """The fitted weights for users, for baskets, and for users when the blend is live. With none, the defaults hold."""
     member_scores: MemberScores | None = None
     """How the blend and each member scored on the validation rows of the latest fit."""
 
@@ -122,7 +128,7 @@ class BlendScorer(Scorer[BlendSettings]):
         from neuralcf.evaluation.validation import RankingValidation  # answering needs neither
         from neuralcf.models.blend import stacking
 
-        self.models, self.signals, self.ranker, self.basket_ranker = {}, {}, None, None
+        self.models, self.signals, self.ranker, self.basket_ranker, self.live_ranker = {}, {}, None, None, None
         self._fit_signals(data, weighed_grades(data), run)
         if not isinstance(validation, RankingValidation):
             return self._fit_models(run, None)
@@ -132,10 +138,23 @@ class BlendScorer(Scorer[BlendSettings]):
         best_epoch = self._fit_models(run, of_all_events)
         self.ranker, self.member_scores = stacking.fit_ranker(self.pipeline, validation, of_all_events)
         self.clear_caches()
+        if validation.by == "time" and data.has_dates and (replayed := self._replay(validation.test, run, 1.0)):
+            self.member_scores = self.member_scores._replace(live=replayed.metrics, requests=replayed.requests)
         if self.basket_pipeline is not None:
             self.basket_ranker = stacking.fit_basket_ranker(self.basket_pipeline, validation)
             self.clear_caches()
         return best_epoch
+
+    def _replay(self, later: Interactions, run: Run, width: float) -> "Replayed | None":
+        """Fit the live weights to rows that came after the log. `width` is a factor on the prior's width."""
+        from neuralcf.evaluation.replay import Replay
+        from neuralcf.models.blend.replay import fit_by_replay
+
+        k = int(self.validation_metric.partition("@")[2])
+        replay = Replay(self.log.likes, later)
+        replayed = fit_by_replay(replay, lambda state, data: self.live(state, data).pipeline, run, k, width)
+        self.live_ranker = self.live_ranker if replayed is None else replayed.ranker
+        return replayed
 
     def _fit_models(self, run: Run, validation: Validation | None) -> int | None:
         """Train the network and then any other models. Return the network's best epoch."""
@@ -232,6 +251,13 @@ class BlendScorer(Scorer[BlendSettings]):
     def for_lists(self) -> ScoreFunction:
         return self.pipeline.for_lists()
 
+    def live(self, state: LiveState, data: Interactions) -> "LiveBlendScorer":
+        from neuralcf.models.blend.live import LiveBlendScorer
+
+        basket_ranker = None if self.basket_pipeline is None else self.basket_pipeline.ranker
+        log = replace(self.log, likes=data, live=state)
+        return LiveBlendScorer(self, self.pipeline, self.signals, log, self.live_ranker, basket_ranker)
+
     def for_baskets(self) -> Pipeline | None:
         return self.basket_pipeline
 
@@ -274,6 +300,8 @@ class BlendScorer(Scorer[BlendSettings]):
     def state(self) -> Tensors:
         state = pack("grades", list(self.log.grades)) | self.pipeline.ranker.to_tensors("ranker")
         state["model_scales"] = np.array([model.scale for model in self.models.values()], np.float32)
+        if self.live_ranker is not None:
+            state |= self.live_ranker.to_tensors("live_ranker")
         if self.basket_pipeline is not None:
             state |= self.basket_pipeline.ranker.to_tensors("basket_ranker")
         return state | {
@@ -300,6 +328,8 @@ class BlendScorer(Scorer[BlendSettings]):
             self.basket_ranker = Ranker.from_tensors(
                 "basket_ranker", state, self.basket_pipeline.ranker.features
             )
+        if "live_ranker.weights" in state:
+            self.live_ranker = Ranker.from_tensors("live_ranker", state)
         self._show_settings()
 
     @property

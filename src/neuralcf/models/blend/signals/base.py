@@ -1,6 +1,7 @@
 """The base classes of the blend's own signals, which count the log and can be fitted and stored."""
 
 from abc import abstractmethod
+from copy import copy
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, ClassVar, Self
@@ -13,7 +14,8 @@ from neuralcf.core.spelling import option
 from neuralcf.data.entries import concatenated_ranges
 from neuralcf.data.interactions import Interactions
 from neuralcf.data.tensors import Tensors
-from neuralcf.pipeline.signal import Block, Signal
+from neuralcf.live.state import LiveState
+from neuralcf.pipeline.signal import Block, Signal, best_of
 from neuralcf.pipeline.weighted_histories import HistoryWeigher
 from neuralcf.ranking.scorer import Scorer
 from neuralcf.ranking.top_k import Cells, top_k
@@ -27,6 +29,8 @@ class BlendLog:
     grades: tuple[str, ...]
     """The grades of event that have weights of their own."""
     members: tuple[str, ...] = ()
+    live: LiveState | None = None
+    """The events since, if the blend is live. The log's catalogue then has their items too."""
 
     @property
     def data(self) -> Interactions:
@@ -87,6 +91,15 @@ class LogSignal(Signal):
         """Return the signal that a file holds, given the blend's arrays and its stored scorers."""
         return cls(log)
 
+    def following(self, log: BlendLog) -> Self:
+        """Return the signal of a live blend, given its log. It has the same features, and shares its arrays."""
+        other = copy(self)
+        for name in list(vars(other)):
+            if isinstance(getattr(type(other), name, None), cached_property):
+                delattr(other, name)
+        other.log = log
+        return other
+
     def state(self) -> Tensors:
         """Return the arrays that `load` needs."""
         return {}
@@ -133,6 +146,8 @@ class ItemSignal(LogSignal):
         snapshots, rows = self.snapshots(block)
         measures = snapshots[:, [name not in self.unordered for name in self.features]]
         measures[measures <= 0] = -np.inf
+        if len(block) == 1:
+            return best_of(measures, count, excluded)
         size, starts = measures.shape[2], np.searchsorted(excluded[0], np.arange(len(block) + 1))
         depth = min(count + int(np.diff(starts).max()), size)
         best = top_k(measures.reshape(-1, size), depth).reshape(*measures.shape[:2], depth)

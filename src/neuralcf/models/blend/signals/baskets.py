@@ -51,6 +51,15 @@ class BasketTables(TableSignal):
         found = {"basket cooccurrence": cooccurrence(by_basket, run.threads)}
         return found | ({"basket ease": pruned_ease(by_basket, run)} if "ease" in log.members else {})
 
+    def __init__(self, log: BlendLog, tables: Tables) -> None:
+        super().__init__(log, tables)
+        self._neighbours = _BasketNeighbours(Settings())
+        self._neighbours.fit(log.data, Run(), None)
+
+    def nearest(self) -> "NearestBaskets":
+        """Return the signal of the same baskets that is no table. Its index is built when it is first asked."""
+        return NearestBaskets(self.log, self._neighbours)
+
     def for_baskets(self) -> Self:
         return self.over_baskets()
 
@@ -62,13 +71,6 @@ class NearestBaskets(ModelAffinity):
     """
 
     name = "baskets"
-
-    @classmethod
-    def of(cls, log: BlendLog) -> Self:
-        """Return the signal of a log, whose index is built when it is first asked."""
-        scorer = _BasketNeighbours(Settings())
-        scorer.fit(log.data, Run(), None)
-        return cls(log, scorer)
 
 
 def _by_basket(data: Interactions) -> Interactions:

@@ -5,6 +5,7 @@ from functools import cached_property
 import numpy as np
 
 from neuralcf.data.sessions import last_times
+from neuralcf.live.state import LiveState
 from neuralcf.models.blend.signals.base import BlendLog, ItemSignal
 from neuralcf.pipeline.signal import Block
 
@@ -30,7 +31,13 @@ class Popularity(ItemSignal):
         self.features = ("popularity", "new item", *["popularity of likes"] * self._counts_likes, *latest)
 
     def snapshots(self, block: Block) -> tuple[np.ndarray, None]:
-        return self._features, None
+        live = self.log.live
+        return self._features if live is None else live.cached(self, lambda: self._with_live_counts(live)), None
+
+    def _with_live_counts(self, live: LiveState) -> np.ndarray:
+        features = self._features.copy()
+        np.log1p(live.popularity, out=features[0, 0], dtype=np.float32)
+        return features
 
     @cached_property
     def _features(self) -> np.ndarray:

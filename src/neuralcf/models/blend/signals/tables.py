@@ -81,10 +81,40 @@ def text_cosines(tfidf: sparse.csr_array, threads: int) -> sparse.csr_array:
 
 def vector_cosines(vectors: np.ndarray, threads: int) -> sparse.csr_array:
     """Return the cosines of the items' vectors about their mean. An item with none has a row of zeros."""
+    units = centred_units(vectors)
+    return _largest(lambda rows: units[rows] @ units.T, len(units), threads)
+
+
+def centred_units(vectors: np.ndarray) -> np.ndarray:
+    """Return the items' vectors less their mean, scaled to length 1. A row of zeros stays so."""
     known = np.asarray(vectors.any(axis=1))
     units = ((vectors - vectors[known].mean(axis=0)) * known[:, None]).astype(np.float32)
-    units /= np.linalg.norm(units, axis=1, keepdims=True).clip(1e-20)
-    return _largest(lambda rows: units[rows] @ units.T, len(units), threads)
+    return units / np.linalg.norm(units, axis=1, keepdims=True).clip(1e-20)
+
+
+def links_of_later_items(table: sparse.csr_array, units: np.ndarray | sparse.csr_array) -> sparse.coo_array:
+    """Return the links that a table of cosines lacks, given unit vectors for its items and then for later ones.
+
+    A later item gets its nearest neighbours, and joins each row in which it beats the weakest link.
+    """
+    known, size = table.shape[0], units.shape[0]
+    is_full = np.diff(table.indptr) >= neighbour_count(known)
+    weakest = np.zeros(known, np.float32)
+    if is_full.any():
+        has_links = np.diff(table.indptr) > 0
+        weakest[has_links] = np.minimum.reduceat(table.data, table.indptr[:-1][has_links]) * is_full[has_links]
+    rows, columns, values, step = [], [], [], max(_BLOCK_SCORES // size, 1)
+    for top in range(known, size, step):
+        cosines = units[top : top + step] @ units.T
+        cosines = np.asarray(cosines.toarray() if sparse.issparse(cosines) else cosines, np.float32)
+        np.fill_diagonal(cosines[:, top:], 0)
+        best = top_k(cosines, neighbour_count(size))
+        own, theirs = np.nonzero(cosines[:, :known] > weakest)
+        rows += [np.repeat(top + np.arange(len(best)), best.shape[1]), theirs]
+        columns += [best.ravel(), top + own]
+        values += [np.take_along_axis(cosines, best, axis=1).ravel(), cosines[own, theirs]]
+    row, column, value = map(np.concatenate, (rows, columns, values))
+    return sparse.coo_array((value[value > 0], (row[value > 0], column[value > 0])), (size, size))
 
 
 def popularity_norms(data: Interactions) -> np.ndarray:

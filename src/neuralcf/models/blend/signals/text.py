@@ -1,11 +1,16 @@
 """Text: how much an item's words, or its vector, are like those of the history's items."""
 
-from typing import Self
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
 
 from neuralcf.core.errors import NeuralCFError
 from neuralcf.core.run import Run
 from neuralcf.core.spelling import option
+from neuralcf.data.catalog import Catalog
 from neuralcf.data.interactions import Interactions
+from neuralcf.data.tensors import Tensors
 from neuralcf.models.blend.signals import tables
 from neuralcf.models.blend.signals.affinity import Tables, TableSignal
 from neuralcf.models.blend.signals.base import BlendLog, LogSignal
@@ -17,6 +22,9 @@ class Text(TableSignal):
     name = "text"
     table_names = ("words", "vectors")
     favours_new_items = True
+
+    _later: tuple[Tensors, dict[str, sparse.coo_array]] | None = None
+    """The items that a live blend last added, and their links, which are slow to find."""
 
     @classmethod
     def suits(cls, data: Interactions) -> bool:
@@ -43,5 +51,31 @@ class Text(TableSignal):
             found["vectors"] = tables.vector_cosines(catalog.vectors, run.threads)
         return found
 
+    def following(self, log: BlendLog) -> Self:
+        """Return the signal in which the items that were described after training have links too."""
+        other, catalog, known = super().following(log), log.data.catalog, len(self.log.data.items)
+        if len(added := known + np.flatnonzero(catalog.has_content[known:])):
+            described = catalog.take(np.append(np.arange(known), added))
+            key = described.take(np.arange(known, len(described))).to_tensors()
+            if self._later is None or not _are_equal(self._later[0], key):
+                self._later = key, self._links_of_later_items(described)
+            places, size = np.append(np.arange(known), added).astype(np.int32), len(catalog)
+            for name, links in self._later[1].items():
+                entries = links.data, (places[links.row], places[links.col])
+                other.tables[name] = other.tables[name] + sparse.csr_array(entries, (size, size))
+        return other
+
+    def _links_of_later_items(self, described: Catalog) -> dict[str, sparse.coo_array]:
+        from neuralcf.data.features.text import item_tfidf
+
+        vectors: dict[str, Any] = {"words": item_tfidf(described)} if "words" in self.tables else {}
+        if "vectors" in self.tables and described.vectors is not None:
+            vectors["vectors"] = tables.centred_units(described.vectors)
+        return {name: tables.links_of_later_items(self.tables[name], units) for name, units in vectors.items()}
+
     def for_baskets(self) -> Self:
         return self.over_baskets()
+
+
+def _are_equal(one: Tensors, other: Tensors) -> bool:
+    return one.keys() == other.keys() and all(one[name].tobytes() == other[name].tobytes() for name in one)

@@ -6,35 +6,55 @@ from functools import cached_property
 import numpy as np
 
 from neuralcf.data.features.trend import DAY, Trend, span_days
+from neuralcf.data.histories import NEVER
+from neuralcf.live.state import LiveState
 from neuralcf.models.blend.signals.base import ItemSignal
-from neuralcf.pipeline.constants import TREND_FLOOR, TREND_SPEEDS
+from neuralcf.pipeline.constants import TREND_FLOOR, TREND_HOURS, TREND_SPEEDS
 from neuralcf.pipeline.signal import Block
 
 _AGE_UNITS = 1000
 
 
 class _DatedSignal(ItemSignal):
-    """A signal that a request at a past time reads as it stood at the latest of `Trend.marks` before that."""
+    """A signal that changes with time.
+
+    A live blend reads it as of the last event. In any other, a request at a past time reads it as it stood at
+    the latest of `Trend.marks` before that.
+    """
 
     needs = "dates"
 
     @cached_property
-    def trend(self) -> Trend:
-        data = self.log.data
-        return Trend(data, [span_days(data) / speed for speed in TREND_SPEEDS])
+    def _span_days(self) -> float:
+        live = self.log.live
+        return span_days(self.log.data) if live is None else live.span_days
+
+    @cached_property
+    def _half_lives(self) -> tuple[float, ...]:
+        return (*(self._span_days / speed for speed in TREND_SPEEDS), *(hours / 24 for hours in TREND_HOURS))
+
+    @cached_property
+    def _trend(self) -> Trend:
+        return Trend(self.log.data, self._half_lives)
 
     @abstractmethod
     def at(self, marks: np.ndarray | None) -> np.ndarray:
         """Return all items' features [marks, F, I] at some marks, or for None at the log's end."""
+
+    @abstractmethod
+    def as_of(self, live: LiveState) -> np.ndarray:
+        """Return all items' features [1, F, I] as of the last recorded event."""
 
     @cached_property
     def _latest(self) -> np.ndarray:
         return self.at(None)
 
     def snapshots(self, block: Block) -> tuple[np.ndarray, np.ndarray | None]:
-        if self.trend.is_at_end(block.query.time):
+        if (live := self.log.live) is not None:
+            return live.cached(self, lambda: self.as_of(live)), None
+        if self._trend.is_at_end(block.query.time):
             return self._latest, None
-        marks, rows = self.trend.marks_at(block.query.time, len(block))
+        marks, rows = self._trend.marks_at(block.query.time, len(block))
         return block.once(self, lambda: self.at(marks)), rows if len(marks) > 1 else None
 
 
@@ -42,31 +62,39 @@ class Trending(_DatedSignal):
     """The log of an item's number of users, decayed at each of several half-lives."""
 
     name = "trend"
-    features = tuple(f"trend 1/{speed}" for speed in TREND_SPEEDS)
+    features = (*(f"trend 1/{speed}" for speed in TREND_SPEEDS), *(f"trend {hours}h" for hours in TREND_HOURS))
 
     def at(self, marks: np.ndarray | None) -> np.ndarray:
-        counts = self.trend.latest if marks is None else self.trend.counts(marks, None)
+        counts = self._trend.latest if marks is None else self._trend.counts(marks, None)
         return np.ascontiguousarray(np.log1p(counts / TREND_FLOOR).transpose(0, 2, 1), np.float32)
+
+    def as_of(self, live: LiveState) -> np.ndarray:
+        counts = live.trend(self._half_lives)
+        counts *= 1 / TREND_FLOOR
+        counts += 1
+        return np.log(counts, out=counts)[None]
 
 
 class Age(_DatedSignal):
-    """Minus the log of the time since an item was first liked, so that a newer item scores higher."""
+    """Minus the log of the time since an item was first liked, in parts of the log's span and in hours."""
 
     name = "age"
-    features = ("age",)
+    features = ("age", "age in hours")
 
     def at(self, marks: np.ndarray | None) -> np.ndarray:
-        times = np.array([self.trend.end]) if marks is None else self.trend.marks[marks]
-        ages = np.maximum(times[:, None].astype(float) - self.first_times, 0)
-        ages *= _AGE_UNITS / (span_days(self.log.data) * DAY)
-        return (np.log1p(_AGE_UNITS) - np.log1p(ages))[:, None].astype(np.float32)
-
-    @cached_property
-    def first_times(self) -> np.ndarray:
-        """When each item was first liked. A new item starts at the log's end, and any other at its start."""
+        times = np.array([self._trend.end]) if marks is None else self._trend.marks[marks]
         data = self.log.data
         assert data.time is not None
-        first = np.full(len(data.items), data.time.max())
-        np.minimum.at(first, data.item[data.liked], data.time[data.liked])
-        first[(data.popularity == 0) & ~self.log.is_new] = data.time.min()
-        return first
+        # A new item starts at the log's end, and any other that has no likes at its start.
+        unliked = np.where(self.log.is_new, data.time.max(), data.time.min())
+        return self._features(times[:, None], np.where(data.popularity > 0, data.first_likes, unliked))
+
+    def as_of(self, live: LiveState) -> np.ndarray:
+        unseen = live.clock.start - np.where(self.log.is_new, 0, int(live.span_days * DAY))
+        first = live.first_likes
+        return self._features(np.array([[live.clock.now]]), np.where(first == NEVER, unseen, first))
+
+    def _features(self, now: np.ndarray, first: np.ndarray) -> np.ndarray:
+        spans = (np.maximum(now - first, 0) / (self._span_days * DAY)).astype(np.float32)[:, None]
+        units = np.array([[_AGE_UNITS], [24 * self._span_days]], np.float32)
+        return np.log1p(units) - np.log(1 + spans * units)

@@ -1,0 +1,113 @@
+"""Replay: feed later rows to a live state in order of time, and ask before each instant what comes next.
+
+Each instant of a user is one request. Its targets are the likes of that instant that are new to the user. It
+sees only earlier instants, and an item cannot be listed before its first event.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from neuralcf.core.errors import NeuralCFError
+from neuralcf.core.spelling import option
+from neuralcf.data.catalog import Catalog
+from neuralcf.data.entries import contains
+from neuralcf.data.feedback import Kind
+from neuralcf.data.histories import NEVER
+from neuralcf.data.interactions import Interactions
+from neuralcf.data.new_events import NewEvents
+from neuralcf.data.query import Query
+from neuralcf.data.sorting import sort_order
+from neuralcf.evaluation.targets import Targets, query_of
+from neuralcf.live.state import LiveState
+
+
+class Moment(NamedTuple):
+    """One request of a replay, while the live state stands just before it."""
+
+    number: int
+    """Its position among the requests that are asked."""
+    query: Query
+    is_listed: np.ndarray
+    """A mask of the items that have had an event."""
+
+
+@dataclass(frozen=True)
+class Replay:
+    """The rows that came after a model's log, as requests."""
+
+    log: Interactions
+    later: Interactions
+
+    def __post_init__(self) -> None:
+        if not (self.log.has_dates and self.later.has_dates):
+            raise NeuralCFError(
+                f"A replay needs dates and times in both logs. Name their column with {option('time_col')}."
+            )
+
+    @cached_property
+    def data(self) -> Interactions:
+        """The log, with the later rows' items added to its catalogue by their ids alone."""
+        if self.later.items is self.log.items:
+            return self.log
+        firsts = np.sort(np.unique(self.later.item[self._order], return_index=True)[1])
+        by_arrival = self.later.catalog.take(self.later.item[self._order[firsts]])
+        return self.log.with_catalog(self.log.catalog.extended(Catalog(by_arrival.ids)))
+
+    @cached_property
+    def _order(self) -> np.ndarray:
+        """The later rows by time and user."""
+        assert self.later.time is not None
+        return sort_order(np.unique(self.later.time, return_inverse=True)[1], self.later.user)
+
+    @cached_property
+    def _events(self) -> NewEvents:
+        return NewEvents.of_log(self.later, self._order, np.array([0, len(self._order)]), self.data)
+
+    @cached_property
+    def _request(self) -> np.ndarray:
+        """The request of each of `_events`."""
+        time, user = self._events.details["time"], self.later.user[self._order]
+        return np.cumsum((np.diff(time, prepend=time[:1]) != 0) | (np.diff(user, prepend=user[:1]) != 0))
+
+    def targets(self, least_liked: Kind = Kind.POSITIVE) -> Targets:
+        """Return a row for each instant of a user, in order of time. Some have no targets."""
+        later, order, request, items = self.later, self._order, self._request, self._events.items
+        firsts = np.flatnonzero(np.diff(request, prepend=-1))
+        query, kind, size = query_of(later, order[firsts], self.data), later.feedback.kind[order], len(self.data.items)
+        pairs = later.user[order].astype(np.int64) * size + items
+        had = np.flatnonzero(later.feedback.is_seen[order] | (kind >= least_liked))
+        _, first_had, copies = np.unique(pairs[had], return_index=True, return_inverse=True)
+        rows = had[(request[had] == request[had[first_had]][copies]) & (kind[had] >= least_liked)]
+        seen = self.data.seen if least_liked == Kind.POSITIVE else self.data.with_neutral.seen
+        rows = rows[~contains(seen, query.users[request[rows]], items[rows])]
+        matrix = sparse.csr_array((np.ones(len(rows), bool), (request[rows], items[rows])), (len(firsts), size))
+        return Targets(query, later.users.ids[later.user[order[firsts]]], matrix, np.diff(matrix.indptr))
+
+    def moments(self, state: LiveState, targets: Targets, asked: np.ndarray) -> Iterator[Moment]:
+        """Record the later rows in a state of `data`, and stop before each of some sorted rows of `targets`."""
+        events, owners, done = self._events, self.later.user[self._order], 0
+        was_listed = np.bincount(self.log.item, minlength=state.size) > 0
+        firsts = np.searchsorted(self._request, asked)
+        stops = np.searchsorted(events.details["time"], events.details["time"][firsts])
+        queries = targets.query[asked]
+        for number, (first, stop) in enumerate(zip(firsts, stops.tolist(), strict=True)):
+            if stop > done:
+                part, done = slice(done, stop), stop
+                state.record(owners[part], events.items[part], {name: one[part] for name, one in events.details.items()})
+            query = state.present(queries[number : number + 1], state.recorded.of_owners(owners[first : first + 1]))
+            yield Moment(number, query, was_listed | (state.first_times != NEVER))
+
+
+def asked_rows(targets: Targets, most: int, rng: np.random.Generator) -> np.ndarray:
+    """Return the rows that have targets, in order: a sample of them, if there are more than `most`."""
+    return np.sort(rng.permutation(np.flatnonzero(targets.counts))[:most])
+
+
+def by_request(targets: Targets) -> Targets:
+    """Return the same rows, each of which counts by itself in a mean."""
+    return replace(targets, ids=np.arange(len(targets)))
