@@ -51,6 +51,7 @@ if TYPE_CHECKING:
         Trending,
     )
     from neuralcf.recommender.gate import Rejected
+    from neuralcf.recommender.live.live import Live
     from neuralcf.recommender.load import info, load
     from neuralcf.recommender.recommender import Recommender
     from neuralcf.serving.server import serve
@@ -78,6 +79,7 @@ __all__ = [
     "ItemKNN",
     "ItemRank",
     "LightGCN",
+    "Live",
     "NeuMF",
     "NeuralCFError",
     "NeuralCFWarning",
@@ -106,6 +108,7 @@ __all__ = [
 
 _HOMES = {
     "Interactions": "data.interactions",
+    "Live": "recommender.live.live",
     "Recommender": "recommender.recommender",
     "Rejected": "recommender.gate",
     "Scorer": "ranking.scorer",

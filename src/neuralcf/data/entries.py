@@ -27,7 +27,10 @@ def concatenated_ranges(starts: np.ndarray, counts: np.ndarray) -> np.ndarray:
 
 
 def padded(matrix: sparse.csr_array, shape: tuple[int, int]) -> sparse.csr_array:
-    """Return a matrix with empty rows and columns added at its ends. It shares its entries with the given one."""
+    """Return a matrix with empty rows and columns added at its ends.
+
+    It shares its entries with the given one.
+    """
     if matrix.shape == shape:
         return matrix
     starts = np.pad(matrix.indptr, (0, shape[0] - matrix.shape[0]), "edge")

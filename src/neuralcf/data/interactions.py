@@ -390,14 +390,19 @@ class Interactions:
         other, shape = replace(self, catalog=catalog), (len(self.users), len(catalog))
         self.likes_by_user.instant, self.likes_by_user.usual_gap  # noqa: B018  (so that they are carried over)
         vars(other).update(
-            {name: getattr(self, name) for name in ("feedback", "liked", "activity", "is_guest", "usual_span")},
+            {
+                name: getattr(self, name)
+                for name in ("feedback", "liked", "activity", "is_guest", "usual_span")
+            },
             by_user=self.by_user.resized(len(catalog)),
             matrix=padded(self.matrix, shape),
             seen=padded(self.seen, shape),
             disliked=None if self.disliked is None else padded(self.disliked, shape),
             popularity=np.pad(self.popularity, (0, len(catalog) - len(self.items))),
         )
-        vars(other)["with_neutral"] = other if self.with_neutral is self else self.with_neutral.with_catalog(catalog)
+        vars(other)["with_neutral"] = (
+            other if self.with_neutral is self else self.with_neutral.with_catalog(catalog)
+        )
         return other
 
     def with_schema(self, **changes: Any) -> Self:

@@ -118,8 +118,12 @@ class NewEvents:
         """Return the same rows, each with the events of another's row after its own."""
         order = np.argsort(np.append(self.rows, later.rows), kind="stable")
         names = {*self.details, *later.details}
-        details = {name: np.append(self.detail(name), later.detail(name)) for name in names}
-        return type(self)(self.starts, np.append(self.items, later.items), details)._take(order, self.starts + later.starts)
+        details = {name: np.append(self.detail(name), later.detail(name))[order] for name in names}
+        return type(self)(self.starts + later.starts, np.append(self.items, later.items)[order], details)
+
+    def by_time(self) -> Self:
+        """Return the same rows, each in order of time."""
+        return self._take(np.lexsort((self.detail("time"), self.rows)), self.starts)
 
     def without_times(self) -> Self:
         """Return the same events, known only by their order."""
@@ -188,7 +192,11 @@ def _merged(data: Interactions, logged: Histories, new: NewEvents, usual_gap: in
     kinds = events.kind[positions]
     if set(new.details) <= {"time"} and kinds.min(initial=0) >= Kind.NEUTRAL:  # likes change no judgement
         grade, is_seen = events.grade[positions], events.is_seen[positions]
-        feedback = joined(kinds, Kind.POSITIVE), joined(grade, default_grade(data.schema)), joined(is_seen, True)
+        feedback = (
+            joined(kinds, Kind.POSITIVE),
+            joined(grade, default_grade(data.schema)),
+            joined(is_seen, True),
+        )
     else:
         pairs, is_new = rows * len(data.items) + item, np.arange(len(rows)) >= len(log_rows)
         evidence = Evidence(pairs, None if data.time is None else time, **_evidence(data, log_rows, new))

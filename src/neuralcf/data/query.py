@@ -69,7 +69,10 @@ class Query:
         return self.without_history().with_users(np.full(len(self), -1))
 
     def of_items(self, is_known: np.ndarray) -> Self:
-        """Return the same rows with only some items in their new events and baskets. Any beyond the mask go."""
+        """Return the same rows with only some items in their new events and baskets.
+
+        Any beyond the mask go.
+        """
         changes: dict[str, Any] = {}
         for name, events in (("new_events", self.new_events), ("basket", self.basket)):
             if events is not None:

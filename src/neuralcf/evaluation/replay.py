@@ -78,18 +78,24 @@ class Replay:
         """Return a row for each instant of a user, in order of time. Some have no targets."""
         later, order, request, items = self.later, self._order, self._request, self._events.items
         firsts = np.flatnonzero(np.diff(request, prepend=-1))
-        query, kind, size = query_of(later, order[firsts], self.data), later.feedback.kind[order], len(self.data.items)
+        query, kind, size = (
+            query_of(later, order[firsts], self.data),
+            later.feedback.kind[order],
+            len(self.data.items),
+        )
         pairs = later.user[order].astype(np.int64) * size + items
         had = np.flatnonzero(later.feedback.is_seen[order] | (kind >= least_liked))
         _, first_had, copies = np.unique(pairs[had], return_index=True, return_inverse=True)
         rows = had[(request[had] == request[had[first_had]][copies]) & (kind[had] >= least_liked)]
         seen = self.data.seen if least_liked == Kind.POSITIVE else self.data.with_neutral.seen
         rows = rows[~contains(seen, query.users[request[rows]], items[rows])]
-        matrix = sparse.csr_array((np.ones(len(rows), bool), (request[rows], items[rows])), (len(firsts), size))
+        matrix = sparse.csr_array(
+            (np.ones(len(rows), bool), (request[rows], items[rows])), (len(firsts), size)
+        )
         return Targets(query, later.users.ids[later.user[order[firsts]]], matrix, np.diff(matrix.indptr))
 
     def moments(self, state: LiveState, targets: Targets, asked: np.ndarray) -> Iterator[Moment]:
-        """Record the later rows in a state of `data`, and stop before each of some sorted rows of `targets`."""
+        """Record the later rows in a live state, and stop before each of some sorted rows of `targets`."""
         events, owners, done = self._events, self.later.user[self._order], 0
         was_listed = np.bincount(self.log.item, minlength=state.size) > 0
         firsts = np.searchsorted(self._request, asked)
@@ -98,8 +104,14 @@ class Replay:
         for number, (first, stop) in enumerate(zip(firsts, stops.tolist(), strict=True)):
             if stop > done:
                 part, done = slice(done, stop), stop
-                state.record(owners[part], events.items[part], {name: one[part] for name, one in events.details.items()})
-            query = state.present(queries[number : number + 1], state.recorded.of_owners(owners[first : first + 1]))
+                state.record(
+                    owners[part],
+                    events.items[part],
+                    {name: one[part] for name, one in events.details.items()},
+                )
+            query = state.present(
+                queries[number : number + 1], state.recorded.of_owners(owners[first : first + 1])
+            )
             yield Moment(number, query, was_listed | (state.first_times != NEVER))
 
 

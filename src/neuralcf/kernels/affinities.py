@@ -1,8 +1,8 @@
 """Sums of an item-to-item table over weighted histories, in time that follows the links that are read.
 
 A table is (firsts, stops, columns, values), where item i's links are those from firsts[i] up to stops[i]. The
-histories are a sparse matrix (starts, items, weights), whose row w * B + b is weighting w of request b. No value
-or weight is negative. `seen` is (starts, items), with a row for each of the B requests.
+histories are a sparse matrix (starts, items, weights), whose row w * B + b is weighting w of request b. No
+value or weight is negative. `seen` is (starts, items), with a row for each of the B requests.
 """
 
 from typing import Any

@@ -15,7 +15,7 @@ _HOUR = 3_600e6
 
 @kernel(inline="always")
 def _insert(lists: tuple, number: int, event: int, time: np.ndarray, tie: np.ndarray, depth: int) -> None:
-    """Put an event into a list in order of time and then of `tie`, but no further back than `depth` events."""
+    """Put an event into a list in order of time and then of `tie`, at most `depth` events from its end."""
     last, earlier, later = lists
     before, after = last[number], -1
     for _ in range(depth):
@@ -126,9 +126,10 @@ def refresh(
 ) -> None:
     """Compute the rows of some items in two tables, if they are stale.
 
-    A row reads the item's latest `visitors`, each weighted by how much earlier than the latest they came. Within
-    `window` events, `together` counts what they took either side of the item, and `following` what they took
-    later, by decay^(events apart) / (1 + ln(1 + hours apart)). Both are divided by the visitors' weight + `shrink`.
+    A row reads the item's latest `visitors`, each weighted by how much earlier than the latest they came.
+    Within `window` events, `together` counts what they took either side of the item, and `following` what
+    they took later, by decay^(events apart) / (1 + ln(1 + hours apart)). Both are divided by the visitors'
+    weight + `shrink`.
     """
     _, item, time, is_counted = events
     visitors, window, half_life, decay, shrink, width = recipe
@@ -156,7 +157,9 @@ def refresh(
                             factor *= decay
                             after_items[after_count] = item[other]
                             after_count += after[item[other]] == 0
-                            after[item[other]] += factor / (1 + math.log1p((time[other] - time[event]) / _HOUR))
+                            after[item[other]] += factor / (
+                                1 + math.log1p((time[other] - time[event]) / _HOUR)
+                            )
                     other = step[other]
             total, event = total + weight, by_item[1][event]
         _store(together, row, near, near_items[:near_count], total + shrink, width)

@@ -34,7 +34,9 @@ class ActivityClock:
 
     def is_in_silence(self, times: np.ndarray) -> bool:
         """Return whether any of some times lies within a silence that has been shortened."""
-        return bool((np.searchsorted(self._starts, times) > np.searchsorted(self._stops, times, "right")).any())
+        return bool(
+            (np.searchsorted(self._starts, times) > np.searchsorted(self._stops, times, "right")).any()
+        )
 
     def reset(self) -> None:
         """Go back to the end of the log."""
@@ -48,7 +50,10 @@ class ActivityClock:
         chain = np.append(self.latest, times[times > self.latest])
         self.latest, gaps = int(chain[-1]), np.diff(chain)
         if len(long := np.flatnonzero(gaps > self.longest_silence)):
-            self._starts, self._stops = np.append(self._starts, chain[long]), np.append(self._stops, chain[long + 1])
+            self._starts, self._stops = (
+                np.append(self._starts, chain[long]),
+                np.append(self._stops, chain[long + 1]),
+            )
             skipped = self._skipped[-1] + np.cumsum(gaps[long] - self.longest_silence)
             self._skipped = np.append(self._skipped, skipped)
 

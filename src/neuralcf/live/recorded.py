@@ -12,14 +12,22 @@ HISTORY_DEPTH = 2000
 
 _VISITORS, _WINDOW, _NEIGHBOURS = 100, 20, 50
 _DECAY, _SHRINK = 0.7, 3.0
-_COLUMNS = {"owner": np.int32(0), "item": np.int32(0), "is_counted": np.False_, "is_latest": np.False_} | MISSING
+_COLUMNS = {
+    "owner": np.int32(0),
+    "item": np.int32(0),
+    "is_counted": np.False_,
+    "is_latest": np.False_,
+} | MISSING
 
 Table = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]
 """An item-to-item table: where each row starts and stops, and the entries' columns and values."""
 
 
 def grown(array: np.ndarray, size: int, fill: object) -> np.ndarray:
-    """Return an array that is at least `size` long in its last axis. It doubles, so that growth costs little."""
+    """Return an array that is at least `size` long in its last axis.
+
+    It doubles, so that growth costs little.
+    """
     if array.shape[-1] >= size:
         return array
     larger = np.full((*array.shape[:-1], max(size, 2 * array.shape[-1])), fill, array.dtype)
@@ -28,7 +36,9 @@ def grown(array: np.ndarray, size: int, fill: object) -> np.ndarray:
 
 
 class RecordedEvents:
-    """Events of numbered owners, who are users or guests' sessions. What it shows depends on the set of events.
+    """Events of numbered owners, who are users or guests' sessions.
+
+    What it shows depends on the set of events.
 
     An event is counted if it shows interest. For an item's counts and links, each owner counts once, by their
     latest such event, so that one visitor cannot take them over.
@@ -43,17 +53,24 @@ class RecordedEvents:
         self._last_of_owner, self._last_of_item = np.empty(0, np.int32), np.empty(0, np.int32)
         self._latest: dict[int, int] = {}
         self._recipe = _VISITORS, _WINDOW, float(half_life), _DECAY, _SHRINK, _NEIGHBOURS
-        self._is_stale, self._firsts, self._stops = np.empty(0, bool), np.empty(0, np.int64), np.empty((2, 0), np.int64)
+        self._is_stale, self._firsts, self._stops = (
+            np.empty(0, bool),
+            np.empty(0, np.int64),
+            np.empty((2, 0), np.int64),
+        )
         self._neighbours, self._strengths = np.empty((2, 0), np.int32), np.empty((2, 0), np.float32)
         self._rows_used = 0
 
     def __getitem__(self, name: str) -> np.ndarray:
-        """Return a column: `owner`, `item`, `is_counted`, `is_latest`, or one of the details of a new event."""
+        """Return a column: `owner`, `item`, `is_counted`, `is_latest`, or a detail of `NewEvents`."""
         return self._columns[name][: self.size]
 
     def grow(self, items: int) -> None:
         """Make room for a catalogue of this size."""
-        self._last_of_item, self._is_stale = grown(self._last_of_item, items, -1), grown(self._is_stale, items, False)
+        self._last_of_item, self._is_stale = (
+            grown(self._last_of_item, items, -1),
+            grown(self._is_stale, items, False),
+        )
         self._firsts, self._stops = grown(self._firsts, items, 0), grown(self._stops, items, 0)
 
     def add(
@@ -61,8 +78,8 @@ class RecordedEvents:
     ) -> tuple[np.ndarray, np.ndarray]:
         """Add events, which must have times, and should come in their order.
 
-        Return the positions of those that became their owner's latest about an item, and for each the position
-        of the event that was so before, or -1.
+        Return the positions of those that became their owner's latest about an item, and for each the
+        position of the event that was so before, or -1.
         """
         first, self.size = self.size, self.size + len(items)
         self._details |= set(details)
@@ -83,7 +100,7 @@ class RecordedEvents:
         return events, replaced
 
     def _replaced(self, first: int) -> np.ndarray:
-        """Return, for each event from `first` on, its pair's earlier latest event, -1, or itself if it is not later."""
+        """Return the argument `replaced` of the kernel `link`, for the events from `first` on."""
         replaced, latest, time = np.arange(first, self.size), self._latest, self["time"]
         counted = first + np.flatnonzero(self["is_counted"][first:])
         pairs = (self["owner"][counted].astype(np.int64) << 32) + self["item"][counted]
@@ -94,12 +111,20 @@ class RecordedEvents:
         return replaced
 
     def _give_rows(self, items: np.ndarray) -> None:
-        """Give each of some items a row in the tables, if it has none. Row 0 stays empty, for all other items."""
+        """Give each of some items a row in the tables, if it has none.
+
+        Row 0 stays empty, for all other items.
+        """
         if len(new := np.unique(items[self._firsts[items] == 0])):
-            self._firsts[new] = self._stops[:, new] = _NEIGHBOURS * (self._rows_used + 1 + np.arange(len(new)))
+            self._firsts[new] = self._stops[:, new] = _NEIGHBOURS * (
+                self._rows_used + 1 + np.arange(len(new))
+            )
             self._rows_used += len(new)
             size = _NEIGHBOURS * (self._rows_used + 1)
-            self._neighbours, self._strengths = grown(self._neighbours, size, 0), grown(self._strengths, size, 0)
+            self._neighbours, self._strengths = (
+                grown(self._neighbours, size, 0),
+                grown(self._strengths, size, 0),
+            )
 
     @property
     def _lists(self) -> tuple[tuple[np.ndarray, ...], ...]:
@@ -117,7 +142,10 @@ class RecordedEvents:
         return {name: self._columns[name][events] for name in self._details}
 
     def tables(self, items: np.ndarray) -> tuple[Table, Table]:
-        """Return the tables of what was taken near each item, and after it. Only these items' rows are up to date."""
+        """Return the tables of what was taken near each item, and after it.
+
+        Only these items' rows are up to date.
+        """
         together, following = (
             (self._firsts, self._stops[n], self._neighbours[n], self._strengths[n]) for n in range(2)
         )

@@ -24,7 +24,10 @@ _MOST_DOUBLINGS = 500  # float64 holds 2^1023
 
 
 class _DecayedCounts:
-    """Each item's number of users at several half-lives. They are stored as of one time, so none is decayed."""
+    """Each item's number of users at several half-lives.
+
+    They are stored as of one time, so none is decayed.
+    """
 
     def __init__(self, counts: np.ndarray, half_lives: Sequence[float], time: int) -> None:
         self._counts, self._time = counts.astype(float), time
@@ -39,14 +42,18 @@ class _DecayedCounts:
 
     def at(self, now: int, size: int) -> np.ndarray:
         self._counts = grown(self._counts, size, 0)
-        return (self._counts[:, :size] * np.exp2((self._time - now) / self._half_lives)).clip(1e-30).astype(np.float32)
+        return (
+            (self._counts[:, :size] * np.exp2((self._time - now) / self._half_lives))
+            .clip(1e-30)
+            .astype(np.float32)
+        )
 
 
 class LiveState:
     """The events after a log, with every item's popularity, trend, age and links as of the latest of them.
 
-    Training feeds a log's held-out rows through one of these, as a server does its clicks. It depends on which
-    events it has, and not on when they arrived. Only one thread may use it at a time.
+    Training feeds a log's held-out rows through one of these, as a server does its clicks. It depends on
+    which events it has, and not on when they arrived. Only one thread may use it at a time.
 
     Args:
         log: The log that a model has learned, as its scorer reads it.
@@ -77,10 +84,14 @@ class LiveState:
         self._first_times[items], self._cache = np.minimum(self._first_times[items], self.clock.latest), {}
 
     def record(self, owners: np.ndarray, items: np.ndarray, details: Mapping[str, np.ndarray]) -> None:
-        """Add events, each with its owner's number, its item, and the details of `NewEvents`, a time among them."""
+        """Add events, given their owners, their items, and details as in `NewEvents` that include times."""
         if (np.diff(details["time"]) < 0).any():
             order = np.argsort(details["time"], kind="stable")
-            owners, items, details = owners[order], items[order], {name: one[order] for name, one in details.items()}
+            owners, items, details = (
+                owners[order],
+                items[order],
+                {name: one[order] for name, one in details.items()},
+            )
         is_counted = kinds_alone(self.log, details) >= self.log.least_liked
         np.minimum.at(self._first_times, items, details["time"])
         self._add(owners, items, is_counted, details)
@@ -157,7 +168,7 @@ class LiveState:
         return self._trends[half_lives].at(self.clock.now, self.size)
 
     def present(self, query: Query, recorded: NewEvents) -> Query:
-        """Return a query with each row's recorded events before its own new ones, and all times on this clock.
+        """Return a query with each row's recorded events before its own new ones, and its times on the clock.
 
         A row with no time asks just after the last event.
         """

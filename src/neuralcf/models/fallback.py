@@ -9,7 +9,7 @@ import numpy as np
 
 from neuralcf.data.interactions import Interactions
 from neuralcf.data.query import Query
-from neuralcf.ranking.protocols import Attributable, Attribution, FoldIn
+from neuralcf.ranking.protocols import Attributable, Attribution
 from neuralcf.ranking.scorer import Scorer
 from neuralcf.ranking.scores import OnDevice, Reranked, ScoreFunction, item_rows
 
@@ -39,7 +39,7 @@ class WithFallback:
         if not self.is_personal:
             return np.zeros(len(query), int)
         known = (query.users >= 0) & (self.data.activity[query.users] > 0)
-        if not isinstance(self.scorer, FoldIn):
+        if not hasattr(self.scorer, "fold_in"):  # checking the protocol `FoldIn` is slow
             return known.astype(int)
         if query.basket is not None:
             return np.where(query.basket.lengths > 0, Source.HISTORY, known)

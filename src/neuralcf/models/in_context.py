@@ -44,6 +44,12 @@ class InContext:
     def __init__(self, overall: ScoreFunction, data: Interactions, half_life: float | None) -> None:
         self._overall, self._data, self._half_life = overall, data, half_life
 
+    def around(self, overall: ScoreFunction) -> "InContext":
+        """Return the same lifts for another score."""
+        other = InContext(overall, self._data, self._half_life)
+        vars(other)["_lifts"] = self._lifts
+        return other
+
     def __call__(self, query: Query, items: np.ndarray | None) -> np.ndarray:
         scores = self._overall(query, items)
         for name, column in () if query.context is None else query.context.columns.items():

@@ -1,4 +1,4 @@
-"""Any model as it answers when it is live, and the live baselines that it is compared with."""
+"""The non-personalised scorers of a live state: a stranger's fallback, and the baselines of a replay."""
 
 from collections.abc import Callable
 from typing import Any
@@ -30,7 +30,7 @@ class LiveCounts(Scorer[Settings]):
         """Do nothing, as the state does the counting."""
 
     def score(self, encoded: Query, items: np.ndarray | None) -> np.ndarray:
-        return same_for_all(self._state.cached(self, self._count), encoded, items)
+        return same_for_all(self._state.cached(self, self._count)[: len(self.data.items)], encoded, items)
 
 
 def live_popular(state: LiveState, data: Interactions) -> LiveCounts:
@@ -48,6 +48,6 @@ def newest_first(state: LiveState, data: Interactions) -> LiveCounts:
 
     def minus_age() -> np.ndarray:
         first = state.first_likes
-        return np.where(first == NEVER, -np.inf, first - float(state.clock.now))
+        return np.where(first == NEVER, np.finfo(np.float32).min, first - float(state.clock.now))
 
     return LiveCounts(state, data, minus_age)

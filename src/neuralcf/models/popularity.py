@@ -14,6 +14,8 @@ from neuralcf.data.interactions import Interactions
 from neuralcf.data.query import Query
 from neuralcf.data.tensors import Tensors, require
 from neuralcf.evaluation.validation import hold_out
+from neuralcf.live.state import LiveState
+from neuralcf.models.live import LiveCounts, live_popular, live_trending
 from neuralcf.ranking.scorer import Scorer
 from neuralcf.ranking.scores import same_for_all
 from neuralcf.ranking.validation import Validation, whole_log
@@ -37,6 +39,9 @@ class PopularScorer(Scorer[Settings]):
 
     def score(self, encoded: Query, items: np.ndarray | None) -> np.ndarray:
         return same_for_all(self.data.popularity, encoded, items)
+
+    def live(self, state: LiveState, data: Interactions) -> LiveCounts:
+        return live_popular(state, data)
 
 
 class TrendingSettings(Settings):
@@ -72,6 +77,10 @@ class TrendingScorer(Scorer[TrendingSettings]):
             self.settings = self.settings.filled(half_life=half_life)
         self.data = data
         self.clear_caches()
+
+    def live(self, state: LiveState, data: Interactions) -> LiveCounts:
+        assert self.settings.half_life is not None
+        return live_trending(state, data, self.settings.half_life)
 
     def load_state(self, state: Tensors, data: Interactions) -> None:
         require(self.settings.half_life is not None and data.time is not None, "half_life")

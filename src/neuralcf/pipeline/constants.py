@@ -47,7 +47,10 @@ LIVE_WEIGHTS: dict[str, float] = {
     "live cooccurrence recent": 0.2,
     "live after last": 0.3,
 }
-"""What a live blend adds to its weights until a replay has fitted its own. They are rounded from four logs'."""
+"""What a live blend adds to its weights until a replay has fitted its own.
+
+They are rounded from four logs'.
+"""
 STRANGER_WEIGHTS: dict[str, float] = {"popularity": 0.5, "trend 1/40": 0.3}
 """What it adds for a visitor with no history, for whom no network says what is popular."""
 UNLEARNED_SHORTFALL = 3.0
@@ -97,7 +100,14 @@ SIMILARITY_SHARES = {
 
 MODEL_VOTES, RANK_OFFSET = 4.0, 10.0
 """In reciprocal rank fusion, a list gives 1 / (RANK_OFFSET + rank), and a model's counts as several lists."""
-PRIOR_STD = {"every request": 0.45, "idle": 0.075, "cold user": 0.45, "known": 0.15, "cold": 0.3, "no history": 0.45}
+PRIOR_STD = {
+    "every request": 0.45,
+    "idle": 0.075,
+    "cold user": 0.45,
+    "known": 0.15,
+    "cold": 0.3,
+    "no history": 0.45,
+}
 """For each weight set, the prior's width, in logits for each standard deviation of a feature.
 
 Wider priors overfit logs with a few hundred validation users, and narrower ones hold large logs back.

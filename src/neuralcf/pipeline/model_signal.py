@@ -79,7 +79,10 @@ class ModelSignal(Signal):
         return is_known | (query.whole_history(data).likes.lengths > 0)
 
     def scores_for_lists(self, query: Query) -> np.ndarray:
-        """Return the scores of all items. Beyond the model's shortlist, if it has one, they are quick ones."""
+        """Return the scores of all items.
+
+        Beyond the model's shortlist, if it has one, they are quick ones.
+        """
         scores = self.scores(query, None, approximate=True)
         if count := self.shortlist:
             best = top_k(scores, count)

@@ -41,7 +41,14 @@ def set_shares(histories: WeightedHistories, is_cold: np.ndarray) -> np.ndarray:
     """
     by_length, cold = _BY_LENGTH[np.minimum(histories.lengths, HISTORY_LENGTHS[-1])], is_cold[:, None]
     idle = np.tanh(histories.idle[:, None] / 3) * 2 - 1
-    parts = [np.ones_like(idle), idle, cold, by_length * ~cold, by_length * cold, histories.lengths[:, None] == 0]
+    parts = [
+        np.ones_like(idle),
+        idle,
+        cold,
+        by_length * ~cold,
+        by_length * cold,
+        histories.lengths[:, None] == 0,
+    ]
     return np.concatenate(parts, axis=1, dtype=np.float32)
 
 
@@ -91,7 +98,10 @@ class Ranker:
 
     @classmethod
     def from_tensors(cls, name: str, tensors: Tensors, features: Sequence[str] | None = None) -> "Ranker":
-        """Return a file's ranker, for these features if they are given. What the file has no weights for gets 0."""
+        """Return a file's ranker, for these features if they are given.
+
+        What the file has no weights for gets 0.
+        """
         stored, sets = (unpack(f"{name}.{part}", tensors).tolist() for part in ("features", "sets"))
         known_sets, features = (*WEIGHT_SETS, SEEN), stored if features is None else features
         require(set(stored) <= set(features) and set(sets) <= set(known_sets), name)

@@ -127,7 +127,9 @@ class Executor:
         k = whole_number("k", request.k, 1)
         if request.user is not None and len(as_ids(request.user)) != 1:
             raise NeuralCFError("An explanation is for one user. Ask about each in turn.")
-        if item is None or (request.user is None and request.history is None and request.basket is None):
+        if item is None or (
+            all(one is None for one in (request.user, request.session, request.history, request.basket))
+        ):
             raise NeuralCFError("Say which item to explain, and for which user or history.")
         with limit_threads(self.threads):
             (user,), query = self.resolver.query(request)

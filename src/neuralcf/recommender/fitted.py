@@ -54,6 +54,11 @@ class FittedModel:
         return self.algorithm.data
 
     @property
+    def popularity(self) -> np.ndarray:
+        """Each item's number of users."""
+        return self.learned.popularity
+
+    @property
     def settings(self) -> Settings:
         """The resolved settings."""
         return self.algorithm.settings

@@ -64,7 +64,9 @@ def resolve_history(data: Interactions, catalog: Vocabulary, given: Any) -> NewE
     if any(entry.get("event") is not None for entry in entries):
         details["event"] = np.array([_type(entry.get("event"), schema) for entry in entries], np.int8)
     if any(entry.get("rating") is not None for entry in entries):
-        details["rating"] = np.array([_rating(entry.get("rating"), schema) for entry in entries], np.float32)
+        details["rating"] = np.array(
+            [parsed_rating(entry.get("rating"), schema) for entry in entries], np.float32
+        )
     events = NewEvents(np.array([0, len(items)]), items, details)
     if (times := details.get("time")) is not None and not data.has_dates:  # the times still give the order
         order = np.argsort(np.where(times == NO_TIME, np.iinfo(np.int64).max, times), kind="stable")
@@ -101,12 +103,12 @@ def _type(given: Any, schema: Schema) -> int:
     return type_index(schema, str(given))
 
 
-def _rating(given: Any, schema: Schema) -> float:
+def parsed_rating(given: Any, schema: Schema) -> float:
     """Return an event's rating, or NaN for none."""
     if given is None or given == schema.unrated_code:
         return np.nan
     if isinstance(given, bool) or not isinstance(given, Real):
-        raise NeuralCFError(f"A rating in {option('history')} must be a number, not {given!r}.")
+        raise NeuralCFError(f"A rating must be a number, not {given!r}.")
     if schema.rating_col is None:
         raise NeuralCFError(
             "This model learned no ratings, so it cannot tell a high one from a low one. "

@@ -48,6 +48,8 @@ class Request:
 
     user: Any = None
     """One id or several. With no user, no history and no basket, it means every user."""
+    session: Any = None
+    """A guest's session. Only a live model has events for one."""
     k: int = 10
     history: Any = _declare(
         Form.EVENTS,

@@ -69,11 +69,11 @@ def _build_search(model: FittedModel, side: Side) -> NeighbourSearch:
             f"{model.name} has no notion of similar {side}s. "
             f"Train another, such as {option('model', 'itemknn')}."
         )
-    learned = (data.activity if side == "user" else data.popularity) > 0
+    learned = (data.activity if side == "user" else model.popularity) > 0
     if side == "user":
         learned &= ~data.is_guest
     else:
-        score = _shrunk(score, data.popularity)
+        score = _shrunk(score, model.popularity)
     if side == "item" and data.item_features is not None and scorer.uses_item_features(scorer.settings):
         learned |= data.item_features.known
     if side == "item" and scorer.uses_content:

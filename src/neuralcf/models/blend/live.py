@@ -55,7 +55,13 @@ class _ModelOfFewerItems(ModelSignal):
             scores[:, self._unlearned] = -np.inf
             best = mean_of_largest(scores, min(BEST_COUNT, len(self.is_learned) - len(self._unlearned)))
             scores[:, self._unlearned] = np.where(own.any(axis=1), best - UNLEARNED_SHORTFALL, 0)[:, None]
-        return scores if items is None else scores[:, items] if items.ndim == 1 else picked(scores[:, None], items)[:, 0]
+        return (
+            scores
+            if items is None
+            else scores[:, items]
+            if items.ndim == 1
+            else picked(scores[:, None], items)[:, 0]
+        )
 
     def retrieve(self, block: Block, count: int, excluded: Cells) -> np.ndarray:
         scores = self.all_scores(block)
@@ -66,7 +72,9 @@ class _ModelOfFewerItems(ModelSignal):
     def credit(self, block: Block, item: int, weights: np.ndarray, terms: np.ndarray) -> Credit:
         if not self.is_learned[item]:
             return NO_CREDIT
-        return self._own.credit(replace(block, query=block.query.of_items(self.is_learned)), item, weights, terms)
+        return self._own.credit(
+            replace(block, query=block.query.of_items(self.is_learned)), item, weights, terms
+        )
 
 
 class LiveBlendScorer(Scorer[Any]):
@@ -96,13 +104,17 @@ class LiveBlendScorer(Scorer[Any]):
         super().__init__(frozen.settings)
         self.frozen, self.log, self.data, self._basket_ranker = frozen, log, log.data, basket_ranker
         self.signals = {name: signal.following(log) for name, signal in signals.items()}
-        is_learned = (log.data.popularity > 0) | (log.is_new & (np.arange(len(log.data.items)) < len(frozen.data.items)))
+        is_learned = (log.data.popularity > 0) | (
+            log.is_new & (np.arange(len(log.data.items)) < len(frozen.data.items))
+        )
         models = (
             _ModelOfFewerItems(one.name, one.scorer, one.scale, is_learned=is_learned)
             for one in frozen_pipeline.models.values()
         )
         counted = (signal for signal in self.signals.values() if not signal.is_for_baskets_alone)
-        pipeline = Pipeline.with_defaults(log.weigher, (*models, *counted, RecentLinks(log), Unlearned(log)), {})
+        pipeline = Pipeline.with_defaults(
+            log.weigher, (*models, *counted, RecentLinks(log), Unlearned(log)), {}
+        )
         usual = pipeline.with_ranker(frozen_pipeline.ranker).ranker
         usual = usual.plus("every request", LIVE_WEIGHTS).plus("no history", STRANGER_WEIGHTS)
         if ranker is not None:
@@ -135,7 +147,7 @@ class LiveBlendScorer(Scorer[Any]):
         return self.pipeline.attribute(query, item)
 
     def similarity(self, side: Side) -> ScoreFunction:
-        """Return the trained similarity, mixed for items with that among recorded events and of new items' text."""
+        """Return the trained similarity, mixed for items with the recorded links and new items' text."""
         assert isinstance(self.frozen, Similarity) and self.log.live is not None
         trained, state, known = self._trained_similarity(side), self.log.live, len(self.frozen.data.items)
         if side == "user":

@@ -1,7 +1,6 @@
 """Fit a live blend's weights by replaying rows that it has not learned."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -31,17 +30,22 @@ class Replayed(NamedTuple):
     ranker: Ranker
     requests: int
     metrics: dict[str, float]
-    """Each half of the users is ranked, among its candidates, by weights that were fitted to the other half."""
+    """Each half of the users is ranked, among its candidates, by weights fitted to the other half."""
 
 
 def fit_by_replay(
-    replay: Replay, live_pipeline: Callable[[LiveState, Interactions], Pipeline], run: Run, k: int, width: float
+    replay: Replay,
+    live_pipeline: Callable[[LiveState, Interactions], Pipeline],
+    run: Run,
+    k: int,
+    width: float,
 ) -> Replayed | None:
     """Return the weights that best predict each instant from all before it, or None if no row is a target.
 
     Args:
         replay: The blend's log, and the rows after it.
-        live_pipeline: Gives the blend's pipeline for a live state and its log. Its weights are the prior's mean.
+        live_pipeline: Gives the blend's pipeline for a live state and its log. Its weights are the prior's
+            mean.
         run: The seed, and the callback.
         k: The length of the lists that are scored.
         width: A factor on the prior's standard deviations.
@@ -53,8 +57,11 @@ def fit_by_replay(
     most = int(np.clip(_MOST_SCORES / state.size, _FEWEST_REQUESTS, _MOST_REQUESTS))
     asked = asked_rows(of_likes, most, rng)
     stages = [of_likes]
-    if (of_interest.items != of_likes.items).nnz:  # likes may be few, so all interest is fitted first
-        asked, stages = np.union1d(asked[::2] if len(asked) == most else asked, asked_rows(of_interest, most // 2, rng)), [of_interest, of_likes]
+    if of_interest.items.nnz != of_likes.items.nnz:  # likes may be few, so all interest is fitted first
+        asked, stages = (
+            np.union1d(asked[::2] if len(asked) == most else asked, asked_rows(of_interest, most // 2, rng)),
+            [of_interest, of_likes],
+        )
     if not len(asked):
         return None
 

@@ -69,7 +69,10 @@ class BlendScorer(Scorer[BlendSettings]):
     ranker: Ranker | None = None
     basket_ranker: Ranker | None = None
     live_ranker: Ranker | None = None
-    """The fitted weights for users, for baskets, and for users when the blend is live. With none, the defaults hold."""
+    """The fitted weights for users, for baskets, and for users when the blend is live.
+
+    With none, the defaults hold.
+    """
     member_scores: MemberScores | None = None
     """How the blend and each member scored on the validation rows of the latest fit."""
 
@@ -128,7 +131,13 @@ class BlendScorer(Scorer[BlendSettings]):
         from neuralcf.evaluation.validation import RankingValidation  # answering needs neither
         from neuralcf.models.blend import stacking
 
-        self.models, self.signals, self.ranker, self.basket_ranker, self.live_ranker = {}, {}, None, None, None
+        self.models, self.signals, self.ranker, self.basket_ranker, self.live_ranker = (
+            {},
+            {},
+            None,
+            None,
+            None,
+        )
         self._fit_signals(data, weighed_grades(data), run)
         if not isinstance(validation, RankingValidation):
             return self._fit_models(run, None)
@@ -138,8 +147,14 @@ class BlendScorer(Scorer[BlendSettings]):
         best_epoch = self._fit_models(run, of_all_events)
         self.ranker, self.member_scores = stacking.fit_ranker(self.pipeline, validation, of_all_events)
         self.clear_caches()
-        if validation.by == "time" and data.has_dates and (replayed := self._replay(validation.test, run, 1.0)):
-            self.member_scores = self.member_scores._replace(live=replayed.metrics, requests=replayed.requests)
+        if (
+            validation.by == "time"
+            and data.has_dates
+            and (replayed := self._replay(validation.test, run, 1.0))
+        ):
+            self.member_scores = self.member_scores._replace(
+                live=replayed.metrics, requests=replayed.requests
+            )
         if self.basket_pipeline is not None:
             self.basket_ranker = stacking.fit_basket_ranker(self.basket_pipeline, validation)
             self.clear_caches()

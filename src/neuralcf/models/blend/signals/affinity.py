@@ -93,7 +93,9 @@ class SummedTables(LogSignal):
                 parts.append(scaled.mean(axis=1, keepdims=True) * is_new)
         return np.concatenate(parts, axis=1)
 
-    def add_scores(self, block: Block, weights: np.ndarray, seen_weights: np.ndarray, scores: np.ndarray) -> None:
+    def add_scores(
+        self, block: Block, weights: np.ndarray, seen_weights: np.ndarray, scores: np.ndarray
+    ) -> None:
         if avoids_numba(scores.size * len(self.features)):
             super().add_scores(block, weights, seen_weights, scores)
             return
@@ -121,7 +123,9 @@ class SummedTables(LogSignal):
             totals = own[:count] + own[count : 2 * count] + own[2 * count :].sum() / count
             entries, columns, values = _links(table, items)
             parts = history_weights * np.bincount(entries, values * (columns == item), len(items))
-            amounts += parts * (totals / np.maximum(np.bincount(weighting, parts, count), _NO_AFFINITY))[weighting]
+            amounts += (
+                parts * (totals / np.maximum(np.bincount(weighting, parts, count), _NO_AFFINITY))[weighting]
+            )
         return Credit(items, amounts)
 
 
@@ -138,7 +142,9 @@ def _all_sums(table: Table, histories: WeightedHistories) -> np.ndarray:
     (starts, items, weights), size = histories.arrays, histories.catalog_size
     entries, columns, values = _links(table, items)
     rows = np.repeat(np.arange(len(starts) - 1), np.diff(starts))[entries]
-    return np.bincount(rows * size + columns, weights[entries] * values, (len(starts) - 1) * size).astype(np.float32)
+    return np.bincount(rows * size + columns, weights[entries] * values, (len(starts) - 1) * size).astype(
+        np.float32
+    )
 
 
 class TableSignal(SummedTables):
@@ -167,7 +173,11 @@ class TableSignal(SummedTables):
         return cls(log, tables)
 
     def state(self) -> Tensors:
-        return {key: array for name, table in self.tables.items() for key, array in pack_square(name, table).items()}
+        return {
+            key: array
+            for name, table in self.tables.items()
+            for key, array in pack_square(name, table).items()
+        }
 
     def following(self, log: BlendLog) -> Self:
         other, size = super().following(log), len(log.data.items)
@@ -181,7 +191,10 @@ class TableSignal(SummedTables):
     def _arrays(self) -> list[Table]:
         bounds = [table.indptr.astype(np.int64) for table in self.tables.values()]
         pairs = zip(bounds, self.tables.values(), strict=True)
-        return [(own[:-1], own[1:], table.indices.astype(np.int32, copy=False), table.data) for own, table in pairs]
+        return [
+            (own[:-1], own[1:], table.indices.astype(np.int32, copy=False), table.data)
+            for own, table in pairs
+        ]
 
 
 class ModelAffinity(LogSignal):

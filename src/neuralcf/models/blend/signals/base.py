@@ -92,7 +92,10 @@ class LogSignal(Signal):
         return cls(log)
 
     def following(self, log: BlendLog) -> Self:
-        """Return the signal of a live blend, given its log. It has the same features, and shares its arrays."""
+        """Return the signal of a live blend, given its log.
+
+        It has the same features, and shares its arrays.
+        """
         other = copy(self)
         for name in list(vars(other)):
             if isinstance(getattr(type(other), name, None), cached_property):

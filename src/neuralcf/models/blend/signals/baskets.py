@@ -57,7 +57,10 @@ class BasketTables(TableSignal):
         self._neighbours.fit(log.data, Run(), None)
 
     def nearest(self) -> "NearestBaskets":
-        """Return the signal of the same baskets that is no table. Its index is built when it is first asked."""
+        """Return the signal of the same baskets that is no table.
+
+        Its index is built when it is first asked.
+        """
         return NearestBaskets(self.log, self._neighbours)
 
     def for_baskets(self) -> Self:

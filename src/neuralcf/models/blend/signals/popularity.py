@@ -32,7 +32,9 @@ class Popularity(ItemSignal):
 
     def snapshots(self, block: Block) -> tuple[np.ndarray, None]:
         live = self.log.live
-        return self._features if live is None else live.cached(self, lambda: self._with_live_counts(live)), None
+        return self._features if live is None else live.cached(
+            self, lambda: self._with_live_counts(live)
+        ), None
 
     def _with_live_counts(self, live: LiveState) -> np.ndarray:
         features = self._features.copy()

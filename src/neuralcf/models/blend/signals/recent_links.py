@@ -25,7 +25,7 @@ class RecentLinks(SummedTables):
 
 
 class Unlearned(ItemSignal):
-    """Marks the items that had no likes when the model was trained, for which its other members can say little."""
+    """Marks the items that had no likes in the model's log, of which its other members can say little."""
 
     name = "live"
     features = unordered = ("unlearned item",)

@@ -93,7 +93,7 @@ def centred_units(vectors: np.ndarray) -> np.ndarray:
 
 
 def links_of_later_items(table: sparse.csr_array, units: np.ndarray | sparse.csr_array) -> sparse.coo_array:
-    """Return the links that a table of cosines lacks, given unit vectors for its items and then for later ones.
+    """Return the links that a table of cosines lacks, given unit vectors of its items and of later ones.
 
     A later item gets its nearest neighbours, and joins each row in which it beats the weakest link.
     """
@@ -102,10 +102,12 @@ def links_of_later_items(table: sparse.csr_array, units: np.ndarray | sparse.csr
     weakest = np.zeros(known, np.float32)
     if is_full.any():
         has_links = np.diff(table.indptr) > 0
-        weakest[has_links] = np.minimum.reduceat(table.data, table.indptr[:-1][has_links]) * is_full[has_links]
+        weakest[has_links] = (
+            np.minimum.reduceat(table.data, table.indptr[:-1][has_links]) * is_full[has_links]
+        )
     rows, columns, values, step = [], [], [], max(_BLOCK_SCORES // size, 1)
     for top in range(known, size, step):
-        cosines = units[top : top + step] @ units.T
+        cosines: Any = units[top : top + step] @ units.T
         cosines = np.asarray(cosines.toarray() if sparse.issparse(cosines) else cosines, np.float32)
         np.fill_diagonal(cosines[:, top:], 0)
         best = top_k(cosines, neighbour_count(size))

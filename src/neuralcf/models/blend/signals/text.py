@@ -71,7 +71,9 @@ class Text(TableSignal):
         vectors: dict[str, Any] = {"words": item_tfidf(described)} if "words" in self.tables else {}
         if "vectors" in self.tables and described.vectors is not None:
             vectors["vectors"] = tables.centred_units(described.vectors)
-        return {name: tables.links_of_later_items(self.tables[name], units) for name, units in vectors.items()}
+        return {
+            name: tables.links_of_later_items(self.tables[name], units) for name, units in vectors.items()
+        }
 
     def for_baskets(self) -> Self:
         return self.over_baskets()

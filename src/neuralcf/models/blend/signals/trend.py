@@ -62,7 +62,10 @@ class Trending(_DatedSignal):
     """The log of an item's number of users, decayed at each of several half-lives."""
 
     name = "trend"
-    features = (*(f"trend 1/{speed}" for speed in TREND_SPEEDS), *(f"trend {hours}h" for hours in TREND_HOURS))
+    features = (
+        *(f"trend 1/{speed}" for speed in TREND_SPEEDS),
+        *(f"trend {hours}h" for hours in TREND_HOURS),
+    )
 
     def at(self, marks: np.ndarray | None) -> np.ndarray:
         counts = self._trend.latest if marks is None else self._trend.counts(marks, None)

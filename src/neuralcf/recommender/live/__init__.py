@@ -1,0 +1,1 @@
+"""A model that learns from each event as it comes."""

@@ -1,0 +1,208 @@
+"""`Live`: a model that learns from each event at once."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from pathlib import Path
+from threading import RLock
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from neuralcf.core.errors import NeuralCFError
+from neuralcf.data.catalog import Catalog
+from neuralcf.data.interactions import Interactions
+from neuralcf.data.vocabulary import Vocabulary, as_ids
+from neuralcf.live.state import MOST_EVENTS
+from neuralcf.recommender.explain import Explanation
+from neuralcf.recommender.live.events import EventBatch, event_batch
+from neuralcf.recommender.live.memory import LiveMemory
+from neuralcf.recommender.load import load
+from neuralcf.recommender.ranked import as_table
+from neuralcf.recommender.recommender import Recommender
+from neuralcf.recommender.request import Request
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+class Live:
+    """A trained model with the events that have come since. Many threads may use it.
+
+    Every model reads a user's recorded events as part of their history. The default model also follows every
+    item's popularity, trend and neighbours, and lists items that it was not trained with. The latest million
+    events are kept. The model itself does not change.
+
+    Args:
+        model: A fitted model, or its file.
+
+    Example:
+        >>> live = neuralcf.Live(neuralcf.load("shop.ncf"))
+        >>> live.record([{"user": "12347", "item": "22423"}])
+        >>> live.recommend("12347", k=5)
+    """
+
+    def __init__(self, model: "Recommender[Any] | str | Path") -> None:
+        self.model = model if isinstance(model, Recommender) else load(model)
+        self._memory, self._lock = LiveMemory(self.model.fitted), RLock()
+        self._event_ids: dict[str, None] = {}
+
+    def record(self, events: Any) -> dict[str, int]:
+        """Take some events into account at once. If any of them is bad, none is recorded.
+
+        Args:
+            events: A table with the columns of the model's log, or a list of mappings. Each has an `item`,
+                and a `user` or a guest's `session` or both. It may have a `time` (by default, now), an
+                `event`, a `rating`, and an `id`, by which a repeated event counts once.
+
+        Returns:
+            How many events were `accepted`, and how many were `duplicates`.
+
+        Example:
+            >>> live.record([{"session": "s1", "item": "22423", "event": "view", "time":
+            "2024-03-09T20:00Z"}])
+        """
+        batch = event_batch(events, self._memory.model.data)
+        with self._lock:
+            fresh = self._without_repeats(batch)
+            self._memory.record(fresh)
+            self._event_ids.update(dict.fromkeys(filter(None, fresh.ids)))
+            if len(self._event_ids) > 2 * MOST_EVENTS:
+                self._event_ids = dict.fromkeys(list(self._event_ids)[-MOST_EVENTS:])
+        return {"accepted": len(fresh.items), "duplicates": len(batch.items) - len(fresh.items)}
+
+    def _without_repeats(self, batch: EventBatch) -> EventBatch:
+        firsts = {
+            id_: place for place, id_ in reversed(list(enumerate(batch.ids))) if id_ not in self._event_ids
+        }
+        kept = [place for place, id_ in enumerate(batch.ids) if id_ is None or firsts.get(id_) == place]
+        return batch if len(kept) == len(batch.ids) else batch.take(np.array(kept, int))
+
+    def put_items(self, table: Any) -> None:
+        """Add items, or change their titles and columns. A new one can be listed and filtered at once.
+
+        Args:
+            table: An item table, as for `item_features` of `neuralcf.read`, or a list of mappings with an
+                `item`.
+
+        Example:
+            >>> live.put_items([{"item": "99001", "title": "RED CERAMIC TEAPOT", "price": 9.95}])
+        """
+        items = item_rows(table, self._memory.model.data)
+        with self._lock:
+            self._memory.put_items(items.catalog, items.schema.item_features)
+
+    def remove_items(self, ids: Any) -> None:
+        """Keep some items out of every list, until `put_items` brings them back.
+
+        Args:
+            ids: One item's id or several.
+
+        Example:
+            >>> live.remove_items(["22423"])
+        """
+        with self._lock:
+            self._memory.remove_items(as_ids(ids))
+
+    def forget_user(self, id: Any) -> None:
+        """Take out a user's recorded events, and stop using their history.
+
+        `update` removes them from the model.
+
+        Args:
+            id: One user's id or several.
+
+        Example:
+            >>> live.forget_user("12347")
+        """
+        with self._lock:
+            for user in as_ids(id):
+                self._memory.forget_user(user)
+
+    def recommend(
+        self, user: Any = None, *, session: Any = None, threads: int | None = None, **request: Any
+    ) -> "pd.DataFrame":
+        """List the best items for some users or for a guest, as of the last recorded event.
+
+        Args:
+            user: One id or several. By default, every user.
+            session: A guest's session.
+            threads, **request: As for `Recommender.recommend`. A past `at` cuts the history, and no counts.
+
+        Returns:
+            The table that `Recommender.recommend` returns.
+
+        Example:
+            >>> live.recommend(session="s1", k=5, filter="price<5")
+        """
+        request.pop("device", None)
+        with self._lock:
+            return as_table(
+                self._memory.executor(threads).recommend(Request(user=user, session=session, **request))
+            )
+
+    def similar(
+        self,
+        item: Any = None,
+        *,
+        user: Any = None,
+        all_users: bool = False,
+        threads: int | None = None,
+        **request: Any,
+    ) -> "pd.DataFrame":
+        """List the items most similar to some items, new ones too, or the users most like some users.
+
+        Args:
+            item, user, all_users, threads, **request: As for `Recommender.similar`.
+
+        Returns:
+            The table that `Recommender.similar` returns.
+
+        Example:
+            >>> live.similar("22423", k=5)
+        """
+        if (item is not None) + (user is not None) + all_users > 1:
+            raise NeuralCFError("Ask about items or about users, one at a time.")
+        with self._lock:
+            executor = self._memory.executor(threads)
+            if user is not None or all_users:
+                return as_table(executor.similar("user", user, Request(**request)))
+            return as_table(executor.similar("item", item, Request(**request)))
+
+    def explain(
+        self,
+        user: Any = None,
+        item: Any = None,
+        *,
+        session: Any = None,
+        k: int = 5,
+        threads: int | None = None,
+        **request: Any,
+    ) -> Explanation:
+        """Say why an item has its score, with the recorded events among the reasons.
+
+        Args:
+            session: A guest's session, in place of a user.
+            user, item, k, threads, **request: As for `Recommender.explain`.
+
+        Returns:
+            What `Recommender.explain` returns.
+
+        Example:
+            >>> live.explain("12347", "22423").summary
+        """
+        with self._lock:
+            return self._memory.executor(threads).explain(
+                item, Request(user=user, session=session, k=k, **request)
+            )
+
+
+def item_rows(table: Any, model: Interactions) -> Interactions:
+    """Read an item table, or a list of mappings, as a log with no events and only those items."""
+    import pandas as pd
+
+    from neuralcf.io.read import read_item_table
+
+    if isinstance(table, Mapping | list | tuple):
+        rows: Iterable[Any] = [table] if isinstance(table, Mapping) else table
+        table = pd.DataFrame(list(rows), dtype=object).rename(columns={"item": model.schema.item_col})
+    return read_item_table(replace(model, catalog=Catalog(Vocabulary([]))), item_features=table)

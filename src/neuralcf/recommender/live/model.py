@@ -1,0 +1,122 @@
+"""A fitted model that reads a live state, and the resolver that adds recorded events to a request."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, TypeVar
+
+import numpy as np
+
+from neuralcf.core.errors import NeuralCFError
+from neuralcf.data.catalog import Catalog
+from neuralcf.data.query import Query
+from neuralcf.data.vocabulary import UNKNOWN, as_id
+from neuralcf.live.state import LiveState
+from neuralcf.models.fallback import WithFallback
+from neuralcf.models.in_context import InContext
+from neuralcf.models.live import live_popular, live_trending, newest_first
+from neuralcf.ranking.protocols import FollowsEvents
+from neuralcf.ranking.scorer import Scorer
+from neuralcf.recommender.fitted import FittedModel
+from neuralcf.recommender.live.visitors import Visitors
+from neuralcf.recommender.request import Request
+from neuralcf.recommender.resolve import Resolver
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True, eq=False)
+class LiveModel(FittedModel):
+    """A model as it stands with a live state. It holds until the catalogue changes."""
+
+    frozen: FittedModel = field(kw_only=True)
+    state: LiveState = field(kw_only=True)
+
+    @classmethod
+    def of(cls, model: FittedModel, state: LiveState, catalog: Catalog) -> "LiveModel":
+        """Return a model with the state's catalogue. One that cannot score new items keeps its own items."""
+        data, scorer = model.data.with_usual_times, model.scorer
+        if isinstance(scorer, FollowsEvents):
+            data = data.with_catalog(catalog)
+            scorer = scorer.live(state, data)
+        elif catalog is not data.catalog:
+            data = data.with_catalog(catalog.take(np.arange(len(data.items))))
+        return cls(model.name, data, scorer, model.report, frozen=model, state=state)
+
+    @property
+    def model_id(self) -> str:
+        return self.frozen.model_id
+
+    @property
+    def popularity(self) -> np.ndarray:
+        return self.state.popularity[: len(self.data.items)] if self._follows else super().popularity
+
+    @property
+    def _follows(self) -> bool:
+        return self.scorer is not self.frozen.scorer
+
+    @cached_property
+    def baselines(self) -> dict[str, Scorer[Any]]:
+        """Live counts, of which the last answers strangers for a model that cannot."""
+        if self.biases is not None:
+            return self.frozen.baselines
+        if self.report.half_life is None:
+            return {"popular": live_popular(self.state, self.data)}
+        return {
+            "popular": live_popular(self.state, self.data),
+            "newest": newest_first(self.state, self.data),
+            "trending": live_trending(self.state, self.data, self.report.half_life),
+        }
+
+    @cached_property
+    def scores(self) -> WithFallback:
+        frozen = self.frozen.scores
+        if isinstance(frozen.fallback, InContext) and len(self.data.items) == len(self.frozen.data.items):
+            fallback: Any = frozen.fallback.around(list(self.baselines.values())[-1])
+        else:
+            fallback = self.scorer if self._follows else list(self.baselines.values())[-1]
+        return WithFallback(self.scorer, fallback, self.learned, frozen.is_personal or self._follows)
+
+    def cached(self, key: str, compute: Callable[[], T]) -> T:
+        """Keep what is derived from a model that follows events only until the next event."""
+        return (
+            self.state.cached((id(self), key), compute) if self._follows else self.frozen.cached(key, compute)
+        )
+
+
+@dataclass(frozen=True, kw_only=True)
+class LiveResolver(Resolver):
+    """Puts each visitor's recorded events into their row of a query."""
+
+    state: LiveState
+    visitors: Visitors
+
+    def query(self, request: Request) -> tuple[np.ndarray, Query]:
+        session = None if request.session is None else as_id(request.session)
+        if session is not None and request.history is None:
+            request = replace(request, history=())  # a session is one person's, and is not everyone
+        elif request.user is None and request.history is None and request.basket is None:
+            request = replace(request, user=self._everyone())
+        ids, query = super().query(request)
+        if session is not None and len(ids) > 1:
+            raise NeuralCFError("A session is one person's. Give it with one user, or with none.")
+        owners = ids.tolist()
+        if session is not None and owners[0] is None:
+            owners = [self.visitors.user_of(session)]
+            query = query.with_users(self.model.data.users.indices(owners))
+        return ids, self._with_recorded(query, owners, session)
+
+    def _everyone(self) -> list[str]:
+        data, forgotten = self.model.data, self.visitors.forgotten
+        logged = (user for user in data.users.ids[~data.is_guest].tolist() if user not in forgotten)
+        return [*logged, *self.visitors.users]
+
+    def _with_recorded(self, query: Query, owners: list[str | None], session: str | None) -> Query:
+        if forgotten := self.visitors.forgotten:
+            query = query.with_users(np.where([owner in forgotten for owner in owners], UNKNOWN, query.users))
+        if not isinstance(self.model, LiveModel):
+            return query
+        recorded = self.visitors.events_of(owners, session, self.state.recorded)
+        if len(self.catalog) < self.state.size:
+            recorded = recorded.where(recorded.items < len(self.catalog))
+        return self.state.present(query, recorded)
