@@ -39,7 +39,15 @@ HEAVY = {"torch", "numba", "scipy.linalg", "duckdb", "pandas", "pyarrow", "rich"
 
 @pytest.mark.parametrize("flags", [[], ["--history", "x-1", "--at", "2024-03-09 20:00", "--json"]])
 @pytest.mark.parametrize(
-    "name", ["blend", "context-ncf", "neumf", "ngcf", "lightgcn", "ease", "ials", "itemknn", "popular"]
+    "name",
+    [
+        *(
+            f"{name}.plain"
+            for name in ("blend", "neumf", "ngcf", "lightgcn", "ease", "ials", "itemknn", "popular")
+        ),
+        "blend.rich",
+        "context-ncf.rich",
+    ],
 )
 def test_one_users_list_loads_no_heavy_library(name, flags):
     script = "import sys; from neuralcf.cli import main; assert main() == 0; print(*sys.modules)"
@@ -48,7 +56,7 @@ def test_one_users_list_loads_no_heavy_library(name, flags):
         "-c",
         script,
         "recommend",
-        RELEASED / f"format-2/{name}.plain.ncf",
+        RELEASED / f"format-2/{name}.ncf",
         "--user",
         "y1",
     ]

@@ -12,10 +12,11 @@ from neuralcf.ranking.top_k import mean_of_largest, top_k, top_k_by_sorting
 both = pytest.mark.parametrize("choose", [top_k, top_k_by_sorting])
 
 
-@given(seed=st.integers(0, 999), width=st.integers(1, 150), k=st.integers(1, 200))
+@given(seed=st.integers(0, 999), width=st.integers(1, 1500), k=st.integers(1, 200))
 def test_sorting_equals_the_kernel(seed, width, k):
     values = np.float32([-np.inf, -1, -0.0, 0, 1, np.inf])
     scores = np.random.default_rng(seed).choice(values, (4, width))
+    scores[0] = np.random.default_rng(seed).normal(size=width)
     np.testing.assert_array_equal(top_k_by_sorting(scores, k), top_k(scores, k), strict=True)
 
 

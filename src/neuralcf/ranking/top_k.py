@@ -5,7 +5,6 @@ import sys
 import numpy as np
 
 from neuralcf import kernels
-from neuralcf.core.threads import is_pinned
 from neuralcf.ranking.scores import not_finite
 
 Cells = tuple[np.ndarray, ...]
@@ -16,11 +15,8 @@ _GROUPS, _GROUPS_PER_PLACE = 256, 4
 
 
 def avoids_numba(scores: int) -> bool:
-    """Return whether to use NumPy for this many scores, as importing Numba would not repay its time.
-
-    A server never imports it in the middle of a request.
-    """
-    return "numba" not in sys.modules and (scores < _QUICKER_THAN_LOADING_NUMBA or is_pinned())
+    """Return whether this number of scores is too small to repay importing Numba."""
+    return scores < _QUICKER_THAN_LOADING_NUMBA and "numba" not in sys.modules
 
 
 def top_k(scores: np.ndarray, k: int, tie_losers: Cells | None = None) -> np.ndarray:

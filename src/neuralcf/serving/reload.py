@@ -102,6 +102,7 @@ class Reloader:
             if name != "model":
                 self._load_beside_model(name, state)
         self._publish(state, list(self._paths))
+        _trim_heap()
 
     def _poll(self) -> None:
         """Reload the files that change, until stopped."""
@@ -242,8 +243,13 @@ class Reloader:
 
 
 def _free_memory(scorer: weakref.ref[Any]) -> None:
-    """Give a replaced model's memory back. Some scorers hold cycles, and glibc keeps what is freed."""
+    """Give a replaced model's memory back. Some scorers hold cycles, which only the collector frees."""
     if scorer() is not None:
         gc.collect()
+    _trim_heap()
+
+
+def _trim_heap() -> None:
+    """Return freed memory to the system, which glibc would otherwise keep."""
     with suppress(AttributeError, OSError, TypeError):  # another C library
         ctypes.CDLL(None).malloc_trim(0)

@@ -18,8 +18,6 @@ from neuralcf.serving.schemas.requests import (
 )
 from neuralcf.serving.state import ServerState
 
-_ITEMS_THAT_REPAY_NUMBA = 20_000
-
 
 def warm_up(state: ServerState, is_first: bool) -> None:
     """Run one request of every kind. Raise `NeuralCFError` if the model cannot recommend.
@@ -27,9 +25,8 @@ def warm_up(state: ServerState, is_first: bool) -> None:
     The profiles that `diversity` reads are slow to build. A server's first model leaves them to the first
     request that needs them, so that the server starts quickly.
     """
+    import_module("neuralcf.kernels.top_k")  # a process that has not loaded Numba would score with NumPy
     data = state.model.data
-    if len(data.items) >= _ITEMS_THAT_REPAY_NUMBA:
-        import_module("neuralcf.kernels.top_k")  # lists are chosen with NumPy unless Numba has been loaded
     # The least active user who has any items is the quickest to explain.
     activity = np.where(data.activity > 0, data.activity, data.activity.max() + 1)
     user = data.users.ids[np.where(data.is_guest, activity.max() + 1, activity).argmin()]
