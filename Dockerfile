@@ -2,12 +2,13 @@
 FROM python:3.11-slim
 
 WORKDIR /build
-COPY constraints.txt pyproject.toml README.md LICENSE ./
+COPY constraints.txt requirements-server.txt ./
+RUN pip install --no-cache-dir --constraint constraints.txt --requirement requirements-server.txt
+COPY pyproject.toml README.md LICENSE ./
 COPY src src
 COPY tools tools
-# To leave out gigabytes of CUDA, give --build-arg PIP_EXTRA_INDEX_URL=<PyTorch's index of CPU builds>.
-ARG PIP_EXTRA_INDEX_URL
-RUN pip install --no-cache-dir --constraint constraints.txt ".[serve]" && useradd --create-home neuralcf
+# With --no-deps, the image has no PyTorch, so it serves and does not train.
+RUN pip install --no-cache-dir --no-deps . && useradd --create-home neuralcf
 
 USER neuralcf
 WORKDIR /models

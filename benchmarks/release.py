@@ -10,12 +10,13 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
+from typing import Any
 from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
 from harness import HERE, SCRATCH, command, main, show, timed
-from load import serving
+from load import request, serving
 from serving import CLIENTS, for_users
 
 import neuralcf
@@ -34,14 +35,14 @@ def running(version: str) -> Iterator[None]:
         yield
 
 
-def in_turn(measure: Callable[[str], float], rounds: int) -> tuple[float, float]:
-    """Return the median of a measurement for each version. They alternate, since the machine drifts."""
-    values: dict[str, list[float]] = {version: [] for version in VERSIONS}
+def in_turn(measure: Callable[[str], Any], rounds: int) -> tuple[Any, Any]:
+    """Return each version's median of a figure, or of several. They alternate, since the machine drifts."""
+    values: dict[str, list[Any]] = {version: [] for version in VERSIONS}
     for number in range(rounds):
         for version in VERSIONS[:: -1 if number % 2 else 1]:
             with running(version):
                 values[version].append(measure(version))
-    return float(np.median(values["earlier"])), float(np.median(values["now"]))
+    return np.median(values["earlier"], axis=0), np.median(values["now"], axis=0)
 
 
 @cache
@@ -118,5 +119,63 @@ def requests(final: bool, rounds: int = 3, count: int = 2500) -> None:
     show("context-ncf, now", now, least=earlier)
 
 
+def default_model(final: bool, rounds: int = 3, count: int = 3000) -> None:
+    """The default model of online-retail with its products: the file, the shell, and a server on one core."""
+    shop = data_folder() / "online-retail"
+    paths = {version: SCRATCH / f"{version}.default.ncf" for version in VERSIONS}
+    for version, path in paths.items():
+        with running(version):
+            command("train", shop / "purchases.csv.gz", "--item-features", shop / "products.csv", "-o", path)
+            command("recommend", path, "--user", 12347)
+            with serving(path):  # it compiles the kernels that only a server uses
+                pass
+    data, random = neuralcf.load(paths["now"]).data, np.random.default_rng(0)
+    known = for_users(data.users.ids, count)
+    with_history = [
+        request("/recommend", user=user, history=data.items.ids[random.choice(data.item, 20)].tolist())
+        for user in random.choice(data.users.ids, count)
+    ]
+
+    def figures(version: str) -> list[float]:
+        seconds = command("recommend", paths[version], "--user", 12347).seconds
+        shell = seconds / timed(sys.executable, "-c", "import torch").seconds
+        with serving(paths[version], "--threads", 1) as server:
+            start = sum(server.process.cpu_times()[:2])
+            for thread in server.process.threads():
+                os.sched_setaffinity(thread.id, [max(os.sched_getaffinity(0))])
+            loads = [server.load(requests, CLIENTS) for requests in (known, with_history)]
+            megabytes = server.process.memory_info().rss / 1e6
+        if any(load.errors for load in loads):
+            sys.exit("Some requests failed.")
+        return [megabytes, start, *(load.rate for load in loads), paths[version].stat().st_size / 1e6, shell]
+
+    earlier, now = in_turn(figures, rounds)
+    targets = {
+        "the server's MB after all requests": {"most": 350},
+        "its CPU seconds to start": {"most": earlier[1] / 3},
+        "requests a second, known users": {"least": 2.5 * earlier[2]},
+        "the same with a history of 20": {"least": 2.5 * earlier[3]},
+        "the file's MB": {"most": earlier[4] / 3},
+        "recommend --user, over import torch": {"most": 0.6},
+    }
+    for (label, target), then, value in zip(targets.items(), earlier, now, strict=True):
+        show(f"{label}, earlier", then)
+        show(f"{label}, now", value, **target)
+
+
+def overhead(final: bool, rounds: int = 3, count: int = 10_000) -> None:
+    """The server's CPU microseconds for a request to `popular`, whose scores cost next to nothing."""
+
+    def microseconds(version: str) -> float:
+        command("train", "online-retail", "-m", "popular", "-o", path := SCRATCH / "popular.ncf")
+        requests = for_users(neuralcf.load(path).data.users.ids, count)
+        with serving(path) as server:
+            return 1e6 * server.load(requests, CLIENTS).cpu_seconds / count
+
+    earlier, now = in_turn(microseconds, rounds)
+    show("popular, earlier", earlier)
+    show("popular, now", now)
+
+
 if __name__ == "__main__":
-    main(__doc__, start, training, epoch, requests)
+    main(__doc__, default_model, overhead, start, training, epoch, requests)

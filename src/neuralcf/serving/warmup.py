@@ -22,8 +22,8 @@ from neuralcf.serving.state import ServerState
 def warm_up(state: ServerState, is_first: bool) -> None:
     """Run one request of every kind. Raise `NeuralCFError` if the model cannot recommend.
 
-    The profiles that `diversity` reads are slow to build. A server's first model leaves them to the first
-    request that needs them, so that the server starts quickly.
+    The tables for `diversity` and for times within the log are slow to build. A server's first model leaves
+    them to the first request that needs them, so that the server starts quickly.
     """
     import_module("neuralcf.kernels.top_k")  # a process that has not loaded Numba would score with NumPy
     data = state.model.data
@@ -31,12 +31,13 @@ def warm_up(state: ServerState, is_first: bool) -> None:
     activity = np.where(data.activity > 0, data.activity, data.activity.max() + 1)
     user = data.users.ids[np.where(data.is_guest, activity.max() + 1, activity).argmin()]
     item = data.items.ids[data.popularity.argmax()]
+    at = "2099-01-01 12:00" if is_first else "1971-01-01 12:00"
     bodies: list[dict[str, Any]] = [
         {"user": user},
         {"user": user, "at": "Sat 20:00", "exclude": [item]},
-        {"user": user, "at": "1971-01-01 12:00", "context": dict.fromkeys(data.schema.context)},
+        {"user": user, "at": at, "context": dict.fromkeys(data.schema.context)},
         {"user": user, "only": [item]},
-        {"at": "1971-01-01 12:00"},
+        {"at": at},
         {"history": [item]},
         {"basket": [item], "user": user, "diversity": 0.0 if is_first else 0.5},
         {"history": [item], "user": user},
