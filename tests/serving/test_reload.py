@@ -11,6 +11,7 @@ import pytest
 from logs import log_of
 
 import neuralcf
+from neuralcf.recommender import resolve
 from neuralcf.serving import reload
 from neuralcf.serving.fingerprints import fingerprint
 from neuralcf.serving.metrics import Metrics
@@ -83,9 +84,9 @@ def test_a_model_is_warm_when_it_is_served_and_freed_when_it_is_replaced(
 ):
     loaded, indexed, warm_up = [], [], reload.warm_up
 
-    def warm_up_and_record(state, is_first):
+    def warm_up_and_record(state, fields_asked):
         indexed.append(set(state.search_indexes))
-        warm_up(state, is_first)
+        warm_up(state, fields_asked)
 
     def load(path):
         model = neuralcf.load(path)
@@ -98,7 +99,7 @@ def test_a_model_is_warm_when_it_is_served_and_freed_when_it_is_replaced(
     monkeypatch.setattr(reload, "warm_up", warm_up_and_record)
     client = serve(path := shutil.copy(film_file, tmp_path / "live.ncf"))
     client.ask("/explain", 422, user="u1", item="ghost")
-    client.items(user="u1")
+    client.items(user="u1", at="2024-03-01")
     gc.disable()
     try:
         neuralcf.load(film_file).save(path)
@@ -108,7 +109,7 @@ def test_a_model_is_warm_when_it_is_served_and_freed_when_it_is_replaced(
     fitted = loaded[1][0]()
     assert {"similar items", "similar users"} <= set(fitted._cache)
     assert indexed == [{"user", "item"}] * 2
-    assert {"_table", "_latest"} <= set(vars(fitted.algorithm.network.inputs.trend))
+    assert {"_table", "latest"} <= set(vars(fitted.algorithm.network.inputs.trend))
 
 
 def test_stock_lists_hold_for_every_request_and_follow_their_files(serve, film_file, tmp_path):
@@ -163,3 +164,18 @@ def test_a_stock_list_holds_for_the_next_models_items(serve, s_file, tmp_path, s
     favouring("x").save(path)
     client.until(lambda state: state["swaps"] == 1)
     assert client.items(user="u2", seen="include") == ["a"]
+
+
+def test_a_new_model_is_prepared_for_diversity_only_if_clients_ask_for_it(
+    serve, film_file, tmp_path, monkeypatch
+):
+    prepared, item_profiles = [], resolve.item_profiles
+    monkeypatch.setattr(resolve, "item_profiles", lambda data: prepared.append(1) or item_profiles(data))
+    client = serve(path := shutil.copy(film_file, tmp_path / "live.ncf"))
+    neuralcf.load(film_file).save(path)
+    client.until(lambda state: state["swaps"] == 1)
+    assert not prepared
+    client.items(user="u1", diversity=0.3)
+    neuralcf.load(film_file).save(path)
+    client.until(lambda state: state["swaps"] == 2)
+    assert len(prepared) == 2

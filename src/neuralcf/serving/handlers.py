@@ -39,6 +39,7 @@ def recommend(state: ServerState, bodies: Sequence[RecommendRequest]) -> list[En
         as_request(body, history=()) if body.users is None else as_request(body, user=body.users, basket=None)
         for body in bodies
     ]
+    state.fields_asked.update(*(body.model_fields_set for body in bodies))
     answers, model_id = state.executor.recommend_each(requests), state.model.model_id
     return [_encode_lists(body, answer, model_id) for body, answer in zip(bodies, answers, strict=True)]
 

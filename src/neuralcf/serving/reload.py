@@ -66,6 +66,7 @@ class Reloader:
         self._item_table: Interactions | None = None
         self._attempted: dict[str, Fingerprint] = {}
         """Each file's fingerprint when it was last loaded or refused."""
+        self._fields_asked: set[str] = set()
         self._swaps = 0
         self._stopping = threading.Event()
 
@@ -97,7 +98,7 @@ class Reloader:
     def _load_all(self) -> None:
         """Load every file for the first time. Any error ends the start-up."""
         self._attempted = self._fingerprints()
-        state = self._load_model(is_first=True)
+        state = self._load_model()
         for name in self._paths:
             if name != "model":
                 self._load_beside_model(name, state)
@@ -151,7 +152,7 @@ class Reloader:
             self._swaps += 1
             self._publish(state, [name for name in loaded if name in changed or name in self.problems])
 
-    def _load_model(self, is_first: bool = False) -> ServerState:
+    def _load_model(self) -> ServerState:
         """Return a state with the model loaded and warmed up, and no stock lists yet."""
         path = self._paths["model"]
         model = load(path)
@@ -160,7 +161,7 @@ class Reloader:
         state = ServerState(Executor(model.fitted, threads), model.preset, search_indexes=search_indexes)
         pin_thread_limits(threads)
         try:
-            warm_up(state, is_first)
+            warm_up(state, self._fields_asked)
         except NeuralCFError as error:
             raise NeuralCFError(f"{path} gives no lists. {error}") from None
         return state
@@ -231,7 +232,7 @@ class Reloader:
         executor = Executor(
             state.model, state.executor.threads, stock=stock, item_table=self._table_for(state)
         )
-        self.state = replace(state, executor=executor, images=self._images)
+        self.state = replace(state, executor=executor, images=self._images, fields_asked=self._fields_asked)
         self._info = info
         last_event = datetime.fromisoformat(info["last_event"]).timestamp() if info["last_event"] else 0
         self._metrics.record_model(info["model_id"], last_event)

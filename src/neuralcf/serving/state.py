@@ -10,7 +10,7 @@ from neuralcf.serving.search import SearchIndex
 
 @dataclass(frozen=True)
 class ServerState:
-    """An immutable snapshot. A reload replaces it whole, so a request never sees parts of two."""
+    """A snapshot of the files. A reload replaces it whole, so a request never sees parts of two."""
 
     executor: Executor
     """Answers from the model, the stock lists and the item table."""
@@ -19,6 +19,8 @@ class ServerState:
     """The address of each item's picture, by id, if the server was told to show pictures."""
     search_indexes: Mapping[str, SearchIndex] = field(default_factory=dict)
     """The page's indexes, under `user` and `item`. It is empty if the page is off."""
+    fields_asked: set[str] = field(default_factory=set)
+    """The fields that requests for lists have had. It grows, and says what to prepare in the next model."""
 
     @property
     def model(self) -> FittedModel:

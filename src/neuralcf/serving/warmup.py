@@ -1,6 +1,7 @@
 """Warm a model up, so that no client waits for a kernel to compile or a table to be built."""
 
 import json
+from collections.abc import Set
 from contextlib import suppress
 from importlib import import_module
 from typing import Any
@@ -19,11 +20,11 @@ from neuralcf.serving.schemas.requests import (
 from neuralcf.serving.state import ServerState
 
 
-def warm_up(state: ServerState, is_first: bool) -> None:
+def warm_up(state: ServerState, fields_asked: Set[str]) -> None:
     """Run one request of every kind. Raise `NeuralCFError` if the model cannot recommend.
 
-    The tables for `diversity` and for times within the log are slow to build. A server's first model leaves
-    them to the first request that needs them, so that the server starts quickly.
+    The tables for `diversity` and for times within the log take time and memory, so they are built only if
+    clients have given `diversity` or `at`. Otherwise the first request that needs them builds them.
     """
     import_module("neuralcf.kernels.top_k")  # a process that has not loaded Numba would score with NumPy
     data = state.model.data
@@ -31,7 +32,7 @@ def warm_up(state: ServerState, is_first: bool) -> None:
     activity = np.where(data.activity > 0, data.activity, data.activity.max() + 1)
     user = data.users.ids[np.where(data.is_guest, activity.max() + 1, activity).argmin()]
     item = data.items.ids[data.popularity.argmax()]
-    at = "2099-01-01 12:00" if is_first else "1971-01-01 12:00"
+    at = "1971-01-01 12:00" if "at" in fields_asked else "2099-01-01 12:00"
     bodies: list[dict[str, Any]] = [
         {"user": user},
         {"user": user, "at": "Sat 20:00", "exclude": [item]},
@@ -39,7 +40,7 @@ def warm_up(state: ServerState, is_first: bool) -> None:
         {"user": user, "only": [item]},
         {"at": at},
         {"history": [item]},
-        {"basket": [item], "user": user, "diversity": 0.0 if is_first else 0.5},
+        {"basket": [item], "user": user, "diversity": 0.5 * ("diversity" in fields_asked)},
         {"history": [item], "user": user},
     ]
     # The model's own ids may be longer than a client's can be, so these requests are not validated.

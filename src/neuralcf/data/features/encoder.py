@@ -175,12 +175,12 @@ def _split_members(column: Attribute, kind: Kind) -> tuple[np.ndarray, np.ndarra
 
     Return each row's index among the distinct values, all their members end to end, and how many each has.
     """
-    import pandas as pd
-
-    codes, distinct = pd.factorize(column.values, use_na_sentinel=False)
     if column.kind == "number":  # the table was read without the model's schema
+        distinct, codes = np.unique(column.values, return_inverse=True)
         labels = [as_id(value) if abs(value) <= 2**24 else "" for value in distinct]
     else:
+        is_used = np.bincount(column.values + 1, minlength=1) > 0  # UNKNOWN is counted first
+        codes, distinct = (np.cumsum(is_used) - 1)[column.values + 1], np.flatnonzero(is_used) - 1
         labels = ["" if code == UNKNOWN else column.labels.ids[code] for code in distinct.tolist()]
     split = [label and (label.split(LIST_SEPARATOR) if kind == "list" else [label]) for label in labels]
     return codes, np.array([*chain(*split)], dtype=object), np.array([*map(len, split)], dtype=np.int64)

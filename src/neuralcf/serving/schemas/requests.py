@@ -28,7 +28,7 @@ _EXAMPLES = {"filter": '["price<5"]', "max_per": '{"brand": 2}'}
 class RequestBody(BaseModel):
     """The base of every body. Types are strict, and an unknown field is an error."""
 
-    model_config = ConfigDict(extra="forbid", strict=True, allow_inf_nan=False, defer_build=True)
+    model_config = ConfigDict(extra="forbid", strict=True, allow_inf_nan=False)
 
     @model_validator(mode="before")
     @classmethod
