@@ -3,9 +3,9 @@
 import re
 
 import pytest
+from messages import refused_in_shell
 
 from neuralcf import MLP, NGCF, NeuMF, NeuralCFError, Popular
-from neuralcf.core.spelling import command_line_spelling
 
 
 @pytest.mark.parametrize(
@@ -39,7 +39,7 @@ def test_a_refusal_is_short_and_names_the_remedy(model, settings, message):
     ("name", "message"), [("colour", "'neuralcf info NAME' lists"), ("seed", "give --seed")]
 )
 def test_on_the_command_line_the_remedy_is_a_command_or_a_flag(name, message):
-    with command_line_spelling(), pytest.raises(NeuralCFError, match=re.escape(message)):
+    with refused_in_shell(re.escape(message)):
         NeuMF(**{name: 1})
 
 

@@ -14,7 +14,7 @@ from threadpoolctl import threadpool_info
 from neuralcf import NGCF, NeuMF
 from neuralcf.core import resources
 from neuralcf.core.errors import collect_notices, warn
-from neuralcf.core.spelling import command_line_spelling, option
+from neuralcf.core.spelling import option
 from neuralcf.core.threads import limit_threads, map_blocks, pin_thread_limits, thread_count
 
 
@@ -89,9 +89,9 @@ def test_few_blocks_are_started_ahead_of_the_consumer(threads):
 
 
 def test_blocks_have_the_callers_context():
-    with collect_notices() as notices, command_line_spelling():
+    with collect_notices() as notices:
         list(map_blocks(lambda _: warn(option("only")), range(4), 2))
-    assert notices == ["--only"] * 4
+    assert notices == ["only"] * 4
 
 
 def test_a_blocks_error_comes_after_the_results_before_it():

@@ -12,11 +12,11 @@ import pyarrow as pa
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from messages import refused_in_shell
 from reading_aids import pairs, saved
 from scipy import sparse
 
 from neuralcf.core.errors import NeuralCFError, NeuralCFWarning
-from neuralcf.core.spelling import command_line_spelling
 from neuralcf.data.schema import Schema
 from neuralcf.io.options import ReadOptions
 from neuralcf.io.read import read, read_for_model, read_pairs, read_with_rows
@@ -137,7 +137,7 @@ def test_read_refuses_an_unknown_option():
 )
 def test_messages_name_flags_on_the_command_line(options, message):
     frame = pd.DataFrame({"user": ["u"], "item": ["a"], "w": [-1], "net w": [-1]})
-    with command_line_spelling(), pytest.raises(NeuralCFError, match=message):
+    with refused_in_shell(message):
         read(frame, **options)
 
 

@@ -7,7 +7,7 @@ from logs import log_s
 
 import neuralcf
 from neuralcf.core.errors import collect_notices
-from neuralcf.core.spelling import command_line_spelling
+from neuralcf.core.spelling import for_shell
 from neuralcf.recommender.executor import Executor
 from neuralcf.recommender.request import Request, fields_of
 
@@ -27,11 +27,11 @@ def test_only_and_exclude_leave_their_difference(resolver):
     assert resolver.item_filter(resolved).candidates.tolist() == [0, 3]
 
 
-@pytest.mark.parametrize(("on_command_line", "name"), [(True, "--only"), (False, "only")])
-def test_a_warning_spells_the_option_for_its_reader_and_leaves_ids_alone(resolver, on_command_line, name):
-    with collect_notices() as notices, command_line_spelling(on_command_line):
+@pytest.mark.parametrize(("spell", "name"), [(for_shell, "--only"), (str, "only")])
+def test_a_warning_spells_the_option_for_its_reader_and_leaves_ids_alone(resolver, spell, name):
+    with collect_notices() as notices:
         resolver.resolve(Request(user="u1", only=["a", "--exclude"]))
-    assert notices == [f"Skipped 1 unknown item in {name}: '--exclude'."]
+    assert [*map(spell, notices)] == [f"Skipped 1 unknown item in {name}: '--exclude'."]
 
 
 @pytest.mark.parametrize("question", ["recommend", "similar", "audience", "explain"])

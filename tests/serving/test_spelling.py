@@ -4,17 +4,12 @@ import logging
 import shutil
 
 import pytest
+from messages import refused_in_shell
 
 import neuralcf
 from neuralcf.core.errors import NeuralCFError
-from neuralcf.core.spelling import command_line_spelling, option
-from neuralcf.serving import page_handlers, reload
-
-
-@pytest.fixture(autouse=True)
-def _as_the_command():
-    with command_line_spelling():
-        yield
+from neuralcf.core.spelling import for_shell, option
+from neuralcf.serving import reload
 
 
 def fail_naming_an_option(path):
@@ -30,11 +25,6 @@ def test_the_worker_threads_name_fields_and_leave_a_clients_text_alone(serve, s_
     assert "--" not in client.ask("/recommend", 422, context={"weather": "rain"})["detail"]
 
 
-def test_the_event_loop_names_fields(serve, s_file, monkeypatch):
-    monkeypatch.setattr(page_handlers, "about", lambda *_: {"spelt": option("only")})
-    assert serve(s_file).get("/page/about").json() == {"spelt": "only"}
-
-
 def test_a_refused_file_is_reported_without_flags(serve, s_file, tmp_path, monkeypatch):
     client = serve(path := shutil.copy(s_file, tmp_path / "live.ncf"))
     monkeypatch.setattr(reload, "load", fail_naming_an_option)
@@ -45,13 +35,14 @@ def test_a_refused_file_is_reported_without_flags(serve, s_file, tmp_path, monke
 def test_the_operator_is_told_of_flags(serve, s_file, tmp_path, monkeypatch, caplog):
     (only := tmp_path / "only.txt").write_text("a\nghost\n")
     with caplog.at_level(logging.INFO, "neuralcf"):
-        client = serve(s_file, only_file=only, page=False)
-    assert "unknown item in --only" in caplog.text
+        client = serve(s_file, only_file=only, page=False, from_shell=True)
+    assert any("unknown item in --only" in for_shell(record.msg) for record in caplog.records)
     assert "with --page" in client.get("/").json()["detail"]
-    with pytest.raises(NeuralCFError, match=r"^--port must"):
+    assert "with page=True" in serve(s_file, page=False).get("/").json()["detail"]
+    with refused_in_shell(r"^--port must"):
         neuralcf.serve(s_file, port=70000)
-    with command_line_spelling(False), pytest.raises(NeuralCFError, match=r"^port must"):
+    with pytest.raises(NeuralCFError, match=r"^port must"):
         neuralcf.serve(s_file, port=70000)
     monkeypatch.setattr(reload, "load", fail_naming_an_option)
-    with pytest.raises(NeuralCFError, match="Bad --only-file"):
+    with refused_in_shell("Bad --only-file"):
         serve(s_file)

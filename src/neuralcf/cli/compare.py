@@ -7,6 +7,7 @@ from typer import Option
 from neuralcf.cli import flags
 from neuralcf.cli.output import print_json, print_table, say, tell
 from neuralcf.cli.paths import check_output_path, paths_in
+from neuralcf.core.spelling import embedded
 
 if TYPE_CHECKING:
     from neuralcf.experiments.comparison.result import Comparison
@@ -121,5 +122,5 @@ def print_comparison(result: "Comparison") -> None:
             say(line)
     say()
     for label, reason in result.failed.items():
-        say(f"{label} failed. {reason}")
-    say(f"{result.verdict} {result.advice}".strip())
+        say(f"{label} failed. {embedded(reason)}")
+    say(f"{result.verdict} {embedded(result.advice)}".strip())

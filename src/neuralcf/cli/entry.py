@@ -21,7 +21,7 @@ from neuralcf.core.errors import (
     out_of_memory,
     unexpected,
 )
-from neuralcf.core.spelling import command_line_spelling
+from neuralcf.core.spelling import embedded
 from neuralcf.core.workers import is_main_process, torchrun_worker
 
 EXIT_FAILED = 2
@@ -62,7 +62,7 @@ def _run(args: list[str]) -> int:
     try:
         from neuralcf.cli.app import dispatch  # here, so that Ctrl-C during the import is caught too
 
-        with _messages_to_stderr(is_main_process()), command_line_spelling():
+        with _messages_to_stderr(is_main_process()):
             dispatch(args)
         print(end="", flush=True)
     except GateClosed:
@@ -71,9 +71,9 @@ def _run(args: list[str]) -> int:
         _drop_unwritten_output()
     except (KeyboardInterrupt, Exception) as error:
         if is_interrupt(error):
-            tell(f"Interrupted. {error}" if isinstance(error, NeuralCFError) else "Interrupted.")
+            tell(f"Interrupted. {embedded(error)}" if isinstance(error, NeuralCFError) else "Interrupted.")
             return EXIT_INTERRUPTED
-        tell(f"Error: {_error_message(error)}", "red")
+        tell(f"Error: {embedded(_error_message(error))}", "red")
         _drop_unwritten_output()
         return EXIT_FAILED
     return 0
@@ -115,7 +115,7 @@ class _StderrHandler(logging.Handler):
 def _show_warning(message: Warning | str, category: type[Warning], *_: object, **__: object) -> None:
     """Print a warning. Those of other libraries are meant for programmers, so only debugging shows them."""
     if issubclass(category, NeuralCFWarning):
-        tell(f"Warning: {message}", "yellow")
+        tell(f"Warning: {embedded(message)}", "yellow")
     elif os.environ.get(_DEBUG_VARIABLE):
         tell(f"{category.__name__}: {message}")
 

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from neuralcf.core.console import stderr
+from neuralcf.core.spelling import Message, for_shell
 from neuralcf.core.urls import without_passwords
 
 # Control characters, line separators, bidirectional overrides, and the bytes of a name that is not UTF-8.
@@ -22,12 +23,12 @@ def printable(text: str) -> str:
 
 def say(line: str = "") -> None:
     """Print a line of the result to standard output."""
-    print(printable(line))
+    print(printable(for_shell(line)))
 
 
 def tell(message: str, style: str | None = None) -> None:
     """Print a notice, warning or error to standard error, clear of any progress bar."""
-    text = "\n".join(map(printable, without_passwords(message).split("\n")))
+    text = "\n".join(map(printable, without_passwords(for_shell(message)).split("\n")))
     if sys.stderr.isatty():
         stderr().print(text, style=style)
     else:  # there is no colour and no moving bar, so Rich need not be imported
@@ -36,14 +37,16 @@ def tell(message: str, style: str | None = None) -> None:
 
 def print_json(document: Any) -> None:
     """Print a document as strict JSON, in which NaN and infinity become null."""
-    print(json.dumps(_replace_non_finite(document), indent=2, allow_nan=False, default=str))
+    print(json.dumps(_as_printed(document), indent=2, allow_nan=False, default=str))
 
 
-def _replace_non_finite(value: Any) -> Any:
+def _as_printed(value: Any) -> Any:
+    if isinstance(value, Message):
+        return value.shell
     if isinstance(value, Mapping):
-        return {key: _replace_non_finite(part) for key, part in value.items()}
+        return {key: _as_printed(part) for key, part in value.items()}
     if isinstance(value, list | tuple):
-        return [_replace_non_finite(part) for part in value]
+        return [_as_printed(part) for part in value]
     return None if isinstance(value, float) and not math.isfinite(value) else value
 
 

@@ -66,7 +66,18 @@ def serve(
     from neuralcf.serving.server import open_server
 
     with open_server(
-        model, host, port, only_file, exclude_file, page, threads, item_features, workers, image_col, key
+        model,
+        host,
+        port,
+        only_file,
+        exclude_file,
+        page,
+        threads,
+        item_features,
+        workers,
+        image_col,
+        key,
+        from_shell=True,
     ) as server:
         if as_json:
             print_json({"url": server.url, "page": server.page})

@@ -10,6 +10,7 @@ from neuralcf.cli.output import print_json, say, tell
 from neuralcf.cli.paths import check_model_path, check_output_path, paths_in
 from neuralcf.cli.saving import GateClosed, gate_result, keeping_rejected, training_alone
 from neuralcf.core.errors import NeuralCFError
+from neuralcf.core.spelling import embedded
 from neuralcf.core.workers import is_main_process
 
 if TYPE_CHECKING:
@@ -133,7 +134,7 @@ def _save(model: "Recommender[Any]", output: Path, checkpoint: Path) -> None:
         if not has_checkpoint:
             raise
         raise NeuralCFError(
-            f"{error}\nThe training is kept in {checkpoint}: the same command saves it."
+            f"{embedded(error)}\nThe training is kept in {checkpoint}: the same command saves it."
         ) from None
     if has_checkpoint:
         checkpoint.unlink(missing_ok=True)

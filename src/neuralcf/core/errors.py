@@ -12,12 +12,20 @@ from itertools import islice
 from pathlib import Path
 from traceback import walk_stack
 
-from neuralcf.core.spelling import option
+from neuralcf.core.spelling import Message, either, for_shell, option
 from neuralcf.core.urls import without_passwords
 
 log = logging.getLogger("neuralcf")
 """Choices made on the user's behalf go here at INFO level; the command line prints them."""
 _notices: ContextVar[list[str] | None] = ContextVar("notices", default=None)
+
+
+def _finish_message(record: logging.LogRecord) -> bool:
+    record.msg = Message(record.msg) if isinstance(record.msg, str) else record.msg
+    return True
+
+
+log.addFilter(_finish_message)
 
 
 class NeuralCFError(ValueError):
@@ -31,7 +39,9 @@ class NeuralCFError(ValueError):
     """
 
     def __init__(self, message: str = "") -> None:
-        super().__init__(without_passwords(message))
+        super().__init__(
+            Message(either(without_passwords(Message(message)), without_passwords(for_shell(message))))
+        )
 
 
 class NeuralCFWarning(UserWarning):
@@ -52,9 +62,9 @@ def _caller_level() -> int:
 def warn(message: str) -> None:
     """Issue a `NeuralCFWarning` that points at the caller's own line, or add to the collected notices."""
     if (notices := _notices.get()) is None:
-        warnings.warn(message, NeuralCFWarning, stacklevel=_caller_level())
+        warnings.warn(Message(message), NeuralCFWarning, stacklevel=_caller_level())
     else:
-        notices.append(message)
+        notices.append(Message(message))
 
 
 @contextmanager
@@ -117,7 +127,9 @@ def is_out_of_memory(error: BaseException) -> bool:
 def out_of_memory(error: BaseException, remedy: str) -> str:
     """Return the message for running out of memory. `remedy` is the advice unless it was the GPU's memory."""
     if "CUDA" in str(error):
-        return f"Out of memory on the GPU. Use a smaller model or batch_size, or {option('device', 'cpu')}."
+        return Message(
+            f"Out of memory on the GPU. Use a smaller model or batch_size, or {option('device', 'cpu')}."
+        )
     return f"Out of memory. {remedy}, or a machine with more memory."
 
 

@@ -13,6 +13,7 @@ from pathlib import Path
 from neuralcf.core.access import PUBLIC, Access
 from neuralcf.core.errors import NeuralCFError, file_error
 from neuralcf.core.locks import locked, remove_unheld_locks
+from neuralcf.core.spelling import Message, embedded
 
 MODEL_KEY, CHECKPOINT_KEY = "neuralcf", "neuralcf checkpoint"
 """The key in a safetensors file's metadata that tells the kind of file."""
@@ -99,7 +100,8 @@ def atomic_write(path: str | Path, access: Access = PUBLIC) -> Iterator[Path]:
         except OSError as error:
             raise file_error("write", path, error) from error
         except NeuralCFError as error:
-            error.args = (str(error).replace(str(temporary), str(path)),)  # the user knows it by that name
+            renamed = embedded(error).replace(str(temporary), str(path))  # the user knows it by that name
+            error.args = (Message(renamed),)
             raise
         finally:
             shutil.rmtree(temporary.parent, ignore_errors=True)

@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Generic, Self, TypeVar
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
 
 from neuralcf.core.errors import NeuralCFError, unknown_name
-from neuralcf.core.spelling import on_command_line, option
+from neuralcf.core.spelling import either, option
 
 Ranges = dict[str, dict[str, Any] | None]
 Grid = dict[str | tuple[str, ...], Sequence[Any]]
@@ -137,9 +137,7 @@ class Settings(BaseModel):
     def unknown(cls, name: str) -> NeuralCFError:
         """Return the error for a setting that this model lacks."""
         if name in OF_THE_RUN:
-            remedy = (
-                f"It belongs to the run: give {option(name) if on_command_line() else f'fit({name}=...)'}."
-            )
+            remedy = f"It belongs to the run: give {either(f'fit({name}=...)', option(name))}."
         elif name == "preset":
             remedy = f"Give {option('preset')}."
         elif not cls.model_fields:
@@ -217,7 +215,7 @@ class RequestedSettings(Generic[S]):
 
 def info_command() -> str:
     """Return how the reader of a message asks for a model's settings."""
-    return "'neuralcf info NAME'" if on_command_line() else "neuralcf.info(NAME)"
+    return either("neuralcf.info(NAME)", "'neuralcf info NAME'")
 
 
 def _is_harmless(given: object, taken: object, default: object) -> bool:

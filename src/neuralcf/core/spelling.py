@@ -1,37 +1,58 @@
-"""How a message names an option: `--only` on the command line, and `only` in Python and HTTP."""
+"""How a message names an option: `--only` on the command line, and `only` in Python and HTTP.
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-from contextvars import ContextVar
+The code that words a message does not know its reader. `option` puts both spellings in the text, between
+markers. An error, a warning or a log record turns that text into a `Message`, which reads as Python's
+spelling, and the command line asks `for_shell` as it prints.
+"""
 
-_command_line: ContextVar[bool] = ContextVar("command line", default=False)
+import re
+from typing import Self
+
 _SHORT_FLAGS = {"model": "-m", "k": "-k", "output": "-o", "settings": "-s"}
+# The markers are noncharacters, which Unicode keeps for a program's internal use.
+_EITHER = re.compile("\ufdd0([^\ufdd0-\ufdd2]*)\ufdd1([^\ufdd0-\ufdd2]*)\ufdd2")
 
 
-def on_command_line() -> bool:
-    """Return whether the current messages are for a user of the command line."""
-    return _command_line.get()
+class Message(str):
+    """A finished text in Python's spelling, which also keeps the command line's."""
+
+    shell: str
+
+    def __new__(cls, text: str) -> Self:
+        message = super().__new__(cls, _EITHER.sub(r"\1", text))
+        message.shell = for_shell(text)
+        return message
+
+    def __str__(self) -> str:
+        return self  # so that `str(error)` keeps both spellings
 
 
-@contextmanager
-def command_line_spelling(active: bool = True) -> Iterator[None]:
-    """Within this block, and in this thread alone, `option` gives flags (or, if not `active`, arguments)."""
-    token = _command_line.set(active)
-    try:
-        yield
-    finally:
-        _command_line.reset(token)
+def for_shell(text: str) -> str:
+    """Return a message, or a text that holds options, as a user of the command line should read it."""
+    return text.shell if isinstance(text, Message) else _EITHER.sub(r"\2", text)
 
 
-def option(name: str, value: object = None) -> str:
-    """Spell an option, with a value if one is given, as the reader of a message would type it.
+def either(python: str, shell: str) -> str:
+    """Return a part of a message that reads one way in Python and HTTP, and another on the command line."""
+    return f"\ufdd0{Message(python)}\ufdd1{for_shell(shell)}\ufdd2"
+
+
+def embedded(message: object) -> str:
+    """Return a message or an error as a part of another message, with both its spellings."""
+    return either(str(message), str(message))
+
+
+def option(name: str, value: object = None, shell_value: str | None = None) -> str:
+    """Name an option in a message, with a value if one is given, as the reader would type it.
+
+    `shell_value` is the value on the command line, if it needs quotes there.
 
     | Call                          | Command line      | Python and HTTP    |
     | `option("min_rating")`        | `--min-rating`    | `min_rating`       |
     | `option("model", "ease")`     | `-m ease`         | `model='ease'`     |
     | `option("validation", False)` | `--no-validation` | `validation=False` |
     """
-    if not on_command_line():
-        return name if value is None else f"{name}={value!r}"
     flag = _SHORT_FLAGS.get(name) or f"--{'no-' if value is False else ''}{name.replace('_', '-')}"
-    return flag if value is None or isinstance(value, bool) else f"{flag} {value}"
+    if value is None:
+        return either(name, flag)
+    return either(f"{name}={value!r}", flag if isinstance(value, bool) else f"{flag} {shell_value or value}")

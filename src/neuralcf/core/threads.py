@@ -72,8 +72,8 @@ def map_blocks(job: Callable[[_Block], _Result], blocks: Iterable[_Block], threa
 
     At most `threads` blocks are started beyond those that have been yielded, so large results do not pile up
     ahead of a slow consumer. With one thread or one block, the job runs in the caller's thread. Otherwise
-    each call gets a copy of the caller's context variables, so its warnings are collected and its messages
-    are spelt as the caller's are. A job's exception is raised where its result would have been yielded.
+    each call gets a copy of the caller's context variables, so its warnings are collected as the caller's
+    are. A job's exception is raised where its result would have been yielded.
 
     `threads` is used as given (see `thread_count`), and the limits of BLAS and PyTorch are left alone.
     """

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, TypeAlias
 import numpy as np
 
 from neuralcf.core.errors import NeuralCFError, counted, some
-from neuralcf.core.spelling import on_command_line, option
+from neuralcf.core.spelling import option
 from neuralcf.data.vocabulary import UNKNOWN, Vocabulary
 
 if TYPE_CHECKING:
@@ -47,7 +47,7 @@ def placeholders(ids: Ids, kept: Collection[str] = ()) -> list[str]:
 
 def keep_option(id_: str) -> str:
     """Return the option that names an id as a real one, as a message's reader would type it."""
-    return option("keep_id", shlex.quote(id_) if on_command_line() else id_)
+    return option("keep_id", id_, shlex.quote(id_))
 
 
 def placeholder_advice(found: Sequence[str]) -> str:

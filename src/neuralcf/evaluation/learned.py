@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from neuralcf.core.errors import NeuralCFError, counted
-from neuralcf.core.spelling import on_command_line, option
+from neuralcf.core.spelling import either, option
 from neuralcf.data.interactions import Interactions
 from neuralcf.data.vocabulary import UNKNOWN
 
@@ -26,7 +26,7 @@ def without_learned_rows(
     if not learned.any():
         return test
     if learned.all():
-        split = "'neuralcf split'" if on_command_line() else "neuralcf.split"
+        split = either("neuralcf.split", "'neuralcf split'")
         holder = "the model" if len(logs) == 1 else "one model or the other"
         raise NeuralCFError(
             f"Nothing to score: every test row is already in {holder}. "

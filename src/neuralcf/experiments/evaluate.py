@@ -11,7 +11,7 @@ import pandas as pd
 from neuralcf.core.device import check_device
 from neuralcf.core.errors import NeuralCFError, counted, some, unknown_name
 from neuralcf.core.run import generator, whole_number
-from neuralcf.core.spelling import on_command_line, option
+from neuralcf.core.spelling import either, option
 from neuralcf.data.catalog import Catalog
 from neuralcf.data.features.profiles import item_profiles
 from neuralcf.data.interactions import Interactions
@@ -377,7 +377,7 @@ def _nothing_to_score(unknown_users: int, seen: str, ask: str, sessions_are_user
         return (
             f"Nothing to score: no test row repeats a pair from training. Leave out {option('seen', 'only')}."
         )
-    split = "'neuralcf split'" if on_command_line() else "neuralcf.split"
+    split = either("neuralcf.split", "'neuralcf split'")
     return (
         "Nothing to score: every test row is already in the model, or is not a like. "
         f"Train on one part of {split} and evaluate on the other."

@@ -6,7 +6,7 @@ import shlex
 import numpy as np
 
 from neuralcf.core.errors import NeuralCFError, counted, log, some, warn
-from neuralcf.core.spelling import on_command_line, option
+from neuralcf.core.spelling import option
 from neuralcf.data.doubtful_ids import keep_option, refuse_packed, refuse_respelt
 from neuralcf.data.interactions import Interactions
 from neuralcf.data.vocabulary import GUEST_PREFIX, UNKNOWN, Vocabulary
@@ -144,7 +144,7 @@ def _quoted(name: str) -> str:
 
 
 def _where(condition: str) -> str:
-    return option("where", shlex.quote(condition) if on_command_line() else condition)
+    return option("where", condition, shlex.quote(condition))
 
 
 def check_later_log(later: Interactions, trained: Interactions) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 from difflib import get_close_matches
 
 from neuralcf.core.errors import NeuralCFError, log, some
-from neuralcf.core.spelling import on_command_line, option
+from neuralcf.core.spelling import either, option
 from neuralcf.data.schema import Schema
 from neuralcf.io import sample
 from neuralcf.io.names import (
@@ -322,7 +322,7 @@ def _refuse_doubtful_positions(table: Table, given: Collection[str]) -> None:
             f"{table.name} has no header, and its first row would be read as {first_row(table)}. "
             "That is no rating.\n"
             f"Give the ids' columns by number, such as {option('user_col', user)} "
-            f"{'' if on_command_line() else 'and '}{option('item_col', item)}."
+            f"{either('and ', '')}{option('item_col', item)}."
         )
 
 

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from neuralcf.core.errors import NeuralCFError, counted, log, warn
-from neuralcf.core.spelling import option
+from neuralcf.core.spelling import embedded, option
 from neuralcf.data.catalog import Catalog
 from neuralcf.data.doubtful_ids import placeholder_advice, placeholders, refuse_damaged
 from neuralcf.data.interactions import Interactions
@@ -354,9 +354,9 @@ def _read_times(
                 return parse_moments(column, time_format, timezone, None)
         if is_dispensable:
             return Times()
-        if options.time_col or options.time_format or re.search("time[-_]col", str(error)):
+        if options.time_col or options.time_format or re.search("time_col", str(error)):
             raise
-        raise NeuralCFError(f"{error}\nTo read no times, give {no_times}.") from None
+        raise NeuralCFError(f"{embedded(error)}\nTo read no times, give {no_times}.") from None
 
 
 def _with_own_conventions(

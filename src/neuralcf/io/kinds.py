@@ -233,7 +233,7 @@ def _infer_and_parse(
             if not _are_codes(np.unique(values[~np.isnan(values)]), rows, feature):
                 return _number_attribute(column, values), "number"
     except NeuralCFError as error:
-        parse_failure = re.sub(r" (Correct it|Give (--)?time[-_]format).*", "", str(error))
+        parse_failure = re.sub(r" (Correct it|Give time_format).*", "", str(error))
     column_format = _infer_list_format(filled.to_pylist()) if column.cells.type == TEXT else "category"
     if parse_failure and column_format == "category":
         report = log.info if share(r"\pL") else warn  # with letters in it, it was probably meant as text

@@ -14,7 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from neuralcf.core.errors import NeuralCFError
-from neuralcf.core.spelling import on_command_line, option
+from neuralcf.core.spelling import embedded, option
 from neuralcf.io.parse.moments import has_offsets, zone_of
 from neuralcf.io.parse.numbers import parse_numbers
 from neuralcf.io.parse.times import looks_like_date, parse_times
@@ -96,8 +96,7 @@ def positive_condition(column: str) -> str:
     """Return the `where` option that keeps a column's positive rows, as a message's reader would type it."""
     is_plain = re.fullmatch(r"[A-Za-z_]\w*", column)
     condition = f"{column if is_plain else identifier(column)} > 0"
-    quoted = f'"{condition}"' if is_plain else f"'{condition}'"
-    return option("where", quoted if on_command_line() else condition)
+    return option("where", condition, f'"{condition}"' if is_plain else f"'{condition}'")
 
 
 def _parse_condition(connection: duckdb.DuckDBPyConnection, where: str, query: str) -> Any:
@@ -186,10 +185,11 @@ def _possible_dates(
     except NeuralCFError as error:
         if is_ordered or any(one.has_constant(_YEAR_FIRST) for one in own):
             raise NeuralCFError(
-                f"{option('where')} cannot compare {column.name!r} as times. {error}\nThe condition can also "
+                f"{option('where')} cannot compare {column.name!r} as times. {embedded(error)}\n"
+                "The condition can also "
                 f"parse the column itself, as in try_strptime({identifier(column.name)}, '%d/%m/%Y')."
             ) from None
-        hints.append(str(error))
+        hints.append(embedded(error))
         return [_as_text(column)]
     typed = pa.array(times, pa.timestamp("us", "UTC"), mask=np.isnat(times))
     sorts_rightly = re.match(_YEAR_FIRST, dated.cells[0].as_py())
@@ -220,7 +220,7 @@ def _possible_types(column: Column, hints: list[str]) -> list[pa.ChunkedArray]:
             f", or use TRY_CAST({identifier(column.name)} AS DOUBLE)",
         )
     except NeuralCFError as error:
-        hints.append(str(error))
+        hints.append(embedded(error))
         return [text]
     if pa.types.is_floating(numbers.type) and _any_matches(values, _LONG_WHOLE_NUMBER):
         try:  # as floats, long ids would equal their neighbours

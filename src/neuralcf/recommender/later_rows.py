@@ -5,7 +5,7 @@ from typing import Any
 
 from neuralcf.core.errors import NeuralCFError, log
 from neuralcf.core.report import ROW_FILTERS
-from neuralcf.core.spelling import option
+from neuralcf.core.spelling import embedded, option
 from neuralcf.data.interactions import Interactions
 from neuralcf.data.k_core import later_k_core
 from neuralcf.io.options import ReadOptions
@@ -44,9 +44,9 @@ def read_later_rows(
     try:
         rows = read_for_model(source, model.data.schema, part=part, threads=threads, **options)
     except NeuralCFError as error:
-        if is_stored and str(error).removeprefix("Bad ").startswith(option("where")):
+        if is_stored and str(error).removeprefix("Bad ").startswith("where"):
             raise NeuralCFError(
-                f"{error}\nThe condition {where!r} is stored in the model. {remedy}"
+                f"{embedded(error)}\nThe condition {where!r} is stored in the model. {remedy}"
             ) from None
         raise
     return replace(rows, origin=rows.origin.model_copy(update={"options": rows.origin.options | filters}))

@@ -30,6 +30,8 @@ class AccessPolicy:
     """Whether a request that a proxy has forwarded may see those ids too."""
     loads_images: bool = False
     """Whether the page may load pictures from other sites."""
+    page_option: str = "page=True"
+    """The option that turns the page on. Only the operator can give it, so it is spelt as they would."""
 
     def exposes_users(self, headers: Headers) -> bool:
         """Return whether the answer to a request may hold the id of a user whom the request did not name."""

@@ -12,7 +12,6 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from neuralcf.core.spelling import command_line_spelling, option
 from neuralcf.serving import limits
 from neuralcf.serving.access import AccessPolicy, Headers
 from neuralcf.serving.encoding import EncodedResponse, encode_error, encode_exception, encode_result
@@ -53,16 +52,13 @@ class App:
         self._headers = [(b"content-security-policy", policy), *_SECURITY_HEADERS]
         self._page_is_off = encode_error(
             404,
-            "The page shows people's histories, and is off here. "
-            f"Run the server with {option('page', True)}.",
+            f"The page shows people's histories, and is off here. Run the server with {access.page_option}.",
         )
 
     async def __call__(self, scope: Any, receive: Receive, send: Send) -> None:
         started, route = time.perf_counter(), self._routes.get(scope["path"])
         try:
-            # The event loop inherits the context of `neuralcf serve`, but a client has fields and no flags.
-            with command_line_spelling(False):
-                status, body, media_type = await self._answer(route, scope, receive)
+            status, body, media_type = await self._answer(route, scope, receive)
         except _Refusal as refusal:
             status, body, media_type = encode_error(*refusal.args)
         except Exception as error:

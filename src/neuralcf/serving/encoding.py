@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from pydantic_core import to_json
 
 from neuralcf.core.errors import NeuralCFError, collect_notices, log
+from neuralcf.core.spelling import Message
 
 
 class EncodedResponse(NamedTuple):
@@ -47,4 +48,4 @@ def call_and_encode(handler: Callable[..., Mapping[str, Any]], *arguments: objec
 
 def escape_surrogates(text: str) -> str:
     """Escape lone surrogates, which JSON and file names may hold but UTF-8 cannot encode."""
-    return text.encode(errors="backslashreplace").decode()
+    return Message(text).encode(errors="backslashreplace").decode()

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from neuralcf.core.errors import NeuralCFError
+from neuralcf.core.spelling import Message, for_shell, option
 from neuralcf.core.threads import limit_threads
 from neuralcf.serving import limits
 from neuralcf.serving.fingerprints import Fingerprint
@@ -31,6 +32,8 @@ class ServingPlan(NamedTuple):
     """The file of excluded items when the server started, which may be long before a worker does."""
     threads: int | None
     image_col: str | None
+    from_shell: bool
+    """Whether the operator started the server from the command line, and so reads of flags."""
 
 
 @contextmanager
@@ -65,6 +68,7 @@ def answering(plan: ServingPlan, listener: socket.socket) -> Iterator[Controls]:
             plan.page,
             plan.page_through_proxy,
             loads_images=bool(plan.image_col),
+            page_option=(for_shell if plan.from_shell else Message)(option("page", True)),
         )
         config = uvicorn.Config(
             App(reloader, queues, access, metrics),

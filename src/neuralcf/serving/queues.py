@@ -11,7 +11,6 @@ from contextlib import suppress
 from queue import SimpleQueue
 from typing import Any, NamedTuple
 
-from neuralcf.core.spelling import command_line_spelling
 from neuralcf.core.threads import pin_thread_limits
 from neuralcf.serving import limits
 from neuralcf.serving.encoding import EncodedResponse, call_and_encode, encode_error, encode_exception
@@ -98,12 +97,10 @@ class RequestQueue:
         self._thread.join()
 
     def _work(self) -> None:
-        # From Python 3.14 a thread may inherit its starter's context, and so the command line's spelling.
-        with command_line_spelling(False):
-            while jobs := self._next_batch():
-                responses = self._answer(jobs)
-                with suppress(RuntimeError):  # the event loop has closed
-                    jobs[0].response.get_loop().call_soon_threadsafe(_set_results, jobs, responses)
+        while jobs := self._next_batch():
+            responses = self._answer(jobs)
+            with suppress(RuntimeError):  # the event loop has closed
+                jobs[0].response.get_loop().call_soon_threadsafe(_set_results, jobs, responses)
 
     def _next_batch(self) -> list[_Job]:
         """Wait for a job, and take it with those straight behind it that have the same handler.

@@ -7,14 +7,13 @@ import weakref
 from collections.abc import Mapping
 from concurrent.futures import Future
 from contextlib import suppress
-from contextvars import copy_context
 from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
 from neuralcf.core.errors import NeuralCFError, collect_notices, counted, log
-from neuralcf.core.spelling import command_line_spelling
+from neuralcf.core.spelling import embedded
 from neuralcf.core.threads import pin_thread_limits
 from neuralcf.data.interactions import Interactions
 from neuralcf.io.id_lists import read_ids
@@ -73,9 +72,7 @@ class Reloader:
     def start(self) -> None:
         """Start the thread, and return once it has loaded the files. Raise its error if it cannot."""
         started: Future[None] = Future()
-        # Errors at start-up, and the log, are for whoever started the server: keep their spelling of options.
-        run = copy_context().run
-        threading.Thread(target=run, args=[self._run, started], name="neuralcf-reload", daemon=True).start()
+        threading.Thread(target=self._run, args=[started], name="neuralcf-reload", daemon=True).start()
         started.result()
 
     def stop(self) -> None:
@@ -140,11 +137,10 @@ class Reloader:
             if name not in changed and not read_again:
                 continue
             try:
-                with command_line_spelling(False):  # GET /info shows the error
-                    if name == "model":
-                        state = self._load_model()
-                    else:
-                        self._load_beside_model(name, state)
+                if name == "model":
+                    state = self._load_model()
+                else:
+                    self._load_beside_model(name, state)
                 loaded.append(name)
             except Exception as error:
                 self._record_problem(name, error)
@@ -163,7 +159,7 @@ class Reloader:
         try:
             warm_up(state, self._fields_asked)
         except NeuralCFError as error:
-            raise NeuralCFError(f"{path} gives no lists. {error}") from None
+            raise NeuralCFError(f"{path} gives no lists. {embedded(error)}") from None
         return state
 
     def _load_beside_model(self, name: str, state: ServerState) -> None:
@@ -214,7 +210,7 @@ class Reloader:
         cause = str(error) if isinstance(error, NeuralCFError) else f"{self._paths[name]}: {error!r}"
         self._metrics.record_file_load(name, "refused")
         self.problems = self.problems | {name: escape_surrogates(cause)}
-        log.warning(f"Still serving the last good {name.replace('_', ' ')}. {cause}")
+        log.warning(f"Still serving the last good {name.replace('_', ' ')}. {embedded(cause)}")
 
     def _publish(self, state: ServerState, loaded: list[str]) -> None:
         """Apply the stock lists to `state` and make it current. `loaded` names the files that are new."""

@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 
 from prometheus_client import CONTENT_TYPE_LATEST
 
-from neuralcf.core.spelling import option
 from neuralcf.serving import handlers, page_handlers
 from neuralcf.serving.access import AccessPolicy, Headers
 from neuralcf.serving.encoding import EncodedResponse, encode_error, encode_result
@@ -45,8 +44,7 @@ class Route(NamedTuple):
 
 def model_routes(queues: Mapping[str, RequestQueue], access: AccessPolicy) -> dict[str, Route]:
     """Return the routes that query the model."""
-    # Only the operator can turn the page on, so that remedy is spelt as they started the server.
-    needs_page = f"so it needs a server run with {option('page', True)}."
+    needs_page = f"so it needs a server run with {access.page_option}."
     predict_batch = as_batch_handler(handlers.predict)
     similar_batch = as_batch_handler(handlers.similar)
     audience_batch = as_batch_handler(handlers.audience)

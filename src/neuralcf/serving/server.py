@@ -87,6 +87,7 @@ def open_server(
     workers: int | None = None,
     image_col: str | None = None,
     key: bool = True,
+    from_shell: bool = False,
 ) -> Iterator[Server]:
     """Yield a server that is listening and has a warm model. Requests wait until its `run` is called."""
     if not all(map(find_spec, _REQUIRED_MODULES)):
@@ -121,6 +122,7 @@ def open_server(
             first_exclude_file=None if exclude_file is None else fingerprint(Path(exclude_file)),
             threads=threads,
             image_col=image_col,
+            from_shell=from_shell,
         )
         run, stop = stack.enter_context(
             answering(plan, bound) if count == 1 else supervising(plan, bound, count)

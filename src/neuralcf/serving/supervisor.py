@@ -19,7 +19,7 @@ from contextlib import contextmanager, suppress
 from tempfile import TemporaryDirectory
 
 from neuralcf.core.errors import NeuralCFError, log
-from neuralcf.core.spelling import command_line_spelling, on_command_line, option
+from neuralcf.core.spelling import embedded, for_shell, option
 from neuralcf.serving import limits
 from neuralcf.serving.process import DRAIN_SECONDS, Controls, ServingPlan, answering
 from neuralcf.serving.sockets import worker_socket
@@ -44,7 +44,6 @@ class _Worker:
             "plan": plan,
             "socket": listener.fileno(),
             "log": log.getEffectiveLevel(),
-            "flags": on_command_line(),
         }
         print(json.dumps(message), file=self.process.stdin, flush=True)
 
@@ -92,7 +91,9 @@ def supervising(plan: ServingPlan, port: socket.socket, count: int) -> Iterator[
         try:
             workers[number].wait_until_ready()
         except NeuralCFError as error:
-            log.warning(f"The new worker could not start, and is tried again in {_RETRY_SECONDS} s. {error}")
+            log.warning(
+                f"The new worker could not start, and is tried again in {_RETRY_SECONDS} s. {embedded(error)}"
+            )
             stopping.wait(_RETRY_SECONDS)
 
     def run() -> None:
@@ -121,17 +122,22 @@ def _report(outcome: str) -> None:
         os.write(sys.stdout.fileno(), f"{json.dumps(outcome)}\n".encode())
 
 
+def _spell_for_shell(record: logging.LogRecord) -> bool:
+    record.msg = for_shell(record.msg)
+    return True
+
+
 def _work() -> None:
     """Be one worker."""
     message = json.loads(sys.stdin.readline())
-    log.addHandler(logging.StreamHandler())
+    plan, handler = ServingPlan(*message["plan"]), logging.StreamHandler()
+    if plan.from_shell:
+        handler.addFilter(_spell_for_shell)
+    log.addHandler(handler)
     log.setLevel(message["log"])
     listener = socket.socket(fileno=message["socket"])
     try:
-        with (
-            command_line_spelling(message["flags"]),
-            answering(ServingPlan(*message["plan"]), listener) as (run, stop),
-        ):
+        with answering(plan, listener) as (run, stop):
             _report(_READY)
 
             def stop_with_input() -> None:
@@ -142,7 +148,7 @@ def _work() -> None:
             threading.Thread(target=stop_with_input, daemon=True).start()
             run()
     except NeuralCFError as error:
-        _report(str(error))
+        _report(embedded(error))
         sys.exit(2)
 
 

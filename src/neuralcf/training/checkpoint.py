@@ -18,6 +18,7 @@ from neuralcf.core.checksummed import read_checksummed, write_checksummed
 from neuralcf.core.errors import NeuralCFError, log, warn
 from neuralcf.core.files import CHECKPOINT_KEY, check_replaceable, remove_leftovers
 from neuralcf.core.report import Epoch
+from neuralcf.core.spelling import embedded
 from neuralcf.core.workers import was_restarted
 from neuralcf.training.distributed.group import ProcessGroup
 
@@ -165,7 +166,10 @@ class Checkpoint:
         try:
             write_checksummed(self.path, CHECKPOINT_KEY, self._header.model_dump_json(), arrays, self._access)
         except NeuralCFError as error:
-            warn(f"No checkpoint was saved after epoch {len(state.records)}, and training goes on. {error}")
+            warn(
+                f"No checkpoint was saved after epoch {len(state.records)}, and training goes on. "
+                f"{embedded(error)}"
+            )
 
     def end_stage(
         self, stage: Stage, state: TrainerState, final: dict[str, Tensor], carried: dict[str, Tensor]

@@ -12,9 +12,9 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pandas as pd
 import pooch
 import pytest
+from messages import refused_in_shell
 
 from neuralcf.core.errors import NeuralCFError
-from neuralcf.core.spelling import command_line_spelling
 from neuralcf.io.datasets import downloads, named, retail
 
 RATINGS = b"1::10::5::978300760\n"
@@ -257,7 +257,7 @@ def test_pooch_prints_nothing_of_its_own(host, monkeypatch):
 
 
 def test_the_command_line_is_advised_to_run_a_command():
-    with command_line_spelling(), pytest.raises(NeuralCFError, match="neuralcf split ml-100k -o DIR"):
+    with refused_in_shell("neuralcf split ml-100k -o DIR"):
         named.locate("ml-100k", "test")
 
 

@@ -9,12 +9,12 @@ import pytest
 import torch
 from fitted import scores
 from logs import crowded, log_s
+from messages import refused_in_shell
 from torch.nn.functional import cross_entropy
 
 import neuralcf
 from neuralcf import NeuralCFError
 from neuralcf.core.run import Run
-from neuralcf.core.spelling import command_line_spelling
 from neuralcf.data.new_events import NewEvents
 from neuralcf.data.query import Query
 from neuralcf.evaluation.validation import hold_out
@@ -183,7 +183,7 @@ def test_logq_makes_a_sampled_softmax_learn_the_items_chances():
 
 
 def test_a_log_with_no_times_is_refused_by_the_options_that_give_them():
-    with command_line_spelling(), pytest.raises(NeuralCFError, match=r"--time-col.*--time-format order"):
+    with refused_in_shell(r"--time-col.*--time-format order"):
         neuralcf.SASRec().fit(log_s())
 
 

@@ -18,7 +18,7 @@ import neuralcf
 from neuralcf import NeuralCFError
 from neuralcf.cli import main
 from neuralcf.core.files import atomic_write
-from neuralcf.core.spelling import command_line_spelling
+from neuralcf.core.spelling import for_shell
 from neuralcf.core.workers import WorkerInfo
 from neuralcf.training.distributed import launch
 from neuralcf.training.distributed.reducer import GradientReducer
@@ -207,5 +207,5 @@ def test_a_spawned_worker_spells_options_as_the_main_process_does(tmp_path, monk
     monkeypatch.syspath_prepend(tmp_path)
     from spelling_job import job
 
-    with command_line_spelling(), launch.process_group(2, "cpu", job) as group:
-        assert job(group) == ["--min-rating"] * 2
+    with launch.process_group(2, "cpu", job) as group:
+        assert [*map(for_shell, job(group))] == ["--min-rating"] * 2

@@ -8,6 +8,7 @@ from neuralcf.core.device import check_device
 from neuralcf.core.errors import NeuralCFError, log
 from neuralcf.core.run import Run, whole_number
 from neuralcf.core.settings import setting_name
+from neuralcf.core.spelling import embedded
 from neuralcf.core.threads import thread_count
 from neuralcf.evaluation.ratings import check_ratings
 from neuralcf.experiments.auto import BLEND, auto_choice, default_network, is_auto
@@ -115,7 +116,9 @@ def compare(
         finished, failed = runner.run(configs, budget)
     if failed and all(run.config.is_baseline for run in finished):
         label, reason = next(iter(failed.items()))
-        raise NeuralCFError(f"No model finished, so there is nothing to compare. {label} failed. {reason}")
+        raise NeuralCFError(
+            f"No model finished, so there is nothing to compare. {label} failed. {embedded(reason)}"
+        )
     if budget is not None:
         left_out = budget.left_out | left_out
     notes = preset_notes([config for config in configs if config.model not in left_out], preset)

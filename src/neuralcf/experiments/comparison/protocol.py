@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from neuralcf.core.errors import NeuralCFError, counted, log
-from neuralcf.core.spelling import on_command_line, option
+from neuralcf.core.spelling import either, option
 from neuralcf.core.urls import without_passwords
 from neuralcf.data.interactions import Interactions
 from neuralcf.data.schema import TEST_SIZE
@@ -98,7 +98,7 @@ def read_split(
     if test is not None and asks_for_split:
         raise NeuralCFError(
             f"Give either {option('test')}, or {option('by')} and {option('test_size')} to split "
-            f"{'DATA' if on_command_line() else 'data'}, not both."
+            f"{either('data', 'DATA')}, not both."
         )
     name = _display_name(data)
     whole = read_log(data, threads=threads, **reading)

@@ -9,7 +9,7 @@ import pandas as pd
 
 from neuralcf.core.report import FEWEST_USERS_TO_COMPARE
 from neuralcf.core.settings import as_typed
-from neuralcf.core.spelling import option
+from neuralcf.core.spelling import Message, option
 from neuralcf.evaluation.significance import (
     SIGNIFICANCE_LEVEL,
     Interval,
@@ -119,7 +119,7 @@ def summarise(
     tied = [row["label"] for row in rows[1:] if too_few or row["against_best"]["p"] >= SIGNIFICANCE_LEVEL]
     return Comparison(
         verdict=verdict(rows, tied, metric, baseline_evaluation["users"], failed),
-        advice=advice(rows, tied, baseline_evaluation["users"]),
+        advice=Message(advice(rows, tied, baseline_evaluation["users"])),
         metric=metric,
         best=rows[0]["label"],
         tied=tied,
@@ -136,7 +136,7 @@ def summarise(
         groups=users.describe_groups(),
         failed=failed,
         left_out=left_out or {},
-        notes=[*notes, *_cautions(rows, protocol)],
+        notes=[*map(Message, [*notes, *_cautions(rows, protocol)])],
         seed=protocol.seed,
         protocol=protocol,
         runs=runs,

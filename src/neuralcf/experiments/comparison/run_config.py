@@ -8,7 +8,7 @@ from typing import Any
 
 from neuralcf.core.errors import NeuralCFError, unknown_name
 from neuralcf.core.settings import OF_THE_RUN, Settings, as_typed, setting_name, varied_values
-from neuralcf.core.spelling import on_command_line, option
+from neuralcf.core.spelling import either, embedded, option
 from neuralcf.experiments.auto import BLEND
 from neuralcf.experiments.train import named_model
 from neuralcf.models.ratings import NoResidualScorer
@@ -112,7 +112,7 @@ def complete_configs(
             config.build()
         except NeuralCFError as error:
             names_model = str(error).startswith(config.model)
-            raise NeuralCFError(str(error) if names_model else f"{config.label}: {error}") from None
+            raise NeuralCFError(str(error) if names_model else f"{config.label}: {embedded(error)}") from None
         completed.append(config)
     return sorted(completed, key=lambda config: not config.is_baseline)
 
@@ -142,6 +142,6 @@ def _check_setting_names(names: Iterable[str], models: Sequence[str], network: s
                 f"{name} is not a model's setting. Give {option(name)} as an option of its own."
             )
         if name not in known:
-            info = "'neuralcf info NAME'" if on_command_line() else "neuralcf.info(NAME)"
+            info = either("neuralcf.info(NAME)", "'neuralcf info NAME'")
             remedy = f"None of {', '.join(dict.fromkeys(models))} has it; {info} lists settings."
             raise unknown_name("setting", name, known, remedy)

@@ -3,7 +3,7 @@
 from collections import defaultdict
 
 from neuralcf.core.errors import counted
-from neuralcf.core.spelling import on_command_line, option
+from neuralcf.core.spelling import Message, either, option
 from neuralcf.evaluation.significance import Interval
 from neuralcf.experiments.comparison.default_models import NOT_A_DEFAULT
 from neuralcf.experiments.comparison.result import Comparison, Row
@@ -128,8 +128,8 @@ def _left_out_lines(left_out: dict[str, str]) -> list[str]:
     not_defaults = names_by_reason.pop(NOT_A_DEFAULT, [])
     lines = [f"Left out {', '.join(names)}: {reason}." for reason, names in names_by_reason.items()]
     if not_defaults:
-        how = f"with {option('model')}" if on_command_line() else "in the model argument"
-        lines.append(f"Left out unless named {how}: {', '.join(not_defaults)}.")
+        how = either("in the model argument", f"with {option('model')}")
+        lines.append(Message(f"Left out unless named {how}: {', '.join(not_defaults)}."))
     return lines
 
 

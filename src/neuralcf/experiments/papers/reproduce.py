@@ -8,7 +8,7 @@ from typing import Any
 from neuralcf.core.device import check_device
 from neuralcf.core.errors import NeuralCFError, log, unknown_name
 from neuralcf.core.run import Run, whole_number
-from neuralcf.core.spelling import option
+from neuralcf.core.spelling import Message, option
 from neuralcf.core.threads import thread_count
 from neuralcf.experiments.comparison.cache import RunCache, cache_folder
 from neuralcf.experiments.comparison.protocol import Protocol, named_set, read_split
@@ -173,7 +173,7 @@ def _recipe_notes(
     if settings:
         changes = ", ".join(f"{name}={value}" for name, value in settings.items())
         notes.append(f"Changed from the recipes: {changes}.")
-    return notes
+    return [*map(Message, notes)]
 
 
 def _runners(

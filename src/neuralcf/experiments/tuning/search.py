@@ -7,6 +7,7 @@ from pathlib import Path
 
 from neuralcf.core.errors import NeuralCFError, log
 from neuralcf.core.settings import Settings
+from neuralcf.core.spelling import embedded
 from neuralcf.evaluation.metrics import is_better
 from neuralcf.experiments.tuning.objective import Objective
 from neuralcf.experiments.tuning.sampler import Sampler
@@ -80,7 +81,7 @@ class Search:
             except NeuralCFError as error:
                 if space.is_grid and str(error) not in self._reported_refusals:
                     self._reported_refusals.add(str(error))
-                    log.info(f"Left out of the grid: {error}")
+                    log.info(f"Left out of the grid: {embedded(error)}")
                 continue
             if _settings_key(space.resolve(values)) not in self._tried:
                 return Trial(number=number, point=point, settings=values)
@@ -98,7 +99,7 @@ class Search:
     def _describe(self, trial: Trial) -> str:
         """Return the line that tells the user how a trial went."""
         if trial.state == "failed":
-            return f"Trial {trial.number} failed. {trial.error}"
+            return f"Trial {trial.number} failed. {embedded(trial.error)}"
         if trial.state == "stopped":
             return f"Trial {trial.number} was stopped, as the time is up."
         note = f", pruned after epoch {len(trial.curve)}" if trial.state == "pruned" else ""

@@ -18,7 +18,7 @@ from neuralcf.core.settings import (
     setting_name,
     varied_values,
 )
-from neuralcf.core.spelling import on_command_line, option
+from neuralcf.core.spelling import either, option
 from neuralcf.data.interactions import Interactions
 from neuralcf.models.closed_form import ClosedFormScorer
 from neuralcf.ranking.scorer import Scorer
@@ -32,7 +32,7 @@ _SETTINGS_OF_THE_METRIC = ("task", "stop_on")
 
 def train_command() -> str:
     """Return how the reader of a message would train a model without tuning it."""
-    return "'neuralcf train'" if on_command_line() else "neuralcf.train"
+    return either("neuralcf.train", "'neuralcf train'")
 
 
 @dataclass(frozen=True)
@@ -206,7 +206,7 @@ class SearchSpace:
         """Return the axes of the grid that the preset's authors searched."""
         grid: Grid | None = self.model_class.Settings.grids.get(self.preset or "")
         if grid is None:
-            example = "--vary KEY=A,B,C" if on_command_line() else "vary={KEY: [A, B, C]}"
+            example = either("vary={KEY: [A, B, C]}", "--vary KEY=A,B,C")
             raise NeuralCFError(
                 f"The {self.preset} preset of {self.model_class.name} has no grid. "
                 f"Give one with {example}, or leave out {option('preset')}."

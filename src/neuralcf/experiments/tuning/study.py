@@ -10,7 +10,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 
 from neuralcf.core.errors import NeuralCFError, counted, file_error, log
 from neuralcf.core.files import atomic_write
-from neuralcf.core.spelling import on_command_line
+from neuralcf.core.spelling import either
 from neuralcf.experiments.tuning.subject import Subject, first_change
 
 _MAX_STARTS = 2
@@ -60,9 +60,7 @@ class Study(BaseModel):
         """
         if path is None or not path.exists():
             return cls(subject=subject)
-        remedy = (
-            f"Delete it to start afresh, or give another {'output' if on_command_line() else 'study'} path."
-        )
+        remedy = f"Delete it to start afresh, or give another {either('study', 'output')} path."
         try:
             study = cls.model_validate_json(path.read_bytes())
         except OSError as error:

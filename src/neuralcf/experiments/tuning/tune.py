@@ -15,7 +15,7 @@ from neuralcf.core.files import check_writable
 from neuralcf.core.locks import locked
 from neuralcf.core.run import Run, whole_number
 from neuralcf.core.settings import setting_name
-from neuralcf.core.spelling import on_command_line, option
+from neuralcf.core.spelling import either, embedded, option
 from neuralcf.core.threads import limit_threads
 from neuralcf.data.interactions import Interactions
 from neuralcf.experiments.auto import BLEND, is_auto, network_settings
@@ -157,7 +157,7 @@ def tune(
         search.run(trials or math.inf, 60 * (minutes or math.inf))
     best = search.best
     if best is None:
-        raise NeuralCFError(f"No trial gave a score. The first failed so: {record.trials[0].error}")
+        raise NeuralCFError(f"No trial gave a score. The first failed so: {embedded(record.trials[0].error)}")
 
     rows = [_trial_row(trial, space) for trial in record.trials if trial.state != "running"]
     log.info(f"Training {default_model.name} with the settings of trial {best.number} on all rows.")
@@ -222,7 +222,7 @@ def _search_space(
     if model.name != BLEND:
         return SearchSpace(model, usable, fixed, vary, defaults)
     if network_settings(vary).keys() != vary.keys():
-        compare = "'neuralcf compare'" if on_command_line() else "neuralcf.compare"
+        compare = either("neuralcf.compare", "'neuralcf compare'")
         raise NeuralCFError(f"Cannot vary members: trials train the network alone. {compare} can vary them.")
     network = resolve_scorer(model.scorer_class, model.requested, usable).settings.members[0]
     fixed = network_settings(fixed)

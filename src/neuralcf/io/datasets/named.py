@@ -9,7 +9,7 @@ from typing import Any
 import pandas as pd
 
 from neuralcf.core.errors import NeuralCFError, file_error, log, unknown_name
-from neuralcf.core.spelling import on_command_line, option
+from neuralcf.core.spelling import either, option
 from neuralcf.io.datasets import retail
 from neuralcf.io.datasets.downloads import Download, fetch, require_checksums
 from neuralcf.io.datasets.generated import demo_log
@@ -191,9 +191,7 @@ def locate(
     if part == "train" and entry is None:
         return demo_log(), {"title_col": "title"}
     if entry is None or not (file := entry.train if part == "train" else entry.test):
-        split = f"neuralcf.split(neuralcf.read({name!r}))"
-        if on_command_line():
-            split = f"neuralcf split {name} -o DIR"
+        split = either(f"neuralcf.split(neuralcf.read({name!r}))", f"neuralcf split {name} -o DIR")
         raise NeuralCFError(f"The data set {name!r} has no official test part. Make one with: {split}")
     return _ensure_file(name, file), dict(entry.options)
 

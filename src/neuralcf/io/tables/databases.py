@@ -17,7 +17,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from neuralcf.core.errors import NeuralCFError, log, missing_extra, some
-from neuralcf.core.spelling import on_command_line, option
+from neuralcf.core.spelling import option
 from neuralcf.core.urls import passwords_in, postgresql_uri, sqlite_file, without_passwords
 from neuralcf.io.tables.cells import TEXT
 from neuralcf.io.tables.engine import identifier
@@ -144,7 +144,7 @@ def query_part(url: str, query: str | None, scratch: Path) -> Part:
     """
     name, copy = without_passwords(url), str(scratch / "rows.arrow")
     if not query or not (query := _without_semicolon(query).strip()):
-        example = option("query", '"SELECT * FROM orders"' if on_command_line() else "SELECT * FROM orders")
+        example = option("query", "SELECT * FROM orders", '"SELECT * FROM orders"')
         raise NeuralCFError(f"Say which rows of {name} to read, as in {example}.")
     with _cursor(url, writes=False) as cursor:
         names = _when_unlocked(url, cursor, partial(_copy_rows, url, cursor, f"({query}\n)", copy))

@@ -22,7 +22,7 @@ import torch.distributed as dist
 
 from neuralcf.core.device import choose_device
 from neuralcf.core.errors import NeuralCFError
-from neuralcf.core.spelling import command_line_spelling, on_command_line, option
+from neuralcf.core.spelling import option
 from neuralcf.core.workers import WorkerInfo, timeout_seconds, torchrun_worker
 from neuralcf.training.distributed.group import ProcessGroup, WorkerLostError, detect_lost_worker
 
@@ -111,9 +111,7 @@ def _spawn(worker: WorkerInfo, folder: str, device: str) -> Iterator[Connection]
     """Start a worker that lives for as long as the block lasts, and yield a pipe to it."""
     context = multiprocessing.get_context("spawn")
     parent_end, child_end = context.Pipe()
-    process = context.Process(
-        target=_worker_main, args=(child_end, worker, folder, device, on_command_line()), daemon=True
-    )
+    process = context.Process(target=_worker_main, args=(child_end, worker, folder, device), daemon=True)
     with child_end:
         process.start()
     try:
@@ -151,19 +149,15 @@ def _reported_error(pipes: list[Connection]) -> str | None:
     return None
 
 
-def _worker_main(pipe: Connection, worker: WorkerInfo, folder: str, device: str, command_line: bool) -> None:
-    """Run a spawned worker. Only the main process prints and handles Ctrl-C, so errors are sent to it.
-
-    `command_line` says how the main process spells options in its messages.
-    """
+def _worker_main(pipe: Connection, worker: WorkerInfo, folder: str, device: str) -> None:
+    """Run a spawned worker. Only the main process prints and handles Ctrl-C, so errors are sent to it."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     warnings.simplefilter("ignore")
     Thread(target=_exit_with_parent, args=(folder,), daemon=True).start()
     try:
-        with command_line_spelling(command_line):
-            pipe.send("ready")
-            job, arguments = pipe.recv()
-            job(_init_group(_file_store(folder), worker, _worker_device(device, worker)), *arguments)
+        pipe.send("ready")
+        job, arguments = pipe.recv()
+        job(_init_group(_file_store(folder), worker, _worker_device(device, worker)), *arguments)
         dist.destroy_process_group()
     except WorkerLostError:
         pass
