@@ -147,7 +147,7 @@ class _FeatureTable:
         is_covered = self.ids.indices(log_ids.ids) != UNKNOWN
         refuse_respelt(others, Vocabulary(log_ids.ids[~is_covered]), side, kept)
         self.covered = int(np.count_nonzero(is_covered))
-        if not self.covered:
+        if len(log_ids) and not self.covered:
             raise NeuralCFError(
                 f"{table.name} describes none of the log's {side}s: its column {self.key!r} has "
                 f"{some(self.ids.ids)}, and the log has {some(log_ids.ids)}.\n"

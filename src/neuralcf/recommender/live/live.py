@@ -205,4 +205,6 @@ def item_rows(table: Any, model: Interactions) -> Interactions:
     if isinstance(table, Mapping | list | tuple):
         rows: Iterable[Any] = [table] if isinstance(table, Mapping) else table
         table = pd.DataFrame(list(rows), dtype=object).rename(columns={"item": model.schema.item_col})
+    if isinstance(table, pd.DataFrame) and len(table.columns) == 1:  # ids alone, as when an item comes back
+        return replace(model, catalog=Catalog(Vocabulary(list(dict.fromkeys(as_ids(table.iloc[:, 0]))))))
     return read_item_table(replace(model, catalog=Catalog(Vocabulary([]))), item_features=table)
