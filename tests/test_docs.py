@@ -43,7 +43,7 @@ NOT_RUN = {
 """How a line starts, and why it is only checked. Any other must be `neuralcf`, `curl`, `cp` or `mv`."""
 HARMLESS = r".* loses to "
 """The one warning that an example may give, as one step on a tiny log learns little."""
-OTHERS_FLAGS = {"--build-arg", "--dist", "--final", "--max-restarts", "--preload", "--rdzv-conf"}
+OTHERS_FLAGS = {"--no-deps", "--build-arg", "--dist", "--final", "--max-restarts", "--preload", "--rdzv-conf"}
 
 FENCE = re.compile(r"^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 

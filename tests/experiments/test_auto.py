@@ -67,7 +67,7 @@ def test_the_papers_form_of_the_network_can_rank_in_a_blend():
 
 
 def test_tuning_a_blend_scores_its_network_and_resumes_as_a_blend(tmp_path):
-    options = {"data": clubs(180), "vary": {"factors": [4]}, "threads": 1}
+    options = {"data": clubs(180).drop(columns="rating"), "vary": {"factors": [4]}, "threads": 1}
     alone = neuralcf.tune(model="context-ncf", settings=QUICK, **options)
     options |= {"settings": QUICK | {"members": "next"}, "study": tmp_path / "study"}
     first, resumed = neuralcf.tune(**options), neuralcf.tune(**options)

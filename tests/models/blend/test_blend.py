@@ -16,6 +16,7 @@ from neuralcf.data.query import Query
 from neuralcf.data.tensors import pack, unpack
 from neuralcf.models.blend.scorer import BlendScorer
 from neuralcf.pipeline import pipeline
+from neuralcf.pipeline.ranker import WEIGHT_SETS
 from neuralcf.recommender.storage import file, members
 
 START, HOUR, ITEMS = 1_700_000_000, 3600, 40
@@ -95,6 +96,11 @@ def test_the_weights_move_with_the_evidence_and_few_validation_users_keep_them_n
     next_items = [(user + 5 + user % 3) % ITEMS for user in range(20)]
     assert many[np.arange(20), next_items].min() > 1
     assert np.abs(few).max() < 0.5
+
+
+def test_short_histories_of_cold_users_get_weights_of_their_own(chained):
+    ranker = chained.fitted.algorithm.pipeline.ranker
+    assert np.abs(ranker.weights[WEIGHT_SETS.index("cold 1")]).max() > 1e-3
 
 
 @pytest.mark.parametrize(("columns", "by"), [(["user", "item", "time"], "time"), (["user", "item"], "last")])
