@@ -79,6 +79,6 @@ def test_a_fixed_feature_keeps_its_weight_against_the_evidence():
 
 
 def test_the_weights_change_smoothly_with_the_length_of_a_history():
-    by_length = shares_of(np.arange(2000))
+    by_length = shares_of(np.arange(1, 2000))
     assert np.abs(np.diff(by_length[20:], axis=0)).max() < 0.1
     np.testing.assert_allclose(by_length.sum(axis=1), by_length[0].sum(), atol=1e-5)

@@ -1,6 +1,7 @@
 """The blend's item-to-item tables. Each is sparse, with a bounded number of neighbours for each item."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from scipy import sparse
