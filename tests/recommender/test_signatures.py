@@ -10,6 +10,8 @@ from model_stub import stub_text
 from models_by_name import BUILT_IN, model_class
 
 import neuralcf
+from neuralcf.cli.train import train as train_command
+from neuralcf.recommender.job import FitJob
 
 
 @pytest.mark.parametrize("name", BUILT_IN)
@@ -75,3 +77,18 @@ def test_a_warning_points_at_the_callers_line(call):
     with pytest.warns(neuralcf.NeuralCFWarning) as caught:
         call(model)
     assert (caught[0].filename, caught[0].lineno) == (__file__, call.__code__.co_firstlineno)
+
+
+def defaults(function):
+    parameters = inspect.signature(function).parameters.values()
+    return {one.name: one.default for one in parameters if one.default is not one.empty}
+
+
+def test_every_way_to_fit_has_the_declared_options_with_their_defaults():
+    declared = defaults(FitJob)
+    assert defaults(neuralcf.Recommender.fit) == declared | {"gate": None}
+    assert declared.items() <= defaults(neuralcf.train).items()
+    flags = defaults(train_command)
+    flags["validation"] = not flags["no_validation"]
+    chosen_by_the_command = {"progress": False, "checkpoint": None}
+    assert declared.items() <= (flags | chosen_by_the_command).items()

@@ -9,11 +9,11 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 from logs import log_of
+from neuralcf.serving.fingerprints import fingerprint
 
 import neuralcf
 from neuralcf.recommender import resolve
 from neuralcf.serving import reload
-from neuralcf.serving.fingerprints import fingerprint
 from neuralcf.serving.metrics import Metrics
 from neuralcf.serving.reload import Reloader
 

@@ -78,9 +78,7 @@ Report = Annotated[
     Path | None, Option("--report", metavar="FILE.html", help="Also write a page with tables and plots.")
 ]
 NoCache = Annotated[bool, Option("--no-cache", help="Train every model afresh, and keep no results.")]
-Workers = Annotated[
-    int | None, Option("--workers", metavar="N", help="Share the work among so many processes.")
-]
+Workers = Annotated[int | None, Option("--workers", metavar="N", help="Share the work among N processes.")]
 Device = Annotated[str, Option("--device", metavar="auto|cpu|cuda", help="Where to compute.")]
 Config = Annotated[
     Path | None,

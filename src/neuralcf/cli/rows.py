@@ -76,18 +76,15 @@ def columns_of(table: "pd.DataFrame") -> Columns:
 
     def plain(column: "pd.Series") -> Column:
         if column.dtype.kind in "iufb":
-            return column.to_numpy(object, na_value=None) if _has_missing_whole(column) else column.to_numpy()
+            if column.dtype.kind == "f" or not column.hasnans:
+                return column.to_numpy()
+            return np.where(column.isna(), np.array(None), column.to_numpy(object))  # no integer is NaN
         if column.dtype == object:  # lists and the like cannot be hashed
             column = column.map(str, na_action="ignore")
         codes, values = column.factorize()
         return Texts(np.array([None, *map(str, values.tolist())], dtype=object), codes + 1)
 
     return {str(name): plain(column) for name, column in table.items()}
-
-
-def _has_missing_whole(column: "pd.Series") -> bool:
-    """Return whether a column of integers or booleans has empty cells, which NumPy's types cannot hold."""
-    return column.dtype.kind != "f" and column.hasnans
 
 
 def say_written(rows: int, output: "Path | DatabaseTable", as_json: bool) -> None:

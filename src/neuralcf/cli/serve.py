@@ -53,7 +53,7 @@ def serve(
     ] = None,
     workers: Annotated[
         int | None,
-        Option("--workers", metavar="N", help="Answer from so many processes, each with the model."),
+        Option("--workers", metavar="N", help="Answer from N processes, each with the model."),
     ] = None,
     threads: flags.Threads = None,
     as_json: flags.Json = False,

@@ -26,7 +26,7 @@ def tune(
         float | None, Option("--minutes", metavar="N", help="Search for so long. Training the best is extra.")
     ] = None,
     trials: Annotated[
-        int | None, Option("--trials", metavar="N", help="Try so many (default: 30, or all of a grid).")
+        int | None, Option("--trials", metavar="N", help="Try N settings (default: 30, or all of a grid).")
     ] = None,
     task: flags.Task = None,
     preset: Annotated[

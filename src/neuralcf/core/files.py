@@ -137,3 +137,16 @@ def remove_leftovers(path: str | Path, *, is_pattern: bool = False) -> None:
 def _remove_unfinished(folder: Path, pattern: str) -> None:
     for unfinished in list(folder.glob(f"{_TEMPORARY_PREFIX}*/{pattern}")):
         shutil.rmtree(unfinished.parent, ignore_errors=True)
+
+
+Fingerprint = list[int] | None
+"""A file's inode, size and times, or None if it is missing. It is a list, as workers get it in JSON."""
+
+
+def fingerprint(path: Path) -> Fingerprint:
+    """Return a file's fingerprint, which tells whether it has changed without reading it."""
+    try:
+        status = path.stat()
+    except OSError:
+        return None
+    return [status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns]

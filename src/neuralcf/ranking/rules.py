@@ -36,7 +36,7 @@ class ListRules:
     def lists(
         self, score: ScoreFunction, query: Query, k: int, allowed: ItemFilter, threads: int | None = None
     ) -> Lists:
-        """Return what `best_items` does, under the rules. A list that the caps leave short looks deeper."""
+        """Return each row's best items under the rules. A list that the caps leave short is refilled."""
         k = min(k, allowed.width)
         if not (k and len(query) and (self.caps or self.diversity)):
             return best_items(score, query, k, allowed, threads=threads)

@@ -33,19 +33,22 @@ def check_distributes(kind: type[Scorer[Any]]) -> None:
 
 @dataclass(frozen=True)
 class FitJob:
-    """A model to fit, with the options of `Recommender.fit`."""
+    """A model to fit, with the options of a fit and their defaults.
+
+    `Recommender.fit` describes the options. A test holds it, `train` and the command to this declaration.
+    """
 
     kind: type[Scorer[Any]]
     requested: RequestedSettings[Any]
-    validation: bool
-    validate_by: str | None
-    seed: int
-    threads: int | None
-    device: str
-    progress: bool
-    workers: int | None
-    checkpoint: str | Path | None
-    resume: bool
+    validation: bool = True
+    validate_by: str | None = None
+    seed: int = 0
+    threads: int | None = None
+    device: str = "auto"
+    progress: bool = False
+    workers: int | None = None
+    checkpoint: str | Path | None = None
+    resume: bool = False
 
     def check(self) -> None:
         """Refuse options that cannot work, before any data is read."""

@@ -11,6 +11,7 @@ from functools import cache
 from typing import Any
 
 from pydantic import ValidationError
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from neuralcf.serving import limits
 from neuralcf.serving.access import AccessPolicy, Headers
@@ -133,3 +134,35 @@ def _parse_body(body: bytes, schema: type[RequestBody]) -> RequestBody:
         return schema.model_validate(given)
     except ValidationError as error:
         raise _Refusal(422, describe_validation_error(error.errors(include_url=False))) from None
+
+
+class TimedProtocol(HttpToolsProtocol):
+    """Uvicorn's protocol, but it closes a connection that sends no whole header within the time limit."""
+
+    _deadline: asyncio.TimerHandle | None = None
+
+    def connection_made(self, transport: Any) -> None:
+        super().connection_made(transport)
+        self._expect_headers()
+
+    def data_received(self, data: bytes) -> None:
+        super().data_received(data)
+        if self.cycle is None or self.cycle.response_complete:  # what came was no whole request
+            self._expect_headers()
+
+    def on_headers_complete(self) -> None:
+        self._cancel_deadline()
+        super().on_headers_complete()
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._cancel_deadline()
+        super().connection_lost(exc)
+
+    def _expect_headers(self) -> None:
+        if self._deadline is None:
+            self._deadline = self.loop.call_later(limits.HEADER_SECONDS, self.transport.close)
+
+    def _cancel_deadline(self) -> None:
+        if self._deadline is not None:
+            self._deadline.cancel()
+        self._deadline = None

@@ -9,10 +9,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from neuralcf.core.errors import NeuralCFError
+from neuralcf.core.files import Fingerprint
 from neuralcf.core.spelling import Message, for_shell, option
 from neuralcf.core.threads import limit_threads
 from neuralcf.serving import limits
-from neuralcf.serving.fingerprints import Fingerprint
 
 KEY_VARIABLE = "NEURALCF_API_KEY"
 DRAIN_SECONDS = 10
@@ -43,9 +43,8 @@ def answering(plan: ServingPlan, listener: socket.socket) -> Iterator[Controls]:
     import uvicorn
 
     from neuralcf.serving.access import AccessPolicy
-    from neuralcf.serving.app import App
+    from neuralcf.serving.app import App, TimedProtocol
     from neuralcf.serving.metrics import Metrics
-    from neuralcf.serving.protocol import TimedProtocol
     from neuralcf.serving.queues import RequestQueue
     from neuralcf.serving.reload import Reloader
 

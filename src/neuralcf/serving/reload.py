@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from neuralcf.core.errors import NeuralCFError, collect_notices, counted, log
+from neuralcf.core.files import Fingerprint, fingerprint
 from neuralcf.core.spelling import embedded
 from neuralcf.core.threads import pin_thread_limits
 from neuralcf.data.interactions import Interactions
@@ -23,7 +24,6 @@ from neuralcf.recommender.load import load
 from neuralcf.recommender.request import Request
 from neuralcf.serving import limits
 from neuralcf.serving.encoding import escape_surrogates
-from neuralcf.serving.fingerprints import Fingerprint, fingerprint
 from neuralcf.serving.metrics import Metrics
 from neuralcf.serving.search import build_search_indexes
 from neuralcf.serving.state import ServerState

@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from neuralcf.core.errors import NeuralCFError, log, missing_extra
+from neuralcf.core.files import fingerprint
 from neuralcf.core.run import whole_number
 from neuralcf.core.spelling import option
-from neuralcf.serving.fingerprints import fingerprint
 from neuralcf.serving.process import KEY_VARIABLE, ServingPlan, answering, read_api_key
 from neuralcf.serving.sockets import open_port, resolve
 from neuralcf.serving.supervisor import supervising
