@@ -25,7 +25,7 @@ from neuralcf.experiments.tuning.space import SearchSpace
 from neuralcf.experiments.tuning.study import Trial
 from neuralcf.models.abilities import models_with
 from neuralcf.models.ncf.mf import GMFScorer
-from neuralcf.models.network.live import LiveNetwork
+from neuralcf.models.network.torch_network import TorchNetwork
 from neuralcf.models.registry import scorer_class
 from neuralcf.nn.network import Network
 from neuralcf.ranking.lists import ItemFilter, best_items
@@ -108,7 +108,7 @@ def test_a_copy_on_the_device_answers_as_the_arrays_do(case, monkeypatch):
     monkeypatch.setattr(devices, "is_gpu", lambda device: True)
     monkeypatch.setattr(devices, "chosen_gpu", lambda name: torch.device("cpu"))
     moved, known = scorer.on_device("cuda", 1), Query(np.arange(9))
-    assert isinstance(moved.network, LiveNetwork) and moved.network is not scorer.network
+    assert isinstance(moved.network, TorchNetwork) and moved.network is not scorer.network
     for query in (known, Query(np.array([-1, 2]), new_events=NewEvents.of([np.arange(3), np.arange(2)]))):
         np.testing.assert_allclose(moved(query), scorer(query), atol=5e-3 if query.new_events else 1e-4)
     if isinstance(score := moved.for_lists(), OnDevice):

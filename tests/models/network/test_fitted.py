@@ -14,7 +14,7 @@ from neuralcf.data.tensors import UnsoundTensors
 from neuralcf.models.context import fitted as context
 from neuralcf.models.context.inputs import INPUTS
 from neuralcf.models.ncf import fitted as ncf
-from neuralcf.models.network.live import LiveNetwork
+from neuralcf.models.network.torch_network import TorchNetwork
 
 pytestmark = pytest.mark.filterwarnings("ignore::neuralcf.NeuralCFWarning")
 CLOSE = {"rtol": 1e-4, "atol": 2e-4}
@@ -71,7 +71,7 @@ def test_embeddings_scores_and_gradients_equal_the_modules(case, monkeypatch):
     monkeypatch.setattr(context, "_BLOCK_EVENTS", 7)
     model, rng = model_of(case), np.random.default_rng(0)
     data, network = model.fitted.learned, model.fitted.algorithm.network
-    module = LiveNetwork(module_of(model))
+    module = TorchNetwork(module_of(model))
     assert_allclose(network.items, module.items, **CLOSE)
     for query in queries(data, case.name == "context-ncf"):
         embeddings, some = network.encode(query), np.array([5, 0, 11, 5])
@@ -100,7 +100,7 @@ def test_a_new_node_like_a_trained_user_gets_that_users_embedding(case):
 @pytest.mark.parametrize("name", INPUTS)
 def test_hiding_an_input_equals_the_modules(name):
     model = model_of(CONTEXT[0])
-    networks = model.fitted.algorithm.network.without(name), LiveNetwork(module_of(model).without(name))
+    networks = model.fitted.algorithm.network.without(name), TorchNetwork(module_of(model).without(name))
     for query in queries(model.fitted.learned, reads_events=True):
         assert_allclose(*(one.score(query, one.encode(query), None) for one in networks), **CLOSE)
 

@@ -16,7 +16,7 @@ from neuralcf.models.context.network import ContextNetwork
 from neuralcf.models.context.paper_network import PaperNetwork
 from neuralcf.models.context.settings import ContextSettings
 from neuralcf.models.network.learner import Learner
-from neuralcf.models.network.live import LiveNetwork
+from neuralcf.models.network.torch_network import TorchNetwork
 from neuralcf.ranking.protocols import UpdatePlan
 from neuralcf.ranking.validation import Validation, whole_log
 from neuralcf.training.batches import Examples, RequestExamples
@@ -112,10 +112,10 @@ class ContextLearner(Learner[ContextSettings, ContextNetwork]):
             names.remove("item_features")  # they are all that is known of an item with no events
         if not names or validation.users < FEWEST_USERS:
             return
-        whole = self.scorer.with_network(LiveNetwork(self.module), data)
+        whole = self.scorer.with_network(TorchNetwork(self.module), data)
         scores, group = validation.per_user_scores(whole), validation.run.group
         for name in names:
-            ablated = self.scorer.with_network(LiveNetwork(self.module.without(name)), data)
+            ablated = self.scorer.with_network(TorchNetwork(self.module.without(name)), data)
             ablated_scores = validation.per_user_scores(ablated)
             is_harmful = is_clear_gain(ablated_scores, scores)
             if is_harmful and name in ("weekday", "hour"):

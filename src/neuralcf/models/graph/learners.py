@@ -16,7 +16,7 @@ from neuralcf.models.graph.fitted import PROPAGATED, LayerKind
 from neuralcf.models.graph.network import GraphNetwork
 from neuralcf.models.network.fitted import FittedNetwork
 from neuralcf.models.network.learner import Learner, Pretraining
-from neuralcf.models.network.live import LiveNetwork
+from neuralcf.models.network.torch_network import TorchNetwork
 from neuralcf.nn.sparse import SparseAdjacency
 from neuralcf.ranking.protocols import UpdatePlan
 from neuralcf.ranking.validation import Validation, whole_log
@@ -115,7 +115,7 @@ class GCMCRatingLearner(Learner[GCMCSettings, BilinearNetwork]):
         self._levels = rating_levels(whole_log(data, validation))
         super().start(data, run, validation)
 
-    def read_live(self, state: Tensors, data: Interactions) -> LiveNetwork:
+    def read_with_torch(self, state: Tensors, data: Interactions) -> TorchNetwork:
         self._levels = vector(state, "levels", np.float32)
         require(len(self._levels) > 1, "levels")
-        return super().read_live(state, data)
+        return super().read_with_torch(state, data)

@@ -18,8 +18,8 @@ from neuralcf.core.run import Run
 from neuralcf.data.interactions import Interactions
 from neuralcf.data.tensors import Tensors, UnsoundTensors
 from neuralcf.models.network.fitted import FittedNetwork
-from neuralcf.models.network.live import LiveNetwork
 from neuralcf.models.network.scorer import NetworkScorer
+from neuralcf.models.network.torch_network import TorchNetwork
 from neuralcf.nn.network import Network
 from neuralcf.ranking.protocols import ExportedTables, UpdatePlan
 from neuralcf.ranking.validation import Validation
@@ -178,7 +178,7 @@ class Learner(ABC, Generic[G, M]):
         That is a standard error. The latest events may be those of a few users, where one lucky hit is worth
         a standard error by itself, so there it is several.
         """
-        score, error = validation.score(self.scorer.with_network(LiveNetwork(self.module), data))
+        score, error = validation.score(self.scorer.with_network(TorchNetwork(self.module), data))
         is_thin = self.by_event and not self.settings.predicts_ratings and validation.users < _FEW_USERS
         return score, error * _FEW_USERS_TOLERANCE if is_thin else error
 
@@ -265,14 +265,14 @@ class Learner(ABC, Generic[G, M]):
             self.connect(data)
         return self.module
 
-    def read_live(self, state: Tensors, data: Interactions) -> LiveNetwork:
+    def read_with_torch(self, state: Tensors, data: Interactions) -> TorchNetwork:
         """Return the network of a model that PyTorch itself must run."""
-        return LiveNetwork(self.load(state, data))
+        return TorchNetwork(self.load(state, data))
 
-    def on_device(self, device: torch.device) -> LiveNetwork:
+    def on_device(self, device: torch.device) -> TorchNetwork:
         """Return a copy of the scorer's network on a device."""
         network = self.scorer.network
-        return LiveNetwork(self.load(network.tensors, self.scorer.data, device), network)
+        return TorchNetwork(self.load(network.tensors, self.scorer.data, device), network)
 
     @torch.no_grad()
     def exported_tables(self) -> ExportedTables:

@@ -45,7 +45,7 @@ class NetworkScorer(Scorer[G]):
 
     def read_network(self, state: Tensors, data: Interactions) -> FittedNetwork:
         """Return the network that these tensors describe. By default, its PyTorch module answers."""
-        return self.learner(f"Answering with {self.name}").read_live(state, data)
+        return self.learner(f"Answering with {self.name}").read_with_torch(state, data)
 
     def with_network(self, network: FittedNetwork, data: Interactions) -> Self:
         """Return a scorer like this one that answers from another network, such as one being trained."""

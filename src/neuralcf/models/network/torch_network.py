@@ -15,7 +15,7 @@ from neuralcf.nn.network import Network
 from neuralcf.ranking.scores import OnDevice, ScoreFunction
 
 
-class LiveNetwork(FittedNetwork):
+class TorchNetwork(FittedNetwork):
     """A `FittedNetwork` that runs any module on the module's own device, and returns NumPy arrays.
 
     Args:
