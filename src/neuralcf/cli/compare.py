@@ -46,6 +46,7 @@ def compare(
     ] = None,
     seen: flags.Seen = "exclude",
     sampled: flags.Sampled = None,
+    replay: flags.Replay = False,
     task: flags.Task = None,
     preset: Annotated[
         str | None, Option("--preset", metavar="NAME", help="A fixed recipe, for the models that have it.")
@@ -90,6 +91,7 @@ def compare(
         k=k or 10,
         seen=seen,
         sampled=flags.count_or_file(sampled),
+        replay=replay,
         task=task,
         preset=preset,
         settings=fixed,

@@ -63,6 +63,12 @@ Sampled = Annotated[
         help="Rank each target against N drawn items, or those of a .negative file, and not against all.",
     ),
 ]
+Replay = Annotated[
+    bool,
+    Option(
+        "--replay", help="Score live: record the test rows in order of time, and ask before each user's next."
+    ),
+]
 _HISTORY_ENTRY = '{"item": "42", "rating": 1}'
 OnlyFile = Annotated[
     Path | None, Option("--only-file", metavar="FILE", help="Items for --only, one id on each line.")

@@ -98,16 +98,23 @@ def warn_of_losses(info: Mapping[str, Any]) -> None:
 
 def print_evaluation(result: Mapping[str, Any]) -> None:
     """Print an evaluation, given as `Evaluation.to_dict` returns it, with what it did not score."""
-    from neuralcf.experiments.evaluate import protocol_of
+    from neuralcf.experiments.evaluate import half_life_words, protocol_of
 
     say(protocol_of(result))
     figures = {result["model"]: result["metrics"]} | result["baselines"]
+    if figures[result["model"]] != result["metrics"]:  # in a replay, trending has a half-life of its own
+        figures |= {result["model"]: result["metrics"], "baseline": figures[result["model"]]}
     (model, own), *baselines = (
         (name, row | result["variety"].get(name, {})) for name, row in figures.items()
     )
     errors = {"std. error": result["standard_errors"]} if result["standard_errors"] else {}
     print_metrics({model: own} | errors | dict(baselines))
     note_few_users(result["users"])
+    if result["protocol"] == "replay":
+        say(
+            f"The baselines are live too. Their trend's half-life, {half_life_words(result['half_life'])}, "
+            "did best on a replay of the last training rows."
+        )
     if result["against"]:
         _print_differences(result["against"])
     if result["protocol"] == "sampled":
@@ -118,6 +125,10 @@ def print_evaluation(result: Mapping[str, Any]) -> None:
             say(note)
     if result["unknown_users"] and result["protocol"] == "lists":
         say(f"Counted as misses: {counted(result['unknown_users'], 'test user')} with no list.")
+    elif result["unknown_users"] and result["protocol"] == "replay":
+        say()
+        say(f"Included above: {counted(result['unknown_users'], 'request')} of newcomers and guests.")
+        print_metrics({result["model"]: result["unknown_user_metrics"]})
     elif result["unknown_users"]:
         say()
         how = "Included above" if result["protocol"] == "ratings" else "Scored apart"
@@ -147,6 +158,12 @@ def _evaluation_notes(result: Mapping[str, Any]) -> list[str]:
     """Return a line on each kind of test row that was not scored in the usual way."""
     if result["protocol"] == "ratings":
         notes = [("Predicted from the user's mean alone: {} of unknown items.", "unknown_targets", "rating")]
+    elif result["protocol"] == "replay":
+        skipped = "new to" if result["seen"] == "only" else "not new to"
+        notes = [
+            ("Counted as misses: {} that the model could not list yet.", "unknown_targets", "target"),
+            (f"Not targets: {{}} {skipped} the user (see --seen).", "skipped_pairs", "like"),
+        ]
     else:
         skipped = "not in" if result["seen"] == "only" else "already in"
         notes = [

@@ -50,6 +50,12 @@ class Replay:
             )
 
     @cached_property
+    def start(self) -> int:
+        """The time of the log's last event. Rows up to then are recorded, and are nobody's targets."""
+        assert self.log.time is not None
+        return int(self.log.time.max())
+
+    @cached_property
     def data(self) -> Interactions:
         """The log, with the later rows' items added to its catalogue by their ids alone."""
         if self.later.items is self.log.items:
@@ -74,8 +80,11 @@ class Replay:
         time, user = self._events.details["time"], self.later.user[self._order]
         return np.cumsum((np.diff(time, prepend=time[:1]) != 0) | (np.diff(user, prepend=user[:1]) != 0))
 
-    def targets(self, least_liked: Kind = Kind.POSITIVE) -> Targets:
-        """Return a row for each instant of a user, in order of time. Some have no targets."""
+    def targets(self, least_liked: Kind = Kind.POSITIVE, seen: str = "exclude") -> Targets:
+        """Return a row for each instant of a user, in order of time. Some have no targets.
+
+        `seen` is the rule for the likes that are not new to their user.
+        """
         later, order, request, items = self.later, self._order, self._request, self._events.items
         firsts = np.flatnonzero(np.diff(request, prepend=-1))
         query, kind, size = (
@@ -87,8 +96,11 @@ class Replay:
         had = np.flatnonzero(later.feedback.is_seen[order] | (kind >= least_liked))
         _, first_had, copies = np.unique(pairs[had], return_index=True, return_inverse=True)
         rows = had[(request[had] == request[had[first_had]][copies]) & (kind[had] >= least_liked)]
-        seen = self.data.seen if least_liked == Kind.POSITIVE else self.data.with_neutral.seen
-        rows = rows[~contains(seen, query.users[request[rows]], items[rows])]
+        logged = self.data.seen if least_liked == Kind.POSITIVE else self.data.with_neutral.seen
+        rows = rows[~contains(logged, query.users[request[rows]], items[rows])]
+        if seen != "exclude":
+            rows = np.setdiff1d(np.flatnonzero(kind >= least_liked), rows if seen == "only" else [])
+        rows = rows[self._events.details["time"][rows] > self.start]
         matrix = sparse.csr_array(
             (np.ones(len(rows), bool), (request[rows], items[rows])), (len(firsts), size)
         )

@@ -15,6 +15,7 @@ from neuralcf.core.spelling import either, option
 from neuralcf.data.catalog import Catalog
 from neuralcf.data.features.profiles import item_profiles
 from neuralcf.data.interactions import Interactions
+from neuralcf.data.query import Query
 from neuralcf.data.schema import Schema
 from neuralcf.evaluation.learned import without_learned_rows
 from neuralcf.evaluation.metrics import intra_list_diversity, novelty
@@ -23,11 +24,13 @@ from neuralcf.evaluation.sampled import SampledCases
 from neuralcf.evaluation.sessions import basket_targets, next_event_targets
 from neuralcf.evaluation.targets import ListMetrics, Targets
 from neuralcf.experiments.against import differences, without_unshared_targets
+from neuralcf.experiments.replay import MOST_REQUESTS, Requests, check_replay, scores_by_user, serve
 from neuralcf.io.checks import check_later_log
 from neuralcf.io.lists import GivenLists, holds_table, read_lists, read_negatives
 from neuralcf.io.read import read_for_model
 from neuralcf.ranking.biases import BiasScorer
 from neuralcf.ranking.lists import ItemFilter, seen_mode
+from neuralcf.ranking.protocols import FollowsEvents
 from neuralcf.ranking.scores import ScoreFunction
 from neuralcf.recommender.fitted import FittedModel
 from neuralcf.recommender.later_rows import read_test_rows
@@ -48,14 +51,14 @@ class Evaluation:
 
     model: str
     protocol: str
-    """`full` ranking, `sampled`, `ratings`, or `lists` for lists that were made elsewhere."""
+    """`full` ranking, `sampled`, `replay`, `ratings`, or `lists` for lists that were made elsewhere."""
     negatives: int | None
     """Under the sampled protocol, the most negatives that a target was ranked against."""
     shortlist: int | None
     """The size of the shortlist, if the model re-ranked one for each list."""
     seen: str
     users: int
-    """Users that the model knows and who have a target. `metrics` are means over them."""
+    """Known users who have a target, or the requests of a replay. `metrics` are means over them."""
     targets: int
     unknown_targets: int
     """Targets that are not in the model's catalogue. Each counts as a miss."""
@@ -77,6 +80,10 @@ class Evaluation:
     """The other model's name, id and metrics, and the paired `differences` of each metric from it."""
     learned_rows: int = 0
     """Test rows that were left out because the model, or the other one, has learned them."""
+    unasked_requests: int = 0
+    """In a replay, the requests with a target that were left out of the sample."""
+    half_life: float | None = None
+    """The half-life of the baseline `trending`, in days."""
 
     def to_dict(self) -> dict[str, Any]:
         """Return everything but `per_user`, as plain values."""
@@ -86,6 +93,12 @@ class Evaluation:
 def protocol_of(result: Mapping[str, Any]) -> str:
     """Return a sentence that says how an evaluation, given as plain values, was made, and on how much."""
     how, noun = ("Ratings", "rating") if result["protocol"] == "ratings" else ("Full ranking", "target")
+    if result["protocol"] == "replay":
+        total = result["users"] + result["unasked_requests"]
+        sample = f" (a sample of {total:,})" if result["unasked_requests"] else ""
+        return (
+            f"Live replay: {counted(result['users'], 'request')}{sample}, {counted(result['targets'], noun)}."
+        )
     if result["protocol"] == "sampled":
         how = f"Sampled ranking (up to {counted(result['negatives'], 'negative')} per target)"
     elif result.get("shortlist"):
@@ -94,6 +107,13 @@ def protocol_of(result: Mapping[str, Any]) -> str:
         how = "Given lists"
     asked = counted(result["users"], ASKED[result.get("ask", "user")])
     return f"{how}: {asked}, {counted(result['targets'], noun)}."
+
+
+def half_life_words(days: float) -> str:
+    """Return a half-life in minutes, hours or days, such as `4 hours`."""
+    if days >= 3:
+        return counted(round(days), "day")
+    return counted(round(24 * days), "hour") if 24 * days > 0.99 else counted(round(1440 * days), "minute")
 
 
 def list_lengths(k: int | Iterable[int]) -> tuple[int, ...]:
@@ -111,6 +131,7 @@ def evaluate(
     ask: str = "user",
     seen: str = "exclude",
     sampled: int | str | Path | None = None,
+    replay: bool = False,
     seed: int = 0,
     threads: int | None = None,
     device: str = "auto",
@@ -130,7 +151,9 @@ def evaluate(
         seen: Whether the items that a user has are left out ("exclude"), or ranked ("include", "only").
         sampled: A number of negatives to rank each target against, or a file of them. By default, every item
             is ranked.
-        seed: The seed of the negatives that are drawn.
+        replay: Whether to score the model and the baselines live. The test rows are recorded in order of
+            time, as by `neuralcf.Live`, and a list is made before each instant of each user.
+        seed: The seed of the negatives or the requests that are drawn.
         threads, device: As for `Recommender.fit`.
         **reading: Options of `neuralcf.read`.
 
@@ -148,10 +171,10 @@ def evaluate(
     if isinstance(model, str | Path) and not holds_table(model):
         model = load(model)
     if not isinstance(model, Recommender):
-        if (ask, seen, sampled, against) != ("user", "exclude", None, None):
+        if (ask, seen, sampled, against) != ("user", "exclude", None, None) or replay:
             raise NeuralCFError(
                 f"Given lists are scored as they are. Leave out {option('ask')}, "
-                f"{option('seen')}, {option('sampled')} and {option('against')}."
+                f"{option('seen')}, {option('sampled')}, {option('replay')} and {option('against')}."
             )
         return _evaluate_lists(
             read_lists(model, threads), read_for_model(test, _ANY_LOG, threads=threads, **reading), ks
@@ -166,19 +189,25 @@ def evaluate(
         check_later_log(given, train)
     scores_repeats = seen != "exclude" or ask == "basket"
     test = without_learned_rows(given, logs, predicts_ratings=predicts_ratings, scores_repeats=scores_repeats)
+    for one in models if replay else ():
+        check_replay(one.fitted.data, test, one.fitted.biases is not None, sampled, ask)
     if against is not None and not scores_repeats and not predicts_ratings:
         test = without_unshared_targets(test, *logs)
-    own, *others = (
-        evaluate_held_out(
-            one, test, ks, ask=ask, seen=seen, sampled=sampled, seed=seed, threads=threads, device=device
+    if replay:
+        own, *others = evaluate_by_replay([one.fitted for one in models], test, ks, seen, seed)
+    else:
+        own, *others = (
+            evaluate_held_out(
+                one, test, ks, ask=ask, seen=seen, sampled=sampled, seed=seed, threads=threads, device=device
+            )
+            for one in models
         )
-        for one in models
-    )
     own = replace(own, learned_rows=len(given) - len(test))
     if not others:
         return own
     about = {"model": others[0].model, "model_id": models[1].fitted.model_id, "metrics": others[0].metrics}
-    return replace(own, against=about | differences(own.per_user, others[0].per_user, seed))
+    first, second = (scores_by_user(one.per_user) if replay else one.per_user for one in (own, others[0]))
+    return replace(own, against=about | differences(first, second, seed))
 
 
 def _check_protocol(fitted: FittedModel, ask: str, seen: str, sampled: int | str | Path | None) -> None:
@@ -272,11 +301,77 @@ def evaluate_held_out(
         else {},
         per_user=per_user,
         ask=ask,
+        half_life=fitted.report.half_life,
         variety={
             name: _variety(one.lists, train, ks)
             for name, one in (baselines | {model.name: result}).items()
             if one.lists is not None
         },
+    )
+
+
+def evaluate_by_replay(
+    models: list[FittedModel],
+    test: Interactions,
+    ks: list[int],
+    seen: str,
+    seed: int,
+    with_baselines: bool = True,
+) -> list[Evaluation]:
+    """Evaluate live models on the same requests of rows that pass `check_replay`.
+
+    Only the first is given baselines.
+    """
+    each = Requests.of([one.data for one in models], test, seen, seed, MOST_REQUESTS)
+    if not len(each[0].asked):
+        wanted = {
+            "exclude": " that is new to its user",
+            "include": "",
+            "only": " that its user has had before",
+        }
+        raise NeuralCFError(f"Nothing to score: no test row after the training rows is a like{wanted[seen]}.")
+    return [
+        _evaluate_requests(one, requests, ks, seed, with_baselines and one is models[0])
+        for one, requests in zip(models, each, strict=True)
+    ]
+
+
+def _evaluate_requests(
+    fitted: FittedModel, requests: Requests, ks: list[int], seed: int, with_baselines: bool
+) -> Evaluation:
+    served, every, targets = (
+        serve(fitted, requests, ks, seed, with_baselines),
+        requests.every,
+        requests.targets,
+    )
+    per_request = pd.DataFrame(served.model.per_user, index=pd.Index(every.ids[requests.asked], name="user"))
+    strangers = per_request[~fitted.scores.knows(Query(targets.query.users))]
+    return Evaluation(
+        model=fitted.name,
+        protocol="replay",
+        negatives=None,
+        shortlist=None if isinstance(fitted.scorer, FollowsEvents) else fitted.shortlist,
+        seen=requests.seen,
+        users=len(targets),
+        targets=int(targets.counts.sum()),
+        unknown_targets=served.unlisted,
+        skipped_pairs=int(requests.replay.targets(seen="include").counts.sum() - every.counts.sum()),
+        users_without_targets=len(set(every.ids) - set(every.ids[every.counts > 0])),
+        metrics=served.model.means,
+        standard_errors={
+            str(name): float(error) for name, error in scores_by_user(per_request).sem().dropna().items()
+        },
+        baselines={name: baseline.means for name, baseline in served.baselines.items()},
+        unknown_users=len(strangers),
+        unknown_user_metrics={str(name): float(mean) for name, mean in strangers.mean().dropna().items()},
+        per_user=per_request,
+        variety={
+            name: _variety(one.lists, requests.replay.data, ks)
+            for name, one in {**served.baselines, fitted.name: served.model}.items()
+            if one.lists is not None
+        },
+        unasked_requests=int(np.count_nonzero(every.counts)) - len(targets),
+        half_life=served.half_life,
     )
 
 

@@ -47,7 +47,7 @@ def protocol_key(protocol: Protocol, device: str) -> str:
     split, sampled = protocol.split, protocol.sampled
     negatives = list(read_negatives(sampled).items()) if isinstance(sampled, str | Path) else str(sampled)
     content = split.train.digest, split.test.digest, split.train.catalog.text_digest
-    rules = split.by, protocol.predicts_ratings, protocol.seen, negatives, protocol.seed
+    rules = split.by, protocol.predicts_ratings, protocol.seen, negatives, protocol.seed, protocol.replay
     return _digest(_source_digest(), content, rules, "cuda" if chosen_gpu(device) else "cpu")
 
 

@@ -1,6 +1,7 @@
 """Find which model is best for a log."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -17,9 +18,15 @@ from neuralcf.experiments.comparison.default_models import DEFAULT_SECONDS, Time
 from neuralcf.experiments.comparison.protocol import Protocol, read_split, without_training_rows
 from neuralcf.experiments.comparison.report import check_report
 from neuralcf.experiments.comparison.result import Comparison, summarise
-from neuralcf.experiments.comparison.run_config import complete_configs, expand_sweeps, preset_notes
+from neuralcf.experiments.comparison.run_config import (
+    RunConfig,
+    complete_configs,
+    expand_sweeps,
+    preset_notes,
+)
 from neuralcf.experiments.comparison.runner import Runner, without_repeated_notices, workload_notice
 from neuralcf.experiments.evaluate import list_lengths
+from neuralcf.experiments.replay import check_replay, live_half_life
 from neuralcf.experiments.train import task_name
 from neuralcf.io.options import preset_reading
 from neuralcf.models.registry import scorer_class
@@ -36,6 +43,7 @@ def compare(
     k: int | Iterable[int] = 10,
     seen: str = "exclude",
     sampled: int | str | Path | None = None,
+    replay: bool = False,
     task: str | None = None,
     preset: str | None = None,
     settings: Mapping[str, Any] | None = None,
@@ -64,6 +72,7 @@ def compare(
         seen: What to do with the items that a user has in training: `exclude`, `include` or `only`.
         sampled: A number of negatives to rank each target against, or a file of them. The default is to
             rank every item.
+        replay: Whether to score every model live, as `neuralcf.evaluate` does.
         task: `ranking` (the default) or `ratings`.
         preset: A fixed recipe, such as `paper`, for the models that have it.
         settings: Settings, each for the models that have it.
@@ -95,7 +104,10 @@ def compare(
     reading = preset_reading(preset) | reading
     split = read_split(data, test, by, test_size, run.seed, threads, reading)
     split = without_training_rows(split, predicts_ratings=task == "ratings", scores_repeats=seen != "exclude")
-    protocol = Protocol(split, "rmse" if task == "ratings" else f"ndcg@{ks[0]}", ks, seen, sampled, run.seed)
+    metric = "rmse" if task == "ratings" else f"ndcg@{ks[0]}"
+    protocol = Protocol(split, metric, ks, seen, sampled, run.seed, bool(replay))
+    if replay:
+        check_replay(split.train, split.test, protocol.predicts_ratings, sampled)
     if protocol.predicts_ratings:
         check_ratings(split.train)
     budget = None
@@ -109,6 +121,9 @@ def compare(
     network = default_network(split.train) if BLEND in names and not names_members else None
     configs = expand_sweeps(names, vary or {}, settings, network)
     configs = complete_configs(configs, task, preset, settings, network)
+
+    if replay:
+        configs = [_for_live_use(config, protocol) for config in configs]
 
     runner = Runner(protocol, RunCache(cache_folder() if cache else None), run)
     log.info(workload_notice(len(runner.uncached_keys(configs)), budget))
@@ -128,6 +143,14 @@ def compare(
 
         write_page(report, f"Which model is best for {Path(split.name).name}?", [Section(comparison)])
     return comparison
+
+
+def _for_live_use(config: RunConfig, protocol: Protocol) -> RunConfig:
+    """Give a run of `trending` that names no half-life the best one for a replay."""
+    if config.model != "trending" or config.settings.get("half_life") is not None:
+        return config
+    half_life = live_half_life(protocol.split.train, protocol.seen, protocol.seed)
+    return replace(config, settings={**config.settings, "half_life": half_life})
 
 
 def _model_name(typed: str) -> str:

@@ -53,7 +53,7 @@ class Split:
 
 @dataclass(frozen=True)
 class Protocol:
-    """An evaluation protocol. `seen`, `sampled` and `seed` are as in `neuralcf.evaluate`."""
+    """An evaluation protocol. `seen`, `sampled`, `seed` and `replay` are as in `neuralcf.evaluate`."""
 
     split: Split
     metric: str
@@ -63,6 +63,7 @@ class Protocol:
     seen: str = "exclude"
     sampled: int | str | Path | None = None
     seed: int = 0
+    replay: bool = False
 
     @property
     def predicts_ratings(self) -> bool:

@@ -22,10 +22,12 @@ from neuralcf.experiments.comparison.protocol import Protocol
 from neuralcf.experiments.comparison.run_result import metric_k
 from neuralcf.experiments.comparison.runner import FinishedRun
 from neuralcf.experiments.comparison.verdict import Row, advice, verdict
+from neuralcf.experiments.evaluate import half_life_words
+from neuralcf.experiments.replay import scores_by_user
 
 _SHARED_EVALUATION_KEYS = (
     *("protocol", "negatives", "seen", "users", "targets", "unknown_targets", "skipped_pairs"),
-    *("users_without_targets", "unknown_users"),
+    *("users_without_targets", "unknown_users", "unasked_requests"),
 )
 _NOTABLE_SHARE = 0.1
 
@@ -136,7 +138,10 @@ def summarise(
         groups=users.describe_groups(),
         failed=failed,
         left_out=left_out or {},
-        notes=[*map(Message, [*notes, *_cautions(rows, protocol)])],
+        notes=[
+            *_live_counts(baseline_evaluation, metric),
+            *map(Message, [*notes, *_cautions(rows, protocol)]),
+        ],
         seed=protocol.seed,
         protocol=protocol,
         runs=runs,
@@ -148,7 +153,8 @@ class _ScoredUsers:
 
     def __init__(self, protocol: Protocol, ids: pd.Index) -> None:
         train, test = protocol.split.train, protocol.split.test
-        self._ids = ids
+        ids = self._ids = ids.unique()
+        self._is_replay = protocol.replay
         self._activity = protocol.activity[train.users.indices(ids.to_numpy())]
         groups = activity_groups(self._activity)
         self.group_masks = [groups == group for group in np.unique(groups)]
@@ -159,6 +165,9 @@ class _ScoredUsers:
 
     def scores(self, run: FinishedRun, metric: str, subset: np.ndarray | slice = slice(None)) -> np.ndarray:
         """Return a score for each user of the subset, such that their mean is the subset's metric."""
+        if self._is_replay:
+            requests = run.result.per_user[[metric]]
+            return scores_by_user(requests[requests.index.isin(self._ids[subset])])[metric].to_numpy()
         scores = run.result.per_user[metric].loc[self._ids].to_numpy()[subset]
         if self._rating_counts is None:
             return scores
@@ -236,6 +245,17 @@ def _row(run: FinishedRun, protocol: Protocol, users: _ScoredUsers) -> Row:
         "validation": training["validation"],
         "epochs": training["epochs"],
     }
+
+
+def _live_counts(evaluation: dict[str, Any], metric: str) -> list[str]:
+    """Return a note on how the live baselines did, if the evaluation is a replay."""
+    if evaluation["protocol"] != "replay":
+        return []
+    newest, trending = (evaluation["baselines"][name][metric] for name in ("newest", "trending"))
+    return [
+        f"On the same requests, newest first has {metric} {newest:.4f}, and live trending has {trending:.4f} "
+        f"at a half-life of {half_life_words(evaluation['half_life'])}."
+    ]
 
 
 def _cautions(rows: list[Row], protocol: Protocol) -> list[str]:

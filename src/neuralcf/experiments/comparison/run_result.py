@@ -20,7 +20,8 @@ from neuralcf.evaluation.ratings import HeldOutRatings
 from neuralcf.evaluation.targets import Targets
 from neuralcf.experiments.comparison.projection import Projection, project
 from neuralcf.experiments.comparison.protocol import Protocol
-from neuralcf.experiments.evaluate import evaluate
+from neuralcf.experiments.comparison.run_config import BASELINES
+from neuralcf.experiments.evaluate import evaluate, evaluate_by_replay
 from neuralcf.ranking.lists import ItemFilter, best_items
 from neuralcf.ranking.protocols import Composite
 from neuralcf.recommender.fitted import FittedModel
@@ -72,7 +73,7 @@ class RunResult:
 
     record: RunRecord
     per_user: pd.DataFrame
-    """A row for each scored user, and a column for each metric."""
+    """A row for each scored user, or for each request of a replay, and a column for each metric."""
 
 
 def cutoffs(model: Recommender[Any], protocol: Protocol) -> tuple[list[int], list[int]]:
@@ -100,13 +101,24 @@ def train_and_evaluate(model: Recommender[Any], protocol: Protocol, run: Run) ->
         model.fit(split.train, validate_by=split.by, progress=run.progress, **options)
     training = model.fitted.report
     training.seconds = max((training.seconds or 0) - sum(compiling), 0)
-    evaluation = evaluate(
-        model, split.test, scored_ks, seen=protocol.seen, sampled=protocol.sampled, **options, **UNFILTERED
-    )
+    if protocol.replay:
+        (evaluation,) = evaluate_by_replay(
+            [model.fitted], split.test, scored_ks, protocol.seen, run.seed, model.name == BASELINES["ranking"]
+        )
+    else:
+        evaluation = evaluate(
+            model,
+            split.test,
+            scored_ks,
+            seen=protocol.seen,
+            sampled=protocol.sampled,
+            **options,
+            **UNFILTERED,
+        )
     per_user = evaluation.per_user
     per_user = per_user[[metric for metric in per_user if metric_k(str(metric)) in (None, *per_user_ks)]]
 
-    users = model.fitted.data.users.indices(per_user.index.to_numpy())
+    users = model.fitted.data.users.indices(per_user.index.unique().to_numpy())
     users = users[model.fitted.scores.knows(Query(users))]
     users = generator(run.seed, _STREAM).permutation(users)
     item_filter = ItemFilter.of(model.fitted.data, protocol.seen)
@@ -158,7 +170,7 @@ def _sample_ratings(
 
 def _ablations(model: FittedModel, protocol: Protocol, run: Run) -> dict[str, tuple[float, float]]:
     """Return how a blend's NDCG@10 changes without each member, on a sample of test users, with its error."""
-    if not isinstance(model.algorithm, Composite):
+    if not isinstance(model.algorithm, Composite) or protocol.replay:
         return {}
     targets = Targets.of(model.data, protocol.split.test, protocol.seen)
     known = generator(run.seed, _STREAM).permutation(np.flatnonzero(model.scores.knows(targets.query)))

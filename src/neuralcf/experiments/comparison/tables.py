@@ -100,7 +100,9 @@ def protocol_line(comparison: Comparison) -> str:
         return line
     if evaluation["seen"] != "exclude":
         line += f" Items already seen: {evaluation['seen']}."
-    if evaluation["unknown_users"]:
+    if evaluation["unknown_users"] and comparison.protocol.replay:
+        line += f" Newcomers and guests made {evaluation['unknown_users']:,} of the requests."
+    elif evaluation["unknown_users"]:
         line += f" Not scored: {counted(evaluation['unknown_users'], 'user')} with nothing in training."
     return line
 
