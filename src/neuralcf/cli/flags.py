@@ -119,10 +119,16 @@ def reads_tables(only: Collection[str] | None = None) -> Callable[[Command], Com
     return decorate
 
 
-def _with_parameters(wrapper: Command, command: Command, added: list[inspect.Parameter]) -> Command:
-    """Give a wrapper the command's own parameters and then the added ones, which is what Typer reads."""
-    declared = inspect.signature(command).parameters.values()
-    parameters = [parameter for parameter in declared if parameter.kind is not parameter.VAR_KEYWORD] + added
+def _with_parameters(
+    wrapper: Command, command: Command, added: list[inspect.Parameter], after: str | None = None
+) -> Command:
+    """Give a wrapper the signature that Typer reads: the command's, with parameters added `after` one."""
+    declared = inspect.signature(command).parameters
+    parameters = [
+        one.replace(kind=one.KEYWORD_ONLY) for one in declared.values() if one.kind is not one.VAR_KEYWORD
+    ]
+    place = len(parameters) if after is None else list(declared).index(after) + 1
+    parameters[place:place] = added
     wrapper.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     wrapper.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
     return wrapper
@@ -233,7 +239,7 @@ def takes_request(command: Command) -> Command:
         parsed = {name: _FLAG_FORMS[one.form].parse(values[name]) for name, one in declared.items()}
         command(**values | parsed)
 
-    return _with_parameters(with_flags, command, [_request_flag(*field) for field in declared.items()])
+    return _with_parameters(with_flags, command, [_request_flag(*field) for field in declared.items()], "k")
 
 
 def _request_flag(name: str, field: Declaration) -> inspect.Parameter:

@@ -20,7 +20,7 @@ from neuralcf.serving.state import ServerState
 BatchHandler = Callable[[ServerState, Sequence[Any]], list[EncodedResponse]]
 """A function that returns a response for each of several request bodies."""
 
-_MAX_BATCH_SIZE = {"quick": 64, "medium": 8, "slow": 1}
+_MAX_BATCH_SIZE = {"quick": 64, "medium": 32, "slow": 1}
 _MAX_QUICK_FILTER_IDS = 200
 _MAX_MEDIUM_FILTER_IDS = 5000
 _MAX_MEDIUM_HISTORY = 100
