@@ -158,8 +158,8 @@ class Reader:
         """Makes `serve` take a free port and return at once, as if it ran in another terminal."""
 
         @contextmanager
-        def behind(model, host, port, *more):
-            running = self.servers.enter_context(open_server(model, "127.0.0.1", 0, *more))
+        def behind(model, host, port, *more, **named):
+            running = self.servers.enter_context(open_server(model, "127.0.0.1", 0, *more, **named))
             thread = threading.Thread(target=running.run)
             thread.start()
             self.servers.callback(thread.join)
