@@ -17,7 +17,7 @@ from neuralcf.core.spelling import option
 from neuralcf.data.catalog import Catalog
 from neuralcf.data.entries import contains
 from neuralcf.data.feedback import Kind
-from neuralcf.data.histories import NEVER
+from neuralcf.data.histories import NEVER, NO_TIME
 from neuralcf.data.interactions import Interactions
 from neuralcf.data.new_events import NewEvents
 from neuralcf.data.query import Query
@@ -25,12 +25,14 @@ from neuralcf.data.sorting import sort_order
 from neuralcf.evaluation.targets import Targets, query_of
 from neuralcf.live.state import LiveState
 
+_DAY = 86_400_000_000
+
 
 class Moment(NamedTuple):
-    """One request of a replay, while the live state stands just before it."""
+    """Some requests of a replay, while the live state stands just before them."""
 
     number: int
-    """Its position among the requests that are asked."""
+    """The position of the first among the requests that are asked."""
     query: Query
     is_listed: np.ndarray
     """A mask of the items that have had an event."""
@@ -108,23 +110,47 @@ class Replay:
 
     def moments(self, state: LiveState, targets: Targets, asked: np.ndarray) -> Iterator[Moment]:
         """Record the later rows in a live state, and stop before each of some sorted rows of `targets`."""
-        events, owners, done = self._events, self.later.user[self._order], 0
-        was_listed = np.bincount(self.log.item, minlength=state.size) > 0
-        firsts = np.searchsorted(self._request, asked)
-        stops = np.searchsorted(events.details["time"], events.details["time"][firsts])
-        queries = targets.query[asked]
-        for number, (first, stop) in enumerate(zip(firsts, stops.tolist(), strict=True)):
-            if stop > done:
-                part, done = slice(done, stop), stop
-                state.record(
-                    owners[part],
-                    events.items[part],
-                    {name: one[part] for name, one in events.details.items()},
-                )
-            query = state.present(
-                queries[number : number + 1], state.recorded.of_owners(owners[first : first + 1])
-            )
-            yield Moment(number, query, was_listed | (state.first_times != NEVER))
+        queries, done = targets.query[asked], NO_TIME
+        assert queries.time is not None
+        for number, (owner, time) in enumerate(zip(self._owners(asked), queries.time.tolist(), strict=True)):
+            done = self._record(state, done, time)
+            query = state.present(queries[number : number + 1], state.recorded.of_owners(owner[None]))
+            yield Moment(number, query, self._is_listed(state))
+
+    def days(self, state: LiveState, targets: Targets, asked: np.ndarray) -> Iterator[Moment]:
+        """Do as `moments` does, a day at a time, with the counts as they stood when each day began.
+
+        That is what a model knows which is updated every night. Each user's own history is still complete.
+        """
+        queries, owners, own_events = targets.query[asked], self._owners(asked), LiveState(state.log)
+        assert queries.time is not None
+        own_events.grow(state.size)
+        days, firsts = np.unique((queries.time - self.start) // _DAY, return_index=True)
+        counted = known = NO_TIME
+        for day, rows in zip(days.tolist(), map(slice, firsts, [*firsts[1:], len(asked)]), strict=True):
+            counted = self._record(state, counted, self.start + day * _DAY)
+            known = self._record(own_events, known, int(queries.time[rows].max()))
+            query = own_events.present(queries[rows], own_events.recorded.of_owners(owners[rows]))
+            yield Moment(rows.start, query, self._is_listed(state))
+
+    def _owners(self, requests: np.ndarray) -> np.ndarray:
+        return self.later.user[self._order[np.searchsorted(self._request, requests)]]
+
+    def _record(self, state: LiveState, start: int, stop: int) -> int:
+        """Record the rows from one time up to just before another, and return that."""
+        events = self._events
+        part = slice(*np.searchsorted(events.details["time"], [start, stop]))
+        if part.stop > part.start:
+            details = {name: values[part] for name, values in events.details.items()}
+            state.record(self.later.user[self._order[part]], events.items[part], details)
+        return stop
+
+    def _is_listed(self, state: LiveState) -> np.ndarray:
+        return self._is_logged | (state.first_times != NEVER)
+
+    @cached_property
+    def _is_logged(self) -> np.ndarray:
+        return np.bincount(self.log.item, minlength=len(self.data.items)) > 0
 
 
 def asked_rows(targets: Targets, most: int, rng: np.random.Generator) -> np.ndarray:

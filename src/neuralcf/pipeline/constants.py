@@ -40,12 +40,13 @@ DEFAULT_BASKET_WEIGHTS: dict[str, float] = {
 }
 """The same for completing a basket."""
 LIVE_WEIGHTS: dict[str, float] = {
-    "trend 1h": 0.3,
-    "trend 6h": 0.1,
+    "trend 1h": 0.25,
     "trend 24h": 0.1,
-    "age in hours": 0.1,
+    "age in hours": 0.2,
     "live cooccurrence recent": 0.2,
-    "live after last": 0.3,
+    "live after last": 0.2,
+    "log live after last": 0.1,
+    "unlearned item": -0.5,
 }
 """What a live blend adds to its weights until a replay has fitted its own.
 
@@ -107,6 +108,7 @@ PRIOR_STD = {
     "known": 0.15,
     "cold": 0.3,
     "no history": 0.45,
+    "fresh counts": 0.45,
 }
 """For each weight set, the prior's width, in logits for each standard deviation of a feature.
 
@@ -114,5 +116,12 @@ Wider priors overfit logs with a few hundred validation users, and narrower ones
 """
 SEEN_PRIOR_STD, REPEAT_PRIOR_STD = 0.3, 1.0
 """The same for the weights that only a seen item gets. Logs differ far more in how their users repeat."""
+REPLAY_PRIOR_SHARE = 0.5
+"""The share of the prior's width in a replay.
+
+Anything from 0.4 to 1 does as well, and less holds news back.
+"""
+FRESH_DAYS = (1, 3)
+"""Between these numbers of days after a log's end, its counts go from fresh to stale."""
 TARGET_PRIOR_SHARE = 0.25
 """The share of the prior's width that is left when weights fitted to all events go on to the likes alone."""

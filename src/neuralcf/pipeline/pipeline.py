@@ -10,8 +10,9 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from neuralcf import kernels
+from neuralcf.data.features.trend import DAY
 from neuralcf.data.query import Query
-from neuralcf.pipeline.constants import RANK_OFFSET
+from neuralcf.pipeline.constants import FRESH_DAYS, RANK_OFFSET
 from neuralcf.pipeline.model_signal import ModelSignal
 from neuralcf.pipeline.ranker import Ranker, set_shares
 from neuralcf.pipeline.signal import Block, Signal
@@ -42,6 +43,8 @@ class Pipeline:
     weigher: Weigher
     signals: tuple[Signal, ...]
     ranker: Ranker
+    log_end: int | None = None
+    """The time of the log's last event, if the ranker has weights for fresh counts."""
 
     @classmethod
     def with_defaults(
@@ -84,8 +87,11 @@ class Pipeline:
 
     def set_shares(self, block: Block) -> np.ndarray:
         """Return each request's share of each of the ranker's weight sets."""
-        users = block.query.users
-        return set_shares(block.histories, (users < 0) | (self.weigher.data.activity[users] == 0))
+        users, time, freshness = block.query.users, block.query.time, np.zeros(len(block))
+        if time is not None and self.log_end is not None:
+            freshness = np.interp((time.astype(float) - self.log_end) / DAY, FRESH_DAYS, (1, 0), left=1)
+            freshness *= time > self.log_end
+        return set_shares(block.histories, (users < 0) | (self.weigher.data.activity[users] == 0), freshness)
 
     # Scoring
 

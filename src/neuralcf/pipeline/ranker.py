@@ -14,12 +14,15 @@ from neuralcf.data.tensors import Tensors, matrix, pack, require, unpack
 from neuralcf.pipeline.constants import HISTORY_LENGTHS
 from neuralcf.pipeline.weighted_histories import WeightedHistories
 
+FRESH_COUNTS = "fresh counts"
+"""The weight set for requests soon after the log's end, while its latest trends still hold."""
 WEIGHT_SETS = (
     "every request",
     "idle",
     "cold user",
     *(f"{users} {length}" for users in ("known", "cold") for length in HISTORY_LENGTHS),
     "no history",
+    FRESH_COUNTS,
 )
 SEEN = "seen items"
 """The weight set that only the items of a request's own history get."""
@@ -33,7 +36,7 @@ _BY_LENGTH = np.column_stack(
 )
 
 
-def set_shares(histories: WeightedHistories, is_cold: np.ndarray) -> np.ndarray:
+def set_shares(histories: WeightedHistories, is_cold: np.ndarray, freshness: np.ndarray) -> np.ndarray:
     """Return each request's share of each of WEIGHT_SETS.
 
     That of "idle" grows from -1 to 1 with the time since the last like. The sets for a history's length are
@@ -48,6 +51,7 @@ def set_shares(histories: WeightedHistories, is_cold: np.ndarray) -> np.ndarray:
         by_length * ~cold,
         by_length * cold,
         histories.lengths[:, None] == 0,
+        freshness[:, None],
     ]
     return np.concatenate(parts, axis=1, dtype=np.float32)
 

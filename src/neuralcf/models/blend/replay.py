@@ -1,6 +1,6 @@
-"""Fit a live blend's weights by replaying rows that it has not learned."""
+"""Fit the weights for fresh counts, by replaying rows that a blend has not learned."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -10,16 +10,19 @@ from neuralcf.core.threads import limit_threads
 from neuralcf.data.entries import contains, entries
 from neuralcf.data.feedback import Kind
 from neuralcf.data.interactions import Interactions
-from neuralcf.evaluation.replay import Replay, asked_rows, by_request
-from neuralcf.evaluation.targets import Targets
+from neuralcf.evaluation.replay import Moment, Replay, asked_rows, by_request
 from neuralcf.live.state import LiveState
 from neuralcf.models.blend.regression import Examples, fit_weights
+from neuralcf.models.blend.signals.recent_links import RecentLinks
 from neuralcf.models.blend.signals.repeats import Repeats
-from neuralcf.pipeline.constants import TARGET_PRIOR_SHARE
+from neuralcf.pipeline.constants import REPLAY_PRIOR_SHARE, TARGET_PRIOR_SHARE
 from neuralcf.pipeline.pipeline import Pipeline
-from neuralcf.pipeline.ranker import Ranker
+from neuralcf.pipeline.ranker import FRESH_COUNTS, WEIGHT_SETS, Ranker
 
-_CANDIDATES = 100
+LivePipeline = Callable[[LiveState, Interactions], Pipeline]
+"""Gives a blend's pipeline for a live state, and for its log with that state's catalogue."""
+
+_CANDIDATES, _RANDOM_CANDIDATES = 100, 40
 _MOST_REQUESTS, _FEWEST_REQUESTS, _MOST_SCORES = 2000, 600, 4e7
 _STREAM = 111
 
@@ -35,7 +38,7 @@ class Replayed(NamedTuple):
 
 def fit_by_replay(
     replay: Replay,
-    live_pipeline: Callable[[LiveState, Interactions], Pipeline],
+    live_pipeline: LivePipeline,
     run: Run,
     k: int,
     width: float,
@@ -44,14 +47,12 @@ def fit_by_replay(
 
     Args:
         replay: The blend's log, and the rows after it.
-        live_pipeline: Gives the blend's pipeline for a live state and its log. Its weights are the prior's
-            mean.
+        live_pipeline: Its weights are the prior's mean.
         run: The seed, and the callback.
         k: The length of the lists that are scored.
         width: A factor on the prior's standard deviations.
     """
-    state, rng = LiveState(replay.log.with_neutral), run.generator(_STREAM)
-    state.grow(len(replay.data.items))
+    state, rng = _state_for(replay), run.generator(_STREAM)
     pipeline = live_pipeline(state, replay.data).without(Repeats.name)
     of_interest, of_likes = replay.targets(Kind.NEUTRAL), replay.targets(Kind.POSITIVE)
     most = int(np.clip(_MOST_SCORES / state.size, _FEWEST_REQUESTS, _MOST_REQUESTS))
@@ -66,14 +67,14 @@ def fit_by_replay(
         return None
 
     with limit_threads(1):
-        candidates, examples = _collect(replay, state, pipeline, of_likes, asked, run)
+        candidates, examples = _collect(replay.moments(state, of_likes, asked), replay, pipeline, run)
     in_first_half = (rng.random(len(asked)) < 0.5)[np.unique(of_likes.ids[asked], return_inverse=True)[1]]
     fixed = [name for signal in pipeline.signals for name in signal.fixed]
     halves, ranker = [pipeline.ranker] * 2, pipeline.ranker
     for number, stage in enumerate(stages):
-        labels = contains(stage.items, asked[:, None], candidates).astype(np.float32)
-        examples = examples._replace(targets=labels / np.maximum(labels.sum(axis=1, keepdims=True), 1))
-        is_useful, own_width = labels.any(axis=1), width * (TARGET_PRIOR_SHARE if number else 1)
+        labels = contains(stage.items, asked[:, None], candidates)
+        examples, is_useful = _labelled(examples, labels), labels.any(axis=1)
+        own_width = width * REPLAY_PRIOR_SHARE * (TARGET_PRIOR_SHARE if number else 1)
         halves = [
             fit_weights(examples.where(is_useful & (in_first_half == side)), prior, prior, fixed, own_width)
             for side, prior in enumerate(halves)
@@ -88,20 +89,67 @@ def fit_by_replay(
     return Replayed(ranker, len(scored), metrics)
 
 
+def fit_to_last_night(
+    replay: Replay, live_pipeline: LivePipeline, frozen: Ranker, run: Run, width: float
+) -> Ranker:
+    """Return a frozen blend's ranker with weights for the requests that come within a day of its log's end.
+
+    They are fitted to each day of a replay, from the counts as they stood when that day began.
+    """
+    state, rng = _state_for(replay), run.generator(_STREAM)
+    pipeline = live_pipeline(state, replay.data).without(Repeats.name).without(RecentLinks.name)
+    pipeline, targets = pipeline.with_ranker(frozen), replay.targets(Kind.NEUTRAL)
+    if not len(asked := asked_rows(targets, _FEWEST_REQUESTS, rng)):
+        return frozen
+    with limit_threads(1):
+        candidates, examples = _collect(replay.days(state, targets, asked), replay, pipeline, run)
+    labels, fresh = contains(targets.items, asked[:, None], candidates), WEIGHT_SETS.index(FRESH_COUNTS)
+    examples.set_shares[:, fresh] = 0
+    scores = (examples.features @ (examples.set_shares @ pipeline.ranker.weights)[..., None])[..., 0]
+    only_fresh = np.zeros_like(examples.set_shares)
+    only_fresh[:, fresh] = 1
+    examples = _labelled(examples, labels)._replace(offsets=examples.offsets + scores, set_shares=only_fresh)
+    prior, fixed = pipeline.ranker, [name for signal in pipeline.signals for name in signal.fixed]
+    fitted = fit_weights(examples.where(labels.any(axis=1)), prior, prior, fixed, width * REPLAY_PRIOR_SHARE)
+    changes = fitted.weights[fresh] - prior.weights[fresh]
+    return frozen.plus(FRESH_COUNTS, dict(zip(prior.features, changes.tolist(), strict=True)))
+
+
+def _state_for(replay: Replay) -> LiveState:
+    state = LiveState(replay.log.with_neutral)
+    state.grow(len(replay.data.items))
+    return state
+
+
+def _labelled(examples: Examples, labels: np.ndarray) -> Examples:
+    return examples._replace(
+        targets=(labels / np.maximum(labels.sum(axis=1, keepdims=True), 1)).astype(np.float32)
+    )
+
+
 def _collect(
-    replay: Replay, state: LiveState, pipeline: Pipeline, targets: Targets, asked: np.ndarray, run: Run
+    moments: Iterable[Moment], replay: Replay, pipeline: Pipeline, run: Run
 ) -> tuple[np.ndarray, Examples]:
-    """Return each request's candidates, and examples with their features and no targets yet."""
-    candidates = np.empty((len(asked), _CANDIDATES), np.int32)
-    features = np.empty((len(asked), _CANDIDATES, len(pipeline.ranker.features)), np.float32)
-    shares = np.empty((len(asked), len(pipeline.ranker.weights)), np.float32)
-    for number, query, is_listed in replay.moments(state, targets, asked):
+    """Return each request's candidates, and examples with their features and no targets yet.
+
+    Some candidates are drawn at random. Without them, the weights would know nothing of the unlikely items,
+    and a few of those would outscore the likely ones.
+    """
+    parts, rng = [], run.generator(_STREAM + 1)
+    for _, queries, is_listed in moments:
         run.callback(None)
-        block = pipeline.block(query)
-        seen = np.append(entries(replay.data.seen, query.users)[1], block.histories.seen_items)
-        best = pipeline.candidates(block, _CANDIDATES, (np.zeros_like(seen), seen)).items
-        best[~is_listed[best]] = -1
-        candidates[number], features[number] = best[0], pipeline.features(block, best)[0]
-        shares[number] = pipeline.set_shares(block)[0]
+        for start in range(0, len(queries), pipeline.block_rows):
+            block = pipeline.block(queries[start : start + pipeline.block_rows])
+            logged, own = entries(replay.data.seen, block.query.users), block.histories
+            seen = np.append(logged[0], own.seen_rows), np.append(logged[1], own.seen_items)
+            best = pipeline.candidates(block, _CANDIDATES, seen).items
+            is_free, rows = np.tile(is_listed, (len(block), 1)), np.arange(len(block))[:, None]
+            is_free[seen] = False
+            best[~is_free[rows, best]] = -1
+            is_free[rows, best] = False
+            drawn = rng.choice(len(is_listed), min(_RANDOM_CANDIDATES, len(is_listed)), replace=False)
+            items = np.hstack([best, np.where(is_free[:, drawn], drawn, -1)])
+            parts.append((items, pipeline.features(block, items), pipeline.set_shares(block)))
+    candidates, features, shares = map(np.concatenate, zip(*parts, strict=True))
     offsets = np.where(candidates < 0, -np.inf, 0).astype(np.float32)
-    return candidates, Examples(features, offsets, np.zeros_like(offsets), shares, asked)
+    return candidates, Examples(features, offsets, np.zeros_like(offsets), shares, np.arange(len(offsets)))

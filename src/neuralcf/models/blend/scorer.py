@@ -106,6 +106,8 @@ class BlendScorer(Scorer[BlendSettings]):
             self.log.weigher, (*self.models.values(), *signals), DEFAULT_WEIGHTS
         )
         pipeline.ranker.seen_weights[np.array(pipeline.ranker.features) == SLOW_COUNT] = REPEAT_COUNT_WEIGHT
+        if self.live_ranker is not None:
+            pipeline = replace(pipeline, log_end=self.data.by_user.end - 1)
         return pipeline if self.ranker is None else pipeline.with_ranker(self.ranker)
 
     @cached_property
@@ -163,12 +165,18 @@ class BlendScorer(Scorer[BlendSettings]):
     def _replay(self, later: Interactions, run: Run, width: float) -> "Replayed | None":
         """Fit the live weights to rows that came after the log. `width` is a factor on the prior's width."""
         from neuralcf.evaluation.replay import Replay
-        from neuralcf.models.blend.replay import fit_by_replay
+        from neuralcf.models.blend.replay import fit_by_replay, fit_to_last_night
 
         k = int(self.validation_metric.partition("@")[2])
         replay = Replay(self.log.likes, later)
-        replayed = fit_by_replay(replay, lambda state, data: self.live(state, data).pipeline, run, k, width)
-        self.live_ranker = self.live_ranker if replayed is None else replayed.ranker
+
+        def live_pipeline(state: LiveState, data: Interactions) -> Pipeline:
+            return self.live(state, data).pipeline
+
+        if (replayed := fit_by_replay(replay, live_pipeline, run, k, width)) is not None:
+            self.ranker = fit_to_last_night(replay, live_pipeline, self.pipeline.ranker, run, width)
+            self.live_ranker = replayed.ranker
+            self.clear_caches()
         return replayed
 
     def _fit_models(self, run: Run, validation: Validation | None) -> int | None:

@@ -27,7 +27,7 @@ class RecentLinks(SummedTables):
 class Unlearned(ItemSignal):
     """Marks the items that had no likes in the model's log, of which its other members can say little."""
 
-    name = "live"
+    name = "unlearned"
     features = unordered = ("unlearned item",)
 
     def snapshots(self, block: Block) -> tuple[np.ndarray, None]:
