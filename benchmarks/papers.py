@@ -1,22 +1,25 @@
 """The papers' tables at full length, with `--preset paper`. The parts take from minutes to an hour each."""
 
+import os
 import statistics
 import time
 import timeit
 from functools import cache
 from itertools import islice, pairwise
+from pathlib import Path
 
 import numpy as np
 from curves import Curve, TestSet, learning_curve
-from harness import main, show
+from harness import main, show, show_scores
 
 import neuralcf
 from neuralcf.core.run import Run
 from neuralcf.core.threads import limit_threads
 from neuralcf.experiments.comparison.run_config import complete_configs
 from neuralcf.experiments.papers.recipes import PAPERS
+from neuralcf.models.ncf.network import NCF
 from neuralcf.recommender.fit import resolve_scorer
-from neuralcf.training.trainer import Trainer
+from neuralcf.training.trainer import StagePlan, Trainer
 
 TO_CONVERGENCE = {"epochs": 60, "patience": 6}
 TOLERANCE = 0.015
@@ -66,6 +69,71 @@ def pretrained(final: bool) -> None:
 def finetuned(final: bool) -> None:
     """the same, at our rate of fine-tuning in place of the preset's"""
     ncf_study(final, "pretraining", "pre-trained", finetune_learning_rate="auto")
+
+
+def as_coded(final: bool) -> None:
+    """pre-trained NeuMF at 8 factors as the authors' example runs it: three hidden layers, and then Adam"""
+    ncf_study(final, "pretraining", "as coded factors=8")
+
+
+def as_coded_16(final: bool) -> None:
+    """the same at 16 factors"""
+    ncf_study(final, "pretraining", "as coded factors=16")
+
+
+def authors_halves(final: bool) -> None:
+    """fine-tuning from the authors' own GMF and MLP, which NEURALCF_DATA must hold in ncf-authors/"""
+    if not final:
+        print("Their halves have learned every training row, so only --final can score them.")
+        return
+    test, run = ml_1m(final), Run(device="cpu")
+    for optimizer, epochs in (("sgd", 2), ("adam", 10)):
+        model = neuralcf.NeuMF(preset="paper", optimizer=optimizer)
+        learner = resolve_scorer(model.scorer_class, model.requested, test.train).learner("Fine-tuning")
+        learner.initialise(test.train, run)
+        learner.module.load_pretrained(
+            *(authors_half(name, test.train) for name in ("gmf", "mlp")), alpha=0.5
+        )
+        trainer = Trainer(learner.module, learner.make_step(learner.settings, run), learner.settings, run)
+        examples = learner.make_examples(test.train, learner.settings)
+        for epoch in range(epochs + 1):
+            if epoch:
+                trainer.train_epoch(
+                    StagePlan("train", examples, epochs, examples.epoch), epoch, lambda _: None
+                )
+            scorer = learner.scorer.with_network(learner.fitted(test.train), test.train)
+            show(f"{optimizer}, epoch {epoch}: hr@10", test.metrics(scorer)["hr@10"])
+
+
+def authors_half(name: str, data: neuralcf.Interactions) -> NCF:
+    """The authors' GMF or MLP, with its rows in the order of the log's ids."""
+    stored = np.load(Path(os.environ["NEURALCF_DATA"]) / "ncf-authors" / f"{name}.npz")
+    tensors = {
+        "users": stored["user_embedding_W"][data.users.ids.astype(int)],
+        "items": stored["item_embedding_W"][data.items.ids.astype(int)],
+        "b": stored["prediction_b"],
+    }
+    if name == "gmf":
+        half, tensors["h"] = NCF(*data.shape, factors=8), stored["prediction_W"][:, 0]
+    else:
+        half = NCF(*data.shape, layers=(64, 32, 16, 8))
+        first, *later = (stored[f"{layer}_W"].T for layer in ("layer1", "layer2", "layer3", "prediction"))
+        tensors |= {f"weights.{n}": weight for n, weight in enumerate([*np.hsplit(first, 2), *later])}
+        tensors |= {f"offsets.{n}": stored[f"layer{n + 1}_b"] for n in range(3)}
+    half.load_tensors(tensors)
+    return half
+
+
+def ngcf_depth(final: bool) -> None:
+    """NGCF's default recipe at each depth, on a random split of three small logs"""
+    for name in ("ml-100k", "ml-latest-small", "online-retail"):
+        train, test = neuralcf.split(neuralcf.read(name, all_likes=True), by="random", test_size=0.2)
+        if not final:
+            train, test = neuralcf.split(train, by="random", test_size=0.2, seed=1)
+        for layers in (1, 2, 3):
+            model = neuralcf.NGCF(depth=layers).fit(train, validate_by="random")
+            scores = neuralcf.evaluate(model, test, k=20).to_dict()
+            show_scores(f"{name}, depth {layers}", scores, {"recall@20": None, "ndcg@20": None}, final)
 
 
 def depth(final: bool) -> None:
@@ -136,4 +204,5 @@ def tower_operations(layers: tuple[int, ...], items: np.ndarray) -> int:
 
 
 if __name__ == "__main__":
-    main(__doc__, wide_towers, scratch, pretrained, finetuned, depth, grid, ngcf_curve)
+    of_ncf = wide_towers, scratch, pretrained, finetuned, as_coded, as_coded_16, authors_halves, depth, grid
+    main(__doc__, *of_ncf, ngcf_depth, ngcf_curve)

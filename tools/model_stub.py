@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 
 _HEAD = """\
 # The build writes this file from each model's Settings, with tools/model_stub.py. Do not edit it.
+from collections.abc import Callable
 from typing import Any, Literal
 
 from neuralcf.recommender.recommender import Recommender

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from neuralcf.core.errors import NeuralCFError, NeuralCFWarning
 
 if TYPE_CHECKING:
+    from neuralcf import nn as nn
     from neuralcf.data.interactions import Interactions
     from neuralcf.data.splits import split
     from neuralcf.experiments.comparison.compare import compare
@@ -129,6 +130,8 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
+    if name == "nn":  # it is not in __all__, so that `import *` needs no PyTorch
+        return import_module("neuralcf.nn")
     if name not in __all__:
         raise AttributeError(f"module 'neuralcf' has no attribute {name!r}")
     return getattr(import_module(f"neuralcf.{_HOMES.get(name, 'recommender.classes')}"), name)

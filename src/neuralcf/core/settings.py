@@ -8,6 +8,7 @@ from typing import Any, ClassVar, Generic, Self, TypeVar
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
 
 from neuralcf.core.errors import NeuralCFError, unknown_name
+from neuralcf.core.own_code import code_name
 from neuralcf.core.spelling import either, option
 
 Ranges = dict[str, dict[str, Any] | None]
@@ -59,6 +60,8 @@ def as_typed(value: object) -> str:
     """Return a value as it would be typed after -s."""
     if isinstance(value, list | tuple):
         return ("," if all(isinstance(part, str) for part in value) else "-").join(map(str, value))
+    if callable(value):
+        return code_name(value)
     if isinstance(value, dict):
         return ",".join(value)
     if isinstance(value, float):
@@ -231,4 +234,6 @@ def explain(error: ValidationError, given: Mapping[str, Any]) -> str:
     if not first["loc"]:
         return f"{reason}."
     name = str(first["loc"][0])
-    return f"Bad setting {name}={given.get(name, first['input'])}: {reason[0].lower()}{reason[1:]}."
+    value = given.get(name, first["input"])
+    shown = code_name(value) if callable(value) else value
+    return f"Bad setting {name}={shown}: {reason[0].lower()}{reason[1:]}."

@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from torch.nn.functional import embedding, normalize
 
 from neuralcf.core.device import upload
+from neuralcf.core.errors import NeuralCFError
 from neuralcf.data.interactions import Interactions
 from neuralcf.data.query import Query
 from neuralcf.data.tensors import UnsoundTensors
@@ -227,6 +228,24 @@ class PairScoringNetwork(Network):
 
         max_pairs = _TILE_ACTIVATIONS // self.activations_per_pair
         return add_tile_scores(query_vectors.new_zeros(shape), max_pairs, score_tile)
+
+
+def with_state(module: nn.Module, state: Mapping[str, Tensor]) -> nn.Module:
+    """Copy parameters into a module of `neuralcf.nn`, and return it. One that was edited may refuse them."""
+    try:
+        module.load_state_dict(state)
+    except RuntimeError as error:
+        raise changed_definition(module) from error
+    return module
+
+
+def changed_definition(module: nn.Module) -> NeuralCFError:
+    """Return the error for a module of `neuralcf.nn` that no longer equals its compiled form."""
+    name = f"neuralcf.nn.{type(module).__name__}"
+    return NeuralCFError(
+        f"{name} has been changed, so the compiled step no longer computes its scores. "
+        f"To train it as it now is, give network={name}."
+    )
 
 
 def add_tile_scores(scores: Tensor, max_pairs: int, score_tile: Callable[[slice, slice], Tensor]) -> Tensor:

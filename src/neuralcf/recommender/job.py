@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from neuralcf.core.device import check_device, require_torch
 from neuralcf.core.errors import NeuralCFError, collect_notices, log, warn
+from neuralcf.core.own_code import own_code
 from neuralcf.core.report import Lineage, release
 from neuralcf.core.run import Run, whole_number
 from neuralcf.core.settings import RequestedSettings
@@ -64,6 +65,14 @@ class FitJob:
         whole_number("seed", self.seed, 0)
         if is_distributed(self.workers):
             check_distributes(self.kind)
+        if code := " or ".join(own_code(self.requested.values)):
+            if is_distributed(self.workers):
+                raise NeuralCFError(f"A {code} of your own is trained in one process, so leave workers out.")
+            if self.checkpoint is not None and not self.resume:
+                raise NeuralCFError(
+                    f"A checkpoint cannot tell whether your {code} has changed since it was written. "
+                    "Give resume=True as well, and delete the file when you change the code."
+                )
         if self.resume and self.checkpoint is None:
             raise NeuralCFError("resume needs the path of a checkpoint to resume from.")
         if self.resume and not self.kind.distributes:

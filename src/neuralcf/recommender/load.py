@@ -1,5 +1,6 @@
 """Open a saved model, and describe models."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Literal, overload
 
@@ -10,14 +11,18 @@ from neuralcf.models.overview import overview
 from neuralcf.models.registry import scorer_class
 from neuralcf.recommender.recommender import Recommender, recommender_class
 from neuralcf.recommender.storage import file
-from neuralcf.recommender.storage.members import refusing_misfits, stored_scorer_class
+from neuralcf.recommender.storage.members import refusing_misfits, stored_scorer_class, with_code
 
 
-def load(path: str | Path) -> Recommender[Any]:
-    """Open a saved model. It needs nothing but the file, and nothing in the file is run.
+def load(
+    path: str | Path, *, network: Callable[..., Any] | None = None, loss: Callable[..., Any] | None = None
+) -> Recommender[Any]:
+    """Open a saved model. A built-in model needs nothing but the file, and nothing in the file is run.
 
     Args:
         path: A file that `Recommender.save` or `neuralcf train` wrote, in this or any earlier release.
+        network: For a model that was trained with a network of your own, the same class.
+        loss: For a model that was trained with a loss of your own, the same function. Only training needs it.
 
     Returns:
         The model, ready to answer.
@@ -25,7 +30,8 @@ def load(path: str | Path) -> Recommender[Any]:
     Example:
         >>> neuralcf.load("shop.ncf").recommend("12347")
     """
-    stored = file.read(path)
+    code = {name: value for name, value in (("network", network), ("loss", loss)) if value is not None}
+    stored = with_code(file.read(path), code)
     model = recommender_class(stored_scorer_class(path, stored))()
     with refusing_misfits(path):
         model.restore(stored, path)

@@ -18,6 +18,7 @@ from neuralcf.core.device import check_device
 from neuralcf.core.errors import NeuralCFError, log
 from neuralcf.core.files import MODEL_KEY, check_replaceable
 from neuralcf.core.locks import locked
+from neuralcf.core.own_code import own_code
 from neuralcf.core.run import Run, whole_number
 from neuralcf.core.settings import RequestedSettings
 from neuralcf.core.spelling import option
@@ -492,6 +493,24 @@ class Recommender(Generic[S]):
 
         return export(self.fitted, path)
 
+    def to_module(self) -> Any:
+        """Return a copy of the trained network as a PyTorch module: one of `neuralcf.nn`, or your own.
+
+        Returns:
+            The module, in evaluation mode. Its indices are those of `data.users` and `data.items`.
+
+        Example:
+            >>> network = neuralcf.NeuMF().fit("purchases.csv").to_module()
+        """
+        scorer: Any = self.fitted.algorithm
+        if not getattr(scorer.settings, "of_network", ()):
+            raise NeuralCFError(f"neuralcf.nn has no module for {self.name}.")
+        if self.fitted.data.is_guest[: len(self.data.users)].any():
+            raise NeuralCFError(
+                "This model's guests lie among its users, so its indices are not those of data."
+            )
+        return scorer.learner("Making a module").to_module()
+
     # For the rest of this package. These are no part of the stable interface.
 
     @property
@@ -585,7 +604,7 @@ def _unpickle(kind: type, attributes: dict[str, Any], stored: file.StoredModel |
     model = object.__new__(public_class)
     vars(model).update(attributes)
     if stored is not None:
-        model.restore(stored)
+        model.restore(members.with_code(stored, own_code(model.settings)))
     return model
 
 

@@ -106,6 +106,8 @@ class AutogradStep:
         """Return the number of rows that share a pool, or else as many as fit the cache."""
         if embedded.pool_slots:
             return POOL_ROWS
+        if callable(self.settings.loss):  # a user's function sees the whole batch
+            return len(embedded.users)
         per_pair = max(embedded.items[0].numel(), self.network.activations_per_pair // _HEAVY_SLICE_FACTOR)
         per_row = embedded.row_slots.shape[1] * per_pair
         return max(_SLICE_ELEMENTS[self.device.type] // per_row, 1)

@@ -3,12 +3,16 @@
 The formulas are in `neuralcf.nn.losses`. The functions here apply them, with the rows' weights.
 """
 
+import inspect
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
+from neuralcf.core.errors import NeuralCFError
+from neuralcf.core.own_code import code_name
 from neuralcf.nn import losses
 from neuralcf.training.settings import GradientSettings
 
@@ -31,11 +35,47 @@ BatchLoss = Callable[[Tensor, LossInputs], Tensor]
 
 def default_loss(settings: GradientSettings) -> BatchLoss:
     """Return the loss that the settings name, which for ratings is the squared error."""
+    if callable(settings.loss):
+        return function_loss(settings.loss)
 
     def loss(scores: Tensor, inputs: LossInputs) -> Tensor:
         if inputs.ratings is not None:
             return inputs.weights * losses.squared(scores[:, 0], inputs.ratings)
         return row_losses(settings, scores, inputs.weights, inputs.log_q)
+
+    return loss
+
+
+def function_loss(function: Callable[..., Any]) -> BatchLoss:
+    """Return a user's function as a loss, whose value is the mean of whatever the function returns.
+
+    It is called with `(scores, labels)`, both [B, 1 + K] with the positive first; with the scores alone if it
+    has one parameter; or with `(positive [B, 1], negative [B, K])` if the second's name starts with "neg".
+    """
+    parameters = inspect.signature(getattr(function, "forward", function)).parameters.values()
+    names = [one.name for one in parameters if one.default is one.empty and one.kind is not one.VAR_KEYWORD]
+    takes_any = any(one.kind is one.VAR_POSITIONAL for one in parameters)
+    if not takes_any and len(names) not in (1, 2):
+        raise NeuralCFError(
+            f"The loss {code_name(function)} must take (scores, labels), (positive, negative) or (scores), "
+            f"and it takes ({', '.join(names)})."
+        )
+
+    def call(scores: Tensor) -> Any:
+        if len(names) == 1 and not takes_any:
+            return function(scores)
+        if len(names) == 2 and names[1].lower().startswith("neg"):
+            return function(scores[:, :1], scores[:, 1:])
+        labels = torch.zeros_like(scores)
+        labels[:, 0] = 1
+        return function(scores, labels)
+
+    def loss(scores: Tensor, inputs: LossInputs) -> Tensor:
+        # The function may average its rows, so a row's weight is put on its gradient and not on its value.
+        value = call(scores.detach() + inputs.weights[:, None] * (scores - scores.detach()))
+        if not isinstance(value, Tensor) or (scores.requires_grad and not value.requires_grad):
+            raise NeuralCFError(f"The loss {code_name(function)} must return a tensor made from the scores.")
+        return value.mean().expand(len(scores))
 
     return loss
 
@@ -88,7 +128,7 @@ def row_losses(
         scores = scores.sigmoid()
     labels = scores.new_zeros(scores.shape[1])
     labels[0] = 1
-    values = _POINTWISE[settings.loss](scores, labels)
+    values = _POINTWISE[str(settings.loss)](scores, labels)
     return (weights * values[:, 0] + settings.negative_weight * values[:, 1:].sum(dim=1)) / scores.shape[1]
 
 

@@ -1,10 +1,12 @@
 """The settings that every gradient-trained model has."""
 
+import inspect
 import re
 from typing import Any, ClassVar, Literal, Self
 
 from pydantic import field_validator, model_validator
 
+from neuralcf.core.own_code import OwnCode, code_name, custom
 from neuralcf.core.settings import Settings, around, one_of, setting
 
 POINTWISE = ("log", "probit", "squared")
@@ -25,6 +27,15 @@ def shortlist() -> Any:
     """Declare the `shortlist` setting of a network that scores each pair separately."""
     return setting(
         None, "For a list, score only this many items: the best by a quick estimate. 0 means all.", ge=0
+    )
+
+
+def own_network() -> Any:
+    """Declare the `network` setting. A file records it only if it is given."""
+    return setting(
+        None,
+        "In Python, a PyTorch module's class to train instead, such as a subclass of one in neuralcf.nn.",
+        exclude_if=lambda network: network is None,
     )
 
 
@@ -63,8 +74,10 @@ class GradientSettings(Settings):
         search=around(5),
     )
     l2: float = setting(0.0, "Penalty on the squared embeddings of each batch.", ge=0)
-    loss: Literal["log", "probit", "squared", "bpr", "softmax", "bsl"] = setting(
-        "log", "log and probit are the log loss with those links.", search=one_of("log", "bpr", "softmax")
+    loss: Literal["log", "probit", "squared", "bpr", "softmax", "bsl"] | OwnCode = setting(
+        "log",
+        "log and probit are the log loss with those links. In Python, it may be a function.",
+        search=one_of("log", "bpr", "softmax"),
     )
     output_activation: Literal["sigmoid", "identity"] | None = setting(
         None, "What the score passes through before the loss. Only the squared loss can take either."
@@ -107,6 +120,12 @@ class GradientSettings(Settings):
     fixed_vectors: ClassVar[bool] = True
     """Whether a user's vector is the same for every example."""
 
+    of_network: ClassVar[tuple[str, ...]] = ()
+    """The settings that the constructor of a user's own `network` is given, if it takes them."""
+
+    of_built_in_network: ClassVar[tuple[str, ...]] = ()
+    """The settings that mean nothing to a user's own `network`."""
+
     clips_sgd_steps: ClassVar[bool] = False
     """Whether `optimizer=sgd` limits how far an embedding moves in one step."""
 
@@ -136,7 +155,32 @@ class GradientSettings(Settings):
 
     def lacks_vectors(self) -> str | None:
         """Return why a score is not the dot product of a user's vector and an item's, or None if it is."""
-        return None
+        return None if getattr(self, "network", None) is None else "a network of your own scores each pair"
+
+    def network_takes(self, name: str) -> bool:
+        """Return whether the constructor of a user's own `network` has this parameter.
+
+        One that takes any keywords is taken to hand them on to its base class.
+        """
+        network: Any = getattr(self, "network", None)
+        for owner in network.__mro__ if isinstance(network, type) else [network]:
+            if isinstance(owner, type) and owner.__module__.startswith(("torch.", "builtins")):
+                return False
+            parameters = inspect.signature(owner).parameters
+            if name in parameters or all(one.kind is not one.VAR_KEYWORD for one in parameters.values()):
+                return name in parameters
+        return True
+
+    def network_arguments(self) -> dict[str, Any]:
+        """Return the keywords with which a user's own `network` is made."""
+        return {name: getattr(self, name) for name in self.of_network if self.network_takes(name)}
+
+    @field_validator("network", check_fields=False)
+    @classmethod
+    def _is_not_an_instance(cls, network: Any) -> Any:
+        if hasattr(network, "state_dict") and not isinstance(network, type):
+            raise ValueError("give the class and not an instance, as each fit makes one of the log's size")
+        return network
 
     @model_validator(mode="before")
     @classmethod
@@ -173,12 +217,18 @@ class GradientSettings(Settings):
     def unused(self) -> dict[str, str]:
         """Return the settings that the others leave with no effect, each with the reason."""
         unused = super().unused()
+        if (network := getattr(self, "network", None)) is not None:
+            unused |= dict.fromkeys(self.of_built_in_network, "it does not apply to a network of your own")
+            untaken = [
+                name for name in self.of_network if network is not custom and not self.network_takes(name)
+            ]
+            unused |= dict.fromkeys(untaken, f"the constructor of {code_name(network)} does not take it")
         if self.task == "ratings":
             return unused | dict.fromkeys(
                 _RANKING_SETTINGS, "ratings are learned by squared error, with no negatives"
             )
         if not self.pointwise:
-            unused["negative_weight"] = f"the {self.loss} loss is not pointwise"
+            unused["negative_weight"] = f"it belongs to the losses {', '.join(POINTWISE)}"
         if self.loss not in SOFTMAX:
             unused["temperature"] = unused["logq"] = "it belongs to the softmax and bsl losses"
         if self.loss != "bsl":

@@ -5,6 +5,7 @@ import pytest
 from logs import log_s, two_groups
 
 from neuralcf import GMF, MF, MLP, NeuMF, NeuralCFError
+from neuralcf.training.optimizers import Optimizer
 
 
 def test_the_papers_network_has_the_papers_size():
@@ -16,6 +17,7 @@ def test_the_papers_network_has_the_papers_size():
     "model",
     [
         NeuMF(pretrain=True),
+        NeuMF(pretrain=True, finetune_optimizer="adam"),
         NeuMF(embeddings="shared"),
         NeuMF(fusion="additive", factors=16),
         NeuMF(dropout=0.2, l2=1e-4),
@@ -75,3 +77,18 @@ def test_a_tower_can_be_spelt_in_several_ways(layers):
 def test_bad_settings_are_refused_at_once(model, settings, message):
     with pytest.raises(NeuralCFError, match=message):
         model(**settings)
+
+
+@pytest.mark.parametrize("optimizer", ["sgd", "adam"])
+def test_fine_tuning_uses_the_optimiser_that_is_asked_for(optimizer, monkeypatch):
+    rates, start = [], Optimizer.__init__
+
+    def record(self, parameters, tables, settings, *more):
+        start(self, parameters, tables, settings, *more)
+        rates.append((settings.optimizer, self.table_rate, self.layer_rate))
+
+    monkeypatch.setattr(Optimizer, "__init__", record)
+    settings = {"pretrain": True, "finetune_optimizer": optimizer, "finetune_learning_rate": 0.0005}
+    model = NeuMF(preset="paper", epochs=1, **settings).fit(log_s(), validation=False)
+    assert rates == [("adam", 0.001, 0.001)] * 2 + [(optimizer, 0.0005, 0.0005)]
+    assert ("finetune_optimizer" in model.info()["settings"]) == (optimizer == "adam")

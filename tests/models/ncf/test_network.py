@@ -49,6 +49,9 @@ def test_every_way_of_scoring_follows_the_equations(shape):
     torch.testing.assert_close(scores(net), expected)
     torch.testing.assert_close(net.score_pairs(net.users, net.items.expand(5, -1, -1)), expected)
     torch.testing.assert_close(net(*ALL_PAIRS).view(5, 7), expected)
+    if (definition := net.definition()) is not None:
+        torch.testing.assert_close(definition(*ALL_PAIRS).view(5, 7), expected)
+    assert (definition is None) == ("shared" in shape)
 
 
 @pytest.mark.parametrize(

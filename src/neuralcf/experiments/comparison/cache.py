@@ -17,6 +17,7 @@ from neuralcf.core.access import PRIVATE
 from neuralcf.core.device import chosen_gpu
 from neuralcf.core.errors import NeuralCFError, warn
 from neuralcf.core.files import atomic_write
+from neuralcf.core.own_code import own_code
 from neuralcf.data.tensors import pack, unpack
 from neuralcf.data.vocabulary import Vocabulary
 from neuralcf.experiments.comparison.protocol import Protocol
@@ -63,6 +64,8 @@ def run_key(model: Recommender[Any], protocol: Protocol, shared_key: str) -> str
     as_requested = issubclass(kind, ClosedFormScorer) or kind.uses_context or data.describes_items
     settings = model.settings if as_requested else resolve_scorer(kind, model.requested, data).settings
     key = _digest(shared_key, model.name, settings.model_dump(mode="json"), cutoffs(model, protocol))
+    if code := own_code(settings):
+        return _IN_MEMORY_ONLY + _digest(key, {name: id(value) for name, value in code.items()})
     return key if kind.__module__.startswith("neuralcf.") else _IN_MEMORY_ONLY + key
 
 

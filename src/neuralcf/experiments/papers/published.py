@@ -71,6 +71,7 @@ _PRETRAINED: _Rows = {
     "pre-trained factors=32": ((0.726, 0.445), (0.879, 0.555)),
     "pre-trained factors=64": ((0.730, 0.447), (0.877, 0.552)),
 }
+_AS_CODED: _Rows = {f"as coded factors={n}": _PRETRAINED[f"pre-trained factors={n}"] for n in (8, 16)}
 _MLP_2: _Rows = {
     "mlp factors=8": ((0.655, 0.383), (0.855, 0.534)),
     "mlp factors=16": ((0.674, 0.402),),
@@ -87,7 +88,9 @@ _TOWERS: _Rows = {
 _ITEMKNN: _Rows = {"itemknn": ((0.6694, 0.3979), (0.8762, 0.5628))}
 
 NCF_FACTORS = _table(_NCF_SETS, (_NCF_SOURCE, _FROM_SCRATCH | _MLP_2), (_RERUN_SOURCE, _POPULAR | _ITEMKNN))
-NCF_PRETRAINING = _table(_NCF_SETS, (_NCF_SOURCE, _FROM_SCRATCH | _PRETRAINED), (_RERUN_SOURCE, _POPULAR))
+NCF_PRETRAINING = _table(
+    _NCF_SETS, (_NCF_SOURCE, _FROM_SCRATCH | _PRETRAINED | _AS_CODED), (_RERUN_SOURCE, _POPULAR)
+)
 NCF_NEGATIVES = _table(
     _NCF_SETS,
     (_NCF_SOURCE, {"neumf negatives=4": _FROM_SCRATCH["neumf factors=16"]}),

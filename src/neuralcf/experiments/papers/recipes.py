@@ -79,6 +79,17 @@ def _factor_sweep(model: str, sizes: Iterable[int], label: str = "", **fixed: An
     ]
 
 
+def _as_coded(factors: int) -> RunConfig:
+    """Return pre-trained NeuMF as its authors' example runs it: with three hidden layers, and then Adam."""
+    settings = {
+        "factors": factors,
+        "layers": _tower(factors, 3),
+        "pretrain": True,
+        "finetune_optimizer": "adam",
+    }
+    return RunConfig(f"as coded factors={factors}", "neumf", settings, {"factors": factors})
+
+
 def _for_each(models: str, runs: Callable[[str], list[RunConfig]]) -> list[RunConfig]:
     """Return the runs of each model. `models` holds their names, with spaces between."""
     return [run for model in models.split() for run in runs(model)]
@@ -98,7 +109,11 @@ _NCF_STUDIES = (
         "pretraining",
         "Does NeuMF gain by starting from a trained GMF and MLP?",
         "ml-1m-ncf",
-        _factor_sweep("neumf", _FACTORS) + _factor_sweep("neumf", _FACTORS, "pre-trained", pretrain=True),
+        [
+            *_factor_sweep("neumf", _FACTORS),
+            *_factor_sweep("neumf", _FACTORS, "pre-trained", pretrain=True),
+            *map(_as_coded, (8, 16)),
+        ],
         ("sweeps",),
         published.NCF_PRETRAINING,
     ),

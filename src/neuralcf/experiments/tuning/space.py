@@ -132,7 +132,8 @@ class SearchSpace:
         settings = self.resolve(values)
         dumped = settings.model_dump(mode="json")
         names = [*values, *self.self_tuned_settings(settings)]
-        return {name: dumped[name] for name in names if name not in settings.unused()}
+        used = (name for name in names if name not in settings.unused())
+        return {name: dumped.get(name, getattr(settings, name)) for name in used}
 
     def _values_at(self, point: Point) -> dict[str, Any]:
         """Return the axes' values. A relative axis scales the default that the other axes lead to."""
@@ -235,7 +236,11 @@ class SearchSpace:
             raise NeuralCFError(f"Cannot vary {name}: all trials must be scored in one way.")
         if name in self.fixed:
             raise NeuralCFError(f"Cannot vary {name}: it is fixed by {option('settings')}.")
-        return _choice_axis(name, varied_values(name, values))
+        if any(map(callable, values := varied_values(name, values))):
+            raise NeuralCFError(
+                f"Cannot vary {name} over code, which no trial can record. compare can vary it."
+            )
+        return _choice_axis(name, values)
 
     def _check_varied_axes(self) -> None:
         """Refuse a value that no combination accepts, and a setting that has an effect in none."""

@@ -257,6 +257,7 @@ def _trial_row(trial: Trial, space: SearchSpace) -> dict[str, Any]:
     """Return a trial as plain values, with each searched setting that had an effect, given or derived."""
     settings = space.resolve(trial.settings)
     dumped = settings.model_dump(mode="json")
-    searched = {name: dumped[name] for name in space.searched_settings if name not in settings.unused()}
+    used = (name for name in space.searched_settings if name not in settings.unused())
+    searched = {name: dumped.get(name, getattr(settings, name)) for name in used}
     row = trial.model_dump(include={"number", "state", "score", "curve", "seconds", "error"})
     return row | {"settings": searched}

@@ -64,6 +64,10 @@ class BlendSettings(Settings):
             return own
         if unknown := [name for name in given if name not in cls.names()]:
             raise cls.unknown(unknown[0])
+        if code := [name for name, value in given.items() if callable(value) or name == "network"]:
+            raise NeuralCFError(
+                f"blend takes no {code[0]} of your own. Give it to a single model, such as neumf."
+            )
         if str(given.get("task")).strip().lower() == "ratings":
             raise NeuralCFError("blend only ranks. For ratings, use context-ncf or neumf.")
         errors, kinds = [], [scorer_class(name).Settings for name in NETWORKS]
@@ -79,7 +83,7 @@ class BlendSettings(Settings):
     @classmethod
     def around(cls, network: Settings, automatic: frozenset[str], members: tuple[str, ...]) -> Self:
         """Return the resolved settings of a blend, given its network's and which of those were left open."""
-        settings = cls.model_construct(members=members, **dict(network))
+        settings = cls.model_construct(members=members, **network.model_dump())
         settings._automatic = automatic  # noqa: SLF001
         return settings
 

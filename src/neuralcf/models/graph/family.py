@@ -12,8 +12,10 @@ from neuralcf.data.query import Query
 from neuralcf.data.tensors import Tensors
 from neuralcf.models.graph.edges import paths_to
 from neuralcf.models.graph.fitted import FittedGraph, LayerKind
+from neuralcf.models.network.custom import scorer_for
 from neuralcf.models.network.scorer import NetworkScorer
 from neuralcf.ranking.protocols import Attribution, ExportedTables
+from neuralcf.ranking.scorer import Scorer
 from neuralcf.training.defaults import SGDRecipe, with_negatives, with_step_sizes
 from neuralcf.training.settings import BY_LAYER, GradientSettings
 
@@ -100,6 +102,10 @@ class GraphSettings(GradientSettings):
 
     defaults: ClassVar[dict[str, Any]] = {"loss": "softmax"}
     ranges: ClassVar[Ranges] = {"loss": one_of("softmax", "bsl", "bpr")}
+    of_built_in_network = (
+        *("node_dropout", "edge_dropout", "init", "init_scale", "pretrain", "cosine"),
+        *("widths", "layer_type", "equations"),
+    )
     clips_sgd_steps = True  # a rate that moves a node of few edges would throw a hub out of range
 
     @property
@@ -143,10 +149,15 @@ class GraphScorer(NetworkScorer[F]):
     learner_path = "graph.learners.GraphLearner"
 
     @classmethod
+    def variant(cls, settings: F) -> type[Scorer[F]]:
+        return scorer_for(cls, settings)
+
+    @classmethod
     def resolve_settings(cls, settings: F, data: Interactions) -> F:
         """Give an epoch a fixed number of steps, each a pass over the graph, so time follows the edges."""
         epochs = min(max(round(math.sqrt(data.matrix.nnz) / 45), 10), 20)
-        settings = settings.filled(depth=3, epochs=epochs, optimizer="adam", cosine=settings.loss == "bsl")
+        is_cosine = settings.loss == "bsl" and not settings.lacks_vectors()
+        settings = settings.filled(depth=3, epochs=epochs, optimizer="adam", cosine=is_cosine)
         settings = with_negatives(settings, data, per_row=8, temperature=0.15 if settings.cosine else 1.0)
         averaged = 1 + (settings.depth or 0) if settings.combine in ("mean", "weighted") else 1
         rate, decay, layer_rate = _RATE * averaged, _DECAY / averaged, _LAYER_RATE

@@ -14,9 +14,11 @@ from neuralcf.models.graph.bilinear import BilinearNetwork
 from neuralcf.models.graph.edges import adjacency, most_visited
 from neuralcf.models.graph.fitted import PROPAGATED, LayerKind
 from neuralcf.models.graph.network import GraphNetwork
+from neuralcf.models.network.custom_learner import edges_of
 from neuralcf.models.network.fitted import FittedNetwork
 from neuralcf.models.network.learner import Learner, Pretraining
-from neuralcf.models.network.torch_network import TorchNetwork
+from neuralcf.nn.graph import NGCF, LightGCN
+from neuralcf.nn.network import with_state
 from neuralcf.nn.sparse import SparseAdjacency
 from neuralcf.ranking.protocols import UpdatePlan
 from neuralcf.ranking.validation import Validation, whole_log
@@ -49,6 +51,24 @@ class GraphLearner(Learner[Any, GraphNetwork]):
             combine=settings.combine or "concat",
             **settings.model_dump(include=options),
         )
+
+    def definition(self, module: GraphNetwork, data: Interactions) -> torch.nn.Module | None:
+        settings = self.settings
+        if module.combine not in ("concat", "mean", "sum") or len(set(settings.all_widths)) > 1:
+            return None
+        shape = *data.shape, edges_of(data), settings.factors, len(module.layers)
+        state = {
+            "user_embedding.weight": module.users.detach(),
+            "item_embedding.weight": module.items.detach(),
+        }
+        if settings.layer == "lightgcn":
+            return with_state(LightGCN(*shape, combine=module.combine), state)
+        if settings.layer != "ngcf":
+            return None
+        for number, layer in enumerate(module.layers):
+            w1, w2 = layer.get_parameter("weights").detach().mT
+            state |= {f"w1.{number}.weight": w1, f"w2.{number}.weight": w2}
+        return with_state(NGCF(*shape, combine=module.combine, message_dropout=module.message_dropout), state)
 
     def working_floats(self, module: GraphNetwork, data: Interactions) -> int:
         activations, edges = sum(data.shape) * sum(self.settings.all_widths), 2 * data.matrix.nnz
@@ -115,7 +135,7 @@ class GCMCRatingLearner(Learner[GCMCSettings, BilinearNetwork]):
         self._levels = rating_levels(whole_log(data, validation))
         super().start(data, run, validation)
 
-    def read_with_torch(self, state: Tensors, data: Interactions) -> TorchNetwork:
+    def read_with_torch(self, state: Tensors, data: Interactions) -> FittedNetwork:
         self._levels = vector(state, "levels", np.float32)
         require(len(self._levels) > 1, "levels")
         return super().read_with_torch(state, data)

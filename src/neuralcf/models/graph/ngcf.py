@@ -4,6 +4,7 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import BeforeValidator, Field, PositiveInt, model_validator
 
+from neuralcf.core.own_code import OwnCode
 from neuralcf.core.settings import Grid, Ranges, parse_widths, setting
 from neuralcf.data.interactions import Interactions
 from neuralcf.models.graph.family import (
@@ -18,6 +19,7 @@ from neuralcf.models.graph.family import (
     GraphSettings,
 )
 from neuralcf.models.graph.fitted import LayerKind
+from neuralcf.training.settings import own_network
 
 Widths = Annotated[
     Annotated[tuple[PositiveInt, ...], Field(max_length=MOST_DEPTH)] | None, BeforeValidator(parse_widths)
@@ -34,7 +36,9 @@ class NGCFSettings(GraphSettings):
     equations: Literal["paper", "code"] = setting(
         "paper", "NGCF's layer as the paper writes it, or as in the code that produced the paper's figures."
     )
+    network: OwnCode | None = own_network()
 
+    of_network = ("factors", "depth", "combine", "message_dropout")
     presets: ClassVar[dict[str, dict[str, Any]]] = {
         "paper": AS_NGCF_BASELINE
         | {"equations": "code", "combine": "concat", "message_dropout": 0.1, "init": "xavier"},
@@ -96,12 +100,15 @@ class NGCFScorer(GraphScorer[NGCFSettings]):
     def resolve_settings(cls, settings: NGCFSettings, data: Interactions) -> NGCFSettings:
         depth = 3 if settings.widths is None else len(settings.widths)
         combine = "sum" if settings.layer_type == "svdpp" else "mean"
-        if len(set(settings.all_widths)) > 1:
+        if len(set(settings.all_widths)) > 1 or settings.network is not None:
             combine = "concat"
         return super().resolve_settings(settings.filled(depth=depth, combine=combine), data)
 
 
 class LightGCNSettings(GraphSettings):
+    network: OwnCode | None = own_network()
+
+    of_network = ("factors", "depth", "combine", "message_dropout")
     presets: ClassVar[dict[str, dict[str, Any]]] = {
         "paper": PAPER
         | {

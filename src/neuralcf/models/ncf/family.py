@@ -2,7 +2,7 @@
 
 import math
 from abc import abstractmethod
-from typing import Annotated, ClassVar, Literal, TypeVar
+from typing import Annotated, ClassVar, Literal, Self, TypeVar
 
 from pydantic import AfterValidator, BeforeValidator, PositiveInt
 
@@ -10,6 +10,7 @@ from neuralcf.core.settings import Grid, one_of, parse_widths, setting
 from neuralcf.data.interactions import Interactions
 from neuralcf.data.tensors import Tensors
 from neuralcf.models.ncf.fitted import Architecture, FittedNCF, read_ncf
+from neuralcf.models.network.custom import scorer_for
 from neuralcf.models.network.scorer import NetworkScorer
 from neuralcf.ranking.protocols import ExportedTables
 from neuralcf.training.defaults import epochs_for, shortlist_for, with_negatives, with_step_sizes
@@ -58,6 +59,8 @@ class NCFSettings(GradientSettings):
     )
     init_scale: float = setting(0.01, "The standard deviation of the starting embeddings.", gt=0)
 
+    of_built_in_network = ("init", "init_scale", "shortlist", "embeddings", "fusion", "pretrain")
+
 
 class ProductSettings(NCFSettings):
     """The settings of a model with a GMF branch."""
@@ -82,7 +85,7 @@ class TowerSettings(NCFSettings):
     shortlist: int | None = shortlist()
 
     def lacks_vectors(self) -> str | None:
-        return "this model passes each pair through a tower"
+        return super().lacks_vectors() or "this model passes each pair through a tower"
 
     def unused(self) -> dict[str, str]:
         idle = ("activation", "dropout") if self.layers and len(self.layers) == 1 else ()
@@ -110,6 +113,10 @@ class NCFScorer(NetworkScorer[F]):
     decay: ClassVar[float] = 5.5
     """The weight decay for an epoch of one step, as `with_step_sizes` takes it."""
     layer_rate: ClassVar[float] = 0.0005
+
+    @classmethod
+    def variant(cls, settings: F) -> type[Self]:
+        return scorer_for(cls, settings)
 
     @classmethod
     def resolve_settings(cls, settings: F, data: Interactions) -> F:

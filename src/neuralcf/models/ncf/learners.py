@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+from torch import nn
 
 from neuralcf.core.run import Run
 from neuralcf.data.interactions import Interactions
@@ -28,6 +29,9 @@ class NCFLearner(Learner[Any, NCF]):
         names = {"init", "init_scale", "dropout"} if architecture.layers else {"init", "init_scale"}
         return NCF(users, items, **architecture._asdict(), **self.settings.model_dump(include=names))
 
+    def definition(self, module: NCF, data: Interactions) -> nn.Module | None:
+        return module.definition()
+
     def make_step(self, settings: GradientSettings, run: Run) -> Step:
         from neuralcf.models.ncf.fused import FusedStep  # an export need not wait for Numba
 
@@ -42,10 +46,7 @@ class _FineTuningSettings(NeuMFSettings):
 
 class NeuMFLearner(NCFLearner):
     def pretraining(self, data: Interactions) -> Pretraining | None:
-        """Train a GMF and an MLP first, as in section 3.4.1 of the paper.
-
-        The joined network is fine-tuned with plain SGD, as it has no moments for Adam.
-        """
+        """Train a GMF and an MLP first, as in section 3.4.1 of the paper."""
         settings = self.settings
         if not settings.pretrain:
             return None
@@ -54,12 +55,17 @@ class NeuMFLearner(NCFLearner):
         def join(completed: bool) -> None:
             self.module.load_pretrained(gmf.module, mlp.module, settings.alpha if completed else 1.0)
 
-        rate = settings.finetune_learning_rate or 0
-        sgd = {"optimizer": "sgd", "learning_rate": rate, "layer_learning_rate": min(rate, SGD_RATE)}
-        fine_tuning = _FineTuningSettings.model_construct(**dict(settings))
-        return Pretraining(
-            {"gmf": gmf, "mlp": mlp}, join, fine_tuning.model_copy(update=sgd | {"weight_decay": 0.0})
-        )
+        return Pretraining({"gmf": gmf, "mlp": mlp}, join, self._fine_tuning())
+
+    def _fine_tuning(self) -> GradientSettings:
+        """Return the settings of the last stage. Its optimiser starts afresh, with no moments."""
+        settings, rate = self.settings, self.settings.finetune_learning_rate
+        if settings.finetune_optimizer == "adam":
+            layer_rate = settings.layer_learning_rate * rate / settings.learning_rate
+            changes = {"optimizer": "adam", "layer_learning_rate": layer_rate}
+        else:
+            changes = {"optimizer": "sgd", "layer_learning_rate": min(rate, SGD_RATE), "weight_decay": 0.0}
+        return _FineTuningSettings.model_construct(**dict(settings) | changes | {"learning_rate": rate})
 
 
 class WalkExamples(Examples):

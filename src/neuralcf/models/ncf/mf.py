@@ -2,13 +2,14 @@
 
 from typing import Any, ClassVar, Literal
 
+from neuralcf.core.own_code import OwnCode
 from neuralcf.core.settings import Grid, Ranges, one_of, setting
 from neuralcf.data.interactions import Interactions
 from neuralcf.models.graph.family import NGCF_GRID
 from neuralcf.models.ncf.family import PAPER, PAPER_GRID, PAPER_TOWERS, NCFScorer, ProductSettings
 from neuralcf.models.ncf.fitted import Architecture
 from neuralcf.training.defaults import epochs_for
-from neuralcf.training.settings import SOFTMAX, ranking_only
+from neuralcf.training.settings import SOFTMAX, own_network, ranking_only
 
 
 class MFSettings(ProductSettings):
@@ -56,6 +57,9 @@ class MFScorer(NCFScorer[MFSettings]):
 
 
 class GMFSettings(ProductSettings):
+    network: OwnCode | None = own_network()
+
+    of_network = ("factors",)
     presets: ClassVar[dict[str, dict[str, Any]]] = {"paper": PAPER | {"factors": 8}}
     grids: ClassVar[dict[str, Grid]] = {"paper": PAPER_GRID | {"factors": tuple(PAPER_TOWERS)}}
 

@@ -1,19 +1,20 @@
-"""The network of MF, GMF, MLP and NeuMF.
+"""The network of MF, GMF, MLP and NeuMF, laid out for speed.
 
-He et al., "Neural Collaborative Filtering", WWW 2017. `NCF.forward` is the paper's definition. Training
-computes the same scores by quicker routes: `score_pairs`, `score_all`, and the kernels of fused.py. A trained
-model answers through fitted.py.
+The definitions are the plain modules of `neuralcf.nn`, which `NCF.definition` returns. Training computes the
+same scores by quicker routes: `score_pairs`, `score_all`, and the kernels of fused.py. A trained model
+answers through fitted.py.
 """
 
 import math
 from itertools import pairwise
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import embedding, linear, normalize
 
-from neuralcf.nn.network import Network, add_tile_scores
+from neuralcf.nn.ncf import GMF, MLP, NeuMF
+from neuralcf.nn.network import Network, add_tile_scores, with_state
 
 ACTIVATIONS = {"relu": torch.relu_, "tanh": torch.tanh_, "sigmoid": torch.sigmoid_}
 _TILE_ACTIVATIONS = {"cpu": 2**17, "cuda": 2**27}
@@ -81,24 +82,31 @@ class NCF(Network):
         """The first layer's user half, its item half, and then each later layer, down to the output."""
         self.mlp_biases = nn.ParameterList(torch.empty(outputs) for outputs, _ in shapes[:-1])
 
-    def forward(self, users: Tensor, items: Tensor) -> Tensor:
-        """Return the scores [B], before any sigmoid, of the pairs with these indices [B]."""
-        p, q = self.embed(users, items)
-
-        # The GMF branch: the element-wise product of the embeddings, [B, factors].
-        phi_gmf = p[:, self.gmf_columns] * q[:, self.gmf_columns]
-
-        # The MLP tower: hidden layers on the concatenated embeddings, from [B, layers[0]] to [B, layers[-1]].
-        phi_mlp = torch.cat([p[:, self.mlp_columns], q[:, self.mlp_columns]], dim=1)
-        for weight, bias in self.hidden_layers():
-            phi_mlp = linear(phi_mlp, weight, bias)
-            phi_mlp = self._activate(phi_mlp + phi_gmf if self.additive else phi_mlp)
-
-        # The output layer.
-        phi = phi_mlp if self.additive else torch.cat([phi_gmf, phi_mlp], dim=1)
-        return phi @ self.output_weights() + self._output_bias(p, q)
-
     # The parameters as the paper has them
+
+    @torch.no_grad()
+    def definition(self) -> nn.Module | None:
+        """Return the GMF, MLP or NeuMF with a copy of these parameters, or None for any other variant."""
+        is_shared = bool(self.widths) and self.mlp_columns.start < self.factors
+        if self.b is None or self.has_biases or is_shared:
+            return None
+        sizes, layers = (len(self.users), len(self.items)), (2 * sum(self.widths[:1]), *self.widths[1:-1])
+        options: dict[str, Any] = {"activation": self.activation, "dropout": self.dropout}
+        module: nn.Module
+        if not self.widths:
+            module, branches = GMF(*sizes, self.factors), {"": self.gmf_columns}
+        elif not self.factors:
+            module, branches = MLP(*sizes, layers, **options), {"": self.mlp_columns}
+        else:
+            module = NeuMF(*sizes, self.factors, layers, **options)
+            branches = {"gmf_": self.gmf_columns, "mlp_": self.mlp_columns}
+        state = {"output.weight": self.output_weights()[None], "output.bias": self.b}
+        for branch, columns in branches.items():
+            state[f"{branch}user_embedding.weight"] = self.users[:, columns]
+            state[f"{branch}item_embedding.weight"] = self.items[:, columns]
+        for number, (weight, bias) in enumerate(self.hidden_layers()):  # each has an activation and dropout
+            state |= {f"tower.{3 * number}.weight": weight, f"tower.{3 * number}.bias": bias}
+        return with_state(module, state)
 
     def hidden_layers(self) -> list[tuple[Tensor, Tensor]]:
         """Return each hidden layer's weight [outputs, inputs] and bias [outputs]."""

@@ -4,6 +4,7 @@ from typing import Any, ClassVar, Literal, Self
 
 from pydantic import model_validator
 
+from neuralcf.core.own_code import OwnCode
 from neuralcf.core.settings import Grid, around, rounded, setting
 from neuralcf.data.interactions import Interactions
 from neuralcf.models.ncf.family import (
@@ -15,12 +16,16 @@ from neuralcf.models.ncf.family import (
     TowerSettings,
 )
 from neuralcf.models.ncf.fitted import Architecture
+from neuralcf.training.settings import own_network
 
 SGD_RATE = 0.02
 """The rate of fine-tuning for a batch of one."""
 
 
 class MLPSettings(TowerSettings):
+    network: OwnCode | None = own_network()
+
+    of_network = ("layers", "activation", "dropout")
     presets: ClassVar[dict[str, dict[str, Any]]] = {
         "paper": PAPER | {"layers": "64-32-16-8", "activation": "relu", "dropout": 0.0}
     }
@@ -52,12 +57,22 @@ class NeuMFSettings(TowerSettings, ProductSettings):
     fusion: Literal["output", "additive"] = setting(
         "output", "additive is the one-layer form h.act(p*q + W[p;q] + b), on shared embeddings."
     )
-    pretrain: bool = setting(False, "Train a GMF and an MLP first, join them, and fine-tune with plain SGD.")
+    pretrain: bool = setting(False, "Train a GMF and an MLP first, join them, and fine-tune the result.")
     alpha: float = setting(0.5, "The GMF's share when the two are joined.", ge=0, le=1)
     finetune_learning_rate: float | None = setting(
-        None, "SGD's learning rate after pre-training. The layers' is 0.02 at most.", gt=0, search=around(10)
+        None,
+        "The learning rate after pre-training. Under SGD, the layers' is 0.02 at most.",
+        gt=0,
+        search=around(10),
     )
+    finetune_optimizer: Literal["sgd", "adam"] = setting(
+        "sgd",
+        "The optimiser after pre-training: sgd as in the paper, or adam as in its authors' example.",
+        exclude_if=lambda name: name == "sgd",  # so the models and studies from before it keep their hashes
+    )
+    network: OwnCode | None = own_network()
 
+    of_network = ("factors", "layers", "activation", "dropout")
     presets: ClassVar[dict[str, dict[str, Any]]] = {
         "paper": MLPSettings.presets["paper"] | {"factors": 8, "alpha": 0.5, "finetune_learning_rate": 0.001}
     }
@@ -74,6 +89,8 @@ class NeuMFSettings(TowerSettings, ProductSettings):
     def _branches_fit(self) -> Self:
         if self.fusion == "additive" and self.embeddings == "separate":
             raise ValueError("fusion=additive needs shared embeddings")
+        if self.finetune_optimizer == "adam" and self.optimizer == "sgd":
+            raise ValueError("finetune_optimizer=adam goes on at Adam's rates, so it needs optimizer=adam")
         if self.shared and self.pretrain:
             raise ValueError("Pre-training needs separate embeddings, as each branch learns its own")
         if self.layers and self.shared:
@@ -90,10 +107,8 @@ class NeuMFSettings(TowerSettings, ProductSettings):
         return self
 
     def unused(self) -> dict[str, str]:
-        reason = "it belongs to pre-training, so set pretrain=true"
-        return super().unused() | (
-            {} if self.pretrain else {"alpha": reason, "finetune_learning_rate": reason}
-        )
+        idle = () if self.pretrain else ("alpha", "finetune_learning_rate", "finetune_optimizer")
+        return super().unused() | dict.fromkeys(idle, "it belongs to pre-training, so set pretrain=true")
 
 
 class NeuMFScorer(NCFScorer[NeuMFSettings]):
@@ -120,6 +135,8 @@ class NeuMFScorer(NCFScorer[NeuMFSettings]):
         settings = super().resolve_settings(settings.filled(embeddings="separate"), data)
         if not settings.pretrain:
             return settings
+        if settings.finetune_optimizer == "adam":
+            return settings.filled(finetune_learning_rate=settings.learning_rate)
         # The loss is a mean, so one embedding's gradient shrinks as the batch grows.
         return settings.filled(finetune_learning_rate=rounded(SGD_RATE * (settings.batch_size or 0)))
 

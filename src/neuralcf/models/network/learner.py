@@ -12,15 +12,17 @@ import numpy as np
 import torch
 
 from neuralcf.core import device as devices
-from neuralcf.core.errors import counted
+from neuralcf.core.errors import NeuralCFError, counted
 from neuralcf.core.resources import require_memory
 from neuralcf.core.run import Run
+from neuralcf.data.catalog import Catalog
 from neuralcf.data.interactions import Interactions
 from neuralcf.data.tensors import Tensors, UnsoundTensors
+from neuralcf.data.vocabulary import Vocabulary
 from neuralcf.models.network.fitted import FittedNetwork
 from neuralcf.models.network.scorer import NetworkScorer
 from neuralcf.models.network.torch_network import TorchNetwork
-from neuralcf.nn.network import Network
+from neuralcf.nn.network import Network, changed_definition
 from neuralcf.ranking.protocols import ExportedTables, UpdatePlan
 from neuralcf.ranking.validation import Validation
 from neuralcf.training.autograd import AutogradStep
@@ -123,6 +125,20 @@ class Learner(ABC, Generic[G, M]):
         """Return the old rows that an update keeps, for each table that is not indexed by user or by item."""
         return {}
 
+    def copy_parameters(self, old: Tensors, retained: dict[str, np.ndarray], plan: UpdatePlan) -> None:
+        """Copy each old parameter into the module's first rows: of some tables, only the `retained` rows."""
+        for name, parameter in self.module.named_parameters():  # a buffer follows the new log instead
+            values = old[self.module.stored_name(name)][retained.get(name, slice(None))][: len(parameter)]
+            parameter.detach()[: len(values)].copy_(torch.from_numpy(values))
+
+    def definition(self, module: M, data: Interactions) -> torch.nn.Module | None:
+        """Return the module of `neuralcf.nn` that has this one's parameters and scores, if there is one."""
+        return None
+
+    def running(self, data: Interactions) -> FittedNetwork:
+        """Return the network that answers by running the module as it is, on its device."""
+        return TorchNetwork(self.module)
+
     def fitted(self, data: Interactions) -> FittedNetwork:
         """Return the network that answers from the module's present parameters."""
         return self.scorer.read_network(self.module.to_tensors(), data)
@@ -131,7 +147,8 @@ class Learner(ABC, Generic[G, M]):
 
     def start(self, data: Interactions, run: Run, validation: Validation | None) -> None:
         """Make an untrained module, if there is memory enough to train it."""
-        self._check_memory(data, run, holds_best=validation is not None)
+        self.check_memory(data, run, holds_best=validation is not None)
+        self._check_definition()
         self.initialise(data, run)
 
     def initialise(self, data: Interactions, run: Run) -> None:
@@ -178,7 +195,7 @@ class Learner(ABC, Generic[G, M]):
         That is a standard error. The latest events may be those of a few users, where one lucky hit is worth
         a standard error by itself, so there it is several.
         """
-        score, error = validation.score(self.scorer.with_network(TorchNetwork(self.module), data))
+        score, error = validation.score(self.scorer.with_network(self.running(data), data))
         is_thin = self.by_event and not self.settings.predicts_ratings and validation.users < _FEW_USERS
         return score, error * _FEW_USERS_TOLERANCE if is_thin else error
 
@@ -209,12 +226,12 @@ class Learner(ABC, Generic[G, M]):
     def update(self, data: Interactions, run: Run, plan: UpdatePlan) -> None:
         """Grow a copy of the scorer's network, and make short passes over the new rows and some old ones."""
         retained = self.retained_rows(data, plan)
-        self._check_memory(data, run, holds_best=True)  # the old network stays in memory too
+        self.check_memory(data, run, holds_best=True)  # the old network stays in memory too
         self.initialise(data, run)
         for name, index in self.module.tables.items():
             if index != "token" and len(self.module.get_parameter(name)):
                 retained[name] = plan.retained_users if index == "user" else plan.retained_items
-        _copy_parameters(self.scorer.network.tensors, self.module, retained)
+        self.copy_parameters(self.scorer.network.tensors, retained, plan)
         # An item that is still only a negative has earned its low scores.
         spared_items = np.flatnonzero(data.popularity[: len(plan.retained_items)] == 0)
         _start_at_mean(self.module, plan.learned, spared_items)
@@ -234,7 +251,7 @@ class Learner(ABC, Generic[G, M]):
         with _keeping_share(self.module, share, own):
             train_stage(trainer, "update", examples, passes, order=order, lr_scale=_UPDATE_LR_SCALE)
 
-    def _check_memory(self, data: Interactions, run: Run, holds_best: bool) -> None:
+    def check_memory(self, data: Interactions, run: Run, holds_best: bool) -> None:
         """Refuse to train if memory is short. `holds_best` adds a second copy of the parameters."""
         with torch.device("meta"):
             module = self.build(*data.shape)
@@ -250,7 +267,33 @@ class Learner(ABC, Generic[G, M]):
             job = f"Training {self.scorer.name} with {counted(workers, 'worker')} on one machine"
             require_memory(size * workers, job, f"Each holds the whole model. {remedy}")
 
+    @torch.no_grad()
+    def _check_definition(self) -> None:
+        """Refuse to train a quicker form of a module of `neuralcf.nn` if that module has been edited."""
+        if not self.settings.of_network or getattr(self.settings, "network", None) is not None:
+            return
+        data, module = _two_by_two(), self.build(2, 2).eval()
+        for parameter in module.parameters():
+            parameter.normal_(0, parameter.shape[-1] ** -0.5, generator=module.generator)
+        module.set_data(data)
+        with torch.random.fork_rng([]):
+            definition = self.definition(module, data)
+        users, items = torch.tensor([0, 0, 1, 1]), torch.tensor([0, 1, 0, 1])
+        if definition is None:
+            return
+        if not torch.allclose(definition.eval()(users, items), module(users, items), rtol=1e-2, atol=1e-3):
+            raise changed_definition(definition)
+
     # A trained network as a module again
+
+    def to_module(self) -> torch.nn.Module:
+        """Return a copy of the scorer's network as a module of `neuralcf.nn`."""
+        data = self.scorer.data
+        with torch.random.fork_rng([]):
+            definition = self.definition(self.load(self.scorer.network.tensors, data), data)
+        if definition is None:
+            raise NeuralCFError(f"neuralcf.nn has no module for {self.scorer.name} with these settings.")
+        return definition.eval()
 
     def load(self, tensors: Tensors, data: Interactions, device: torch.device = _CPU) -> M:
         """Make a module around stored tensors, and allocate nothing on the word of a file's settings."""
@@ -265,7 +308,7 @@ class Learner(ABC, Generic[G, M]):
             self.connect(data)
         return self.module
 
-    def read_with_torch(self, state: Tensors, data: Interactions) -> TorchNetwork:
+    def read_with_torch(self, state: Tensors, data: Interactions) -> FittedNetwork:
         """Return the network of a model that PyTorch itself must run."""
         return TorchNetwork(self.load(state, data))
 
@@ -285,6 +328,12 @@ class Learner(ABC, Generic[G, M]):
         return ExportedTables(factors[0].numpy(), factors[1].numpy())
 
 
+def _two_by_two() -> Interactions:
+    """Return a log in which one user has both items, and the other has one."""
+    ids = Vocabulary(["a", "b"])
+    return Interactions(ids, Catalog(ids), np.array([0, 0, 1], np.int32), np.array([0, 1, 1], np.int32))
+
+
 def _pretrain(
     pretraining: Pretraining | None, data: Interactions, run: Run, validation: Validation | None
 ) -> GradientSettings | None:
@@ -302,13 +351,6 @@ def _pretrain(
         with torch.no_grad():
             pretraining.join(completed)
     return pretraining.fine_tuning
-
-
-def _copy_parameters(old: Tensors, new: Network, retained: dict[str, np.ndarray]) -> None:
-    """Copy each parameter into the first rows of the new one: of some tables, only the `retained` rows."""
-    for name, parameter in new.named_parameters():  # a buffer follows the new log instead
-        values = old[new.stored_name(name)][retained.get(name, slice(None))][: len(parameter)]
-        parameter.detach()[: len(values)].copy_(torch.from_numpy(values))
 
 
 @contextmanager

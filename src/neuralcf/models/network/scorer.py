@@ -7,6 +7,7 @@ from typing import Any, ClassVar, Self, TypeVar
 import numpy as np
 
 from neuralcf.core import device as devices
+from neuralcf.core.own_code import require_code
 from neuralcf.core.run import Run
 from neuralcf.core.threads import limit_threads
 from neuralcf.data.interactions import Interactions
@@ -75,6 +76,7 @@ class NetworkScorer(Scorer[G]):
         return RatingScale(biases, biases.residual_std)
 
     def fit(self, data: Interactions, run: Run, validation: Validation | None) -> int | None:
+        require_code(self.settings, f"Training {self.name}")
         learner = self._learner = self.learner(f"Training {self.name}")
         with limit_threads(run.threads):  # PyTorch may have been imported since the caller set its limit
             learner.start(data, run, validation)
@@ -90,6 +92,8 @@ class NetworkScorer(Scorer[G]):
             self._adopt(self._learner, data)
 
     def partial_fit(self, data: Interactions, run: Run, plan: UpdatePlan) -> Self:
+        if len(data) > len(plan.learned):  # forgetting a user takes no step
+            require_code(self.settings, f"Updating this {self.name} model")
         learner = self.learner(f"Updating {self.name}")
         with limit_threads(run.threads):
             learner.update(data, run, plan)

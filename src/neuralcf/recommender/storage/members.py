@@ -2,12 +2,14 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from pydantic import ValidationError
 
 from neuralcf.core.errors import NeuralCFError
+from neuralcf.core.own_code import CUSTOM
 from neuralcf.core.settings import RequestedSettings
 from neuralcf.data.tensors import UnsoundTensors, require
 from neuralcf.models.ratings import RatingScorer
@@ -38,6 +40,19 @@ def store(model: FittedModel, preset: str | None, requested: RequestedSettings[A
         training=model.report,
     )
     return StoredModel(header, model.data, {role: scorer.state() for role, scorer in scorers.items()})
+
+
+def with_code(stored: StoredModel, code: dict[str, Any]) -> StoredModel:
+    """Return a file's content with the user's own classes and functions where it has only the word custom."""
+    header = stored.header.model_copy(deep=True)
+    for name, value in code.items():
+        if "model" not in header.members or header.members["model"].settings.get(name) != CUSTOM:
+            raise NeuralCFError(f"This model was not trained with a {name} of your own, so leave {name} out.")
+        if not callable(value):
+            raise NeuralCFError(f"Give {name} the class or function itself, not {value!r}.")
+        header.members["model"].settings[name] = value
+        header.requested = (header.requested or {}) | {name: value}
+    return replace(stored, header=header)
 
 
 def restore(kind: type[Scorer[Any]], stored: StoredModel) -> FittedModel:
