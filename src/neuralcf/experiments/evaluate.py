@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from neuralcf.core import html
 from neuralcf.core.device import check_device
 from neuralcf.core.errors import NeuralCFError, counted, some, unknown_name
 from neuralcf.core.run import generator, whole_number
@@ -88,6 +89,17 @@ class Evaluation:
     def to_dict(self) -> dict[str, Any]:
         """Return everything but `per_user`, as plain values."""
         return {name: value for name, value in vars(self).items() if name != "per_user"}
+
+    def _repr_html_(self) -> str:
+        others = dict(self.baselines)
+        if self.against:
+            others[f"against: {self.against['model']}"] = self.against["metrics"]
+        rows = [
+            (name, value, self.standard_errors.get(name), *(other.get(name) for other in others.values()))
+            for name, value in self.metrics.items()
+        ]
+        header = ["metric", self.model, "standard error", *others]
+        return html.paragraph(protocol_of(self.to_dict())) + html.table(header, rows)
 
 
 def protocol_of(result: Mapping[str, Any]) -> str:

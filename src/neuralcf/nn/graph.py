@@ -65,8 +65,8 @@ class GraphModule(nn.Module):
             final = torch.cat(layers, dim=1)  # NGCF's equation 9
         else:
             final = sum(layers[1:], layers[0]) / (len(layers) if self.combine == "mean" else 1)
-        users = self.user_embedding.num_embeddings
-        return final[:users], final[users:]
+        p, q = final.split([self.user_embedding.num_embeddings, self.item_embedding.num_embeddings])
+        return p, q
 
     def forward(self, users: Tensor, items: Tensor) -> Tensor:
         p, q = self.embeddings()

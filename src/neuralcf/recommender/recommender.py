@@ -29,6 +29,7 @@ from neuralcf.ranking.scorer import S, Scorer
 from neuralcf.recommender.executor import Executor
 from neuralcf.recommender.explain import Explanation
 from neuralcf.recommender.fitted import FittedModel
+from neuralcf.recommender.notebook import model_html
 from neuralcf.recommender.ranked import as_table
 from neuralcf.recommender.request import Request
 from neuralcf.recommender.signature import settings_docstring, settings_signature
@@ -91,6 +92,9 @@ class Recommender(Generic[S]):
     def __repr__(self) -> str:
         changed = {name: value for name, value in self.settings if value != self.Settings.default(name)}
         return f"{type(self).__name__}({', '.join(f'{name}={value!r}' for name, value in changed.items())})"
+
+    def _repr_html_(self) -> str:
+        return model_html(type(self).__name__, self.settings, self._fitted)
 
     @property
     def data(self) -> Interactions:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from neuralcf.core import html
 from neuralcf.core.report import FEWEST_USERS_TO_COMPARE
 from neuralcf.core.settings import as_typed
 from neuralcf.core.spelling import Message, option
@@ -92,6 +93,25 @@ class Comparison:
     def to_dict(self) -> dict[str, Any]:
         """Return everything but `protocol` and `runs`, as plain values."""
         return {name: value for name, value in vars(self).items() if name not in ("protocol", "runs")}
+
+    def _repr_html_(self) -> str:
+        table = self.table
+        metrics = [self.metric, *(name for name in self.models[0]["intervals"] if name != self.metric)]
+        rows = [
+            (
+                label,
+                *(row[name] for name in metrics),
+                None if np.isnan(row["low"]) else f"{row['low']:.4f} to {row['high']:.4f}",
+                None if np.isnan(row["p"]) else f"{row['p']:.2g}",
+                f"{row['parameters']:,.0f}",
+                f"{row['train_seconds']:,.1f} s",
+            )
+            for label, row in table.iterrows()
+        ]
+        header = ["model", *metrics, f"95% interval of {self.metric}", "p", "parameters", "training"]
+        failures = (f"{label} failed. {reason}" for label, reason in self.failed.items())
+        notes = "".join(map(html.paragraph, [*failures, *self.notes, self.advice]))
+        return html.paragraph(self.verdict) + html.table(header, rows) + notes
 
 
 def summarise(

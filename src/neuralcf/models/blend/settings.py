@@ -46,7 +46,7 @@ class BlendSettings(Settings):
     @classmethod
     def names(cls) -> list[str]:
         of_networks = (name for network in NETWORKS for name in scorer_class(network).Settings.names())
-        return list(dict.fromkeys([*cls.model_fields, *of_networks]))
+        return list(dict.fromkeys([*cls.model_fields, *(name for name in of_networks if name != "network")]))
 
     @classmethod
     def default(cls, name: str) -> Any:
@@ -62,12 +62,12 @@ class BlendSettings(Settings):
         given = {name: value for name, value in given.items() if value is not None}
         if not given:
             return own
-        if unknown := [name for name in given if name not in cls.names()]:
-            raise cls.unknown(unknown[0])
         if code := [name for name, value in given.items() if callable(value) or name == "network"]:
             raise NeuralCFError(
                 f"blend takes no {code[0]} of your own. Give it to a single model, such as neumf."
             )
+        if unknown := [name for name in given if name not in cls.names()]:
+            raise cls.unknown(unknown[0])
         if str(given.get("task")).strip().lower() == "ratings":
             raise NeuralCFError("blend only ranks. For ratings, use context-ncf or neumf.")
         errors, kinds = [], [scorer_class(name).Settings for name in NETWORKS]
