@@ -35,3 +35,24 @@ def real_data():
     if not (folder / "online-retail").is_dir():
         pytest.skip("the real data sets are not here; set NEURALCF_DATA")
     return folder
+
+
+@pytest.fixture(scope="session")
+def postgresql_for_stores():
+    from databases import postgresql_server
+
+    with postgresql_server() as server:
+        yield server
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def store(request, tmp_path):
+    """The location of a store that is not there yet, in each of the two databases."""
+    if request.param == "sqlite":
+        return str(tmp_path / "events.db")
+    import psycopg
+
+    url, schema = request.getfixturevalue("postgresql_for_stores").url, f"s{uuid.uuid4().hex}"
+    with psycopg.connect(url, autocommit=True) as connection:
+        connection.execute(f"CREATE SCHEMA {schema}")
+    return f"{url}?options=-csearch_path%3D{schema}"

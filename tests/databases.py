@@ -5,17 +5,33 @@ import shutil
 import socket
 import subprocess
 import tempfile
+from collections.abc import Callable
 from contextlib import contextmanager
 from pathlib import Path
+from typing import NamedTuple
 
 import pytest
 
 PASSWORD = "s3cret-Pw"
 
 
+class Server(NamedTuple):
+    url: str
+    stop: Callable[[], None]
+    """Ends the server as a crash would."""
+    start: Callable[[], None]
+
+
 @contextmanager
 def postgresql():
     """Yield the URL of a new server, or skip the test if PostgreSQL is not installed."""
+    with postgresql_server() as server:
+        yield server.url
+
+
+@contextmanager
+def postgresql_server(syncs=False):
+    """Yield a new server. It waits for the disk at each commit only with `syncs`."""
     found = [
         *map(Path, filter(None, [shutil.which("initdb")])),
         *Path("/usr/lib/postgresql").glob("*/bin/initdb"),
@@ -46,8 +62,15 @@ def postgresql():
             "UTF8",
             "--no-locale",
         )
-        run("pg_ctl", "start", "-w", "-l", "log", "-o", f"-h 127.0.0.1 -p {port} -k '' -F")
+        options = f"-h 127.0.0.1 -p {port} -k ''{'' if syncs else ' -F'}"
+        server = Server(
+            f"postgresql://shop:{PASSWORD}@127.0.0.1:{port}/postgres",
+            lambda: run("pg_ctl", "stop", "-m", "immediate"),
+            lambda: run("pg_ctl", "start", "-w", "-l", "log", "-o", options),
+        )
+        server.start()
         try:
-            yield f"postgresql://shop:{PASSWORD}@127.0.0.1:{port}/postgres"
+            yield server
         finally:
-            run("pg_ctl", "stop", "-m", "immediate")
+            if (Path(folder) / "data/postmaster.pid").exists():
+                server.stop()

@@ -6,7 +6,7 @@ Names are imported on first use, so `import neuralcf` loads neither PyTorch nor 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from neuralcf.core.errors import NeuralCFError, NeuralCFWarning
+from neuralcf.core.errors import NeuralCFError, NeuralCFWarning, StoreUnavailable
 
 if TYPE_CHECKING:
     from neuralcf import nn as nn
@@ -91,6 +91,7 @@ __all__ = [
     "SASRec",
     "Scorer",
     "SpectralCF",
+    "StoreUnavailable",
     "Trending",
     "compare",
     "demo",
@@ -112,6 +113,7 @@ _HOMES = {
     "Live": "recommender.live.live",
     "Recommender": "recommender.recommender",
     "Rejected": "recommender.gate",
+    "StoreUnavailable": "core.errors",
     "Scorer": "ranking.scorer",
     "compare": "experiments.comparison.compare",
     "demo": "experiments.demo",

@@ -21,6 +21,15 @@ def serve(
     port: Annotated[
         int, Option("--port", metavar="N", envvar="NEURALCF_PORT", help="The port; 0 takes any free one.")
     ] = 8000,
+    store: Annotated[
+        str | None,
+        Option(
+            "--store",
+            metavar="PATH_OR_URL",
+            envvar="NEURALCF_STORE",
+            help="Take events and items, and keep them in this SQLite file or postgresql:// database.",
+        ),
+    ] = None,
     only_file: Annotated[
         Path | None,
         Option("--only-file", metavar="FILE", help="List these items alone, one id on each line."),
@@ -78,6 +87,7 @@ def serve(
         image_col,
         key,
         from_shell=True,
+        store=store,
     ) as server:
         if as_json:
             print_json({"url": server.url, "page": server.page})

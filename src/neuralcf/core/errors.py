@@ -44,6 +44,17 @@ class NeuralCFError(ValueError):
         )
 
 
+class StoreUnavailable(NeuralCFError):
+    """The store's database has failed, as when it is down or its disk is full. A write may be tried again.
+
+    Example:
+        >>> try:
+        ...     live.record([{"user": "12347", "item": "22423", "id": "click-1"}])
+        ... except neuralcf.StoreUnavailable as error:
+        ...     print(error)
+    """
+
+
 class NeuralCFWarning(UserWarning):
     """The warning that a job went on, but not quite as asked: rows were dropped, or an id was unknown.
 

@@ -105,6 +105,15 @@ class Forgotten(_Record):
     """For the salted hash of each id, when it was forgotten, in microseconds since 1970."""
 
 
+class StoreMark(_Record):
+    """What a model holds of a store's events: those up to a position, and those up to a time."""
+
+    store_id: str
+    position: int = Field(ge=0, lt=2**62)
+    time: int | None = Field(default=None, ge=-(2**62), lt=2**62)
+    """The last time of the exports that the model has learned, in microseconds since 1970."""
+
+
 class TrainingReport(_Record):
     """The whole record of a fit, and of the latest update since."""
 
@@ -120,6 +129,7 @@ class TrainingReport(_Record):
     lineage: Lineage | None = None
     """None for a model from a file of format 1."""
     forgotten: Forgotten | None = None
+    store: StoreMark | None = None
 
     def for_update(self, update: UpdateReport) -> Self:
         """Return a copy that records another update, without the epochs of the one before."""

@@ -73,6 +73,18 @@ def read_item_texts(source: Any, column: str, data: Interactions) -> dict[str, s
         return dict(zip(table.ids.ids, table.titles(name), strict=True))
 
 
+def read_item_cells(source: Any, data: Interactions) -> dict[str, dict[str, Any]]:
+    """Return the cells of an item table by item id and column, as plain values that are not yet parsed."""
+    log_column = data.schema.item_col
+    rules = _header_rules("item", log_column, data.items, None)
+    with open_table(source, ReadOptions(), rules, 1, "the item table", shared=True) as opened:
+        table = _FeatureTable(opened, "item", log_column, Vocabulary([]), data.schema.kept_ids)
+        columns = {name: column.cells.to_pylist() for name, column in table.columns.items()}
+    return {
+        item: {name: cells[row] for name, cells in columns.items()} for row, item in enumerate(table.ids.ids)
+    }
+
+
 def _header_rules(side: str, log_column: str, log_ids: Vocabulary, sep: str | None) -> HeaderHints:
     """Return how to recognise the header of a feature table, whose rows start with ids of the log."""
 
@@ -318,7 +330,8 @@ def _join_items(
     )
     adds_items = bool(formats or named or remembered.text_cols or not len(data)) or items.vectors is not None
     roles = {"title": [title] if title else [], "text": texts, "vectors": vector_names}
-    _log_join(table, roles, formats, len(data.items), adds_items)
+    if len(data.items):  # a live model's items come a few at a time, with no log to be joined to
+        _log_join(table, roles, formats, len(data.items), adds_items if len(data) else None)
 
     text_cols = tuple(dict.fromkeys([*remembered.text_cols, *data.schema.text_cols, *named]))
     data = data.with_schema(item_features=formats or data.schema.item_features, text_cols=text_cols)
@@ -338,9 +351,12 @@ def _log_join(
     roles: dict[str, list[str]],
     formats: dict[str, ColumnFormat],
     in_log: int,
-    adds_items: bool,
+    adds_items: bool | None,
 ) -> None:
-    """Say how the table's columns were read, and how its ids overlap the `in_log` ids of the log."""
+    """Say how the table's columns were read, and how its ids overlap the `in_log` ids of the log.
+
+    `adds_items` is None for a table that is read by itself, whose other items the caller adds or leaves.
+    """
     side, name = table.side, table.table.name
     found = "".join(f", {role} = {' + '.join(names)}" for role, names in roles.items() if names)
     log.info(
@@ -357,5 +373,5 @@ def _log_join(
             f"It describes {table.covered:,} of the log's {counted(in_log, side)}. The rest are unknown."
         )
     if others := len(table.ids) - table.covered:
-        action = "Added" if adds_items else "Passed over"
+        action = {True: "Added", False: "Passed over", None: "Found"}[adds_items]
         log.info(f"{action} {counted(others, side)} of it that the log does not have.")

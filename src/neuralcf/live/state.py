@@ -79,9 +79,10 @@ class LiveState:
         self._users, self._first_times = grown(self._users, size, 0), grown(self._first_times, size, NEVER)
         self.recorded.grow(size)
 
-    def publish(self, items: np.ndarray) -> None:
-        """Start the age of some items now, unless they have been seen before."""
-        self._first_times[items], self._cache = np.minimum(self._first_times[items], self.clock.latest), {}
+    def publish(self, items: np.ndarray, times: np.ndarray | None = None) -> None:
+        """Start the age of some items now, or at their earlier real times, unless they were seen before."""
+        start = self.clock.latest if times is None else np.minimum(times, self.clock.latest)
+        self._first_times[items], self._cache = np.minimum(self._first_times[items], start), {}
 
     def record(self, owners: np.ndarray, items: np.ndarray, details: Mapping[str, np.ndarray]) -> None:
         """Add events, given their owners, their items, and details as in `NewEvents` that include times."""

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -88,6 +88,8 @@ class Executor:
     def similar(self, side: Side, ids: Any, request: Request) -> Iterator[Ranked]:
         """Yield the neighbours of some users or items, or with None of all, in parts of bounded size."""
         k, search = whole_number("k", request.k, 1), neighbour_search(self.model, side)
+        if side == "user" and len(hidden := self.resolver.hidden_users):
+            search = replace(search, allowed=search.among(np.setdiff1d(search.indices(None), hidden)))
         indices, allowed = search.indices(ids), search.allowed
         listing = Listing(side, "similar", search.vocabulary.ids)
         if side == "item":
@@ -112,6 +114,7 @@ class Executor:
                 f"table that describes it ({option('item_features')})."
             )
         users = np.flatnonzero((self.model.learned.activity > 0) & ~data.is_guest).astype(np.int32)
+        users = users[~np.isin(users, self.resolver.hidden_users)]
         query, listing = self.resolver.situate(request, users), Listing("item", "user", data.users.ids)
         found = best_users(self.model, query, indices, k, ItemFilter.of(data, seen), self.threads)
         for number, lists in enumerate(found):
@@ -133,7 +136,9 @@ class Executor:
             raise NeuralCFError("Say which item to explain, and for which user or history.")
         with limit_threads(self.threads):
             (user,), query = self.resolver.query(request)
-            return explanation(self.model, user, query, item, k)
+            found = explanation(self.model, user, query, item, k)
+        hidden = set(self.model.data.users.ids[self.resolver.hidden_users])
+        return replace(found, paths=[path for path in found.paths if path["user"] not in hidden])
 
     def access(self, request: Request) -> Access:
         """Return who may read a file of a request's lists. Lists that hold seen items reveal histories."""

@@ -1,6 +1,5 @@
 """Forget users: find their rows, pass over those rows when they come again, and delete the side files."""
 
-import hashlib
 import secrets
 import time
 from collections.abc import Collection, Iterable
@@ -15,6 +14,7 @@ from neuralcf.data.interactions import Interactions
 from neuralcf.data.merging import select_items, select_users
 from neuralcf.data.vocabulary import GUEST_PREFIX, UNKNOWN, Vocabulary
 from neuralcf.recommender.storage import file
+from neuralcf.store.rows import digest
 
 SIDE_SUFFIXES = (".checkpoint", ".partial", ".rejected", ".new")
 """The endings of the files that neuralcf keeps beside a model."""
@@ -115,4 +115,4 @@ def _times_forgotten(record: Forgotten, users: Vocabulary) -> np.ndarray:
 
 
 def _hashes(record: Forgotten, ids: Iterable[str]) -> list[str]:
-    return [hashlib.sha256(f"{record.salt}{id_}".encode()).hexdigest()[:32] for id_ in ids]
+    return [digest(record.salt, id_) for id_ in ids]

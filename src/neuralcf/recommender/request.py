@@ -63,7 +63,8 @@ class Request:
     )
     at: Any = _declare(
         Form.MOMENT,
-        "A date and time, a Unix time, 'Sat 20:00' or a position. Default: the end of the log.",
+        "A date and time, a Unix time, 'now', 'Sat 20:00' or a position. "
+        "Default: the end of the log, or with a store now.",
         "recommend",
         "explain",
         "audience",

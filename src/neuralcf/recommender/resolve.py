@@ -79,6 +79,11 @@ class Resolver:
         """The items that a request may name and a list may hold, with their titles."""
         return self.model.data.catalog
 
+    @property
+    def hidden_users(self) -> np.ndarray:
+        """The indices of the users whom no answer may name, as they have been deleted."""
+        return NO_ITEMS
+
     def resolve(self, request: Request) -> Resolved:
         """Check a request for lists, with a warning for each part that the model cannot use."""
         k, seen = whole_number("k", request.k, 1), seen_mode(request.seen)
@@ -112,6 +117,10 @@ class Resolver:
         if len(basket := known_items(self.catalog.ids, request.basket, "basket")):
             query = replace(query, basket=NewEvents.of([basket]))
         return np.array(ids, dtype=object), query
+
+    def query_of_users(self, request: Request, users: list[str]) -> Query:
+        """Return a query with a row for each of some users, who may be repeated or unknown."""
+        return self.situate(request, self.model.data.users.indices(users))
 
     def situate(self, request: Request, users: np.ndarray) -> Query:
         """Return a query about these user indices, all at the request's time and in its context."""

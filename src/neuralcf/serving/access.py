@@ -32,6 +32,8 @@ class AccessPolicy:
     """Whether the page may load pictures from other sites."""
     page_option: str = "page=True"
     """The option that turns the page on. Only the operator can give it, so it is spelt as they would."""
+    store_option: str = "store='events.db'"
+    """The option that gives the server a store, spelt likewise."""
 
     def exposes_users(self, headers: Headers) -> bool:
         """Return whether the answer to a request may hold the id of a user whom the request did not name."""
@@ -45,7 +47,7 @@ class AccessPolicy:
         if self.loopback_host and not _names_loopback(host, self.loopback_host):
             message = "This server is on loopback, so the Host header must be localhost or 127.0.0.1."
             return encode_error(403, message)
-        if method not in ("GET", "HEAD") and headers.get(b"sec-fetch-site") == b"cross-site":
+        if method not in ("GET", "HEAD") and _is_cross_site(headers):
             return encode_error(403, "Pages of other sites may not call this server.")
         if self.api_key and needs_key:
             scheme, _, token = headers.get(b"authorization", b"").partition(b" ")
@@ -54,6 +56,17 @@ class AccessPolicy:
                 message = "The API key is missing or wrong. Send it as 'Authorization: Bearer KEY'."
                 return encode_error(401, message)
         return None
+
+
+def _is_cross_site(headers: Headers) -> bool:
+    """Return whether a browser sent a request for a page of another site.
+
+    A browser says so only to HTTPS and loopback addresses. To others it still names the page's origin.
+    """
+    if (site := headers.get(b"sec-fetch-site")) is not None:
+        return site == b"cross-site"
+    hosts = headers.get(b"host"), headers.get(b"x-forwarded-host")
+    return b"origin" in headers and headers[b"origin"].partition(b"://")[2] not in hosts
 
 
 def _digest(key: bytes) -> bytes:

@@ -9,6 +9,7 @@ import time
 from collections.abc import Awaitable, Callable, Mapping
 from functools import cache
 from typing import Any
+from urllib.parse import unquote_to_bytes
 
 from pydantic import ValidationError
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
@@ -19,7 +20,7 @@ from neuralcf.serving.encoding import EncodedResponse, encode_error, encode_exce
 from neuralcf.serving.metrics import Metrics
 from neuralcf.serving.queues import RequestQueue
 from neuralcf.serving.reload import Reloader
-from neuralcf.serving.routes import Route, model_routes, page_routes, status_routes
+from neuralcf.serving.routes import ID, Route, model_routes, page_routes, status_routes, write_routes
 from neuralcf.serving.schemas.requests import RequestBody, describe_validation_error
 
 Receive = Callable[[], Awaitable[Any]]
@@ -46,6 +47,7 @@ class App:
     ) -> None:
         self._access, self._metrics = access, metrics
         self._routes = model_routes(queues, access) | status_routes(reloader, metrics)
+        self._routes |= write_routes(queues.get("write"), access)
         self._routes["/openapi.json"] = _openapi_route(self._routes, has_key=bool(access.api_key))
         if access.page:
             self._routes |= page_routes(reloader, queues["medium"])
@@ -57,9 +59,12 @@ class App:
         )
 
     async def __call__(self, scope: Any, receive: Receive, send: Send) -> None:
-        started, route = time.perf_counter(), self._routes.get(scope["path"])
+        started, path = time.perf_counter(), scope["path"]
+        if path not in self._routes and path.count("/") > 1:  # the id may hold slashes
+            path = f"/{path.split('/')[1]}/{ID}"
+        route = self._routes.get(path)
         try:
-            status, body, media_type = await self._answer(route, scope, receive)
+            status, body, media_type = await self._answer(path, route, scope, receive)
         except _Refusal as refusal:
             status, body, media_type = encode_error(*refusal.args)
         except Exception as error:
@@ -68,13 +73,11 @@ class App:
         headers += _HEADERS_BY_STATUS.get(status, ())
         if route and status == 405:
             headers.append((b"allow", route.method.encode()))
-        self._metrics.record_request(
-            scope["path"] if route else "other", status, time.perf_counter() - started
-        )
+        self._metrics.record_request(path if route else "other", status, time.perf_counter() - started)
         await send({"type": "http.response.start", "status": status, "headers": headers})
         await send({"type": "http.response.body", "body": body})
 
-    async def _answer(self, route: Route | None, scope: Any, receive: Receive) -> EncodedResponse:
+    async def _answer(self, path: str, route: Route | None, scope: Any, receive: Receive) -> EncodedResponse:
         method, headers = scope["method"], dict(scope["headers"])
         if refusal := self._access.refusal(method, headers, needs_key=not (route and route.is_public)):
             return refusal
@@ -84,6 +87,8 @@ class App:
             return encode_error(404, "No such route. GET /openapi.json lists them.")
         if method != route.method and (method, route.method) != ("HEAD", "GET"):
             return encode_error(405, f"This route does not take {method}. GET /openapi.json describes it.")
+        if path.endswith(ID):
+            return await route.endpoint(_id_in(scope["raw_path"]), headers)
         body = None if route.body is None else _parse_body(await _read_body(headers, receive), route.body)
         return await route.endpoint(body, headers)
 
@@ -98,6 +103,14 @@ def _openapi_route(routes: Mapping[str, Route], has_key: bool) -> Route:
         return encode_result(describe(routes, has_key))
 
     return Route(lambda body, headers: asyncio.to_thread(document), is_public=True)
+
+
+def _id_in(raw_path: bytes) -> str:
+    """Return all of a path after its first part, with its percent-encoding undone."""
+    try:
+        return unquote_to_bytes(raw_path).split(b"/", 2)[2].decode()
+    except UnicodeDecodeError:
+        raise _Refusal(422, "The id in the path is not UTF-8 text.") from None
 
 
 async def _read_body(headers: Headers, receive: Receive) -> bytes:

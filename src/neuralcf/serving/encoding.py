@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from pydantic_core import to_json
 
-from neuralcf.core.errors import NeuralCFError, collect_notices, log
+from neuralcf.core.errors import NeuralCFError, StoreUnavailable, collect_notices, log
 from neuralcf.core.spelling import Message
 
 
@@ -30,7 +30,9 @@ def encode_error(status: int, message: str) -> EncodedResponse:
 
 
 def encode_exception(error: Exception) -> EncodedResponse:
-    """Return 422 for bad input. Log any other exception, and return a 500 that does not disclose it."""
+    """Return 422 for bad input, and 503 if the store is down. Log any other exception, and return 500."""
+    if isinstance(error, StoreUnavailable):  # its message names the database, which is not a client's concern
+        return encode_error(503, "The store cannot be written to just now. Send this again soon.")
     if isinstance(error, NeuralCFError):
         return encode_error(422, str(error))
     log.error(f"A request failed. {type(error).__name__}: {str(error)[:200]}", exc_info=error)

@@ -64,7 +64,7 @@ def predict(state: ServerState, body: PredictRequest) -> dict[str, Any]:
     """Return each pair of a user and an item with its score or predicted rating, in the order given."""
     users = [as_id(pair.user) for pair in body.pairs]
     items = [as_id(pair.item) for pair in body.pairs]
-    query = state.executor.resolver.situate(as_request(body), state.model.data.users.indices(users))
+    query = state.executor.resolver.query_of_users(as_request(body), users)
     rows = zip(users, items, state.executor.predict(query, items).tolist(), strict=True)
     score_name = state.model.task.score_name
     return {"pairs": [{"user": user, "item": item, score_name: score} for user, item, score in rows]}

@@ -8,7 +8,7 @@ from typing import Any
 from fastapi import FastAPI
 from fastapi.responses import PlainTextResponse
 
-from neuralcf.serving.routes import Route
+from neuralcf.serving.routes import ID, Route
 from neuralcf.serving.schemas import responses
 
 _ERRORS = {
@@ -16,9 +16,10 @@ _ERRORS = {
     401: "The API key is missing or wrong.",
     403: "The request is not allowed here.",
     408: "The body came too slowly.",
+    409: "The server has no store.",
     413: "The body is too large.",
     422: "A field is wrong, or the model cannot answer this.",
-    503: "Too many requests are waiting.",
+    503: "Too many requests are waiting, or the store is down.",
 }
 _RESPONSES: dict[str, Any] = {
     "/recommend": responses.Recommendations | responses.BatchRecommendations,
@@ -26,6 +27,10 @@ _RESPONSES: dict[str, Any] = {
     "/similar": responses.SimilarItems | responses.SimilarUsers,
     "/audience": responses.Audience,
     "/explain": responses.Explanation,
+    "/events": responses.RecordedEvents,
+    "/items": responses.PutItems,
+    f"/items/{ID}": responses.DeletedItem,
+    f"/users/{ID}": responses.DeletedUser,
     "/health": responses.Health,
     "/info": responses.Info,
     "/metrics": None,
@@ -56,8 +61,12 @@ def _add_route(app: FastAPI, path: str, route: Route, schema: Any) -> None:
         """FastAPI reads a route's body from the signature of a function, which is never called here."""
 
     body = [] if route.body is None else [Parameter("body", Parameter.KEYWORD_ONLY, annotation=route.body)]
+    if path.endswith(ID):
+        body = [Parameter("id", Parameter.KEYWORD_ONLY, annotation=str)]
     signature.__signature__ = Signature(body)  # type: ignore[attr-defined]
-    statuses = _ERRORS if body else (403,) if route.is_public else (401, 403)
+    statuses = list(_ERRORS) if body else [403] if route.is_public else [401, 403]
+    if body and not path.startswith(("/events", "/items", "/users")):
+        statuses.remove(409)
     problem: dict[str, Any] = {"model": responses.Problem}
     answer: dict[str, Any] = {"response_model": schema}
     if schema is None:

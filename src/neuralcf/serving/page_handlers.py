@@ -7,8 +7,11 @@ import numpy as np
 
 from neuralcf.core.errors import NeuralCFError
 from neuralcf.data.attributes import Attribute
+from neuralcf.data.histories import NO_TIME
+from neuralcf.data.new_events import NewEvents
 from neuralcf.data.vocabulary import as_id, as_ids
 from neuralcf.serving.schemas.requests import HistoryRequest, ItemsRequest, SearchRequest
+from neuralcf.serving.search import SearchIndex
 from neuralcf.serving.state import ServerState
 
 _MAX_HISTORY_ITEMS = 100
@@ -19,7 +22,8 @@ def about(state: ServerState, serving: Mapping[str, Any]) -> dict[str, Any]:
     """Return what the page needs to draw its header and its controls. `serving` is as in GET /info."""
     model, data = state.model, state.model.data
     weekly = "week_hour" in model.algorithm.query_fields
-    busiest = state.search_indexes["user"].counts
+    busiest = state.search_indexes["user"].counts.copy()
+    busiest[_hidden_users(state)] = -1
     return {
         "model": model.name,
         "model_id": model.model_id,
@@ -28,10 +32,19 @@ def about(state: ServerState, serving: Mapping[str, Any]) -> dict[str, Any]:
         "context": {} if data.context is None else _choices(data.context.columns),
         "columns": _choices(_item_columns(state)),
         "images": bool(state.images),
-        "first_user": state.search_indexes["user"].vocabulary.ids[busiest.argmax()] if len(busiest) else None,
+        "first_user": state.search_indexes["user"].vocabulary.ids[busiest.argmax()]
+        if busiest.max(initial=-1) >= 0
+        else None,
+        "live": state.follower is not None,
         "offered": serving["offered"],
         "problems": serving["problems"],
     }
+
+
+def _hidden_users(state: ServerState) -> list[int]:
+    """Return the places, in the index of users, of those who have been deleted."""
+    ids = state.model.data.users.ids[state.executor.resolver.hidden_users]
+    return [place for place in state.search_indexes["user"].vocabulary.indices(ids).tolist() if place >= 0]
 
 
 def _item_columns(state: ServerState) -> dict[str, Attribute]:
@@ -51,7 +64,11 @@ def search(state: ServerState, body: SearchRequest) -> dict[str, Any]:
     """Return the first users or items that match the text, each with its number of interactions."""
     search_index = state.search_indexes[body.side]
     titles = state.model.data.titles if body.side == "item" else None
-    found, total = search_index.search(body.text)
+    hidden = _hidden_users(state) if body.side == "user" else ()
+    if body.side == "item" and state.follower is not None:
+        model = state.model
+        search_index = model.cached("search", lambda: SearchIndex(model.data.items, titles, model.popularity))
+    found, total = search_index.search(body.text, hidden)
     matches = [
         {
             "id": search_index.vocabulary.ids[index],
@@ -67,6 +84,8 @@ def items(state: ServerState, body: ItemsRequest) -> dict[str, Any]:
     """Return each item's title, number of users, picture and features. An unknown item has only its id."""
     data, columns = state.model.data, _item_columns(state)
 
+    counts = data.popularity if state.follower is None else state.model.popularity
+
     def described(item: str, index: int) -> dict[str, Any]:
         image = state.images.get(item, "")
         cells = (
@@ -75,7 +94,7 @@ def items(state: ServerState, body: ItemsRequest) -> dict[str, Any]:
         return {
             "item": item,
             "title": None if data.titles is None else data.titles[index],
-            "count": int(data.popularity[index]),
+            "count": int(counts[index]),
             "image": image if image.lower().startswith(("https://", "http://")) else None,
             "details": {
                 name: f"{value:g}" if column.kind == "number" else column.labels.ids[value]
@@ -90,28 +109,32 @@ def items(state: ServerState, body: ItemsRequest) -> dict[str, Any]:
 
 def history(state: ServerState, body: HistoryRequest) -> dict[str, Any]:
     """Return a user's latest items, each once, with the latest first."""
-    data = state.model.data
-    user = data.users.indices([as_id(body.user)])[0]
-    if user < 0:
-        raise NeuralCFError(f"No user {as_id(body.user)}.")
-    events = np.flatnonzero(data.user == user)
-    if data.time is not None:
-        events = events[np.argsort(data.time[events], kind="stable")]
-    events = events[::-1]
-    _, latest_of_each_item = np.unique(data.item[events], return_index=True)
-    events = events[np.sort(latest_of_each_item)]
+    data, user = state.model.data, as_id(body.user)
+    index = data.users.indices([user])[0]
+    is_known = index >= 0 and index not in state.executor.resolver.hidden_users
+    rows = np.flatnonzero(data.user == index) if is_known else np.empty(0, int)
+    details = {name: values[rows] for name, values in data.events.items() if name in ("time", "rating")}
+    events = NewEvents(np.array([0, len(rows)]), data.item[rows], details).by_time()
+    if not data.has_dates:
+        events = events.without_times()
+    if state.follower is not None:
+        memory = state.follower.memory
+        recorded = memory.visitors.events_of([user], None, memory.state.recorded)
+        events = events.followed_by(recorded.where(recorded.items < len(data.items)))
+    if not (is_known or len(events.items)):
+        raise NeuralCFError(f"No user {user}.")
+    items, times, ratings = events.items[::-1], events.detail("time")[::-1], events.detail("rating")[::-1]
+    latest = np.sort(np.unique(items, return_index=True)[1])
     return {
-        "count": len(events),
+        "count": len(latest),
         "timezone": data.schema.timezone,
         "items": [
             {
-                "item": data.items.ids[data.item[event]],
-                "title": None if data.titles is None else data.titles[data.item[event]],
-                "milliseconds": None
-                if data.time is None or data.schema.is_order
-                else int(data.time[event]) // 1000,
-                "rating": None if data.rating is None else float(data.rating[event]),
+                "item": data.items.ids[items[event]],
+                "title": None if data.titles is None else data.titles[items[event]],
+                "milliseconds": None if times[event] == NO_TIME else int(times[event]) // 1000,
+                "rating": None if np.isnan(ratings[event]) else float(ratings[event]),
             }
-            for event in events[:_MAX_HISTORY_ITEMS]
+            for event in latest[:_MAX_HISTORY_ITEMS]
         ],
     }

@@ -13,6 +13,7 @@ from neuralcf.core.files import Fingerprint
 from neuralcf.core.spelling import Message, for_shell, option
 from neuralcf.core.threads import limit_threads
 from neuralcf.serving import limits
+from neuralcf.store import open_store
 
 KEY_VARIABLE = "NEURALCF_API_KEY"
 DRAIN_SECONDS = 10
@@ -34,6 +35,7 @@ class ServingPlan(NamedTuple):
     image_col: str | None
     from_shell: bool
     """Whether the operator started the server from the command line, and so reads of flags."""
+    store: str | None = None
 
 
 @contextmanager
@@ -51,10 +53,19 @@ def answering(plan: ServingPlan, listener: socket.socket) -> Iterator[Controls]:
     with ExitStack() as stack:
         paths, metrics = {name: Path(path) for name, path in plan.paths.items()}, Metrics(plan.paths)
         threads = stack.enter_context(limit_threads(plan.threads))
-        reloader = Reloader(paths, plan.page, threads, metrics, plan.image_col, plan.first_exclude_file)
+        link = None
+        if plan.store is not None:
+            store = open_store(plan.store)
+            from neuralcf.serving.store_link import StoreLink
+
+            stack.callback((link := StoreLink(store)).stop)
+        reloader = Reloader(paths, plan.page, threads, metrics, plan.image_col, plan.first_exclude_file, link)
         stack.callback(reloader.stop)
         reloader.start()
-        queues = {name: RequestQueue(name, lambda: reloader.state, metrics) for name in limits.WAITING}
+        if link is not None:
+            link.start(lambda: reloader.state.follower)
+        names = [name for name in limits.WAITING if link is not None or name != "write"]
+        queues = {name: RequestQueue(name, lambda: reloader.state, metrics) for name in names}
         for queue in queues.values():
             stack.callback(queue.stop)
         metrics.watch_queues({name: queue.size for name, queue in queues.items()})
@@ -68,6 +79,7 @@ def answering(plan: ServingPlan, listener: socket.socket) -> Iterator[Controls]:
             plan.page_through_proxy,
             loads_images=bool(plan.image_col),
             page_option=(for_shell if plan.from_shell else Message)(option("page", True)),
+            store_option=(for_shell if plan.from_shell else Message)(option("store", "events.db")),
         )
         config = uvicorn.Config(
             App(reloader, queues, access, metrics),

@@ -1,6 +1,7 @@
 """Bounded request queues, each with a worker thread, so that slow requests wait only for each other.
 
-The queues are named `quick`, `medium` and `slow`. The metrics give that name in the label `lane`.
+The queues are named `quick`, `medium` and `slow`, and with a store `write`. The metrics give that name in
+the label `lane`.
 """
 
 import asyncio
@@ -20,7 +21,7 @@ from neuralcf.serving.state import ServerState
 BatchHandler = Callable[[ServerState, Sequence[Any]], list[EncodedResponse]]
 """A function that returns a response for each of several request bodies."""
 
-_MAX_BATCH_SIZE = {"quick": 64, "medium": 32, "slow": 1}
+_MAX_BATCH_SIZE = {"quick": 64, "medium": 32, "slow": 1, "write": 64}
 _MAX_QUICK_FILTER_IDS = 200
 _MAX_MEDIUM_FILTER_IDS = 5000
 _MAX_MEDIUM_HISTORY = 100
@@ -58,7 +59,7 @@ class RequestQueue:
     """A bounded queue, and the thread that answers its requests in order, in batches where it can."""
 
     def __init__(self, name: str, get_state: Callable[[], ServerState], metrics: Metrics) -> None:
-        self._metrics = metrics
+        self._metrics, self._writes = metrics, name == "write"
         self._get_state = get_state
         self._capacity = limits.WAITING[name]
         self._max_batch_size = _MAX_BATCH_SIZE[name]
@@ -119,8 +120,12 @@ class RequestQueue:
     def _answer(self, jobs: Sequence[_Job]) -> list[EncodedResponse]:
         try:
             state = self._get_state()
+            handler, bodies = jobs[0].handler, [job.body for job in jobs]
+            if self._writes:  # a write waits for the disk, so it must not hold the live state
+                return handler(state, bodies)
             pin_thread_limits(state.executor.threads or 1)
-            responses = jobs[0].handler(state, [job.body for job in jobs])
+            with state.current() as current:
+                responses = handler(current, bodies)
             self._metrics.record_answers(state.model.model_id, sum(one.status == 200 for one in responses))
             return responses
         except Exception as error:

@@ -10,9 +10,9 @@ from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from neuralcf.core.errors import NeuralCFError, collect_notices, counted, log
+from neuralcf.core.errors import NeuralCFError, StoreUnavailable, collect_notices, counted, log
 from neuralcf.core.files import Fingerprint, fingerprint
 from neuralcf.core.spelling import embedded
 from neuralcf.core.threads import pin_thread_limits
@@ -27,7 +27,10 @@ from neuralcf.serving.encoding import escape_surrogates
 from neuralcf.serving.metrics import Metrics
 from neuralcf.serving.search import build_search_indexes
 from neuralcf.serving.state import ServerState
-from neuralcf.serving.warmup import warm_up
+from neuralcf.serving.warmup import warm_up, warm_up_live
+
+if TYPE_CHECKING:
+    from neuralcf.serving.store_link import StoreLink
 
 POLL_SECONDS = 0.25
 _LARGE_CATALOGUE = 100_000
@@ -51,7 +54,9 @@ class Reloader:
         metrics: Metrics,
         image_col: str | None,
         first_exclude_file: Fingerprint,
+        link: "StoreLink | None" = None,
     ) -> None:
+        self._link = link
         self._paths = paths
         self._has_page = has_page
         self._threads = threads
@@ -66,6 +71,8 @@ class Reloader:
         self._attempted: dict[str, Fingerprint] = {}
         """Each file's fingerprint when it was last loaded or refused."""
         self._fields_asked: set[str] = set()
+        self._waits_for_store = False
+        """Whether a new model could not be taken up only because the store was down."""
         self._swaps = 0
         self._stopping = threading.Event()
 
@@ -80,8 +87,12 @@ class Reloader:
 
     def info(self) -> dict[str, Any]:
         """Return the document of GET /info."""
-        info = self._info
-        return info | {"serving": info["serving"] | {"problems": self.problems, "limits": limits.REPORTED}}
+        info, problems, state = self._info, self.problems, self.state
+        serving = info["serving"] | {"limits": limits.REPORTED}
+        if state.link is not None and state.follower is not None:
+            problems = problems | ({"store": state.link.problem} if state.link.problem else {})
+            serving |= {"store": state.follower.info(), "offered": state.follower.memory.offered}
+        return info | {"serving": serving | {"problems": problems}}
 
     def _run(self, started: Future[None]) -> None:
         try:
@@ -110,6 +121,8 @@ class Reloader:
             self._metrics.refresh()
             if replaced_scorer is not None:  # its last requests have had one interval to finish
                 _free_memory(replaced_scorer)
+            if self._waits_for_store and self._link is not None and self._link.problem is None:
+                self._waits_for_store, self._attempted["model"] = False, None
             current = self._fingerprints()
             # A file that is written in place is left alone until it has stopped changing.
             changed = {
@@ -144,6 +157,7 @@ class Reloader:
                 loaded.append(name)
             except Exception as error:
                 self._record_problem(name, error)
+                self._waits_for_store |= isinstance(error, StoreUnavailable)
         if loaded:
             self._swaps += 1
             self._publish(state, [name for name in loaded if name in changed or name in self.problems])
@@ -160,7 +174,14 @@ class Reloader:
             warm_up(state, self._fields_asked)
         except NeuralCFError as error:
             raise NeuralCFError(f"{path} gives no lists. {embedded(error)}") from None
-        return state
+        if self._link is None:
+            return state
+        from neuralcf.recommender.live.follower import Follower
+
+        warm_up_live(state)
+        with self._link.watching():
+            follower = Follower(model.fitted, self._link.store)
+        return replace(state, link=self._link, follower=follower)
 
     def _load_beside_model(self, name: str, state: ServerState) -> None:
         """Read a stock list or the item table, and keep it if it is good."""
@@ -176,7 +197,8 @@ class Reloader:
             ids = [] if table is not None else read_ids(path, data.items, data.schema.item_col)
         if fingerprint(path) != self._attempted[name]:
             raise NeuralCFError(f"{path} changed while it was read. Write it elsewhere and then rename it.")
-        if name == "only_file" and not (data.items.indices(ids) >= 0).any():
+        known = data.items.indices(ids) >= 0 if state.follower is None else state.follower.knows(ids)
+        if name == "only_file" and not known.any():
             raise NeuralCFError(f"{path} holds no item that the model knows, so every list would be empty.")
         if table is None:
             self._stock_lists[name] = ids
@@ -228,6 +250,15 @@ class Reloader:
         executor = Executor(
             state.model, state.executor.threads, stock=stock, item_table=self._table_for(state)
         )
+        if state.follower is not None:
+            table = None if executor.resolver.item_table is state.model.item_table else self._item_table
+            with state.follower.lock:
+                state.follower.memory.use_files(lists.get("only_file"), lists.get("exclude_file"), table)
+                state.follower.memory.executor()  # so that no request waits for it to be built
+            offered, notices = (
+                state.follower.memory.offered,
+                [],
+            )  # an item that the model lacks may come through the store
         self.state = replace(state, executor=executor, images=self._images, fields_asked=self._fields_asked)
         self._info = info
         last_event = datetime.fromisoformat(info["last_event"]).timestamp() if info["last_event"] else 0

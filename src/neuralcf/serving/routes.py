@@ -7,13 +7,14 @@ from typing import Any, NamedTuple
 
 from prometheus_client import CONTENT_TYPE_LATEST
 
-from neuralcf.serving import handlers, page_handlers
+from neuralcf.serving import handlers, page_handlers, writes
 from neuralcf.serving.access import AccessPolicy, Headers
-from neuralcf.serving.encoding import EncodedResponse, encode_error, encode_result
+from neuralcf.serving.encoding import EncodedResponse, call_and_encode, encode_error, encode_result
 from neuralcf.serving.metrics import Metrics
 from neuralcf.serving.queues import RequestQueue, as_batch_handler, queue_for_predict, queue_for_recommend
 from neuralcf.serving.reload import Reloader
 from neuralcf.serving.schemas import requests
+from neuralcf.serving.state import ServerState
 
 _PAGE_FILES = {
     "/": ("index.html", "text/html"),
@@ -23,12 +24,14 @@ _PAGE_FILES = {
     for module in ("page", "api", "controls", "dom", "finder", "list", "panel", "reasons", "state", "subject")
 }
 
+ID = "{id}"
+
 Endpoint = Callable[[Any, Headers], Awaitable[EncodedResponse]]
 """Answers a request, given its validated body (or None) and its headers. Its docstring is published."""
 
 
 class Route(NamedTuple):
-    """How one path is answered. A route with a body takes POST, and any other GET."""
+    """How one path is answered. If the path ends in `ID`, the endpoint gets that id in place of a body."""
 
     endpoint: Endpoint
     body: type[requests.RequestBody] | None = None
@@ -36,10 +39,12 @@ class Route(NamedTuple):
     """Whether it needs no key, as it shows nothing of the model."""
     is_of_page: bool = False
     """Whether it belongs to the page, and so is hidden from a client who may not see users' ids."""
+    verb: str | None = None
+    """The HTTP method. By default it is POST for a route with a body, and GET for any other."""
 
     @property
     def method(self) -> str:
-        return "GET" if self.body is None else "POST"
+        return self.verb or ("GET" if self.body is None else "POST")
 
 
 def model_routes(queues: Mapping[str, RequestQueue], access: AccessPolicy) -> dict[str, Route]:
@@ -91,12 +96,54 @@ def model_routes(queues: Mapping[str, RequestQueue], access: AccessPolicy) -> di
     }
 
 
+def write_routes(queue: RequestQueue | None, access: AccessPolicy) -> dict[str, Route]:
+    """Return the routes that write to the store. `queue` is None for a server that has none."""
+    no_store = encode_error(
+        409,
+        f"This server has no store to write to. Run it with {access.store_option}.",
+    )
+
+    async def submit(handler: Any, body: Any) -> EncodedResponse:
+        return no_store if queue is None else await queue.submit(handler, body)
+
+    def one_by_one(handler: Callable[..., Mapping[str, Any]]) -> Any:
+        return lambda state, bodies: [call_and_encode(handler, state, body) for body in bodies]
+
+    async def events(body: requests.EventsRequest, headers: Headers) -> EncodedResponse:
+        """Record what visitors have done. The next request sees it. It needs a store."""
+        return await submit(writes.events, body)
+
+    async def put_items(body: requests.PutItemsRequest, headers: Headers) -> EncodedResponse:
+        """Add items, or change their titles and columns. It needs a store."""
+        return await submit(one_by_one(writes.put_items), body)
+
+    async def delete_item(item: str, headers: Headers) -> EncodedResponse:
+        """Keep an item out of every list, until it is put again. It needs a store."""
+        return await submit(one_by_one(writes.delete_item), item)
+
+    async def delete_user(user: str, headers: Headers) -> EncodedResponse:
+        """Delete a user's events, and stop using their history. It needs a store."""
+        return await submit(one_by_one(writes.delete_user), user)
+
+    return {
+        "/events": Route(events, requests.EventsRequest),
+        "/items": Route(put_items, requests.PutItemsRequest, verb="PUT"),
+        f"/items/{ID}": Route(delete_item, verb="DELETE"),
+        f"/users/{ID}": Route(delete_user, verb="DELETE"),
+    }
+
+
 def status_routes(reloader: Reloader, collected: Metrics) -> dict[str, Route]:
     """Return the routes that report on the server. They are answered on the event loop."""
 
     async def health(body: None, headers: Headers) -> EncodedResponse:
         """Answers once a model is ready. It needs no key."""
-        return encode_result({"status": "stale" if reloader.problems else "ok"})
+        status, link = "stale" if reloader.problems else "ok", reloader.state.link
+        if link is None:
+            return encode_result({"status": status})
+        return encode_result(
+            {"status": "degraded", "store": "down"} if link.problem else {"status": status, "store": "ok"}
+        )
 
     async def info(body: None, headers: Headers) -> EncodedResponse:
         """The model in use, the limits, and any file that was refused."""
@@ -112,15 +159,15 @@ def status_routes(reloader: Reloader, collected: Metrics) -> dict[str, Route]:
 def page_routes(reloader: Reloader, queue: RequestQueue) -> dict[str, Route]:
     """Return the page's files and routes. They may change with it, so /openapi.json leaves them out."""
 
-    async def about(body: None, headers: Headers) -> EncodedResponse:
-        return encode_result(page_handlers.about(reloader.state, reloader.info()["serving"]))
+    def about(state: ServerState, body: None) -> Mapping[str, Any]:
+        return page_handlers.about(state, reloader.info()["serving"])
 
     def queued(handler: Callable[..., Mapping[str, Any]]) -> Endpoint:
         batch_handler = as_batch_handler(handler)
         return lambda body, headers: queue.submit(batch_handler, body)
 
     routes = {path: Route(_static_file(*file), is_public=True) for path, file in _PAGE_FILES.items()} | {
-        "/page/about": Route(about),
+        "/page/about": Route(queued(about)),
         "/page/search": Route(queued(page_handlers.search), requests.SearchRequest),
         "/page/items": Route(queued(page_handlers.items), requests.ItemsRequest),
         "/page/history": Route(queued(page_handlers.history), requests.HistoryRequest),

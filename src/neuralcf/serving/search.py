@@ -1,6 +1,7 @@
 """The page's text search over user ids, and over item ids and titles."""
 
 import unicodedata
+from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -28,15 +29,17 @@ class SearchIndex:
         ids = self.vocabulary.ids
         return [*map(_normalise, ids if self.titles is None else ids + " " + self.titles)]
 
-    def search(self, text: str) -> tuple[list[int], int]:
+    def search(self, text: str, hidden: Collection[int] = ()) -> tuple[list[int], int]:
         """Return the id that equals `text`, then the most active that hold its words; and how many match."""
-        texts, found = self._texts, list(range(len(self.counts)))
+        texts, found = self._texts, np.setdiff1d(np.arange(len(self.counts)), list(hidden)).tolist()
         for word in map(_normalise, text.split()[:_MAX_WORDS]):
             found = [index for index in found if word in texts[index]]
         matches = np.array(found, np.int64)
         most_active = matches[np.argsort(-self.counts[matches], kind="stable")[:_MAX_MATCHES]]
         exact = self.vocabulary.indices([as_id(text)])
-        return list(dict.fromkeys([*exact[exact >= 0], *most_active]))[:_MAX_MATCHES], len(matches)
+        return list(dict.fromkeys([*exact[np.isin(exact, matches)], *most_active]))[:_MAX_MATCHES], len(
+            matches
+        )
 
 
 def build_search_indexes(data: Interactions) -> dict[str, SearchIndex]:

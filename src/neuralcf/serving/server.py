@@ -33,6 +33,7 @@ def serve(
     *,
     host: str = "127.0.0.1",
     port: int = 8000,
+    store: str | Path | None = None,
     only_file: str | Path | None = None,
     exclude_file: str | Path | None = None,
     item_features: str | Path | None = None,
@@ -50,6 +51,8 @@ def serve(
         model: The path of a saved model.
         host: The address to listen on. "0.0.0.0" lets other machines in, and needs a key.
         port: The port to listen on. 0 takes any free port.
+        store: A SQLite file, made if need be, or a postgresql:// URL. With one, the server takes events,
+            items and deletions, and learns from them at once.
         only_file: A file of item ids, one on each line. Lists hold these items alone. It is reloaded too.
         exclude_file: A file of the same form, with items that no list may hold.
         item_features: An item table for filters and caps to read, in place of the model's. It is reloaded
@@ -69,7 +72,18 @@ def serve(
         >>> neuralcf.serve("shop.ncf", port=8080, only_file="in-stock.txt")
     """
     with open_server(
-        model, host, port, only_file, exclude_file, page, threads, item_features, workers, image_col, key
+        model,
+        host,
+        port,
+        only_file,
+        exclude_file,
+        page,
+        threads,
+        item_features,
+        workers,
+        image_col,
+        key,
+        store=store,
     ) as server:
         server.run()
 
@@ -88,6 +102,7 @@ def open_server(
     image_col: str | None = None,
     key: bool = True,
     from_shell: bool = False,
+    store: str | Path | None = None,
 ) -> Iterator[Server]:
     """Yield a server that is listening and has a warm model. Requests wait until its `run` is called."""
     if not all(map(find_spec, _REQUIRED_MODULES)):
@@ -98,6 +113,8 @@ def open_server(
         raise NeuralCFError(
             f"{option('image_col')} names a column of {option('item_features')}. Give that too."
         )
+    if store is not None and not isinstance(store, str | Path):
+        raise NeuralCFError(f"Give {option('store')} the path of a SQLite file, or a postgresql:// URL.")
     count = 1 if workers is None else whole_number(option("workers"), workers, 1)
     if not isinstance(key, bool):
         raise NeuralCFError(f"{option('key')} must be True or False. The key itself goes in {KEY_VARIABLE}.")
@@ -123,6 +140,7 @@ def open_server(
             threads=threads,
             image_col=image_col,
             from_shell=from_shell,
+            store=None if store is None else str(store),
         )
         run, stop = stack.enter_context(
             answering(plan, bound) if count == 1 else supervising(plan, bound, count)

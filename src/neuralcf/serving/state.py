@@ -1,11 +1,17 @@
 """The model and stock lists from which requests are answered."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING
 
 from neuralcf.recommender.executor import Executor
 from neuralcf.recommender.fitted import FittedModel
 from neuralcf.serving.search import SearchIndex
+
+if TYPE_CHECKING:
+    from neuralcf.recommender.live.follower import Follower
+    from neuralcf.serving.store_link import StoreLink
 
 
 @dataclass(frozen=True)
@@ -21,6 +27,19 @@ class ServerState:
     """The page's indexes, under `user` and `item`. It is empty if the page is off."""
     fields_asked: set[str] = field(default_factory=set)
     """The fields that requests for lists have had. It grows, and says what to prepare in the next model."""
+    link: "StoreLink | None" = None
+    follower: "Follower | None" = None
+    """With a store, this holds the events and items that the model lacks. `current` answers with them."""
+
+    @contextmanager
+    def current(self) -> Iterator["ServerState"]:
+        """Yield the state to answer from. With a store it has the latest events, and is locked."""
+        if self.link is None or self.follower is None:
+            yield self
+            return
+        self.link.catch_up(self.follower)
+        with self.follower.lock:
+            yield replace(self, executor=self.follower.memory.executor(self.executor.threads))
 
     @property
     def model(self) -> FittedModel:

@@ -59,3 +59,17 @@ def warm_up(state: ServerState, fields_asked: Set[str]) -> None:
         if state.search_indexes:
             with suppress(NeuralCFError):
                 handlers.similar(state, SimilarRequest.model_construct(user=user))
+
+
+def warm_up_live(state: ServerState) -> None:
+    """Answer from a scratch memory that has some events, so that the live kernels are loaded."""
+    from neuralcf.recommender.live.events import event_batch
+    from neuralcf.recommender.live.memory import LiveMemory
+
+    memory, data = LiveMemory(state.model, asks_now=True), state.model.data
+    items = [*data.items.ids[:2], "a new item"]
+    batch = event_batch([{"user": "someone", "item": "an item"}] * len(items), data)
+    memory.record(batch._replace(items=items))
+    bodies: list[dict[str, Any]] = [{"user": "someone"}, {}, {"user": "someone", "basket": items[:1]}]
+    requests = [RecommendRequest.model_construct(**body) for body in bodies]
+    handlers.recommend(ServerState(memory.executor(state.executor.threads)), requests)

@@ -28,8 +28,13 @@ class Moment(NamedTuple):
     """As in `Query`, in the zone of the model's log; -1 for a position."""
 
 
+def is_now(value: object) -> bool:
+    """Return whether a request's time is the word "now"."""
+    return isinstance(value, str) and value.strip().lower() == "now"
+
+
 def parse_moment(value: object, schema: Schema) -> Moment:
-    """Parse a date and time, a Unix time, or a weekday, a clock time or both.
+    """Parse "now", a date and time, a Unix time, or a weekday, a clock time or both.
 
     The value may be text, a number or a datetime. The schema gives the time zone and the likely format.
     """
@@ -41,6 +46,9 @@ def parse_moment(value: object, schema: Schema) -> Moment:
                 "Give a position, such as 5, to ask what comes after the user's events before it."
             )
         return Moment(int(text), -1)
+    if is_now(text):
+        now = (datetime.now(UTC) - _EPOCH) // timedelta(microseconds=1)
+        return Moment(now, int(week_hours(np.array([now]), schema.timezone)[0]))
     if (week_hour := parse_week_hour(text)) is not None:
         return Moment(None, week_hour)
     try:

@@ -59,15 +59,21 @@ def event_batch(given: Any, model: Interactions) -> EventBatch:
 
     They are mappings, a table with the log's columns, or a file of one.
     """
-    schema = model.schema
-    if isinstance(given, getattr(sys.modules.get("pandas"), "DataFrame", ())):
-        if not {schema.label_col, schema.status_col} & set(given.columns):
-            return _of_columns(_table_columns(given, schema), schema)
-    elif not isinstance(given, str | Path | Interactions) and isinstance(given, Iterable):
-        return _of_columns(_mapping_columns([given] if isinstance(given, Mapping) else list(given)), schema)
+    if (columns := event_columns(given, model.schema)) is not None:
+        return batch_of_columns(columns, model.schema)
     from neuralcf.io.read import read_for_model
 
-    return _of_log(read_for_model(given, schema), model)
+    return log_batch(read_for_model(given, model.schema), model)
+
+
+def event_columns(given: Any, schema: Schema) -> dict[str, list[Any]] | None:
+    """Return the caller's values by field, or None for a source that must be read as a log."""
+    if isinstance(given, getattr(sys.modules.get("pandas"), "DataFrame", ())):
+        if not {schema.label_col, schema.status_col} & set(given.columns):
+            return _table_columns(given, schema)
+    elif not isinstance(given, str | Path | Interactions) and isinstance(given, Iterable):
+        return _mapping_columns([given] if isinstance(given, Mapping) else list(given))
+    return None
 
 
 def _mapping_columns(events: list[Any]) -> dict[str, list[Any]]:
@@ -100,7 +106,8 @@ def _table_columns(table: Any, schema: Schema) -> dict[str, list[Any]]:
     return columns
 
 
-def _of_columns(columns: dict[str, list[Any]], schema: Schema) -> EventBatch:
+def batch_of_columns(columns: dict[str, list[Any]], schema: Schema) -> EventBatch:
+    """Check the values that `event_columns` returned."""
     count = len(columns["item"])
     items, users, sessions, ids = (_ids(name, columns.get(name), count, schema) for name in _IDS)
     for place, (item, user, session) in enumerate(zip(items, users, sessions, strict=True)):
@@ -191,7 +198,7 @@ def _time(value: Any, schema: Schema) -> int:
         ) from None
 
 
-def _of_log(log: Interactions, model: Interactions) -> EventBatch:
+def log_batch(log: Interactions, model: Interactions) -> EventBatch:
     """Return the events of a log that was read for the model."""
     own_items = model.with_catalog(model.catalog.extended(log.catalog))
     details = dict(NewEvents.of_log(log, np.arange(len(log)), np.array([0, len(log)]), own_items).details)

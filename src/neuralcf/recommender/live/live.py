@@ -1,28 +1,32 @@
 """`Live`: a model that learns from each event at once."""
 
-from collections.abc import Iterable, Mapping
-from dataclasses import replace
+import weakref
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from threading import RLock
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from neuralcf.core.errors import NeuralCFError
-from neuralcf.data.catalog import Catalog
-from neuralcf.data.interactions import Interactions
-from neuralcf.data.vocabulary import Vocabulary, as_ids
+from neuralcf.core.errors import NeuralCFError, StoreUnavailable, warn
+from neuralcf.data.vocabulary import as_ids
 from neuralcf.live.state import MOST_EVENTS
+from neuralcf.recommender.executor import Executor
 from neuralcf.recommender.explain import Explanation
 from neuralcf.recommender.live.events import EventBatch, event_batch
+from neuralcf.recommender.live.items import item_rows
 from neuralcf.recommender.live.memory import LiveMemory
 from neuralcf.recommender.load import load
 from neuralcf.recommender.ranked import as_table
 from neuralcf.recommender.recommender import Recommender
 from neuralcf.recommender.request import Request
+from neuralcf.store import open_store
 
 if TYPE_CHECKING:
     import pandas as pd
+
+    from neuralcf.recommender.live.follower import Follower
 
 
 class Live:
@@ -34,6 +38,8 @@ class Live:
 
     Args:
         model: A fitted model, or its file.
+        store: A SQLite file, made if need be, or a postgresql:// URL. With one, all that is recorded is kept
+            there and shared with its other users, such as servers, and `at` is now by default.
 
     Example:
         >>> live = neuralcf.Live(neuralcf.load("shop.ncf"))
@@ -41,10 +47,19 @@ class Live:
         >>> live.recommend("12347", k=5)
     """
 
-    def __init__(self, model: "Recommender[Any] | str | Path") -> None:
+    def __init__(self, model: "Recommender[Any] | str | Path", store: str | Path | None = None) -> None:
         self.model = model if isinstance(model, Recommender) else load(model)
-        self._memory, self._lock = LiveMemory(self.model.fitted), RLock()
         self._event_ids: dict[str, None] = {}
+        self._follower: Follower | None = None
+        if store is None:
+            self._memory, self._lock = LiveMemory(self.model.fitted), RLock()
+        else:
+            opened = open_store(store)
+            weakref.finalize(self, opened.close)
+            from neuralcf.recommender.live import follower  # it needs the extra, which has now been checked
+
+            self._follower = follower.Follower(self.model.fitted, opened)
+            self._memory, self._lock = self._follower.memory, self._follower.lock
 
     def record(self, events: Any) -> dict[str, int]:
         """Take some events into account at once. If any of them is bad, none is recorded.
@@ -61,6 +76,11 @@ class Live:
             >>> live.record([{"session": "s1", "item": "22423", "event": "view", "time":
             "2024-03-09T20:00Z"}])
         """
+        if self._follower is not None:
+            self._follower.catch_up()
+            checked = self._follower.checked_events(events)
+            (accepted,), _ = self._follower.store.add_events([checked])
+            return {"accepted": accepted, "duplicates": len(checked) - accepted}
         batch = event_batch(events, self._memory.model.data)
         with self._lock:
             fresh = self._without_repeats(batch)
@@ -87,7 +107,11 @@ class Live:
         Example:
             >>> live.put_items([{"item": "99001", "title": "RED CERAMIC TEAPOT", "price": 9.95}])
         """
-        items = item_rows(table, self._memory.model.data)
+        if self._follower is not None:
+            self._follower.catch_up()
+            self._follower.store.put_items(self._follower.checked_items(table))
+            return
+        items = item_rows(table, self._memory.model.data.with_schema(item_table=self._memory.formats))
         with self._lock:
             self._memory.put_items(items.catalog, items.schema.item_features)
 
@@ -100,6 +124,9 @@ class Live:
         Example:
             >>> live.remove_items(["22423"])
         """
+        if self._follower is not None:
+            self._follower.remove_items(as_ids(ids))
+            return
         with self._lock:
             self._memory.remove_items(as_ids(ids))
 
@@ -114,9 +141,23 @@ class Live:
         Example:
             >>> live.forget_user("12347")
         """
-        with self._lock:
+        if self._follower is not None:
             for user in as_ids(id):
-                self._memory.forget_user(user)
+                self._follower.forget_user(user)
+            return
+        with self._lock:
+            self._memory.forget_users(as_ids(id))
+
+    @contextmanager
+    def _executor(self, threads: int | None) -> Iterator[Executor]:
+        """Yield the executor for all that has been recorded so far, while nothing else changes it."""
+        if self._follower is not None:
+            try:
+                self._follower.catch_up()
+            except StoreUnavailable as error:
+                warn(f"{error} This answer may lack the latest events.")
+        with self._lock:
+            yield self._memory.executor(threads)
 
     def recommend(
         self, user: Any = None, *, session: Any = None, threads: int | None = None, **request: Any
@@ -135,10 +176,8 @@ class Live:
             >>> live.recommend(session="s1", k=5, filter="price<5")
         """
         request.pop("device", None)
-        with self._lock:
-            return as_table(
-                self._memory.executor(threads).recommend(Request(user=user, session=session, **request))
-            )
+        with self._executor(threads) as executor:
+            return as_table(executor.recommend(Request(user=user, session=session, **request)))
 
     def similar(
         self,
@@ -162,8 +201,7 @@ class Live:
         """
         if (item is not None) + (user is not None) + all_users > 1:
             raise NeuralCFError("Ask about items or about users, one at a time.")
-        with self._lock:
-            executor = self._memory.executor(threads)
+        with self._executor(threads) as executor:
             if user is not None or all_users:
                 return as_table(executor.similar("user", user, Request(**request)))
             return as_table(executor.similar("item", item, Request(**request)))
@@ -190,21 +228,5 @@ class Live:
         Example:
             >>> live.explain("12347", "22423").summary
         """
-        with self._lock:
-            return self._memory.executor(threads).explain(
-                item, Request(user=user, session=session, k=k, **request)
-            )
-
-
-def item_rows(table: Any, model: Interactions) -> Interactions:
-    """Read an item table, or a list of mappings, as a log with no events and only those items."""
-    import pandas as pd
-
-    from neuralcf.io.read import read_item_table
-
-    if isinstance(table, Mapping | list | tuple):
-        rows: Iterable[Any] = [table] if isinstance(table, Mapping) else table
-        table = pd.DataFrame(list(rows), dtype=object).rename(columns={"item": model.schema.item_col})
-    if isinstance(table, pd.DataFrame) and len(table.columns) == 1:  # ids alone, as when an item comes back
-        return replace(model, catalog=Catalog(Vocabulary(list(dict.fromkeys(as_ids(table.iloc[:, 0]))))))
-    return read_item_table(replace(model, catalog=Catalog(Vocabulary([]))), item_features=table)
+        with self._executor(threads) as executor:
+            return executor.explain(item, Request(user=user, session=session, k=k, **request))

@@ -1,5 +1,6 @@
 """A fitted model that reads a live state, and the resolver that adds recorded events to a request."""
 
+import time
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -9,8 +10,10 @@ import numpy as np
 
 from neuralcf.core.errors import NeuralCFError
 from neuralcf.data.catalog import Catalog
+from neuralcf.data.clocks import week_hours
 from neuralcf.data.query import Query
 from neuralcf.data.vocabulary import UNKNOWN, as_id
+from neuralcf.io.parse.request_time import is_now
 from neuralcf.live.state import LiveState
 from neuralcf.models.fallback import WithFallback
 from neuralcf.models.in_context import InContext
@@ -90,6 +93,24 @@ class LiveResolver(Resolver):
 
     state: LiveState
     visitors: Visitors
+    asks_now: bool = False
+
+    @property
+    def hidden_users(self) -> np.ndarray:
+        users = self.model.data.users.indices(list(self.visitors.forgotten))
+        return users[users != UNKNOWN]
+
+    def situate(self, request: Request, users: np.ndarray) -> Query:
+        query, data = super().situate(request, users), self.model.data
+        if self.asks_now and data.has_dates and (request.at is None or is_now(request.at)):
+            # A client's clock may be a little ahead, and its events must count all the same.
+            now = np.array([max(time.time_ns() // 1000, self.state.clock.latest + 1)])
+            hours = week_hours(now, data.schema.timezone)
+            return replace(query, time=now.repeat(len(users)), week_hour=hours.astype(int).repeat(len(users)))
+        return query
+
+    def query_of_users(self, request: Request, users: list[str]) -> Query:
+        return self._with_recorded(super().query_of_users(request, users), [*users], None)
 
     def query(self, request: Request) -> tuple[np.ndarray, Query]:
         session = None if request.session is None else as_id(request.session)

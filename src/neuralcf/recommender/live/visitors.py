@@ -34,6 +34,11 @@ class Visitors:
         """The users who have recorded events."""
         return [owner for owner in self._numbers if not owner.startswith(GUEST_PREFIX)]
 
+    @property
+    def owners(self) -> list[str]:
+        """The users and guests who have recorded events, or a session."""
+        return [*self._numbers, *self._user_of]
+
     def guest(self, session: str) -> str:
         """Return the owner of a session's events that have no user, named as a model's log names it."""
         return self._guest_prefix + session
@@ -76,8 +81,10 @@ class Visitors:
         """Drop a user and their sessions, and return the numbers that they had."""
         owners = [user, *self._guests_of.pop(user, [])]
         self.forgotten.update(owners)
+        if (owner := self._user_of.pop(user, None)) in self._guests_of:  # a guest, of a user who stays
+            self._guests_of[owner].remove(user)
         for guest in owners[1:]:
-            del self._user_of[guest]
+            self._user_of.pop(guest, None)
         numbers = [self._numbers.pop(owner) for owner in owners if owner in self._numbers]
         self._free += numbers
         return np.array(numbers, np.int32)

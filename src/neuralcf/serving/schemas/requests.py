@@ -1,9 +1,10 @@
 """The schemas of the request bodies, and the message for a body that does not fit one."""
 
 from collections.abc import Mapping, Sequence
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Required, Self
 
-from pydantic import BaseModel, ConfigDict, Field, create_model, model_validator
+from pydantic import BaseModel, ConfigDict, Field, create_model, model_validator, with_config
+from typing_extensions import TypedDict
 
 from neuralcf.core.errors import unknown_name
 from neuralcf.recommender.request import Form, fields_of
@@ -90,6 +91,7 @@ class RecommendRequest(_body_with_fields_of("recommend")):  # type: ignore[misc]
     """With no user, history or basket, the list is of popular items."""
 
     user: Id | None = None
+    session: Id | None = Field(default=None, description="A guest's session, whose events a store has.")
     users: list[Id] | None = Field(
         default=None,
         max_length=limits.USERS,
@@ -102,6 +104,8 @@ class RecommendRequest(_body_with_fields_of("recommend")):  # type: ignore[misc]
     def _check_users(self) -> Self:
         if self.users is not None and (self.user is not None or self.history or self.basket):
             raise ValueError("The field users cannot go with user, history or basket.")
+        if self.users is not None and self.session is not None:
+            raise ValueError("The field users cannot go with session.")
         if self.users is not None and len(self.users) * self.k > limits.LISTED:
             raise ValueError(f"The number of users times k may be at most {limits.LISTED:,}.")
         return self
@@ -138,8 +142,46 @@ class ExplainRequest(_body_with_fields_of("explain")):  # type: ignore[misc]
     """Give a user, a history or a basket, or several of them."""
 
     user: Id | None = None
+    session: Id | None = Field(default=None, description="A guest's session, whose events a store has.")
     item: Id
     k: K = Field(default=5, description="The most reasons and paths.")
+
+
+@with_config(ConfigDict(extra="forbid", strict=True, allow_inf_nan=False))
+class NewEvent(TypedDict, total=False):
+    """Something that a user, or a guest's session, has done with an item."""
+
+    item: Required[Id]
+    user: Id | None
+    session: Id | None
+    time: Annotated[At | None, Field(description="ISO 8601 or Unix seconds. Default: now.")]
+    event: Annotated[Id | None, Field(description="Its type, such as view or purchase.")]
+    rating: float | None
+    quantity: float | None
+    weight: float | None
+    context: Context | None
+    id: Annotated[Id | None, Field(description="An event that is sent again with the same id counts once.")]
+    list_id: Annotated[Text | None, Field(description="The list in which the visitor found the item.")]
+
+
+class EventsRequest(RequestBody):
+    """The events are taken whole, or not at all."""
+
+    events: list[NewEvent] = Field(max_length=limits.EVENTS, fail_fast=True)
+
+
+class NewItem(BaseModel):
+    """An item's id, with its title and any columns of the item table. An empty value erases nothing."""
+
+    model_config = ConfigDict(extra="allow", strict=True)
+
+    item: Id
+
+
+class PutItemsRequest(RequestBody):
+    """The items are taken whole, or not at all."""
+
+    items: list[NewItem] = Field(max_length=limits.EVENTS, fail_fast=True)
 
 
 class SearchRequest(RequestBody):
@@ -161,6 +203,9 @@ class HistoryRequest(RequestBody):
     user: Id
 
 
+_EVENT_FIELDS = list(NewEvent.__annotations__)
+
+
 def describe_validation_error(errors: Sequence[Mapping[str, Any]]) -> str:
     """Return Pydantic's first error as one line that names the field and does not repeat its value."""
     # Each type of a union gives an error. An object in a history was meant as an event.
@@ -170,6 +215,9 @@ def describe_validation_error(errors: Sequence[Mapping[str, Any]]) -> str:
         return 'The body must be a JSON object, such as {"user": "12347"}.'
     if first["type"] == "value_error":
         return (f"Bad {path}. " if path else "") + first["msg"].removeprefix("Value error, ")
+    if first["type"] == "extra_forbidden":
+        unknown = unknown_name("field", first["loc"][-1][:60], _EVENT_FIELDS)
+        return f"Bad {_field_path(first['loc'][:2])}. {unknown}"
     if first["type"] == "missing":
         return f"The field {path} is required."
     if path in _EXAMPLES:
@@ -197,6 +245,6 @@ def _field_path(location: Sequence[str | int]) -> str:
     for step in location[1:]:
         if isinstance(step, int):
             path += f"[{step}]"
-        elif step in Pair.model_fields | Event.model_fields:
+        elif step in _EVENT_FIELDS:
             path += f".{step}"
     return path

@@ -145,12 +145,43 @@ class Explanation(_Response):
     causes: list[Cause]
 
 
-class Health(_Schema):
-    """Whether the files in use are the latest."""
+class _Written(_Schema):
+    notices: list[str] = Field([], description="Where the outcome is not quite as asked. Left out if empty.")
 
-    status: Literal["ok", "stale"] = Field(
-        description="stale: a file was refused, and its last good one holds."
+
+class RecordedEvents(_Written):
+    """The events are committed."""
+
+    accepted: int
+    duplicates: int = Field(description="How many had come before, and so were passed over.")
+
+
+class PutItems(_Written):
+    """The items are committed."""
+
+    accepted: int
+
+
+class DeletedItem(_Written):
+    """The item is in no list from now on."""
+
+    item: str
+
+
+class DeletedUser(_Written):
+    """The user's events are gone from the store."""
+
+    user: str
+    events: int = Field(description="How many events were deleted.")
+
+
+class Health(_Schema):
+    """Whether the files in use are the latest, and whether the store works."""
+
+    status: Literal["ok", "stale", "degraded"] = Field(
+        description="stale: a file was refused, and its last good one holds. degraded: the store is down."
     )
+    store: Literal["ok", "down"] | None = Field(None, description="Left out if the server has no store.")
 
 
 class Serving(_Schema):
@@ -161,6 +192,7 @@ class Serving(_Schema):
     offered: int = Field(description="How many items the stock lists allow.")
     problems: dict[str, str] = Field(description="For each file that is refused, why.")
     limits: dict[str, Any]
+    store: dict[str, int] | None = Field(None, description="With a store, how much of it is in memory.")
 
 
 class Info(BaseModel):
