@@ -24,6 +24,14 @@ Data = Annotated[
         "or a named set such as demo.",
     ),
 ]
+Store = Annotated[
+    str | None,
+    Option(
+        "--store",
+        metavar="PATH_OR_URL",
+        help="Also learn a live server's events, items and deletions. DATA is then optional.",
+    ),
+]
 ModelFile = Annotated[Path, Argument(metavar="MODEL", help="A file that 'neuralcf train' wrote.")]
 ModelName = Annotated[
     str,

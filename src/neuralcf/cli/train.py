@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Option
+from typer import Argument, Option
 
 from neuralcf.cli import flags, reports
 from neuralcf.cli.output import print_json, say, tell
@@ -19,8 +19,16 @@ if TYPE_CHECKING:
 
 @flags.reads_tables()
 def train(
-    data: flags.Data,
     output: Annotated[Path, Option("-o", "--output", metavar="MODEL", help="Where to save the model.")],
+    data: Annotated[
+        str | None,
+        Argument(
+            metavar="[DATA]",
+            help="A file, a folder, a quoted glob, - for standard input, a database's URL, "
+            "or a named set such as demo.",
+        ),
+    ] = None,
+    store: flags.Store = None,
     model: flags.ModelName = "auto",
     task: flags.Task = None,
     preset: Annotated[
@@ -67,8 +75,8 @@ def train(
     checkpoint = Path(f"{output}.checkpoint")
     if is_main_process():
         for target in (output, partial):
-            check_model_path(target, data, *paths_in(reading))
-        check_output_path(checkpoint, data, *paths_in(reading))
+            check_model_path(target, data, store, *paths_in(reading))
+        check_output_path(checkpoint, data, store, *paths_in(reading))
 
     from neuralcf.experiments.train import train
     from neuralcf.recommender.recommender import Interrupted
@@ -79,6 +87,7 @@ def train(
                 trained = train(
                     data,
                     model,
+                    store=store,
                     task=task,
                     preset=preset,
                     settings=setting_values,

@@ -22,6 +22,7 @@ def update(
     data: Annotated[
         str | None, Argument(metavar="[DATA]", help="The new rows. They may overlap the old.")
     ] = None,
+    store: flags.Store = None,
     forget_user: Annotated[
         list[str] | None,
         Option("--forget-user", metavar="ID", help="Remove this user's id, events and vectors. Repeatable."),
@@ -47,7 +48,7 @@ def update(
     look like a broken export are rejected. With no DATA, --item-features replaces the item table that filters
     read, without training.
     """
-    check_model_path(output, data, *paths_in(reading))
+    check_model_path(output, data, store, *paths_in(reading))
 
     from neuralcf.recommender.gate import Rejected
     from neuralcf.recommender.load import load
@@ -60,6 +61,7 @@ def update(
         try:
             updated.update(
                 data,
+                store=store,
                 forget_user=forget_user or None,
                 gate=gate and (is_in_place or output),
                 seed=seed,
@@ -85,12 +87,12 @@ def update(
         print_json(info | {"output": output} | result)
         return
     report = info["update"]
-    if data is not None:
+    if data is not None or store is not None:
         counts = [counted(report[f"new_{noun}s"], f"new {noun}") for noun in ("event", "user", "item")]
         repeated = counted(report["repeated_events"], "row")
         say(f"Learned {', '.join(counts)}. Passed over {repeated} held already.")
     elif "item_features" in reading:
         say(f"Replaced the item table, which added {counted(report['new_items'], 'item')}.")
-    if forget_user:
+    if forget_user or report["forgotten_users"]:
         say(f"Forgot {counted(report['forgotten_users'], 'user')}.")
     say(f"It now has {reports.size_of(info)}. That took {info['seconds']:.1f} s. Saved to {output}.")

@@ -1,5 +1,6 @@
 """The record of a training run, as `info` shows it and the model file keeps it."""
 
+from time import time_ns
 from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict, Field
@@ -65,6 +66,22 @@ class UpdateReport(_Record):
     forgotten_users: int
 
 
+class StoreMark(_Record):
+    """What a model holds of a store's events: those up to a position, and those up to a time."""
+
+    store_id: str
+    position: int = Field(ge=0, lt=2**62)
+    time: int | None = Field(default=None, ge=-(2**62), lt=2**62)
+    """The last time of the exports that the model has learned, in microseconds since 1970."""
+
+    def with_export(self, span: tuple[int, int] | None) -> Self:
+        """Return the mark of a model that also learns an export, given that export's span of time."""
+        if span is None:
+            return self
+        end = min(int(span[1]), time_ns() // 1000)
+        return self.model_copy(update={"time": end if self.time is None else max(end, self.time)})
+
+
 class Origin(_Record):
     """Where a log was read from, and how. The source is only a record, and is never opened again."""
 
@@ -72,6 +89,8 @@ class Origin(_Record):
     """The path, name or URL as it was given, with no password. None for a table in memory."""
     options: dict[str, Any] = {}
     """The reading options that were given, such as `where`."""
+    store: StoreMark | None = Field(default=None, exclude=True)
+    """How much of a store the log holds. A fit moves this to its report."""
 
     @property
     def row_filters(self) -> dict[str, Any]:
@@ -103,15 +122,6 @@ class Forgotten(_Record):
     salt: str
     times: dict[str, int] = {}
     """For the salted hash of each id, when it was forgotten, in microseconds since 1970."""
-
-
-class StoreMark(_Record):
-    """What a model holds of a store's events: those up to a position, and those up to a time."""
-
-    store_id: str
-    position: int = Field(ge=0, lt=2**62)
-    time: int | None = Field(default=None, ge=-(2**62), lt=2**62)
-    """The last time of the exports that the model has learned, in microseconds since 1970."""
 
 
 class TrainingReport(_Record):

@@ -1,5 +1,6 @@
 """Add later events to a log, or remove users and items from it."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -210,6 +211,19 @@ def select_items(data: Interactions, kept: np.ndarray) -> Interactions:
         return data
     indices = np.cumsum(kept, dtype=np.int32) - 1
     return replace(data, catalog=data.catalog.take(kept), item=indices[data.item])
+
+
+def without_items(data: Interactions, ids: Sequence[str]) -> Interactions:
+    """Return the log without some items and their events. Every user stays."""
+    kept = Vocabulary(ids).indices(data.items.ids) == UNKNOWN
+    return data if kept.all() else select_items(data.take(kept[data.item]), kept)
+
+
+def with_guests_of(old: Interactions, new: Interactions) -> Interactions:
+    """Return `old`, ready to take the guests of `new` even if it has no sessions."""
+    if old.session is None and not old.schema.guest_ids and new.is_guest.any():
+        return old.with_schema(guest_ids=("",))  # an empty id means nobody in any log
+    return old
 
 
 def logged_in_as(old: Interactions, new: Interactions) -> list[np.ndarray]:

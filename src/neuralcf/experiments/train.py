@@ -92,9 +92,10 @@ def prepare(
 
 
 def train(
-    data: Any,
+    data: Any = None,
     model: str = "auto",
     *,
+    store: str | Path | None = None,
     task: str | None = None,
     preset: str | None = None,
     settings: Mapping[str, Any] | None = None,
@@ -116,6 +117,8 @@ def train(
         data: Whatever `neuralcf.read` takes, or what it returned.
         model: A name that `neuralcf.info()` lists. "auto" is blend. For ratings or with a preset it is the
             blend's network alone: context-ncf if the log has times, context or features, and otherwise neumf.
+        store: A live server's SQLite file or postgresql:// URL. Its items, its deletions and its events after
+            the end of `data` are learned too. With it, `data` is optional.
         task: "ranking" (the default) or "ratings".
         preset: A fixed recipe to start from, such as "paper".
         settings: The model's settings, by name. A blend passes all but `members` to its network.
@@ -131,6 +134,12 @@ def train(
     """
     if is_distributed(workers) and not is_auto(model):
         check_distributes(scorer_class(model))
+    if data is None and store is None:
+        raise NeuralCFError(f"Give a log to train on, or {option('store')}.")
+    if store is not None:
+        from neuralcf.recommender.live.learning import read_with_store
+
+        data, reading = read_with_store(data, store, threads, preset_reading(preset) | reading), {}
     chosen, data = prepare(data, model, task, preset, settings, threads, device, reading)
     return chosen.fit(
         data,

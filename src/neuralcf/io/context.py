@@ -12,7 +12,7 @@ from neuralcf.core.spelling import option
 from neuralcf.data.attributes import Attributes
 from neuralcf.data.schema import ColumnFormat, Schema
 from neuralcf.io.columns import column_at_position
-from neuralcf.io.kinds import describe_formats, empty_attribute, read_attribute
+from neuralcf.io.kinds import describe_formats, empty_attribute, parse_values, read_attribute
 from neuralcf.io.names import match_column
 from neuralcf.io.tables.cells import TEXT
 from neuralcf.io.tables.table import Column, Table
@@ -33,6 +33,26 @@ def context_of(mapping: Mapping[str, object], schema: Schema) -> Attributes:
         for name, value in given.items()
     }
     return read_model_context(schema, columns, 1)
+
+
+def contexts_of(mappings: Sequence[Mapping[str, object]], schema: Schema) -> Attributes:
+    """Return a row of context for each mapping by the model's names. A value that is bad is unknown."""
+    columns = {}
+    for name, column_format in schema.context.items():
+        texts = [_cell_text(mapping.get(name)) for mapping in mappings]
+        if not _can_read(texts, column_format):
+            good = {text for text in set(texts) if _can_read([text], column_format)}
+            texts = [text if text in good else "" for text in texts]
+        columns[name] = Column(name, pa.chunked_array([texts], TEXT), str)
+    return read_model_context(schema, columns, len(mappings))
+
+
+def _can_read(texts: list[str], column_format: ColumnFormat) -> bool:
+    try:
+        parse_values(texts, column_format)
+    except NeuralCFError:
+        return False
+    return True
 
 
 def _cell_text(value: object) -> str:

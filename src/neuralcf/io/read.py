@@ -260,7 +260,7 @@ def _origin(source: Any, options: ReadOptions) -> Origin:
     given = {name: value for name, one in options.given.items() if (value := plain(one)) is not None}
     if options.where is not None:  # it is applied again, so it must stay exact
         given["where"] = options.where
-    return Origin(source=earlier.source, options=earlier.options | given)
+    return earlier.model_copy(update={"options": earlier.options | given})
 
 
 @contextmanager

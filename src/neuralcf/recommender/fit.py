@@ -103,7 +103,10 @@ def fit_model(
     After Ctrl-C, if an epoch has ended, the result holds the best state reached and says so in its report.
     """
     usual = data.with_usual_times
-    report, train = TrainingReport(seed=run.seed), usual if validation is None else validation.train
+    report, train = (
+        TrainingReport(seed=run.seed, store=data.origin.store),
+        usual if validation is None else validation.train,
+    )
     try:
         report.half_life = _fallback_half_life(scorer, train, run, validation)
         best_epoch = scorer.fit(train, run, validation)

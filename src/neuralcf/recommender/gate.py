@@ -1,6 +1,6 @@
 """The gate: whether a new model may take the place of the one in service. docs/operating.md has its rules."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any, NamedTuple
 
@@ -12,7 +12,7 @@ from neuralcf.core.report import FEWEST_USERS_TO_COMPARE, Forgotten
 from neuralcf.core.run import Run, generator
 from neuralcf.data.entries import contains
 from neuralcf.data.interactions import Interactions
-from neuralcf.data.merging import select_items
+from neuralcf.data.merging import select_items, without_items
 from neuralcf.evaluation.ratings import HeldOutRatings
 from neuralcf.evaluation.targets import Targets, query_of
 from neuralcf.models.fallback import WithFallback
@@ -76,14 +76,15 @@ def judge(
     fit_to: Callable[[Interactions], FittedModel | None] | None,
     forgotten: Forgotten | None = None,
     added: int = 0,
+    removed_items: Sequence[str] = (),
 ) -> Verdict:
     """Check a candidate's log against the live model's, then their accuracy on rows new to both.
 
     `fit_to` returns the candidate as it would be with only some rows, or None if that is the live model.
-    Without it, accuracy is not checked. `forgotten` has the users who are meant to be gone. The last
-    `added` rows of `data` are those that an update brought.
+    Without it, accuracy is not checked. `forgotten` has the users, and `removed_items` the items,
+    that are meant to be gone. The last `added` rows of `data` are those that an update brought.
     """
-    old = live.data
+    old = without_items(live.data, removed_items)
     if (is_gone := forgotten_rows(forgotten, old)).any():
         old = select_items(old.take(~is_gone), ~own_items(old, is_gone, keeps_listed=False))
     checks = [

@@ -184,6 +184,7 @@ class Recommender(Generic[S]):
         self,
         data: Any = None,
         *,
+        store: str | Path | None = None,
         forget_user: Any = None,
         gate: bool | str | Path | Recommender[Any] | None = None,
         seed: int = 0,
@@ -201,6 +202,9 @@ class Recommender(Generic[S]):
             data: The new rows, which are read with the model's own column names, `where` and minimum counts.
                 Events that the model holds already count once. With none, `item_features` replaces the item
                 table, without training.
+            store: A live server's SQLite file or postgresql:// URL. The model learns the events and items
+                that it lacks, and loses the users and items that were deleted. `forget_user` deletes
+                from the store too.
             forget_user: One user's id, or several, whose events and embeddings are to be removed.
             gate: By default the result must pass every check but accuracy against this model as it is now,
                 or `Rejected` is raised. False skips the checks, and True adds accuracy. With another model
@@ -219,14 +223,20 @@ class Recommender(Generic[S]):
         started = time.perf_counter()
         check_device(device)
         seed = whole_number("seed", seed, 0)
-        changes = read_changes(self.fitted, data, forget_user, threads, reading, self._files)
+        changes = read_changes(
+            self.fitted, data, forget_user, threads, reading, self._files, store is not None
+        )
+        if store is not None:
+            from neuralcf.recommender.live.learning import changes_with_store
+
+            changes = changes_with_store(self.fitted, changes, store, forget_user)
         merged = merge_log(self.fitted, changes)
         requested = self.requested  # for a file of format 1, it can only be inferred from the log as it was
         with limit_threads(threads) as count:
             fitted = update_model(self.fitted, merged, Run(seed, count, device, progress))
             verdict = _judge_update(self.fitted, merged, gate, Run(seed, count, device))
             if changes.forgotten_ids and verdict is not None and verdict.failures:
-                forgetting = merge_log(self.fitted, changes._replace(new=None, table=None))
+                forgetting = merge_log(self.fitted, changes._replace(new=None, table=None, stored=None))
                 self._accept(update_model(self.fitted, forgetting, Run(seed, count, device)), requested, None)
         self._has_forgotten |= bool(changes.forgotten_ids)
         fitted.report.seconds = time.perf_counter() - started
@@ -577,16 +587,18 @@ def _judge_update(
     from neuralcf.recommender.update import updated_with
 
     changes = merged.changes
-    if gate is False or (changes.new is None and changes.table is None):
+    # A server has checked a store's events one by one, so alone they meet the gate only if it is asked for.
+    has_input = changes.new is not None or changes.table is not None or (gate and changes.stored is not None)
+    if gate is False or not has_input:
         return None
     live, added = model if gate is True else _live_model(gate), merged.report.new_events
     if live is None or live.model_id != model.model_id:
-        verdict = judge(model, merged.data, None, changes.forgotten, added)
+        verdict = judge(model, merged.data, None, changes.forgotten, added, changes.removed_items)
         if live is None or verdict.failures:
             return verdict
         added = 0  # another model may have held those rows all along
     fit_to = partial(updated_with, model, merged, live, run)
-    return judge(live, merged.data, fit_to, changes.forgotten, added)
+    return judge(live, merged.data, fit_to, changes.forgotten, added, changes.removed_items)
 
 
 def _live_model(gate: str | Path | Recommender[Any] | None) -> FittedModel | None:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from neuralcf.core.errors import NeuralCFError, counted, log, warn
-from neuralcf.core.report import Forgotten, Lineage, Origin, UpdateReport, release
+from neuralcf.core.report import Forgotten, Lineage, Origin, StoreMark, UpdateReport, release
 from neuralcf.core.run import Run
 from neuralcf.core.spelling import option
 from neuralcf.data.feedback import type_kinds
@@ -21,9 +21,11 @@ from neuralcf.data.merging import (
     select_items,
     select_users,
     with_feedback_of,
+    with_guests_of,
+    without_items,
 )
 from neuralcf.data.stray_times import warn_of_stray_times
-from neuralcf.data.vocabulary import as_ids
+from neuralcf.data.vocabulary import GUEST_PREFIX, UNKNOWN, Vocabulary, as_ids
 from neuralcf.io.checks import check_later_log
 from neuralcf.io.read import read_item_table
 from neuralcf.ranking.protocols import PartialFit, UpdatePlan
@@ -32,6 +34,16 @@ from neuralcf.recommender.fit import scores_cold_items
 from neuralcf.recommender.fitted import FittedModel
 from neuralcf.recommender.forgetting import forgotten_users, own_items, with_forgotten, without_forgotten
 from neuralcf.recommender.later_rows import read_later_rows, with_minimum_counts
+from neuralcf.recommender.live.items import with_put_items
+
+
+class StoreChanges(NamedTuple):
+    """What an update takes from a store."""
+
+    mark: StoreMark
+    events: Interactions | None
+    item_tables: tuple[Interactions, ...]
+    removed_items: tuple[str, ...]
 
 
 class Changes(NamedTuple):
@@ -43,6 +55,11 @@ class Changes(NamedTuple):
     forgotten: Forgotten | None = None
     """The record of forgotten users, with those of this update."""
     forgotten_ids: tuple[str, ...] = ()
+    stored: StoreChanges | None = None
+
+    @property
+    def removed_items(self) -> tuple[str, ...]:
+        return () if self.stored is None else self.stored.removed_items
 
 
 class MergedLog(NamedTuple):
@@ -63,70 +80,82 @@ def read_changes(
     threads: int | None,
     reading: dict[str, Any],
     paths: Iterable[Path],
+    has_store: bool = False,
 ) -> Changes:
-    """Read the new rows and the item table, if there are any. `paths` are the model's files."""
+    """Read the new rows and the item table, if there are any. `paths` are the model's files.
+
+    With a store, there may be nothing else, and the users to forget are left to it.
+    """
     has_table = reading.get("item_features") is not None
-    if source is None and not has_table and (forget is None or reading):
+    if source is None and not has_table and ((forget is None and not has_store) or reading):
         raise NeuralCFError(
             f"Give the new rows, or {option('item_features')}, "
-            f"or {option('forget_user')} with no reading options."
+            f"or {option('forget_user')} or {option('store')} with no reading options."
         )
     new = None if source is None else _read_new_rows(model, source, threads, reading)
     table = None
     if has_table:
         table = new if new is not None else read_item_table(model.data, threads=threads, **reading)
     record, ids = model.report.forgotten, list(dict.fromkeys(as_ids(() if forget is None else forget)))
-    if ids:
+    if ids and not has_store:
         record = with_forgotten(record, ids, [model.data] if new is None else [model.data, new], paths)
     return Changes(new, table, record, tuple(ids))
 
 
 def merge_log(model: FittedModel, changes: Changes) -> MergedLog:
     """Merge the new rows into the model's log, less the users to forget and the items that only they had."""
-    old, new, table = model.data, changes.new, changes.table
+    old, new, table, stored = model.data, changes.new, changes.table, changes.stored
     scores_new_items = scores_cold_items(type(model.algorithm), model.settings, old)
     is_forgotten = np.zeros(len(old.users), bool)
     if changes.forgotten_ids:
         is_forgotten = forgotten_users(changes.forgotten, old)
     stays, moved = ~is_forgotten, None
     keeps_item = ~own_items(old, is_forgotten[old.user], scores_new_items)
-    if new is not None:
-        new = without_forgotten(changes.forgotten, new)
-        old_owners, new_owners = logged_in_as(old, new)
-        old_owners[is_forgotten] = ""
+    if changes.removed_items:
+        is_removed = Vocabulary(changes.removed_items).indices(old.items.ids) != UNKNOWN
+        old, keeps_item = old.take(~is_removed[old.item]), keeps_item & ~is_removed
+    later = [] if new is None else [without_forgotten(changes.forgotten, new)]
+    if stored is not None and stored.events is not None:
+        old, later = with_guests_of(old, stored.events), [*later, stored.events]
+    old_owners = np.full(len(old.users), "", object)
+    for number, rows in enumerate(later):
+        owners, new_owners = logged_in_as(old, rows)
+        old_owners = np.where(is_forgotten | (old_owners != ""), old_owners, owners)
         if new_owners.any():
-            new = concatenated(select_users(new, new_owners == ""), rows_under_new_ids(new, new_owners))
-        if old_owners.any():
-            stays, moved = stays & (old_owners == ""), rows_under_new_ids(old, old_owners)
-        new = new.compact(keep_items=scores_new_items)
+            rows = concatenated(select_users(rows, new_owners == ""), rows_under_new_ids(rows, new_owners))
+        later[number] = without_items(rows, changes.removed_items).compact(keep_items=scores_new_items)
+    if old_owners.any():
+        stays, moved = stays & (old_owners == ""), rows_under_new_ids(old, old_owners)
 
     held = retained = select_items(old if stays.all() else select_users(old, stays), keeps_item)
     if moved is not None:
         held = extended(retained, select_items(moved, keeps_item))
-    merged = held
-    if new is not None:
-        new = with_minimum_counts(new, held)
-        merged = extended(with_feedback_of(held, new), new)
-    elif table is not None:
-        merged = _with_new_items(model, held, table)
+    merged, given = held, 0
+    for rows in later:
+        rows = with_minimum_counts(rows, merged)
+        merged, given = extended(with_feedback_of(merged, rows), rows), given + len(rows)
+    if new is None and table is not None:
+        merged = without_items(_with_new_items(model, merged, table), changes.removed_items)
+    if table is not None:
+        merged = _with_latest_table(merged, table)
+    for put in () if stored is None else stored.item_tables:
+        merged = with_put_items(_with_new_items(model, merged, put), put, learns_columns=False)
     if not (len(merged) if model.settings.predicts_ratings else merged.matrix.nnz):
         raise NeuralCFError(
-            "Forgetting those users would leave the model with nothing. Delete its file instead."
+            "Forgetting those users or items would leave the model with nothing. Delete its file instead."
         )
 
     report = UpdateReport(
         new_events=len(merged) - len(held),
-        repeated_events=0 if new is None else len(held) + len(new) - len(merged),
+        repeated_events=len(held) + given - len(merged),
         new_users=int((~merged.is_guest[len(retained.users) :]).sum()),
         new_items=len(merged.items) - len(retained.items),
-        forgotten_users=len(changes.forgotten_ids),
+        forgotten_users=sum(not user.startswith(GUEST_PREFIX) for user in changes.forgotten_ids),
     )
-    changed = bool(report.new_events or report.new_items) or not stays.all()
-    if new is not None:
+    changed = bool(report.new_events or report.new_items) or not (stays.all() and keeps_item.all())
+    if new is not None or stored is not None:
         changed = changed or _features_differ(retained, merged)
         changed = changed or (model.algorithm.uses_content and _content_differs(retained, merged))
-    if table is not None:
-        merged = _with_latest_table(merged, table)
     warn_of_stray_times(merged, len(held))
     learned = merged.with_usual_times.take(np.arange(len(retained)))
     plan = UpdatePlan(learned, np.flatnonzero(stays), np.flatnonzero(keeps_item), model.report.seed)
@@ -166,6 +195,10 @@ def update_model(model: FittedModel, merged: MergedLog, run: Run) -> FittedModel
         update={"release": release(), "update": origin, "updated_from": model.model_id}
     )
     report.forgotten = merged.changes.forgotten
+    if merged.changes.stored is not None:
+        report.store = merged.changes.stored.mark
+    elif report.store is not None and merged.changes.new is not None:
+        report.store = report.store.with_export(merged.changes.new.usual_span)
     return FittedModel(model.name, merged.data, scorer, report)
 
 

@@ -3,6 +3,10 @@
 import hashlib
 from typing import Any, NamedTuple
 
+from neuralcf.data.vocabulary import GUEST_PREFIX
+
+EARLIEST = -(2**63)
+"""A time before every event."""
 LONGEST_ID = 512
 """The most characters in a stored id. PostgreSQL cannot index much more."""
 
@@ -23,6 +27,11 @@ class StoredEvent(NamedTuple):
     context: str | None = None
     """A JSON object."""
     list_id: str | None = None
+
+    @property
+    def owner(self) -> str:
+        """The user, or else the guest, as a model's log names them."""
+        return self.user or f"{GUEST_PREFIX}{self.session}"
 
 
 class StoredItem(NamedTuple):

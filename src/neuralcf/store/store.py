@@ -17,7 +17,7 @@ import neuralcf.store.tables as tables
 from neuralcf.core.errors import StoreUnavailable
 from neuralcf.data.vocabulary import GUEST_PREFIX
 from neuralcf.store.database import Database
-from neuralcf.store.rows import StoredEvent, StoredItem, digest
+from neuralcf.store.rows import EARLIEST, StoredEvent, StoredItem, digest
 from neuralcf.store.tables import deletions, events, head, items, models
 
 _ROWS_PER_READ = 50_000
@@ -48,8 +48,6 @@ _DELETIONS = (
     .order_by(deletions.c.position)
 )
 _FIRST_USE = sa.select(models.c.time).where(models.c.model_id == sa.bindparam("model_id"))
-EARLIEST = -(2**63)
-"""A time before every event."""
 
 
 class Store:
@@ -97,7 +95,7 @@ class Store:
             for batch in batches:
                 before = len(rows)
                 for event in batch:
-                    if event.id in known_ids or event.time <= deleted_at.get(_owner(event), EARLIEST):
+                    if event.id in known_ids or event.time <= deleted_at.get(event.owner, EARLIEST):
                         continue
                     if event.id is not None:
                         known_ids.add(event.id)
@@ -112,7 +110,7 @@ class Store:
         known = set(
             connection.scalars(sa.select(events.c.id).where(is_among(events.c.id, ids))) if ids else ()
         )
-        names = {digest(self.salt, name): name for name in {*map(_owner, given)}}
+        names = {digest(self.salt, name): name for name in {event.owner for event in given}}
         names |= {digest(self.salt, _EVENT_PREFIX + id_): id_ for id_ in ids}
         deleted_at = {}
         found = sa.select(deletions.c["digest", "time"]).where(is_among(deletions.c.digest, list(names)))
@@ -236,10 +234,6 @@ class Store:
                 for table in (events, items)
             ]
             return [connection.execute(sa.select(head.c.sample_items)).scalar_one(), *latest]
-
-
-def _owner(event: StoredEvent) -> str:
-    return event.user or f"{GUEST_PREFIX}{event.session}"
 
 
 def _overlaid(old: Mapping[str, Any], new: Mapping[str, Any]) -> dict[str, Any]:

@@ -7,26 +7,25 @@ from typing import Any
 
 import numpy as np
 
-from neuralcf.core.errors import NeuralCFError, counted, warn
+from neuralcf.core.errors import counted, warn
 from neuralcf.core.report import Forgotten
 from neuralcf.data.interactions import Interactions
-from neuralcf.data.vocabulary import UNKNOWN
 from neuralcf.live.state import MOST_EVENTS
 from neuralcf.recommender.fitted import FittedModel
 from neuralcf.recommender.forgetting import forgotten_users
 from neuralcf.recommender.live.events import BadEvent
-from neuralcf.recommender.live.marks import attach, deletions_learned
+from neuralcf.recommender.live.marks import attach, delete_user, deletions_learned
 from neuralcf.recommender.live.memory import LiveMemory
 from neuralcf.recommender.live.stored import (
     Cells,
-    is_storable,
+    checked_id,
     item_tables,
     stored_batch,
     stored_events,
     stored_items,
 )
-from neuralcf.store.rows import LONGEST_ID, StoredEvent, StoredItem, digest
-from neuralcf.store.store import EARLIEST, Store
+from neuralcf.store.rows import EARLIEST, StoredEvent, StoredItem, digest
+from neuralcf.store.store import Store
 
 MOST_NEW_ITEMS_OF_VISITOR = 1000
 """How many unknown items one visitor's events may bring, so that nobody uses up the room for new items."""
@@ -175,19 +174,8 @@ class Follower:
 
     def remove_items(self, ids: Iterable[str]) -> int:
         """Remove some items in the store, and return the change's position."""
-        return self.store.remove_items([_storable(id_) for id_ in ids])
+        return self.store.remove_items([checked_id(id_) for id_ in ids])
 
     def forget_user(self, user: str) -> tuple[int, int]:
-        """Delete a user from the store, with the sessions that they have in the model's log too."""
-        data = self.model.data
-        sessions = [user] if data.schema.sessions_are_users else []
-        if data.sessions is not None and data.session is not None:
-            theirs = np.setdiff1d(data.session[data.user == data.users.indices([user])[0]], UNKNOWN)
-            sessions += filter(is_storable, data.sessions.ids[theirs])
-        return self.store.forget_user(_storable(user), sessions)
-
-
-def _storable(id_: str) -> str:
-    if not is_storable(id_):
-        raise NeuralCFError(f"Bad id {id_[:40]!r}: give 1 to {LONGEST_ID} characters, none of them NUL.")
-    return id_
+        """Delete a user from the store. Return how many events went, and the change's position."""
+        return delete_user(user, self.model.data, self.store)

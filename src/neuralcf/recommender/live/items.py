@@ -9,7 +9,7 @@ import numpy as np
 from neuralcf.data.attributes import Attributes
 from neuralcf.data.catalog import Catalog
 from neuralcf.data.interactions import Interactions
-from neuralcf.data.vocabulary import Vocabulary, as_ids
+from neuralcf.data.vocabulary import UNKNOWN, Vocabulary, as_ids
 
 
 def item_rows(table: Any, model: Interactions) -> Interactions:
@@ -56,3 +56,21 @@ def _overlaid(columns: Attributes | None, table: Catalog, ids: Vocabulary) -> At
     )
     added = {name: column for name, column in given.columns.items() if name.lower() not in kinds}
     return Attributes(kept | added, len(ids))
+
+
+def with_put_items(data: Interactions, table: Interactions, learns_columns: bool) -> Interactions:
+    """Return a log with the text and the cells of a table, which `item_rows` read, over its own.
+
+    With `learns_columns` the table's items and columns join the log. Otherwise it gains no item, and only
+    filters read a new column.
+    """
+    items, formats = table.catalog, table.schema.item_features
+    if learns_columns:
+        return replace(data, catalog=with_cells(data.catalog, items)).with_schema(
+            item_features=formats | data.schema.item_features
+        )
+    catalog = data.catalog.extended(items.take(data.items.indices(items.ids.ids) != UNKNOWN))
+    if items.features is None:
+        return replace(data, catalog=catalog)
+    own = data.schema.item_features | data.schema.item_table
+    return replace(data, catalog=with_filter_cells(catalog, items)).with_schema(item_table=formats | own)

@@ -1,32 +1,44 @@
 """Whether a model and a store are of the same log, and how much of the store the model holds."""
 
+from typing import TYPE_CHECKING
+
 import numpy as np
 
 from neuralcf.core.errors import NeuralCFError, some
 from neuralcf.core.report import StoreMark
 from neuralcf.data.interactions import Interactions
+from neuralcf.data.vocabulary import UNKNOWN
 from neuralcf.recommender.fitted import FittedModel
-from neuralcf.store.store import Store
+from neuralcf.recommender.live.stored import checked_id, is_storable
+
+if TYPE_CHECKING:
+    from neuralcf.store.store import Store
 
 _SAMPLE, _LEAST_SHARED = 200, 0.1
 
 
-def attach(model: FittedModel, store: Store) -> StoreMark:
+def attach(model: FittedModel, store: "Store") -> StoreMark:
     """Register a model with a store, unless that is of another log. Return what the model holds of it."""
     mark = model.report.store
     if mark is None or mark.store_id != store.id:
         if store.first_use(model.model_id) is None:
             check_same_log(model.data, store)
-        mark = StoreMark(store_id=store.id, position=0, time=last_time(model.data))
+        mark = StoreMark(
+            store_id=store.id, position=0, time=model.data.usual_span and model.data.usual_span[1]
+        )
     store.skip_to(mark.position)
     first_used = store.register(model.model_id, _sample_items(model.data))
     # A log whose times were read in the wrong zone may end in the future, and yet holds nothing from there.
     return mark if mark.time is None else mark.model_copy(update={"time": min(mark.time, first_used)})
 
 
-def last_time(export: Interactions) -> int | None:
-    """Return the time up to which an export holds every event, or None if it has no dates."""
-    return None if export.usual_span is None else int(export.usual_span[1])
+def delete_user(user: str, data: Interactions, store: "Store") -> tuple[int, int]:
+    """Call `Store.forget_user` with the sessions that the user has in a model's log."""
+    sessions = [user] if data.schema.sessions_are_users else []
+    if data.sessions is not None and data.session is not None:
+        theirs = np.setdiff1d(data.session[data.user == data.users.indices([user])[0]], UNKNOWN)
+        sessions += filter(is_storable, data.sessions.ids[theirs])
+    return store.forget_user(checked_id(user), sessions)
 
 
 def deletions_learned(data: Interactions, mark: StoreMark) -> int:
@@ -38,7 +50,7 @@ def deletions_learned(data: Interactions, mark: StoreMark) -> int:
     return 0 if data.has_dates else mark.position
 
 
-def check_same_log(data: Interactions, store: Store) -> None:
+def check_same_log(data: Interactions, store: "Store") -> None:
     """Refuse a store that holds something, and of whose items a log knows hardly any."""
     of_model, *held = store.item_samples(_SAMPLE)
     if not any(held):

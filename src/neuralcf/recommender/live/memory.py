@@ -93,8 +93,8 @@ class LiveMemory:
         """
         ids = table.ids.ids.tolist()
         items = self._numbered(ids)
-        is_new = items >= len(self.model.data.items)
-        self.state.publish(items[is_new], None if times is None else times[is_new])
+        # An update may have added an item that was put, and which still has no events.
+        self.state.publish(items[items >= len(self.model.data.items)] if times is None else items, times)
         self._catalog = self._whole_catalog().extended(table)
         self._put = with_cells(self._put, table)
         self.formats, self._current = formats | self.formats, None

@@ -99,6 +99,13 @@ def is_storable(id_: str) -> bool:
     return 0 < len(id_) <= LONGEST_ID and "\0" not in id_
 
 
+def checked_id(id_: str) -> str:
+    """Return an id, unless the store cannot keep it."""
+    if not is_storable(id_):
+        raise NeuralCFError(f"Bad id {id_[:40]!r}: give 1 to {LONGEST_ID} characters, none of them NUL.")
+    return id_
+
+
 def _contexts(values: list[Any], schema: Schema) -> list[str | None]:
     """Return each context as JSON. A name that the model lacks is kept for a later model."""
     texts: list[str | None] = []
