@@ -1,5 +1,6 @@
 """The page, in headless Chromium."""
 
+import re
 import shutil
 
 import pandas as pd
@@ -29,13 +30,13 @@ def visit(browser):
 
     def visit(client, address=""):
         homes.append(str(client.base_url))
-        assert "default-src 'none'" in page.goto(f"{homes[0]}/{address}").headers["content-security-policy"]
+        assert "default-src 'none'" in page.goto(f"{homes[-1]}/{address}").headers["content-security-policy"]
         return page
 
     yield visit
     page.close()
     assert not faults
-    assert all(url.startswith(homes[0]) for url in requests)
+    assert all(url.startswith(tuple(homes)) for url in requests)
 
 
 def shows_list(page, client, route="/recommend", **fields):
@@ -235,3 +236,17 @@ def test_the_key_opens_the_page_and_markup_stays_text(visit, serve, odd_model, o
     expect(page.locator("#matches .name")).to_have_text([odd_ids[4]])
     assert page.locator("b, img").count() == 0
     expect(page.locator("#day")).to_be_hidden()
+
+
+def test_a_click_is_an_event_in_the_demo_and_on_no_other_live_server(visit, serve, film_file, tmp_path):
+    for page_records in (False, True):
+        client = serve(film_file, store=tmp_path / "events.db", page_records=page_records)
+        page = visit(client, "#user=u7")
+        first = shows_list(page, client, user="u7")[0]
+        page.locator("#list button").first.click()
+        if page_records:
+            expect(page.locator("#history .name").first).to_have_text(first)
+            assert first not in shows_list(page, client, user="u7")
+        else:
+            expect(page).to_have_url(re.compile("item="))
+        assert client.get("/info").json()["serving"]["store"]["events"] == page_records

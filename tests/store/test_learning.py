@@ -11,6 +11,8 @@ from neuralcf.cli import main
 from neuralcf.data.feedback import Kind
 from neuralcf.io.datasets.generated import demo_log
 
+pytestmark = pytest.mark.filterwarnings("ignore:The log runs from", "ignore:The model's log is taken")
+
 
 @pytest.fixture(scope="module")
 def log():
@@ -59,7 +61,7 @@ def test_an_export_holds_every_event_up_to_its_last_time(log, store):
     model, sent = knn(log[:-60]), log[-60:]
     neuralcf.Live(model, store).record(sent)
     export = log[:-20].assign(
-        time=log["time"][:-20] + pd.Timedelta(milliseconds=1) * (log.index[:-20].isin(sent.index))
+        time=log["time"][:-20] + pd.Timedelta(milliseconds=1) * log.index[:-20].isin(sent.index).astype(int)
     )
     assert in_memory(knn(export), store) == 20
     for later in (knn(export, store=store), knn(log[:-60]).update(export, store=store, gate=False)):

@@ -1,11 +1,24 @@
 """The `neuralcf demo` command."""
 
+import sys
+from typing import Annotated
+
+from typer import Option
+
 from neuralcf.cli import flags, reports
 from neuralcf.cli.output import print_json, print_table, say
+from neuralcf.core.errors import NeuralCFError
 
 
 def demo(
     model: flags.ModelName = "auto",
+    serve: Annotated[
+        bool, Option("--serve", help="Then start a live server, on whose page a click changes the list.")
+    ] = False,
+    port: Annotated[
+        int | None,
+        Option("--port", metavar="N", help="The port of --serve; 0 takes any free one. Default: 8000."),
+    ] = None,
     seed: flags.Seed = 0,
     threads: flags.Threads = None,
     device: flags.Device = "auto",
@@ -13,12 +26,29 @@ def demo(
 ) -> None:
     """Train, evaluate and recommend on a generated log.
 
-    It needs no files and no network, and writes nothing.
+    It needs no files and no network, and leaves nothing behind.
     """
     from neuralcf.cli.rows import columns_of, print_rows
     from neuralcf.experiments.demo import demo
 
+    if port is not None and not serve:
+        raise NeuralCFError("--port would have no effect without --serve.")
     result = demo(model, seed=seed, threads=threads, device=device, progress=True)
+    if serve:
+        from neuralcf.serving.demo import demo_server
+
+        with demo_server(result.model, 8000 if port is None else port, threads) as server:
+            if as_json:
+                print_json({"url": server.url, "page": server.page, "generated": True})
+            else:
+                say(
+                    "This log is generated: invented viewers and films, with tastes and trends planted in it."
+                )
+                say(f"Open {server.url} and click a film in the list. Or send an event:")
+                say(f"""  curl {server.url}/events -d '{{"events": [{{"user": "u1", "item": "f7"}}]}}'""")
+            sys.stdout.flush()
+            server.run()
+        return
     if as_json:
         print_json(result.to_dict())
         return

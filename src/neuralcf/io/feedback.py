@@ -105,7 +105,7 @@ def find_feedback_columns(
         typed = _bearing_out("event", table, [name for name in free if name not in others])
         if len(typed) == 1 or (typed and names.get("event") not in typed):
             names["event"] = max(typed, key=lambda name: len(set(table.sample[name])))
-    if schema is not None and schema.event_types and "event" not in names and options.event_col is None:
+    if schema is not None and schema.event_col and "event" not in names and options.event_col is None:
         raise NeuralCFError(
             f"The model reads types of event from {schema.event_col!r}, and {table.name} has no such column. "
             f"Name it with {option('event_col')}, or give {option('event_col', 'none')} "
@@ -307,7 +307,7 @@ def _report_ratings(schema: Schema) -> None:
 
 def read_as_model_does(data: Interactions, options: ReadOptions, schema: Schema) -> Interactions:
     """Return a log that was read by itself under a model's rule for likes."""
-    if schema.event_types and data.event is None:
+    if schema.event_col and data.event is None:
         raise NeuralCFError(
             f"The model reads types of event from {schema.event_col!r}, and this log has none."
         )

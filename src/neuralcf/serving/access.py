@@ -30,6 +30,8 @@ class AccessPolicy:
     """Whether a request that a proxy has forwarded may see those ids too."""
     loads_images: bool = False
     """Whether the page may load pictures from other sites."""
+    page_records: bool = False
+    """Whether the page sends a click on a listed item as an event."""
     page_option: str = "page=True"
     """The option that turns the page on. Only the operator can give it, so it is spelt as they would."""
     store_option: str = "store='events.db'"

@@ -50,7 +50,7 @@ class App:
         self._routes |= write_routes(queues.get("write"), access)
         self._routes["/openapi.json"] = _openapi_route(self._routes, has_key=bool(access.api_key))
         if access.page:
-            self._routes |= page_routes(reloader, queues["medium"])
+            self._routes |= page_routes(reloader, queues["medium"], access.page_records)
         policy = _CONTENT_SECURITY_POLICY % (b" https: http:" if access.loads_images else b"")
         self._headers = [(b"content-security-policy", policy), *_SECURITY_HEADERS]
         self._page_is_off = encode_error(

@@ -18,8 +18,11 @@ _MAX_HISTORY_ITEMS = 100
 _MAX_CHOICES = 50
 
 
-def about(state: ServerState, serving: Mapping[str, Any]) -> dict[str, Any]:
-    """Return what the page needs to draw its header and its controls. `serving` is as in GET /info."""
+def about(state: ServerState, serving: Mapping[str, Any], records: bool) -> dict[str, Any]:
+    """Return what the page needs to draw its header and its controls. `serving` is as in GET /info.
+
+    If the page `records` clicks, it gets their number, and draws itself again when that changes.
+    """
     model, data = state.model, state.model.data
     weekly = "week_hour" in model.algorithm.query_fields
     busiest = state.search_indexes["user"].counts.copy()
@@ -36,6 +39,7 @@ def about(state: ServerState, serving: Mapping[str, Any]) -> dict[str, Any]:
         if busiest.max(initial=-1) >= 0
         else None,
         "live": state.follower is not None,
+        "recorded": serving["store"]["events"] if records else None,
         "offered": serving["offered"],
         "problems": serving["problems"],
     }

@@ -36,6 +36,8 @@ class ServingPlan(NamedTuple):
     from_shell: bool
     """Whether the operator started the server from the command line, and so reads of flags."""
     store: str | None = None
+    page_records: bool = False
+    """Whether a click on the page is an event. That is for the demo, whose users are invented."""
 
 
 @contextmanager
@@ -78,6 +80,7 @@ def answering(plan: ServingPlan, listener: socket.socket) -> Iterator[Controls]:
             plan.page,
             plan.page_through_proxy,
             loads_images=bool(plan.image_col),
+            page_records=plan.page_records,
             page_option=(for_shell if plan.from_shell else Message)(option("page", True)),
             store_option=(for_shell if plan.from_shell else Message)(option("store", "events.db")),
         )

@@ -156,11 +156,11 @@ def status_routes(reloader: Reloader, collected: Metrics) -> dict[str, Route]:
     return {"/health": Route(health, is_public=True), "/info": Route(info), "/metrics": Route(metrics)}
 
 
-def page_routes(reloader: Reloader, queue: RequestQueue) -> dict[str, Route]:
+def page_routes(reloader: Reloader, queue: RequestQueue, records: bool) -> dict[str, Route]:
     """Return the page's files and routes. They may change with it, so /openapi.json leaves them out."""
 
     def about(state: ServerState, body: None) -> Mapping[str, Any]:
-        return page_handlers.about(state, reloader.info()["serving"])
+        return page_handlers.about(state, reloader.info()["serving"], records)
 
     def queued(handler: Callable[..., Mapping[str, Any]]) -> Endpoint:
         batch_handler = as_batch_handler(handler)

@@ -102,6 +102,7 @@ def open_server(
     image_col: str | None = None,
     key: bool = True,
     from_shell: bool = False,
+    page_records: bool = False,
     store: str | Path | None = None,
 ) -> Iterator[Server]:
     """Yield a server that is listening and has a warm model. Requests wait until its `run` is called."""
@@ -140,6 +141,7 @@ def open_server(
             threads=threads,
             image_col=image_col,
             from_shell=from_shell,
+            page_records=page_records,
             store=None if store is None else str(store),
         )
         run, stop = stack.enter_context(

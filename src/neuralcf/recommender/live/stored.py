@@ -25,7 +25,7 @@ from neuralcf.recommender.live.items import item_rows
 from neuralcf.store.rows import LONGEST_ID, StoredEvent
 
 MOST_MINUTES_AHEAD = 5
-_UNREADABLE = "unreadable rating"
+_UNREADABLE = "(off the scale)"
 """The type, which is neutral, of an event whose rating does not fit a model's scale."""
 
 Cells = dict[str, dict[str, Any]]

@@ -27,6 +27,16 @@ export async function request(path, body) {
   return result;
 }
 
+// Sends one event to the store, and draws the page again with it.
+export async function record(event) {
+  try {
+    await send("events", { events: [event] });
+  } catch (error) {
+    return showBanner("error", causeOf(error));
+  }
+  await checkServer();
+}
+
 // Returns what is known of these items, in the same order.
 export async function describe(ids) {
   return ids.length ? (await request("page/items", { items: ids })).items : [];
@@ -40,6 +50,7 @@ async function checkServer() {
     return showBanner("error", error.status === 401 ? "" : causeOf(error));
   }
   const refusals = Object.entries(problems).map(([file, cause]) =>
+    file === "store" ? `${cause} Lists come from memory until it is back.` :
     `The new file was refused. ${cause} ${file === "model" ? `Model ${about.model_id} still answers.` : "The last good one holds."}`);
   showBanner("error", refusals.join(" "));
   $("unlock").hidden = true;

@@ -1,9 +1,9 @@
 // The second panel: the list for the present state.
 
-import { describe, request } from "./api.js";
+import { describe, record, request } from "./api.js";
 import { $, button, displayName, element, markPressed, note, picture } from "./dom.js";
 import { panel } from "./panel.js";
-import { change, served, situation, who } from "./state.js";
+import { change, readState, served, situation, who } from "./state.js";
 
 const SOURCES = { model: "From the model.", history: "From the picks.", popular: "Popular items, as for a stranger." };
 const TABS = {
@@ -12,6 +12,8 @@ const TABS = {
   audience: "The users who are most likely to take it, of those who have not.",
 };
 let latest = {};
+
+const recordsClicks = ({ view, user }) => served.about.recorded !== null && view === "user" && user !== null;
 
 export const kindOf = ({ view, tab }) => (view === "product" ? tab : view);
 export const subjectOf = (state) => [kindOf(state), who(state)];
@@ -37,6 +39,8 @@ export function listFor(state) {
   return latest.answer;
 }
 
+const sourceOf = ({ view }, source) => (view === "user" && source === "history" ? "From the model and their latest events." : SOURCES[source]);
+
 async function draw(state) {
   if (state.view === "product" && state.product === null) return [note("Choose a product first.")];
   const [route, { at, context, ...plain }] = questionOf(state);
@@ -49,7 +53,8 @@ async function draw(state) {
     ...items.map((entry, position) => itemRow(entry, baseline?.items, described[position])),
     ...users.map((entry) => userRow(entry, state.product)),
   ];
-  const notes = [state.view === "product" ? TABS[state.tab] : SOURCES[source], ...notices];
+  const notes = [state.view === "product" ? TABS[state.tab] : sourceOf(state, source), ...notices];
+  if (recordsClicks(state)) notes.push("This server is live: click an item to record that this user took it.");
   if (!rows.length) notes.push("Nothing is left to list.");
   else if (baseline) notes.push(`Marks show the moves that ${[at, context && "this context"].filter(Boolean).join(" and ")} made.`);
   return [note(notes.join(" ")), element("ol", "", ...rows.map((one) => element("li", "", one)))];
@@ -65,6 +70,8 @@ function itemRow(entry, baseline, described) {
   const mark = !baseline || !rise ? "" : before ? `${rise > 0 ? "▲" : "▼"} ${Math.abs(rise)}` : "new";
   const name = element("span", "named", picture(described), element("span", "name", displayName(entry)), entry.title && element("small", "", entry.item));
   const select = () => {
+    const state = readState();
+    if (recordsClicks(state)) return record({ user: state.user, item: entry.item });
     change({ item: entry.item });
     const card = $("reasons").parentElement;
     if (card.offsetTop > $("list").offsetTop) card.scrollIntoView(); // on a narrow screen it is below the list
