@@ -63,6 +63,27 @@ def updates(final: bool) -> None:
         show(f"nights of {name} that are stopped", count, least=NIGHTS // 5)
 
 
+def drift(final: bool, count: int = 60, tested: int = 15) -> None:
+    """The default model after sixty daily updates, against a fresh one, on the next fifteen trading days."""
+    log, days = nights()
+    days = [rows for _, rows in log.groupby(log["time"].dt.date)] + (days if final else days[:-tested])
+    known, test = days[:-tested], pd.concat(days[-tested:])
+    model, started = neuralcf.train(pd.concat(known[:-count])), time.process_time()
+    for day in known[-count:]:
+        model.update(day, gate=False)
+    show("CPU seconds of an update", (time.process_time() - started) / count)
+    result = neuralcf.evaluate(model, test, against=neuralcf.train(pd.concat(known)))
+    assert result.against is not None
+    fresh, (low, high) = (
+        result.against["metrics"]["ndcg@10"],
+        result.against["differences"]["ndcg@10"]["interval"],
+    )
+    show("fresh, ndcg@10", fresh)
+    show(
+        "updated over fresh", result.metrics["ndcg@10"] / fresh, least=0.95, error=(high - low) / 3.92 / fresh
+    )
+
+
 def trainings(final: bool) -> None:
     """`ials` is trained afresh each night, and offered a spoiled export on every tenth."""
     log, days = nights()
@@ -135,4 +156,4 @@ def soak(final: bool, rounds: int = 4) -> None:
 
 
 if __name__ == "__main__":
-    main(__doc__, updates, trainings, soak)
+    main(__doc__, updates, drift, trainings, soak)

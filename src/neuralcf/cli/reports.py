@@ -61,6 +61,23 @@ def print_validation(info: Mapping[str, Any]) -> None:
         say()
         _print_members(info["model"], report)
     note_few_users(report["users"])
+    if report["replay"]:
+        say()
+        _print_replay(report["replay"], report["metric"])
+
+
+def _print_replay(replay: Mapping[str, Any], metric: str) -> None:
+    """Print what a blend gains by being live."""
+    say(
+        f"Replay of the same rows, with a list before each instant of a user, newcomers too "
+        f"({counted(replay['requests'], 'request')}). These figures compare only with each other."
+    )
+    names = {"live": "live: every event is recorded", "frozen": "frozen: as trained"}
+    print_table(
+        ["served", metric], [[names[key], f"{replay[key][metric]:.4f}"] for key in names], figures=True
+    )
+    if replay["requests"] < FEWEST_USERS_TO_COMPARE:
+        say("So few requests cannot show which is better.")
 
 
 def _print_members(model: str, report: Mapping[str, Any]) -> None:

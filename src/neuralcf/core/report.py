@@ -35,6 +35,16 @@ class Epoch(_Record):
     """How many of those the main worker spent exchanging gradients, waiting included."""
 
 
+class ReplayReport(_Record):
+    """How a blend scored in a replay of the held-out rows, as means over a sample of its requests."""
+
+    requests: int
+    live: dict[str, float]
+    """With each earlier held-out row recorded."""
+    frozen: dict[str, float]
+    """On the same requests, with none recorded."""
+
+
 class ValidationReport(_Record):
     """How the model and the baselines scored on the held-out rows."""
 
@@ -51,6 +61,7 @@ class ValidationReport(_Record):
     baselines: dict[str, dict[str, float]]
     members: dict[str, dict[str, float]] = {}
     """For a blend, the metrics of each member alone."""
+    replay: ReplayReport | None = None
 
 
 class UpdateReport(_Record):

@@ -116,6 +116,8 @@ Wider priors overfit logs with a few hundred validation users, and narrower ones
 """
 SEEN_PRIOR_STD, REPEAT_PRIOR_STD = 0.3, 1.0
 """The same for the weights that only a seen item gets. Logs differ far more in how their users repeat."""
+UPDATE_PRIOR_SHARE = 0.1
+"""The share of the prior's width in an update, where the old weights count as a few hundred requests."""
 REPLAY_PRIOR_SHARE = 0.5
 """The share of the prior's width in a replay.
 

@@ -100,6 +100,8 @@ class UpdatePlan:
     """The same for the items."""
     training_seed: int
     """The seed of the original fit."""
+    later: Interactions | None = None
+    """New rows on which the scorer can be validated before it learns them, if there are any."""
 
 
 @runtime_checkable
@@ -116,8 +118,8 @@ class MemberScores(NamedTuple):
     members: dict[str, dict[str, float]]
     live: dict[str, float] | None = None
     """The blend's metrics in a replay of the same rows, if they could be replayed."""
-    requests: int = 0
-    """How many of the replay's requests were scored."""
+    requests: Any = None
+    """The `Targets` of the replay's requests that were scored."""
 
 
 @runtime_checkable

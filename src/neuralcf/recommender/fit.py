@@ -3,7 +3,7 @@
 from typing import Any
 
 from neuralcf.core.errors import NeuralCFError, log, warn
-from neuralcf.core.report import TrainingReport, ValidationReport
+from neuralcf.core.report import ReplayReport, TrainingReport, ValidationReport
 from neuralcf.core.run import Run
 from neuralcf.core.settings import RequestedSettings
 from neuralcf.core.spelling import option
@@ -13,6 +13,7 @@ from neuralcf.evaluation.ratings import check_ratings
 from neuralcf.evaluation.validation import hold_out
 from neuralcf.models.popularity import TrendingScorer, TrendingSettings
 from neuralcf.models.ratings import RatingScorer, every_rating
+from neuralcf.ranking.lists import ItemFilter
 from neuralcf.ranking.protocols import Composite
 from neuralcf.ranking.scorer import Scorer
 from neuralcf.ranking.validation import Validation
@@ -113,6 +114,7 @@ def fit_model(
         if validation is not None:
             baselines = baselines_for(scorer, train, report.half_life)
             report.validation = _validation_report(scorer, baselines, validation, best_epoch)
+            report.validation.replay = _replay_report(FittedModel(name, train, scorer, report), validation)
             scorer.refit(usual, run, validation)
     except KeyboardInterrupt:
         if not run.epochs:
@@ -132,6 +134,18 @@ def _fallback_half_life(
     trending = scorer if isinstance(scorer, TrendingScorer) else TrendingScorer(TrendingSettings())
     trending.fit(train, run, validation)
     return trending.settings.half_life
+
+
+def _replay_report(model: FittedModel, validation: Validation) -> ReplayReport | None:
+    """Return a blend's live score in the replay of its fit, beside its frozen score on the same requests."""
+    blended = model.scorer.member_scores if isinstance(model.scorer, Composite) else None
+    if blended is None or not blended.live:
+        return None
+    k = int(validation.metric.partition("@")[2])
+    frozen = blended.requests.evaluate(
+        model.for_lists(), ItemFilter.of(model.data), [k], validation.run.threads
+    )
+    return ReplayReport(requests=len(blended.requests), live=blended.live, frozen=frozen.means)
 
 
 def _validation_report(

@@ -45,6 +45,8 @@ class StoreChanges(NamedTuple):
     item_tables: tuple[Interactions, ...]
     removed_items: tuple[str, ...]
 
+_MOST_LATER_ROWS = 50_000
+
 
 class Changes(NamedTuple):
     """All that an update is given."""
@@ -71,6 +73,8 @@ class MergedLog(NamedTuple):
     changed: bool
     """Whether there is anything to learn or to forget. New titles are that only for a scorer of text."""
     changes: Changes
+    first_new: int
+    """The position in `data` of the first row that the model does not hold."""
 
 
 def read_changes(
@@ -159,7 +163,7 @@ def merge_log(model: FittedModel, changes: Changes) -> MergedLog:
     warn_of_stray_times(merged, len(held))
     learned = merged.with_usual_times.take(np.arange(len(retained)))
     plan = UpdatePlan(learned, np.flatnonzero(stays), np.flatnonzero(keeps_item), model.report.seed)
-    return MergedLog(merged, plan, report, changed, changes)
+    return MergedLog(merged, plan, report, changed, changes, len(held))
 
 
 def _with_new_items(model: FittedModel, data: Interactions, table: Interactions) -> Interactions:
@@ -186,7 +190,7 @@ def _with_latest_table(data: Interactions, table: Interactions) -> Interactions:
 
 def update_model(model: FittedModel, merged: MergedLog, run: Run) -> FittedModel:
     """Return a new model that has learned the merged log. The old one does not change."""
-    scorer = _updated_scorer(model.scorer, merged, run) if merged.changed else model.scorer
+    scorer = _updated_scorer(model, merged, run) if merged.changed else model.scorer
     report = model.report.for_update(merged.report)
     report.epochs += run.epochs
     lineage = report.lineage or Lineage(release=release(), training=Origin(), fit_options={})
@@ -212,18 +216,30 @@ def updated_with(
     return update_model(model, merged._replace(data=rows, changed=True), run)
 
 
-def _updated_scorer(scorer: Scorer[Any], merged: MergedLog, run: Run) -> Scorer[Any]:
+def _updated_scorer(model: FittedModel, merged: MergedLog, run: Run) -> Scorer[Any]:
     """Go on from what a scorer has learned if it can, and otherwise fit it afresh with the same settings."""
     updated: Scorer[Any]
-    data = merged.data.with_usual_times
+    scorer, data = model.scorer, merged.data.with_usual_times
     if isinstance(scorer, PartialFit):
-        updated = scorer.partial_fit(data, run, merged.plan)
+        updated = scorer.partial_fit(data, run, replace(merged.plan, later=_later_rows(model.data, merged)))
     else:
         scorer.resolve_settings(scorer.settings, data)  # it refuses a log that has outgrown the memory
         updated = type(scorer)(scorer.settings)
         updated.fit(data, run, None)
     updated.finalize(data)
     return updated
+
+
+def _later_rows(old: Interactions, merged: MergedLog) -> Interactions | None:
+    """Return the first of the new rows that can validate the old model, or None if there are none.
+
+    With dates, they are those after its log's end that are not stray, since it has seen the future of others.
+    """
+    data, rows = merged.data, np.arange(merged.first_new, len(merged.data))
+    if data.time is not None and data.usual_span is not None and old.usual_span is not None:
+        rows = rows[(data.time[rows] > old.usual_span[1]) & (data.time[rows] <= data.usual_span[1])]
+        rows = rows[np.argsort(data.time[rows], kind="stable")]
+    return data.take(rows[:_MOST_LATER_ROWS]) if len(rows) else None
 
 
 def _read_new_rows(

@@ -11,6 +11,7 @@ from neuralcf.data.entries import contains, entries
 from neuralcf.data.feedback import Kind
 from neuralcf.data.interactions import Interactions
 from neuralcf.evaluation.replay import Moment, Replay, asked_rows, by_request
+from neuralcf.evaluation.targets import Targets
 from neuralcf.live.state import LiveState
 from neuralcf.models.blend.regression import Examples, fit_weights
 from neuralcf.models.blend.signals.recent_links import RecentLinks
@@ -24,6 +25,7 @@ LivePipeline = Callable[[LiveState, Interactions], Pipeline]
 
 _CANDIDATES, _RANDOM_CANDIDATES = 100, 40
 _MOST_REQUESTS, _FEWEST_REQUESTS, _MOST_SCORES = 2000, 600, 4e7
+_REFIT_REQUESTS = 400
 _STREAM = 111
 
 
@@ -31,7 +33,8 @@ class Replayed(NamedTuple):
     """The outcome of a replay."""
 
     ranker: Ranker
-    requests: int
+    requests: Targets
+    """Those that were scored."""
     metrics: dict[str, float]
     """Each half of the users is ranked, among its candidates, by weights fitted to the other half."""
 
@@ -42,6 +45,7 @@ def fit_by_replay(
     run: Run,
     k: int,
     width: float,
+    is_refit: bool = False,
 ) -> Replayed | None:
     """Return the weights that best predict each instant from all before it, or None if no row is a target.
 
@@ -51,14 +55,16 @@ def fit_by_replay(
         run: The seed, and the callback.
         k: The length of the lists that are scored.
         width: A factor on the prior's standard deviations.
+        is_refit: Whether the prior was itself fitted. Few requests are then asked, and only about likes.
     """
     state, rng = _state_for(replay), run.generator(_STREAM)
     pipeline = live_pipeline(state, replay.data).without(Repeats.name)
     of_interest, of_likes = replay.targets(Kind.NEUTRAL), replay.targets(Kind.POSITIVE)
     most = int(np.clip(_MOST_SCORES / state.size, _FEWEST_REQUESTS, _MOST_REQUESTS))
-    asked = asked_rows(of_likes, most, rng)
+    asked = asked_rows(of_likes, _REFIT_REQUESTS if is_refit else most, rng)
     stages = [of_likes]
-    if of_interest.items.nnz != of_likes.items.nnz:  # likes may be few, so all interest is fitted first
+    # Likes may be few, so all interest is fitted first.
+    if of_interest.items.nnz != of_likes.items.nnz and not is_refit:
         asked, stages = (
             np.union1d(asked[::2] if len(asked) == most else asked, asked_rows(of_interest, most // 2, rng)),
             [of_interest, of_likes],
@@ -85,8 +91,8 @@ def fit_by_replay(
     weights = np.where(in_first_half[:, None], *(examples.set_shares @ half.weights for half in halves))
     scores = (examples.features @ weights[..., None])[..., 0] + examples.offsets
     lists = np.take_along_axis(candidates, np.argsort(-scores, axis=1, kind="stable")[:, :k], axis=1)
-    metrics = by_request(of_likes[asked[scored]]).score_lists(lists[scored], [k]).means if len(scored) else {}
-    return Replayed(ranker, len(scored), metrics)
+    requests = by_request(of_likes[asked[scored]])
+    return Replayed(ranker, requests, requests.score_lists(lists[scored], [k]).means if len(scored) else {})
 
 
 def fit_to_last_night(

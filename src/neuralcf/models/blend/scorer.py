@@ -23,7 +23,7 @@ from neuralcf.models.blend.signals.base import BlendLog, LogSignal
 from neuralcf.models.blend.signals.repeats import SLOW_COUNT
 from neuralcf.models.blend.similarity import similarity
 from neuralcf.models.registry import resolved_scorer, scorer_class
-from neuralcf.pipeline.constants import DEFAULT_WEIGHTS, REPEAT_COUNT_WEIGHT
+from neuralcf.pipeline.constants import DEFAULT_WEIGHTS, REPEAT_COUNT_WEIGHT, UPDATE_PRIOR_SHARE
 from neuralcf.pipeline.model_signal import ModelSignal
 from neuralcf.pipeline.pipeline import Pipeline
 from neuralcf.pipeline.ranker import Ranker
@@ -149,11 +149,7 @@ class BlendScorer(Scorer[BlendSettings]):
         best_epoch = self._fit_models(run, of_all_events)
         self.ranker, self.member_scores = stacking.fit_ranker(self.pipeline, validation, of_all_events)
         self.clear_caches()
-        if (
-            validation.by == "time"
-            and data.has_dates
-            and (replayed := self._replay(validation.test, run, 1.0))
-        ):
+        if validation.by == "time" and data.has_dates and (replayed := self._replay(validation.test, run)):
             self.member_scores = self.member_scores._replace(
                 live=replayed.metrics, requests=replayed.requests
             )
@@ -162,18 +158,18 @@ class BlendScorer(Scorer[BlendSettings]):
             self.clear_caches()
         return best_epoch
 
-    def _replay(self, later: Interactions, run: Run, width: float) -> "Replayed | None":
-        """Fit the live weights to rows that came after the log. `width` is a factor on the prior's width."""
+    def _replay(self, later: Interactions, run: Run, is_refit: bool = False) -> "Replayed | None":
+        """Fit the weights for fresh counts to rows that came after the log."""
         from neuralcf.evaluation.replay import Replay
         from neuralcf.models.blend.replay import fit_by_replay, fit_to_last_night
 
         k = int(self.validation_metric.partition("@")[2])
-        replay = Replay(self.log.likes, later)
+        replay, width = Replay(self.log.likes, later), UPDATE_PRIOR_SHARE if is_refit else 1.0
 
         def live_pipeline(state: LiveState, data: Interactions) -> Pipeline:
             return self.live(state, data).pipeline
 
-        if (replayed := fit_by_replay(replay, live_pipeline, run, k, width)) is not None:
+        if (replayed := fit_by_replay(replay, live_pipeline, run, k, width, is_refit)) is not None:
             self.ranker = fit_to_last_night(replay, live_pipeline, self.pipeline.ranker, run, width)
             self.live_ranker = replayed.ranker
             self.clear_caches()
@@ -222,8 +218,10 @@ class BlendScorer(Scorer[BlendSettings]):
         self._fit_signals(data, self.log.grades, run)
 
     def partial_fit(self, data: Interactions, run: Run, plan: UpdatePlan) -> Self:
-        """Keep the weights, go on training the networks, and fit every other member afresh."""
+        """Refit the weights to the new rows, go on training the networks, and fit other members afresh."""
         updated, plan = self.clone(), replace(plan, learned=plan.learned.with_neutral)
+        if plan.later is not None:
+            updated._refit_weights(plan.later, run)  # noqa: SLF001
         updated.models = {}
         scorer: Scorer[Any]
         for name, model in self.models.items():
@@ -236,6 +234,18 @@ class BlendScorer(Scorer[BlendSettings]):
             updated.models[name] = replace(model, scorer=scorer)
         updated._fit_signals(data, self.log.grades, run)  # noqa: SLF001
         return updated
+
+    def _refit_weights(self, later: Interactions, run: Run) -> None:
+        """Move the weights towards some rows that no member has learned."""
+        from neuralcf.models.blend.stacking import refit_rankers
+
+        without_freshness = replace(self.pipeline, log_end=None)
+        self.ranker, self.basket_ranker = refit_rankers(
+            without_freshness, self.basket_pipeline, self.log.likes, later, run
+        )
+        self.clear_caches()
+        if later.has_dates:
+            self._replay(later, run, is_refit=True)
 
     def finalize(self, data: Interactions) -> None:
         for model in self.models.values():

@@ -1,11 +1,15 @@
 """Stacking: fit the blend's weights to validation rows that no member has learned, and score the result."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
+from neuralcf.core.run import Run
 from neuralcf.data.entries import contains
+from neuralcf.data.interactions import Interactions
 from neuralcf.data.query import Query
+from neuralcf.data.sessions import basket_numbers
 from neuralcf.evaluation.sessions import basket_targets
 from neuralcf.evaluation.targets import Targets
 from neuralcf.evaluation.validation import RankingValidation
@@ -13,7 +17,7 @@ from neuralcf.models.blend.cold_requests import cold_requests
 from neuralcf.models.blend.examples import Collected, repeat_examples, unseen_examples
 from neuralcf.models.blend.regression import Examples, fit_seen_weights, fit_weights
 from neuralcf.models.blend.signals.repeats import Repeats
-from neuralcf.pipeline.constants import TARGET_PRIOR_SHARE
+from neuralcf.pipeline.constants import TARGET_PRIOR_SHARE, UPDATE_PRIOR_SHARE
 from neuralcf.pipeline.pipeline import Pipeline
 from neuralcf.pipeline.ranker import Ranker
 from neuralcf.ranking.protocols import MemberScores
@@ -22,6 +26,7 @@ from neuralcf.ranking.scores import Reranked, ScoreFunction, item_rows
 _MOST_COLD_REQUESTS = 1500
 _MOST_REPEAT_REQUESTS = 1500
 _INDEPENDENT_REQUESTS = 2
+_MOST_REFIT_REQUESTS = 400
 _BASKET_SIZES = (1, 1, 2, 2, 3, 5, 8)
 _BASKET_REQUESTS, _MOST_BASKET_DRAWS, _BASKETS_WITH_USER = 2000, 3, 0.3
 _STREAM, _BASKET_STREAM = 109, 110
@@ -75,6 +80,31 @@ def fit_basket_ranker(pipeline: Pipeline, validation: RankingValidation) -> Rank
     if not parts:
         return pipeline.ranker
     return fit_weights(Examples.joined(parts), pipeline.ranker, pipeline.ranker, _fixed(pipeline))
+
+
+def refit_rankers(
+    for_users: Pipeline, for_baskets: Pipeline | None, learned: Interactions, later: Interactions, run: Run
+) -> tuple[Ranker, Ranker | None]:
+    """Return both pipelines' rankers, moved as far as a sample of an update's rows calls for."""
+    targets, rng = Targets.of(learned, later), run.generator(_STREAM)
+    targets = targets[np.flatnonzero(np.append(learned.with_neutral.activity, 0)[targets.query.users])]
+    split: dict[str, Any] = {"data": learned, "train": learned, "held_out": np.zeros(len(learned), bool)}
+    validation = RankingValidation(
+        **split, by="time", metric="ndcg@10", run=run, test=later, targets=targets, seen="exclude"
+    )
+
+    def refitted(pipeline: Pipeline, requests: Targets) -> Ranker:
+        if not len(requests):
+            return pipeline.ranker
+        requests = requests[np.sort(rng.permutation(len(requests))[:_MOST_REFIT_REQUESTS])]
+        for_unseen, width = pipeline.without(Repeats.name), UPDATE_PRIOR_SHARE * _spread(requests)
+        examples, prior = unseen_examples(for_unseen, requests, validation).examples, for_unseen.ranker
+        return pipeline.ranker.with_weights_of(fit_weights(examples, prior, prior, _fixed(pipeline), width))
+
+    if for_baskets is None or basket_numbers(later) is None:
+        return refitted(for_users, targets), for_baskets and for_baskets.ranker
+    baskets = basket_targets(learned, later, _BASKET_SIZES, rng, _BASKETS_WITH_USER)
+    return refitted(for_users, targets), refitted(for_baskets, baskets)
 
 
 def _fixed(pipeline: Pipeline) -> list[str]:
