@@ -235,6 +235,9 @@ _FLAG_FORMS = {
     Form.CONDITIONS: _REPEATED._replace(metavar="CONDITION"),
     Form.CAPS: _REPEATED._replace(metavar="COLUMN=N"),
     Form.FRACTION: _FlagForm(float, "X"),
+    Form.BOOSTS: _REPEATED._replace(metavar="CONDITION:FACTOR"),
+    Form.COUNT: _FlagForm(int, "N"),
+    Form.SWITCH: _FlagForm(bool, ""),
 }
 
 

@@ -11,7 +11,7 @@ from neuralcf.data.interactions import Interactions
 from neuralcf.data.query import Query
 from neuralcf.ranking.protocols import Attributable, Attribution
 from neuralcf.ranking.scorer import Scorer
-from neuralcf.ranking.scores import OnDevice, Reranked, ScoreFunction, item_rows
+from neuralcf.ranking.scores import OnDevice, Reranked, Scale, ScoreFunction, item_rows
 
 
 class Source(IntEnum):
@@ -51,6 +51,11 @@ class WithFallback:
     def knows(self, query: Query) -> np.ndarray:
         """Return a mask of the rows that the model itself answers."""
         return self.sources(query) != Source.POPULAR
+
+    def scales(self, query: Query) -> np.ndarray:
+        """Return the `Scale` of each row's scores."""
+        of_fallback = getattr(self.fallback, "score_scale", Scale.OTHER)
+        return np.where(self.knows(query), self.scorer.score_scale, of_fallback)
 
     def __call__(self, query: Query, items: np.ndarray | None) -> np.ndarray:
         return self._route(self.scorer, query, items)

@@ -11,7 +11,7 @@ from neuralcf.data.features.trend import DAY
 from neuralcf.data.interactions import Interactions
 from neuralcf.data.query import Query
 from neuralcf.data.vocabulary import UNKNOWN
-from neuralcf.ranking.scores import ScoreFunction
+from neuralcf.ranking.scores import Scale, ScoreFunction
 
 _BINS = 8
 _PRIOR_USERS = 2.0
@@ -40,6 +40,8 @@ class InContext:
     A lift is (the item's users in that context + 2) / (those expected from its overall share + 2), so a
     context with few rows changes little. Columns count as independent, as in naive Bayes.
     """
+
+    score_scale = Scale.COUNTS
 
     def __init__(self, overall: ScoreFunction, data: Interactions, half_life: float | None) -> None:
         self._overall, self._data, self._half_life = overall, data, half_life

@@ -12,7 +12,7 @@ from neuralcf.data.interactions import Interactions
 from neuralcf.data.query import Query
 from neuralcf.live.state import LiveState
 from neuralcf.ranking.scorer import Scorer
-from neuralcf.ranking.scores import same_for_all
+from neuralcf.ranking.scores import Scale, same_for_all
 
 _TIE_BREAK = 1e-12
 
@@ -21,6 +21,7 @@ class LiveCounts(Scorer[Settings]):
     """Gives every request the same scores, which follow a live state."""
 
     personalised = False
+    score_scale = Scale.COUNTS
 
     def __init__(self, state: LiveState, data: Interactions, count: Callable[[], np.ndarray]) -> None:
         super().__init__(Settings())

@@ -17,7 +17,7 @@ from neuralcf.evaluation.validation import hold_out
 from neuralcf.live.state import LiveState
 from neuralcf.models.live import LiveCounts, live_popular, live_trending
 from neuralcf.ranking.scorer import Scorer
-from neuralcf.ranking.scores import same_for_all
+from neuralcf.ranking.scores import Scale, same_for_all
 from neuralcf.ranking.validation import Validation, whole_log
 
 _TIE_BREAK = 1e-12
@@ -33,6 +33,7 @@ class PopularScorer(Scorer[Settings]):
 
     name = "popular"
     personalised = False
+    score_scale = Scale.COUNTS
 
     def fit(self, data: Interactions, run: Run, validation: Validation | None) -> None:
         self.data = data
@@ -61,6 +62,7 @@ class TrendingScorer(Scorer[TrendingSettings]):
     Settings = TrendingSettings
     personalised = False
     uses_time = True
+    score_scale = Scale.COUNTS
 
     @classmethod
     def resolve_settings(cls, settings: TrendingSettings, data: Interactions) -> TrendingSettings:

@@ -1,6 +1,8 @@
-"""List rules that depend on what a list already holds: caps on a column's values, and diversity."""
+"""List rules that depend on what a list already holds: pins, caps on a column's values, and diversity."""
 
-from dataclasses import dataclass
+from collections import Counter
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +11,7 @@ from scipy import sparse
 from neuralcf.data.entries import entries
 from neuralcf.data.query import Query
 from neuralcf.ranking.lists import ItemFilter, Lists, best_items, in_blocks
-from neuralcf.ranking.scores import ScoreFunction
+from neuralcf.ranking.scores import ScoreFunction, same_for_all
 
 _POOL_PER_PLACE, _LEAST_POOL = 5, 50
 _DEEPER = 8
@@ -32,23 +34,54 @@ class ListRules:
     """Merit is (1 - this) x relevance, less this x half the item's summed squared cosines with the list."""
     profiles: np.ndarray | None = None
     """A unit vector for each item, for those cosines."""
+    pins: tuple[int, ...] = ()
+    """The items that come first, wherever they are allowed. They count towards the caps."""
+    offset: int = 0
+    """How many places of the list to skip."""
 
     def lists(
         self, score: ScoreFunction, query: Query, k: int, allowed: ItemFilter, threads: int | None = None
     ) -> Lists:
         """Return each row's best items under the rules. A list that the caps leave short is refilled."""
-        k = min(k, allowed.width)
+        pool = max(_POOL_PER_PLACE * k, _LEAST_POOL)  # it ignores the offset, so that pages fit together
+        k = min(k + self.offset, allowed.width)
         if not (k and len(query) and (self.caps or self.diversity)):
-            return best_items(score, query, k, allowed, threads=threads)
+            lists = best_items(score, query, k, allowed, threads=threads)
+            if self.pins:
+                lists = _first(_behind(self._pinned(score, query, allowed, threads), lists), k)
+        else:
+            lists = self._chosen(score, query, k, pool, allowed, threads)
+        return Lists(lists.items[:, self.offset :], lists.scores[:, self.offset :])
+
+    def skipped_pins(self, query: Query, allowed: ItemFilter) -> list[int]:
+        """Return the pins that some row may not list."""
+        unscored = partial(same_for_all, np.zeros(allowed.seen_items.shape[1]))
+        listed = Counter(self._pinned(unscored, query, allowed, 1).items.ravel().tolist())
+        return [pin for pin in self.pins if listed[pin] < len(query)]
+
+    def _pinned(self, score: ScoreFunction, query: Query, allowed: ItemFilter, threads: int | None) -> Lists:
+        """Return the pins that each row may list, in their order."""
+        pins = np.array(self.pins, np.int32)
+        pins = pins if allowed.candidates is None else pins[np.isin(pins, allowed.candidates)]
+        order = np.argsort(pins)
+        found = best_items(score, query, len(pins), replace(allowed, candidates=pins[order]), threads=threads)
+        places = np.where(found.items < 0, len(pins), order[np.searchsorted(pins[order], found.items)])
+        return Lists(*(np.take_along_axis(part, places.argsort(axis=1), axis=1) for part in found))
+
+    def _chosen(
+        self, score: ScoreFunction, query: Query, k: int, pool: int, allowed: ItemFilter, threads: int | None
+    ) -> Lists:
         lists = Lists(np.empty((len(query), k), np.int32), np.empty((len(query), k), np.float32))
-        pool = max(_POOL_PER_PLACE * k, _LEAST_POOL)
+        pinned = self._pinned(score, query, allowed, threads)
         rows, depth = np.arange(len(query)), pool
 
         def choose(block: slice) -> np.ndarray:
             """Fill some rows' lists, and return those rows that may have more to choose from."""
             own = rows[block]
             best = best_items(score, query[own], depth, allowed.for_rows(own), threads=1)
-            lists.items[own], lists.scores[own] = self._choose(best, k, pool)
+            lists.items[own], lists.scores[own] = self._choose(
+                best, Lists(*(part[own] for part in pinned)), k, pool
+            )
             return own[(lists.items[own, -1] < 0) & (best.items[:, -1] >= 0) & (depth < allowed.width)]
 
         while len(rows):
@@ -57,18 +90,24 @@ class ListRules:
             depth *= _DEEPER
         return lists
 
-    def _choose(self, best: Lists, k: int, pool: int) -> Lists:
-        """Pick k of each row's best items in turn."""
-        rows = np.arange(len(best.items))
+    def _choose(self, best: Lists, pinned: Lists, k: int, pool: int) -> Lists:
+        """Pick each row's pins and then its best items in turn, k in all."""
+        rows, pin_counts = np.arange(len(best.items)), (pinned.items >= 0).sum(axis=1)
         relevance = (1 - self.diversity) * _relevance(best, pool)
+        depth = pool
+        while depth < relevance.shape[1]:  # a deeper search only adds to the end of a list
+            relevance[:, depth:] -= k
+            depth *= _DEEPER
+        best, relevance = _behind(pinned, best), np.hstack([np.zeros(pinned.items.shape), relevance])
         relevance[best.items < 0] = -np.inf
         counters = [_CapCounter(cap, best.items) for cap in self.caps]
         profiles = None if self.profiles is None else self.profiles[best.items]
         redundancy, columns = np.zeros_like(relevance), np.empty((len(rows), k), np.int64)
         for place in range(k):
             merit = relevance - self.diversity * redundancy
-            chosen = merit.argmax(axis=1)
-            columns[:, place] = np.where(merit[rows, chosen] == -np.inf, -1, chosen)
+            is_pin = place < pin_counts
+            chosen = np.where(is_pin, place, merit.argmax(axis=1))
+            columns[:, place] = np.where(is_pin | (merit[rows, chosen] > -np.inf), chosen, -1)
             relevance[rows, chosen] = -np.inf
             for counter in counters:
                 relevance.flat[counter.add(chosen)] = -np.inf
@@ -79,6 +118,18 @@ class ListRules:
 
 
 NO_RULES = ListRules()
+
+
+def _behind(pinned: Lists, lists: Lists) -> Lists:
+    """Return each row's pins followed by its list, in which a pinned item is replaced by -1."""
+    items = np.where(np.isin(lists.items, pinned.items), -1, lists.items)
+    return Lists(np.hstack([pinned.items, items]), np.hstack([pinned.scores, lists.scores]))
+
+
+def _first(lists: Lists, k: int) -> Lists:
+    """Return the first k items of each row, passing over any -1."""
+    columns = np.argsort(lists.items < 0, axis=1, kind="stable")[:, :k]
+    return Lists(*(np.take_along_axis(part, columns, axis=1) for part in lists))
 
 
 def _relevance(best: Lists, pool: int) -> np.ndarray:

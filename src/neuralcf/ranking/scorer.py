@@ -13,7 +13,7 @@ from neuralcf.data.interactions import Interactions
 from neuralcf.data.query import Query
 from neuralcf.data.tensors import Tensors
 from neuralcf.ranking.protocols import FoldIn
-from neuralcf.ranking.scores import ScoreFunction
+from neuralcf.ranking.scores import Scale, ScoreFunction
 from neuralcf.ranking.validation import Validation
 
 S = TypeVar("S", bound=base.Settings)
@@ -170,6 +170,11 @@ class Scorer(ABC, Generic[S]):
     def query_fields(self) -> set[str]:
         """Which of a query's `time`, `week_hour` and `context` can change its scores."""
         return {"time"} if self.uses_time else set()
+
+    @property
+    def score_scale(self) -> Scale:
+        """Whether its scores are logits, counts or neither."""
+        return Scale.OTHER
 
     def for_baskets(self) -> ScoreFunction | None:
         """Return the function that scores a query's `basket`. With None, a basket is read as a history."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from enum import IntEnum
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,14 @@ ScoreFunction = Callable[[Query, np.ndarray | None], np.ndarray]
 Its second argument says which items to score: None for the whole catalogue, [K] indices that all rows share,
 or [B, K] indices with a row for each row of the query.
 """
+
+
+class Scale(IntEnum):
+    """What a model's scores say of an item's odds, which a boost needs to know."""
+
+    OTHER = 0
+    LOGITS = 1
+    COUNTS = 2
 
 
 @dataclass(frozen=True)

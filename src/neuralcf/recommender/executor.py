@@ -8,12 +8,13 @@ from typing import Any
 import numpy as np
 
 from neuralcf.core.access import PUBLIC, Access
-from neuralcf.core.errors import NeuralCFError, collect_notices, some
+from neuralcf.core.errors import NeuralCFError, collect_notices, counted, some, warn
 from neuralcf.core.run import whole_number
 from neuralcf.core.spelling import option
 from neuralcf.core.threads import limit_threads
 from neuralcf.data.query import Query
 from neuralcf.data.vocabulary import as_ids
+from neuralcf.ranking.boosts import Boosted
 from neuralcf.ranking.lists import ItemFilter, seen_mode
 from neuralcf.ranking.protocols import Side
 from neuralcf.recommender.audience import best_users
@@ -64,7 +65,8 @@ class Executor:
     def recommend(self, request: Request) -> Iterator[Ranked]:
         """Yield a list for each of a request's users, in one or more parts of bounded size."""
         resolved = self.resolver.resolve(request)
-        yield from self._rank(resolved, _parts(len(resolved.query), resolved.k, len(self.resolver.catalog)))
+        depth = resolved.k + resolved.rules.offset + len(resolved.rules.pins)
+        yield from self._rank(resolved, _parts(len(resolved.query), depth, len(self.resolver.catalog)))
 
     def recommend_each(self, requests: Sequence[Request]) -> list[Answer]:
         """Answer each request as if it had come alone. Those that can share a call to the model do so.
@@ -168,12 +170,23 @@ class Executor:
         allowed = self.resolver.item_filter(request)
         device = self.device if query.new_events is None and query.basket is None else "cpu"
         score = model.for_lists(device, len(query))
+        if request.log_factors is not None:
+            score = Boosted(request.log_factors, model.scores.scales)(score)
         listing = Listing("user", "item", catalog.ids.ids, catalog.titles)
+        rules, skipped = request.rules, dict[int, None]()
         for rows in parts:
-            part = query[rows]
-            items, scores = request.rules.lists(score, part, request.k, allowed.for_rows(rows), self.threads)
-            sources = model.scores.sources(part)
-            yield Ranked(listing, request.user_ids[rows], items, model.task.shown(scores), sources)
+            part, own = query[rows], allowed.for_rows(rows)
+            items, scores = rules.lists(score, part, request.k, own, self.threads)
+            if rules.pins:
+                skipped |= dict.fromkeys(rules.skipped_pins(part, own))
+            shown, sources = model.task.shown(scores), model.scores.sources(part)
+            yield Ranked(listing, request.user_ids[rows], items, shown, sources, rules.offset)
+        if skipped:
+            whose = "for some users" if len(query) > 1 else "for this list"
+            warn(
+                f"Skipped {counted(len(skipped), 'item')} in {option('pin')} {whose}, as excluded, "
+                f"filtered out or already seen: {some(catalog.ids.ids[list(skipped)])}."
+            )
 
 
 def _parts(rows: int, k: int, candidates: int) -> list[slice]:

@@ -1,5 +1,6 @@
 """The item table as filters and caps read it. A filter is parsed here, and is never run as SQL."""
 
+import math
 import operator
 import re
 from collections.abc import Iterable, Mapping
@@ -9,7 +10,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from neuralcf.core.errors import NeuralCFError, some
+from neuralcf.core.errors import NeuralCFError, some, warn
 from neuralcf.core.run import whole_number
 from neuralcf.core.spelling import option
 from neuralcf.data.attributes import LIST_SEPARATOR, Attribute
@@ -23,6 +24,8 @@ _TRUTHS = dict.fromkeys(("1", "true", "t", "yes", "y"), "1") | dict.fromkeys(
     ("0", "false", "f", "no", "n"), "0"
 )
 _REMEMBERED = 64
+_LARGEST_FACTOR = 1e15
+"""Boosts are cut to this and to its inverse, so that a boosted count fits in 32 bits."""
 
 
 class ItemTable:
@@ -52,8 +55,19 @@ class ItemTable:
         """Return a mask of the items that meet every condition. An item with no value meets none."""
         mask = np.ones(len(self._catalog), bool)
         for condition in _as_texts(conditions, "filter", "price<5"):
-            mask &= self._meets(condition)
+            mask &= self._meets(condition, "filter")
         return mask
+
+    def log_factors(self, boosts: Mapping[str, float] | str | Iterable[str]) -> np.ndarray:
+        """Return the logarithm of each item's factor. An item that meets several boosts gets them all."""
+        if isinstance(boosts, Mapping):
+            boosts = [f"{condition}:{factor}" for condition, factor in boosts.items()]
+        sums = np.zeros(len(self._catalog))
+        for condition, factor in map(_parse_boost, _as_texts(boosts, "boost", "category=news:2")):
+            if not (matches := self._meets(condition, "boost")).any():
+                warn(f"No item meets {condition[:60]!r}, so that {option('boost')} changes nothing.")
+            sums[matches] += math.log(factor)
+        return sums.clip(-math.log(_LARGEST_FACTOR), math.log(_LARGEST_FACTOR))
 
     def caps(self, given: Mapping[str, int] | str | Iterable[str]) -> tuple[Cap, ...]:
         """Return the caps of `max_per`, which are columns with numbers, or texts such as `brand=2`."""
@@ -82,19 +96,22 @@ class ItemTable:
             f"{known}{remedy if set(self.columns) <= {'title'} else ''}".strip()
         )
 
-    def _evaluate(self, condition: str) -> np.ndarray:
+    def _evaluate(self, condition: str, use: str) -> np.ndarray:
         parts = _CONDITION.fullmatch(condition)
         if not parts or not parts[3].strip() or parts[3].strip()[0] in "<>=":
             raise NeuralCFError(
-                f"Bad {option('filter')} {condition[:60]!r}. Write a column, one of = != < <= > >=, "
+                f"Bad {option(use)} {condition[:60]!r}. Write a column, one of = != < <= > >=, "
                 "and a value, "
                 "as in price<5 or colour=red|blue."
             )
-        name, sign = self._column_name(parts[1], "filter"), parts[2]
+        name, sign = self._column_name(parts[1], use), parts[2]
         column, values = self.columns[name], [_unquoted(value) for value in parts[3].split(LIST_SEPARATOR)]
         column, values = _with_truths_as_numbers(column, values)
         if sign in _ORDERINGS or column.kind == "number":
-            bounds, numbers = self._parse_numbers(name, values, condition), _as_numbers(column, name)
+            bounds, numbers = (
+                self._parse_numbers(name, values, condition, use),
+                _as_numbers(column, name, use),
+            )
             # A file of release 1 or 2 has only float32 numbers, so the bounds are rounded as those were.
             limits = bounds.values if numbers.exact is None else _comparable(bounds)
             is_met = _ORDERINGS.get(sign, operator.eq)(_comparable(numbers)[:, None], limits).any(axis=1)
@@ -102,7 +119,7 @@ class ItemTable:
             is_met = _has_label(column, values, self._formats.get(name, "category"))
         return column.known & (~is_met if sign == "!=" else is_met)
 
-    def _parse_numbers(self, name: str, values: list[str], condition: str) -> Attribute:
+    def _parse_numbers(self, name: str, values: list[str], condition: str, use: str) -> Attribute:
         """Parse values as the column's own cells were, so that `£5` and a date work as they do there."""
         from neuralcf.io.kinds import parse_values
 
@@ -113,7 +130,7 @@ class ItemTable:
             numbers = None
         if numbers is None or not numbers.known.all():
             raise NeuralCFError(
-                f"Bad {option('filter')} {condition[:60]!r}: compare {name!r} with a {kind}. "
+                f"Bad {option(use)} {condition[:60]!r}: compare {name!r} with a {kind}. "
                 "Give each condition by itself."
             )
         return numbers
@@ -147,6 +164,20 @@ def _parse_cap(text: str) -> tuple[str, int]:
             f"Bad {option('max_per')} {text[:60]!r}. Write a column and a number, as in category=2."
         )
     return name, int(most)
+
+
+def _parse_boost(text: str) -> tuple[str, float]:
+    condition, _, written = text.rpartition(":")
+    try:
+        factor = float(written)
+    except ValueError:
+        factor = math.nan
+    if not (condition.strip() and 0 < factor < math.inf):
+        raise NeuralCFError(
+            f"Bad {option('boost')} {text[:60]!r}. Write a condition, a colon and a factor above 0, as in "
+            "category=news:2. A factor below 1 moves items down."
+        )
+    return condition, factor
 
 
 def _unquoted(value: str) -> str:
@@ -184,7 +215,7 @@ def _has_label(column: Attribute, values: list[str], column_format: ColumnFormat
     return np.array([*matches, False])[column.values]
 
 
-def _as_numbers(column: Attribute, name: str) -> Attribute:
+def _as_numbers(column: Attribute, name: str, use: str) -> Attribute:
     """Return a column as numbers. A few whole numbers, such as a stock of 0 to 3, were read as categories."""
     from neuralcf.io.kinds import parse_values
 
@@ -196,5 +227,5 @@ def _as_numbers(column: Attribute, name: str) -> Attribute:
         raise NeuralCFError(
             f"The column {name!r} holds categories, "
             f"such as {some(column.labels.ids, 1).partition(' and ')[0]}, "
-            f"which have no order. In {option('filter')}, use = or !=."
+            f"which have no order. In {option(use)}, use = or !=."
         ) from None

@@ -49,12 +49,15 @@ class Ranked(NamedTuple):
     scores: np.ndarray
     sources: np.ndarray | None = None
     """For recommendations, each list's `Source`."""
+    offset: int = 0
+    """How many places were skipped before the first."""
 
     def row(self, number: int, k: int) -> "Ranked":
         """Return one subject's list, cut to k places."""
         row = slice(number, number + 1)
         sources = None if self.sources is None else self.sources[row]
-        return Ranked(self.listing, self.subjects[row], self.indices[row, :k], self.scores[row, :k], sources)
+        lists = self.indices[row, :k], self.scores[row, :k]
+        return Ranked(self.listing, self.subjects[row], *lists, sources, self.offset)
 
     def source(self, row: int) -> str:
         """Return the name of what a list of recommendations was made from."""
@@ -77,7 +80,7 @@ class Ranked(NamedTuple):
         columns: dict[str, np.ndarray | Texts] = {
             listing.subject_column: Texts(self.subjects, rows),
             listing.listed_column: Texts.of(listing.ids, indices),
-            "rank": places + 1,
+            "rank": places + self.offset + 1,
             "score": self.scores[rows, places],
         }
         if self.sources is not None:

@@ -261,6 +261,10 @@ class Recommender(Generic[S]):
         max_per: Mapping[str, int] | str | Iterable[str] | None = None,
         diversity: float = 0.0,
         exclude_pairs: Any = None,
+        pin: Any = None,
+        boost: Mapping[str, float] | str | Iterable[str] | None = None,
+        offset: int = 0,
+        avoid_shown: bool = False,
         threads: int | None = None,
         device: str = "auto",
     ) -> pd.DataFrame:
@@ -282,6 +286,11 @@ class Recommender(Generic[S]):
             max_per: For some columns, the most items of a list that may share a value: `{"brand": 2}`.
             diversity: From 0 to 1, how much to prefer items that are unlike those already in the list.
             exclude_pairs: A table, a file or a list of (user, item) pairs never to list.
+            pin: Item ids that come first, in order. One that is unknown or ruled out is skipped.
+            boost: Conditions as in `filter`, each with a factor on the odds of the items that meet it:
+                "category=news:2", several such texts, or `{"category=news": 2}`.
+            offset: How many items to skip, for a later page of the list.
+            avoid_shown: Move down what the user was lately shown. It needs `Live` with a store.
             threads, device: As for `fit`.
 
         Returns:
@@ -306,6 +315,10 @@ class Recommender(Generic[S]):
             max_per=max_per,
             diversity=diversity,
             exclude_pairs=exclude_pairs,
+            pin=pin,
+            boost=boost,
+            offset=offset,
+            avoid_shown=avoid_shown,
         )
         return as_table(Executor(self.fitted, threads, device).recommend(request))
 

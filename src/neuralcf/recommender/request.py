@@ -23,6 +23,9 @@ class Form(Enum):
     CONDITIONS = auto()
     CAPS = auto()
     FRACTION = auto()
+    BOOSTS = auto()
+    COUNT = auto()
+    SWITCH = auto()
 
 
 class Declaration(NamedTuple):
@@ -104,6 +107,21 @@ class Request:
     )
     exclude_pairs: Any = _declare(
         Form.PAIRS, "Pairs of a user and an item not to list, such as last week's.", "recommend"
+    )
+    pin: Any = _declare(
+        Form.FEW_ITEMS, "Items that come first, in order, if the other rules allow them.", "recommend"
+    )
+    boost: Mapping[str, float] | str | Iterable[str] | None = _declare(
+        Form.BOOSTS,
+        "A condition as in a filter, and a factor on the odds of its items, such as 'category=news:2'.",
+        "recommend",
+    )
+    offset: int = _declare(Form.COUNT, "Skip this many items, for a later page.", "recommend", default=0)
+    avoid_shown: bool = _declare(
+        Form.SWITCH,
+        "With a store: move down the items that this visitor was lately shown and did not take.",
+        "recommend",
+        default=False,
     )
 
 

@@ -1,6 +1,6 @@
 """Check a request, and translate it from the caller's ids into a model's indices."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Any, NamedTuple
@@ -27,6 +27,9 @@ from neuralcf.recommender.history import NO_ITEMS, known_items, resolve_history
 from neuralcf.recommender.item_table import ItemTable
 from neuralcf.recommender.request import Request
 
+SHOWN_FACTOR, _MOST_SHOWN = 0.1, 10
+"""With `avoid_shown`, an item's odds are multiplied by this each time it was shown, up to ten times."""
+
 
 class Resolved(NamedTuple):
     """A request for lists, in one model's indices."""
@@ -42,17 +45,22 @@ class Resolved(NamedTuple):
     blocked: sparse.csr_array | None
     """Rows x items: the pairs to leave out."""
     rules: ListRules
+    log_factors: np.ndarray | None = None
+    """The logarithm of the factor on each item's odds, or None if there is no boost."""
 
     def batch_key(self, shortlist: int | None) -> Hashable:
         """Return a key that is equal for requests that can be scored in one call."""
         query, rules = self.query, self.rules
-        if len(query) != 1:
+        if len(query) != 1 or self.log_factors is not None:
             return id(self)
         caps = tuple((id(cap.values), cap.most) for cap in rules.caps)
         return (
             self.seen,
+            rules.pins,
+            rules.offset,
             None if self.only is None else self.only.tobytes(),
-            shortlist and max(shortlist, self.k),  # a larger k lengthens the shortlist of every row
+            shortlist
+            and max(shortlist, self.k + rules.offset),  # a larger k lengthens the shortlist of every row
             query.new_events is None,
             query.basket is None,
             query.context is None,
@@ -96,7 +104,29 @@ class Resolver:
                 warn(f"{counted(len(unknown), 'unknown user')} got popular items{where}: {some(unknown)}.")
         pairs = request.exclude_pairs
         blocked = None if pairs is None else self._pair_matrix(pairs, user_ids)
-        return Resolved(user_ids, query, k, seen, only, exclude, blocked, self.rules(request))
+        log_factors = self._log_factors(request, user_ids)
+        return Resolved(user_ids, query, k, seen, only, exclude, blocked, self.rules(request), log_factors)
+
+    def times_shown(self, user: str | None, session: Any) -> Mapping[str, int]:
+        """Return how often a visitor was lately shown each item that they did not take."""
+        raise NeuralCFError(
+            f"{option('avoid_shown')} reads the lists that a store has recorded. Give {option('store')}."
+        )
+
+    def _log_factors(self, request: Request, user_ids: np.ndarray) -> np.ndarray | None:
+        """Return the logarithm of each item's factor from `boost` and `avoid_shown`, or None if all are 1."""
+        if request.boost is None and not request.avoid_shown:
+            return None
+        sums = self.item_table.log_factors(() if request.boost is None else request.boost)
+        if request.avoid_shown:
+            if len(user_ids) != 1:
+                raise NeuralCFError(f"{option('avoid_shown')} is for one visitor. Ask about each in turn.")
+            shown = self.times_shown(user_ids[0], request.session)
+            items, counts = self.catalog.ids.indices(list(shown)), np.array(list(shown.values()))
+            sums[items[items != UNKNOWN]] += np.log(SHOWN_FACTOR) * counts[items != UNKNOWN].clip(
+                max=_MOST_SHOWN
+            )
+        return sums if sums.any() else None
 
     def query(self, request: Request) -> tuple[np.ndarray, Query]:
         """Return the users' ids, and a query with a row for each."""
@@ -152,14 +182,17 @@ class Resolver:
         return query
 
     def rules(self, request: Request) -> ListRules:
-        """Return the caps of `max_per`, with the `diversity`."""
+        """Return the caps of `max_per`, with the `diversity`, the pins and the `offset`."""
         diversity = 0.0 if request.diversity is None else request.diversity
         if isinstance(diversity, bool) or not isinstance(diversity, float | Real) or not 0 <= diversity <= 1:
             raise NeuralCFError(f"{option('diversity')} must be from 0 to 1, such as 0.3, not {diversity!r}.")
-        if request.max_per is None and not diversity:
+        offset = whole_number(option("offset"), 0 if request.offset is None else request.offset, 0)
+        if request.max_per is None and request.pin is None and not (diversity or offset):
             return NO_RULES
         caps = () if request.max_per is None else self.item_table.caps(request.max_per)
-        return ListRules(caps, float(diversity), item_profiles(self.model.data) if diversity else None)
+        pins = tuple(dict.fromkeys(known_items(self.catalog.ids, request.pin, "pin").tolist()))
+        profiles = item_profiles(self.model.data) if diversity else None
+        return ListRules(caps, float(diversity), profiles, pins, offset)
 
     def candidates(self, request: Request) -> np.ndarray | None:
         """Return the sorted indices of the items that a request may be given, or None for every item."""

@@ -93,7 +93,7 @@ def explain(state: ServerState, body: ExplainRequest, exposes_users: bool) -> di
 def _items(lists: Ranked, row: int) -> list[dict[str, Any]]:
     return [
         {"item": item, "rank": rank, "score": score, "title": title}
-        for rank, (item, score, title) in enumerate(lists.entries(row), 1)
+        for rank, (item, score, title) in enumerate(lists.entries(row), lists.offset + 1)
     ]
 
 

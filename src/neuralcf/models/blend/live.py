@@ -25,7 +25,7 @@ from neuralcf.pipeline.ranker import Ranker
 from neuralcf.pipeline.signal import NO_CREDIT, Block, Credit, best_of, picked
 from neuralcf.ranking.protocols import Attribution, Side, Similarity
 from neuralcf.ranking.scorer import Scorer
-from neuralcf.ranking.scores import ScoreFunction
+from neuralcf.ranking.scores import Scale, ScoreFunction
 from neuralcf.ranking.top_k import Cells, mean_of_largest
 
 
@@ -91,6 +91,7 @@ class LiveBlendScorer(Scorer[Any]):
 
     name = "blend"
     uses_time = uses_context = uses_content = True
+    score_scale = Scale.LOGITS
 
     def __init__(
         self,

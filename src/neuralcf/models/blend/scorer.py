@@ -38,7 +38,7 @@ from neuralcf.ranking.protocols import (
     UpdatePlan,
 )
 from neuralcf.ranking.scorer import Scorer
-from neuralcf.ranking.scores import ScoreFunction
+from neuralcf.ranking.scores import Scale, ScoreFunction
 from neuralcf.ranking.validation import Validation
 
 if TYPE_CHECKING:
@@ -75,6 +75,7 @@ class BlendScorer(Scorer[BlendSettings]):
     """
     member_scores: MemberScores | None = None
     """How the blend and each member scored on the validation rows of the latest fit."""
+    score_scale = Scale.LOGITS
 
     @classmethod
     def resolve_settings(cls, settings: BlendSettings, data: Interactions) -> BlendSettings:

@@ -20,7 +20,7 @@ from neuralcf.models.ratings import RatingScale
 from neuralcf.ranking.biases import BiasScorer
 from neuralcf.ranking.protocols import Attribution, Side, UpdatePlan
 from neuralcf.ranking.scorer import Scorer, encode
-from neuralcf.ranking.scores import Reranked, ScoreFunction
+from neuralcf.ranking.scores import Reranked, Scale, ScoreFunction
 from neuralcf.ranking.validation import Validation
 from neuralcf.training.settings import GradientSettings
 
@@ -98,6 +98,11 @@ class NetworkScorer(Scorer[G]):
         with limit_threads(run.threads):
             learner.update(data, run, plan)
             return self.with_network(learner.fitted(data), data)
+
+    @property
+    def score_scale(self) -> Scale:
+        """These two losses fit logits. The others fit distances, or cosines over a temperature."""
+        return Scale.LOGITS if self.settings.loss in ("log", "bpr") else Scale.OTHER
 
     def finalize(self, data: Interactions) -> None:
         if len(data) != len(self.data):  # after Ctrl-C, the network has not read the held-out rows

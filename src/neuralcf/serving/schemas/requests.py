@@ -23,7 +23,7 @@ _Labels = Annotated[list[Id], Field(max_length=100, fail_fast=True)]
 _MAX_CONTEXT = 100
 Context = Annotated[dict[Text, Text | int | float | bool | _Labels | None], Field(max_length=_MAX_CONTEXT)]
 
-_EXAMPLES = {"filter": '["price<5"]', "max_per": '{"brand": 2}'}
+_EXAMPLES = {"filter": '["price<5"]', "max_per": '{"brand": 2}', "boost": '["category=news:2"]'}
 
 
 class RequestBody(BaseModel):
@@ -74,6 +74,9 @@ _TYPES: dict[Form, Any] = {
     Form.CONDITIONS: Conditions | None,
     Form.CAPS: Caps | None,
     Form.FRACTION: Annotated[float, Field(ge=0, le=1)],
+    Form.BOOSTS: Annotated[dict[Text, float], Field(max_length=limits.RULES)] | Conditions | None,
+    Form.COUNT: Annotated[int, Field(ge=0, le=limits.K)],
+    Form.SWITCH: bool,
 }
 """The JSON type of each form of a request's field."""
 
@@ -106,7 +109,7 @@ class RecommendRequest(_body_with_fields_of("recommend")):  # type: ignore[misc]
             raise ValueError("The field users cannot go with user, history or basket.")
         if self.users is not None and self.session is not None:
             raise ValueError("The field users cannot go with session.")
-        if self.users is not None and len(self.users) * self.k > limits.LISTED:
+        if self.users is not None and len(self.users) * (self.k + self.offset) > limits.LISTED:
             raise ValueError(f"The number of users times k may be at most {limits.LISTED:,}.")
         return self
 
