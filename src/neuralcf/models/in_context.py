@@ -46,10 +46,14 @@ class InContext:
     def __init__(self, overall: ScoreFunction, data: Interactions, half_life: float | None) -> None:
         self._overall, self._data, self._half_life = overall, data, half_life
 
-    def around(self, overall: ScoreFunction) -> "InContext":
-        """Return the same lifts for another score."""
+    def around(self, overall: ScoreFunction, size: int) -> "InContext":
+        """Return the same lifts for another score, of a catalogue whose further items have a lift of 1."""
         other = InContext(overall, self._data, self._half_life)
-        vars(other)["_lifts"] = self._lifts
+        vars(other)["_lifts"] = widened = {}
+        for name, lifts in self._lifts.items():
+            counts = lifts.counts
+            entries = counts.data, counts.indices, counts.indptr
+            widened[name] = lifts._replace(counts=sparse.csr_array(entries, (counts.shape[0], size)))
         return other
 
     def __call__(self, query: Query, items: np.ndarray | None) -> np.ndarray:

@@ -45,6 +45,7 @@ class StoreChanges(NamedTuple):
     item_tables: tuple[Interactions, ...]
     removed_items: tuple[str, ...]
 
+
 _MOST_LATER_ROWS = 50_000
 
 

@@ -5,6 +5,7 @@ import sys
 import time
 from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime, timedelta
+from itertools import repeat
 from numbers import Real
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -22,6 +23,8 @@ from neuralcf.recommender.history import parsed_rating
 
 _IDS = ("item", "user", "session", "id")
 _FIELDS = (*_IDS, "time", "event", "rating", "quantity", "weight", "context", "list_id")
+_COLUMNS = ("item", "user", "session", "time", "event", "rating", "quantity", "weight")
+_MAY_BE_NAN = float, np.floating, datetime, np.datetime64
 _EPOCH, _MICROSECOND = datetime(1970, 1, 1, tzinfo=UTC), timedelta(microseconds=1)
 _LAST_UNIX_SECOND = 10**11
 
@@ -69,29 +72,44 @@ def event_batch(given: Any, model: Interactions) -> EventBatch:
 def event_columns(given: Any, schema: Schema) -> dict[str, list[Any]] | None:
     """Return the caller's values by field, or None for a source that must be read as a log."""
     if isinstance(given, getattr(sys.modules.get("pandas"), "DataFrame", ())):
-        if not {schema.label_col, schema.status_col} & set(given.columns):
+        order_col = schema.time_col if schema.is_order else None
+        if not {schema.label_col, schema.status_col, order_col} & set(given.columns):
             return _table_columns(given, schema)
     elif not isinstance(given, str | Path | Interactions) and isinstance(given, Iterable):
-        return _mapping_columns([given] if isinstance(given, Mapping) else list(given))
+        return _mapping_columns([given] if isinstance(given, Mapping) else list(given), schema)
     return None
 
 
-def _mapping_columns(events: list[Any]) -> dict[str, list[Any]]:
+def _mapping_columns(events: list[Any], schema: Schema) -> dict[str, list[Any]]:
+    """Find each field's values under its own name, or under the model's name for its column."""
+    fields = {getattr(schema, f"{field}_col"): field for field in reversed(_COLUMNS)} | dict(
+        zip(_FIELDS, _FIELDS, strict=True)
+    )
     names: set[str] = set()
     for place, event in enumerate(events):
         if not isinstance(event, Mapping):
             raise BadEvent(place, "form", 'give a mapping, such as {"user": "u1", "item": "i1"}.')
         if not event.keys() <= names:
-            if unknown := [name for name in event if name not in _FIELDS]:
+            if unknown := [name for name in event if name is None or name not in fields]:
                 raise BadEvent(place, "field", f"{some(unknown)} is none of {', '.join(_FIELDS)}.")
             names |= event.keys()
-    return {name: [event.get(name) for event in events] for name in names | {"item"}}
+    columns: dict[str, list[Any]] = {"item": [None] * len(events)}
+    for name in sorted(names, key=lambda name: name in _FIELDS):
+        values = (event.get(name) for event in events)
+        pairs = zip(values, columns.get(fields[name], repeat(None)), strict=False)
+        columns[fields[name]] = [other if _is_missing(value) else value for value, other in pairs]
+    return columns
+
+
+def _is_missing(value: Any) -> bool:
+    """Return whether a value is None, or the NaN or NaT that stands for an empty cell of a table."""
+    return value is None or (isinstance(value, _MAY_BE_NAN) and value != value)
 
 
 def _table_columns(table: Any, schema: Schema) -> dict[str, list[Any]]:
     """Find each field's column by the model's name for it, or else by the field's own, in any letter case."""
     by_name, columns = {str(name).strip().casefold(): name for name in table.columns}, {}
-    for field in ("item", "user", "session", "time", "event", "rating", "quantity", "weight"):
+    for field in _COLUMNS:
         own = getattr(schema, f"{field}_col")
         if own is None and (field in schema.ignored_roles or field not in ("session", "time", "event")):
             continue
@@ -102,6 +120,11 @@ def _table_columns(table: Any, schema: Schema) -> dict[str, list[Any]]:
         raise NeuralCFError(
             f"A table of events needs the columns {schema.user_col!r} and {schema.item_col!r}. "
             f"This one has {some(table.columns, 10)}."
+        )
+    if schema.event_col is not None and "event" not in columns:
+        raise NeuralCFError(
+            f"The model has types of event, and this table lacks their column, {schema.event_col!r}. "
+            "Add it, or every row would count as a like."
         )
     return columns
 
@@ -146,7 +169,8 @@ def _ids(field: str, values: list[Any] | None, count: int, schema: Schema) -> li
         except NeuralCFError as error:
             raise BadEvent(place, field, str(error)) from None
     given = [id_ for id_ in ids if id_ is not None]
-    if given and (nobody := set(placeholders(given, schema.kept_ids))):
+    guests = schema.guest_ids if field == "user" else ()
+    if given and (nobody := {*placeholders(given, schema.kept_ids), *guests}):
         return [None if id_ in nobody else id_ for id_ in ids]
     return ids or [None] * count
 

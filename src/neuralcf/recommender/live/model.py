@@ -74,8 +74,9 @@ class LiveModel(FittedModel):
     @cached_property
     def scores(self) -> WithFallback:
         frozen = self.frozen.scores
-        if isinstance(frozen.fallback, InContext) and len(self.data.items) == len(self.frozen.data.items):
-            fallback: Any = frozen.fallback.around(list(self.baselines.values())[-1])
+        if isinstance(frozen.fallback, InContext):
+            counts = list(self.baselines.values())[-1] if self.scorer.personalised else self.scorer
+            fallback: Any = frozen.fallback.around(counts, len(self.data.items))
         else:
             fallback = self.scorer if self._follows else list(self.baselines.values())[-1]
         return WithFallback(self.scorer, fallback, self.learned, frozen.is_personal or self._follows)
