@@ -164,7 +164,7 @@ class GradientSettings(Settings):
         """
         network: Any = getattr(self, "network", None)
         for owner in network.__mro__ if isinstance(network, type) else [network]:
-            if isinstance(owner, type) and owner.__module__.startswith(("torch.", "builtins")):
+            if owner is object or getattr(owner, "__module__", "") == "torch.nn.modules.module":
                 return False
             parameters = inspect.signature(owner).parameters
             if name in parameters or all(one.kind is not one.VAR_KEYWORD for one in parameters.values()):
