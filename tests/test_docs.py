@@ -215,6 +215,18 @@ def test_the_examples_run(page, reader):
         getattr(reader, language)(line, text)
 
 
+@each([ROOT / "examples" / "tutorial.ipynb"])
+def test_the_tutorial_runs(page, reader, monkeypatch):
+    monkeypatch.setattr("matplotlib.pyplot.show", lambda: None)
+    cells = json.loads(text_of(page))["cells"]
+    for cell in cells:
+        if cell["cell_type"] == "code":
+            reader.python(1, "".join(cell["source"]))
+    assert type(reader.names["changed"].to_module()).__name__ == "GeluTower"
+    text = "".join(line for cell in cells for line in cell["source"])
+    assert all((page.parent / link).exists() for link in re.findall(r"\]\((\.[^)]+)\)", text))
+
+
 @each(PAGES)
 def test_the_flags_and_names_in_the_text_exist(page):
     code = " ".join(re.findall(r"`([^`]+)`", prose(page)))

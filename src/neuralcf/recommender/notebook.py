@@ -24,6 +24,6 @@ def model_html(title: str, settings: Settings, model: FittedModel | None) -> str
         epoch = "" if validation.best_epoch is None else f" The best epoch was {validation.best_epoch}."
         shown += html.paragraph(f"Validation on {counted(validation.rows, 'held-out row')}{when}.{epoch}")
         scores = [(model.name, validation.metrics), *validation.baselines.items()]
-        rows = [(name, *map(values.get, validation.metrics)) for name, values in scores]
-        shown += html.table(["model", *validation.metrics], rows)
+        cells = [(name, *map(values.get, validation.metrics)) for name, values in scores]
+        shown += html.table(["model", *validation.metrics], cells)
     return shown + of_settings

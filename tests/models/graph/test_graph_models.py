@@ -110,7 +110,8 @@ def test_the_graph_holds_validation_rows_only_in_the_closing_passes(monkeypatch)
     edges, propagate = [], GraphNetwork.propagate
 
     def counting(self, *arguments):
-        edges.append(len(self.edges.weights) // 2)
+        if len(self.users) > 2:  # not the toy graph on which a fit checks the definition
+            edges.append(len(self.edges.weights) // 2)
         return propagate(self, *arguments)
 
     monkeypatch.setattr(GraphNetwork, "propagate", counting)
@@ -167,3 +168,18 @@ def test_the_softmax_preset_learns_from_cosines_and_survives_a_file(kind, tmp_pa
     assert settings.sampler == ("popular" if kind is NGCF else "in-batch")
     lists = model.recommend(list(lacking), k=1)
     assert dict(zip(lists["user"], lists["item"], strict=True)) == lacking
+
+
+@pytest.mark.parametrize(
+    ("settings", "depth"),
+    [
+        ({}, 1),
+        ({"preset": "paper"}, 3),
+        ({"preset": "paper", "equations": "paper"}, 3),
+        ({"preset": "paper", "widths": "8-4"}, 2),
+        ({"preset": "softmax"}, 2),
+    ],
+)
+def test_ngcf_has_one_layer_unless_a_preset_or_the_widths_say_otherwise(settings, depth):
+    model = neuralcf.NGCF(**settings)
+    assert model.scorer_class.resolve_settings(model.settings, neuralcf.read("demo")).depth == depth

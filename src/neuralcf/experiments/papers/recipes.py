@@ -180,6 +180,7 @@ _NCF_STUDIES = (
     ),
 )
 
+_DEPTH = 3  # the paper's, where our default is 1
 _BPR = {"loss": "bpr"}
 _SOFTMAX = {"loss": "softmax", "sampler": "auto", "negatives": "auto"}  # a preset's negatives are for BPR
 
@@ -192,9 +193,9 @@ def _graph_and_loss(**settings: Any) -> list[RunConfig]:
     return [
         _run("bpr", factors=64, **settings),
         _run("ngcf", "mf", depth=0, **_BPR, **settings),
-        _run("ngcf", **_BPR, **settings),
+        _run("ngcf", depth=_DEPTH, **_BPR, **settings),
         _run("ngcf", "mf loss=softmax", depth=0, **_SOFTMAX, **settings),
-        _run("ngcf", "ngcf loss=softmax", **_SOFTMAX, **settings),
+        _run("ngcf", "ngcf loss=softmax", depth=_DEPTH, **_SOFTMAX, **settings),
     ]
 
 
@@ -241,7 +242,7 @@ _NGCF_STUDIES = (
         "combinations",
         "Is concatenation the best way to combine the layers?",
         "ml-100k",
-        _sweep("ngcf", "combine", ("concat", "mean", "weighted", "max", "lstm")),
+        _sweep("ngcf", "combine", ("concat", "mean", "weighted", "max", "lstm"), depth=_DEPTH),
         ("accuracy",),
         published.NGCF_COMBINATIONS,
     ),
@@ -250,9 +251,14 @@ _NGCF_STUDIES = (
         "Does dropout help, and is it better to drop nodes or messages?",
         "ml-100k",
         [
-            _run("ngcf", "no dropout", message_dropout=0),
+            _run("ngcf", "no dropout", depth=_DEPTH, message_dropout=0),
             *(
-                RunConfig(f"{kind} dropout={p}", "ngcf", {"message_dropout": 0} | {name: p}, {"dropout": p})
+                RunConfig(
+                    f"{kind} dropout={p}",
+                    "ngcf",
+                    {"depth": _DEPTH, "message_dropout": 0} | {name: p},
+                    {"dropout": p},
+                )
                 for kind, name in (("node", "node_dropout"), ("message", "message_dropout"))
                 for p in (0.1, 0.3, 0.6)
             ),

@@ -1,11 +1,12 @@
 """NGCF, with the layer types that its paper compares, and LightGCN, which is NGCF with no weights."""
 
+from collections.abc import Collection, Mapping
 from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import BeforeValidator, Field, PositiveInt, model_validator
 
 from neuralcf.core.own_code import OwnCode
-from neuralcf.core.settings import Grid, Ranges, parse_widths, setting
+from neuralcf.core.settings import Grid, Ranges, parse_widths, setting, setting_name
 from neuralcf.data.interactions import Interactions
 from neuralcf.models.graph.family import (
     AS_NGCF_BASELINE,
@@ -41,7 +42,7 @@ class NGCFSettings(GraphSettings):
     of_network = ("factors", "depth", "combine", "message_dropout")
     presets: ClassVar[dict[str, dict[str, Any]]] = {
         "paper": AS_NGCF_BASELINE
-        | {"equations": "code", "combine": "concat", "message_dropout": 0.1, "init": "xavier"},
+        | {"equations": "code", "depth": 3, "combine": "concat", "message_dropout": 0.1, "init": "xavier"},
         # The recipe is published for LightGCN. These values adapt it to layers that have weights.
         "softmax": SOFTMAX_RECIPE
         | {"equations": "paper", "layer_learning_rate": 0.0001, "schedule": "linear", "epochs": 14}
@@ -51,6 +52,16 @@ class NGCFSettings(GraphSettings):
         "paper": NGCF_GRID | {"message_dropout": NGCF_DROPOUTS, "edge_dropout": NGCF_DROPOUTS},
         "softmax": SOFTMAX_GRID,
     }
+
+    @classmethod
+    def make(
+        cls, values: Mapping[str, Any], preset: str | None = None, optional: Collection[str] = ()
+    ) -> Self:
+        """Let a user's `widths` decide the number of layers, in place of the preset's `depth`."""
+        given = {setting_name(name): value for name, value in values.items()}
+        return super().make(
+            ({"depth": None} if parse_widths(given.get("widths")) else {}) | given, preset, optional
+        )
 
     @property
     def all_widths(self) -> tuple[int, ...]:
@@ -98,7 +109,8 @@ class NGCFScorer(GraphScorer[NGCFSettings]):
 
     @classmethod
     def resolve_settings(cls, settings: NGCFSettings, data: Interactions) -> NGCFSettings:
-        depth = 3 if settings.widths is None else len(settings.widths)
+        usual_depth = 1 if settings.layer == "ngcf" else 3
+        depth = usual_depth if settings.widths is None else len(settings.widths)
         combine = "sum" if settings.layer_type == "svdpp" else "mean"
         if len(set(settings.all_widths)) > 1 or settings.network is not None:
             combine = "concat"

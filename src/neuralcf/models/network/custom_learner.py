@@ -103,7 +103,7 @@ class WrappedModule(Network):
         )
         if not users or not items:
             raise NeuralCFError(f"{code_name(self.wrapped)} has no embedding for each user and each item.")
-        p, q = (torch.column_stack(tables) for tables in (users, items))
+        p, q = (torch.column_stack(tuple(tables)) for tables in (users, items))
         width = max(p.shape[1], q.shape[1])
         return pad(p, (0, width - p.shape[1])), pad(q, (0, width - q.shape[1]))
 
