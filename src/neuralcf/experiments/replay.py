@@ -15,7 +15,8 @@ from neuralcf.data.entries import entries
 from neuralcf.data.features.trend import span_days
 from neuralcf.data.interactions import Interactions
 from neuralcf.data.query import Query
-from neuralcf.data.splits import basket_numbers, held_out, last_times
+from neuralcf.data.sessions import basket_numbers, last_times
+from neuralcf.data.splits import held_out
 from neuralcf.evaluation.replay import Replay, asked_rows, by_request
 from neuralcf.evaluation.targets import ListMetrics, Targets
 from neuralcf.live.state import LiveState
@@ -45,10 +46,9 @@ def check_replay(
         raise NeuralCFError(f"A replay asks before every instant of every user. Leave out {option('ask')}.")
     end = Replay(log.with_usual_times, test).start
     assert test.time is not None
-    times = test.time if test.session is None else last_times(basket_numbers(test), test.time)
-    if early := int(
-        np.count_nonzero(times < end)
-    ):  # a split keeps a session whole, so its start may be early
+    sessions = None if test.session is None else basket_numbers(test)  # a split keeps each of them whole
+    times = test.time if sessions is None else last_times(sessions, test.time)
+    if early := int(np.count_nonzero(times < end)):
         last = np.datetime_as_string(np.datetime64(end, "us"), "s")
         raise NeuralCFError(
             f"A replay starts where the training rows end, at {last} UTC, and {early:,} of the "

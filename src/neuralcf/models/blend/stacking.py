@@ -102,7 +102,7 @@ def refit_rankers(
         return pipeline.ranker.with_weights_of(fit_weights(examples, prior, prior, _fixed(pipeline), width))
 
     if for_baskets is None or basket_numbers(later) is None:
-        return refitted(for_users, targets), for_baskets and for_baskets.ranker
+        return refitted(for_users, targets), None if for_baskets is None else for_baskets.ranker
     baskets = basket_targets(learned, later, _BASKET_SIZES, rng, _BASKETS_WITH_USER)
     return refitted(for_users, targets), refitted(for_baskets, baskets)
 
