@@ -28,12 +28,19 @@ NETWORKS = ("context-ncf", "neumf")
 """The first member is one of these, and takes the blend's other settings."""
 DEFAULT_MEMBERS = "auto"
 """Stands, in a list of members, for those that suit the log."""
+BEST_MEMBERS = "best"
+"""Stands for those, and for the slower networks that suit the log."""
 
 
 def default_network(data: Interactions) -> str:
     """Return context-ncf for a log with times, context or features, and otherwise neumf."""
     extras = data.time, data.clock, data.context, data.item_features, data.user_features
     return "neumf" if all(extra is None for extra in extras) else "context-ncf"
+
+
+def slower_networks(data: Interactions) -> tuple[str, ...]:
+    """Return the networks that `best` adds: lightgcn, and sasrec if the log's events have an order."""
+    return ("lightgcn",) if data.time is None else ("sasrec", "lightgcn")
 
 
 def choose_members(
@@ -45,6 +52,9 @@ def choose_members(
     `given` has the settings for the network. Turning one of its inputs off turns the signal of that name off.
     """
     requested = (DEFAULT_MEMBERS,) if requested is None else requested
+    if BEST_MEMBERS in requested:
+        others = (name for name in requested if name != BEST_MEMBERS)
+        requested = (DEFAULT_MEMBERS, *others, *slower_networks(data))
     signals = {name for name in requested if name in SIGNALS}
     for name in sorted(signals):
         if is_model(name) and name not in BUILT_IN:

@@ -8,7 +8,7 @@ from pydantic import BeforeValidator, ConfigDict, PrivateAttr
 
 from neuralcf.core.errors import NeuralCFError, unknown_name
 from neuralcf.core.settings import Settings, setting, setting_name
-from neuralcf.models.blend.members import DEFAULT_MEMBERS, NETWORKS, SIGNALS
+from neuralcf.models.blend.members import BEST_MEMBERS, DEFAULT_MEMBERS, NETWORKS, SIGNALS
 from neuralcf.models.registry import is_model, model_names, scorer_class
 
 
@@ -25,7 +25,7 @@ def _parse_members(value: Any) -> Any:
     for name in names:
         if name == "blend":
             raise ValueError("a blend cannot be a member of itself")
-        if name not in (*SIGNALS, DEFAULT_MEMBERS) and not is_model(name):
+        if name not in (*SIGNALS, DEFAULT_MEMBERS, BEST_MEMBERS) and not is_model(name):
             raise ValueError(str(unknown_name("member", name, dict.fromkeys([*SIGNALS, *model_names()[1:]]))))
     return names
 
@@ -39,7 +39,7 @@ class BlendSettings(Settings):
         None,
         "What is blended: any models, and the signals popular, trend, age, cooccurrence, next, text, "
         "repeats and baskets. The network is always a member. auto stands for those that suit the log, "
-        "as in auto,ngcf.",
+        "as in auto,ngcf. best adds slower networks to those: lightgcn, and sasrec if the log has times.",
     )
     _automatic: frozenset[str] = PrivateAttr(frozenset())
 
