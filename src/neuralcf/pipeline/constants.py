@@ -4,6 +4,7 @@ DEFAULT_WEIGHTS: dict[str, float] = {
     "model context-ncf": 0.45,
     "model neumf": 0.3,
     "popularity": -0.15,
+    "share of likes": 1.0,
     "trend 1/1000": 0.1,
     "trend 1/200": 0.05,
     "trend 1/40": 0.1,
@@ -84,6 +85,8 @@ MOST_NEIGHBOURS, FEWEST_NEIGHBOURS, TABLE_ENTRIES = 100, 30, 6_000_000
 """How many neighbours an item keeps, and the size to which a table is held. More than 100 gain nothing."""
 POPULARITY_SHRINK = 3.0
 """A table's divisor adds it to an item's number of users, so that one shared user is no strong link."""
+LIKE_SHARE_SHRINK = 10.0
+"""An item's share of likes is that of its users and of this many average ones."""
 TRANSITION_WINDOW, TRANSITION_DECAY = 10, 0.7
 """How many events apart two may be to count as a transition, and the factor for each event between them."""
 MOST_EASE_ITEMS = 8000
@@ -114,6 +117,10 @@ PRIOR_STD = {
 
 Wider priors overfit logs with a few hundred validation users, and narrower ones hold large logs back.
 """
+AMPLE_USERS, LEAST_PRIOR_SHARE = 1000, 0.3
+"""With fewer known validation users than this, the prior narrows, down to this share of its width."""
+TAIL_SHARE = 0.25
+"""What an item that is no candidate counts for in the fit, beside a candidate."""
 SEEN_PRIOR_STD, REPEAT_PRIOR_STD = 0.3, 1.0
 """The same for the weights that only a seen item gets. Logs differ far more in how their users repeat."""
 UPDATE_PRIOR_SHARE = 0.1

@@ -98,8 +98,8 @@ def test_the_weights_move_with_the_evidence_and_few_validation_users_keep_them_n
     assert np.abs(few).max() < 0.5
 
 
-def test_short_histories_of_cold_users_get_weights_of_their_own(chained):
-    ranker = chained.fitted.algorithm.pipeline.ranker
+def test_short_histories_of_cold_users_get_weights_of_their_own(around_context):
+    ranker = around_context.fitted.algorithm.pipeline.ranker
     assert np.abs(ranker.weights[WEIGHT_SETS.index("cold 1")]).max() > 1e-3
 
 

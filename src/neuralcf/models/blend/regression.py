@@ -15,6 +15,7 @@ from neuralcf.pipeline.ranker import WEIGHT_SETS, Ranker
 
 _SET_STD = np.array([PRIOR_STD[name.rstrip(" 0123456789")] for name in WEIGHT_SETS])
 _FIXED_STD = 1e-4
+_SCALE_STD, _LEAST_SCALE = 1.0, 0.25
 _MOST_STEPS, _TOLERANCE = 60, 1e-6
 
 
@@ -42,7 +43,11 @@ class Examples(NamedTuple):
 
 
 def fit_weights(
-    examples: Examples, prior: Ranker, start: Ranker, fixed: Collection[str] = (), width: float = 1.0
+    examples: Examples,
+    prior: Ranker,
+    start: Ranker,
+    fixed: Collection[str] = (),
+    width: float | np.ndarray = 1.0,
 ) -> Ranker:
     """Return the most probable weights for unseen items.
 
@@ -51,12 +56,31 @@ def fit_weights(
         prior: The mean of the prior.
         start: Where the search begins.
         fixed: The features that keep the prior's weights.
-        width: A factor on the prior's standard deviations.
+        width: A factor on the prior's standard deviations, or one for each weight set.
     """
     is_fixed = np.array([name in fixed for name in prior.features])
-    std = np.where(is_fixed, _FIXED_STD, width * _SET_STD[:, None])
+    std = np.where(is_fixed, _FIXED_STD, (width * _SET_STD)[:, None])
     weights = _fit(examples, prior.weights, start.weights, std)
     return replace(prior, weights=np.where(is_fixed, prior.weights, weights))
+
+
+def rescaled(examples: Examples, ranker: Ranker, fixed: Collection[str] = ()) -> Ranker:
+    """Return the ranker with its free weights times the one factor, at least _LEAST_SCALE, that fits best.
+
+    How predictable users are varies far more between logs than which features matter. Without this step, a
+    fit gets the right sharpness by moving weights that have nothing to do with it.
+    """
+    is_fixed = np.array([name in fixed for name in ranker.features])
+    weights = examples.set_shares @ ranker.weights
+    logits = examples.features @ np.stack([weights * ~is_fixed, weights * is_fixed], axis=2)
+    of_scale = examples._replace(
+        features=logits[..., :1],
+        offsets=examples.offsets + logits[..., 1],
+        set_shares=np.ones((len(logits), 1), np.float32),
+    )
+    one = np.ones((1, 1), np.float32)
+    scale = _fit(of_scale, one, one, one * _SCALE_STD).clip(_LEAST_SCALE)
+    return replace(ranker, weights=np.where(is_fixed, ranker.weights, scale * ranker.weights))
 
 
 def fit_seen_weights(examples: Examples, prior: Ranker, of_repeats: Collection[str]) -> Ranker:

@@ -15,18 +15,20 @@ from neuralcf.evaluation.targets import Targets
 from neuralcf.evaluation.validation import RankingValidation
 from neuralcf.models.blend.cold_requests import cold_requests
 from neuralcf.models.blend.examples import Collected, repeat_examples, unseen_examples
-from neuralcf.models.blend.regression import Examples, fit_seen_weights, fit_weights
+from neuralcf.models.blend.regression import Examples, fit_seen_weights, fit_weights, rescaled
+from neuralcf.models.blend.signals.popularity import LIKE_SHARE
 from neuralcf.models.blend.signals.repeats import Repeats
-from neuralcf.pipeline.constants import TARGET_PRIOR_SHARE, UPDATE_PRIOR_SHARE
+from neuralcf.pipeline.constants import AMPLE_USERS, LEAST_PRIOR_SHARE, TARGET_PRIOR_SHARE, UPDATE_PRIOR_SHARE
 from neuralcf.pipeline.pipeline import Pipeline
-from neuralcf.pipeline.ranker import Ranker
+from neuralcf.pipeline.ranker import WEIGHT_SETS, Ranker
 from neuralcf.ranking.protocols import MemberScores
 from neuralcf.ranking.scores import Reranked, ScoreFunction, item_rows
 
-_MOST_COLD_REQUESTS = 1500
+_MOST_COLD_REQUESTS = 1200
 _MOST_REPEAT_REQUESTS = 1500
 _INDEPENDENT_REQUESTS = 2
 _MOST_REFIT_REQUESTS = 400
+_SHARED_SETS = ("every request", "cold 1", "cold 4")
 _BASKET_SIZES = (1, 1, 2, 2, 3, 5, 8)
 _BASKET_REQUESTS, _MOST_BASKET_DRAWS, _BASKETS_WITH_USER = 2000, 3, 0.3
 _STREAM, _BASKET_STREAM = 109, 110
@@ -44,14 +46,20 @@ def fit_ranker(
     in_first_half = validation.run.generator(_STREAM).random(len(validation.train.users)) < 0.5
     for_unseen, fixed = pipeline.without(Repeats.name), _fixed(pipeline)
     halves, ranker = [for_unseen.ranker] * 2, for_unseen.ranker
-    for stage in dict.fromkeys([of_all_events, validation]):
-        examples, members = _examples(for_unseen, stage)
-        width = _spread(stage.targets) * (1 if stage is of_all_events else TARGET_PRIOR_SHARE)
+    stages = dict.fromkeys([of_all_events, validation])
+    for stage in stages:
+        examples, members = _examples(for_unseen, stage, _MOST_COLD_REQUESTS // len(stages))
+        width, held = _widths(of_all_events) * _spread(stage.targets), fixed
+        if stage is not validation:  # whether an item is liked once taken says nothing of whether it is taken
+            examples.features[..., np.array(ranker.features) == LIKE_SHARE] = 0
+            held = [*fixed, LIKE_SHARE]
+        elif stage is not of_all_events:
+            width *= TARGET_PRIOR_SHARE
         halves = [
-            fit_weights(examples.where(in_first_half[examples.users] == side), prior, prior, fixed, width)
+            _fitted(examples.where(in_first_half[examples.users] == side), prior, None, held, width)
             for side, prior in enumerate(halves)
         ]
-        ranker = fit_weights(examples, ranker, halves[0], fixed, width)
+        ranker = _fitted(examples, ranker, halves[0], held, width)
         del examples
 
     pipeline = pipeline.with_ranker(ranker)
@@ -107,8 +115,27 @@ def refit_rankers(
     return refitted(for_users, targets), refitted(for_baskets, baskets)
 
 
+def _fitted(
+    examples: Examples, prior: Ranker, start: Ranker | None, fixed: list[str], width: np.ndarray
+) -> Ranker:
+    prior = rescaled(examples, prior, fixed)
+    return fit_weights(examples, prior, start or prior, fixed, width)
+
+
 def _fixed(pipeline: Pipeline) -> list[str]:
     return [name for signal in pipeline.signals for name in signal.fixed]
+
+
+def _widths(validation: RankingValidation) -> np.ndarray:
+    """Return, for each weight set, the share of the prior's width that the known users are enough for.
+
+    The sets that part known users from cold ones with as long a history narrow fastest. So where the latest
+    rows are mostly newcomers', known users get the weights that the newcomers have shown, and differ from
+    them by the time since their last event.
+    """
+    share = min(validation.users / AMPLE_USERS, 1)
+    widths = dict.fromkeys(_SHARED_SETS, max(share, LEAST_PRIOR_SHARE)) | {"idle": min(3 * share, 1)}
+    return np.array([widths.get(name, share**1.5) for name in WEIGHT_SETS])
 
 
 def _spread(targets: Targets) -> float:
@@ -122,11 +149,11 @@ def _spread(targets: Targets) -> float:
     return float(min(_INDEPENDENT_REQUESTS * masses.sum() / (masses**2).sum(), 1)) if masses.any() else 1.0
 
 
-def _examples(pipeline: Pipeline, validation: RankingValidation) -> Collected:
+def _examples(pipeline: Pipeline, validation: RankingValidation, cold_count: int) -> Collected:
     """Return the examples of known users and, with times, of cold users."""
     known = unseen_examples(pipeline, validation.targets, validation)
     # A session that is its own user has ended, so every request will be of a cold user.
-    count = _MOST_COLD_REQUESTS * (4 if validation.train.schema.sessions_are_users else 1)
+    count = cold_count * (5 if validation.train.schema.sessions_are_users else 1)
     if validation.train.time is None or not (cold := cold_requests(validation, count)):
         return known
     return known._replace(
@@ -135,9 +162,14 @@ def _examples(pipeline: Pipeline, validation: RankingValidation) -> Collected:
 
 
 def _with_repeats(validation: RankingValidation) -> Targets | None:
-    """Return some known users' held-out items, seen or not, or None if none is in its user's history."""
+    """Return some known users' held-out items, seen or not, or None if seen items need no weights.
+
+    They need weights if a user took an item again, or if lists can hold items of the history, as they can
+    an item that was only viewed.
+    """
     train, test = validation.train, validation.test
-    if not contains(train.matrix, test.user[test.liked], test.item[test.liked]).any():
+    lists_history = train.with_neutral.seen.nnz > train.seen.nnz
+    if not (lists_history or contains(train.matrix, test.user[test.liked], test.item[test.liked]).any()):
         return None
     targets = Targets.of(train, test, "include")
     rows = np.flatnonzero(train.with_neutral.activity[targets.query.users] > 0)

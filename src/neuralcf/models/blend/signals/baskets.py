@@ -22,6 +22,7 @@ from neuralcf.ranking.protocols import SHARES, Attribution
 from neuralcf.ranking.scorer import Scorer
 
 _LEAST_SHARE = 0.1
+_LEAST_PAUSE = DAY / 24 / 12  # five minutes
 _MOST_BASKETS, _MOST_ITEMS = 1000, 200
 _OVERLAP_POWER = 3
 _HALF_LIVES_IN_SPAN = 6
@@ -38,7 +39,9 @@ class BasketTables(TableSignal):
     def suits(cls, data: Interactions) -> bool:
         """Return whether a tenth of a log's events are in a basket with another."""
         baskets = basket_numbers(data)
-        return baskets is not None and (np.bincount(baskets)[baskets] > 1).mean() >= _LEAST_SHARE
+        if baskets is None or (np.bincount(baskets)[baskets] > 1).mean() < _LEAST_SHARE:
+            return False
+        return data.session is not None or not data.has_dates or not _instants_are_pages(data)
 
     @classmethod
     def check(cls, data: Interactions) -> None:
@@ -74,6 +77,18 @@ class NearestBaskets(ModelAffinity):
     """
 
     name = "baskets"
+
+
+def _instants_are_pages(data: Interactions) -> bool:
+    """Return whether users usually go on at once after an instant with several items.
+
+    An order ends a visit. Ratings that share a second are a page of a form, and the site chose their items.
+    """
+    events = data.by_user
+    starts, stops = events.instant_starts[:-2], events.instant_starts[1:-1]
+    stops = stops[(stops - starts > 1) & ~np.isin(stops, events.starts)]
+    pauses = events.time[stops] - events.time[stops - 1]
+    return bool(len(pauses) and np.median(pauses) < _LEAST_PAUSE)
 
 
 def _by_basket(data: Interactions) -> Interactions:
