@@ -19,8 +19,8 @@ DEFAULT_WEIGHTS: dict[str, float] = {
     "graph-filter all": 2.5,
     "ials all": 0.5,
     "log ials all": 1.0,
-    "words all": 0.25,
-    "words recent": 0.1,
+    "squared words all": 0.25,
+    "squared words recent": 0.1,
     "vectors all": 0.25,
     "vectors recent": 0.1,
 }
@@ -36,7 +36,7 @@ DEFAULT_BASKET_WEIGHTS: dict[str, float] = {
     "log basket ease all": 0.1,
     "cooccurrence all": 0.2,
     "log cooccurrence all": 0.15,
-    "words all": 0.7,
+    "squared words all": 0.7,
     "vectors all": 0.7,
 }
 """The same for completing a basket."""
@@ -98,9 +98,13 @@ SIMILARITY_SHARES = {
     "basket cooccurrence": 0.4,
     "cooccurrence": 0.4,
     "words": 0.1,
+    "squared words": 0.75,
     "vectors": 0.1,
 }
-"""What each measure counts for in `similar`. Co-occurrence predicts the rest of a held-out basket best."""
+"""What each measure counts for in `similar`. Co-occurrence predicts the rest of a held-out basket best.
+
+A squared cosine is small unless two titles are nearly the same, as those of a film and its sequel are.
+"""
 
 MODEL_VOTES, RANK_OFFSET = 4.0, 10.0
 """In reciprocal rank fusion, a list gives 1 / (RANK_OFFSET + rank), and a model's counts as several lists."""

@@ -11,7 +11,7 @@ from neuralcf.ranking.protocols import Embeddings, Side
 from neuralcf.ranking.scorer import Scorer
 from neuralcf.ranking.scores import ScoreFunction, centred_cosines
 
-_COSINES = ("words", "vectors")
+_COSINES = ("words", "squared words", "vectors")
 
 
 def similarity(network: Scorer[Any], tables: dict[str, sparse.csr_array], side: Side) -> ScoreFunction:

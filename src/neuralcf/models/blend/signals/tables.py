@@ -71,13 +71,14 @@ def pruned_ease(data: Interactions, run: Run) -> sparse.csr_array:
     return _largest(lambda rows: ease.weights[rows].copy(), len(data.items), run.threads)
 
 
-def text_cosines(tfidf: sparse.csr_array, threads: int) -> sparse.csr_array:
-    """Return the cosines of the items' TF-IDF vectors, which have length 1."""
+def text_cosines(tfidf: sparse.csr_array, threads: int, power: int = 1) -> sparse.csr_array:
+    """Return a power of the cosines of the items' TF-IDF vectors, which have length 1."""
     words = tfidf.T.tocsr()
     words.data *= np.repeat(np.diff(words.indptr) <= _MOST_WORD_ITEMS, np.diff(words.indptr))
     words.eliminate_zeros()
     items = tfidf.shape[0]
-    return _rounded(nearest_items(words, neighbour_count(items), threads, norms=np.ones(items, np.float32)))
+    cosines = nearest_items(words, neighbour_count(items), threads, norms=np.ones(items, np.float32))
+    return _rounded(cosines.power(power))
 
 
 def vector_cosines(vectors: np.ndarray, threads: int) -> sparse.csr_array:
@@ -93,10 +94,13 @@ def centred_units(vectors: np.ndarray) -> np.ndarray:
     return units / np.linalg.norm(units, axis=1, keepdims=True).clip(1e-20)
 
 
-def links_of_later_items(table: sparse.csr_array, units: np.ndarray | sparse.csr_array) -> sparse.coo_array:
+def links_of_later_items(
+    table: sparse.csr_array, units: np.ndarray | sparse.csr_array, power: int = 1
+) -> sparse.coo_array:
     """Return the links that a table of cosines lacks, given unit vectors of its items and of later ones.
 
-    A later item gets its nearest neighbours, and joins each row in which it beats the weakest link.
+    A later item gets its nearest neighbours, and joins each row in which it beats the weakest link. The
+    table holds this `power` of the cosines.
     """
     known, size = table.shape[0], units.shape[0]
     is_full = np.diff(table.indptr) >= neighbour_count(known)
@@ -109,7 +113,7 @@ def links_of_later_items(table: sparse.csr_array, units: np.ndarray | sparse.csr
     rows, columns, values, step = [], [], [], max(_BLOCK_SCORES // size, 1)
     for top in range(known, size, step):
         cosines: Any = units[top : top + step] @ units.T
-        cosines = np.asarray(cosines.toarray() if sparse.issparse(cosines) else cosines, np.float32)
+        cosines = np.asarray(cosines.toarray() if sparse.issparse(cosines) else cosines, np.float32) ** power
         np.fill_diagonal(cosines[:, top:], 0)
         best = top_k(cosines, neighbour_count(size))
         own, theirs = np.nonzero(cosines[:, :known] > weakest)

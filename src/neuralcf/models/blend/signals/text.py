@@ -15,12 +15,19 @@ from neuralcf.models.blend.signals import tables
 from neuralcf.models.blend.signals.affinity import Tables, TableSignal
 from neuralcf.models.blend.signals.base import BlendLog, LogSignal
 
+SQUARED_WORDS = "squared words"
+_WORD_POWERS = {"words": 1, SQUARED_WORDS: 2}
+
 
 class Text(TableSignal):
-    """The cosines of the items' TF-IDF vectors, and of the vectors that were given for them."""
+    """The squared cosines of the items' TF-IDF vectors, and the cosines of the vectors given for them.
+
+    Squaring lets one close match outweigh many that share a common word. A model of release 2 has the plain
+    cosines, as the table "words".
+    """
 
     name = "text"
-    table_names = ("words", "vectors")
+    table_names = ("words", SQUARED_WORDS, "vectors")
     favours_new_items = True
 
     _later: tuple[Tensors, dict[str, sparse.coo_array]] | None = None
@@ -41,12 +48,16 @@ class Text(TableSignal):
         from neuralcf.data.features.text import item_tfidf
 
         catalog, before = log.data.catalog, earlier.get(cls.name)
-        names = ["words"] * bool(catalog.has_text.any()) + ["vectors"]
+        names = [SQUARED_WORDS] * bool(catalog.has_text.any()) + ["vectors"]
         if isinstance(before, Text):
             if before.log.data.catalog is catalog:
                 return before.tables
             names = list(before.tables)
-        found = {"words": tables.text_cosines(item_tfidf(catalog), run.threads)} if "words" in names else {}
+        found = {
+            name: tables.text_cosines(item_tfidf(catalog), run.threads, power)
+            for name, power in _WORD_POWERS.items()
+            if name in names
+        }
         if "vectors" in names and catalog.vectors is not None:
             found["vectors"] = tables.vector_cosines(catalog.vectors, run.threads)
         return found
@@ -68,11 +79,14 @@ class Text(TableSignal):
     def _links_of_later_items(self, described: Catalog) -> dict[str, sparse.coo_array]:
         from neuralcf.data.features.text import item_tfidf
 
-        vectors: dict[str, Any] = {"words": item_tfidf(described)} if "words" in self.tables else {}
+        vectors: dict[str, Any] = {
+            name: item_tfidf(described) for name in _WORD_POWERS if name in self.tables
+        }
         if "vectors" in self.tables and described.vectors is not None:
             vectors["vectors"] = tables.centred_units(described.vectors)
         return {
-            name: tables.links_of_later_items(self.tables[name], units) for name, units in vectors.items()
+            name: tables.links_of_later_items(self.tables[name], units, _WORD_POWERS.get(name, 1))
+            for name, units in vectors.items()
         }
 
     def for_baskets(self) -> Self:
