@@ -55,6 +55,7 @@ if TYPE_CHECKING:
     from neuralcf.recommender.live.live import Live
     from neuralcf.recommender.load import info, load
     from neuralcf.recommender.recommender import Recommender
+    from neuralcf.serving.results import results
     from neuralcf.serving.server import serve
 
 __all__ = [
@@ -102,6 +103,7 @@ __all__ = [
     "read",
     "register",
     "reproduce",
+    "results",
     "serve",
     "split",
     "train",
@@ -124,6 +126,7 @@ _HOMES = {
     "read": "io.read",
     "register": "models.registry",
     "reproduce": "experiments.papers.reproduce",
+    "results": "serving.results",
     "serve": "serving.server",
     "split": "data.splits",
     "train": "experiments.train",

@@ -65,6 +65,7 @@ def serve(tmp_path):
                 model.save(path := tmp_path / "served.ncf")
             return stack.enter_context(running(path, **options))
 
+        serve.stop = stack.close
         yield serve
 
 

@@ -250,3 +250,42 @@ def test_a_click_is_an_event_in_the_demo_and_on_no_other_live_server(visit, serv
         else:
             expect(page).to_have_url(re.compile("item="))
         assert client.get("/info").json()["serving"]["store"]["events"] == page_records
+
+
+def test_results_say_what_to_do_when_there_are_none(visit, serve, s_file):
+    page = visit(serve(s_file))
+    press(page, "Results")
+    expect(page.locator("#figures")).to_contain_text("--store events.db")
+    expect(page.locator("#list")).to_be_hidden()
+
+
+def test_results_work_on_a_phone_by_keyboard_and_as_a_report(browser, visit, serve, s_file, tmp_path):
+    client = serve(s_file, store=(store := tmp_path / "events.db"), against="trending")
+    page = visit(client)
+    page.set_viewport_size({"width": 360, "height": 700})
+    expect(page.locator("#list")).to_contain_text("From the model.")
+    for key in ("Tab", "Tab", "Enter"):
+        page.keyboard.press(key)
+    expect(page.locator("#figures h2")).to_have_text("No list has been recorded yet")  # not even the page's
+
+    markup = "</script><img src=x onerror=alert(1)>"
+    lists = client.ask("/recommend", users=[f"v{n}" for n in range(40)], placement=markup)["lists"]
+    click = {"user": "v0", "item": lists[0]["items"][0]["item"], "event": "purchase"}
+    client.ask("/events", events=[click])
+    for key in ("Tab", "Tab", "Enter"):
+        page.keyboard.press(key)
+    expect(page.locator("#verdict")).to_contain_text("There is no winner yet")
+    page.select_option("#event", "purchase")
+    expect(page.locator("#verdict")).to_contain_text("of type 'purchase'")
+    page.locator(".chart").last.press("ArrowLeft")
+    count = sum(one["arm"] == "model" for one in lists)
+    expect(page.locator(".chart").last.locator(".u-value").nth(1)).to_have_text(str(count))
+
+    found = neuralcf.results(store, event="purchase", report=(report := tmp_path / "report.html"))
+    with browser.new_page(viewport={"width": 360, "height": 700}) as written:
+        written.goto(report.as_uri())
+        for one in (page, written):
+            expect(one.locator("#verdict")).to_have_text(found["experiment"]["verdict"])
+            expect(one.locator(".chart canvas")).to_have_count(2)
+            expect(one.get_by_role("cell", name=markup)).to_have_count(2)
+            assert one.evaluate("document.documentElement.scrollWidth") <= 360

@@ -28,6 +28,7 @@ COMMANDS = (
     "reproduce",
     "tune",
     "serve",
+    "results",
     "export",
     "info",
 )

@@ -1,7 +1,8 @@
 """neuralcf recommend"""
 
+import atexit
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
@@ -13,6 +14,10 @@ from neuralcf.core.errors import NeuralCFError
 from neuralcf.core.urls import is_database
 from neuralcf.core.workers import is_distributed, is_main_process
 from neuralcf.recommender.request import Request
+
+if TYPE_CHECKING:
+    from neuralcf.recommender.executor import Executor
+    from neuralcf.recommender.fitted import FittedModel
 
 
 @flags.takes_request
@@ -27,6 +32,14 @@ def recommend(
     ] = None,
     everyone: Annotated[bool, Option("--all", help="For every user that the model knows.")] = False,
     k: Annotated[int, Option("-k", metavar="N", help="The most items in a list.")] = 10,
+    store: Annotated[
+        str | None,
+        Option(
+            "--store",
+            metavar="PATH_OR_URL",
+            help="Answer as a server with this store would. No list is recorded.",
+        ),
+    ] = None,
     only_file: flags.OnlyFile = None,
     exclude_file: flags.ExcludeFile = None,
     output: flags.RowsFile = None,
@@ -49,7 +62,9 @@ def recommend(
             "Say who the lists are for, with exactly one of --user ID, --user-file FILE, --all, "
             "--history ITEM, --basket ITEM. A history or a basket may also go with one --user."
         )
-    inputs = model, user_file, only_file, exclude_file, fields["exclude_pairs"]
+    inputs = model, user_file, only_file, exclude_file, fields["exclude_pairs"], store
+    if store is not None and is_distributed(workers):
+        raise NeuralCFError("Workers cannot share a --store. Leave --workers out.")
     if not (distributed := is_distributed(workers)):
         target = rows_target(output, table, *inputs)
     elif (
@@ -74,6 +89,8 @@ def recommend(
     for name, path in (("only", only_file), ("exclude", exclude_file)):
         fields[name] = gather_ids(loaded.data, "item", fields[name], path)
     request, executor = Request(user=users, k=k, **fields), Executor(loaded, threads, device)
+    if store is not None:
+        executor = _following(loaded, store, threads)
     if distributed and output:
         require_torch("Sharing lists among workers")
         from neuralcf.experiments.bulk import write_parts
@@ -82,4 +99,14 @@ def recommend(
         if is_main_process():
             say_written(rows, Path(output), as_json)
     elif not output_lists(executor.recommend(request), target, as_json, executor.access(request)):
-        tell("Nothing to recommend: no item is left after --seen, --only, --exclude and --filter.")
+        tell("Nothing to recommend: no item is left after --seen, --only, --exclude, --filter and --offset.")
+
+
+def _following(model: "FittedModel", location: str, threads: int | None) -> "Executor":
+    """Return an executor that has a store's events and items."""
+    from neuralcf.store import open_store
+
+    atexit.register((store := open_store(location, create=False)).close)
+    from neuralcf.recommender.live.follower import Follower  # it needs the extra, which has now been checked
+
+    return Follower(model, store).memory.executor(threads)

@@ -30,6 +30,17 @@ def serve(
             help="Take events and items, and keep them in this SQLite file or postgresql:// database.",
         ),
     ] = None,
+    against: Annotated[
+        str | None,
+        Option("--against", metavar="OTHER", help="Run a trial against a model file, or against trending."),
+    ] = None,
+    share: Annotated[
+        float | None,
+        Option("--share", metavar="X", help="The share of visitors that --against answers. Default: 0.5."),
+    ] = None,
+    interleave: Annotated[
+        bool, Option("--interleave", help="Give everyone one list, for which the two models take turns.")
+    ] = False,
     only_file: Annotated[
         Path | None,
         Option("--only-file", metavar="FILE", help="List these items alone, one id on each line."),
@@ -88,6 +99,9 @@ def serve(
         key,
         from_shell=True,
         store=store,
+        against=against,
+        share=share,
+        interleave=interleave,
     ) as server:
         if as_json:
             print_json({"url": server.url, "page": server.page})

@@ -282,6 +282,12 @@ def kinds_alone(data: Interactions, details: Mapping[str, np.ndarray]) -> np.nda
     return _judged(Evidence(events.items, **evidence), data.schema, np.ones(count, bool)).kind
 
 
+def kinds_by_schema(schema: Schema, details: Mapping[str, np.ndarray]) -> np.ndarray:
+    """Return the same as `kinds_alone`, for a caller who has a log's schema and not the log."""
+    pairs = np.arange(len(details["time"]))
+    return _judged(Evidence(pairs, **details), schema, np.ones(len(pairs), bool)).kind
+
+
 def _with_meanings(schema: Schema) -> Schema:
     """Return the schema with one more type of event for each meaning, as `type_index` numbers them."""
     more = {f" {meaning}": meaning for meaning in _MEANINGS}  # no real name starts with a space

@@ -110,7 +110,8 @@ class Resolver:
     def times_shown(self, user: str | None, session: Any) -> Mapping[str, int]:
         """Return how often a visitor was lately shown each item that they did not take."""
         raise NeuralCFError(
-            f"{option('avoid_shown')} reads the lists that a store has recorded. Give {option('store')}."
+            f"{option('avoid_shown')} reads the lists that a store has recorded, so it needs a server, "
+            f"a command or a live model with {option('store')}."
         )
 
     def _log_factors(self, request: Request, user_ids: np.ndarray) -> np.ndarray | None:

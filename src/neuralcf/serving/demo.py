@@ -7,6 +7,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from neuralcf.recommender.recommender import Recommender
+from neuralcf.serving.demo_traffic import add_generated_traffic
 from neuralcf.serving.server import Server, open_server
 
 
@@ -16,6 +17,7 @@ def demo_server(model: Recommender[Any], port: int, threads: int | None) -> Iter
     with TemporaryDirectory(prefix="neuralcf-demo-") as folder:
         path, store = Path(folder) / "demo.ncf", Path(folder) / "events.db"
         model.save(path)
+        add_generated_traffic(model, store)
         with open_server(
             path,
             "127.0.0.1",

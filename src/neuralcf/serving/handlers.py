@@ -33,12 +33,23 @@ def as_request(body: Any, **changes: Any) -> Request:
     return Request(**given | changes)
 
 
-def recommend(state: ServerState, bodies: Sequence[RecommendRequest]) -> list[EncodedResponse]:
-    """Return a response to each body. With no `user` or `users`, the list is for one unknown visitor."""
-    requests = [
+def request_for_lists(body: RecommendRequest) -> Request:
+    """Return the executor's request. With no `user` or `users`, the list is for one unknown visitor."""
+    return (
         as_request(body, history=()) if body.users is None else as_request(body, user=body.users, basket=None)
-        for body in bodies
-    ]
+    )
+
+
+def list_documents(answer: Answer) -> list[dict[str, Any]]:
+    """Return the items and the source of each list of an answer."""
+    lists = answer.lists
+    assert lists is not None
+    return [{"items": _items(lists, row), "source": lists.source(row)} for row in range(len(lists.subjects))]
+
+
+def recommend(state: ServerState, bodies: Sequence[RecommendRequest]) -> list[EncodedResponse]:
+    """Return a response to each body, from the model itself and with no record. Visitors get `served`'s."""
+    requests = list(map(request_for_lists, bodies))
     state.fields_asked.update(*(body.model_fields_set for body in bodies))
     answers, model_id = state.executor.recommend_each(requests), state.model.model_id
     return [_encode_lists(body, answer, model_id) for body, answer in zip(bodies, answers, strict=True)]

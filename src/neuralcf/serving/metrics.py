@@ -41,6 +41,16 @@ class Metrics:
         self._loads = Counter(
             "neuralcf_file_loads", "Files taken up or refused.", ["file", "outcome"], registry=registry
         )
+        self._lists = Counter("neuralcf_lists", "Lists given to visitors.", registry=registry)
+        self._fallbacks = Counter(
+            "neuralcf_fallbacks", "Lists that fell back to popular items.", registry=registry
+        )
+        self._events = Counter("neuralcf_events", "New events that were stored.", registry=registry)
+        self._dropped = Counter(
+            "neuralcf_lists_dropped",
+            "Lists that were never recorded, as the store was down.",
+            registry=registry,
+        )
         summed: dict[str, Any] = {"registry": registry, "multiprocess_mode": "livesum"}
         highest: dict[str, Any] = summed | {"multiprocess_mode": "livemax"}
         apart: dict[str, Any] = summed | {"multiprocess_mode": "liveall"}
@@ -51,6 +61,11 @@ class Metrics:
         self._stale = Gauge("neuralcf_file_stale", "1 while a file is refused.", ["file"], **highest)
         self._last_event = Gauge(
             "neuralcf_last_event_seconds", "The Unix time of the model's last event.", **highest
+        )
+        self._store_lag = Gauge(
+            "neuralcf_store_lag_seconds",
+            "How far a worker is behind in reading or writing the store.",
+            **highest,
         )
         self._memory = Gauge("neuralcf_resident_bytes", "Each worker's memory.", **apart)
         self._count_of, self._seconds_of = cache(self._requests.labels), cache(self._seconds.labels)
@@ -82,6 +97,21 @@ class Metrics:
     def record_answers(self, model_id: str, count: int) -> None:
         """Count the answers that a model gave."""
         self._answers.labels(model_id).inc(count)
+
+    def record_lists(self, sources: list[str]) -> None:
+        """Count the lists that visitors were given, and those of them that fell back to popular items."""
+        self._lists.inc(len(sources))
+        if fallbacks := sources.count("popular"):
+            self._fallbacks.inc(fallbacks)
+
+    def record_events(self, count: int) -> None:
+        """Count the events that were stored."""
+        self._events.inc(count)
+
+    def record_store(self, lag_seconds: float, dropped_lists: int) -> None:
+        """Note the store's lag, and count the lists that have been dropped since the last call."""
+        self._store_lag.set(lag_seconds)
+        self._dropped.inc(dropped_lists)
 
     def record_model(self, model_id: str, last_event: float) -> None:
         """Note the model that now answers."""

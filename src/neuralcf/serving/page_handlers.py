@@ -10,7 +10,7 @@ from neuralcf.data.attributes import Attribute
 from neuralcf.data.histories import NO_TIME
 from neuralcf.data.new_events import NewEvents
 from neuralcf.data.vocabulary import as_id, as_ids
-from neuralcf.serving.schemas.requests import HistoryRequest, ItemsRequest, SearchRequest
+from neuralcf.serving.schemas.requests import HistoryRequest, ItemsRequest, ResultsRequest, SearchRequest
 from neuralcf.serving.search import SearchIndex
 from neuralcf.serving.state import ServerState
 
@@ -62,6 +62,18 @@ def _choices(columns: Mapping[str, Attribute]) -> dict[str, list[str] | None]:
         name: None if column.kind == "number" else column.labels.ids[:_MAX_CHOICES].tolist()
         for name, column in columns.items()
     }
+
+
+def results(state: ServerState, body: ResultsRequest) -> dict[str, Any]:
+    """Return the results of the served lists, which are None with no store."""
+    found = None
+    if state.link is not None:
+        from neuralcf.serving.results import without_paths
+        from neuralcf.trials.summary import summary
+
+        state.link.store.recorder.flush()
+        found = without_paths(summary(state.link.store, body.event))
+    return {"results": found, "model_id": state.model.model_id}
 
 
 def search(state: ServerState, body: SearchRequest) -> dict[str, Any]:

@@ -14,6 +14,7 @@ from neuralcf.core.spelling import Message, for_shell, option
 from neuralcf.core.threads import limit_threads
 from neuralcf.serving import limits
 from neuralcf.store import open_store
+from neuralcf.trials.design import Trial
 
 KEY_VARIABLE = "NEURALCF_API_KEY"
 DRAIN_SECONDS = 10
@@ -36,6 +37,7 @@ class ServingPlan(NamedTuple):
     from_shell: bool
     """Whether the operator started the server from the command line, and so reads of flags."""
     store: str | None = None
+    trial: Trial | None = None
     page_records: bool = False
     """Whether a click on the page is an event. That is for the demo, whose users are invented."""
 
@@ -61,11 +63,16 @@ def answering(plan: ServingPlan, listener: socket.socket) -> Iterator[Controls]:
             from neuralcf.serving.store_link import StoreLink
 
             stack.callback((link := StoreLink(store)).stop)
-        reloader = Reloader(paths, plan.page, threads, metrics, plan.image_col, plan.first_exclude_file, link)
+        reloader = Reloader(
+            paths, plan.page, threads, metrics, plan.image_col, plan.first_exclude_file, link, plan.trial
+        )
         stack.callback(reloader.stop)
         reloader.start()
         if link is not None:
-            link.start(lambda: reloader.state.follower)
+            from neuralcf.serving.recording import recording
+
+            link.start(lambda: reloader.state.followers)
+            stack.enter_context(recording(link, lambda: reloader.state, metrics))
         names = [name for name in limits.WAITING if link is not None or name != "write"]
         queues = {name: RequestQueue(name, lambda: reloader.state, metrics) for name in names}
         for queue in queues.values():

@@ -7,7 +7,7 @@ import weakref
 from collections.abc import Mapping
 from concurrent.futures import Future
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import asdict, replace
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -19,15 +19,18 @@ from neuralcf.core.threads import pin_thread_limits
 from neuralcf.data.interactions import Interactions
 from neuralcf.io.id_lists import read_ids
 from neuralcf.recommender.executor import Executor
+from neuralcf.recommender.fitted import FittedModel
 from neuralcf.recommender.item_table import ItemTable
 from neuralcf.recommender.load import load
 from neuralcf.recommender.request import Request
 from neuralcf.serving import limits
 from neuralcf.serving.encoding import escape_surrogates
 from neuralcf.serving.metrics import Metrics
-from neuralcf.serving.search import build_search_indexes
+from neuralcf.serving.search import SearchIndex, build_search_indexes
 from neuralcf.serving.state import ServerState
 from neuralcf.serving.warmup import warm_up, warm_up_live
+from neuralcf.trials.design import TRENDING, Trial
+from neuralcf.trials.opponent import trending_control
 
 if TYPE_CHECKING:
     from neuralcf.serving.store_link import StoreLink
@@ -40,7 +43,8 @@ _LARGE_CATALOGUE = 100_000
 class Reloader:
     """Keeps `state` in step with the files. When a new file is bad, the last good one stays in use.
 
-    `paths` must have the key `model`, first, and may have `only_file`, `exclude_file` and `item_features`.
+    `paths` must have the key `model`, first, and may have `against`, `only_file`, `exclude_file` and
+    `item_features`.
     """
 
     state: ServerState
@@ -55,8 +59,9 @@ class Reloader:
         image_col: str | None,
         first_exclude_file: Fingerprint,
         link: "StoreLink | None" = None,
+        trial: Trial | None = None,
     ) -> None:
-        self._link = link
+        self._link, self._trial = link, trial
         self._paths = paths
         self._has_page = has_page
         self._threads = threads
@@ -92,6 +97,12 @@ class Reloader:
         if state.link is not None and state.follower is not None:
             problems = problems | ({"store": state.link.problem} if state.link.problem else {})
             serving |= {"store": state.follower.info(), "offered": state.follower.memory.offered}
+        if state.trial is not None and state.opponent is not None:
+            serving["trial"] = {
+                "id": state.trial.id,
+                **asdict(state.trial),
+                "model_id": state.opponent.model.model_id,
+            }
         return info | {"serving": serving | {"problems": problems}}
 
     def _run(self, started: Future[None]) -> None:
@@ -106,9 +117,11 @@ class Reloader:
     def _load_all(self) -> None:
         """Load every file for the first time. Any error ends the start-up."""
         self._attempted = self._fingerprints()
-        state = self._load_model()
+        state = self._load_model(None)
         for name in self._paths:
-            if name != "model":
+            if name == "against":
+                state = self._load_opponent(state)
+            elif name != "model":
                 self._load_beside_model(name, state)
         self._publish(state, list(self._paths))
         _trim_heap()
@@ -122,7 +135,8 @@ class Reloader:
             if replaced_scorer is not None:  # its last requests have had one interval to finish
                 _free_memory(replaced_scorer)
             if self._waits_for_store and self._link is not None and self._link.problem is None:
-                self._waits_for_store, self._attempted["model"] = False, None
+                self._waits_for_store = False
+                self._attempted |= dict.fromkeys({"model", "against"} & set(self.problems))
             current = self._fingerprints()
             # A file that is written in place is left alone until it has stopped changing.
             changed = {
@@ -146,12 +160,16 @@ class Reloader:
         loaded: list[str] = []
         for name, path in self._paths.items():
             # What a line of a stock list means depends on the model's ids, so a new model reads it again.
-            read_again = "model" in loaded and fingerprint(path) == self._attempted[name]
+            read_again = (
+                "model" in loaded and name != "against" and fingerprint(path) == self._attempted[name]
+            )
             if name not in changed and not read_again:
                 continue
             try:
                 if name == "model":
-                    state = self._load_model()
+                    state = self._load_model(state.opponent)
+                elif name == "against":
+                    state = self._load_opponent(state)
                 else:
                     self._load_beside_model(name, state)
                 loaded.append(name)
@@ -162,13 +180,29 @@ class Reloader:
             self._swaps += 1
             self._publish(state, [name for name in loaded if name in changed or name in self.problems])
 
-    def _load_model(self) -> ServerState:
+    def _load_model(self, opponent: ServerState | None) -> ServerState:
         """Return a state with the model loaded and warmed up, and no stock lists yet."""
         path = self._paths["model"]
         model = load(path)
         search_indexes = build_search_indexes(model.fitted.data) if self._has_page else {}
-        threads = self._threads if len(model.fitted.data.items) >= _LARGE_CATALOGUE else 1
-        state = ServerState(Executor(model.fitted, threads), model.preset, search_indexes=search_indexes)
+        state = self._warm_state(model.fitted, path, search_indexes)
+        if self._trial is not None and self._trial.against == TRENDING:
+            opponent = self._warm_state(trending_control(model.fitted), path)
+        return replace(state, preset=model.preset, trial=self._trial, opponent=opponent)
+
+    def _load_opponent(self, state: ServerState) -> ServerState:
+        """Return a state with the opponent's file loaded and warmed up."""
+        model = load(path := self._paths["against"]).fitted
+        if model.data.items.indices(state.model.data.items.ids).max() < 0:
+            raise NeuralCFError(f"{path} shares no item with the model, so it is of another log.")
+        return replace(state, opponent=self._warm_state(model, path))
+
+    def _warm_state(
+        self, model: FittedModel, path: Path, search_indexes: Mapping[str, SearchIndex] | None = None
+    ) -> ServerState:
+        """Return the state of one model, which follows the store if there is one."""
+        threads = self._threads if len(model.data.items) >= _LARGE_CATALOGUE else 1
+        state = ServerState(Executor(model, threads), search_indexes=search_indexes or {})
         pin_thread_limits(threads)
         try:
             warm_up(state, self._fields_asked)
@@ -180,7 +214,7 @@ class Reloader:
 
         warm_up_live(state)
         with self._link.watching():
-            follower = Follower(model.fitted, self._link.store)
+            follower = Follower(model, self._link.store)
         return replace(state, link=self._link, follower=follower)
 
     def _load_beside_model(self, name: str, state: ServerState) -> None:
@@ -227,12 +261,29 @@ class Reloader:
         catalog = state.model.data.catalog.with_latest_table(self._item_table.catalog)
         return ItemTable(catalog, self._item_table.schema.item_features)
 
+    def _share_files(self, state: ServerState, table: Interactions | None) -> None:
+        """Give a trial's opponent the model's stock lists and item table, so that both arms obey the same."""
+        if state.opponent is None or (follower := state.opponent.follower) is None:
+            return
+        data, lists = state.model.data, self._stock_lists
+        if table is None and follower.model.data is not data:
+            latest = data.catalog.latest_table
+            features = data.catalog.features if latest is None else latest
+            formats = data.schema.item_features | data.schema.item_table
+            if features is not None:
+                table = data.with_catalog(replace(data.catalog, features=features)).with_schema(
+                    item_features=formats
+                )
+        with follower.lock:
+            follower.memory.use_files(lists.get("only_file"), lists.get("exclude_file"), table)
+
     def _record_problem(self, name: str, error: Exception) -> None:
         """Report a refused file in the metrics, in GET /info and in the log."""
         cause = str(error) if isinstance(error, NeuralCFError) else f"{self._paths[name]}: {error!r}"
         self._metrics.record_file_load(name, "refused")
         self.problems = self.problems | {name: escape_surrogates(cause)}
-        log.warning(f"Still serving the last good {name.replace('_', ' ')}. {embedded(cause)}")
+        kind = "opponent" if name == "against" else name.replace("_", " ")
+        log.warning(f"Still serving the last good {kind}. {embedded(cause)}")
 
     def _publish(self, state: ServerState, loaded: list[str]) -> None:
         """Apply the stock lists to `state` and make it current. `loaded` names the files that are new."""
@@ -255,11 +306,16 @@ class Reloader:
             with state.follower.lock:
                 state.follower.memory.use_files(lists.get("only_file"), lists.get("exclude_file"), table)
                 state.follower.memory.executor()  # so that no request waits for it to be built
-            offered, notices = (
-                state.follower.memory.offered,
-                [],
-            )  # an item that the model lacks may come through the store
-        self.state = replace(state, executor=executor, images=self._images, fields_asked=self._fields_asked)
+            self._share_files(state, table)
+            offered = state.follower.memory.offered
+            notices = []  # an item that the model lacks may come through the store
+        self.state = replace(
+            state,
+            executor=executor,
+            images=self._images,
+            fields_asked=self._fields_asked,
+            metrics=self._metrics,
+        )
         self._info = info
         last_event = datetime.fromisoformat(info["last_event"]).timestamp() if info["last_event"] else 0
         self._metrics.record_model(info["model_id"], last_event)

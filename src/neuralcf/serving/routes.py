@@ -1,5 +1,6 @@
 """The table of routes. A route hands its work to a queue, so the event loop only reads and writes."""
 
+import asyncio
 from collections.abc import Awaitable, Callable, Mapping
 from functools import partial
 from importlib.resources import files
@@ -7,7 +8,7 @@ from typing import Any, NamedTuple
 
 from prometheus_client import CONTENT_TYPE_LATEST
 
-from neuralcf.serving import handlers, page_handlers, writes
+from neuralcf.serving import handlers, page_handlers, served, writes
 from neuralcf.serving.access import AccessPolicy, Headers
 from neuralcf.serving.encoding import EncodedResponse, call_and_encode, encode_error, encode_result
 from neuralcf.serving.metrics import Metrics
@@ -23,6 +24,13 @@ _PAGE_FILES = {
     f"/page/{module}.js": (f"{module}.js", "text/javascript")
     for module in ("page", "api", "controls", "dom", "finder", "list", "panel", "reasons", "state", "subject")
 }
+
+_PAGE_FILES |= {
+    f"/page/{name}": (name, "text/css" if name.endswith(".css") else "text/javascript")
+    for name in ("results.js", "results-view.js", "uplot/uPlot.iife.min.js", "uplot/uPlot.min.css")
+}
+_PAGE_HEADER = b"x-neuralcf-page"
+"""It marks the page's own requests, which are neither recorded nor part of a trial."""
 
 ID = "{id}"
 
@@ -65,7 +73,9 @@ def model_routes(queues: Mapping[str, RequestQueue], access: AccessPolicy) -> di
         else:
             filter_ids = len(body.only or ()) + len(body.exclude or ()) + len(body.exclude_pairs or ())
             queue = queue_for_recommend(len(body.history or ()) + len(body.basket or ()), filter_ids)
-        return await queues[queue].submit(handlers.recommend, body)
+        return await queues[queue].submit(
+            handlers.recommend if _PAGE_HEADER in headers else served.recommend, body
+        )
 
     async def predict(body: requests.PredictRequest, headers: Headers) -> EncodedResponse:
         """Score pairs of a user and an item, in order."""
@@ -166,8 +176,15 @@ def page_routes(reloader: Reloader, queue: RequestQueue, records: bool) -> dict[
         batch_handler = as_batch_handler(handler)
         return lambda body, headers: queue.submit(batch_handler, body)
 
+    one_at_a_time = asyncio.Lock()
+
+    async def results(body: requests.ResultsRequest, headers: Headers) -> EncodedResponse:
+        async with one_at_a_time:  # this may take seconds, so it holds up no queue
+            return await asyncio.to_thread(call_and_encode, page_handlers.results, reloader.state, body)
+
     routes = {path: Route(_static_file(*file), is_public=True) for path, file in _PAGE_FILES.items()} | {
         "/page/about": Route(queued(about)),
+        "/page/results": Route(results, requests.ResultsRequest),
         "/page/search": Route(queued(page_handlers.search), requests.SearchRequest),
         "/page/items": Route(queued(page_handlers.items), requests.ItemsRequest),
         "/page/history": Route(queued(page_handlers.history), requests.HistoryRequest),

@@ -14,6 +14,7 @@ from neuralcf.core.spelling import option
 from neuralcf.serving.process import KEY_VARIABLE, ServingPlan, answering, read_api_key
 from neuralcf.serving.sockets import open_port, resolve
 from neuralcf.serving.supervisor import supervising
+from neuralcf.trials.design import TRENDING, checked_trial
 
 _REQUIRED_MODULES = ("fastapi", "uvicorn", "httptools", "prometheus_client")
 
@@ -34,6 +35,9 @@ def serve(
     host: str = "127.0.0.1",
     port: int = 8000,
     store: str | Path | None = None,
+    against: str | Path | None = None,
+    share: float | None = None,
+    interleave: bool = False,
     only_file: str | Path | None = None,
     exclude_file: str | Path | None = None,
     item_features: str | Path | None = None,
@@ -53,6 +57,10 @@ def serve(
         port: The port to listen on. 0 takes any free port.
         store: A SQLite file, made if need be, or a postgresql:// URL. With one, the server takes events,
             items and deletions, and learns from them at once.
+        against: Run a trial against this model file, which is reloaded too, or against "trending". It needs
+            a store. `neuralcf.results` gives the verdict.
+        share: The share of the visitors that `against` answers. The default is 0.5.
+        interleave: Give each visitor one list, for which the two models take turns to pick.
         only_file: A file of item ids, one on each line. Lists hold these items alone. It is reloaded too.
         exclude_file: A file of the same form, with items that no list may hold.
         item_features: An item table for filters and caps to read, in place of the model's. It is reloaded
@@ -84,6 +92,9 @@ def serve(
         image_col,
         key,
         store=store,
+        against=against,
+        share=share,
+        interleave=interleave,
     ) as server:
         server.run()
 
@@ -104,6 +115,9 @@ def open_server(
     from_shell: bool = False,
     page_records: bool = False,
     store: str | Path | None = None,
+    against: str | Path | None = None,
+    share: float | None = None,
+    interleave: bool = False,
 ) -> Iterator[Server]:
     """Yield a server that is listening and has a warm model. Requests wait until its `run` is called."""
     if not all(map(find_spec, _REQUIRED_MODULES)):
@@ -116,6 +130,7 @@ def open_server(
         )
     if store is not None and not isinstance(store, str | Path):
         raise NeuralCFError(f"Give {option('store')} the path of a SQLite file, or a postgresql:// URL.")
+    trial = checked_trial(against, share, interleave, has_store=store is not None)
     count = 1 if workers is None else whole_number(option("workers"), workers, 1)
     if not isinstance(key, bool):
         raise NeuralCFError(f"{option('key')} must be True or False. The key itself goes in {KEY_VARIABLE}.")
@@ -128,6 +143,7 @@ def open_server(
         is_loopback = _is_loopback(address)
         files = {
             "model": model,
+            "against": None if trial is None or trial.against == TRENDING else against,
             "only_file": only_file,
             "exclude_file": exclude_file,
             "item_features": item_features,
@@ -143,6 +159,7 @@ def open_server(
             from_shell=from_shell,
             page_records=page_records,
             store=None if store is None else str(store),
+            trial=trial,
         )
         run, stop = stack.enter_context(
             answering(plan, bound) if count == 1 else supervising(plan, bound, count)
@@ -151,6 +168,11 @@ def open_server(
         if not is_loopback and not read_api_key():
             log.info(f"There is no key, so anyone who can reach {url} can read any user's lists and history.")
         log.info(f"Serving {model} at {url}{', with its page' if plan.page else ''}. Ctrl-C stops it.")
+        if trial is not None:
+            how = (
+                "in interleaved lists" if trial.interleave else f"for {trial.share * 100:g}% of the visitors"
+            )
+            log.info(f"It is on trial against {against}, {how}. neuralcf results gives the verdict.")
         yield Server(url, plan.page, run, stop)
 
 

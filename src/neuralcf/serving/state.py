@@ -11,7 +11,9 @@ from neuralcf.serving.search import SearchIndex
 
 if TYPE_CHECKING:
     from neuralcf.recommender.live.follower import Follower
+    from neuralcf.serving.metrics import Metrics
     from neuralcf.serving.store_link import StoreLink
+    from neuralcf.trials.design import Trial
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,15 @@ class ServerState:
     link: "StoreLink | None" = None
     follower: "Follower | None" = None
     """With a store, this holds the events and items that the model lacks. `current` answers with them."""
+    trial: "Trial | None" = None
+    opponent: "ServerState | None" = None
+    """In a trial, the other arm's model and follower."""
+    metrics: "Metrics | None" = None
+
+    @property
+    def followers(self) -> "list[Follower]":
+        """The model's follower, and its opponent's."""
+        return [one.follower for one in (self, self.opponent) if one is not None and one.follower is not None]
 
     @contextmanager
     def current(self) -> Iterator["ServerState"]:
@@ -37,9 +48,15 @@ class ServerState:
         if self.link is None or self.follower is None:
             yield self
             return
-        self.link.catch_up(self.follower)
-        with self.follower.lock:
-            yield replace(self, executor=self.follower.memory.executor(self.executor.threads))
+        for follower in self.followers:
+            self.link.catch_up(follower)
+        with self.follower.lock, self.followers[-1].lock:
+            yield self._live()
+
+    def _live(self) -> "ServerState":
+        assert self.follower is not None
+        executor = self.follower.memory.executor(self.executor.threads)
+        return replace(self, executor=executor, opponent=self.opponent and ServerState._live(self.opponent))
 
     @property
     def model(self) -> FittedModel:

@@ -21,16 +21,18 @@ class StoreLink:
         self.store = store
         self.problem: str | None = None
         """Why the store cannot be used, until a write has succeeded again."""
+        self.read_at = time.monotonic()
+        """When the followers last had all that was in the store."""
         self._written = 0
         """The position of this process's latest write."""
         self._wake, self._has_read = threading.Event(), threading.Condition()
         self._stopping = False
         self._thread: threading.Thread | None = None
 
-    def start(self, get_follower: Callable[[], Follower | None]) -> None:
-        """Start to keep the follower that is in use up to date."""
+    def start(self, get_followers: Callable[[], list[Follower]]) -> None:
+        """Start to keep the followers that are in use up to date."""
         self._thread = threading.Thread(
-            target=self._poll, args=[get_follower], name="neuralcf-store", daemon=True
+            target=self._poll, args=[get_followers], name="neuralcf-store", daemon=True
         )
         self._thread.start()
 
@@ -72,13 +74,14 @@ class StoreLink:
                 ):
                     self._written = 0  # a store that hangs must not hold up every request
 
-    def _poll(self, get_follower: Callable[[], Follower | None]) -> None:
+    def _poll(self, get_followers: Callable[[], list[Follower]]) -> None:
         while not self._stopping:
             self._wake.clear()
             try:
                 with self.watching():
-                    if (follower := get_follower()) is not None:
+                    for follower in get_followers():
                         follower.catch_up()
+                    self.read_at = time.monotonic()
                     if self.problem is not None:
                         self.store.check_writable()
                         self.problem = None

@@ -39,6 +39,8 @@ def events(state: ServerState, bodies: Sequence[EventsRequest]) -> list[EncodedR
             with link.watching():
                 counts, position = link.store.add_events([batch for _, batch, _ in good])
             link.wrote(position)
+            if state.metrics is not None:
+                state.metrics.record_events(sum(counts))
             for (number, batch, notices), count in zip(good, counts, strict=True):
                 responses[number] = encode_result(
                     {"accepted": count, "duplicates": len(batch) - count}, notices

@@ -10,6 +10,7 @@ from typing import Any
 
 import sqlalchemy as sa
 from filelock import FileLock
+from sqlalchemy.dialects import postgresql, sqlite
 
 import neuralcf.store.tables as tables
 from neuralcf.core.errors import NeuralCFError, StoreUnavailable, file_error, missing_extra
@@ -82,6 +83,26 @@ class Database:
         with driver.cursor() as cursor, cursor.copy(f"COPY {target} FROM STDIN") as copy:
             for row in rows:
                 copy.write_row(row)
+
+    def insertion(self, table: sa.Table) -> Any:
+        """Return a statement that inserts the rows in its parameter `rows`, a JSON array of arrays.
+
+        It takes an ON CONFLICT clause. One statement lets go of the GIL once, and `insert_rows` for each row.
+        """
+        text = sa.bindparam("rows", type_=sa.Text)
+        if self.file is None:
+            rows = sa.func.json_array_elements(sa.cast(text, sa.JSON))
+        else:
+            rows = sa.func.json_each(text)
+        row = rows.table_valued(sa.column("value", sa.JSON)).c.value
+        values = [
+            row[place].as_string()
+            if isinstance(column.type, sa.Text)
+            else sa.cast(row[place].as_string(), column.type)
+            for place, column in enumerate(table.c)
+        ]
+        insert = (postgresql if self.file is None else sqlite).insert(table)
+        return insert.from_select(list(table.c), sa.select(*values).where(sa.true()))
 
     def is_among(self, column: sa.ColumnElement[Any], values: Sequence[str]) -> sa.ColumnElement[bool]:
         """Return the condition that a column has one of any number of texts, which travel as one value."""

@@ -17,7 +17,9 @@ import neuralcf.store.tables as tables
 from neuralcf.core.errors import StoreUnavailable
 from neuralcf.data.vocabulary import GUEST_PREFIX
 from neuralcf.store.database import Database
+from neuralcf.store.recorder import Recorder
 from neuralcf.store.rows import EARLIEST, StoredEvent, StoredItem, digest
+from neuralcf.store.served import ServedLists
 from neuralcf.store.tables import deletions, events, head, items, models
 
 _ROWS_PER_READ = 50_000
@@ -65,6 +67,8 @@ class Store:
         self.name = self.database.name
         with self.database.reading() as connection:
             self.id, self.salt = connection.execute(sa.select(head.c["store_id", "salt"])).one()
+        self.lists = ServedLists(self.database, self.salt)
+        self.recorder = Recorder(self.lists, self.position)
 
     def close(self) -> None:
         self.database.close()
@@ -155,6 +159,7 @@ class Store:
             theirs = list({*sessions, *(row.session for row in gone if row.session is not None)})
             as_guest = events.c.user_id.is_(None) & self.database.is_among(events.c.session, theirs)
             gone += connection.execute(events.delete().where(as_guest).returning(*columns))
+            theirs = self.lists.forget(connection, user, theirs)
             when = max([_now(), *(row.time for row in gone)])
             owners = [user, *(GUEST_PREFIX + session for session in theirs)]
             rows: list[tuple[Any, ...]] = [(digest(self.salt, owner), position, when) for owner in owners]

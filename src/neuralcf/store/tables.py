@@ -35,6 +35,7 @@ head = sa.Table(
     sa.Column("salt", sa.Text, nullable=False),
     sa.Column("position", sa.BigInteger, nullable=False),
     sa.Column("sample_items", sa.JSON, nullable=False),
+    sa.Column("credited_to", sa.BigInteger, nullable=False, server_default="0"),
 )
 """One row. `position` is that of the latest change, and `sample_items` are some items of the store's log."""
 
@@ -86,6 +87,90 @@ models = sa.Table(
     sa.Column("time", sa.BigInteger, nullable=False),
 )
 """The models that have used the store, and so may come back in a rollback, with when each first did."""
+
+
+def _key(name: str) -> sa.Column[int]:
+    return sa.Column(name, sa.BigInteger, primary_key=True, autoincrement=False)
+
+
+lists = sa.Table(
+    f"{PREFIX}lists",
+    metadata,
+    sa.Column("id", sa.Text().with_variant(sa.Text(collation="C"), "postgresql"), primary_key=True),
+    sa.Column("time", sa.BigInteger, nullable=False),
+    sa.Column("user_id", sa.Text),
+    sa.Column("session", sa.Text),
+    sa.Column("placement", sa.Text, nullable=False),
+    sa.Column("trial", sa.Text, nullable=False),
+    sa.Column("arm", sa.Text, nullable=False),
+    sa.Column("model_id", sa.Text, nullable=False),
+    sa.Column("source", sa.Text, nullable=False),
+    sa.Column("item_ids", sa.Text, nullable=False),
+    sa.Column("picked_by", sa.Text),
+    sqlite_with_rowid=False,
+)
+"""The served lists, as `rows.ServedList` describes them. Ids sort by time, and `item_ids` is JSON."""
+_index_of_filled(lists, "user_id")
+_index_of_filled(lists, "session")
+
+trials = sa.Table(
+    f"{PREFIX}trials",
+    metadata,
+    sa.Column("id", sa.Text, primary_key=True),
+    sa.Column("design", sa.Text, nullable=False),
+    sa.Column("log_schema", sa.Text, nullable=False),
+    sa.Column("time", sa.BigInteger, nullable=False),
+)
+"""Each trial, and under an empty id the serving outside any: its design, and its latest model's schema and
+start. The design and the schema are JSON."""
+
+# The next five tables sum the lists up as they are written, so that results need not read them.
+# A visitor, an item and a list are 63-bit hashes there, and the visitor 0 is anyone who has no id.
+
+cells = sa.Table(
+    f"{PREFIX}cells",
+    metadata,
+    _key("cell"),
+    sa.Column("day", sa.BigInteger, nullable=False),
+    sa.Column("placement", sa.Text, nullable=False),
+    sa.Column("trial", sa.Text, nullable=False),
+    sa.Column("arm", sa.Text, nullable=False),
+    sa.Column("cohort", sa.BigInteger, nullable=False),
+    sa.Column("offered", sa.BigInteger, nullable=False),
+)
+"""A cell is a day (since 1970, in UTC), a placement and a cohort. A cohort is one arm of one trial."""
+
+visits = sa.Table(
+    f"{PREFIX}visits",
+    metadata,
+    _key("cell"),
+    _key("visitor"),
+    sa.Column("lists", sa.BigInteger, nullable=False),
+    sa.Column("fallbacks", sa.BigInteger, nullable=False),
+    sqlite_with_rowid=False,
+)
+members = sa.Table(
+    f"{PREFIX}members",
+    metadata,
+    _key("cohort"),
+    _key("visitor"),
+    sa.Column("day", sa.BigInteger, nullable=False),
+    sqlite_with_rowid=False,
+)
+"""The visitors of each cohort, with the day of their latest list."""
+shown = sa.Table(f"{PREFIX}shown", metadata, _key("cell"), _key("item"), sqlite_with_rowid=False)
+
+credited = sa.Table(
+    f"{PREFIX}credited",
+    metadata,
+    sa.Column("position", POSITION, primary_key=True, autoincrement=False),
+    sa.Column("cell", sa.BigInteger, nullable=False, index=True),
+    sa.Column("visitor", sa.BigInteger, nullable=False, index=True),
+    sa.Column("list", sa.BigInteger, nullable=False),
+    sa.Column("feedback", sa.Text, nullable=False),
+)
+"""The events that belong to a list, up to the head's `credited_to`. `feedback` is a JSON array of the event's
+type, its rating, and the signs of its quantity and weight."""
 
 MIGRATIONS: list[Callable[[sa.Connection], None]] = []
 """The step at index n takes the tables from version n + 1 to version n + 2."""

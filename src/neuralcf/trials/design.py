@@ -10,8 +10,8 @@ from typing import Any
 
 from neuralcf.core.errors import NeuralCFError
 from neuralcf.core.spelling import option
+from neuralcf.store.rows import AGAINST, MODEL
 
-ARMS = MODEL, AGAINST = "model", "against"
 TRENDING = "trending"
 
 

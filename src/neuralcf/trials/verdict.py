@@ -5,8 +5,9 @@ from pathlib import PurePath
 from typing import Any
 
 from neuralcf.core.errors import counted
+from neuralcf.store.rows import AGAINST, MODEL
 from neuralcf.trials import statistics
-from neuralcf.trials.design import AGAINST, MODEL, Trial
+from neuralcf.trials.design import Trial
 
 _FEWEST_FOR_A_FORECAST = 10
 

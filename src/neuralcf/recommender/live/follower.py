@@ -44,6 +44,7 @@ class Follower:
         self._held_until = EARLIEST if self.mark.time is None else self.mark.time
         self._reading = Lock()
         self.memory = LiveMemory(model, asks_now=True)
+        self.memory.read_shown = store.recorder.times_shown
         self._new_items_of: Counter[str | None] = Counter()
         self.position = -1
         """The store's position up to which every change is in the memory."""

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from neuralcf.core.errors import NeuralCFError, StoreUnavailable, warn
-from neuralcf.data.vocabulary import as_ids
+from neuralcf.data.vocabulary import as_id, as_ids
 from neuralcf.live.state import MOST_EVENTS
 from neuralcf.recommender.executor import Executor
 from neuralcf.recommender.explain import Explanation
@@ -18,15 +18,17 @@ from neuralcf.recommender.live.events import EventBatch, event_batch
 from neuralcf.recommender.live.items import item_rows
 from neuralcf.recommender.live.memory import LiveMemory
 from neuralcf.recommender.load import load
-from neuralcf.recommender.ranked import as_table
+from neuralcf.recommender.ranked import Ranked, as_table
 from neuralcf.recommender.recommender import Recommender
 from neuralcf.recommender.request import Request
 from neuralcf.store import open_store
+from neuralcf.store.rows import MODEL, check_placement
 
 if TYPE_CHECKING:
     import pandas as pd
 
     from neuralcf.recommender.live.follower import Follower
+    from neuralcf.store.store import Store
 
 
 class Live:
@@ -60,6 +62,7 @@ class Live:
 
             self._follower = follower.Follower(self.model.fitted, opened)
             self._memory, self._lock = self._follower.memory, self._follower.lock
+            opened.recorder.begin(self.model.fitted.data.schema.model_dump_json())
 
     def record(self, events: Any) -> dict[str, int]:
         """Take some events into account at once. If any of them is bad, none is recorded.
@@ -160,24 +163,66 @@ class Live:
             yield self._memory.executor(threads)
 
     def recommend(
-        self, user: Any = None, *, session: Any = None, threads: int | None = None, **request: Any
+        self,
+        user: Any = None,
+        *,
+        session: Any = None,
+        placement: str | None = None,
+        record: bool = True,
+        threads: int | None = None,
+        **request: Any,
     ) -> "pd.DataFrame":
         """List the best items for some users or for a guest, as of the last recorded event.
 
         Args:
             user: One id or several. By default, every user.
             session: A guest's session.
+            placement: Where the list is shown, such as "home". Results are given for each placement.
+            record: With a store, whether a list for one visitor is recorded as shown.
             threads, **request: As for `Recommender.recommend`. A past `at` cuts the history, and no counts.
 
         Returns:
-            The table that `Recommender.recommend` returns.
+            The table that `Recommender.recommend` returns. If it is recorded, `attrs["list_id"]` is its id.
 
         Example:
             >>> live.recommend(session="s1", k=5, filter="price<5")
         """
         request.pop("device", None)
+        check_placement(placement)
         with self._executor(threads) as executor:
-            return as_table(executor.recommend(Request(user=user, session=session, **request)))
+            parts = list(executor.recommend(Request(user=user, session=session, **request)))
+            offered = self._memory.offered
+        table = as_table(parts)
+        is_for_all = all(
+            one is None for one in (user, session, request.get("history"), request.get("basket"))
+        )
+        if (
+            record
+            and self._follower is not None
+            and not is_for_all
+            and len(parts) == len(parts[0].subjects) == 1
+        ):
+            guest = None if session is None else as_id(session)
+            table.attrs["list_id"] = self._record_list(
+                self._follower.store, parts[0], guest, placement, offered
+            )
+        return table
+
+    def _record_list(
+        self, store: "Store", lists: Ranked, session: str | None, placement: str | None, offered: int
+    ) -> str:
+        """Write one visitor's list to the store, and return its id."""
+        recorder, model = store.recorder, self._memory.model
+        recorder.offered, items = offered, [item for item, _, _ in lists.entries(0)]
+        list_id = recorder.add(
+            lists.subjects[0], session, placement, "", MODEL, model.model_id, lists.source(0), items
+        )
+        try:
+            recorder.flush()
+            recorder.tidy()
+        except StoreUnavailable as error:
+            warn(f"{error} This list will be recorded with the next.")
+        return list_id
 
     def similar(
         self,

@@ -15,7 +15,7 @@ from neuralcf.recommender.fitted import FittedModel
 from neuralcf.recommender.item_table import ItemTable
 from neuralcf.recommender.live.events import EventBatch
 from neuralcf.recommender.live.items import with_cells, with_filter_cells
-from neuralcf.recommender.live.model import LiveModel, LiveResolver
+from neuralcf.recommender.live.model import LiveModel, LiveResolver, ReadShown
 from neuralcf.recommender.live.visitors import Visitors
 
 MOST_NEW_ITEMS = 200_000
@@ -44,6 +44,7 @@ class LiveMemory:
         self._new_items: dict[str, int] = {}
         self._removed: set[str] = set()
         self._current: LiveResolver | None = None
+        self.read_shown: ReadShown | None = None
 
     def record(self, events: EventBatch) -> None:
         """Add checked events. If they would bring too many new items, none is added."""
@@ -153,6 +154,7 @@ class LiveMemory:
             state=self.state,
             visitors=self.visitors,
             asks_now=self._asks_now,
+            read_shown=self.read_shown,
         )
 
     def _listed(self, items: Vocabulary) -> np.ndarray | None:

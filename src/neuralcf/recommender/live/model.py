@@ -1,14 +1,14 @@
 """A fitted model that reads a live state, and the resolver that adds recorded events to a request."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, TypeVar
 
 import numpy as np
 
-from neuralcf.core.errors import NeuralCFError
+from neuralcf.core.errors import NeuralCFError, StoreUnavailable, warn
 from neuralcf.data.catalog import Catalog
 from neuralcf.data.clocks import week_hours
 from neuralcf.data.query import Query
@@ -26,6 +26,9 @@ from neuralcf.recommender.request import Request
 from neuralcf.recommender.resolve import Resolver
 
 T = TypeVar("T")
+ReadShown = Callable[[str | None, str | None], Mapping[str, int]]
+"""Counts, for a user or a session or both, how often each item was lately shown and not taken."""
+NOTHING_AVOIDED = "The store cannot be read just now, so items that were shown have not been moved down."
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,11 +98,21 @@ class LiveResolver(Resolver):
     state: LiveState
     visitors: Visitors
     asks_now: bool = False
+    read_shown: ReadShown | None = None
 
     @property
     def hidden_users(self) -> np.ndarray:
         users = self.model.data.users.indices(list(self.visitors.forgotten))
         return users[users != UNKNOWN]
+
+    def times_shown(self, user: str | None, session: Any) -> Mapping[str, int]:
+        if self.read_shown is None:
+            return super().times_shown(user, session)
+        try:
+            return self.read_shown(user, None if session is None else as_id(session))
+        except StoreUnavailable:
+            warn(NOTHING_AVOIDED)
+            return {}
 
     def situate(self, request: Request, users: np.ndarray) -> Query:
         query, data = super().situate(request, users), self.model.data

@@ -22,7 +22,7 @@ from neuralcf.data.vocabulary import as_id
 from neuralcf.recommender.history import parsed_rating
 from neuralcf.recommender.live.events import BadEvent, EventBatch, batch_of_columns, event_columns, log_batch
 from neuralcf.recommender.live.items import item_rows
-from neuralcf.store.rows import LONGEST_ID, StoredEvent
+from neuralcf.store.rows import LONGEST_ID, StoredEvent, storable
 
 MOST_MINUTES_AHEAD = 5
 _UNREADABLE = "(off the scale)"
@@ -96,7 +96,7 @@ def _check_texts(field: str, values: Sequence[str | None]) -> None:
 
 def is_storable(id_: str) -> bool:
     """Return whether both databases can keep an id, and index it."""
-    return 0 < len(id_) <= LONGEST_ID and "\0" not in id_
+    return storable(id_) is not None
 
 
 def checked_id(id_: str) -> str:

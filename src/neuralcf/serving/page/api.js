@@ -11,7 +11,7 @@ export class Refusal extends Error {}
 export const causeOf = (error) => (error instanceof Refusal ? error.message : "The server does not answer.");
 
 async function send(path, body) {
-  const headers = { "Content-Type": "application/json", ...(key && { Authorization: `Bearer ${key}` }) };
+  const headers = { "Content-Type": "application/json", "X-Neuralcf-Page": "1", ...(key && { Authorization: `Bearer ${key}` }) };
   const response = await fetch(path, { method: body ? "POST" : "GET", headers, body: JSON.stringify(body) });
   if (response.status === 401) askForKey();
   const result = await response.json();

@@ -5,6 +5,7 @@ import "./finder.js";
 import "./subject.js";
 import "./list.js";
 import "./reasons.js";
+import "./results.js";
 import { watchServer } from "./api.js";
 
 watchServer();

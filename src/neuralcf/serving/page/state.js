@@ -14,6 +14,8 @@ export function readState() {
   const view = oneOf("view", ["user", "visitor", "cart", "product"]);
   const context = Object.keys(about.context).map((name) => [name, address.get(`context.${name}`)]);
   return {
+    page: oneOf("page", ["explore", "results"]),
+    event: address.get("event") ?? "",
     view,
     user: address.get("user") ?? about.first_user,
     picksName: LISTS[view],

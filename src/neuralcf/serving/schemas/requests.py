@@ -3,12 +3,13 @@
 from collections.abc import Mapping, Sequence
 from typing import Annotated, Any, Literal, Required, Self
 
-from pydantic import BaseModel, ConfigDict, Field, create_model, model_validator, with_config
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, create_model, model_validator, with_config
 from typing_extensions import TypedDict
 
 from neuralcf.core.errors import unknown_name
 from neuralcf.recommender.request import Form, fields_of
 from neuralcf.serving import limits
+from neuralcf.store.rows import LONGEST_PLACEMENT, check_placement
 
 Text = Annotated[str, Field(max_length=limits.TEXT)]
 Id = Text | int
@@ -102,6 +103,9 @@ class RecommendRequest(_body_with_fields_of("recommend")):  # type: ignore[misc]
         description="Several users, in place of `user`.",
     )
     k: K = Field(default=10, description="The most items in the list.")
+    placement: Annotated[str, Field(max_length=LONGEST_PLACEMENT), AfterValidator(check_placement)] | None = (
+        Field(default=None, description="Where the list is shown, such as home. A store records it.")
+    )
 
     @model_validator(mode="after")
     def _check_users(self) -> Self:
@@ -198,6 +202,12 @@ class ItemsRequest(RequestBody):
     """The page's request for what is known of some items."""
 
     items: list[Id] = Field(max_length=limits.HISTORY, fail_fast=True)
+
+
+class ResultsRequest(RequestBody):
+    """The page's request for the results of the served lists."""
+
+    event: Text | None = None
 
 
 class HistoryRequest(RequestBody):

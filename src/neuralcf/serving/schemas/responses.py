@@ -40,18 +40,35 @@ class ListedUser(_Schema):
     score: float
 
 
-class Recommendations(_Response):
+class Recommended(Listed):
+    """An item of a visitor's list."""
+
+    arm: Literal["model", "against"] | None = Field(
+        None, description="In an interleaved list, the arm that picked it. Null for a pin."
+    )
+
+
+class _Served(_Schema):
+    list_id: str | None = Field(
+        None, description="With a store: send it with the events that the list leads to."
+    )
+    arm: Literal["model", "against"] | None = Field(
+        None, description="In a trial: the arm that made the list, or in an interleaving picked first."
+    )
+
+
+class Recommendations(_Response, _Served):
     """A ranked list of items, and what it was made from."""
 
-    items: list[Listed]
+    items: list[Recommended]
     source: Literal["model", "history", "popular"]
 
 
-class UserList(_Schema):
+class UserList(_Served):
     """One user's ranked list."""
 
     user: str
-    items: list[Listed]
+    items: list[Recommended]
     source: Literal["model", "history", "popular"]
 
 
@@ -190,6 +207,7 @@ class Serving(_Schema):
     swaps: int = Field(description="How often a replaced file has been taken into use.")
     since: str = Field(description="When the model and the stock lists now in use were taken up.")
     offered: int = Field(description="How many items the stock lists allow.")
+    trial: dict[str, Any] | None = Field(None, description="A trial's design, and its opponent's model_id.")
     problems: dict[str, str] = Field(description="For each file that is refused, why.")
     limits: dict[str, Any]
     store: dict[str, int] | None = Field(None, description="With a store, how much of it is in memory.")
