@@ -9,9 +9,9 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 from logs import log_of
-from neuralcf.serving.fingerprints import fingerprint
 
 import neuralcf
+from neuralcf.core.files import fingerprint
 from neuralcf.recommender import resolve
 from neuralcf.serving import reload
 from neuralcf.serving.metrics import Metrics

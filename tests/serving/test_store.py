@@ -165,8 +165,11 @@ def test_a_deleted_user_is_gone_from_every_answer_and_from_the_store(serve, live
     a, b = live.items(user=user, k=2)
     events = [{"session": "visit-1", "item": a, "id": "e1"}, {"session": "visit-1", "user": user, "item": b}]
     post(live, *events, {"user": "stays", "item": a})
+    assert live.ask("/page/results")["results"]["lists"] == 1
     assert live.delete(f"/users/{user}").json() == {"user": user, "events": 2}
     assert post(live, events[0], {"user": user, "item": a, "time": time.time() - 60})["accepted"] == 0
+    for file in Path(store).parent.glob("events.db*"):  # the requests below record new lists for these ids
+        assert user.encode() not in file.read_bytes() and b"visit-1" not in file.read_bytes()
     for client in (live, serve(blend_file, store=store)):
         assert had(client, user=user) == had(client, session="visit-1") == set()
         assert client.items(user=user) == client.items(user="stranger")
@@ -178,8 +181,6 @@ def test_a_deleted_user_is_gone_from_every_answer_and_from_the_store(serve, live
         scored = client.ask("/predict", pairs=[{"user": one, "item": a} for one in (user, "stranger")])
         assert scored["pairs"][0]["score"] == scored["pairs"][1]["score"]
     assert [event.user for event in stored(store)] == ["stays"]
-    for file in Path(store).parent.glob("events.db*"):
-        assert user.encode() not in file.read_bytes() and b"visit-1" not in file.read_bytes()
     post(live, {"user": user, "item": a})
     assert had(live, user=user) == had(serve(blend_file, store=store), user=user) == {a}
 
