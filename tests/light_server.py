@@ -19,6 +19,7 @@ def main(model, *absent):
         ("/recommend", {"users": ["y1", "y2"], "filter": "price<5", "max_per": {"brand": 1}}),
         ("/recommend", {"history": ["x-1", {"item": "x-2", "time": "2024-03-09"}]}),
         ("/recommend", {"basket": ["x-1"], "exclude_pairs": [{"user": "y1", "item": "x-2"}]}),
+        ("/events", {"events": [{"user": "y1", "item": "x-3"}]}),
         ("/predict", {"pairs": [{"user": "y1", "item": "x-1"}]}),
         ("/similar", {"item": "x-1"}),
         ("/audience", {"item": "x-1"}),
@@ -26,7 +27,9 @@ def main(model, *absent):
         ("/page/search", {"side": "item", "text": "x"}),
         *((path, None) for path in ("/page/about", "/info", "/health", "/metrics", "/openapi.json")),
     ]
-    with open_server(model, "127.0.0.1", 0, "stock.txt", None, None, 1, "items.csv") as server:
+    with open_server(
+        model, "127.0.0.1", 0, "stock.txt", None, None, 1, "items.csv", store="events.db"
+    ) as server:
         thread = threading.Thread(target=server.run)
         thread.start()
         try:

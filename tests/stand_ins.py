@@ -21,6 +21,7 @@ def write_stand_ins(files, sets):
     log = log.assign(rating=np.random.default_rng(0).integers(1, 6, len(log)))
     _shop(log, files)
     _apps(log, files)
+    _site(log, files)
 
     rated = log[["user", "item", "rating"]].assign(time=log["time"].astype("datetime64[s]").astype("int64"))
     for name in ("ml-100k", "ml-1m-ncf", "pinterest", "gowalla", "yelp2018", "online-retail"):
@@ -64,6 +65,28 @@ def _shop(log, folder):
     with closing(sqlite3.connect(folder / "shop.db")) as database:
         purchases.to_sql("orders", database, index=False)
         pd.DataFrame(products).to_sql("products", database, index=False)
+
+
+def _site(log, folder):
+    """A content site's export, which ends an hour ago."""
+    times = log["time"] + (
+        pd.Timestamp.now("UTC").tz_localize(None)
+        - log["time"].max().tz_localize(None)
+        - pd.Timedelta(hours=1)
+    )
+    sessions = log.groupby(["user", log["time"].dt.month]).ngroup()
+    reads = {
+        "user": ("r" + log["user"].astype(str)).where(sessions % 10 > 0, ""),
+        "session": "s-" + sessions.astype(str),
+    }
+    reads |= {"article": "a" + log["item"].astype(str), "time": times.dt.floor("s")}
+    pd.DataFrame(reads).to_csv(folder / "reads.csv", index=False)
+    articles = {
+        "article": [f"a{n}" for n in range(ITEMS)],
+        "title": demo_items()["title"],
+        "section": demo_items()["genre"],
+    }
+    pd.DataFrame(articles).to_csv(folder / "articles.csv", index=False)
 
 
 def _apps(log, folder):

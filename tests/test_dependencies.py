@@ -73,4 +73,4 @@ def test_a_server_answers_with_the_light_install_alone(tmp_path):
     command = [sys.executable, script, RELEASED / "format-2/blend.rich.ncf", *absent]
     done = subprocess.run(command, capture_output=True, text=True, cwd=tmp_path)
     assert done.returncode == 0, done.stderr
-    assert done.stdout.split() == ["200"] * 14
+    assert done.stdout.split() == ["200"] * 15

@@ -65,7 +65,7 @@ def examples(page):
     text = text_of(page)
     for block in FENCE.finditer(text):
         language, first = block[1], text.count("\n", 0, block.start(2)) + 1
-        assert language in ("sh", "bash", "python", "json", "toml", "text"), (
+        assert language in ("sh", "bash", "python", "json", "toml", "text", "js"), (
             f"{page.name}:{first}: which language?"
         )
         if language == "python":
@@ -139,11 +139,13 @@ class Reader:
         assert status == 0, said
         assert not [line for line in re.findall("^Warning: .*", said, re.M) if not re.match(HARMLESS, line)]
 
-    def curl(self, address, flag, body):
-        address = urlsplit(f"//{address}")
+    def curl(self, *words):
+        method, (address, *data) = (words[1], words[2:]) if words[0] == "-X" else ("POST", words)
+        address, (flag, body) = urlsplit(f"//{address}"), data or ("-d", None)
         assert (address.hostname, flag) == ("localhost", "-d")
         assert address.port in self.urls, "No earlier example serves on that port."
-        answer = httpx.post(
+        answer = httpx.request(
+            method,
             self.urls[address.port] + address.path,
             content=body,
             headers={"Content-Type": "application/x-www-form-urlencoded"},  # as curl sends it

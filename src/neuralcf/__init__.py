@@ -12,8 +12,8 @@ if TYPE_CHECKING:
     from neuralcf import nn as nn
     from neuralcf.data.interactions import Interactions
     from neuralcf.data.splits import split
+    from neuralcf.demonstration import demo
     from neuralcf.experiments.comparison.compare import compare
-    from neuralcf.experiments.demo import demo
     from neuralcf.experiments.evaluate import evaluate
     from neuralcf.experiments.papers.reproduce import reproduce
     from neuralcf.experiments.train import train
@@ -118,7 +118,7 @@ _HOMES = {
     "StoreUnavailable": "core.errors",
     "Scorer": "ranking.scorer",
     "compare": "experiments.comparison.compare",
-    "demo": "experiments.demo",
+    "demo": "demonstration",
     "evaluate": "experiments.evaluate",
     "info": "recommender.load",
     "inspect": "io.inspection",

@@ -29,7 +29,7 @@ def demo(
     It needs no files and no network, and leaves nothing behind.
     """
     from neuralcf.cli.rows import columns_of, print_rows
-    from neuralcf.experiments.demo import demo
+    from neuralcf.demonstration import demo
 
     if port is not None and not serve:
         raise NeuralCFError("--port would have no effect without --serve.")

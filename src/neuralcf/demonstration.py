@@ -12,6 +12,7 @@ from neuralcf.experiments.train import train
 from neuralcf.io.datasets.generated import demo_log
 from neuralcf.io.read import read
 from neuralcf.recommender.recommender import Recommender
+from neuralcf.serving.demo import demo_server
 
 _USER = "u1"
 _LIST_LENGTH = 5
@@ -63,6 +64,8 @@ def _records(table: pd.DataFrame) -> list[dict[str, Any]]:
 def demo(
     model: str = "auto",
     *,
+    serve: bool = False,
+    port: int = 8000,
     seed: int = 0,
     threads: int | None = None,
     device: str = "auto",
@@ -72,6 +75,9 @@ def demo(
 
     Args:
         model: The model's name. `auto` chooses one as `neuralcf.train` does.
+        serve: Whether to run a live server with the model until interrupted, before returning. On its page, a
+            click on an item changes the list. It needs the `serve` extra.
+        port: That server's port. 0 takes any free one.
         seed: The seed of training. The log is always the same.
         threads: How many CPU threads to use. The default is all.
         device: Where to train, such as `auto`, `cpu` or `cuda`.
@@ -89,7 +95,7 @@ def demo(
     in_training = table.index < len(train_part)  # the table is in time order
     watched = table["title"][(table["user"] == _USER) & in_training].tolist()
     times = _TIMES_OF_WEEK if trained.scorer_class.uses_context else ()
-    return Demo(
+    result = Demo(
         model=trained,
         evaluation=evaluate(trained, test_part, threads=threads, device=device),
         user=_USER,
@@ -97,3 +103,7 @@ def demo(
         recommendations=trained.recommend(_USER, k=_LIST_LENGTH, threads=threads),
         by_time={at: trained.recommend(_USER, k=_LIST_LENGTH, at=at, threads=threads) for at in times},
     )
+    if serve:
+        with demo_server(trained, port, threads) as server:
+            server.run()
+    return result
