@@ -69,6 +69,7 @@ def replay(final: bool, instants: int = 1000) -> None:
     """deskdrop's last tenth over HTTP and through `Live`, with a list before some of its instants."""
     model, later = deskdrop()
     groups = [rows.dropna(axis=1).to_dict("records") for _, rows in later.groupby(["time", "user"])]
+    warnings.filterwarnings("ignore", ".* unknown user")
     live, messages, expected, step = neuralcf.Live(model), [], [], len(groups) // instants
     for first in range(0, len(groups) - step, step):
         live.record(events := [event for group in groups[first : first + step] for event in group])
@@ -178,7 +179,8 @@ def full_disk(store: str, servers: list[Server]) -> Iterator[None]:
     with closing(open_store(store)) as opened:
         with opened.database.writing() as connection:
             connection.exec_driver_sql(
-                "CREATE FUNCTION full_disk() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RAISE disk_full; END'; "
+                "CREATE FUNCTION full_disk() RETURNS trigger LANGUAGE plpgsql AS "
+                "'BEGIN RAISE disk_full; END'; "
                 "CREATE TRIGGER full_disk AFTER INSERT ON neuralcf_events EXECUTE FUNCTION full_disk()"
             )
         yield
@@ -225,7 +227,7 @@ def soak_servers(
         send(any_server, "POST", "/events", refusals, events=[event])  # a late retry
 
     def settled(model: Any) -> list[dict[str, Any]]:
-        """Wait until many connections in a row, and so every worker, have had a model. Return their states."""
+        """Wait until many connections in a row, and so all workers, have a model. Return their states."""
         states: list[dict[str, Any]] = []
         while len(states) < 40:
             info = send(any_server, "GET", "/info", refusals)

@@ -2,6 +2,7 @@
 
 import inspect
 import json
+import re
 
 import pytest
 from models_by_name import BUILT_IN
@@ -22,6 +23,7 @@ COMMAND_LINE_ONLY = {"json", "config", "output", "table", "all", "user_file", "o
 def test_every_released_name_is_still_there():
     """A preset may hold more than was recorded, so that it can pin a default before that changes."""
     today = set(names())
+    today |= {re.sub(r"=.*\)", ")", name) for name in today}  # a required argument may gain a default
     presets = {name: json.loads(values) for name, values in map(_preset, today) if values}
     for name, values in map(_preset, set((RELEASED / "names.txt").read_text().splitlines()) - today):
         assert values, name

@@ -52,7 +52,7 @@ if TYPE_CHECKING:
         Trending,
     )
     from neuralcf.recommender.gate import Rejected
-    from neuralcf.recommender.live.live import Live
+    from neuralcf.recommender.live_recommender import Live
     from neuralcf.recommender.load import info, load
     from neuralcf.recommender.recommender import Recommender
     from neuralcf.serving.results import results
@@ -112,7 +112,7 @@ __all__ = [
 
 _HOMES = {
     "Interactions": "data.interactions",
-    "Live": "recommender.live.live",
+    "Live": "recommender.live_recommender",
     "Recommender": "recommender.recommender",
     "Rejected": "recommender.gate",
     "StoreUnavailable": "core.errors",

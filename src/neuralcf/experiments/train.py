@@ -137,7 +137,7 @@ def train(
     if data is None and store is None:
         raise NeuralCFError(f"Give a log to train on, or {option('store')}.")
     if store is not None:
-        from neuralcf.recommender.live.learning import read_with_store
+        from neuralcf.recommender.store_learning import read_with_store
 
         data, reading = read_with_store(data, store, threads, preset_reading(preset) | reading), {}
     chosen, data = prepare(data, model, task, preset, settings, threads, device, reading)

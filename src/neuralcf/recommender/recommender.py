@@ -227,7 +227,7 @@ class Recommender(Generic[S]):
             self.fitted, data, forget_user, threads, reading, self._files, store is not None
         )
         if store is not None:
-            from neuralcf.recommender.live.learning import changes_with_store
+            from neuralcf.recommender.store_learning import changes_with_store
 
             changes = changes_with_store(self.fitted, changes, store, forget_user)
         merged = merge_log(self.fitted, changes)

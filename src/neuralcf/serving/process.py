@@ -51,7 +51,7 @@ def answering(plan: ServingPlan, listener: socket.socket) -> Iterator[Controls]:
     from neuralcf.serving.access import AccessPolicy
     from neuralcf.serving.app import App, TimedProtocol
     from neuralcf.serving.metrics import Metrics
-    from neuralcf.serving.queues import RequestQueue
+    from neuralcf.serving.queues import RequestQueue, WriteQueue
     from neuralcf.serving.reload import Reloader
 
     with ExitStack() as stack:
@@ -73,8 +73,10 @@ def answering(plan: ServingPlan, listener: socket.socket) -> Iterator[Controls]:
 
             link.start(lambda: reloader.state.followers)
             stack.enter_context(recording(link, lambda: reloader.state, metrics))
-        names = [name for name in limits.WAITING if link is not None or name != "write"]
+        names = [name for name in limits.WAITING if name != "write"]
         queues = {name: RequestQueue(name, lambda: reloader.state, metrics) for name in names}
+        if link is not None:
+            queues["write"] = WriteQueue(lambda: reloader.state, metrics, list(queues.values()))
         for queue in queues.values():
             stack.callback(queue.stop)
         metrics.watch_queues({name: queue.size for name, queue in queues.items()})

@@ -6,6 +6,7 @@ the label `lane`.
 
 import asyncio
 import threading
+import time
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
@@ -26,6 +27,7 @@ _MAX_QUICK_FILTER_IDS = 200
 _MAX_MEDIUM_FILTER_IDS = 5000
 _MAX_MEDIUM_HISTORY = 100
 _MAX_MEDIUM_PAIRS = 200
+_BUSY_COMMIT_SECONDS = 0.025
 
 
 def queue_for_recommend(history_length: int, filter_ids: int) -> str:
@@ -59,7 +61,9 @@ class RequestQueue:
     """A bounded queue, and the thread that answers its requests in order, in batches where it can."""
 
     def __init__(self, name: str, get_state: Callable[[], ServerState], metrics: Metrics) -> None:
-        self._metrics, self._writes = metrics, name == "write"
+        self._metrics = metrics
+        self.last_worked = 0.0
+        """When the thread last took a batch, by the monotonic clock."""
         self._get_state = get_state
         self._capacity = limits.WAITING[name]
         self._max_batch_size = _MAX_BATCH_SIZE[name]
@@ -99,6 +103,7 @@ class RequestQueue:
 
     def _work(self) -> None:
         while jobs := self._next_batch():
+            self.last_worked = time.monotonic()
             responses = self._answer(jobs)
             with suppress(RuntimeError):  # the event loop has closed
                 jobs[0].response.get_loop().call_soon_threadsafe(_set_results, jobs, responses)
@@ -112,22 +117,48 @@ class RequestQueue:
             self._wake_ups.get()
         if self._stopping:
             return []
+        self._gather()
         batch = [self._jobs.popleft()]
         while self._jobs and len(batch) < self._max_batch_size and self._jobs[0].handler is batch[0].handler:
             batch.append(self._jobs.popleft())
         return batch
 
+    def _gather(self) -> None:
+        """Give more jobs the time to join a batch. A request for a list never waits for others."""
+
     def _answer(self, jobs: Sequence[_Job]) -> list[EncodedResponse]:
         try:
             state = self._get_state()
             handler, bodies = jobs[0].handler, [job.body for job in jobs]
-            if self._writes:  # a write waits for the disk, so it must not hold the live state
-                return handler(state, bodies)
             pin_thread_limits(state.executor.threads or 1)
             with state.current() as current:
                 responses = handler(current, bodies)
             self._metrics.record_answers(state.model.model_id, sum(one.status == 200 for one in responses))
             return responses
+        except Exception as error:
+            return [encode_exception(error)] * len(jobs)
+
+
+class WriteQueue(RequestQueue):
+    """The queue of writes to the store. They wait for the disk, so they do not hold the live state."""
+
+    def __init__(
+        self, get_state: Callable[[], ServerState], metrics: Metrics, readers: Sequence[RequestQueue]
+    ) -> None:
+        self._readers, self._last_size = readers, 0
+        super().__init__("write", get_state, metrics)
+
+    def _gather(self) -> None:
+        """Space the commits of several writers while lists are asked for, as each costs about two lists."""
+        since = time.monotonic() - 2 * _BUSY_COMMIT_SECONDS
+        is_busy = any(queue.size() or queue.last_worked > since for queue in self._readers)
+        if is_busy and max(self.size(), self._last_size) > 1:
+            time.sleep(max(self.last_worked + _BUSY_COMMIT_SECONDS - time.monotonic(), 0))
+
+    def _answer(self, jobs: Sequence[_Job]) -> list[EncodedResponse]:
+        self._last_size = len(jobs)
+        try:
+            return jobs[0].handler(self._get_state(), [job.body for job in jobs])
         except Exception as error:
             return [encode_exception(error)] * len(jobs)
 

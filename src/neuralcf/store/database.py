@@ -104,12 +104,16 @@ class Database:
         insert = (postgresql if self.file is None else sqlite).insert(table)
         return insert.from_select(list(table.c), sa.select(*values).where(sa.true()))
 
-    def is_among(self, column: sa.ColumnElement[Any], values: Sequence[str]) -> sa.ColumnElement[bool]:
-        """Return the condition that a column has one of any number of texts, which travel as one value."""
+    def is_among(self, column: sa.ColumnElement[Any], values: Sequence[str] | None) -> sa.ColumnElement[bool]:
+        """Return the condition that a column has one of any number of texts, which travel as one value.
+
+        With None, the texts are the statement's parameter `among`, so that it can be built once.
+        """
+        kind: Any = sa.ARRAY(sa.Text) if self.file is None else sa.JSON
+        texts = sa.bindparam("among", type_=kind) if values is None else sa.literal(list(values), kind)
         if self.file is None:
-            return column == sa.any_(sa.literal(list(values), sa.ARRAY(sa.Text)))
-        listed = sa.func.json_each(sa.literal(list(values), sa.JSON)).table_valued("value")
-        return column.in_(sa.select(listed.c.value))
+            return column == sa.any_(texts)
+        return column.in_(sa.select(sa.func.json_each(texts).table_valued("value").c.value))
 
     def scrub(self) -> None:
         """Empty SQLite's journal, which still holds the rows that were deleted."""

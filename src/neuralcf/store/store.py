@@ -25,7 +25,7 @@ from neuralcf.store.tables import deletions, events, head, items, models
 _ROWS_PER_READ = 50_000
 _EVENT_PREFIX = " event "
 """Sets the digest of an event's id apart from that of a user. No id starts with a space."""
-_POSITION = sa.select(head.c.position)
+_POSITIONS = sa.select(head.c.position, head.c.edited_at)
 _TAKE_POSITIONS = (
     head.update()
     .values(position=head.c.position + sa.bindparam("count"))
@@ -39,12 +39,12 @@ _EVENTS = (
     .limit(_ROWS_PER_READ)
 )
 _ITEMS = (
-    sa.select(items.c["item", "cells", "is_removed", "time"])
+    sa.select(*items.c["item", "cells", "is_removed", "time"])
     .where(items.c.position > sa.bindparam("after"))
     .order_by(items.c.time, items.c.item)
 )
 _DELETIONS = (
-    sa.select(deletions.c["digest", "time"])
+    sa.select(*deletions.c["digest", "time"])
     .where(deletions.c.position > sa.bindparam("after"), deletions.c.position <= sa.bindparam("until"))
     .where(deletions.c.time.is_not(None))
     .order_by(deletions.c.position)
@@ -66,7 +66,13 @@ class Store:
         self.database = Database(location, create)
         self.name = self.database.name
         with self.database.reading() as connection:
-            self.id, self.salt = connection.execute(sa.select(head.c["store_id", "salt"])).one()
+            self.id, self.salt = connection.execute(sa.select(*head.c["store_id", "salt"])).one()
+        self._known_ids = sa.select(events.c.id).where(self.database.is_among(events.c.id, None))
+        self._known_deletions = (
+            sa.select(deletions.c.digest, deletions.c.time)
+            .where(self.database.is_among(deletions.c.digest, None))
+            .order_by(deletions.c.position)
+        )
         self.lists = ServedLists(self.database, self.salt)
         self.recorder = Recorder(self.lists, self.position)
 
@@ -85,6 +91,13 @@ class Store:
                     f"A later release has upgraded the store {self.name}. Upgrade neuralcf."
                 )
             yield connection, last - count + 1
+
+    @contextmanager
+    def _editing(self) -> Iterator[tuple[sa.Connection, int]]:
+        """Do as `_changing` for a change to items or users, which readers look for only when told of it."""
+        with self._changing(1) as (connection, position):
+            connection.execute(head.update().values(edited_at=position))
+            yield connection, position
 
     def add_events(self, batches: Sequence[Sequence[StoredEvent]]) -> tuple[list[int], int]:
         """Commit some batches together. Return how many events of each were new, and the last position.
@@ -110,15 +123,12 @@ class Store:
 
     def _known(self, connection: sa.Connection, given: list[StoredEvent]) -> tuple[set[str], dict[str, int]]:
         """Return the events' ids that have come before, and when each of their owners was last deleted."""
-        ids, is_among = [event.id for event in given if event.id is not None], self.database.is_among
-        known = set(
-            connection.scalars(sa.select(events.c.id).where(is_among(events.c.id, ids))) if ids else ()
-        )
+        ids = [event.id for event in given if event.id is not None]
+        known = set(connection.scalars(self._known_ids, {"among": ids}) if ids else ())
         names = {digest(self.salt, name): name for name in {event.owner for event in given}}
         names |= {digest(self.salt, _EVENT_PREFIX + id_): id_ for id_ in ids}
         deleted_at = {}
-        found = sa.select(deletions.c["digest", "time"]).where(is_among(deletions.c.digest, list(names)))
-        for key, when in connection.execute(found.order_by(deletions.c.position)):
+        for key, when in connection.execute(self._known_deletions, {"among": list(names)}):
             if when is None:
                 known.add(names[key])
             else:
@@ -134,7 +144,7 @@ class Store:
         return self._change_items({id_: {} for id_ in ids}, is_removed=True)
 
     def _change_items(self, given: Mapping[str, Mapping[str, Any]], is_removed: bool) -> int:
-        with self._changing(1) as (connection, position):
+        with self._editing() as (connection, position):
             replaced = items.delete().where(self.database.is_among(items.c.item, list(given)))
             old = {row.item: row for row in connection.execute(replaced.returning(items))}
             shared = {"position": position, "is_removed": is_removed, "time": _now()}
@@ -153,7 +163,7 @@ class Store:
 
         Return how many events were deleted, and the change's position. Only salted hashes are left.
         """
-        with self._changing(1) as (connection, position):
+        with self._editing() as (connection, position):
             columns = events.c["id", "time", "session"]
             gone = [*connection.execute(events.delete().where(events.c.user_id == user).returning(*columns))]
             theirs = list({*sessions, *(row.session for row in gone if row.session is not None)})
@@ -192,8 +202,13 @@ class Store:
 
     def position(self) -> int:
         """Return the position of the latest change. Every change up to it has been committed."""
+        return self.positions()[0]
+
+    def positions(self) -> tuple[int, int]:
+        """Return the position of the latest change, and that of the latest to an item or a user."""
         with self.database.reading() as connection:
-            return connection.execute(_POSITION).scalar_one()
+            latest, edited = connection.execute(_POSITIONS).one()
+        return latest, edited
 
     def events(
         self, after: int, until: int, later_than: int = EARLIEST

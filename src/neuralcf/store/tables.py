@@ -34,10 +34,14 @@ head = sa.Table(
     sa.Column("store_id", sa.Text, nullable=False),
     sa.Column("salt", sa.Text, nullable=False),
     sa.Column("position", sa.BigInteger, nullable=False),
+    sa.Column("edited_at", sa.BigInteger, nullable=False, server_default="0"),
     sa.Column("sample_items", sa.JSON, nullable=False),
     sa.Column("credited_to", sa.BigInteger, nullable=False, server_default="0"),
 )
-"""One row. `position` is that of the latest change, and `sample_items` are some items of the store's log."""
+"""One row. `position` is that of the latest change, and `edited_at` that of the latest to an item or a user.
+
+`sample_items` are some items of the store's log.
+"""
 
 events = sa.Table(
     f"{PREFIX}events",

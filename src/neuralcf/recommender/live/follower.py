@@ -73,23 +73,24 @@ class Follower:
     def catch_up(self) -> None:
         """Read every change that was committed before this call."""
         position = self.position
-        if (latest := self.store.position()) < position:  # it was restored from a backup
+        latest, edited = self.store.positions()
+        if latest < position:  # it was restored from a backup
             self.store.skip_to(position)
         elif latest > position:
             with self._reading:
                 if latest > self.position:
-                    self._read(latest)
+                    self._read(latest, has_edits=edited > self.position)
 
-    def _read(self, latest: int) -> None:
+    def _read(self, latest: int, has_edits: bool) -> None:
         # A deleted user's earlier events have left the store, so any that are read below came afterwards.
-        if deleted := self.store.deletions(self._deletions_read, latest):
+        if has_edits and (deleted := self.store.deletions(self._deletions_read, latest)):
             self._forget(deleted)
         self._deletions_read = latest
         for events, position in self.store.events(self._events_read, latest, self._held_until):
             self._record(events)
             self._events_read = position
         self._events_read = latest
-        if items := self.store.items(self.position):
+        if has_edits and (items := self.store.items(self.position)):
             self._change_items(items)
         self.position = latest
 

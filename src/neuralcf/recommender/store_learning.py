@@ -129,7 +129,7 @@ def _as_table(parts: Iterator[list[StoredEvent]], schema: Schema | None) -> pd.D
         table = pd.DataFrame(part).drop(columns=["id", "list_id"])
         if schema is not None:
             types, ratings = event_types(part, schema)
-            table = table.assign(event=types, rating=np.nan if ratings is None else ratings)
+            table = table.assign(event=np.array(types, object), rating=np.nan if ratings is None else ratings)
         tables.append(table.astype(dict.fromkeys(("rating", "quantity", "weight"), float)))
     if not tables:
         return None
@@ -145,9 +145,7 @@ def _as_export(events: pd.DataFrame) -> pd.DataFrame:
     """Return events as the table that a shop would export, with a column for each name of their context."""
     export = events.drop(columns="context").dropna(axis=1, how="all")
     export["time"] = pd.to_datetime(events["time"], unit="us", utc=True)
-    for name, missing in {"event": "like", "quantity": 1.0, "weight": 1.0}.items():
-        if name in export:
-            export[name] = export[name].fillna(missing)
+    export = export.fillna({"event": "like", "quantity": 1.0, "weight": 1.0})
     codes, texts = pd.factorize(events["context"].fillna("{}"))
     context = pd.DataFrame([json.loads(text) for text in texts], index=range(len(texts))).take(codes)
     return export.join(context.reset_index(drop=True), rsuffix=" context")
