@@ -176,6 +176,6 @@ def ranking_by_layers(kind, takes, users, items, **settings):
 @pytest.mark.parametrize("kind", [ConvNCF, CMN])
 def test_training_that_only_harms_leaves_the_bpr_that_it_started_as(kind):
     model = kind(factors=8, epochs=2, learning_rate=30, layer_learning_rate=1e-6).fit(
-        clubs(150), validate_by="random"
+        clubs(150).drop(columns="rating"), validate_by="random"
     )
     assert model.info()["validation"]["best_epoch"] == 0
