@@ -91,6 +91,7 @@ def test_a_bad_event_is_named_by_its_place_and_field(live, store):
         (good | {"time": "yesterday"}, "time"),
         (good | {"time": time.time() + 3600}, "time"),
         (good | {"time": 1e300}, "time"),
+        (good | {"time": 10**400}, "time"),
         (good | {"rating": "five"}, "rating"),
         (good | {"rating": 5}, "rating"),
         (good | {"context": "tv"}, "context"),
@@ -271,6 +272,8 @@ def test_a_server_with_no_store_names_the_flag(serve, s_file):
     client = serve(s_file, from_shell=True)
     assert "--store" in post(client, {"user": "n", "item": "i"}, status=409)["detail"]
     assert client.delete("/users/n").status_code == 409
+    assert "only a store" in client.ask("/recommend", session="s")["notices"][0]
+    assert client.post("/explain", json={"session": "s", "item": client.items()[0]}).status_code != 500
     assert client.get("/health").json() == {"status": "ok"}
 
 

@@ -3,6 +3,7 @@
 import json
 import time
 
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -191,3 +192,39 @@ def test_a_missing_store_or_one_of_another_log_is_refused(log, store):
     for attempt in (lambda: knn(other, store=store), lambda: knn(other).update(store=store)):
         with pytest.raises(neuralcf.NeuralCFError, match="belongs to another log"):
             attempt()
+
+
+@pytest.mark.parametrize(
+    "form", ["order", "clock", "sessions", "weights", "min_rating", "all_likes", "shop", "ratings"]
+)
+def test_every_form_of_log_goes_round_the_loop(log, form, tmp_path):
+    stars, store = log.assign(rating=log.index % 5 + 1), tmp_path / "events.db"
+    table, options = {
+        "order": (log[["user", "item"]], {"time_format": "order"}),
+        "clock": (log.assign(time=log["time"].dt.strftime("%a %H:%M")), {}),
+        "sessions": (log.rename(columns={"user": "session"}), {}),
+        "weights": (log.assign(plays=2), {"weight_col": "plays"}),
+        "min_rating": (stars, {"min_rating": 4}),
+        "all_likes": (stars, {"all_likes": True}),
+        "shop": (
+            log.assign(event=np.where(log.index % 3, "view", "purchase"), session=log["user"] + "s"),
+            {},
+        ),
+        "ratings": (stars, {"task": "ratings", "settings": {"epochs": 1, "factors": 4}}),
+    }[form]
+    table.to_csv(export := tmp_path / "export.csv", index=False)
+    export.chmod(0o644)
+
+    def train(**more):
+        name = "mf" if form == "ratings" else "itemknn"
+        return neuralcf.train(export, name, validation=False, threads=1, **options, **more)
+
+    model, (a, b) = train(), log["item"].unique()[:2]
+    live, rating = neuralcf.Live(model, store), {"rating": 5} if form == "ratings" else {}
+    live.record([{"session": "s", "item": a} | rating, {"session": "s", "user": "n", "item": b} | rating])
+    live.record([{"session": "t", "item": a, "event": "share"}])
+    assert had(live, "n") == {a, b}
+    for later in (model.update(store=store, threads=1), train(store=store)):
+        later.save(path := tmp_path / "m.ncf")
+        assert (had(neuralcf.Live(path, store), "n"), in_memory(path, store)) == ({a, b}, 0)
+        assert len(later.fitted.data) == len(log) + 3 and not path.stat().st_mode & 0o077

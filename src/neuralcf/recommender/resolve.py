@@ -132,6 +132,9 @@ class Resolver:
     def query(self, request: Request) -> tuple[np.ndarray, Query]:
         """Return the users' ids, and a query with a row for each."""
         data, history = self.model.data, request.history
+        if request.session is not None:
+            warn(f"The {option('session')} changes nothing, as only a store or a live model has its events.")
+            history = () if history is None else history
         is_one_person = history is not None or request.basket is not None
         if request.user is None and not is_one_person:
             users = np.flatnonzero(~data.is_guest).astype(np.int32)

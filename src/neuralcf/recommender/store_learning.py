@@ -6,12 +6,12 @@ from collections.abc import Iterator, Mapping
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
-from neuralcf.core.access import Access
+from neuralcf.core.access import PRIVATE, Access
 from neuralcf.core.errors import NeuralCFError, counted, log
 from neuralcf.core.report import Forgotten, Origin, StoreMark
 from neuralcf.data.attributes import Attributes
@@ -40,6 +40,9 @@ from neuralcf.recommender.live.stored import event_types, item_tables, known_con
 from neuralcf.recommender.update import Changes, StoreChanges
 from neuralcf.store import open_store
 from neuralcf.store.rows import EARLIEST, StoredEvent, digest
+
+if TYPE_CHECKING:
+    from neuralcf.store.store import Store
 
 _NO_TYPE = "(no type)"
 """The type, which is a like, of the events that have none in a log where no other type is one."""
@@ -74,7 +77,7 @@ def changes_with_store(model: FittedModel, changes: Changes, location: str | Pat
         )
     stored = StoreChanges(
         mark.model_copy(update={"position": latest}),
-        None if events is None else _as_log(events, replace(old, schema=like.schema)),
+        None if events is None else _as_log(events, replace(old, schema=like.schema), store),
         tuple(item_tables({row.item: row.cells for row in items if not row.is_removed}, old)),
         tuple(row.item for row in items if row.is_removed),
     )
@@ -104,11 +107,12 @@ def read_with_store(
         if events is None:
             raise NeuralCFError(f"The store {store.name} has no events yet. Give a log to train on as well.")
         data = read_log(_as_export(events), threads=threads, **reading)
-        access = Access() if store.database.file is None else Access.of(store.database.file)
-        data = replace(data, origin=Origin(source=store.name, options=data.origin.options), access=access)
+        data = replace(
+            data, origin=Origin(source=store.name, options=data.origin.options), access=_access(store)
+        )
     elif events is not None:
         log.info(f"The store adds {counted(len(events), 'event')} to the log.")
-        data = _followed_by(data, _as_log(events, data))
+        data = _followed_by(data, _as_log(events, data, store))
     data = without_items(data, [row.item for row in items if row.is_removed])
     for table in item_tables({row.item: row.cells for row in items if not row.is_removed}, data):
         data = with_put_items(data, table, learns_columns=True)
@@ -151,7 +155,7 @@ def _as_export(events: pd.DataFrame) -> pd.DataFrame:
     return export.join(context.reset_index(drop=True), rsuffix=" context")
 
 
-def _as_log(events: pd.DataFrame, like: Interactions) -> Interactions:
+def _as_log(events: pd.DataFrame, like: Interactions, store: "Store") -> Interactions:
     """Return events as a log that can follow another, and is judged as a live model judges them."""
     schema, times = like.schema, events["time"].to_numpy(np.int64)
     session_ids = events["session"].astype(object)
@@ -165,7 +169,7 @@ def _as_log(events: pd.DataFrame, like: Interactions) -> Interactions:
         fields["time"] = like.time.max() + 1 + np.arange(len(events))
     if like.clock is not None:
         local = pd.to_datetime(times, unit="us", utc=True).tz_convert(schema.timezone)
-        fields["clock"] = np.asarray((local.dayofweek * 24 + local.hour) * 60 + local.minute, np.int16)
+        fields["clock"] = np.asarray((local.weekday * 24 + local.hour) * 60 + local.minute, np.int16)
     if schema.rating_col is not None:
         unrated = np.nan if schema.min_rating is None else schema.min_rating
         fields["rating"] = events["rating"].fillna(unrated).to_numpy(np.float32)
@@ -187,9 +191,14 @@ def _as_log(events: pd.DataFrame, like: Interactions) -> Interactions:
         schema=schema,
         sessions=sessions,
         session=session,
-        access=like.access,
+        access=_access(store),
         **fields,
     )
+
+
+def _access(store: "Store") -> Access:
+    """Return who may read a store, and so a model that has learned its events."""
+    return PRIVATE if store.database.file is None else Access.of(store.database.file)
 
 
 def _numbered(ids: "pd.Series[Any]") -> tuple[np.ndarray, Vocabulary]:

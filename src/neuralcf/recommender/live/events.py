@@ -141,7 +141,7 @@ def batch_of_columns(columns: dict[str, list[Any]], schema: Schema) -> EventBatc
     parsers = {
         "time": lambda value: _time(value, schema),
         "event": lambda value: type_index(schema, str(value)) if str(value).strip() else NO_TYPE,
-        "rating": lambda value: parsed_rating(value, schema),
+        "rating": lambda value: parsed_rating(_number(value) if isinstance(value, Real) else value, schema),
         "quantity": _number,
         "weight": _number,
     }
@@ -190,7 +190,7 @@ def _parsed(field: str, values: list[Any], parse: Any) -> np.ndarray:
 
 
 def _number(value: Any) -> float:
-    if isinstance(value, bool) or not isinstance(value, Real) or not abs(float(value)) < 1e30:
+    if isinstance(value, bool) or not isinstance(value, Real) or not -1e30 < value < 1e30:
         raise NeuralCFError(f"give a number, not {str(value)[:40]!r}.")
     return float(value)
 
@@ -202,7 +202,7 @@ def _time(value: Any, schema: Schema) -> int:
     """
     if schema.is_order:  # positions in one user's sequence cannot be compared with others, so arrival decides
         return int(MISSING["time"])
-    if isinstance(value, Real) and not isinstance(value, bool) and 0 <= float(value) < _LAST_UNIX_SECOND:
+    if isinstance(value, Real) and not isinstance(value, bool) and 0 <= value < _LAST_UNIX_SECOND:
         return math.floor(float(value) * 1e6 + 0.5)
     if isinstance(value, str) and value[4:5] == "-" and value[:4].isdigit():
         try:

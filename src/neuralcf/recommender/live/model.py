@@ -132,7 +132,7 @@ class LiveResolver(Resolver):
             request = replace(request, history=())  # a session is one person's, and is not everyone
         elif request.user is None and request.history is None and request.basket is None:
             request = replace(request, user=self._everyone())
-        ids, query = super().query(request)
+        ids, query = super().query(replace(request, session=None))
         if session is not None and len(ids) > 1:
             raise NeuralCFError("A session is one person's. Give it with one user, or with none.")
         owners = ids.tolist()
