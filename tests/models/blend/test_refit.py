@@ -48,6 +48,11 @@ def test_the_weights_move_with_the_evidence_and_the_old_model_keeps_its_own(mode
     np.testing.assert_equal(weights(model), before)
 
 
+def test_one_customers_large_basket_barely_moves_the_weights(model):
+    basket = shuffled(in_baskets(days(20, 21)[:25].assign(user="u7")))
+    assert 0 < moves(model, basket).max() < 0.005
+
+
 def test_rows_of_noise_lower_the_trust_in_the_members_as_none_has_learned_them(model):
     def spread(one):  # of the old members' scores under this model's weights
         pipeline = model.fitted.scorer.pipeline.with_ranker(one.fitted.scorer.pipeline.ranker)

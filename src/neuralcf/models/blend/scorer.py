@@ -23,7 +23,7 @@ from neuralcf.models.blend.signals.base import BlendLog, LogSignal
 from neuralcf.models.blend.signals.repeats import SLOW_COUNT
 from neuralcf.models.blend.similarity import similarity
 from neuralcf.models.registry import resolved_scorer, scorer_class
-from neuralcf.pipeline.constants import DEFAULT_WEIGHTS, REPEAT_COUNT_WEIGHT, UPDATE_PRIOR_SHARE
+from neuralcf.pipeline.constants import DEFAULT_WEIGHTS, REPEAT_COUNT_WEIGHT
 from neuralcf.pipeline.model_signal import ModelSignal
 from neuralcf.pipeline.pipeline import Pipeline
 from neuralcf.pipeline.ranker import Ranker
@@ -163,9 +163,11 @@ class BlendScorer(Scorer[BlendSettings]):
         """Fit the weights for fresh counts to rows that came after the log."""
         from neuralcf.evaluation.replay import Replay
         from neuralcf.models.blend.replay import fit_by_replay, fit_to_last_night
+        from neuralcf.models.blend.stacking import refit_width
 
         k = int(self.validation_metric.partition("@")[2])
-        replay, width = Replay(self.log.likes, later), UPDATE_PRIOR_SHARE if is_refit else 1.0
+        replay = Replay(self.log.likes, later)
+        width = refit_width(len(np.unique(later.user))) if is_refit else 1.0
 
         def live_pipeline(state: LiveState, data: Interactions) -> Pipeline:
             return self.live(state, data).pipeline

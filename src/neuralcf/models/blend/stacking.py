@@ -27,7 +27,7 @@ from neuralcf.ranking.scores import Reranked, ScoreFunction, item_rows
 _MOST_COLD_REQUESTS = 1200
 _MOST_REPEAT_REQUESTS = 1500
 _INDEPENDENT_REQUESTS = 2
-_MOST_REFIT_REQUESTS = 400
+_MOST_REFIT_REQUESTS, _USERS_TO_SHOW_SPREAD = 400, 50
 _SHARED_SETS = ("every request", "cold 1", "cold 4")
 _BASKET_SIZES = (1, 1, 2, 2, 3, 5, 8)
 _BASKET_REQUESTS, _MOST_BASKET_DRAWS, _BASKETS_WITH_USER = 2000, 3, 0.3
@@ -90,6 +90,14 @@ def fit_basket_ranker(pipeline: Pipeline, validation: RankingValidation) -> Rank
     return fit_weights(Examples.joined(parts), pipeline.ranker, pipeline.ranker, _fixed(pipeline))
 
 
+def refit_width(users: int) -> float:
+    """Return the share of the prior's width in an update with this many users.
+
+    The prior is scaled by each feature's spread, which a few users show poorly, so it is narrower for them.
+    """
+    return UPDATE_PRIOR_SHARE * min(users / _USERS_TO_SHOW_SPREAD, 1) ** 0.5
+
+
 def refit_rankers(
     for_users: Pipeline, for_baskets: Pipeline | None, learned: Interactions, later: Interactions, run: Run
 ) -> tuple[Ranker, Ranker | None]:
@@ -105,7 +113,7 @@ def refit_rankers(
         if not len(requests):
             return pipeline.ranker
         requests = requests[np.sort(rng.permutation(len(requests))[:_MOST_REFIT_REQUESTS])]
-        for_unseen, width = pipeline.without(Repeats.name), UPDATE_PRIOR_SHARE * _spread(requests)
+        for_unseen, width = pipeline.without(Repeats.name), refit_width(len(requests)) * _spread(requests)
         examples, prior = unseen_examples(for_unseen, requests, validation).examples, for_unseen.ranker
         return pipeline.ranker.with_weights_of(fit_weights(examples, prior, prior, _fixed(pipeline), width))
 
