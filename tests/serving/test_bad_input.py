@@ -112,11 +112,13 @@ def test_slow_requests_fill_only_their_own_queue(serve, s_file, monkeypatch):
         assert [one.result() for one in slow] == [["b", "c", "d"]] * 3
 
 
-def test_schemathesis_finds_no_server_error_and_no_undescribed_answer(films):
+@pytest.mark.parametrize("has_store", [False, True])
+def test_schemathesis_finds_no_server_error_and_no_undescribed_answer(serve, film_file, tmp_path, has_store):
+    films = serve(film_file, store=tmp_path / "events.db" if has_store else None)
     schema = schemathesis.openapi.from_dict(films.get("/openapi.json").json())
     wanted = [not_a_server_error, checks.status_code_conformance, checks.response_schema_conformance]
     operations = [result.ok() for result in schema.get_all_operations()]
-    assert len(operations) == 8
+    assert len(operations) == 12
     known = st.sampled_from([{}, PAIR])  # or hardly any drawn id would reach the model
     statuses = set()
 

@@ -12,6 +12,8 @@ from neuralcf.store.store import Store
 POLL_SECONDS = 0.1
 _RETRY_SECONDS = 0.5
 _MOST_WAIT_SECONDS = 1
+_CALM_SECONDS = 2
+"""How long no write must have failed before an empty one, which a full disk may take, shows a recovery."""
 
 
 class StoreLink:
@@ -23,6 +25,7 @@ class StoreLink:
         """Why the store cannot be used, until a write has succeeded again."""
         self.read_at = time.monotonic()
         """When the followers last had all that was in the store."""
+        self._failed_at = 0.0
         self._written = 0
         """The position of this process's latest write."""
         self._wake, self._has_read = threading.Event(), threading.Condition()
@@ -51,12 +54,18 @@ class StoreLink:
         except StoreUnavailable as error:
             if self.problem is None:
                 log.warning(f"{error} Lists come from memory, and writes are refused until it is back.")
-            self.problem = str(error)
+            self.problem, self._failed_at = str(error), time.monotonic()
             raise
 
     def wrote(self, position: int) -> None:
         """Note a committed change, which this process's next request must see."""
         self._written = max(self._written, position)
+        self._recover()
+
+    def _recover(self) -> None:
+        if self.problem is not None:
+            self.problem = None
+            log.warning(f"The store {self.store.name} is back.")
 
     def catch_up(self, follower: Follower) -> None:
         """Bring a follower up to date for a request, if the store allows.
@@ -82,10 +91,9 @@ class StoreLink:
                     for follower in get_followers():
                         follower.catch_up()
                     self.read_at = time.monotonic()
-                    if self.problem is not None:
+                    if self.problem is not None and time.monotonic() > self._failed_at + _CALM_SECONDS:
                         self.store.check_writable()
-                        self.problem = None
-                        log.warning(f"The store {self.store.name} is back.")
+                        self._recover()
             except StoreUnavailable:
                 pass
             except Exception as error:
@@ -94,7 +102,4 @@ class StoreLink:
                 self.problem = problem
             with self._has_read:
                 self._has_read.notify_all()
-            if self.problem is None:
-                self._wake.wait(POLL_SECONDS)
-            else:
-                time.sleep(_RETRY_SECONDS)
+            self._wake.wait(POLL_SECONDS if self.problem is None else _RETRY_SECONDS)
