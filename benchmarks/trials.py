@@ -143,7 +143,7 @@ def recording(final: bool, count: int = 1500, rounds: int = 5) -> None:
 
 
 def scale(final: bool, days: int = 80, daily: int = 125_000) -> None:
-    """`results` over 10 million lists in SQLite, with a million clicks and 2 million visitors.
+    """`results` over 10 million lists in SQLite, with a million clicks and about 2 million visitors.
 
     One day is written as a server writes it. SQL copies it to the other days, with half of its visitors new.
     """
@@ -168,6 +168,7 @@ def scale(final: bool, days: int = 80, daily: int = 125_000) -> None:
             pass
         with store.database.writing() as connection:
             _copy_day(connection.exec_driver_sql, today, days, len(clicks))
+        store.add_events([clicks[:5000]])  # these are not yet credited when results are asked for
         store.database.scrub()
     finished = command("results", path)
     show("lists, in millions", finished.json["lists"] / 1e6)

@@ -159,6 +159,13 @@ def test_an_interleaved_list_obeys_the_rules(serve, files, sqlite):
     assert "placement" in client.ask("/recommend", 422, placement="a\0")["detail"]
 
 
+def test_a_context_that_one_arm_knows_is_no_error_in_the_other(serve, files, film_file, sqlite):
+    client, users = serve(files[1], store=sqlite, against=film_file), [f"u{n}" for n in range(1, 31)]
+    lists = client.ask("/recommend", users=users, context={"device": "tv"})["lists"]
+    assert {one["arm"] for one in lists} == {"model", "against"}
+    client.ask("/recommend", 422, users=users, context={"weather": "rain"})
+
+
 def test_avoid_shown_moves_down_what_was_not_taken(serve, files, store, capsys):
     client = serve(files[0], store=store)
     shown = client.items(session="s", k=3, seen="include")

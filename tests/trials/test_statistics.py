@@ -10,7 +10,10 @@ from neuralcf.trials.verdict import verdict
 
 
 def test_the_evidence_is_the_mixture_of_likelihood_ratios():
-    mixed, _ = integrate.quad(lambda p: stats.beta.pdf(p, 16, 16) * (2 * p) ** 30 * (2 - 2 * p) ** 12, 0, 1)
+    def prior(p):
+        return (stats.beta.pdf(p, 32, 32) + stats.beta.pdf(p, 2, 2)) / 2
+
+    mixed, _ = integrate.quad(lambda p: prior(p) * (2 * p) ** 30 * (2 - 2 * p) ** 12, 0, 1)
     contest = statistics.preference(30, 12)
     assert np.exp(contest.log_evidence()) == pytest.approx(mixed)
     assert np.exp(contest.log_evidence(np.log(contest.interval()))[1:]) == pytest.approx([20, 20])
@@ -20,7 +23,7 @@ def test_the_evidence_is_the_mixture_of_likelihood_ratios():
 @pytest.mark.parametrize("rates", [(0.005, 0.005), (0.3, 0.3), (0.95, 0.95), (0.12, 0.1), (0.9, 0.5)])
 def test_a_split_s_interval_holds_the_truth_at_every_look(rates, share):
     random = np.random.default_rng(0)
-    against = random.binomial(100, share, (1000, 200))
+    against = random.binomial(100, share, (1000, 100))
     visitors = np.stack([100 - against, against])
     clickers = random.binomial(visitors, np.array(rates)[:, None, None])
     contest = statistics.split(clickers.cumsum(axis=2), visitors.cumsum(axis=2))

@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from neuralcf.core.errors import NeuralCFError
+from neuralcf.data.schema import Schema
 from neuralcf.data.vocabulary import GUEST_PREFIX, as_id, as_ids
 from neuralcf.recommender.executor import Answer
 from neuralcf.recommender.live.model import NOTHING_AVOIDED
@@ -67,6 +68,11 @@ class _Question:
             users = [user for user, arms in zip(self._users, self._arms, strict=True) if arm in arms]
             if users or (arm == MODEL and not self._users):
                 self.requests[arm] = request if users == self._users else replace(request, user=users)
+        if body.context and state.opponent is not None:
+            schemas = state.model.data.schema, state.opponent.model.data.schema
+            for arm, own, other in zip(ARMS, schemas, schemas[::-1], strict=True):
+                if arm in self.requests:
+                    self.requests[arm] = replace(self.requests[arm], context=_context_for(body.context, own, other))
         self._is_drafted = ARMS in self._arms
         if self._is_drafted:
             depth = (body.offset + body.k) * (_DEPTH_UNDER_CAPS if body.max_per else 1)
@@ -148,6 +154,17 @@ class _Question:
         )
         picks = team_draft(ids, count - len(pinned), coins, lambda item: item not in pins and fits(item))
         return ARMS[coins[0]], pinned + [lists[team][place] | {"arm": ARMS[team]} for team, place in picks]
+
+
+def _context_for(context: Document, own: Schema, other: Schema) -> Document:
+    """Return a context without the names that only the other arm has columns for."""
+    from neuralcf.io.names import match_column  # the readers are slow to import
+
+    return {
+        name: value
+        for name, value in context.items()
+        if match_column(name, list(own.context)) or not match_column(name, list(other.context))
+    }
 
 
 def _cap_check(resolver: Resolver, max_per: Any, first: list[str]) -> Callable[[str], bool]:

@@ -3,7 +3,8 @@
 All rest on the beta-binomial mixture (Robbins, 1970). After s successes and f failures, the evidence against
 a probability p is M(p) = B(a + s, b + f) / (B(a, b) p^s (1 - p)^f). At the true p this is a martingale that
 starts at 1, so by Ville's inequality it ever reaches 1 / alpha with a probability of at most alpha. The
-interval is every p whose evidence is below that.
+interval is every p whose evidence is below that. The same holds for the mean of M over several priors (a, b),
+which keeps the interval narrow for small differences and for large ones.
 """
 
 from collections.abc import Callable
@@ -16,8 +17,8 @@ from scipy.special import betaln, log_expit
 ALPHA = 0.05
 SIZES_ALPHA = 0.001
 """How often a sound trial is ever said to have arms of the wrong sizes."""
-_PRIOR_PRECISION = 8.0
-"""The mixture expects log odds about 8^-0.5 = 0.35 from no difference. That affects the width alone."""
+_PRIOR_PRECISIONS = 16.0, 1.0
+"""Half of the mixture expects log odds about 0.25 from no difference, and half about 1."""
 _PSEUDO_MISSES = 4.0
 _FARTHEST_LOG_ODDS, _HALVINGS = 40.0, 45
 MOST_GROWTH = 1000
@@ -41,10 +42,11 @@ class Contest(NamedTuple):
 
     def log_evidence(self, log_ratio: ArrayLike = 0.0) -> np.ndarray:
         """Return ln M at the odds that a ratio between the arms would give. By default they are equal."""
-        a, b = _PRIOR_PRECISION * (1 + self.even_odds), _PRIOR_PRECISION * (1 + 1 / self.even_odds)
+        priors = [(one * (1 + self.even_odds), one * (1 + 1 / self.even_odds)) for one in _PRIOR_PRECISIONS]
+        mixtures = (betaln(a + self.wins, b + self.losses) - betaln(a, b) for a, b in priors)
         log_odds = np.log(self.even_odds) + log_ratio
         likelihood = self.wins * log_expit(log_odds) + self.losses * log_expit(-log_odds)
-        return betaln(a + self.wins, b + self.losses) - betaln(a, b) - likelihood
+        return np.logaddexp(*mixtures) - np.log(2) - likelihood
 
     def winner(self, alpha: float = ALPHA) -> np.ndarray:
         """Return 1 where the model is ahead, -1 where it is behind, and 0 where the interval holds 1."""
