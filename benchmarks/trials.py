@@ -14,7 +14,8 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from harness import SCRATCH, command, main, show, split_files
+from blend import split
+from harness import SCRATCH, command, main, show
 from load import request, serving
 
 import neuralcf
@@ -28,7 +29,8 @@ from neuralcf.trials import statistics
 from neuralcf.trials.design import Trial, team_draft
 from neuralcf.trials.opponent import trending_control
 
-K, TRIALS, LOOK_EVERY, LOOKS = 10, 1000, 100, 1000
+LOG = "online-retail"
+K, TRIALS, LOOKS = 10, 1000, 1000
 ATTENTION = 1 / np.log2(np.arange(K) + 2)
 RANDOM = np.random.default_rng(0)
 
@@ -36,9 +38,9 @@ RANDOM = np.random.default_rng(0)
 @cache
 def shop(final: bool) -> tuple[Path, list[set[str]], list[list[str]], list[list[str]]]:
     """The default model's file, and each visitor's later purchases, list from it and list from trending."""
-    train, test = split_files("online-retail", "time", final)
-    command("train", train, "-o", path := SCRATCH / "shop.ncf")
-    later = pd.read_csv(test, dtype=str, keep_default_na=False).groupby("user")["item"].agg(set)
+    train, test = split(neuralcf.read(LOG), "time", final)
+    neuralcf.train(train).save(path := SCRATCH / "shop.ncf")
+    later = pd.Series(test.items.ids[test.item]).groupby(test.users.ids[test.user]).agg(set)
     model = neuralcf.load(path).fitted
 
     def lists(executor: Executor) -> list[list[str]]:
@@ -53,18 +55,22 @@ def click_chances(items: list[str], bought: set[str]) -> np.ndarray:
     return ATTENTION * [item in bought for item in items]
 
 
-def split_trials(bought: list[set[str]], *arms: list[list[str]]) -> tuple[statistics.Contest, float]:
-    """Return the contest of each trial at each look, and the true ratio of the shares who click."""
+def split_trials(
+    step: int, bought: list[set[str]], *arms: list[list[str]]
+) -> tuple[statistics.Contest, float]:
+    """Return the contest of each trial after every `step` visitors, and the true ratio of the shares who click."""
     rates = [
         np.mean([1 - np.prod(1 - chances) for chances in map(click_chances, own, bought)]) for own in arms
     ]
-    against = RANDOM.binomial(LOOK_EVERY, 0.5, (TRIALS, LOOKS))
-    visitors = np.stack([LOOK_EVERY - against, against])
+    against = RANDOM.binomial(step, 0.5, (TRIALS, LOOKS))
+    visitors = np.stack([step - against, against])
     clickers = RANDOM.binomial(visitors, np.array(rates)[:, None, None])
     return statistics.split(clickers.cumsum(axis=2), visitors.cumsum(axis=2)), rates[0] / rates[1]
 
 
-def interleaved_trials(bought: list[set[str]], *arms: list[list[str]]) -> tuple[statistics.Contest, float]:
+def interleaved_trials(
+    step: int, bought: list[set[str]], *arms: list[list[str]]
+) -> tuple[statistics.Contest, float]:
     """Return the same for an interleaving. Its outcomes' probabilities are exact, over all tosses."""
     chances, signs = [], []
     for own, *lists in zip(bought, *arms, strict=True):
@@ -77,7 +83,7 @@ def interleaved_trials(bought: list[set[str]], *arms: list[list[str]]) -> tuple[
         moved = np.where(sign > 0, np.roll(lead, 1, axis=1), np.roll(lead, -1, axis=1))
         lead = (1 - chance) * lead + chance * moved
     wins, losses = lead[:, K + 1 :].sum(axis=1).mean(), lead[:, :K].sum(axis=1).mean()
-    counts = RANDOM.multinomial(LOOK_EVERY, [wins, losses, 1 - wins - losses], (TRIALS, LOOKS)).cumsum(axis=1)
+    counts = RANDOM.multinomial(step, [wins, losses, 1 - wins - losses], (TRIALS, LOOKS)).cumsum(axis=1)
     return statistics.preference(counts[..., 0], counts[..., 1]), wins / losses
 
 
@@ -88,23 +94,23 @@ def copies(final: bool) -> None:
     """Two copies of the shop's default, looked at after every 100 of 100,000 visitors, in 1,000 trials."""
     _, bought, lists, _ = shop(final)
     for name, simulate in KINDS.items():
-        contest, _ = simulate(bought, lists, lists)
+        contest, _ = simulate(100, bought, lists, lists)
         show(
             f"{name}: share of trials that ever name a winner", contest.winner().any(axis=1).mean(), most=0.05
         )
 
 
-def trending(final: bool) -> None:
-    """The shop's default against trending, with the same looks."""
+def trending(final: bool, step: int = 20) -> None:
+    """The shop's default against trending, looked at after every 20 of 20,000 visitors, in 1,000 trials."""
     _, bought, *lists = shop(final)
     needed = {}
     for name, simulate in KINDS.items():
-        contest, ratio = simulate(bought, *lists)
+        contest, ratio = simulate(step, bought, *lists)
         winners = contest.winner()
         first = (winners != 0).argmax(axis=1)
         is_right = winners[np.arange(TRIALS), first] == np.sign(ratio - 1)
         covers = (contest.log_evidence(np.log(ratio)) < -np.log(statistics.ALPHA)).all(axis=1)
-        needed[name] = LOOK_EVERY * np.where(winners.any(axis=1), first + 1, LOOKS).mean()
+        needed[name] = step * np.where(winners.any(axis=1), first + 1, LOOKS).mean()
         show(f"{name}: true lift", ratio - 1)
         show(f"{name}: share of trials whose first verdict is right", is_right.mean(), least=0.95)
         show(f"{name}: share whose interval holds the lift at every look", covers.mean(), least=0.95)

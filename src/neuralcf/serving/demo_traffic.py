@@ -34,7 +34,7 @@ def add_generated_traffic(model: Recommender[Any], location: Path) -> None:
     viewers = ranked[ARMS[0]].subjects
     served, clicks = [], []
     for number, ago in enumerate(np.sort(random.uniform(60, _DAYS * 86_400, _VISITORS))[::-1]):
-        when, row = int((time.time() - ago) * 1e6), random.integers(len(viewers))
+        when, row = int((time.time() - ago) * 1e6), int(random.integers(len(viewers)))
         session, placement = f"generated-{number}", str(random.choice(list(_PLACES)))
         arm, list_id = trial.arm(session), new_list_id(when)
         items = [item for item, _, _ in ranked[arm].entries(row)[: _PLACES[placement]]]

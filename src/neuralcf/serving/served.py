@@ -72,7 +72,9 @@ class _Question:
             schemas = state.model.data.schema, state.opponent.model.data.schema
             for arm, own, other in zip(ARMS, schemas, schemas[::-1], strict=True):
                 if arm in self.requests:
-                    self.requests[arm] = replace(self.requests[arm], context=_context_for(body.context, own, other))
+                    self.requests[arm] = replace(
+                        self.requests[arm], context=_context_for(body.context, own, other)
+                    )
         self._is_drafted = ARMS in self._arms
         if self._is_drafted:
             depth = (body.offset + body.k) * (_DEPTH_UNDER_CAPS if body.max_per else 1)
@@ -146,7 +148,9 @@ class _Question:
         assert self._state.trial is not None
         body, pins = self._body, set(as_ids(self._body.pin or ()))
         count = body.offset + body.k
-        pinned = [entry | {"arm": None} for entry in lists[0] if entry["item"] in pins][:count]
+        pinned: list[Document] = [entry | {"arm": None} for entry in lists[0] if entry["item"] in pins][
+            :count
+        ]
         fits = _cap_check(self._state.executor.resolver, body.max_per, [entry["item"] for entry in pinned])
         coins, ids = (
             self._state.trial.coins(visitor, count),

@@ -4,7 +4,7 @@ import json
 from bisect import bisect_right
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import sqlalchemy as sa
 from pydantic_core import from_json, to_json
@@ -56,7 +56,7 @@ def find_credits(served: ServedLists, after: int, until: int) -> tuple[list[Cred
 def settle(served: ServedLists, until: int) -> bool:
     """Write the next credits up to a position, whose lists are all written. Return whether more remain."""
     with served.database.reading() as connection:
-        after, position = connection.execute(sa.select(head.c["credited_to", "position"])).one()
+        after, position = connection.execute(sa.select(head.c.credited_to, head.c.position)).one()
     if after >= until:
         return False
     found, reached = find_credits(served, after, until)
@@ -142,7 +142,7 @@ def _latest_time(time: int) -> int:
     return time if time % _SECOND else time + _SECOND
 
 
-def _lists(connection: sa.Connection, query: sa.Select[Any]) -> Iterable[ServedList]:
+def _lists(connection: sa.Connection, query: sa.Executable) -> Iterable[ServedList]:
     return (ServedList._make((*row[:-2], from_json(row[-2]), row[-1])) for row in connection.execute(query))
 
 

@@ -161,7 +161,7 @@ class ServedLists:
         old_lists = (
             sa.select(lists.c.id).where(lists.c.id < first_id_at(first_day * DAY)).limit(_EXPIRED_AT_ONCE)
         )
-        old_cells = sa.select(cells.c["cell", "cohort"]).where(cells.c.day < first_day).limit(1)
+        old_cells = sa.select(cells.c.cell, cells.c.cohort).where(cells.c.day < first_day).limit(1)
         with self.database.reading() as connection:
             has_old_lists, cell = connection.scalar(old_lists.limit(1)), connection.execute(old_cells).first()
         if not (has_old_lists or cell):

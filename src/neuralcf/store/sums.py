@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import sqlalchemy as sa
 
-from neuralcf.store.credit import Credit, find_credits
+from neuralcf.store.credit import find_credits
 from neuralcf.store.served import ServedLists
 from neuralcf.store.tables import cells, credited, head, members, shown, trials, visits
 
@@ -64,10 +64,10 @@ def read_sums(served: ServedLists) -> Sums:
     return Sums(latest_first, rows, visitors, credits, list(codes))
 
 
-def _credits(served: ServedLists) -> Iterator[Sequence[Credit] | Sequence[sa.Row[Any]]]:
+def _credits(served: ServedLists) -> Iterator[Sequence[Any]]:
     """Yield the credits that are written, and then those of later events, in one or more parts."""
     with served.database.reading() as connection:
-        settled, latest = connection.execute(sa.select(head.c["credited_to", "position"])).one()
+        settled, latest = connection.execute(sa.select(head.c.credited_to, head.c.position)).one()
         written = sa.select(credited).where(credited.c.position <= settled).order_by(credited.c.position)
         after = -1
         while True:
