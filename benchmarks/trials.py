@@ -58,7 +58,7 @@ def click_chances(items: list[str], bought: set[str]) -> np.ndarray:
 def split_trials(
     step: int, bought: list[set[str]], *arms: list[list[str]]
 ) -> tuple[statistics.Contest, float]:
-    """Return the contest of each trial after every `step` visitors, and the true ratio of the shares who click."""
+    """Return each trial's contest after every `step` visitors, and the true ratio of the shares who click."""
     rates = [
         np.mean([1 - np.prod(1 - chances) for chances in map(click_chances, own, bought)]) for own in arms
     ]

@@ -72,4 +72,5 @@ def test_python_has_each_flag_under_its_own_name(name):
     lacking = (
         wanted - set(inspect.signature(twin).parameters) - COMMAND_LINE_ONLY - set(ReadOptions.model_fields)
     )
-    assert lacking == {"recommend": {"workers"}, "split": {"threads"}}.get(name, set())
+    # The twin of recommend --store is Live(model, store).recommend.
+    assert lacking == {"recommend": {"workers", "store"}, "split": {"threads"}}.get(name, set())

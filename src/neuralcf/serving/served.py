@@ -148,9 +148,7 @@ class _Question:
         assert self._state.trial is not None
         body, pins = self._body, set(as_ids(self._body.pin or ()))
         count = body.offset + body.k
-        pinned: list[Document] = [entry | {"arm": None} for entry in lists[0] if entry["item"] in pins][
-            :count
-        ]
+        pinned: list[Document] = [one | {"arm": None} for one in lists[0][:count] if one["item"] in pins]
         fits = _cap_check(self._state.executor.resolver, body.max_per, [entry["item"] for entry in pinned])
         coins, ids = (
             self._state.trial.coins(visitor, count),
