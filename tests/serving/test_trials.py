@@ -159,6 +159,15 @@ def test_an_interleaved_list_obeys_the_rules(serve, files, sqlite):
     assert "placement" in client.ask("/recommend", 422, placement="a\0")["detail"]
 
 
+def test_workers_agree_on_the_arms_and_write_their_last_lists(serve, files, sqlite):
+    client = serve(files[1], store=sqlite, against="trending", workers=2)
+    for user in map(str, range(20)):
+        answer = client.post("/recommend", json={"user": user}, headers={"Connection": "close"}).json()
+        assert answer["arm"] == Trial("trending").arm(user)
+    serve.stop()
+    assert neuralcf.results(sqlite)["experiment"]["visitors"] == 20
+
+
 def test_a_context_that_one_arm_knows_is_no_error_in_the_other(serve, files, film_file, sqlite):
     client, users = serve(files[1], store=sqlite, against=film_file), [f"u{n}" for n in range(1, 31)]
     lists = client.ask("/recommend", users=users, context={"device": "tv"})["lists"]

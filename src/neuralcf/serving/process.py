@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from neuralcf.core.errors import NeuralCFError
 from neuralcf.core.files import Fingerprint
@@ -37,7 +37,8 @@ class ServingPlan(NamedTuple):
     from_shell: bool
     """Whether the operator started the server from the command line, and so reads of flags."""
     store: str | None = None
-    trial: Trial | None = None
+    trial: dict[str, Any] | None = None
+    """The fields of a `Trial`."""
     page_records: bool = False
     """Whether a click on the page is an event. That is for the demo, whose users are invented."""
 
@@ -57,14 +58,14 @@ def answering(plan: ServingPlan, listener: socket.socket) -> Iterator[Controls]:
     with ExitStack() as stack:
         paths, metrics = {name: Path(path) for name, path in plan.paths.items()}, Metrics(plan.paths)
         threads = stack.enter_context(limit_threads(plan.threads))
-        link = None
+        link, trial = None, None if plan.trial is None else Trial(**plan.trial)
         if plan.store is not None:
             store = open_store(plan.store)
             from neuralcf.serving.store_link import StoreLink
 
             stack.callback((link := StoreLink(store)).stop)
         reloader = Reloader(
-            paths, plan.page, threads, metrics, plan.image_col, plan.first_exclude_file, link, plan.trial
+            paths, plan.page, threads, metrics, plan.image_col, plan.first_exclude_file, link, trial
         )
         stack.callback(reloader.stop)
         reloader.start()

@@ -3,6 +3,7 @@
 import ipaddress
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import asdict
 from importlib.util import find_spec
 from pathlib import Path
 from typing import NamedTuple
@@ -159,7 +160,7 @@ def open_server(
             from_shell=from_shell,
             page_records=page_records,
             store=None if store is None else str(store),
-            trial=trial,
+            trial=None if trial is None else asdict(trial),
         )
         run, stop = stack.enter_context(
             answering(plan, bound) if count == 1 else supervising(plan, bound, count)
