@@ -98,6 +98,7 @@ def test_a_bad_event_is_named_by_its_place_and_field(live, store):
     ]:
         assert f"events[1].{field}" in post(live, good, bad, status=422)["detail"], bad
     assert "Did you mean 'user'?" in post(live, good | {"usr": 1}, status=422)["detail"]
+    assert '{"events": [' in live.post("/events", json=[good]).json()["detail"]
     assert "at most 1000" in post(live, *[good] * 1001, status=422)["detail"]
     for field in ("user", "event", "list_id"):
         body = json.dumps({"events": [good | {field: "\ud800"}]})

@@ -146,7 +146,7 @@ def _parse_body(body: bytes, schema: type[RequestBody]) -> RequestBody:
     try:
         return schema.model_validate(given)
     except ValidationError as error:
-        raise _Refusal(422, describe_validation_error(error.errors(include_url=False))) from None
+        raise _Refusal(422, describe_validation_error(error.errors(include_url=False), schema)) from None
 
 
 class TimedProtocol(HttpToolsProtocol):

@@ -157,7 +157,7 @@ def _postgresql(url: str) -> sa.Engine:
     import psycopg
     from psycopg.conninfo import conninfo_to_dict
 
-    patience = {
+    patience: dict[str, Any] = {
         "connect_timeout": 3,
         "tcp_user_timeout": 10_000,
         "keepalives_idle": 5,

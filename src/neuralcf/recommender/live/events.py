@@ -8,7 +8,7 @@ from datetime import UTC, datetime, timedelta
 from itertools import repeat
 from numbers import Real
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 from zoneinfo import ZoneInfo
 
 import numpy as np
@@ -73,7 +73,7 @@ def event_columns(given: Any, schema: Schema) -> dict[str, list[Any]] | None:
     """Return the caller's values by field, or None for a source that must be read as a log."""
     if isinstance(given, getattr(sys.modules.get("pandas"), "DataFrame", ())):
         order_col = schema.time_col if schema.is_order else None
-        if not {schema.label_col, schema.status_col, order_col} & set(given.columns):
+        if {schema.label_col, schema.status_col, order_col}.isdisjoint(cast(Any, given).columns):
             return _table_columns(given, schema)
     elif not isinstance(given, str | Path | Interactions) and isinstance(given, Iterable):
         return _mapping_columns([given] if isinstance(given, Mapping) else list(given), schema)
@@ -190,7 +190,7 @@ def _parsed(field: str, values: list[Any], parse: Any) -> np.ndarray:
 
 
 def _number(value: Any) -> float:
-    if isinstance(value, bool) or not isinstance(value, Real) or not -1e30 < value < 1e30:
+    if isinstance(value, bool) or not isinstance(value, Real) or not abs(cast(float, value)) < 1e30:
         raise NeuralCFError(f"give a number, not {str(value)[:40]!r}.")
     return float(value)
 
@@ -202,7 +202,11 @@ def _time(value: Any, schema: Schema) -> int:
     """
     if schema.is_order:  # positions in one user's sequence cannot be compared with others, so arrival decides
         return int(MISSING["time"])
-    if isinstance(value, Real) and not isinstance(value, bool) and 0 <= value < _LAST_UNIX_SECOND:
+    if (
+        isinstance(value, Real)
+        and not isinstance(value, bool)
+        and 0 <= cast(float, value) < _LAST_UNIX_SECOND
+    ):
         return math.floor(float(value) * 1e6 + 0.5)
     if isinstance(value, str) and value[4:5] == "-" and value[:4].isdigit():
         try:

@@ -45,7 +45,12 @@ def stored_events(given: Any, model: Interactions) -> list[StoredEvent]:
             "time",
             f"it is more than {MOST_MINUTES_AHEAD} minutes ahead of the clock. Check its zone and its unit.",
         )
-    texts = {"item": batch.items, "user": batch.users, "session": batch.sessions, "id": batch.ids}
+    texts: dict[str, list[Any]] = {
+        "item": batch.items,
+        "user": batch.users,
+        "session": batch.sessions,
+        "id": batch.ids,
+    }
     texts |= {name: _texts(name, columns.get(name, nothing)) for name in ("event", "list_id")}
     for name, values in texts.items():
         _check_texts(name, values)
@@ -118,7 +123,7 @@ def _contexts(values: list[Any], schema: Schema) -> list[str | None]:
             from neuralcf.io.context import context_of
 
             try:
-                context_of(known_context(value, schema), schema)
+                context_of(known_context(value or {}, schema), schema)
             except NeuralCFError as error:
                 raise BadEvent(place, "context", str(error)) from None
             checked.add(text)

@@ -1,7 +1,7 @@
 """The schemas of the request bodies, and the message for a body that does not fit one."""
 
 from collections.abc import Mapping, Sequence
-from typing import Annotated, Any, Literal, Required, Self
+from typing import Annotated, Any, ClassVar, Literal, Required, Self
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, create_model, model_validator, with_config
 from typing_extensions import TypedDict
@@ -31,6 +31,7 @@ class RequestBody(BaseModel):
     """The base of every body. Types are strict, and an unknown field is an error."""
 
     model_config = ConfigDict(extra="forbid", strict=True, allow_inf_nan=False)
+    EXAMPLE: ClassVar[str] = '{"user": "12347"}'
 
     @model_validator(mode="before")
     @classmethod
@@ -174,6 +175,8 @@ class NewEvent(TypedDict, total=False):
 class EventsRequest(RequestBody):
     """The events are taken whole, or not at all."""
 
+    EXAMPLE = '{"events": [{"user": "12347", "item": "22423"}]}'
+
     events: list[NewEvent] = Field(max_length=limits.EVENTS, fail_fast=True)
 
 
@@ -187,6 +190,8 @@ class NewItem(BaseModel):
 
 class PutItemsRequest(RequestBody):
     """The items are taken whole, or not at all."""
+
+    EXAMPLE = '{"items": [{"item": "22423", "title": "Cake stand"}]}'
 
     items: list[NewItem] = Field(max_length=limits.EVENTS, fail_fast=True)
 
@@ -219,13 +224,13 @@ class HistoryRequest(RequestBody):
 _EVENT_FIELDS = list(NewEvent.__annotations__)
 
 
-def describe_validation_error(errors: Sequence[Mapping[str, Any]]) -> str:
+def describe_validation_error(errors: Sequence[Mapping[str, Any]], schema: type[RequestBody]) -> str:
     """Return Pydantic's first error as one line that names the field and does not repeat its value."""
     # Each type of a union gives an error. An object in a history was meant as an event.
     first = next((error for error in errors if _is_within_event(error)), errors[0])
     path = _field_path(first["loc"])
     if not path and first["type"] != "value_error":
-        return 'The body must be a JSON object, such as {"user": "12347"}.'
+        return f"The body must be a JSON object, such as {schema.EXAMPLE}."
     if first["type"] == "value_error":
         return (f"Bad {path}. " if path else "") + first["msg"].removeprefix("Value error, ")
     if first["type"] == "extra_forbidden":
