@@ -105,6 +105,8 @@ def speed(final: bool, seconds: float = 3, rounds: int = 3) -> None:
             show(f"{name}, events a second in batches, until they are in use", rate, least=10_000)
             one_by_one = server.load(singles[:4000], 16)
             show(f"{name}, events a second one at a time from 16 clients", one_by_one.rate, least=500)
+            show(f"{name}, in batches, for each of the server's CPU seconds", 50_000 / load.cpu_seconds)
+            show(f"{name}, one at a time, for each of them", 4000 / one_by_one.cpu_seconds)
             show(f"{name}, errors", load.errors + one_by_one.errors, most=0)
             waiting, rates = iter(singles[4000:]), []
             for _ in range(rounds):
