@@ -3,6 +3,7 @@
 import os
 import sys
 import time
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -10,6 +11,7 @@ from harness import main, official_split, show
 
 import neuralcf
 from neuralcf.data.features.text import item_tfidf
+from neuralcf.data.query import Query
 from neuralcf.evaluation.targets import Targets
 from neuralcf.io.datasets.named import data_folder
 from neuralcf.ranking.lists import ItemFilter
@@ -91,6 +93,36 @@ def films_with_sasrec(final: bool) -> None:
     last_item("ml-1m-seq", 0.205, final, settings={"members": "auto,sasrec"})
 
 
+def best(final: bool) -> None:
+    """ml-1m-seq and Gowalla, with members=best"""
+    last_item("ml-1m-seq", 0.217, final, settings={"members": "best"})
+    parts = official_split("gowalla", final)
+    report("gowalla", *parts, 0.198 if final else None, "recall@20", settings={"members": "best"})
+
+
+def against_members(final: bool) -> None:
+    """the latest tenth of three logs, beside trending and the blend's own network"""
+    clicks = pd.read_csv(DATA / "globo" / "log.csv.gz")
+    logs = {
+        "ml-100k": neuralcf.read("ml-100k", all_likes=True),
+        "deskdrop": read_log("deskdrop"),
+        "globo, every 30th user": neuralcf.read(clicks[clicks["user"].isin(np.unique(clicks["user"])[::30])]),
+    }
+    for label, data in logs.items():
+        train, test = split(data, "time", final)
+        blend = report(label, train, test, None)
+        targets = Targets.of(blend.data, test)
+        targets = targets[np.flatnonzero(blend.fitted.scores.knows(targets.query))]
+        trending = neuralcf.train(train, "trending").fitted.scores
+        ours, *others = (
+            targets.evaluate(score, ItemFilter.of(blend.data, "exclude"), [10], None).per_user["ndcg@10"]
+            for score in (blend.fitted.scores, trending, blend.fitted.algorithm.network)
+        )
+        for name, theirs in zip(("trending", "its network"), others, strict=True):
+            error = (ours - theirs).std() / len(ours) ** 0.5
+            show(f"  known users, beside {name}", ours.mean(), theirs.mean(), error=error)
+
+
 def ncf(final: bool) -> None:
     """ml-1m-ncf, each test item against 99 negatives"""
     parts = official_split("ml-1m-ncf", final, 0.006)
@@ -104,22 +136,23 @@ def gowalla(final: bool) -> None:
 
 
 def titles_alone(final: bool) -> None:
-    """a tenth of the shop's products, known by title alone, ranked among themselves"""
+    """every tenth of the shop's products from August on, known by title alone, ranked among themselves"""
     shop = DATA / "online-retail"
     titles = pd.read_csv(shop / "products.csv", dtype=str, usecols=["product", "title"])
-    data = neuralcf.read(shop / "purchases.csv.gz", item_features=titles, text_col="title")
-    train, test = split(data, "time", final)
-    hidden = np.flatnonzero(np.random.default_rng(0).random(len(train.items)) < 0.1)
-    model = neuralcf.train(train.take(~np.isin(train.item, hidden)))
-    test = test.take(np.isin(test.items.ids[test.item], train.items.ids[hidden]))
+    rows = pd.read_csv(shop / "purchases.csv.gz", dtype={"product": str}).query("time >= '2011-08-01'")
+    data = neuralcf.read(rows, item_features=titles, text_col="title")
+    hidden = np.flatnonzero(data.popularity)[5 * final :: 10]
+    is_hidden = np.isin(data.item, hidden)
+    model, test = neuralcf.train(data.take(~is_hidden)), data.take(is_hidden)
     targets = Targets.of(model.data, test)
     targets = targets[np.flatnonzero(model.fitted.scores.knows(targets.query))]
+    targets = replace(targets, query=Query(targets.query.users))
     words = item_tfidf(model.data.catalog)
 
     def shared_words(query, items):
         return (model.data.matrix[query.users] @ words @ words[items].T).toarray()
 
-    allowed = ItemFilter(model.data.seen, candidates=model.data.items.indices(train.items.ids[hidden]))
+    allowed = ItemFilter(model.data.seen, candidates=model.data.items.indices(data.items.ids[hidden]))
     peer, ours = (
         targets.evaluate(score, allowed, [10], None).per_user["ndcg@10"]
         for score in (shared_words, model.fitted.scores)
@@ -143,5 +176,7 @@ def vectors(final: bool) -> None:
 
 if __name__ == "__main__":
     main(
-        __doc__, retail, deskdrop, yelp, beauty, films, films_with_sasrec, ncf, gowalla, titles_alone, vectors
+        __doc__,
+        *(retail, deskdrop, yelp, beauty, films, films_with_sasrec, ncf, gowalla),
+        *(best, against_members, titles_alone, vectors),
     )

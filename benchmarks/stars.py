@@ -5,7 +5,7 @@ from harness import main, show, show_scores
 
 import neuralcf
 
-TARGETS = {"ml-100k": 0.127, "ml-latest-small": 0.115}
+TARGETS = {"ml-100k": 0.155, "ml-latest-small": 0.119}
 MOST_HELD_OUT = 10
 
 
@@ -21,18 +21,21 @@ def split(data: neuralcf.Interactions) -> tuple[neuralcf.Interactions, pd.DataFr
 def report(label: str, name: str, final: bool, least: float | None = None, **reading: object) -> None:
     """Show NDCG@10 of the ratings of 4 or more, and how many listed items were later rated 2 or less.
 
-    Each user is asked at the time of their first held-out rating.
+    Each user is asked at the time of their first held-out rating, and then with no time, which means the
+    log's end.
     """
     train, test = split(neuralcf.read(name, **reading))
     if not final:
         train, test = split(train)
     model = neuralcf.train(train, threads=1)
-    scores = neuralcf.evaluate(model, test, min_rating=4, threads=1)
-    show_scores(f"{name}, {label}", scores.to_dict(), {"ndcg@10": least}, final)
-    hated = test.query("rating <= 2")[["user", "item"]]
-    asked_at = test.groupby("user")["time"].min()[hated["user"].unique()]
-    lists = pd.concat(model.recommend(user, at=at, threads=1) for user, at in asked_at.items())
-    show("  listed items that the user went on to hate", len(lists.merge(hated)))
+    asked_at, hated = test.groupby("user")["time"].min(), test.query("rating <= 2")[["user", "item"]]
+    for when, lists in {
+        "at their time": pd.concat(model.recommend(user, at=at, threads=1) for user, at in asked_at.items()),
+        "with no time": model.recommend(asked_at.index, threads=1),
+    }.items():
+        scores = neuralcf.evaluate(lists, test, min_rating=4, threads=1)
+        show_scores(f"{name}, {label}, {when}", scores.to_dict(), {"ndcg@10": least}, final)
+        show("  listed items that the user went on to hate", len(lists.merge(hated)))
 
 
 def default(final: bool) -> None:

@@ -104,3 +104,12 @@ def test_best_adds_the_networks_that_suit_the_log():
         assert set(choose_members(("best",), {}, data)) == {*choose_members(None, {}, data), *added}
     model = neuralcf.train(data, "blend", settings={"members": "best", "epochs": 1}, threads=1)
     assert "lightgcn" in model.info()["settings"]["members"]
+
+
+def test_a_sequel_is_more_similar_than_a_best_seller_that_shares_more_users():
+    titles = ["Paper Moon Rising", "Paper Moon Rising 2", *(f"Film number{n} word{n}" for n in range(2, 30))]
+    rows = [(user, item, START + user + item * DAY) for user in range(60) for item in (0, 2, 3 + user % 27)]
+    rows += [(user, 1, START + 40 * DAY) for user in range(6)]
+    items = pd.DataFrame({"item": range(30), "title": titles})
+    model = train(neuralcf.read(log_of(rows), item_features=items), validation=False)
+    assert model.similar("0", k=2)["similar"].tolist() == ["1", "2"]
