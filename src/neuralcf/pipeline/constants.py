@@ -123,6 +123,12 @@ Wider priors overfit logs with a few hundred validation users, and narrower ones
 """
 AMPLE_USERS, LEAST_PRIOR_SHARE = 1000, 0.3
 """With fewer known validation users than this, the prior narrows, down to this share of its width."""
+CAUTION = 0.75
+"""What is added to the fitted weight of an item's share of likes, in a log of ratings.
+
+The fit takes an item that the user would hate for an ordinary miss. This lists a fifth fewer of those, and
+loses at most a twentieth of NDCG.
+"""
 TAIL_SHARE = 0.25
 """What an item that is no candidate counts for in the fit, beside a candidate."""
 SEEN_PRIOR_STD, REPEAT_PRIOR_STD = 0.3, 1.0

@@ -18,7 +18,13 @@ from neuralcf.models.blend.examples import Collected, repeat_examples, unseen_ex
 from neuralcf.models.blend.regression import Examples, fit_seen_weights, fit_weights, rescaled
 from neuralcf.models.blend.signals.popularity import LIKE_SHARE
 from neuralcf.models.blend.signals.repeats import Repeats
-from neuralcf.pipeline.constants import AMPLE_USERS, LEAST_PRIOR_SHARE, TARGET_PRIOR_SHARE, UPDATE_PRIOR_SHARE
+from neuralcf.pipeline.constants import (
+    AMPLE_USERS,
+    CAUTION,
+    LEAST_PRIOR_SHARE,
+    TARGET_PRIOR_SHARE,
+    UPDATE_PRIOR_SHARE,
+)
 from neuralcf.pipeline.pipeline import Pipeline
 from neuralcf.pipeline.ranker import WEIGHT_SETS, Ranker
 from neuralcf.ranking.protocols import MemberScores
@@ -61,6 +67,8 @@ def fit_ranker(
         ]
         ranker = _fitted(examples, ranker, halves[0], held, width)
         del examples
+    if validation.train.schema.rating_scale is not None:
+        ranker, *halves = (one.plus("every request", {LIKE_SHARE: CAUTION}) for one in (ranker, *halves))
 
     pipeline = pipeline.with_ranker(ranker)
     ranker = pipeline.ranker
