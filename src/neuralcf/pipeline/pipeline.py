@@ -1,6 +1,5 @@
 """`Pipeline`: signals and a ranker, which together score any item for any request."""
 
-from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -12,18 +11,16 @@ import numpy as np
 from neuralcf import kernels
 from neuralcf.data.features.trend import DAY
 from neuralcf.data.query import Query
+from neuralcf.pipeline.attribution import attribute
 from neuralcf.pipeline.constants import FRESH_DAYS, RANK_OFFSET
 from neuralcf.pipeline.model_signal import ModelSignal
 from neuralcf.pipeline.ranker import Ranker, set_shares
 from neuralcf.pipeline.signal import Block, Signal
 from neuralcf.pipeline.weighted_histories import Weigher
-from neuralcf.ranking.protocols import Attribution, AttributionMethod
+from neuralcf.ranking.protocols import Attribution
 from neuralcf.ranking.scores import Reranked, ScoreFunction, item_rows
 from neuralcf.ranking.top_k import Cells
 
-BLENDED = AttributionMethod(
-    False, "A lift is the item's share of the item-to-item signals, plus about what it adds in the network."
-)
 _BLOCK_SCORES, _MOST_BLOCK_ROWS = 2**20, 256
 
 
@@ -155,30 +152,9 @@ class Pipeline:
         values = np.concatenate([signal.values(block, items) for signal in self.signals], axis=1)
         return np.ascontiguousarray(values.transpose(0, 2, 1))
 
-    # Reasons
-
     def attribute(self, query: Query, item: int) -> Attribution:
-        """Attribute an item's score for a query of one row.
-
-        A signal's part is exact: what it gives this item, less what it gives the average unseen item.
-        """
-        block = self.block(query)
-        weights, features = (self.set_shares(block) @ self.ranker.weights)[0], self.features(block, None)[0]
-        seen = block.histories.seen_items
-        unseen = np.delete(features, seen, axis=0) if len(seen) < len(features) else features
-        excess, terms = (features[item] - unseen.mean(axis=0)) * weights, features[item] * weights
-        parts, lifts, inputs = defaultdict[str, float](float), np.zeros(len(features)), dict[str, float]()
-        for signal, columns in self.columns.items():
-            if signal.name != "repeats":
-                parts[signal.name] += float(excess[columns].sum())
-            credit = signal.credit(block, item, weights[columns], terms[columns])
-            np.add.at(lifts, credit.items, credit.amounts)
-            inputs |= credit.inputs
-        if item in seen and self.ranker.seen_weights.any():
-            parts["repeats"] = float(features[item] @ self.ranker.seen_weights)
-            lifts[item] += parts["repeats"]
-        ranked = dict(sorted(parts.items(), key=lambda pair: -pair[1]))
-        return Attribution(seen, lifts[seen], BLENDED, inputs, signals=ranked)
+        """Attribute an item's score for a query of one row."""
+        return attribute(self, query, item)
 
 
 def _distinct_rows(query: Query) -> tuple[Query, np.ndarray]:
