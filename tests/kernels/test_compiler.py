@@ -28,8 +28,10 @@ def answer(tmp_path):
     return answer
 
 
-def test_the_cache_is_used_until_any_kernel_changes_and_survives_an_emptied_index(answer, tmp_path):
-    assert [answer(), answer()] == ["1 0", "1 1"]
+def test_the_cache_is_used_until_a_called_kernel_changes_and_survives_an_emptied_index(answer, tmp_path):
+    assert answer() == "1 0"
+    (tmp_path / "unrelated.py").write_text(HEAD)
+    assert answer() == "1 1"
     (tmp_path / "inner.py").write_text(HEAD + "@kernel()\ndef inner(): return 2")
     assert answer() == "2 0"
     for index in tmp_path.rglob("*.nbi"):

@@ -1,6 +1,7 @@
 """The decorator that compiles a kernel, with a cache that can neither go stale nor stop a command."""
 
 import hashlib
+import re
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
@@ -12,21 +13,28 @@ from numba.core.caching import FunctionCache, IndexDataCacheFile
 
 _FAST_MATH = {"contract", "reassoc", "nsz"}
 """Sums may be reordered, so they vectorise, but NaN and infinity keep their meaning."""
+_IMPORT = re.compile(r"^ *from (?:neuralcf\.kernels\.)?(\w+) import ", re.MULTILINE)
 
 
 @cache
-def source_digest() -> str:
-    """Return a hash of every kernel's source, as Numba's own hash misses the files of called functions."""
-    files = sorted(Path(__file__).parent.glob("*.py"))
-    return hashlib.sha256(b"\0".join(file.read_bytes() for file in files)).hexdigest()
+def source_digest(file: Path) -> str:
+    """Return a hash of a module and of the kernels' modules that it imports.
+
+    Numba's own hash misses the files of called functions.
+    """
+    source = file.read_text(encoding="utf-8")
+    imported = (file.with_name(f"{name}.py") for name in _IMPORT.findall(source))
+    parts = [source, *(source_digest(other) for other in imported if other.exists())]
+    return hashlib.sha256("\0".join(parts).encode()).hexdigest()
 
 
 class _Cache(FunctionCache):
-    """Numba's cache, keyed on all the kernels' source. It skips files that it cannot read or write."""
+    """Numba's cache, keyed on `source_digest`. It skips files that it cannot read or write."""
 
     def __init__(self, function: Callable[..., Any]) -> None:
         super().__init__(function)
-        self._cache_file = IndexDataCacheFile(self.cache_path, self._impl.filename_base, source_digest())
+        digest = source_digest(Path(function.__code__.co_filename))
+        self._cache_file = IndexDataCacheFile(self.cache_path, self._impl.filename_base, digest)
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         try:
