@@ -113,7 +113,8 @@ def links_of_later_items(
     rows, columns, values, step = [], [], [], max(_BLOCK_SCORES // size, 1)
     for top in range(known, size, step):
         cosines: Any = units[top : top + step] @ units.T
-        cosines = np.asarray(cosines.toarray() if sparse.issparse(cosines) else cosines, np.float32) ** power
+        cosines = np.asarray(cosines if isinstance(cosines, np.ndarray) else cosines.toarray(), np.float32)
+        cosines **= power
         np.fill_diagonal(cosines[:, top:], 0)
         best = top_k(cosines, neighbour_count(size))
         own, theirs = np.nonzero(cosines[:, :known] > weakest)
