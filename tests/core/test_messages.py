@@ -31,7 +31,9 @@ def test_a_warning_and_a_log_record_keep_both(caplog):
     with pytest.warns(NeuralCFWarning) as caught, caplog.at_level(logging.INFO, "neuralcf"):
         warn(TEXT)
         log.info(TEXT)
-    assert spellings(caught[0].message) == spellings(caplog.records[0].getMessage()) == (PYTHON, SHELL)
+    warning = caught[0].message
+    assert spellings(warning.args[0]) == spellings(caplog.records[0].getMessage()) == (PYTHON, SHELL)
+    assert (str(warning), type(str(warning))) == (PYTHON, str)  # pytest-xdist crashes on a subclass
 
 
 def test_a_password_is_hidden_in_both():

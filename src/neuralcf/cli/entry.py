@@ -115,7 +115,8 @@ class _StderrHandler(logging.Handler):
 def _show_warning(message: Warning | str, category: type[Warning], *_: object, **__: object) -> None:
     """Print a warning. Those of other libraries are meant for programmers, so only debugging shows them."""
     if issubclass(category, NeuralCFWarning):
-        tell(f"Warning: {embedded(message)}", "yellow")
+        text = message.args[0] if isinstance(message, Warning) else message
+        tell(f"Warning: {embedded(text)}", "yellow")
     elif os.environ.get(_DEBUG_VARIABLE):
         tell(f"{category.__name__}: {message}")
 

@@ -62,6 +62,10 @@ class NeuralCFWarning(UserWarning):
         >>> warnings.simplefilter("error", neuralcf.NeuralCFWarning)
     """
 
+    def __str__(self) -> str:
+        # Tools that pass warnings between processes, such as pytest-xdist, refuse a subclass of str.
+        return str.__str__(super().__str__())
+
 
 def _caller_level() -> int:
     """Return the `stacklevel`, as seen from `warn`, of the line that called into this package."""
