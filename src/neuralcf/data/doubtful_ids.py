@@ -1,7 +1,25 @@
-"""Recognise the ids that mean nobody, and refuse those that a spreadsheet or pandas has damaged.
+r"""Recognise the ids that mean nobody, and refuse those that a spreadsheet or pandas has damaged.
 
 Every table and list of ids goes through these rules. `kept` holds the ids that `keep_id` named as real, or
 is None where that option does not apply.
+
+- An id is text without its surrounding spaces. In a typed column, the number 7 or 7.0 is the id `7`, and a
+  float that is too large to be exact is an error. A row with an empty id is dropped and counted, unless it is
+  a guest's.
+- `NA`, `N/A`, `#N/A`, `<NA>`, `NULL`, `(null)`, `\N`, `nan`, `None`, `undefined` and `(not set)` count as
+  empty cells, in any letter case.
+- `0`, `-1`, `guest`, `anonymous` and `unknown` are real ids. But the log is refused if one of them has five
+  times the rows of any other id, and has either a tenth of all rows or 100 rows. `guest_id` turns such a
+  user's rows into guests' rows.
+- Rounded ids such as `4.71020E+12` are refused, because different ids have merged.
+- A log is refused if three ids or more are written in two ways, such as `100` and `100.0`. A later table is
+  refused if an id that the model lacks differs from a known one only by `.0`, or if half of them differ only
+  by leading zeros.
+- A column in which most cells list several items, such as `Tea;Jam;Rye`, is refused. Give each item a row of
+  its own.
+
+`keep_id` makes an id a real one, and lifts a refusal if it is given the id that the message shows. A model
+remembers these ids for later tables.
 """
 
 import re

@@ -1,4 +1,15 @@
-"""Find the test rows that a model has already learned, which would flatter it if they were scored."""
+"""Find the test rows that a model has already learned, which would flatter it if they were scored.
+
+A test row counts as learned if a training row has the same user, item and type of event, and also:
+
+- the same time, if the logs have times or a column of positions;
+- or else the same rating and context, if ratings are predicted;
+- or else the same session and context, if the logs have sessions.
+
+With none of these, a learned row looks like a repeat of its pair, which matters only where repeats are
+targets. Such rows are scored, unless they are far more common than repeats within the training rows. In that
+case they are left out if one log holds nearly all of the other, and otherwise the evaluation is refused.
+"""
 
 from collections.abc import Sequence
 

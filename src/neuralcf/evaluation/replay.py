@@ -2,6 +2,18 @@
 
 Each instant of a user is one request. Its targets are the likes of that instant that are new to the user. It
 sees only earlier instants, and an item cannot be listed before its first event.
+
+Newcomers and guests are asked too. Every row is recorded, but past 20,000 requests only a seeded sample of
+that many is asked, one at a time on one thread. The figures are means over requests. Standard errors and
+tests treat the user as the unit, since one user's requests are alike.
+
+The baselines are live too: `popular`, `newest` (by an item's first event) and `trending`. The half-life of
+`trending` is chosen on a replay of the last tenth of the training rows, from 15 minutes up in steps of four
+times.
+
+A replay is refused for a log with no dates, for a model of ratings, with `sampled` or `ask`, and if test rows
+come before the end of the training rows. A session may span that end: its earlier rows are recorded and not
+asked about.
 """
 
 from collections.abc import Iterator

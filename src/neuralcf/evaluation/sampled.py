@@ -1,4 +1,14 @@
-"""The sampled protocol: each target is ranked against a few negatives, not the whole catalogue."""
+"""The sampled protocol: each target is ranked against a few negatives, not the whole catalogue.
+
+Negatives are drawn without repeats, from the items that the user has in neither the training rows nor the
+targets. If there are too few, all are used. An item that only the item table has is never drawn.
+
+A file of negatives has a line for each target: `(user,item)` and then its negatives, separated by white
+space. Repeats, copies of the target and unknown items are dropped.
+
+Each target is ranked alone, and a user's targets are averaged, so `hr@k` equals `recall@k`. There is no
+coverage.
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass

@@ -1,4 +1,10 @@
-"""Held-out sessions as requests: to complete a basket, and to predict each next event."""
+"""Held-out sessions as requests: to complete a basket, and to predict each next event.
+
+To evaluate baskets, two seeded items of each session are given, or one if it has only two, and the rest are
+the targets. A basket of over 200 items is skipped. To evaluate next events, each of a session's first 200
+events after its first instant is a target, and up to 100 earlier events are its history. Guests' sessions
+count too, and each request counts as one user in the means.
+"""
 
 from collections.abc import Sequence
 from dataclasses import replace

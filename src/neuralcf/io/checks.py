@@ -1,4 +1,15 @@
-"""One look at a log after it is read, for the faults that would otherwise train without a word."""
+"""One look at a log after it is read, for the faults that would otherwise train without a word.
+
+Each of these gives a warning that names its remedy:
+
+- One user has 30% of the rows, or one item has half, and five times as many as the next. That is usually an
+  id that means nobody, or no real item.
+- There are ten users or more, and 95% of them have one item. That usually means that each order has its own
+  id. If another column is named like a user's id, the log is refused until `user_col` chooses. If every user
+  has one item and nothing describes the items, lists can only hold what is popular.
+- The log has no times, but has an unused column of dates.
+- A few users' rows are dated far outside the rest, such as in 1970 or 2099.
+"""
 
 import re
 import shlex

@@ -1,4 +1,28 @@
-"""Decide which column of a table has each role: the user, the item, the time and so on."""
+"""Decide which column of a table has each role: the user, the item, the time and so on.
+
+A column's role is guessed from the words in its name, in any letter case. The common Korean, Japanese,
+Chinese, German, French and Spanish words are known too. A column that already has a role is never guessed to
+have another.
+
+It is an error if no column fits the user or the item, or if two fit one role. The session and the type of
+event are exceptions: if two columns fit, neither is used, and a notice says so.
+
+The first 200 rows must bear a guess out:
+
+- An id is not a timestamp or JSON. An order's line number, or an empty column, gives way to another
+  candidate.
+- A rating is not a code of five digits or more. A column with a name such as `session_time` is not the time
+  if its numbers would fall in 1970.
+- If no name fits the time, it is the only column of dates, or else of Unix times from 1995 to 2040. A date
+  and a clock time in two columns are joined, as `time_col="Date+Time"` would join them.
+
+In a table with no header, a column of dates or Unix times is the time. The first two other columns are the
+user and the item, and a third column of numbers is the rating. To change that, give positions, which count
+from 1 in a file and are the column labels of a DataFrame.
+
+A later table for a model is first tried with the column names, date format and time zone of its training log.
+If the model was trained with no sessions, none are guessed.
+"""
 
 import re
 from collections.abc import Collection, Sequence

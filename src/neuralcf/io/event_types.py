@@ -1,4 +1,21 @@
-"""Read a log's types of event, and settle which of them are likes."""
+"""Read a log's types of event, and settle which of them are likes.
+
+- Names such as `purchase`, `order`, `like`, `favorite`, `bookmark`, `follow`, `comment` and `apply` are
+  likes.
+- `view`, `click`, `play`, `add_to_cart` and `wishlist` are neutral in a log that has purchases, and likes in
+  any other.
+- `dislike`, `thumbs_down`, `not_interested`, `return` and `refund` are dislikes.
+- `cancel`, `remove_from_cart` and `unlike` each undo one earlier purchase, cart event or like.
+- Any other name, and an empty cell, is neutral. Such names are printed with their counts.
+
+Names are known in any letter case, and the commonest also in German, French, Spanish, Korean, Japanese and
+Chinese. A column of any name gives the types if its first rows hold only well-known ones, among them a
+purchase or a like. A log may have 50 types, and is refused if none is a like.
+
+A later table must have the model's column of types, unless `event_col="none"` says that each of its rows is a
+like. The column cannot also be context, since that would give away the type of the event that is being
+predicted.
+"""
 
 from collections import Counter
 from collections.abc import Sequence

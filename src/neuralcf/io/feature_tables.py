@@ -1,4 +1,18 @@
-"""Read the tables that describe items or users, and join them to a log by id."""
+"""Read the tables that describe items or users, and join them to a log by id.
+
+- The ids are in the column that is named as in the log, or else in one named like an item or a user, or else
+  in `id`, or else in the first. A repeated id is an error, and so is a table with no id in common with the
+  log.
+- An item's title is its `title`, or else `name`, or else `description`. In a table with no header it is the
+  second column, if that holds mostly distinct text.
+- An item table's other names and descriptions are text, and its columns of lists of floats are vectors.
+- The remaining columns are features, unless they are empty or are a user's names and descriptions. With no
+  header they are called `column2`, `column3` and so on.
+- An item that the log lacks joins the catalogue of a model that reads item features, and stays in the
+  training part of a split. So does an item that `where` or `min_item_count` took out of the log. A table of
+  nothing but ids and text adds items only with `text_col`.
+- A user that the log lacks is skipped. An id that the table lacks has unknown features. Both are counted.
+"""
 
 import re
 from collections.abc import Collection, Sequence

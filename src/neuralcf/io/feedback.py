@@ -1,6 +1,18 @@
 """Find and read the columns that say whether a row is a like: types, quantities, labels and statuses.
 
 A column is used only if its values bear out its name. `data.feedback` has the rule that they feed.
+
+- A quantity is named like `quantity`, `qty` or `units`, or `amount` if a few of its first rows are negative.
+  A return is written `-1`, `(1)` or `1-`, and is netted against purchases. A row with 0 is ignored.
+- In a label such as `label`, `clicked` or `purchased`, 1, `yes` or `true` is a like, and -1 is a dislike. A
+  row with 0, `no`, `false` or an empty cell is ignored. Under the names `liked` and `recommended`, 0 or `no`
+  is a dislike.
+- In a label such as `returned` or `is_cancelled`, a yes gives the row that status.
+- In a column such as `status`, `order_status` or `delivery_status`, a row that is `cancelled` or `failed` is
+  ignored, and one that is `returned` or `refunded` is a dislike. Any other status, a partial refund included,
+  leaves the row as it is.
+
+A log is refused if a quantity or a status would rule out most of its rows, or if two columns fit one role.
 """
 
 import re

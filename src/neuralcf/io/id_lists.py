@@ -1,4 +1,9 @@
-"""Read the ids that a request lists: files with one on each line, and (user, item) pairs."""
+"""Read the ids that a request lists: files with one on each line, and (user, item) pairs.
+
+A file of ids is UTF-8. Blank lines, surrounding spaces, quotes and empty cells are dropped, and so is a
+header with any lines above it. A header is the model's column name, or a word such as `user` or `item_id`,
+within the first 20 lines and before any known id. A second column is an error.
+"""
 
 import csv
 import re

@@ -1,4 +1,29 @@
-"""Infer whether a context or feature column holds categories, numbers, dates or lists, and parse it."""
+"""Infer whether a context or feature column holds categories, numbers, dates or lists, and parse it.
+
+The kind follows from the column's name and cells. It is printed, and the model keeps it for later tables and
+requests.
+
+- A number, such as `12.5`, `12,5`, `$2.99` or `15%`, is interpolated between the two nearest of up to 8
+  quantiles. A value beyond the training range counts as that range's end.
+- A date in a feature table, such as `01-Jan-1995`, becomes a number of years. Filters compare the exact date.
+- A list is written `Comedy|Drama` or `["Comedy", "Drama"]`, or is an Arrow or pandas list, or RecBole's
+  `class:token_seq`. Commas or semicolons make a list if the column has fewer members than combinations of
+  them, or if its members are short tags.
+- Anything else is a category, in which letter case and surrounding spaces do not matter.
+
+Numbers are taken for categories in these cases. To force that, end the column's name with `_id` or `_code`.
+
+- The name ends in a word such as `id`, `code`, `zip`, `city`, `store` or `type`.
+- A value has a leading zero, or is not a number.
+- A context column has at most 24 distinct values, all of them whole.
+- A feature has at most 24 distinct values that count up from 0 or 1, with ten rows or more for each on
+  average.
+
+These values count as unknown: an empty cell, `-`, `?`, `n/a`, `NaN`, `null`, `unknown`, a spreadsheet's error
+such as `#DIV/0!`, and a category in fewer than two training rows, which covers free text and URLs. `NA` and
+`none` are unknown among numbers, but are categories among text. In a later table or a request, a new category
+is unknown, and text in a column of numbers is an error.
+"""
 
 import re
 import unicodedata

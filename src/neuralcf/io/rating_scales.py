@@ -1,4 +1,24 @@
-"""Recognise the scale of a log's ratings, and a code among them that means "not rated"."""
+"""Recognise the scale of a log's ratings, and a code among them that means "not rated".
+
+The scale is the smallest of these that holds every value, so an export of 4s and 5s is all likes. A rating
+between the two bounds is neutral.
+
+- 0 or 1: 0 is a dislike, and 1 is a like.
+- Fractions from 0 to 1: 0.4 or less is a dislike, and 0.7 or more is a like.
+- A scale with negative values: a rating below 0 is a dislike, and one above 0 is a like.
+- Up to 5: 2 or less is a dislike, and 4 or more is a like.
+- Up to 10: the bounds are 4 and 7. Up to 100: they are 40 and 70.
+
+Values that crowd at the low end, or exceed 100, are counts, such as plays. Every count but 0 is a like. A
+column of ratings up to 5 that looks like counts is refused until `all_likes` or `min_rating` decides.
+
+The codes for "not rated" are -1, -99, -999, 99, 999 and 9999 beside stars, and 0 if it fills a third of the
+rows. A row with no rating is judged by its type of event, and if it has no type it is a like.
+
+A column such as `my_rating` or `review_stars` is the rating if it holds whole or half stars, unless its name
+says that it is an average. A `rating` of `true` and `false`, or of `up` and `down`, gives likes and dislikes.
+In a later table, a rating outside the model's scale is an error.
+"""
 
 from dataclasses import replace
 

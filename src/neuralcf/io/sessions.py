@@ -1,4 +1,14 @@
-"""Read a log's sessions, and tell its guests from its users."""
+"""Read a log's sessions, and tell its guests from its users.
+
+- A row with a session and no user is a guest's. Guests are not counted among the users.
+- In a log with no sessions, the rows of a `guest_id` that share a timestamp are one guest.
+- A row with an empty user or time takes that of its session's other rows, since some exports fill in only an
+  order's first line.
+- A session with two users is a basket for each of them.
+- Of a very long session, a network learns 500 rows, and the tables of baskets take a sample of the items.
+- In a log with no column of users, the sessions are the users. Validation then holds out the last events of
+  some sessions.
+"""
 
 from collections.abc import Collection
 from dataclasses import replace

@@ -1,4 +1,10 @@
-"""Evaluate a SQL condition on a table's rows. It runs in memory, in a DuckDB that can reach no file."""
+"""Evaluate a SQL condition on a table's rows. It runs in memory, in a DuckDB that can reach no file.
+
+A text column compares as numbers or times if all its cells are such, and an empty cell is `NULL`. A column
+with leading zeros compares as text, and long whole numbers compare exactly. Write a date with its year first.
+A column whose days and months cannot be told apart is refused: parse it in the condition, as in
+`try_strptime(day, '%d/%m/%Y')`. A condition cannot hold a subquery.
+"""
 
 import json
 import re

@@ -1,4 +1,14 @@
-"""Write a table to a file, in the format that the file's extension names, or to a database."""
+"""Write a table to a file, in the format that the file's extension names, or to a database.
+
+The formats are `.csv`, `.csv.gz`, `.tsv`, `.parquet`, `.jsonl` and `.xlsx`. All but xlsx are streamed, so
+memory does not grow with the number of rows.
+
+A spreadsheet runs a cell that starts with `=`, `+`, `-` or `@`. In CSV and TSV, such a title therefore gets
+an apostrophe before it. Ids are never changed, so the file is refused if a spreadsheet would run an id as a
+function or a command, as it would `@SUM(A1)`. The other formats hold every title and id exactly. In the
+columns that `predict` and `split` copy, only a cell that starts with `=` or calls something gets the
+apostrophe.
+"""
 
 import csv
 import gzip

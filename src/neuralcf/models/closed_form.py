@@ -1,4 +1,16 @@
-"""The base of the models with no gradient loop. It chooses their open settings on validation rows."""
+"""The base of the models with no gradient loop. It chooses their open settings on validation rows.
+
+`ease` chooses `l2`. `itemknn` chooses `neighbours` and then `shrink`. `ials` and `eals` choose `l2` and then
+`negative_weight`. The search is skipped where a solve is costly: for a large catalogue or, with `ials` and
+`eals`, where pairs x `factors` x `epochs` is large.
+
+Each setting starts from a value that follows the data. It is tripled while NDCG@10 rises, or else cut to a
+third while that helps, for a few moves at most. The model is then solved again on all rows. A value that the
+user or a preset gave is never changed, and with no validation rows the starting values stand.
+
+Ctrl-C during `ials` or `eals` keeps the best solve that finished, or the sweeps so far of the first. The
+other solved models leave nothing.
+"""
 
 from abc import abstractmethod
 from dataclasses import replace

@@ -2,6 +2,13 @@
 
 Logits gain the factor's logarithm, and counts are multiplied by it. Other scores have no odds of their own,
 so each row is read as logits in a unit that is found from its spread.
+
+So a factor of 2 has these effects, and the scores that are shown include them:
+
+- It adds ln 2 to a score of the blend, or of a network with the `log` or `bpr` loss.
+- It doubles a score of `popular` or `trending`, and of the popular items that a stranger gets.
+- For any other score, such as that of `ease` or a predicted rating, it adds ln 2 in a unit in which the
+  user's ten best scores lie 4 above their median.
 """
 
 from collections.abc import Callable

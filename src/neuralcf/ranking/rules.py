@@ -1,4 +1,16 @@
-"""List rules that depend on what a list already holds: pins, caps on a column's values, and diversity."""
+"""List rules that depend on what a list already holds: pins, caps on a column's values, and diversity.
+
+A pin that is unknown, excluded, filtered out or already seen is skipped with a notice. Pins count towards a
+cap, but a cap never removes one. An item whose cell holds a list counts towards the cap of each member, and
+an item whose cell is empty is under no cap.
+
+Diversity is maximal marginal relevance (MMR) over the best 5k items, and at least 50. Their scores are scaled
+to run from 1 down to 0. With a diversity of X, each next item is the one with the highest
+
+```text
+(1 - X) * score - X / 2 * (the sum of its squared cosines with the items already chosen)
+```
+"""
 
 from collections import Counter
 from dataclasses import dataclass, replace

@@ -1,4 +1,10 @@
-"""The users to tell about an item: those most likely to take it."""
+"""The users to tell about an item: those most likely to take it.
+
+A ranking score only orders one user's items, so users are not sorted by it. Each user's scores are first
+calibrated by a logistic curve, with odds of 1 at their 95th percentile and 1/10 at their median. The result
+is multiplied by the user's recent activity: their number of events, decayed with a half-life of a quarter of
+the log's span. A model of ratings sorts users by the predicted rating.
+"""
 
 from collections.abc import Iterator
 

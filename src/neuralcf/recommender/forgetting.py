@@ -1,4 +1,15 @@
-"""Forget users: find their rows, pass over those rows when they come again, and delete the side files."""
+"""Forget users: find their rows, pass over those rows when they come again, and delete the side files.
+
+The saved model then lacks the user's id, events, context, features, bias and vectors, their guest rows from
+before they logged in, and any item, category or number that only they had. An item stays if the model can
+score it from the item table. An id that the model lacks is an error, and nobody is then forgotten.
+
+The file keeps a salted hash of the id, and the time. Later updates learn only the user's events after that
+time or, if the log has no dates, none of them.
+
+The side files are the `.checkpoint`, `.partial`, `.rejected` and `.new` files beside the model, and any
+unfinished copy that a killed job left. Each that may hold the user is deleted.
+"""
 
 import secrets
 import time

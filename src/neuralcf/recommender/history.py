@@ -1,4 +1,30 @@
-"""A request's history: items in order, each of which may have a time, a type of event and a rating."""
+"""A request's history: items in order, each of which may have a time, a type of event and a rating.
+
+A history's events are merged with the user's logged events, and read by the same rules.
+
+- An entry with a time is put in order among the logged events, and is left out if it is not before `at`. A
+  model whose log had no dates ignores the time.
+- Entries with no time are the latest events. They come one after another, and have only just happened.
+- Entries with the same time are a basket, so their order changes nothing.
+- For `blend`, `context-ncf` and `sasrec`, an item that is given again is a repeat, unless the copies have the
+  same time. Other models count the item once, unless the log has weights. Each entry then weighs 1.
+- An entry with no type and no rating is a like. An unknown type is an error, and so is a rating for a model
+  whose log had none.
+- An unknown item is skipped with a warning. If no known item is left, a cold user gets popular items, and a
+  known user gets their usual list.
+- A model of ratings learns from a history which items were taken, but not how they were rated.
+
+Each family of models turns a history into scores in its own way:
+
+- The scores of `itemknn`, `itemrank`, `ease`, `graph-filter` and `fism` are a function of the history
+  already. A trained user's items give that user's scores, unless the log has weights.
+- `ials` and `eals` solve the user's least-squares problem, with the item vectors held fixed.
+- `context-ncf` and `sasrec` read the history in order, as they did in training.
+- The graph models and `svdpp` compute the part of the user's vector that comes from the items, and fit the
+  rest by fold-in. The other networks, and `gcmc` for ratings, fit the whole vector by fold-in. A known user
+  keeps their own vector, moved as far as the new events would move a cold user with the same past.
+- `popular` and `trending` only leave the history's items out.
+"""
 
 import sys
 from collections.abc import Iterable, Mapping

@@ -1,4 +1,20 @@
-"""The items most similar to an item, and the users most similar to a user."""
+"""The items most similar to an item, and the users most similar to a user.
+
+- `itemknn`, `itemrank`, `ease` and `graph-filter` give an item's neighbours the scores that a history of that
+  one item would give them, which is not symmetric. They compare users by the cosine of their histories.
+- The blend compares items by a weighted mean of: co-occurrence in baskets and among users (4 parts each), the
+  cosines of the network's embeddings and of the items' given vectors (1 part each), and the squared cosine of
+  their words (7.5 parts), which is small unless two titles are nearly the same. It compares users by the
+  network's cosine.
+- The other personalised models use the cosine of their embeddings, centred on the mean.
+
+The similarity of an item with n users is multiplied by n / (n + 20), so that a rare item cannot pass for a
+close neighbour by chance. Where most items have few users, half the median takes the place of 20.
+
+Nothing is listed as similar to itself. A user with no liked item is left out, and so is an item that nobody
+liked, unless the model reads its features. A list is filled to k even where the scores have fallen to 0 or
+below.
+"""
 
 from dataclasses import dataclass, replace
 from typing import Any

@@ -1,4 +1,31 @@
-"""An update: merge new rows into a model's log, remove forgotten users, and fit a new scorer."""
+"""An update: merge new rows into a model's log, remove forgotten users, and fit a new scorer.
+
+- A network's new users and items start at the mean vector. A few short passes then cover all the new rows and
+  a sample of the old. A very small update mostly moves its own users and items.
+- A solved model, such as `ease` or `ials`, is solved again on all rows, with no search for settings.
+  `popular` and `trending` count again.
+- A blend first refits its weights to the new rows. It then updates its network, and fits its other members
+  again.
+
+The new rows must have the times, weights and ratings that the model learns from. `item_features`,
+`user_features`, `title_col` and `text_col` add to the stored values, or replace them. A guest's earlier rows
+become a user's when that user logs in within the session.
+
+A row is skipped if the model already has an event with the same user, item, time, rating, weight, session,
+type and context. Copies within one file all count, as in training. In a log with no times, a repeat purchase
+looks like the first, and is skipped too.
+
+The model's `where`, `min_user_count` and `min_item_count` apply to the new rows:
+
+- A value that is given replaces the stored one, for later updates too. `where="true"`, or a count of 1,
+  clears it.
+- A stored condition that drops every row, or names a missing column, is refused. So is a log that
+  `neuralcf.read` has read without the condition: give the file or the table itself.
+- A count covers the model's rows and the new ones together. The rows that it drops are not kept, so let the
+  exports overlap if a new item needs several nights to reach the count.
+
+Every setting stays as it was resolved, and the stored validation score remains that of the first training.
+"""
 
 from collections.abc import Iterable
 from dataclasses import replace

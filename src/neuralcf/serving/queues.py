@@ -2,6 +2,21 @@
 
 The queues are named `quick`, `medium` and `slow`, and with a store `write`. The metrics give that name in
 the label `lane`.
+
+- `quick` takes lists with no history and up to 200 ids in `only` and `exclude`. Up to 512 wait, and up to 64
+  are scored together.
+- `medium` takes lists with a history of up to 100 and up to 5,000 such ids, `/similar`, up to 200 `pairs`,
+  and the page's searches. Up to 128 wait, and up to 32 are scored together.
+- `slow` takes `/explain`, `/audience` and anything larger. Up to 32 wait, and they are scored one at a time.
+- `write` holds up to 256 writes, of which up to 64 share one commit. While lists are being asked for and
+  several clients write, commits are 25 ms apart.
+
+Waiting lists share one call to the model if they have the same `seen`, `only` and list rules. No request
+waits for others to arrive, and no answer is cached. A score's last digit can depend on which requests were
+scored together, so a near tie may fall either way.
+
+A queue uses one core, or `threads` of them from 100,000 items up. The queues share Python's interpreter lock,
+so a stream of very large requests still slows the others.
 """
 
 import asyncio

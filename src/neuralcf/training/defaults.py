@@ -1,4 +1,21 @@
-"""Default settings that follow the size of the data: negatives, batch size, optimiser, rates and decay."""
+"""Default settings that follow the size of the data: negatives, batch size, optimiser, rates and decay.
+
+- The NCF family takes 64 steps in an epoch, with 16 to 16,384 positives in each, so that small logs get
+  enough steps and large ones bounded memory. In ranking, `mlp` and a model with fewer `factors` than the
+  default take 4 or 8 times as many steps, of at least 256 positives, since a narrow model otherwise learns
+  only popularity for many epochs.
+- The graph family takes 25 steps of at least 16 positives, since each step passes over the whole graph.
+- `context-ncf` takes 24 to 64 steps of 16 to 8,192 events. A step of under about 1,000 events is no quicker.
+- `learning_rate` and `weight_decay` are constants of the model over the square root of the steps in an epoch.
+  Under Adam, that keeps an epoch's progress and penalty the same at any batch size.
+- `layer_learning_rate` is a small constant, since every row of a batch moves the layers, and few move any one
+  embedding.
+- Under `sgd` the rate is 0.05 times `batch_size`, since the loss is a mean. A graph model that averages L
+  layers takes L^2 times that rate, since averaging shrinks both an embedding's gradient and the effect of its
+  step. If the user gives a rate, the decay is 0.
+- `finetune_learning_rate` is 0.02 times `batch_size`, and the layers' rate is then 0.02 at most.
+- The NCF family uses `row-adam` where the users and items exceed twice a batch's labelled pairs by 10,000.
+"""
 
 import math
 from typing import NamedTuple, TypeVar

@@ -1,4 +1,10 @@
-"""TF-IDF vectors of the items' text, in any script, with no dictionary or model of the language."""
+"""TF-IDF vectors of the items' text, in any script, with no dictionary or model of the language.
+
+The terms are words in any letter case, and the item's categories. HTML tags are left out, and only the first
+2,000 characters of a description are read. Chinese, Japanese, Thai, Lao, Khmer and Burmese have no spaces
+between words, and Korean has none before a particle. Their terms are therefore pairs of characters, single
+ideographs, and the first syllable of each Korean word.
+"""
 
 import re
 from itertools import chain

@@ -39,7 +39,7 @@ _GROUP_COUNT = 4
 class Comparison:
     """The result of `neuralcf.compare`, or of one study of `neuralcf.reproduce`.
 
-    docs/comparing.md lists the keys of the nested values.
+    The docstring of `neuralcf.experiments.comparison` lists the keys of the nested values.
 
     Attributes:
         verdict: A sentence that names the winner, or the runs that cannot be told apart.

@@ -8,7 +8,7 @@ from neuralcf.core.report import FEWEST_USERS_TO_COMPARE
 from neuralcf.core.spelling import option
 
 Row = dict[str, Any]
-"""One run's figures as plain values. docs/comparing.md lists the keys."""
+"""One run's figures as plain values. The package's docstring lists the keys."""
 _MAX_NAMES = 5
 _CLEAR_P = 0.01
 

@@ -76,7 +76,7 @@ def reproduce(
 
     Args:
         paper: `ncf` (He et al., 2017) or `ngcf` (Wang et al., 2019).
-        study: One study's name or several. The default is all; docs/comparing.md lists them.
+        study: One study's name or several. The default is all of the paper's studies.
         data: A log to use in place of each study's own data set, as anything that `neuralcf.read` takes.
         preset: `paper` for the published recipes, which take far longer than our quick ones.
         settings: Settings, each for the runs whose model has it and whose study leaves it open.

@@ -1,4 +1,14 @@
-"""Download a file or an archive with Pooch, and move what it holds into a data set's folder."""
+"""Download a file or an archive with Pooch, and move what it holds into a data set's folder.
+
+A download is checked and unpacked in a temporary folder, and its files move into place only when that has
+succeeded. One that fails, is cut short or has the wrong checksum is discarded. If TLS fails, as it does
+behind some proxies, or the set has no known checksum, the message says which files to fetch by hand. In a
+read-only folder, a missing file is an error and no download is tried.
+
+The checksums of `ml-100k`, `ml-1m`, `ml-20m` and `online-retail` are quoted from other public projects.
+GroupLens may replace the archive of `ml-latest-small`. Its checksum then fails, and you must unpack the new
+archive into the folder yourself.
+"""
 
 import hashlib
 import logging

@@ -1,4 +1,11 @@
-"""The `demo` log: an invented film service whose viewers' tastes are known."""
+"""The `demo` log: an invented film service whose viewers' tastes are known.
+
+The log is generated on each use, and is always the same. Each title ends with its genre, and each user mostly
+watches two of the eight genres, so you can see whether a list is right. Horror and comedy are watched mostly
+on weekend evenings. Each film is popular for a few weeks, and each user's favourite genre changes every few
+weeks. `demo_items()` gives the films' genres as an item table. Scores on this log say nothing about real
+data.
+"""
 
 import numpy as np
 import pandas as pd

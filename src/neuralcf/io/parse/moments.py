@@ -1,4 +1,18 @@
-"""Parse a column of times, which may have an offset from UTC or no date."""
+"""Parse a column of times, which may have an offset from UTC or no date.
+
+**Zones.** A time with no offset is in `timezone`, by default UTC. When the clocks change, a repeated hour is
+taken as its first occurrence, and a skipped hour moves to its end. Weekdays and hours are always those of the
+training log's zone. With no `timezone`, that is the zone that fits most of the column's offsets, so `+09:00`
+gives `Etc/GMT-9`. A log that covers only winter cannot show summer time, so give `timezone` for it.
+
+**No date.** `Sat 20:00`, `Saturday 8:00 PM`, `토20:00` and `토요일 오후 8시` give a weekday and an hour.
+Such times have no order, so they give no history, trend or split by time. A column cannot mix them with
+dates.
+
+**Gaps.** Rows with no time are dropped and counted. Unless `time_col` names the column, the log is refused if
+those rows are more than five and over a tenth of it, or if there are any in a column such as `ship_date`. A
+column with a single value counts as no times, except in a later table for a model that has times.
+"""
 
 import re
 from typing import NamedTuple

@@ -1,4 +1,9 @@
-"""Parse numbers as people write them, with one decimal mark for a whole column."""
+"""Parse numbers as people write them, with one decimal mark for a whole column.
+
+The mark is a point or a comma, and digits may be grouped. `1,200` is an error if nothing else in the column
+shows which is meant, and so is `1.200` among whole numbers. Among numbers and times, `NA`, `n/a`, `NaN`,
+`null` and `-` are empty cells.
+"""
 
 import numpy as np
 import pyarrow as pa

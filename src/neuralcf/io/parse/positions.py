@@ -1,4 +1,22 @@
-"""Parse a column that gives only the order of events: 1, 2, 3 and so on."""
+"""Parse a column that gives only the order of events: 1, 2, 3 and so on.
+
+Positions are whole numbers, which may start again for each user. A user's rows with the same position are a
+basket. The column is `time_col`, or else one named `position`, `step`, `sequence` or `order`, or else one
+named like a time. With no such column, or with `time_col="none"`, the order is that of the rows.
+
+Without `time_format="order"`, small numbers are taken for positions if they count the events of each of ten
+or more users. Otherwise they are seconds of 1970, and a notice says so.
+
+In a log that has only an order:
+
+- Models read histories in sequence. They use no weekday, hour, trend or age, and `trending` is refused.
+- A split holds out each user's last position by default. A split by time is refused if the positions start
+  again for each user, or if the log lists one user after another.
+- `at=5` asks what follows the user's events before position 5. A date is an error.
+- An update takes either the whole log again or only the new rows. New rows go after their user's last row,
+  even if their positions start again or are missing. Such rows count twice if they are given twice.
+- A test file's positions go on from the training file's. If it has none, all its rows come afterwards.
+"""
 
 import numpy as np
 import pyarrow as pa

@@ -1,6 +1,16 @@
 """Parse times as people write them into microseconds since 1970-01-01 UTC.
 
 One format holds for a whole column.
+
+- Unix times: the largest value decides between seconds (below 10^11), milliseconds, microseconds and
+  nanoseconds, unless `time_format` names the unit.
+- ISO 8601. The offset may differ from row to row.
+- `13/04/2020 8:26` or `4/13/20 8:26 PM`: the day or the month comes first, whichever fits every row. If both
+  fit, `time_format` must decide. In `13.04.2020` the day is always first.
+- `13 Apr 2020`, `April 13th, 2020`, `2020/04/13` and `20200413`. Names of months are English.
+- Korean and Japanese forms, such as `2021. 4. 19. 오후 3:21` and `2021年4月19日 午後3:21`.
+- A spreadsheet's day number, such as `43934.35`, or `43934` in a column with `date` in its name.
+- Anything else, given a `strptime` pattern in `time_format`.
 """
 
 import re

@@ -1,4 +1,13 @@
-"""Recognise a column of float vectors, such as an embedding model makes, and parse it."""
+"""Recognise a column of float vectors, such as an embedding model makes, and parse it.
+
+A vector is a list, a tuple or an array, or text such as `[0.1, -0.2]`, and is read as float32. An item has no
+vector if its cell is empty or all zeros, or, with a warning, if a number in it is missing or not finite. A
+vector of another length is an error.
+
+Lists of whole numbers, and short lists of uneven length that share their members, are lists of categories.
+Several columns of vectors are each scaled to a length of 1, and then joined. Vectors in the user table are
+skipped with a warning.
+"""
 
 import numpy as np
 import pyarrow as pa

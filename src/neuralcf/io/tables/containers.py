@@ -1,4 +1,12 @@
-"""Find the files behind a glob, a folder, an archive, a compressed file or standard input."""
+"""Find the files behind a glob, a folder, an archive, a compressed file or standard input.
+
+An archive or a compressed file is refused if it is cut short, or holds one name twice. A source may unpack to
+100 times its size, or to 100 MB if that is more, and may be packed three layers deep. That limit also covers
+xlsx and Parquet. To read a larger source that you trust, unpack it yourself.
+
+Standard input, unpacked files, JSON, and text that is not a plain UTF-8 table are copied to the temporary
+folder while they are read.
+"""
 
 import bz2
 import glob

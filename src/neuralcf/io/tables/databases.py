@@ -1,4 +1,17 @@
-"""Read a query's rows from PostgreSQL or SQLite, and replace a table there, through ADBC."""
+"""Read a query's rows from PostgreSQL or SQLite, and replace a table there, through ADBC.
+
+- A query runs once, in a read-only transaction. Its rows stream to the temporary folder, and are read from
+  there.
+- A number keeps its value whatever its type, `money` and `numeric` included. Bytes (`BLOB`, `bytea`) are read
+  as the text that they spell, or else as hexadecimal digits. SQLite's Julian days are times. A `REAL` id
+  above 2^53 has lost digits, and is refused.
+- A table's name keeps its letter case. In PostgreSQL, `reco.lists` is the table `lists` of the schema `reco`,
+  so put a name that holds a dot in double quotes.
+- A table's rows are replaced in one transaction, after every list is ready. A reader sees the old lists or
+  the new ones, and the table's indexes and grants stay. An empty result is an error, and leaves the old rows.
+  A table whose columns are not those of a list, apart from `title`, is never touched.
+- A read or a write waits up to a minute for another connection's lock, and then fails.
+"""
 
 import re
 import secrets

@@ -1,4 +1,27 @@
-"""Read text with one row a line: CSV, TSV, `::`, other separators, and columns lined up with spaces."""
+"""Read text with one row a line: CSV, TSV, `::`, other separators, and columns lined up with spaces.
+
+Commas, semicolons, tabs, `|`, `::` and runs of spaces are recognised as separators, and `sep` names any
+other. A quote inside a cell is doubled or follows a backslash, and between tabs it may be plain text. The
+file shows which, or `quotes` decides.
+
+Byte-order marks, line ends of any kind, blank lines and trailing separators change nothing. Lines of prose
+above the header are skipped, and a row with too few cells is padded, each with a warning. A line that starts
+with `#` is an ordinary row. A line may have 1,000,000 characters, and a table other than a matrix 1,000
+columns.
+
+A file is refused where rows could be lost or invented:
+
+- A row has too many cells, or rows of data stand above the header.
+- A quote is never closed, or makes one cell of several rows. `quotes="none"` reads quotes as plain text, and
+  `quotes="double"` accepts the cell.
+- The last row shows two of three signs that the file was cut short: it has no line end, it has too few cells,
+  or its last cell looks like the beginning of those above it.
+- A short row has a word where the other rows have ids with digits, as happens after a line break outside
+  quotes.
+
+A file that was cut exactly at the end of a row, or whose last cell is still a likely value, cannot be told
+from a whole one.
+"""
 
 import re
 from collections import Counter

@@ -1,4 +1,19 @@
-"""Make one table of several files, so that no row is lost or read twice."""
+"""Make one table of several files, so that no row is lost or read twice.
+
+The files of a glob, a folder or an archive are read in order of name, and must have the same columns. A
+folder named `key=value` adds a column. In a folder or an archive, these are skipped: hidden files,
+documentation, Spark's markers and temporary files, and tables of other things, such as the items.
+
+The source is refused if it holds any of these. Remove the file, or give a glob that leaves it out.
+
+- A file or a sheet that seems to hold rows of the log under another header, or under none.
+- An empty file, unless a `_SUCCESS` marker is beside it.
+- A copy of another file. A copy is known by its name, such as `log.csv.bak`, or because nine in ten of its
+  first 200 rows are among the other file's.
+
+A Delta, Iceberg or Hudi table is refused too, because its files still hold removed rows. Export its current
+rows to Parquet.
+"""
 
 import glob
 import re

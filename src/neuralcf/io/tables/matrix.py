@@ -1,4 +1,8 @@
-"""Read a sheet with a row for each user and a column for each item."""
+"""Read a sheet with a row for each user and a column for each item.
+
+An empty cell, 0, `no`, `n` or `false` is no event. `yes`, `y`, `x`, `true` or 1 is a like. Other numbers are
+ratings, and any other word is an error.
+"""
 
 import re
 from collections.abc import Iterable, Sequence

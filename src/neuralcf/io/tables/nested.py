@@ -1,4 +1,9 @@
-"""Open a log's nested values. An object gives columns such as `device.category`, and a list gives rows."""
+"""Open a log's nested values. An object gives columns such as `device.category`, and a list gives rows.
+
+This happens if the plain columns have no user or item, or if an option names a nested column. A list of
+objects that holds the item gives a row for each object, with columns such as `items.item_id`. Only one level
+is opened, and an item table's nested objects are skipped.
+"""
 
 import json
 from collections.abc import Iterator, Sequence

@@ -1,4 +1,14 @@
-"""Open a path, a database or a frame as a Table."""
+"""Open a path, a database or a frame as a Table.
+
+- Parquet and JSON are recognised by their content or their extension. JSON may be JSON Lines, an array of
+  objects, or one object. Parquet's INT96 times, which Spark and Hive write, are instants in UTC.
+- A workbook needs the `excel` extra. The first sheet with a user and an item column is read, or else the
+  first that is not empty. Other sheets with the same columns continue it, unless they mostly repeat its rows.
+- The named levels of a pandas index count as columns.
+- In a SciPy sparse matrix, rows are users and columns are items. Its entries are the column `value`, which
+  `weight_col="value"` or `rating_col="value"` puts to use.
+- If a file has the name of a named data set, the file is read.
+"""
 
 import os
 from collections.abc import Iterator

@@ -3,8 +3,8 @@
     v     = user + situation + gains * history + MLP([user ; situation ; history ; history statistics])
     score = v.item + the item's bias + the query's bias + w(query) trend + f(repeats)
 
-No pair passes through the MLP, so a whole catalogue is scored by one matrix product. docs/context.md
-describes the inputs.
+No pair passes through the MLP, so a whole catalogue is scored by one matrix product. The package's
+docstring describes the inputs.
 """
 
 import math

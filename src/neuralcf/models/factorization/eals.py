@@ -37,6 +37,10 @@ class EALSScorer(ALSScorer[EALSSettings]):
     It is solved by coordinate descent, one number at a time, so no matrix is inverted.
 
     He et al., "Fast Matrix Factorization for Online Recommendation with Implicit Feedback", SIGIR 2016.
+
+    `negative_weight` is the mean weight of an absent pair, so the paper's c0 is that times the number of
+    items. There are no online updates. The preset follows the authors' demo code, with the paper's power of
+    popularity for Yelp. It leaves `negative_weight` open, since c0 does not carry over between catalogues.
     """
 
     name = "eals"

@@ -32,6 +32,8 @@ class IALSScorer(ALSScorer[IALSSettings]):
 
     Hu et al., "Collaborative Filtering for Implicit Feedback Datasets", ICDM 2008. Rendle et al., "Revisiting
     the Performance of iALS on Item Recommendation Benchmarks", RecSys 2022.
+
+    The preset has the values of Rendle et al. for MovieLens 1M.
     """
 
     name = "ials"

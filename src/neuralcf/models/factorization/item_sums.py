@@ -88,6 +88,9 @@ class SVDPPScorer(ItemSumScorer[ItemSumSettings]):
     For ratings, the rated item stays in the sum. In learning to rank it is the answer, so it is left out.
 
     Koren, "Factorization Meets the Neighborhood: a Multifaceted Collaborative Filtering Model", KDD 2008.
+
+    The score is `b + q.(p + n^-a sum of y)`, over the user's n items. For ratings, the mean and the biases
+    are fitted first, and the model learns what they leave.
     """
 
     name = "svdpp"
@@ -104,6 +107,9 @@ class FISMScorer(ItemSumScorer[FISMSettings]):
     The item-to-item weights are a product of two narrow tables, and nothing is learned for each user.
 
     Kabbur et al., "FISM: Factored Item Similarity Models for Top-N Recommender Systems", KDD 2013.
+
+    The score is `b + q.(n^-a sum of y)`, over the user's n items other than the one that is scored. Unlike
+    the paper's, the default loss is a softmax, and there is no user bias, which would change no order.
     """
 
     name = "fism"

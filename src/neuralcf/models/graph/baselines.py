@@ -79,6 +79,13 @@ class GCMCScorer(GraphScorer[GCMCSettings]):
     an edge type for each rating level, predicts each level's probability, and gives their mean.
 
     van den Berg et al., "Graph Convolutional Matrix Completion", 2017.
+
+    Above 10,000 items, the defaults for ranking are `epochs=6`, `learning_rate=0.12`,
+    `layer_learning_rate=0.0003` and `weight_decay=0.2`, since quicker layers learn rare items' edges by
+    heart. The preset is NGCF's recipe for this baseline on Gowalla.
+
+    For ratings, it differs from the paper in using only symmetric normalisation, in training on batches, and
+    in not averaging parameters. A fine scale is cut into even levels, and both dropouts are heavy by default.
     """
 
     name = "gcmc"
@@ -167,6 +174,10 @@ class PinSageScorer(GraphScorer[PinSageSettings]):
     A layer joins a node's embedding with a mean of its neighbours', weighted by importance pooling.
 
     Ying et al., "Graph Convolutional Neural Networks for Web-Scale Recommender Systems", KDD 2018.
+
+    Unlike the paper's, it has id embeddings on the user-item graph and no content features. The embeddings
+    are combined with the layers, and no dense network follows. The preset is NGCF's recipe for this baseline
+    on Gowalla, and averages a node's own edges.
     """
 
     name = "pinsage"
@@ -193,6 +204,9 @@ class SpectralCFScorer(GraphScorer[SpectralCFSettings]):
     Laplacian.
 
     Zheng et al., "Spectral Collaborative Filtering", RecSys 2018.
+
+    With the symmetric Laplacian that operator is `2I - S`, where S is the normalised adjacency matrix, so
+    nothing is decomposed.
     """
 
     name = "spectralcf"

@@ -38,6 +38,9 @@ class EASEScorer(LinearItemScorer[EASESettings]):
     diagonal. A user's scores are x B. Memory grows as the square of the catalogue.
 
     Steck, "Embarrassingly Shallow Autoencoders for Sparse Data", WWW 2019.
+
+    It is solved in 32 bits. The preset has the values that Ferrari Dacrema et al. (TOIS 2021) tuned for
+    MovieLens 1M.
     """
 
     name = "ease"

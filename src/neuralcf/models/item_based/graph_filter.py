@@ -64,6 +64,10 @@ class GraphFilterScorer(LinearItemScorer[GraphFilterSettings]):
 
     Shen et al., "How Powerful is Graph Convolution for Recommendation?", CIKM 2021 (GF-CF). Kim et al.,
     "Graph Spectral Filtering with Chebyshev Interpolation for Recommendation", SIGIR 2025 (ChebyCF).
+
+    The eigenvectors come from subspace iteration, and `factors` is cut to the smaller side of R. `form=gf-cf`
+    uses F itself for the polynomial. `equations=code` follows the ChebyCF authors' code, and `paper`
+    interpolates exactly. The preset has ChebyCF's values for Gowalla.
     """
 
     name = "graph-filter"

@@ -41,6 +41,10 @@ class ItemKNNScorer(NeighbourhoodScorer[ItemKNNSettings]):
     An item's score is the sum of its similarities to those of its neighbours that the user has.
 
     Deshpande and Karypis, "Item-Based Top-N Recommendation Algorithms", ACM TOIS 2004.
+
+    The cosines are shrunk, and the preset has the values that Ferrari Dacrema et al. (TOIS 2021) tuned for
+    MovieLens 1M. `weighting=bm25` weighs a user with n items by `ln(1 + items / (1 + n))`, which is never
+    negative.
     """
 
     name = "itemknn"

@@ -47,6 +47,9 @@ class ItemRankScorer(NeighbourhoodScorer[ItemRankSettings]):
     matrix and x is the user's history, scaled to sum to 1.
 
     Gori and Pucci, "ItemRank: A Random-Walk Based Scoring Algorithm for Recommender Engines", IJCAI 2007.
+
+    Unlike the paper's, each column of C keeps only its `neighbours` closest items by cosine. `neighbours=0`
+    keeps all, as the preset does.
     """
 
     name = "itemrank"

@@ -120,7 +120,7 @@ class NCFScorer(NetworkScorer[F]):
 
     @classmethod
     def resolve_settings(cls, settings: F, data: Interactions) -> F:
-        """Derive the widths, epochs and rates from the size of the log. docs/models.md gives the reasons."""
+        """Derive the widths, epochs and rates from the log's size. The package's docstring says why."""
         wanted = min(1.8 * math.sqrt(len(data.items)), _TABLE_NUMBERS / sum(data.shape))
         factors = min(max(2 ** round(math.log2(wanted)), 32), 128)
         shape = {"factors": factors, "layers": (64, 32, 16, 8), "shortlist": shortlist_for(data)}

@@ -103,6 +103,9 @@ class BPRScorer(NCFScorer[BPRSettings]):
     s = p_u . q_i, trained so that a positive outscores a sampled negative.
 
     Rendle et al., "BPR: Bayesian Personalized Ranking from Implicit Feedback", UAI 2009.
+
+    Unlike the paper's, it trains in batches with several negatives for each positive, and has no item bias.
+    The preset is the MF baseline of the NGCF paper, with the optimiser and negatives of the NCF code.
     """
 
     name = "bpr"
@@ -143,6 +146,10 @@ class HOPRecScorer(BPRScorer):
     The k-th item of a walk from a user is a positive of weight 1/k.
 
     Yang et al., "HOP-Rec: High-Order Proximity for Implicit Recommendation", RecSys 2018.
+
+    That item counts until it leads by `margin` / k. Steps are uniform, as in the authors' code, and one
+    penalty serves users and items. On a large catalogue most negatives are already beyond the margin, and
+    `sampler=hard` does better. The preset follows the authors' code, with the paper's length of walk.
     """
 
     name = "hoprec"

@@ -91,6 +91,11 @@ class ConvNCFScorer(RerankerScorer[ConvNCFSettings]):
     2 x 2 convolutions of stride 2 shrink the interaction map to one score.
 
     He et al., "Outer Product-based Neural Collaborative Filtering", IJCAI 2018.
+
+    It trains a `bpr` first, starts as that dot product unless `init=normal`, and then trains the whole
+    network for 3 to 6 epochs. The layers move slowly and have no penalty. The embeddings decay harder, since
+    growing layers would otherwise undo that decay. If no epoch validates as well as the start, the start is
+    kept.
     """
 
     name = "convncf"
@@ -122,6 +127,10 @@ class CMNScorer(RerankerScorer[CMNSettings]):
     the item's other users.
 
     Ebesu et al., "Collaborative Memory Network for Recommendation Systems", SIGIR 2018.
+
+    Unlike the paper's, it reads a fixed sample of `neighbours` users, never the one asked about, and starts
+    from `bpr` and not GMF. It trains as `convncf` does, and `sampler=hard` chooses by the dot product. The
+    preset is NGCF's recipe for this baseline on Gowalla, and still re-ranks a shortlist.
     """
 
     name = "cmn"
@@ -153,6 +162,9 @@ class LRMLScorer(NetworkScorer[LRMLSettings]):
 
     Tay et al., "Latent Relational Metric Learning via Memory-based Attention for Collaborative Ranking",
     WWW 2018.
+
+    It uses the hinge loss, and scales the embeddings into the unit ball as they are read. `equations=code`
+    trains as the authors' code does.
     """
 
     name = "lrml"

@@ -2,6 +2,18 @@
 
 All that is assumed of the module is that it scores pairs of indices. So a history that it has not learned is
 scored as the weighted mean of the scores of the trained users whose items are most like it.
+
+The mean is over the 20 nearest users, weighted by cosine. These are the other rules for such a module:
+
+- Its constructor gets the numbers of users and of items. By keyword, it also gets the model's settings for
+  the arguments of the `neuralcf.nn` module that it names, or that its base class names if it takes
+  `**options`.
+- `forward` gets two index tensors `[B]`, and returns `[B]` or `[B, 1]`.
+- A parameter with a row for each user or each item is an embedding table, and gets `learning_rate`,
+  `weight_decay` and `l2`. The other parameters get `layer_learning_rate`.
+- Every sampler works except `mixgcf`, `dens` and `shared_negatives`, which need a dot product.
+- For `tune`, give the class in `settings`, and delete the `study` file when the code changes.
+- `workers`, a blend, ONNX export, `pretrain`, and a `checkpoint` without `resume=True` are refused.
 """
 
 from dataclasses import replace

@@ -2,8 +2,22 @@
 
 The part of an embedding that must be fitted is its maximum a posteriori (MAP) estimate, found by Gauss-Newton
 steps. The prior is a Gaussian fitted to the trained users' embeddings, and the likelihood of the history is a
-sampled softmax of the scores. So there is no rate or penalty to choose, and nothing is random. docs/using.md
-has the formulas.
+sampled softmax of the scores. So there is no rate or penalty to choose, and nothing is random.
+
+Write the embedding as `p = c + m + z A`. c is the part that follows from the history in closed form, or 0. m
+and A are the mean and the scaled principal axes of the remaining part, over up to 4,096 trained users, so z
+is standard normal under the prior. With s the network's score and H a history of n items, z minimises
+
+```text
+L(z) = |z|^2 / 2 - sum over i in H of t s(p, i) + n ln sum over j in N of exp(t s(p, j)) / q_j
+```
+
+N is a fixed sample of about 2,048 items. Item j is in it with a probability `q_j` that grows as the square
+root of its popularity. The scale t is the one under which 32 trained users' own items are likeliest.
+
+L is minimised by up to eight Gauss-Newton steps with backtracking. Let w be the softmax over N, and `g_j` the
+gradient of `t s(p, j)` by z, centred on its mean under w. The Hessian is then `G = I + n sum_j w_j g_j g_j'`,
+and item i's influence on the score of item k is `g_i' G^-1 ds(p, k)/dz`.
 """
 
 from collections.abc import Callable

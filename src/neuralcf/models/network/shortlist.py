@@ -2,7 +2,19 @@
 
 For each user, the network's true scores for a few anchor items are regressed, by least squares, on those
 items' embeddings and their scores for the mean user. The fitted weights then score every item by one dot
-product. docs/models.md has the formula.
+product.
+
+Item j is described by `x_j = [q_j ; s(mean user, j) ; 1]`, where `q_j` holds its embeddings. There are 1,024
+fixed anchors, half of them drawn from the mean user's best 2%. With X the anchors' descriptions and y their
+true scores, the weights are `w = pinv(X) y`, and an item's quick score is `x_j . w`. The pseudo-inverse is
+computed once.
+
+`mlp`, `neumf` and `lrml` use this surrogate, with a `shortlist` of 1,000 for a catalogue of over 50,000
+items. `convncf` and `cmn` start from a trained `bpr`, so they take their shortlist of 100 by the dot product.
+With `init=normal` and `pretrain=false` nothing ties that product to their score, so they score every item.
+
+Filters apply before the shortlist is drawn up, and it grows to k if k is larger. `predict` and sampled
+evaluation use the network for every pair.
 """
 
 import numpy as np

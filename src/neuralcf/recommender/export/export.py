@@ -1,4 +1,28 @@
-"""A fitted model as one ONNX file that carries its ids. docs/using.md gives the file's interface."""
+"""A fitted model as one ONNX file that carries its ids.
+
+The file uses opset 18, and has this interface:
+
+- The input `users`, int64 `[B]`, holds positions in the list of user ids. One outside the list is an error.
+- The input `items`, int64 `[K]`, holds positions in the list of item ids, in any order.
+- The output `scores`, float32 `[B, K]`, is within 1e-4 of `predict`. For ratings it is the predicted rating,
+  with biases and clipping.
+- The metadata `users` and `items` are JSON lists of the ids. Users with no liked item are left out. The
+  metadata `model` and `task` hold the model's name, and `ranking` or `ratings`.
+
+What the file holds depends on the model:
+
+- A model that scores by a dot product has two tables, `user_table` and `item_table`. A graph model's are its
+  final vectors. `fism` also has a correction for each item that the user has taken, since it leaves an item
+  out of its own sum.
+- `mlp`, `neumf`, `convncf`, and `gcmc` for ratings have their tables and their network. Working memory grows
+  with B x K, so ask in batches.
+- A blend around `neumf` has the network, the other members' tables, and each user's items and weights. It
+  scores as of the end of the log. Each user takes a pass over the catalogue however small K is, so ask for
+  all of a user's items at once.
+
+Any other model is refused, and so are a blend with a second model as a member and a model past ONNX's limit
+of 2 GB.
+"""
 
 import json
 from importlib.util import find_spec

@@ -1,4 +1,4 @@
-"""The model file: one safetensors file that stands alone. docs/model-file.md gives the format."""
+"""The model file: one safetensors file that stands alone. This package's docstring gives the format."""
 
 import json
 from dataclasses import dataclass, replace
