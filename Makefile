@@ -1,7 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
+PYTEST := $(BIN)/pytest -q -n 2 --dist loadfile
 
-.PHONY: setup demo test lint
+.PHONY: setup demo bytecode test test-all lint
 
 setup: .venv/installed
 
@@ -13,8 +14,15 @@ setup: .venv/installed
 demo: setup
 	$(BIN)/neuralcf demo
 
-test: setup
-	$(BIN)/pytest -q -n 2 --dist loadfile
+# Many tests start Python. Where PYTHONDONTWRITEBYTECODE is set, each start would compile the source again.
+bytecode: setup
+	$(BIN)/python -m compileall -q src
+
+test: bytecode
+	$(PYTEST) -m "not system"
+
+test-all: bytecode
+	$(PYTEST)
 
 lint: setup
 	$(BIN)/ruff check .

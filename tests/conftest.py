@@ -12,6 +12,15 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 
+SYSTEM_FIXTURES = {"browser", "postgresql_for_stores"}
+"""A test that uses one of these fixtures gets the marker `system`."""
+
+
+def pytest_itemcollected(item):
+    if SYSTEM_FIXTURES.intersection(item.fixturenames):
+        item.add_marker("system")
+
+
 @pytest.fixture(scope="session", autouse=True)
 def _caches(tmp_path_factory):
     """Keeps fixtures of any scope away from the user's own cache of runs."""
@@ -45,7 +54,7 @@ def postgresql_for_stores():
         yield server
 
 
-@pytest.fixture(params=["sqlite", "postgresql"])
+@pytest.fixture(params=["sqlite", pytest.param("postgresql", marks=pytest.mark.system)])
 def store(request, tmp_path):
     """The location of a store that is not there yet, in each of the two databases."""
     if request.param == "sqlite":

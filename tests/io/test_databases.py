@@ -52,7 +52,7 @@ def rows(url, query):
         return cursor.execute(query).fetchall()
 
 
-@pytest.fixture(params=["postgresql", "sqlite"])
+@pytest.fixture(params=[pytest.param("postgresql", marks=pytest.mark.system), "sqlite"])
 def url(request, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     url = request.getfixturevalue("server") if request.param == "postgresql" else "sqlite:///shop.db"
@@ -135,6 +135,7 @@ def test_a_query_may_end_in_a_comment(url, ending):
     assert len(neuralcf.read(url, query=f"SELECT customer_id, sku FROM orders{ending}")) == 4
 
 
+@pytest.mark.system
 def test_a_semicolon_in_postgresqls_own_quotes_ends_nothing(server):
     query = r"SELECT $$a;--$$ AS user_id, E'\';--' AS item_id; -- done"
     assert neuralcf.read(server, query=query).to_frame().to_numpy().tolist() == [["a;--", "';--"]]
@@ -168,6 +169,7 @@ def test_a_write_waits_for_a_lock_but_not_for_ever(url, monkeypatch):
     assert rows(url, "SELECT item FROM lists") == [("new",)]
 
 
+@pytest.mark.system
 def test_a_table_may_be_in_a_schema(server):
     with cursor_of(server) as cursor:
         cursor.execute("CREATE SCHEMA reco")
@@ -180,6 +182,7 @@ def test_a_table_may_be_in_a_schema(server):
         write_table(pd.DataFrame({"item": ["a"]}), DatabaseTable(server, "absent.lists"))
 
 
+@pytest.mark.system
 def test_the_types_of_postgresql_keep_their_values(server):
     query = """SELECT address::inet AS user_id, 1::numeric(12, 2) AS item_id, 7.99::money AS paid,
         ARRAY[1.5]::numeric[] AS a, ARRAY[gen_random_uuid()] AS b, interval '1 day' AS c, '\\xff'::bytea AS c,
@@ -233,6 +236,7 @@ def test_passwords_are_hidden_however_they_are_written(text, shown):
     assert without_passwords(text) == (shown or text)
 
 
+@pytest.mark.system
 def test_a_password_with_a_space_and_an_at_sign_connects_and_is_not_stored(server, tmp_path):
     with cursor_of(server) as cursor:
         cursor.execute("CREATE ROLE odd LOGIN PASSWORD 'hush hush@hush'")
@@ -246,6 +250,7 @@ def test_a_password_with_a_space_and_an_at_sign_connects_and_is_not_stored(serve
         assert b"hush" not in (tmp_path / "m").read_bytes()
 
 
+@pytest.mark.system
 def test_uuids_are_text(server):
     query = "SELECT 'a0eebc99-9c0b-4ef8-bb6d-6bb9bd380a11'::uuid AS user_id, 12::numeric AS item_id"
     assert neuralcf.read(server, query=query).to_frame().to_numpy().tolist() == [
@@ -254,6 +259,7 @@ def test_uuids_are_text(server):
 
 
 @pytest.mark.parametrize("wrong", ["wr0ng-Pw", "wr0ng%zz-Pw", "wr0ng wr0ng", "wr0ng@wr0ng", "wr0ng @?wr0ng"])
+@pytest.mark.system
 def test_a_password_reaches_no_message(server, wrong, capsys):
     url = server.replace(PASSWORD, wrong)
     with pytest.raises(NeuralCFError, match=r"Cannot read from postgresql://shop:\*\*\*@127") as caught:

@@ -14,6 +14,7 @@ import neuralcf
 from neuralcf.experiments.comparison.report.plots import Plots
 from neuralcf.models.registry import scorer_class
 
+pytestmark = pytest.mark.system
 A4_TEXT_WIDTH = 688  # pixels, within the margins
 
 

@@ -49,6 +49,7 @@ def results(job, rank):
     return json.loads((job[0] / f"{rank}.json").read_text())
 
 
+@pytest.mark.system
 def test_training_survives_a_killed_worker_and_ends_as_if_unbroken(job):
     folder, done = job
     assert (folder / "killed").exists()
@@ -57,6 +58,7 @@ def test_training_survives_a_killed_worker_and_ends_as_if_unbroken(job):
     assert done.stdout.count("Trained neumf") == 2  # by the first worker alone
 
 
+@pytest.mark.system
 def test_every_network_ends_the_same_on_both_workers(job):
     first, second = results(job, 0), results(job, 1)
     assert first == second
@@ -73,6 +75,7 @@ def test_every_network_ends_the_same_on_both_workers(job):
 
 
 @pytest.mark.parametrize("name", ["neumf", "lightgcn", "svdpp"])
+@pytest.mark.system
 def test_two_workers_take_the_steps_that_one_process_takes(job, log, name):
     rows = log[:600].assign(rating=lambda rows: rows["item"].str.len() + rows["user"].str.len())
     rows["rating"] += np.arange(600) % 3
@@ -85,10 +88,12 @@ def test_two_workers_take_the_steps_that_one_process_takes(job, log, name):
     assert np.abs(idle.predict(rows)["predicted_rating"] - expected).max() > 1e-3
 
 
+@pytest.mark.system
 def test_workers_with_different_data_all_say_so(job):
     assert "differ in their data" in results(job, 1)["other data"]
 
 
+@pytest.mark.system
 def test_memory_is_counted_for_all_of_a_machines_workers_and_all_refuse(job):
     assert "with 2 workers on one machine needs about" in results(job, 0)["no memory"]
 
@@ -102,11 +107,13 @@ def same_lists(folder, model):
     )
 
 
+@pytest.mark.system
 def test_torchrun_writes_the_lists_of_one_process(job):
     same_lists(job[0] / "lists", job[0] / "survivor")
     same_lists(job[0] / "blend-lists", job[0] / "blend-0")
 
 
+@pytest.mark.system
 def test_workers_on_one_machine_learn_and_listen_on_loopback_alone(log_file, tmp_path, monkeypatch, capsys):
     addresses, broadcast = set(), GradientReducer.broadcast_user_rows
 
@@ -134,6 +141,7 @@ def test_workers_on_one_machine_learn_and_listen_on_loopback_alone(log_file, tmp
     same_lists(lists, model)
 
 
+@pytest.mark.system
 def test_a_worker_that_dies_is_an_error_and_no_hang(log, monkeypatch):
     def kill_the_other(self, tables):
         for process in psutil.Process().children():
@@ -186,6 +194,7 @@ def test_workers_refuse_a_gpu_that_they_would_not_keep_to(monkeypatch):
         launch._worker_device("cuda:2", WorkerInfo(0, 2, 0, 2))
 
 
+@pytest.mark.system
 def test_a_worker_that_dies_as_it_starts_is_an_error_however_large_the_job(tmp_path, monkeypatch):
     (script := tmp_path / "script.py").write_text("raise SystemExit")
     main_module = ModuleType("__main__")
@@ -198,6 +207,7 @@ def test_a_worker_that_dies_as_it_starts_is_an_error_however_large_the_job(tmp_p
         pass
 
 
+@pytest.mark.system
 def test_a_spawned_worker_spells_options_as_the_main_process_does(tmp_path, monkeypatch):
     (tmp_path / "spelling_job.py").write_text(
         "from neuralcf.core.spelling import option\n"
