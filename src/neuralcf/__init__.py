@@ -1,4 +1,4 @@
-"""Neural collaborative filtering: from a log of who did what to recommendations.
+"""Neural collaborative filtering: train a recommender on a log of user-item events, and serve it.
 
 Names are imported on first use, so `import neuralcf` loads neither PyTorch nor pandas.
 """

@@ -37,7 +37,7 @@ def listed(run, words):
 
 def test_train_and_info_show_each_members_score_beside_the_blends(run):
     result, info = run(f"{TRAIN} -o again.ncf"), run("info m.ncf --json").json
-    assert "blend (chosen by auto)" in result.err and "Members: context-ncf, " in result.err
+    assert "blend (chosen by auto)" in result.err and "Members of the blend: context-ncf, " in result.err
     report = info["validation"]
     assert {"context-ncf", "next", "trend"} <= report["members"].keys()
     for shown in (result.out, run("info m.ncf").out):
@@ -118,7 +118,7 @@ def test_ctrl_c_leaves_a_usable_blend_and_resume_ends_as_if_unbroken(run, monkey
 
     with monkeypatch.context() as patch:
         patch.setattr(owner, method, interrupted)
-        assert "same command goes on" in run(f"{TRAIN} -o cut.ncf", status=130).err
+        assert "same command again to resume" in run(f"{TRAIN} -o cut.ncf", status=130).err
     assert run("info cut.ncf.partial --json").json["events"] == len(LOG)
     assert next(iter(listed(run, "cut.ncf.partial --user u1"))).startswith("i1-")
     assert "Resuming after epoch" in run(f"{TRAIN} -o cut.ncf").err

@@ -36,7 +36,9 @@ def test_the_four_row_table_trains_as_typed(run):
 def test_context_from_a_split_by_row_to_lists_and_metrics(run, refused, visits):
     run("split log.csv --context-col sky --by row --test-size 0.3 -o parts")
     flags = "--context-col sky -s epochs=20 -s batch_size=64 -s learning_rate=0.02 -s weight_decay=0"
-    assert "Members: context-ncf" in run(f"train parts/train.csv --all-likes -o m.ncf {flags}").err
+    assert (
+        "Members of the blend: context-ncf" in run(f"train parts/train.csv --all-likes -o m.ncf {flags}").err
+    )
     for sky, item in (("sun", "a"), ("rain", "b")):
         rows = run(f"recommend m.ncf --all -k 1 --seen include --json --context sky={sky}").json
         assert [row["item"] for row in rows] == [item] * 3

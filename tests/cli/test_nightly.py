@@ -44,7 +44,7 @@ def test_the_gate_keeps_a_bad_model_aside_and_lets_a_good_one_in(run, live):
     shuffled(days(0, 42)).to_csv("bad.csv", index=False)
     before = Path("m.ncf").read_bytes()
     result = run("train bad.csv -m ease -o m.ncf --gate --json", status=3)
-    assert "Gate, FAILED: Where the logs overlap" in result.err
+    assert "Gate, FAILED: In the period that both logs cover" in result.err
     assert (result.json["gate"]["passed"], result.json["output"]) == (False, "m.ncf.rejected")
     assert run("info m.ncf.rejected --json").json["model_id"] == result.json["model_id"]
     shuffled(days(40, 42)).to_csv("bad.csv", index=False)
@@ -60,7 +60,7 @@ def test_a_model_records_where_it_came_from(run, live):
     assert (lineage["training"]["source"], lineage["update"]["source"]) == ("old.csv", "today.csv")
     assert lineage["updated_from"] == live["model_id"] != updated["model_id"]
     assert (lineage["release"], updated["last_event"][:10]) == (version("neuralcf"), "2026-04-11")
-    assert "That was in training, 1 update ago" in " ".join(run("info m.ncf").out.split())
+    assert "These scores are from training, 1 update ago" in " ".join(run("info m.ncf").out.split())
 
 
 def test_an_update_is_checked_against_the_model_that_it_read_unless_told_not_to(run, live):

@@ -14,7 +14,7 @@ ABLE = models_with("ratings")
 every_model = pytest.mark.parametrize("name", ABLE)
 QUICK = {"epochs": 15, "batch_size": 128, "learning_rate": 0.02, "weight_decay": 0.1}
 
-pytestmark = pytest.mark.filterwarnings("ignore:.*(unknown user|stand in)")
+pytestmark = pytest.mark.filterwarnings("ignore:.*(unknown user|a mean rating)")
 
 
 def table(rows):
@@ -79,7 +79,7 @@ def test_unknown_ids_get_what_is_known_of_the_other_side(name):
     log = table([(user, item, 3 + user + item) for user in (-1, 0, 1) for item in (-1, 0, 1)])
     model = trained(log, name, epochs=1)
     pairs = table([("zed", "ghost"), ("zed", "1"), ("zed", "-1"), ("1", "ghost"), ("-1", "ghost")])
-    with pytest.warns(NeuralCFWarning, match="stand in for 5 rows"):
+    with pytest.warns(NeuralCFWarning, match="a mean rating for 5 rows"):
         neither, good, bad, kind, harsh = predicted(model, pairs)
     assert 2 <= bad < neither == 3 < good <= 4
     assert 2 <= harsh < 3 < kind <= 4

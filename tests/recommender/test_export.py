@@ -132,7 +132,7 @@ def full_disk(path, content):
 @pytest.mark.parametrize(
     ("fault", "expected"),
     [
-        ((export, "_MOST_BYTES", 10_000), "ONNX holds at most 2"),
+        ((export, "_MOST_BYTES", 10_000), "an ONNX file holds at most 2 GB"),
         ((export, "find_spec", lambda name: None), r'pip install "\.\[onnx\]"'),
         ((Path, "write_bytes", full_disk), "No space left"),
     ],

@@ -115,13 +115,13 @@ def test_a_worse_model_of_a_sound_log_fails_on_accuracy(live):
 
 def test_the_candidate_is_scored_before_it_learns_the_later_rows(live):
     finding = fit(days(0, 45), live).verdict.checks[-1].finding
-    assert "a standard error of 0.0000" in finding  # without them, it is the live model again
+    assert "standard error of the difference is 0.0000" in finding  # without them, it is the live model again
 
 
 def test_with_few_later_rows_it_says_that_structure_decides(live):
     accuracy = fit(days(0, 41)[:-295], live).verdict.checks[-1]
     assert accuracy.passed is None
-    assert "the checks of structure decide" in accuracy.finding
+    assert "can be scored on the new rows. The other checks decide" in accuracy.finding
 
 
 def test_users_who_are_forgotten_on_purpose_do_not_count_as_lost(live):

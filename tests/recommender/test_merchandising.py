@@ -100,7 +100,7 @@ def test_a_boost_does_not_depend_on_the_unit_of_other_scores(knn, monkeypatch):
         ),
         ({"boost": "colour=red:2"}, "Unknown column 'colour' in boost"),
         ({"offset": -1}, "offset"),
-        ({"avoid_shown": True}, "a live model with store"),
+        ({"avoid_shown": True}, "needs a store. Give store to"),
     ],
 )
 def test_a_bad_rule_is_refused(knn, request_, message):

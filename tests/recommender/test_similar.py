@@ -47,6 +47,6 @@ def test_a_user_with_only_dislikes_is_like_nobody():
 
 @each(DEFAULTS)
 def test_an_unknown_item_is_an_error(case):
-    expected = "'ghost'" if fitted(case).fitted.scorer.personalised else "no notion"
+    expected = "'ghost'" if fitted(case).fitted.scorer.personalised else "cannot find similar"
     with pytest.raises(NeuralCFError, match=expected):
         fitted(case).similar("ghost")

@@ -273,7 +273,7 @@ def test_a_server_with_no_store_names_the_flag(serve, s_file):
     client = serve(s_file, from_shell=True)
     assert "--store" in post(client, {"user": "n", "item": "i"}, status=409)["detail"]
     assert client.delete("/users/n").status_code == 409
-    assert "only a store" in client.ask("/recommend", session="s")["notices"][0]
+    assert "only a live model or a store" in client.ask("/recommend", session="s")["notices"][0]
     assert client.post("/explain", json={"session": "s", "item": client.items()[0]}).status_code != 500
     assert client.get("/health").json() == {"status": "ok"}
 

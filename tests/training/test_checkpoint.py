@@ -185,7 +185,7 @@ def test_a_model_that_cannot_be_saved_is_saved_by_the_same_command(log_file, tmp
     with monkeypatch.context() as patch:
         patch.setattr(checksummed, "save_file", full)
         assert main(words) == 2
-    assert "the same command saves it" in capsys.readouterr().err
+    assert "Run the same command again to save it" in capsys.readouterr().err
     assert model.read_bytes() == old
     assert main(["train", str(log_file), "-m", "popular", "-o", str(model)]) == 0
     assert (tmp_path / "m.checkpoint").exists()

@@ -66,7 +66,9 @@ def _root(
         bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
     ] = False,
 ) -> None:
-    """Turn a log of who did what into recommendations.
+    """Train a recommender on a log of user-item events, and use it.
+
+    Start with 'neuralcf demo', which needs no data. 'neuralcf COMMAND --help' describes a command.
 
     \b
     neuralcf demo
@@ -88,7 +90,7 @@ def dispatch(args: list[str]) -> None:
     command = args[0]
     if torchrun_worker() is not None and command not in _DISTRIBUTED_COMMANDS:
         raise NeuralCFError(
-            f"Only train and recommend --all are shared among workers. Run {command} without torchrun."
+            f"Only 'train' and 'recommend --all' can run on several workers. Run {command} without torchrun."
         )
     # The general help, and the suggestion for a misspelt command, need every command.
     group = typer.main.get_command(build_app([command] if command in COMMANDS else COMMANDS))

@@ -14,16 +14,20 @@ from neuralcf.recommender.request import Request
 def audience(
     model: flags.ModelFile,
     item: Annotated[
-        list[str], Option("--item", metavar="ID", help="The item to tell users about. Repeatable.")
+        list[str], Option("--item", metavar="ID", help="The item whose audience to find. Repeatable.")
     ],
-    k: Annotated[int, Option("-k", metavar="N", help="The most users for each item.")] = 10,
+    k: Annotated[int, Option("-k", metavar="N", help="The number of users to list for each item.")] = 10,
     output: flags.RowsFile = None,
     table: flags.TableName = None,
     threads: flags.Threads = None,
     as_json: flags.Json = False,
     **fields: Any,
 ) -> None:
-    """List the users who are most likely to take an item."""
+    """List the users who are most likely to want an item.
+
+    Use it to choose the recipients of a campaign. Unlike the scores of 'recommend', these can be compared
+    between users.
+    """
     target = rows_target(output, table, model)
 
     from neuralcf.cli.rows import output_lists
@@ -32,4 +36,4 @@ def audience(
 
     executor, request = Executor(load(model).fitted, threads), Request(k=k, **fields)
     if not output_lists(executor.audience(item, request), target, as_json, executor.access(request)):
-        tell("Nobody to tell: no user is left after --seen.")
+        tell("The audience is empty, because --seen leaves out every user.")

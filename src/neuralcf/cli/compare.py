@@ -22,44 +22,64 @@ def compare(
             "-m",
             "--model",
             metavar="NAME",
-            help="Repeatable. Default: those that suit the data, within 400 s.",
+            help="A model to compare. Repeatable. Default: the models that suit the data and are expected "
+            "to train within 400 seconds in all.",
         ),
     ] = None,
     test: Annotated[
         str | None,
-        Option("--test", metavar="FILE", help="The test rows (default: a named set's own, or else a split)."),
+        Option(
+            "--test",
+            metavar="FILE",
+            help="A file of test rows. Default: a named data set's own test part, or else a split of DATA.",
+        ),
     ] = None,
     by: Annotated[
         str | None,
         Option(
             "--by",
             metavar="time|last|random|row",
-            help="How to split DATA (default: time if there are times, else random).",
+            help=f"How to split DATA. {flags.SPLIT_METHODS_HELP}",
         ),
     ] = None,
     test_size: Annotated[
-        float | None, Option("--test-size", metavar="X", help="The share to hold out (default: 0.1).")
+        float | None,
+        Option("--test-size", metavar="X", help="The share of DATA to hold out for testing. Default: 0.1."),
     ] = None,
     k: Annotated[
         list[int] | None,
-        Option("-k", metavar="N", help="The length of a list (default: 10). Repeatable; the first decides."),
+        Option(
+            "-k",
+            metavar="N",
+            help="The list length for the metrics, as in NDCG@10. Repeatable, and the first one decides the "
+            "winner. Default: 10.",
+        ),
     ] = None,
     seen: flags.Seen = "exclude",
     sampled: flags.Sampled = None,
     replay: flags.Replay = False,
     task: flags.Task = None,
     preset: Annotated[
-        str | None, Option("--preset", metavar="NAME", help="A fixed recipe, for the models that have it.")
+        str | None,
+        Option(
+            "--preset",
+            metavar="NAME",
+            help="Start from a named group of settings, such as paper, in each model that has it.",
+        ),
     ] = None,
     settings: Annotated[
         list[str] | None,
         Option(
-            "-s", "--set", metavar="KEY=VALUE", help="A setting, for the models that have it. Repeatable."
+            "-s", "--set", metavar="KEY=VALUE", help="Change a setting in each model that has it. Repeatable."
         ),
     ] = None,
     vary: Annotated[
         list[str] | None,
-        Option("--vary", metavar="KEY=A,B,C", help="Try each value of a setting. Repeat it for a grid."),
+        Option(
+            "--vary",
+            metavar="KEY=A,B,C",
+            help="Train once for each of these values of a setting. Repeat the flag for a grid.",
+        ),
     ] = None,
     report: flags.Report = None,
     no_cache: flags.NoCache = False,
@@ -70,10 +90,10 @@ def compare(
     as_json: flags.Json = False,
     **reading: Any,
 ) -> None:
-    """Find which model is best for a log.
+    """Train several models on a log, and find which is best.
 
-    Every model gets the same split, and each is tested against the best. Finished runs are kept, so after
-    Ctrl-C or with one more model, only what is missing is trained.
+    Every model gets the same training and test rows, and its difference from the best model is tested for
+    significance. Finished runs are cached, so a second comparison trains only what is missing.
     """
     fixed = flags.key_values("-s", settings)
     sweeps = flags.sweeps(vary)

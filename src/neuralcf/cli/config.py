@@ -56,7 +56,10 @@ def _by_parameter(path: str, table: Mapping[str, Any], name: str, command: Any) 
     for key, value in table.items():
         name_of_flag = key.lower().replace("_", "-")
         if (parameter := parameters.get(name_of_flag)) is None:
-            remedy = f"'neuralcf {name} --help' lists the flags. Another command's go under its [name]."
+            remedy = (
+                f"'neuralcf {name} --help' lists the flags. Put a flag of another command under that "
+                "command's table, such as [train]."
+            )
             raise NeuralCFError(f"{path}, for {name}: {unknown_name('key', key, parameters, remedy)}")
         if f"--{name_of_flag}" in parameter.secondary_opts and isinstance(value, bool):
             if not value:

@@ -13,20 +13,25 @@ from neuralcf.core.errors import NeuralCFError
 def demo(
     model: flags.ModelName = "auto",
     serve: Annotated[
-        bool, Option("--serve", help="Then start a live server, on whose page a click changes the list.")
+        bool,
+        Option(
+            "--serve",
+            help="Start a live server with the trained model. On its page, a click changes the list.",
+        ),
     ] = False,
     port: Annotated[
         int | None,
-        Option("--port", metavar="N", help="The port of --serve; 0 takes any free one. Default: 8000."),
+        Option("--port", metavar="N", help="The port for --serve, or 0 for any free port. Default: 8000."),
     ] = None,
     seed: flags.Seed = 0,
     threads: flags.Threads = None,
     device: flags.Device = "auto",
     as_json: flags.Json = False,
 ) -> None:
-    """Train, evaluate and recommend on a generated log.
+    """Try neuralcf on a generated log.
 
-    It needs no files and no network, and leaves nothing behind.
+    The demo trains a model, evaluates it and prints one user's recommendations. It needs no data and no
+    network, and leaves no files behind.
     """
     from neuralcf.cli.rows import columns_of, print_rows
     from neuralcf.demonstration import demo
@@ -54,7 +59,7 @@ def demo(
         return
     say("This log is generated: invented viewers and films, with tastes and trends planted in it.")
     say(reports.trained(result.model.info()))
-    say("The latest tenth of the log was kept from it, for this test.")
+    say("The latest tenth of the log was held out of training for this test.")
     say()
     reports.print_evaluation(result.evaluation.to_dict())
     say()
@@ -66,10 +71,13 @@ def demo(
     print_rows([columns_of(result.recommendations)])
     if result.by_time:
         say()
-        say("Horror and comedy were planted on weekend evenings. The same user, with --at:")
+        say(
+            "In this log, horror and comedy are popular on weekend evenings. Here is the same user at two "
+            "times (--at):"
+        )
         columns = [table["title"] for table in result.by_time.values()]
         print_table(list(result.by_time), zip(*columns, strict=True))
     say()
-    say("Now with a log of your own, which needs only a user column and an item column:")
+    say("Now try a log of your own. It needs only a user column and an item column:")
     say("  neuralcf train purchases.csv -o shop.ncf")
     say("  neuralcf recommend shop.ncf --user 12347")

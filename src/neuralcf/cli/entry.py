@@ -34,8 +34,8 @@ _DEBUG_VARIABLE = "NEURALCF_DEBUG"
 def main(args: Sequence[str] | None = None) -> int:
     """Run `neuralcf` with these arguments, and return its exit status.
 
-    With no `args` it is the program itself: it reads `sys.argv`, takes SIGTERM as it does Ctrl-C, and expects
-    the process to exit afterwards.
+    With no `args`, it runs as the program: it reads `sys.argv`, treats SIGTERM as Ctrl-C, and expects the
+    process to exit afterwards.
     """
     if args is not None:
         return _run(list(args) or ["--help"])

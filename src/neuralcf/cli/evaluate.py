@@ -15,26 +15,40 @@ def evaluate(
     model: Annotated[
         Path,
         Argument(
-            metavar="MODEL|LISTS", help="A saved model, or a table with the columns user, item and rank."
+            metavar="MODEL|LISTS",
+            help="A model file, or a table of lists from another system with the columns user, item and "
+            "rank.",
         ),
     ],
     test: Annotated[
         str,
-        Argument(metavar="TEST", help="Rows that the model has not seen, or a named set with a test part."),
+        Argument(
+            metavar="TEST",
+            help="A log of events that the model was not trained on, or a named data set that has a test "
+            "part.",
+        ),
     ],
     k: Annotated[
-        list[int] | None, Option("-k", metavar="N", help="The length of a list (default: 10). Repeatable.")
+        list[int] | None,
+        Option(
+            "-k", metavar="N", help="The list length for the metrics, as in NDCG@10. Repeatable. Default: 10."
+        ),
     ] = None,
     against: Annotated[
         Path | None,
-        Option("--against", metavar="MODEL", help="Give the paired difference from this other model."),
+        Option(
+            "--against",
+            metavar="MODEL",
+            help="Also score this other model on the same users, and test the difference between the two.",
+        ),
     ] = None,
     ask: Annotated[
         str,
         Option(
             "--ask",
             metavar="user|basket|next",
-            help="What to predict: a user's later items, the rest of a session, or its next event.",
+            help="What to predict: each user's later items (user), the rest of a session from a part of it "
+            "(basket), or a session's next event (next).",
         ),
     ] = "user",
     seen: flags.Seen = "exclude",
@@ -47,9 +61,10 @@ def evaluate(
     as_json: flags.Json = False,
     **reading: Any,
 ) -> None:
-    """Score a model on held-out rows, beside the baselines.
+    """Measure a model's accuracy on test rows.
 
-    TEST is read with the column names that the model was trained with, unless others are given.
+    Simple baselines, such as the most popular items, are scored beside it. TEST is read with the column names
+    that the model was trained with, unless you give others.
     """
     negatives = flags.count_or_file(sampled)
     from neuralcf.experiments.evaluate import evaluate

@@ -13,12 +13,13 @@ from neuralcf.core.errors import counted
 
 def export(
     model: flags.ModelFile,
-    output: Annotated[Path, Option("-o", "--output", metavar="FILE.onnx", help="Where to write it.")],
+    output: Annotated[Path, Option("-o", "--output", metavar="FILE.onnx", help="The ONNX file to write.")],
     as_json: flags.Json = False,
 ) -> None:
-    """Write a model as an ONNX file, with its user and item ids.
+    """Export a model as an ONNX file.
 
-    'neuralcf info' shows which models can be exported.
+    The file runs in ONNX Runtime, and holds the user and item ids. 'neuralcf info' shows which models can be
+    exported.
     """
     check_output_path(output, model)
 

@@ -16,36 +16,44 @@ from neuralcf.recommender.request import Declaration, Form, fields_of
 if TYPE_CHECKING:
     from pydantic.fields import FieldInfo
 
-Data = Annotated[
-    str,
-    Argument(
-        metavar="DATA",
-        help="A file, a folder, a quoted glob, - for standard input, a database's URL, "
-        "or a named set such as demo.",
-    ),
-]
+DATA_HELP = (
+    "The log of events: a file, a folder, a quoted glob, - for standard input, a database URL, or the name "
+    "of a public data set such as ml-100k."
+)
+SPLIT_METHODS_HELP = (
+    "'time' holds out the latest events, 'last' each user's last event, 'random' a share of each user's "
+    "items, and 'row' a share of all rows. Default: time if the log has dates, last if it has only an "
+    "order, and otherwise random."
+)
+
+Data = Annotated[str, Argument(metavar="DATA", help=DATA_HELP)]
 Store = Annotated[
     str | None,
     Option(
         "--store",
         metavar="PATH_OR_URL",
-        help="Also learn a live server's events, items and deletions. DATA is then optional.",
+        help="Also learn from the events, items and deletions in this store, the database of 'neuralcf "
+        "serve --store'. DATA is then optional.",
     ),
 ]
-ModelFile = Annotated[Path, Argument(metavar="MODEL", help="A file that 'neuralcf train' wrote.")]
+ModelFile = Annotated[Path, Argument(metavar="MODEL", help="A model file, as 'neuralcf train' writes it.")]
 ModelName = Annotated[
     str,
     Option(
         "-m",
         "--model",
         metavar="NAME",
-        help="Which model; 'neuralcf info' lists them. "
-        "auto is blend, or its network alone for ratings or a preset.",
+        help="The model to train. 'neuralcf info' lists them. 'auto' is the blend, or the blend's network "
+        "alone for --task ratings or a preset.",
     ),
 ]
 Task = Annotated[
     str | None,
-    Option("--task", metavar="ranking|ratings", help="Order items (the default), or predict ratings."),
+    Option(
+        "--task",
+        metavar="ranking|ratings",
+        help="Whether the model ranks items (the default) or predicts ratings.",
+    ),
 ]
 RowsFile = Annotated[
     str | None,
@@ -53,53 +61,101 @@ RowsFile = Annotated[
         "-o",
         "--output",
         metavar="FILE|URL",
-        help="Write to a .csv, .tsv, .parquet, .jsonl or .xlsx file, or to a database.",
+        help="Write the rows to a .csv, .tsv, .parquet, .jsonl or .xlsx file, or to a database (with "
+        "--table), instead of printing them.",
     ),
 ]
 TableName = Annotated[
     str | None,
-    Option("--table", metavar="NAME", help="The table of the database at -o, which is replaced whole."),
+    Option(
+        "--table",
+        metavar="NAME",
+        help="The table to write when -o is a database URL. An existing table is replaced.",
+    ),
 ]
 Seen = Annotated[
-    str, Option("--seen", metavar="exclude|include|only", help="What to do with items a user already has.")
+    str,
+    Option(
+        "--seen",
+        metavar="exclude|include|only",
+        help="Whether the items in a user's training history are left out of the ranking, ranked with the "
+        "rest, or ranked alone.",
+    ),
 ]
 Sampled = Annotated[
     str | None,
     Option(
         "--sampled",
         metavar="N|FILE",
-        help="Rank each target against N drawn items, or those of a .negative file, and not against all.",
+        help="Rank each test item against N random items, or against those in a .negative file, instead of "
+        "the whole catalogue.",
     ),
 ]
 Replay = Annotated[
     bool,
     Option(
-        "--replay", help="Score live: record the test rows in order of time, and ask before each user's next."
+        "--replay",
+        help="Score the model as a live server: go through the test rows in time order, ask for a list "
+        "before each event, and then record the event.",
     ),
 ]
 _HISTORY_ENTRY = '{"item": "42", "rating": 1}'
 OnlyFile = Annotated[
-    Path | None, Option("--only-file", metavar="FILE", help="Items for --only, one id on each line.")
+    Path | None,
+    Option(
+        "--only-file",
+        metavar="FILE",
+        help="Like --only, but read the items from a file with one id on each line.",
+    ),
 ]
 ExcludeFile = Annotated[
-    Path | None, Option("--exclude-file", metavar="FILE", help="Items for --exclude, one id on each line.")
+    Path | None,
+    Option(
+        "--exclude-file",
+        metavar="FILE",
+        help="Like --exclude, but read the items from a file with one id on each line.",
+    ),
 ]
-Seed = Annotated[int, Option("--seed", metavar="N", help="The same seed gives the same result.")]
+Seed = Annotated[
+    int, Option("--seed", metavar="N", help="The random seed. The same seed gives the same result.")
+]
 Threads = Annotated[
-    int | None, Option("--threads", metavar="N", help="The most threads to use (default: one for each CPU).")
+    int | None,
+    Option("--threads", metavar="N", help="The maximum number of threads. Default: one for each CPU."),
 ]
 Report = Annotated[
-    Path | None, Option("--report", metavar="FILE.html", help="Also write a page with tables and plots.")
+    Path | None,
+    Option("--report", metavar="FILE.html", help="Also write an HTML report with tables and plots."),
 ]
-NoCache = Annotated[bool, Option("--no-cache", help="Train every model afresh, and keep no results.")]
-Workers = Annotated[int | None, Option("--workers", metavar="N", help="Share the work among N processes.")]
-Device = Annotated[str, Option("--device", metavar="auto|cpu|cuda", help="Where to compute.")]
+NoCache = Annotated[
+    bool, Option("--no-cache", help="Train every model again, without reading or saving cached results.")
+]
+Workers = Annotated[
+    int | None, Option("--workers", metavar="N", help="Share the work among N processes on this machine.")
+]
+Device = Annotated[
+    str,
+    Option(
+        "--device",
+        metavar="auto|cpu|cuda",
+        help="The device on which networks run. 'auto' uses a GPU if one works.",
+    ),
+]
 Config = Annotated[
     Path | None,
-    Option("--config", metavar="FILE.toml", help="Take flags from a file. The command line wins."),
+    Option(
+        "--config",
+        metavar="FILE.toml",
+        help="Read flags from a TOML file. A flag on the command line overrides the file.",
+    ),
 ]
 Gate = Annotated[
-    bool, Option("--gate", help="Replace -o only if the new model passes against it. Otherwise exit with 3.")
+    bool,
+    Option(
+        "--gate",
+        help="Check the new model against the one already at -o, and replace that only if its log is "
+        "complete and it is not clearly less accurate. Otherwise exit with status 3.",
+    ),
 ]
 Json = Annotated[bool, Option("--json", help="Print the result as one JSON document.")]
 
@@ -130,7 +186,7 @@ def reads_tables(only: Collection[str] | None = None) -> Callable[[Command], Com
 def _with_parameters(
     wrapper: Command, command: Command, added: list[inspect.Parameter], after: str | None = None
 ) -> Command:
-    """Give a wrapper the signature that Typer reads: the command's, with parameters added `after` one."""
+    """Give a wrapper the command's signature for Typer, with `added` following the parameter `after`."""
     declared = inspect.signature(command).parameters
     parameters = [
         one.replace(kind=one.KEYWORD_ONLY) for one in declared.values() if one.kind is not one.VAR_KEYWORD
@@ -181,7 +237,7 @@ def key_values(flag: str, given: list[str] | None) -> dict[str, str]:
     for key, equals, value in pairs:
         if not (key.strip() and equals):
             raise NeuralCFError(
-                f"{flag} takes KEY=VALUE with no space between, not {key + equals + value!r}."
+                f"{flag} takes KEY=VALUE with no spaces around the '=', not {key + equals + value!r}."
             )
     return {key: value for key, _, value in pairs}
 
@@ -222,8 +278,8 @@ class _FlagForm(NamedTuple):
 _REPEATED = _FlagForm(list[str] | None, "ITEM", " Repeatable.", lambda values: values or None)
 _FLAG_FORMS = {
     Form.EVENTS: _REPEATED._replace(
-        more_help=f" Repeatable. An entry may be JSON, such as {_HISTORY_ENTRY}, with a rating, an event or "
-        "a time.",
+        more_help=" Repeatable. To give an event's rating, type or time, write it as JSON, such as "
+        f"{_HISTORY_ENTRY}.",
         parse=history_entries,
     ),
     Form.FEW_ITEMS: _REPEATED,

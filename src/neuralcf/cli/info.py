@@ -14,19 +14,27 @@ from neuralcf.models.overview import overview
 
 def info(
     subject: Annotated[
-        str | None, Argument(metavar="MODEL|NAME", help="A saved model, or a model's name.")
+        str | None, Argument(metavar="MODEL|NAME", help="A model file, or a model's name such as neumf.")
     ] = None,
     as_config: Annotated[
-        bool, Option("--as-config", help="Print the TOML that repeats a saved model's training.")
+        bool,
+        Option(
+            "--as-config",
+            help="Print a TOML file with which 'neuralcf train --config' repeats a saved model's training.",
+        ),
     ] = False,
     as_json: flags.Json = False,
 ) -> None:
-    """Describe all models, one model's settings, or a saved model."""
+    """Describe the available models, or a model file.
+
+    With no argument, it lists the models. Given a model's name, it lists that model's settings. Given a file,
+    it shows the model's data, settings and validation scores.
+    """
     if as_config:
         from neuralcf.recommender.load import info
 
         if subject is None or as_json:
-            raise NeuralCFError("--as-config needs a saved model, and no --json.")
+            raise NeuralCFError("--as-config needs a saved model, and cannot be combined with --json.")
         print(info(subject, as_config=True), end="")
         return
     if subject is None:
@@ -52,7 +60,7 @@ def _print_models(models: list[dict[str, Any]]) -> None:
     rows = [[model["name"], model["summary"], ", ".join(model["abilities"])] for model in models]
     print_table(["model", "what it is", "abilities"], rows)
     say()
-    say("The default, auto, is blend. For ratings or with a preset, it is the blend's network alone.")
+    say("The default, auto, is blend. With --task ratings or a preset, it is the blend's network alone.")
     say("Train one with 'neuralcf train DATA -o MODEL -m NAME'. 'neuralcf info NAME' lists its settings.")
 
 
@@ -69,7 +77,7 @@ def _print_settings(description: Mapping[str, Any]) -> None:
         rows.append([setting["name"], as_typed(setting["default"]), setting["help"] + choices])
     print_table(["setting", "default", "meaning"], rows)
     say()
-    say("Change one with -s KEY=VALUE. A value of auto follows the data.")
+    say("Change a setting with -s KEY=VALUE. A value of auto is chosen from the data during training.")
     for name, values in description["presets"].items():
         say(f"--preset {name}: {_format_assignments(values)}")
 
@@ -82,14 +90,16 @@ def _print_blend(description: Mapping[str, Any]) -> None:
     print_table(["setting", "default", "meaning"], [["members", "auto", members["help"]]])
     say()
     examples = {
-        "-s members=auto,sasrec": "adds a member to those that suit the log",
-        "-s members=trend,next": "blends the network with these alone",
-        "-s trend=false": "drops trend from both the network and the blend, as repeats=false drops repeats",
+        "-s members=auto,sasrec": "adds sasrec to the members that are chosen for the log",
+        "-s members=trend,next": "blends the network with only these two members",
+        "-s trend=false": (
+            "removes trend from both the network and the blend; repeats=false does the same for repeats"
+        ),
     }
     print_table(["", ""], examples.items())
     say()
     say("The network is context-ncf if the log has times, context or features, and otherwise neumf.")
-    say("Every other setting goes to it. 'neuralcf info NETWORK' has their defaults and meanings.")
+    say("Every other setting is passed to the network. 'neuralcf info NETWORK' describes those settings.")
     say()
     networks = description["networks"]
     shared = [name for name in next(iter(networks.values())) if all(name in own for own in networks.values())]

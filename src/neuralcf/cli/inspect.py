@@ -14,7 +14,11 @@ _SAMPLE_LENGTH = 30
 def inspect(
     data: flags.Data, threads: flags.Threads = None, as_json: flags.Json = False, **reading: Any
 ) -> None:
-    """Show what would be read from a log, without training."""
+    """Show how a log would be read, without training.
+
+    It prints each column's role, the numbers of users, items and events, the time span and any warnings. Run
+    it on a new export to check that the right columns were found.
+    """
     from neuralcf.io.inspection import inspect
 
     found = inspect(data, threads=threads, **reading)

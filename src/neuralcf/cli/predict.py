@@ -19,10 +19,11 @@ def predict(
     as_json: flags.Json = False,
     **reading: Any,
 ) -> None:
-    """Score each row of a table of users and items.
+    """Score given pairs of a user and an item.
 
-    Rows keep their order and their columns. A model of ratings adds predicted_rating. Any other adds a score,
-    which only orders one user's items, and which a row with an unknown id does not get.
+    The output is PAIRS with one more column. A model trained with --task ratings adds 'predicted_rating'. Any
+    other model adds 'score', which can be compared only among one user's items, and which is empty for an
+    unknown user or item.
     """
     target = rows_target(output, table, model, pairs, *paths_in(reading))
 

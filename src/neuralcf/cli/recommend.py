@@ -1,4 +1,4 @@
-"""neuralcf recommend"""
+"""The command `neuralcf recommend`."""
 
 import atexit
 from pathlib import Path
@@ -24,20 +24,25 @@ if TYPE_CHECKING:
 def recommend(
     model: flags.ModelFile,
     user: Annotated[
-        list[str] | None, Option("--user", metavar="ID", help="For this user. Repeatable.")
+        list[str] | None, Option("--user", metavar="ID", help="Recommend for this user. Repeatable.")
     ] = None,
     user_file: Annotated[
         Path | None,
-        Option("--user-file", metavar="FILE", help="For the users in a file, one id on each line."),
+        Option(
+            "--user-file",
+            metavar="FILE",
+            help="Recommend for the users in a file, which has one id on each line.",
+        ),
     ] = None,
-    everyone: Annotated[bool, Option("--all", help="For every user that the model knows.")] = False,
-    k: Annotated[int, Option("-k", metavar="N", help="The most items in a list.")] = 10,
+    everyone: Annotated[bool, Option("--all", help="Recommend for every user that the model knows.")] = False,
+    k: Annotated[int, Option("-k", metavar="N", help="The number of items in each list.")] = 10,
     store: Annotated[
         str | None,
         Option(
             "--store",
             metavar="PATH_OR_URL",
-            help="Answer as a server with this store would. No list is recorded.",
+            help="Also use the events and items in this store, as its server would. The lists are not "
+            "recorded as shown.",
         ),
     ] = None,
     only_file: flags.OnlyFile = None,
@@ -50,10 +55,11 @@ def recommend(
     as_json: flags.Json = False,
     **fields: Any,
 ) -> None:
-    """List the best items for some users, or for all.
+    """List the best items for users.
 
-    An unknown user gets popular items, marked as such in the 'source' column. With --workers, or under
-    torchrun, --all writes a folder of Parquet parts.
+    Say whom the lists are for with --user, --user-file or --all. For a visitor whom the model does not know,
+    give --history or --basket. An unknown user gets popular items, which the 'source' column marks. With
+    --workers, or under torchrun, --all writes a folder of Parquet files.
     """
     if (bool(user or fields["history"] or fields["basket"]), user_file is not None, everyone).count(
         True
@@ -74,7 +80,10 @@ def recommend(
         or is_database(output)
         or Path(output).suffix.lower() not in ("", ".parquet")
     ):
-        raise NeuralCFError("Workers write every user's list as Parquet parts. Give --all and -o FOLDER.")
+        raise NeuralCFError(
+            "Several workers can only write every user's list, as a folder of Parquet parts. Give --all and "
+            "-o FOLDER."
+        )
     elif is_main_process():
         for part in Path(output).glob("part-*.parquet"):
             check_output_path(part, *inputs)
@@ -103,7 +112,7 @@ def recommend(
 
 
 def _following(model: "FittedModel", location: str, threads: int | None) -> "Executor":
-    """Return an executor that has a store's events and items."""
+    """Return an executor that also uses a store's events and items."""
     from neuralcf.store import open_store
 
     atexit.register((store := open_store(location, create=False)).close)

@@ -12,9 +12,9 @@ from neuralcf.core.report import FEWEST_USERS_TO_COMPARE
 
 Metrics = Mapping[str, float]
 _HELD_OUT_PHRASES = {
-    "time": "the latest",
+    "time": "the latest in the log",
     "last": "each user's last",
-    "random": "pairs drawn at random",
+    "random": "a random share of each user's items",
     "row": "drawn at random",
 }
 
@@ -53,8 +53,8 @@ def print_validation(info: Mapping[str, Any]) -> None:
     say(f"Validation on {rows}, scored for {counted(report['users'], 'user')}{sample}.{best}")
     if info["update"]:
         say(
-            f"That was in training, {counted(info['update']['number'], 'update')} ago. "
-            "It has not been scored since."
+            f"These scores are from training, {counted(info['update']['number'], 'update')} ago. The model "
+            "has not been scored since."
         )
     print_metrics({info["model"]: report["metrics"]} | report["baselines"])
     if report["members"]:
@@ -67,12 +67,12 @@ def print_validation(info: Mapping[str, Any]) -> None:
 
 
 def _print_replay(replay: Mapping[str, Any], metric: str) -> None:
-    """Print what a blend gains by being live."""
+    """Print a blend's score in a replay, with and without recording each event."""
     say(
-        f"Replay of the same rows, with a list before each instant of a user, newcomers too "
-        f"({counted(replay['requests'], 'request')}). These figures compare only with each other."
+        "Replay of the same rows in time order, with a list requested before each event, also for new users "
+        f"({counted(replay['requests'], 'request')}). Compare these two figures only with each other."
     )
-    names = {"live": "live: every event is recorded", "frozen": "frozen: as trained"}
+    names = {"live": "live: it records each event", "frozen": "frozen: it stays as trained"}
     print_table(
         ["served", metric], [[names[key], f"{replay[key][metric]:.4f}"] for key in names], figures=True
     )
@@ -129,8 +129,8 @@ def print_evaluation(result: Mapping[str, Any]) -> None:
     note_few_users(result["users"])
     if result["protocol"] == "replay":
         say(
-            f"The baselines are live too. Their trend's half-life, {half_life_words(result['half_life'])}, "
-            "did best on a replay of the last training rows."
+            "The baselines record each event too. The half-life of trending, "
+            f"{half_life_words(result['half_life'])}, was chosen on a replay of the last training rows."
         )
     if result["against"]:
         _print_differences(result["against"])
@@ -144,20 +144,23 @@ def print_evaluation(result: Mapping[str, Any]) -> None:
         say(f"Counted as misses: {counted(result['unknown_users'], 'test user')} with no list.")
     elif result["unknown_users"] and result["protocol"] == "replay":
         say()
-        say(f"Included above: {counted(result['unknown_users'], 'request')} of newcomers and guests.")
+        say(f"Included above: {counted(result['unknown_users'], 'request')} from new users and guests.")
         print_metrics({result["model"]: result["unknown_user_metrics"]})
     elif result["unknown_users"]:
         say()
         how = "Included above" if result["protocol"] == "ratings" else "Scored apart"
-        say(f"{how}: {counted(result['unknown_users'], 'unknown user')}, served by the fallback.")
+        say(
+            f"{how}: {counted(result['unknown_users'], 'unknown user')}, who got the model's fallback "
+            "instead of personal results."
+        )
         print_metrics({"fallback": result["unknown_user_metrics"]})
 
 
 def _print_differences(against: Mapping[str, Any]) -> None:
     say()
     say(
-        f"Less {against['model']} {against['model_id']}, "
-        f"over the {counted(against['users'], 'user')} that both scored:"
+        f"Difference from {against['model']} {against['model_id']}, over the "
+        f"{counted(against['users'], 'user')} that both models scored:"
     )
     rows = [
         [
@@ -178,7 +181,11 @@ def _evaluation_notes(result: Mapping[str, Any]) -> list[str]:
     elif result["protocol"] == "replay":
         skipped = "new to" if result["seen"] == "only" else "not new to"
         notes = [
-            ("Counted as misses: {} that the model could not list yet.", "unknown_targets", "target"),
+            (
+                "Counted as misses: {} whose item the model did not know at the time.",
+                "unknown_targets",
+                "target",
+            ),
             (f"Not targets: {{}} {skipped} the user (see --seen).", "skipped_pairs", "like"),
         ]
     else:
@@ -189,5 +196,5 @@ def _evaluation_notes(result: Mapping[str, Any]) -> list[str]:
             ("Not scored: {} with no target.", "users_without_targets", "user"),
         ]
     learner = "either model" if result["against"] else "the model"
-    notes.insert(0, (f"Left out: {{}} that {learner} has learned.", "learned_rows", "test row"))
+    notes.insert(0, (f"Left out: {{}} that {learner} was trained on.", "learned_rows", "test row"))
     return [template.format(counted(result[key], noun)) for template, key, noun in notes if result[key]]

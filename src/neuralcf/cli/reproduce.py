@@ -12,20 +12,46 @@ from neuralcf.cli.paths import check_output_path, paths_in
 
 @flags.reads_tables()
 def reproduce(
-    paper: Annotated[str, Argument(metavar="ncf|ngcf", help="Whose studies to run.")],
+    paper: Annotated[
+        str,
+        Argument(
+            metavar="ncf|ngcf",
+            help="The paper: Neural Collaborative Filtering (ncf) or Neural Graph Collaborative Filtering "
+            "(ngcf).",
+        ),
+    ],
     studies: Annotated[
-        list[str] | None, Option("--study", metavar="NAME", help="Repeatable. Default: all of the paper's.")
+        list[str] | None,
+        Option(
+            "--study",
+            metavar="NAME",
+            help="A study to run, from the lists above. Repeatable. Default: all of the paper's studies.",
+        ),
     ] = None,
     data: Annotated[
         str | None,
-        Option("--data", metavar="DATA", help="A named set or a file, in place of each study's own set."),
+        Option(
+            "--data",
+            metavar="DATA",
+            help="Run on this file or named data set instead of each study's own data.",
+        ),
     ] = None,
     preset: Annotated[
-        str | None, Option("--preset", metavar="paper", help="Use the paper's recipes, not our quick ones.")
+        str | None,
+        Option(
+            "--preset",
+            metavar="paper",
+            help="Train with the paper's own settings instead of our faster ones.",
+        ),
     ] = None,
     settings: Annotated[
         list[str] | None,
-        Option("-s", "--set", metavar="KEY=VALUE", help="A setting that the studies leave open. Repeatable."),
+        Option(
+            "-s",
+            "--set",
+            metavar="KEY=VALUE",
+            help="Change a setting that the studies do not vary themselves. Repeatable.",
+        ),
     ] = None,
     report: flags.Report = None,
     no_cache: flags.NoCache = False,
@@ -35,9 +61,10 @@ def reproduce(
     as_json: flags.Json = False,
     **reading: Any,
 ) -> None:
-    """Run a paper's studies, with its figures beside ours.
+    """Repeat a paper's experiments, beside its results.
 
-    Finished runs are kept, so it can be stopped and started again.
+    Each study is one table or figure of the paper. Finished runs are cached, so you can stop the command and
+    start it again. The studies are:
 
     \b
     ncf:  factors, pretraining, epochs, negatives, depth, activations, loss, embeddings, interactions

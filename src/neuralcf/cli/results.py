@@ -16,19 +16,26 @@ def results(
     store: Annotated[
         str,
         Argument(
-            metavar="STORE", envvar="NEURALCF_STORE", help="The SQLite file or the URL of 'serve --store'."
+            metavar="STORE",
+            envvar="NEURALCF_STORE",
+            help="The SQLite file or database URL that was given to 'neuralcf serve --store'.",
         ),
     ],
     event: Annotated[
         str | None,
-        Option("--event", metavar="TYPE", help="Decide a trial by this type of event. Default: any click."),
+        Option(
+            "--event",
+            metavar="TYPE",
+            help="Decide a trial by this type of event, such as purchase. Default: any click.",
+        ),
     ] = None,
     report: flags.Report = None,
     as_json: flags.Json = False,
 ) -> None:
-    """Say how the served lists have done, and which arm of a trial is ahead.
+    """Show a server's click rates and trial results.
 
-    The interval of a verdict stays valid however often you look.
+    A trial compares two models on real visitors ('neuralcf serve --against'). Its confidence interval stays
+    valid however often you run this command.
     """
     from neuralcf.serving.results import results
 

@@ -88,7 +88,7 @@ def columns_of(table: "pd.DataFrame") -> Columns:
 
 
 def say_written(rows: int, output: "Path | DatabaseTable", as_json: bool) -> None:
-    """Report that the rows were written to a file."""
+    """Say how many rows were written, and where."""
     if as_json:
         print_json({"output": str(output), "rows": rows})
     else:

@@ -1,4 +1,4 @@
-"""What the commands that write a model share: taking turns, the gate, and the files kept beside it."""
+"""The steps that `train`, `update` and `tune` share: locking the model file, and reporting the gate."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -20,7 +20,7 @@ class GateClosed(Exception):
 
 @contextmanager
 def training_alone(output: Path) -> Iterator[None]:
-    """Refuse a second training of one model, and keep updates of it waiting, as this one would undo them."""
+    """Lock a model file for a training. Another training is refused, and an update waits its turn."""
     from neuralcf.recommender.forgetting import SIDE_SUFFIXES
 
     if not is_main_process():
@@ -35,9 +35,9 @@ def training_alone(output: Path) -> Iterator[None]:
 
 @contextmanager
 def keeping_rejected(output: Path, as_json: bool, outcome: str = "is unchanged") -> Iterator[None]:
-    """If a model fails the gate in this block, say why, and keep it beside the live one.
+    """If a model fails the gate in this block, print the reasons and save it as OUTPUT.rejected.
 
-    `outcome` says what has then become of the live one.
+    `outcome` completes the sentence that says what has become of the model at `output`.
     """
     from neuralcf.recommender.gate import Rejected
 
@@ -48,7 +48,7 @@ def keeping_rejected(output: Path, as_json: bool, outcome: str = "is unchanged")
             rejected.model.save(kept := Path(f"{output}.rejected"))
             result = gate_result(rejected.verdict)
             tell(f"Rejected: {output} {outcome}, and the new model is kept as {kept}.", "red")
-            tell(f"If the change was meant, move {kept} to {output}.")
+            tell(f"If you intended this change, move {kept} to {output}.")
             if as_json:
                 print_json(rejected.model.info() | {"output": kept} | result)
         raise GateClosed from None

@@ -15,11 +15,19 @@ def serve(
     host: Annotated[
         str,
         Option(
-            "--host", metavar="ADDRESS", help="Where to listen; 0.0.0.0 lets other machines in, with a key."
+            "--host",
+            metavar="ADDRESS",
+            help="The address to listen on. 0.0.0.0 accepts other machines, and then needs an API key.",
         ),
     ] = "127.0.0.1",
     port: Annotated[
-        int, Option("--port", metavar="N", envvar="NEURALCF_PORT", help="The port; 0 takes any free one.")
+        int,
+        Option(
+            "--port",
+            metavar="N",
+            envvar="NEURALCF_PORT",
+            help="The port to listen on, or 0 for any free port.",
+        ),
     ] = 8000,
     store: Annotated[
         str | None,
@@ -27,61 +35,100 @@ def serve(
             "--store",
             metavar="PATH_OR_URL",
             envvar="NEURALCF_STORE",
-            help="Take events and items, and keep them in this SQLite file or postgresql:// database.",
+            help="Accept events and new items over HTTP, so that the next list reflects them. They are kept "
+            "in this SQLite file or postgresql:// database.",
         ),
     ] = None,
     against: Annotated[
         str | None,
-        Option("--against", metavar="OTHER", help="Run a trial against a model file, or against trending."),
+        Option(
+            "--against",
+            metavar="OTHER",
+            help="Run an A/B test of MODEL against another model file, or against 'trending'. It needs "
+            "--store.",
+        ),
     ] = None,
     share: Annotated[
         float | None,
-        Option("--share", metavar="X", help="The share of visitors that --against answers. Default: 0.5."),
+        Option(
+            "--share",
+            metavar="X",
+            help="The share of visitors who get their lists from the --against model. Default: 0.5.",
+        ),
     ] = None,
     interleave: Annotated[
-        bool, Option("--interleave", help="Give everyone one list, for which the two models take turns.")
+        bool,
+        Option(
+            "--interleave",
+            help="Instead of splitting the visitors, fill every list from MODEL and the --against model in "
+            "turn.",
+        ),
     ] = False,
     only_file: Annotated[
         Path | None,
-        Option("--only-file", metavar="FILE", help="List these items alone, one id on each line."),
+        Option(
+            "--only-file",
+            metavar="FILE",
+            help="List only the items in this file, such as those in stock. It has one id on each line.",
+        ),
     ] = None,
     exclude_file: Annotated[
-        Path | None, Option("--exclude-file", metavar="FILE", help="Never list these items.")
+        Path | None,
+        Option(
+            "--exclude-file",
+            metavar="FILE",
+            help="Never list the items in this file, which has one id on each line.",
+        ),
     ] = None,
     item_features: Annotated[
         Path | None,
         Option(
-            "--item-features", metavar="FILE", help="An item table for filters, in place of the model's own."
+            "--item-features",
+            metavar="FILE",
+            help="An item table with current values, such as prices. Filters read it instead of the model's "
+            "own table.",
         ),
     ] = None,
     image_col: Annotated[
         str | None,
-        Option("--image-col", metavar="COLUMN", help="Show pictures, from this column of --item-features."),
+        Option(
+            "--image-col",
+            metavar="COLUMN",
+            help="The column of --item-features that holds the URL of each item's picture, for the page.",
+        ),
     ] = None,
     key: Annotated[
         bool,
         Option(
             "--key/--no-key",
-            help="Require a key off loopback. Give --no-key only on a network that you trust.",
+            help="Require an API key when other machines can connect. Give --no-key only on a network that "
+            "you trust.",
         ),
     ] = True,
     page: Annotated[
         bool | None,
         Option(
-            "--page/--no-page", help="Serve the page, and all that shows people's ids. Default: on loopback."
+            "--page/--no-page",
+            help="Serve the web page, and the routes that reveal users' ids. Default: only when --host is a "
+            "loopback address.",
         ),
     ] = None,
     workers: Annotated[
         int | None,
-        Option("--workers", metavar="N", help="Answer from N processes, each with the model."),
+        Option(
+            "--workers",
+            metavar="N",
+            help="Answer requests from N processes. Each loads its own copy of the model.",
+        ),
     ] = None,
     threads: flags.Threads = None,
     as_json: flags.Json = False,
 ) -> None:
-    """Answer HTTP requests from a model, with a page to explore it.
+    """Serve a model over HTTP, with a web page.
 
-    When MODEL or a file of items is replaced, the server switches to it and drops no request. If
-    NEURALCF_API_KEY is set, requests must carry that key. Off loopback, it must be set.
+    When MODEL or a file of items is replaced, the server switches to the new file without dropping a request.
+    If the environment variable NEURALCF_API_KEY is set, every request must carry that key. It must be set
+    when other machines can connect.
     """
     from neuralcf.serving.server import open_server
 

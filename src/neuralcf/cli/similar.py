@@ -1,4 +1,4 @@
-"""neuralcf similar"""
+"""The command `neuralcf similar`."""
 
 from typing import Annotated, Any
 
@@ -14,14 +14,16 @@ from neuralcf.recommender.request import Request
 def similar(
     model: flags.ModelFile,
     item: Annotated[
-        list[str] | None, Option("--item", metavar="ID", help="Items like this one. Repeatable.")
+        list[str] | None,
+        Option("--item", metavar="ID", help="List the items most similar to this item. Repeatable."),
     ] = None,
     user: Annotated[
-        list[str] | None, Option("--user", metavar="ID", help="Users like this one. Repeatable.")
+        list[str] | None,
+        Option("--user", metavar="ID", help="List the users most similar to this user. Repeatable."),
     ] = None,
-    all_items: Annotated[bool, Option("--all", help="For every item.")] = False,
-    all_users: Annotated[bool, Option("--all-users", help="For every user.")] = False,
-    k: Annotated[int, Option("-k", metavar="N", help="The most in a list.")] = 10,
+    all_items: Annotated[bool, Option("--all", help="List similar items for every item.")] = False,
+    all_users: Annotated[bool, Option("--all-users", help="List similar users for every user.")] = False,
+    k: Annotated[int, Option("-k", metavar="N", help="The number of entries in each list.")] = 10,
     only_file: flags.OnlyFile = None,
     exclude_file: flags.ExcludeFile = None,
     output: flags.RowsFile = None,
@@ -30,7 +32,7 @@ def similar(
     as_json: flags.Json = False,
     **fields: Any,
 ) -> None:
-    """List the items most like an item, or the users most like a user."""
+    """List similar items, or similar users."""
     if (bool(item), bool(user), all_items, all_users).count(True) != 1:
         raise NeuralCFError(
             "Say what to compare, with exactly one of --item ID, --user ID, --all, --all-users."

@@ -29,12 +29,14 @@ def split(
         Option(
             "--by",
             metavar="time|last|random|row",
-            help="Hold out the latest rows, each user's last, or a random share of each user's items "
-            "(default: time if there are dates, last for an order, else random).",
+            help=f"Which rows go to test.csv. {flags.SPLIT_METHODS_HELP}",
         ),
     ] = None,
     test_size: Annotated[
-        float, Option("--test-size", metavar="X", help="The share to hold out, by time or at random.")
+        float,
+        Option(
+            "--test-size", metavar="X", help="The share to hold out for testing. '--by last' does not use it."
+        ),
     ] = TEST_SIZE,
     seed: flags.Seed = 0,
     threads: flags.Threads = None,
@@ -43,7 +45,8 @@ def split(
 ) -> None:
     """Split a log into train.csv and test.csv.
 
-    Both files have the log's own columns, and its rows in their order.
+    Train on the first file, and give the second to 'neuralcf evaluate'. Both keep the log's columns and its
+    order of rows.
     """
     from neuralcf.data.splits import split_mask, split_method
     from neuralcf.io.inputs import access_of

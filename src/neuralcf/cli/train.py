@@ -19,25 +19,26 @@ if TYPE_CHECKING:
 
 @flags.reads_tables()
 def train(
-    output: Annotated[Path, Option("-o", "--output", metavar="MODEL", help="Where to save the model.")],
-    data: Annotated[
-        str | None,
-        Argument(
-            metavar="[DATA]",
-            help="A file, a folder, a quoted glob, - for standard input, a database's URL, "
-            "or a named set such as demo.",
-        ),
-    ] = None,
+    output: Annotated[Path, Option("-o", "--output", metavar="MODEL", help="The model file to write.")],
+    data: Annotated[str | None, Argument(metavar="[DATA]", help=flags.DATA_HELP)] = None,
     store: flags.Store = None,
     model: flags.ModelName = "auto",
     task: flags.Task = None,
     preset: Annotated[
-        str | None, Option("--preset", metavar="NAME", help="Start from a fixed recipe, such as paper.")
+        str | None,
+        Option(
+            "--preset",
+            metavar="NAME",
+            help="Start from a named group of settings. 'paper' has those of the model's paper.",
+        ),
     ] = None,
     settings: Annotated[
         list[str] | None,
         Option(
-            "-s", "--set", metavar="KEY=VALUE", help="A setting; 'neuralcf info NAME' lists them. Repeatable."
+            "-s",
+            "--set",
+            metavar="KEY=VALUE",
+            help="Change one of the model's settings, which 'neuralcf info NAME' lists. Repeatable.",
         ),
     ] = None,
     validate_by: Annotated[
@@ -45,16 +46,25 @@ def train(
         Option(
             "--validate-by",
             metavar="time|last|random|row",
-            help="Which rows to hold out for early stopping "
-            "(default: time if there are dates, last for an order, else random).",
+            help=f"Which rows to hold out for validation. {flags.SPLIT_METHODS_HELP}",
         ),
     ] = None,
     no_validation: Annotated[
-        bool, Option("--no-validation", help="Hold nothing out: run exactly 'epochs' on all rows.")
+        bool,
+        Option(
+            "--no-validation",
+            help="Train on all rows from the start, for exactly the setting 'epochs', with no early "
+            "stopping and no validation score.",
+        ),
     ] = False,
     workers: flags.Workers = None,
     resume: Annotated[
-        bool, Option("--resume", help="Refuse to start afresh if MODEL.checkpoint is from another run.")
+        bool,
+        Option(
+            "--resume",
+            help="Stop with an error, instead of starting over, if MODEL.checkpoint is from a run with "
+            "other data or settings.",
+        ),
     ] = False,
     seed: flags.Seed = 0,
     threads: flags.Threads = None,
@@ -64,11 +74,13 @@ def train(
     as_json: flags.Json = False,
     **reading: Any,
 ) -> None:
-    """Learn a model from a log and save it.
+    """Train a model on a log, and save it.
 
-    Some rows are held out to stop early and to score the model; the saved model has learned from them too.
-    Ctrl-C saves the best so far to MODEL.partial. Each epoch is kept in MODEL.checkpoint until the end,
-    and the same command goes on from there.
+    The log needs a user column and an item column, which are found by their names. Some rows are first held
+    out as validation rows, for early stopping and to score the model. The model then learns those rows too.
+
+    Ctrl-C saves the best model so far to MODEL.partial. The state after each epoch is kept in
+    MODEL.checkpoint, so running the same command again resumes the training.
     """
     setting_values = flags.key_values("-s", settings)
     partial = Path(f"{output}.partial")
@@ -129,7 +141,7 @@ def _save_partial(
     model.save(partial)
     tell(f"Saved the best model so far to {partial}. Nothing was written to {output}.")
     if model.scorer_class.distributes and checkpoint.exists():
-        tell(f"The same command goes on from {checkpoint}.")
+        tell(f"Run the same command again to resume from {checkpoint}.")
     if as_json:
         print_json(model.info() | {"output": partial})
 
@@ -143,7 +155,7 @@ def _save(model: "Recommender[Any]", output: Path, checkpoint: Path) -> None:
         if not has_checkpoint:
             raise
         raise NeuralCFError(
-            f"{embedded(error)}\nThe training is kept in {checkpoint}: the same command saves it."
+            f"{embedded(error)}\nThe training is kept in {checkpoint}. Run the same command again to save it."
         ) from None
     if has_checkpoint:
         checkpoint.unlink(missing_ok=True)

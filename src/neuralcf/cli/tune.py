@@ -20,33 +20,55 @@ _MAX_ROWS = 40
 @flags.reads_tables()
 def tune(
     data: flags.Data,
-    output: Annotated[Path, Option("-o", "--output", metavar="MODEL", help="Where to save the best model.")],
+    output: Annotated[
+        Path, Option("-o", "--output", metavar="MODEL", help="The file to which the best model is written.")
+    ],
     model: flags.ModelName = "auto",
     minutes: Annotated[
-        float | None, Option("--minutes", metavar="N", help="Search for so long. Training the best is extra.")
+        float | None,
+        Option(
+            "--minutes",
+            metavar="N",
+            help="Stop the search after N minutes. Training the final model takes extra time.",
+        ),
     ] = None,
     trials: Annotated[
-        int | None, Option("--trials", metavar="N", help="Try N settings (default: 30, or all of a grid).")
+        int | None,
+        Option("--trials", metavar="N", help="The number of trials. Default: 30, or every point of a grid."),
     ] = None,
     task: flags.Task = None,
     preset: Annotated[
-        str | None, Option("--preset", metavar="NAME", help="A fixed recipe, such as paper, over its grid.")
+        str | None,
+        Option(
+            "--preset",
+            metavar="NAME",
+            help="Start from a named group of settings, such as paper, and search the grid that its authors "
+            "searched.",
+        ),
     ] = None,
     settings: Annotated[
         list[str] | None,
-        Option("-s", "--set", metavar="KEY=VALUE", help="Hold a setting fixed. Repeatable."),
+        Option(
+            "-s",
+            "--set",
+            metavar="KEY=VALUE",
+            help="Fix a setting at one value, which keeps it out of the search. Repeatable.",
+        ),
     ] = None,
     vary: Annotated[
         list[str] | None,
-        Option("--vary", metavar="KEY=A,B,C", help="Search only this grid of values. Repeatable."),
+        Option(
+            "--vary",
+            metavar="KEY=A,B,C",
+            help="Search only these values of a setting. Repeat the flag for a grid.",
+        ),
     ] = None,
     validate_by: Annotated[
         str | None,
         Option(
             "--validate-by",
             metavar="time|last|random|row",
-            help="Which rows score the trials "
-            "(default: time if there are dates, last for an order, else random).",
+            help=f"Which rows to hold out for scoring the trials. {flags.SPLIT_METHODS_HELP}",
         ),
     ] = None,
     seed: flags.Seed = 0,
@@ -56,11 +78,14 @@ def tune(
     as_json: flags.Json = False,
     **reading: Any,
 ) -> None:
-    """Search for a model's best settings, train it with them and save it.
+    """Find a model's best settings, and train with them.
 
-    Trials are scored on held-out rows, and the first has the defaults. They are kept in MODEL.study.json:
-    the same command resumes after an interruption, and a larger --trials or --minutes goes further.
-    For a blend, the trials train its network alone, and the blend is then trained around the best.
+    Each trial trains the model with one combination of settings and scores it on validation rows. The first
+    trial uses the defaults. For a blend, the trials train only its network, and the blend is then trained
+    with the best settings.
+
+    The trials are kept in MODEL.study.json. Run the same command again to resume, or raise --trials or
+    --minutes to search further.
     """
     fixed = flags.key_values("-s", settings)
     grid = flags.sweeps(vary)
@@ -91,7 +116,7 @@ def tune(
             )
         except KeyboardInterrupt:
             if study.exists():
-                tell(f"The trials so far are in {study}. Run the same command to go on.")
+                tell(f"The trials so far are in {study}. Run the same command again to resume.")
             raise
         result.model.save(output)
     summary = result.to_dict()
@@ -155,5 +180,5 @@ def _print_best(summary: Mapping[str, Any]) -> None:
     say(f"Validation {metric}: {score:.4f}, {gain}.")
     if validation := summary["training"]["validation"]:
         reports.note_few_users(validation["users"])
-    say("A winner's score is a little optimistic, since the same rows chose it. 'neuralcf evaluate' on")
-    say("other rows gives a fair one.")
+    say("This score is a little optimistic, because the same rows were used to choose the settings.")
+    say("For an unbiased score, run 'neuralcf evaluate' on other rows.")

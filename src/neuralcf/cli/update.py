@@ -17,15 +17,28 @@ from neuralcf.core.locks import locked
 def update(
     model: flags.ModelFile,
     output: Annotated[
-        Path, Option("-o", "--output", metavar="MODEL", help="Where to save it. It may be MODEL itself.")
+        Path,
+        Option(
+            "-o",
+            "--output",
+            metavar="MODEL",
+            help="The file to which the updated model is written. It may be MODEL itself.",
+        ),
     ],
     data: Annotated[
-        str | None, Argument(metavar="[DATA]", help="The new rows. They may overlap the old.")
+        str | None,
+        Argument(
+            metavar="[DATA]", help="A log of new events. Events that the model already holds are skipped."
+        ),
     ] = None,
     store: flags.Store = None,
     forget_user: Annotated[
         list[str] | None,
-        Option("--forget-user", metavar="ID", help="Remove this user's id, events and vectors. Repeatable."),
+        Option(
+            "--forget-user",
+            metavar="ID",
+            help="Remove this user's id, events and embeddings from the model. Repeatable.",
+        ),
     ] = None,
     seed: flags.Seed = 0,
     threads: flags.Threads = None,
@@ -34,7 +47,8 @@ def update(
         bool | None,
         Option(
             "--gate/--no-gate",
-            help="--gate also checks accuracy, against -o. --no-gate skips the checks of the new rows.",
+            help="By default, an update is rejected with exit status 3 if the new rows look like a broken "
+            "export. --gate also compares accuracy with the model at -o. --no-gate skips every check.",
             show_default=False,
         ),
     ] = None,
@@ -42,11 +56,11 @@ def update(
     as_json: flags.Json = False,
     **reading: Any,
 ) -> None:
-    """Learn new rows, users and items without starting over.
+    """Add new events to a model, or forget users.
 
-    DATA is read with the model's column names, --where and minimum counts, unless others are given. Rows that
-    look like a broken export are rejected. With no DATA, --item-features replaces the item table that filters
-    read, without training.
+    An update learns new events, users and items without training from scratch. DATA is read with the column
+    names, --where and minimum counts that the model was trained with, unless you give others. With no DATA,
+    --item-features replaces the item table that filters read, and nothing is trained.
     """
     check_model_path(output, data, store, *paths_in(reading))
 
@@ -81,7 +95,7 @@ def update(
             raise
         updated.save(output)
     if forget_user and not is_in_place:
-        tell(f"{model} is as it was, so it still has the users. Replace it with {output}, or delete it.")
+        tell(f"{model} was not changed, so it still has the users. Replace it with {output}, or delete it.")
     info, result = updated.info(), gate_result(updated.verdict, quiet=not gate)
     if as_json:
         print_json(info | {"output": output} | result)
@@ -90,9 +104,9 @@ def update(
     if data is not None or store is not None:
         counts = [counted(report[f"new_{noun}s"], f"new {noun}") for noun in ("event", "user", "item")]
         repeated = counted(report["repeated_events"], "row")
-        say(f"Learned {', '.join(counts)}. Passed over {repeated} held already.")
+        say(f"Learned {', '.join(counts)}. Skipped {repeated} that the model already held.")
     elif "item_features" in reading:
         say(f"Replaced the item table, which added {counted(report['new_items'], 'item')}.")
     if forget_user or report["forgotten_users"]:
         say(f"Forgot {counted(report['forgotten_users'], 'user')}.")
-    say(f"It now has {reports.size_of(info)}. That took {info['seconds']:.1f} s. Saved to {output}.")
+    say(f"The model now has {reports.size_of(info)}. That took {info['seconds']:.1f} s. Saved to {output}.")

@@ -39,7 +39,7 @@ def chosen_gpu(name: str) -> "torch.device | None":
 
 
 def check_device(name: str) -> None:
-    """Refuse a device that is not there. PyTorch is loaded only if it has to be asked."""
+    """Refuse a device that does not exist. PyTorch is imported only for a name other than auto or cpu."""
     if str(name).strip().lower() not in ("auto", "cpu"):
         choose_device(name)
 
@@ -75,7 +75,7 @@ def _gpu_works() -> bool:
 
 
 def training_device(name: str, size: int) -> "torch.device":
-    """Return the device for training that needs `size` bytes. `auto` passes over a GPU with too few free."""
+    """Return the device for training that needs `size` bytes. `auto` skips a GPU that lacks the memory."""
     import torch
 
     device = choose_device(name)
@@ -83,7 +83,8 @@ def training_device(name: str, size: int) -> "torch.device":
         free = torch.cuda.mem_get_info(device)[0] + torch.cuda.memory_reserved(device)
         if size > free:
             log.info(
-                f"Using the CPU, as training needs {size / 1e9:,.1f} GB and the GPU has {free / 1e9:,.1f}."
+                f"Using the CPU, as training needs {size / 1000000000.0:,.1f} GB and the GPU has "
+                f"{free / 1000000000.0:,.1f} GB free."
             )
             return torch.device("cpu")
     return device

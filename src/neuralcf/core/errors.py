@@ -45,7 +45,7 @@ class NeuralCFError(ValueError):
 
 
 class StoreUnavailable(NeuralCFError):
-    """The store's database has failed, as when it is down or its disk is full. A write may be tried again.
+    """The error for a store whose database has failed, as when it is down. A write can be retried.
 
     Example:
         >>> try:
@@ -56,7 +56,7 @@ class StoreUnavailable(NeuralCFError):
 
 
 class NeuralCFWarning(UserWarning):
-    """The warning that a job went on, but not quite as asked: rows were dropped, or an id was unknown.
+    """The warning that a job finished, but not exactly as asked. For example, some rows were dropped.
 
     Example:
         >>> warnings.simplefilter("error", neuralcf.NeuralCFWarning)
@@ -140,7 +140,7 @@ def is_out_of_memory(error: BaseException) -> bool:
 
 
 def out_of_memory(error: BaseException, remedy: str) -> str:
-    """Return the message for running out of memory. `remedy` is the advice unless it was the GPU's memory."""
+    """Return the message for running out of memory. `remedy` is the advice for main memory, not a GPU's."""
     if "CUDA" in str(error):
         return Message(
             f"Out of memory on the GPU. Use a smaller model or batch_size, or {option('device', 'cpu')}."

@@ -48,7 +48,7 @@ def check_writable(path: str | Path) -> None:
 
 
 def check_replaceable(path: str | Path, key: str) -> None:
-    """Refuse a path that cannot be written, or that holds another kind of file than `key` names.
+    """Refuse a path that cannot be written, or that holds a file of a kind other than `key`.
 
     Only the first bytes are read, so a file that was cut short may be replaced, as may an empty one.
     """

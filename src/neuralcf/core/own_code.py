@@ -15,8 +15,11 @@ CUSTOM = "custom"
 
 
 def custom(*arguments: Any) -> NoReturn:
-    """Stand in for the code of a loaded model, until it is given."""
-    raise NeuralCFError("The class or function that custom stands for was not given.")
+    """Stand in for a loaded model's own network or loss, until the user supplies it."""
+    raise NeuralCFError(
+        "This model was trained with a network or a loss of your own. Give it to neuralcf.load as the "
+        "argument network or loss."
+    )
 
 
 OwnCode = Annotated[

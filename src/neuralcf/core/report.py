@@ -6,7 +6,7 @@ from typing import Any, Self
 from pydantic import BaseModel, ConfigDict, Field
 
 FEWEST_USERS_TO_COMPARE = 30
-"""On fewer scored users, no model is said to beat another, whatever the figures."""
+"""With fewer scored users than this, no model is said to beat another, whatever the figures."""
 ROW_FILTERS = ("where", "min_user_count", "min_item_count")
 """The reading options that a model applies again to the rows of an update or an evaluation."""
 
@@ -32,7 +32,7 @@ class Epoch(_Record):
     validation: float | None = None
     seconds: float | None = None
     exchange_seconds: float | None = None
-    """How many of those the main worker spent exchanging gradients, waiting included."""
+    """The seconds that the main worker spent exchanging gradients, waiting included."""
 
 
 class ReplayReport(_Record):
@@ -40,9 +40,9 @@ class ReplayReport(_Record):
 
     requests: int
     live: dict[str, float]
-    """With each earlier held-out row recorded."""
+    """The metrics when every earlier held-out row is recorded before a request."""
     frozen: dict[str, float]
-    """On the same requests, with none recorded."""
+    """The metrics on the same requests when no row is recorded."""
 
 
 class ValidationReport(_Record):
@@ -51,9 +51,9 @@ class ValidationReport(_Record):
     by: str
     rows: int
     users: int
-    """How many users were ranked for: a seeded sample of those with held-out rows."""
+    """The number of users who were scored: a seeded sample of those with held-out rows."""
     candidates: int | None
-    """How many items were ranked, where that was a sample too."""
+    """The number of items that were ranked, or None if the whole catalogue was."""
     metric: str
     """The metric that chose the best epoch."""
     best_epoch: int | None
@@ -78,7 +78,7 @@ class UpdateReport(_Record):
 
 
 class StoreMark(_Record):
-    """What a model holds of a store's events: those up to a position, and those up to a time."""
+    """How far a model has learned a store's events: up to a position, and up to a time."""
 
     store_id: str
     position: int = Field(ge=0, lt=2**62)
@@ -105,7 +105,7 @@ class Origin(_Record):
 
     @property
     def row_filters(self) -> dict[str, Any]:
-        """Those of the options that are in `ROW_FILTERS`."""
+        """The reading options that filter rows, which `ROW_FILTERS` names."""
         return {name: self.options[name] for name in ROW_FILTERS if name in self.options}
 
 
@@ -117,9 +117,9 @@ class Lineage(_Record):
     fit_options: dict[str, Any]
     """`validation` and `validate_by`, as they were given."""
     update: Origin | None = None
-    """The rows of the latest update that had any."""
+    """The origin of the rows of the latest update that brought any rows."""
     updated_from: str | None = None
-    """The `model_id` of the model that it went on from."""
+    """The `model_id` of the model that the latest update started from."""
 
     @property
     def row_filters(self) -> dict[str, Any]:
@@ -141,11 +141,11 @@ class TrainingReport(_Record):
     seed: int
     validation: ValidationReport | None = None
     half_life: float | None = Field(default=None, gt=0, allow_inf_nan=False)
-    """In days, of the `trending` baseline and fallback; None for a log with no times."""
+    """The half-life of the `trending` baseline and fallback, in days. It is None for a log with no dates."""
     epochs: list[Epoch] = []
     interrupted: bool = False
     update: UpdateReport | None = None
-    """The latest one."""
+    """The counts of the latest update."""
     seconds: float | None = None
     lineage: Lineage | None = None
     """None for a model from a file of format 1."""

@@ -15,7 +15,7 @@ _MEMORY_FILES = (
     ("memory.max", "memory.current", "inactive_file"),
     ("memory.limit_in_bytes", "memory.usage_in_bytes", "total_inactive_file"),
 )
-"""In cgroup v2 and in v1: the limit, the use, and the part of that which is cache and would be given back."""
+"""For cgroup v2 and v1: the files of the limit and the usage, and the statistic of reclaimable cache."""
 
 
 def _words(path: Path) -> list[str]:

@@ -1,4 +1,4 @@
-"""The options of one run, such as its seed, threads and device. They are no part of a model's settings."""
+"""The options of one run, such as its seed, threads and device. They are not settings of a model."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -42,7 +42,7 @@ class Run:
     checkpoint: Any = None
     """The `Checkpoint` that is written after each epoch, if there is one."""
     epochs: list[Epoch] = field(default_factory=list)
-    """The record of every epoch so far. Whatever trains in epochs appends to it."""
+    """The record of every epoch so far. Each training loop appends to it."""
 
     def generator(self, *stream: int) -> np.random.Generator:
         """Return this run's random generator for one numbered purpose."""

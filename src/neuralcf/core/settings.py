@@ -23,7 +23,7 @@ _SYNONYMS = {
     "factors": "layers",
     "dropout": "message_dropout",
 }
-"""For a name that a model lacks, the setting that does that job. Spelling alone would suggest another."""
+"""The setting to suggest for a name that a model lacks, where the nearest spelling would mislead."""
 
 
 def setting(default: Any, help: str, *, search: dict[str, Any] | None = None, **bounds: Any) -> Any:
@@ -98,10 +98,10 @@ class Settings(BaseModel):
     defaults: ClassVar[dict[str, Any]] = {}
     """A model's own defaults for settings that a base class declares."""
     ranges: ClassVar[Ranges] = {}
-    """Its own search ranges for such settings. None keeps one out of the search."""
+    """A model's own search ranges for inherited settings. None keeps a setting out of the search."""
     presets: ClassVar[dict[str, dict[str, Any]]] = {}
     grids: ClassVar[dict[str, Grid]] = {}
-    """For a preset, the values among which its authors chose."""
+    """For each preset, the grid of values that its authors searched."""
 
     @field_validator("*", mode="before")
     @classmethod
@@ -140,7 +140,10 @@ class Settings(BaseModel):
     def unknown(cls, name: str) -> NeuralCFError:
         """Return the error for a setting that this model lacks."""
         if name in OF_THE_RUN:
-            remedy = f"It belongs to the run: give {either(f'fit({name}=...)', option(name))}."
+            remedy = (
+                "It is an option of the run, not a setting of the model: give "
+                f"{either(f'fit({name}=...)', option(name))}."
+            )
         elif name == "preset":
             remedy = f"Give {option('preset')}."
         elif not cls.model_fields:
@@ -177,7 +180,7 @@ class Settings(BaseModel):
         return {}
 
     def filled(self, **derived: Any) -> Self:
-        """Return these settings with those left open taken from `derived`."""
+        """Return a copy in which each setting that is None takes its value from `derived`."""
         return self.model_copy(update={k: v for k, v in derived.items() if getattr(self, k) is None})
 
 
@@ -189,10 +192,10 @@ class RequestedSettings(Generic[S]):
     """The settings that a user gave. Each fit resolves them against its own log, into a plain `Settings`."""
 
     values: S
-    """Every setting, with None for those that are left open."""
+    """Every setting. Those that are to be derived from the data are None."""
     preset: str | None
     given: frozenset[str]
-    """The names of those that the user gave, on top of the preset and the defaults."""
+    """The names of the settings that the user gave, on top of the preset and the defaults."""
 
     @classmethod
     def parse(
@@ -208,7 +211,7 @@ class RequestedSettings(Generic[S]):
 
     @property
     def automatic(self) -> frozenset[str]:
-        """The names of the settings that are left open."""
+        """The names of the settings that are to be derived from the data."""
         return frozenset(name for name, value in self.values if value is None)
 
     def given_values(self) -> dict[str, Any]:
@@ -217,7 +220,7 @@ class RequestedSettings(Generic[S]):
 
 
 def info_command() -> str:
-    """Return how the reader of a message asks for a model's settings."""
+    """Return the call, or on the command line the command, that lists a model's settings."""
     return either("neuralcf.info(NAME)", "'neuralcf info NAME'")
 
 

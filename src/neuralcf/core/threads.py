@@ -38,7 +38,7 @@ _held = _HeldLimits()
 
 class _Process:
     torch_is_forked = False
-    """Whether PyTorch came from a parent, whose OpenMP threads this process would wait for in vain."""
+    """Whether PyTorch was imported before a fork. Its OpenMP threads are then gone, and would hang."""
 
 
 def _after_fork() -> None:
@@ -137,7 +137,7 @@ def limit_threads(threads: int | None) -> Iterator[int]:
 
 
 def pin_thread_limits(count: int) -> None:
-    """Set the limits for good, in a thread that answers many small calls.
+    """Set the thread limits permanently, in a thread that answers many small calls.
 
     From then on its calls start no threads and change no limits, which is slow and would race with other
     threads. Calling this again costs nothing unless the count has changed or PyTorch has been loaded since.

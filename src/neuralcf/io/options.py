@@ -11,7 +11,7 @@ from neuralcf.core.spelling import option
 from neuralcf.data.schema import ORDER
 
 ROLES = ("user", "item", "time", "rating", "weight", "title", "session", "event")
-"""What a column of a log can be. Each has an option that names its column."""
+"""The roles that a column of a log can have. Each has an option that names its column."""
 _SEPARATOR_NAMES = {"\\t": "\t", "tab": "\t", "comma": ",", "semicolon": ";", "space": " ", "spaces": " "}
 
 
@@ -20,60 +20,99 @@ def _field(help: str, **bounds: Any) -> Any:
 
 
 class ReadOptions(BaseModel):
-    """The options for reading a log. One that is left at None is inferred from the data, or does nothing.
+    """The options for reading a log. An option left at None is inferred from the data, or has no effect.
 
     `neuralcf.read` has a keyword argument for each field, and the command line has a flag.
     """
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
 
-    user_col: str | None = _field("The column of user ids.")
+    user_col: str | None = _field(
+        "The column of user ids. Give a column's flag only if the column is not found by its name."
+    )
     item_col: str | None = _field("The column of item ids.")
-    time_col: str | None = _field("The column of times, or 'none' to read no times.")
-    rating_col: str | None = _field("The column of ratings, or 'none' to read no ratings.")
-    weight_col: str | None = _field("A column of weights, such as a quantity. Repeats add up.")
-    session_col: str | None = _field("The column of visits, orders or invoices, or 'none' to read none.")
-    guest_id: tuple[str, ...] | None = _field("A user id that means nobody, such as 0 or guest. Repeatable.")
+    time_col: str | None = _field("The column of event times, or 'none' to ignore times.")
+    rating_col: str | None = _field("The column of ratings, or 'none' to ignore ratings.")
+    weight_col: str | None = _field(
+        "A column that weights each event, such as a quantity. The weights of a repeated user-item pair are "
+        "added up."
+    )
+    session_col: str | None = _field(
+        "The column of session ids, such as visits, orders or invoices, or 'none' to ignore sessions."
+    )
+    guest_id: tuple[str, ...] | None = _field(
+        "A user id that marks anonymous visitors, such as 0 or guest. Repeatable."
+    )
     keep_id: tuple[str, ...] | None = _field(
-        "An id such as NA or NULL that is a real one, and not a placeholder. Repeatable."
+        "An id such as NA or NULL that should be read as a real id, not as a missing value. Repeatable."
     )
-    event_col: str | None = _field("The column of event types, such as view and purchase, or 'none'.")
-    quantity_col: str | None = _field("The column of quantities, in which a return is negative, or 'none'.")
-    label_col: str | None = _field("The column of 1 and 0, or yes and no, that marks the likes, or 'none'.")
-    status_col: str | None = _field("The column of order statuses, such as cancelled, or 'none'.")
+    event_col: str | None = _field(
+        "The column of event types, such as view and purchase, or 'none' to ignore them."
+    )
+    quantity_col: str | None = _field(
+        "The column of quantities, in which a negative number marks a return, or 'none' to ignore them."
+    )
+    label_col: str | None = _field(
+        "The column that marks each row as a like or not, with 1 and 0 or yes and no, or 'none' to ignore it."
+    )
+    status_col: str | None = _field(
+        "The column of order statuses, such as cancelled, or 'none' to ignore them."
+    )
     target: tuple[str, ...] | None = _field(
-        "A type of event that is a like. The others are then neutral. Repeatable. Default: by their names."
+        "An event type that counts as a like, which is what the model learns to predict. Other types are "
+        "then neutral. Repeatable. Default: each type is judged by its name."
     )
-    dislike: tuple[str, ...] | None = _field("A type of event that counts against an item. Repeatable.")
-    context_col: tuple[str, ...] | None = _field("A column of context, such as the device. Repeatable.")
-    title_col: str | None = _field("A column of item titles, in the log or the item table.")
+    dislike: tuple[str, ...] | None = _field(
+        "An event type that counts as a dislike of the item. Repeatable."
+    )
+    context_col: tuple[str, ...] | None = _field(
+        "A column that describes each event's context, such as the device or the country. Repeatable."
+    )
+    title_col: str | None = _field("The column of item titles, in the log or the item table.")
     text_col: tuple[str, ...] | None = _field(
-        "A column of item text. Items known by it alone are added. Repeatable."
+        "A column of text about each item, such as a description. Items that have text and no events can "
+        "then be recommended too. Repeatable."
     )
     # In Python these may also be tables in memory.
-    item_features: SkipValidation[Path | None] = _field("A table of item ids with genres, prices and so on.")
-    user_features: SkipValidation[Path | None] = _field("A table of user ids with ages, regions and so on.")
-    where: str | None = _field('Keep the rows that meet this SQL condition, such as "Quantity > 0".')
-    min_rating: float | None = _field("Only ratings of at least this are likes; the rest count as seen.")
-    all_likes: bool | None = _field("Take every row for a like, whatever its rating, type or quantity.")
-    min_user_count: int | None = _field("Drop users with fewer distinct items than this.", ge=1)
-    min_item_count: int | None = _field("Drop items with fewer distinct users than this.", ge=1)
-    sep: str | None = _field("The separator of a text file, such as ';', '::', tab or space.", min_length=1)
+    item_features: SkipValidation[Path | None] = _field(
+        "The item table: a row for each item, with its id and features such as genre or price."
+    )
+    user_features: SkipValidation[Path | None] = _field(
+        "The user table: a row for each user, with their id and features such as age or region."
+    )
+    where: str | None = _field('Keep only the rows that meet this SQL condition, such as "Quantity > 0".')
+    min_rating: float | None = _field(
+        "The lowest rating that counts as a like. Items with a lower rating still count as seen."
+    )
+    all_likes: bool | None = _field("Count every row as a like, whatever its rating, event type or quantity.")
+    min_user_count: int | None = _field("Drop the users who have fewer than this many distinct items.", ge=1)
+    min_item_count: int | None = _field("Drop the items that have fewer than this many distinct users.", ge=1)
+    sep: str | None = _field(
+        "The column separator of a text file, such as ';', '::', tab or space. Default: it is detected.",
+        min_length=1,
+    )
     encoding: str | None = _field("The encoding of the text files, if it is not UTF-8, such as cp1252.")
     time_format: str | None = _field(
-        "A pattern such as '%d/%m/%Y %H:%M', a Unix unit (s, ms, us, ns), or 'order' if there are no dates."
+        "How times are written: a pattern such as '%d/%m/%Y %H:%M', a Unix unit (s, ms, us, ns), or 'order' "
+        "if the log has only an order and no dates. Default: it is detected."
     )
-    timezone: str | None = _field("The zone of times with no offset, such as Europe/London. Default: UTC.")
+    timezone: str | None = _field(
+        "The time zone of times that have no UTC offset, such as Europe/London. Default: UTC."
+    )
     format: Literal["csv", "parquet", "jsonl", "xlsx", "adjacency", "matrix"] | None = _field(
-        "csv, parquet, jsonl, xlsx; adjacency for lines of 'user item item ...'; matrix for a column per "
-        "item."
+        "The file format: csv, parquet, jsonl, xlsx, adjacency (lines of 'user item item ...') or matrix (a "
+        "row for each user and a column for each item)."
     )
     quotes: Literal["double", "backslash", "none"] | None = _field(
-        "How a quote inside a cell is written: double, backslash, or none if no cell is quoted."
+        "How a quotation mark inside a cell is escaped: double, backslash, or none if no cell is quoted."
     )
-    query: str | None = _field("The SQL that gives the rows, if they come from a database's URL.")
-    item_query: str | None = _field("The same for the item table, where the log is in a database too.")
-    user_query: str | None = _field("The same for the user table.")
+    query: str | None = _field("The SQL query that selects the rows, when they are read from a database URL.")
+    item_query: str | None = _field(
+        "The SQL query that selects the item table, when it is read from a database URL."
+    )
+    user_query: str | None = _field(
+        "The SQL query that selects the user table, when it is read from a database URL."
+    )
 
     def __init__(self, /, **options: Any) -> None:
         for name in options:

@@ -28,7 +28,7 @@ _BLOCK_CELLS = 2**24
 def best_users(
     model: FittedModel, query: Query, items: np.ndarray, k: int, allowed: ItemFilter, threads: int | None
 ) -> Iterator[Lists]:
-    """Yield, for each item, a list of the k users of a query who are most likely to take it."""
+    """Yield, for each item, a list of the k users of a query who are most likely to want it."""
     step = max(_BLOCK_CELLS // max(len(query), 1), 1)
     for start in range(0, len(items), step):
         part = items[start : start + step]
@@ -51,9 +51,9 @@ def _comparable_scores(
 ) -> np.ndarray:
     """Return [users, items] scores that can be compared between users.
 
-    A predicted rating is one already. A ranking score only orders one user's items, so it is calibrated by
-    that user's own scores: the odds are 1 at their 95th percentile and 1/10 at their median, as Zipf's law
-    has it. The resulting probability is multiplied by how much the user has taken lately.
+    Predicted ratings are comparable as they are. A ranking score only orders one user's items, so it is
+    calibrated against that user's other scores: the odds are 1 at their 95th percentile and 1/10 at their
+    median, following Zipf's law. The resulting probability is multiplied by the user's recent activity.
     """
     catalog_size, score = len(model.data.items), model.scores.for_lists()
     if isinstance(model.task, RatingPrediction):
@@ -80,7 +80,7 @@ def _comparable_scores(
 
 
 def _recent_activity(data: Interactions) -> np.ndarray:
-    """Return each user's number of positive events, decayed if the log has dates, and never quite 0."""
+    """Return one plus each user's number of positive events, decayed by age if the log has dates."""
     if data.time is None or not data.has_dates:
         return data.activity + 1.0
     ages = (data.time.max() - data.time[data.liked]) / (span_days(data) * DAY)

@@ -32,7 +32,7 @@ ENTRIES_PER_PART = 2**20
 
 @dataclass
 class Answer:
-    """The outcome of one request of several: its lists, or else the error that it met."""
+    """The outcome of one request in a batch: its lists, or the error that it raised."""
 
     lists: Ranked | None = None
     error: Exception | None = None
@@ -88,7 +88,7 @@ class Executor:
         return answers
 
     def similar(self, side: Side, ids: Any, request: Request) -> Iterator[Ranked]:
-        """Yield the neighbours of some users or items, or with None of all, in parts of bounded size."""
+        """Yield the neighbours of some users or items, in parts of bounded size. None means every id."""
         k, search = whole_number("k", request.k, 1), neighbour_search(self.model, side)
         if side == "user" and len(hidden := self.resolver.hidden_users):
             search = replace(search, allowed=search.among(np.setdiff1d(search.indices(None), hidden)))
@@ -98,18 +98,20 @@ class Executor:
             allowed = search.among(self.resolver.candidates(request))
             listing = listing._replace(titles=self.resolver.catalog.titles)
         elif given := [name for name in fields_of("similar") if getattr(request, name) is not None]:
-            raise NeuralCFError(f"{option(given[0])} is about items, so it cannot go with similar users.")
+            raise NeuralCFError(
+                f"{option(given[0])} applies to items, so it cannot be used when listing similar users."
+            )
         rules = self.resolver.rules(request)
         for rows in _parts(len(indices), k, len(listing.ids)):
             lists = rules.lists(search.score, Query(indices[rows]), k, allowed, self.threads)
             yield Ranked(listing, listing.ids[indices[rows]], *lists)
 
     def audience(self, items: Any, request: Request) -> Iterator[Ranked]:
-        """Yield the users who are most likely to take each of some items, an item at a time."""
+        """Yield the users who are most likely to want each of some items, an item at a time."""
         data, k, seen = self.model.data, whole_number("k", request.k, 1), seen_mode(request.seen)
         ids = np.array(list(dict.fromkeys(as_ids(() if items is None else items))), dtype=object)
         if not len(ids):
-            raise NeuralCFError(f"Say whose audience to find, with {option('item')}.")
+            raise NeuralCFError(f"Give the item whose audience to find, with {option('item')}.")
         if len(unknown := ids[(indices := self.resolver.catalog.ids.indices(ids)) < 0]):
             raise NeuralCFError(
                 f"Unknown item {some(unknown)}. To add a new one, update the default model with an item "
@@ -147,7 +149,7 @@ class Executor:
         return PUBLIC if seen_mode(request.seen) == "exclude" else self.model.data.access
 
     def _answer_batch(self, batch: Sequence[tuple[Resolved, Answer]]) -> None:
-        """Fill in the answers with one call. If that fails or warns, find out for which, one at a time."""
+        """Answer a batch in one call. After an error or a warning, answer singly to find its request."""
         lists = error = None
         with collect_notices() as notices:
             try:
@@ -184,8 +186,9 @@ class Executor:
         if skipped:
             whose = "for some users" if len(query) > 1 else "for this list"
             warn(
-                f"Skipped {counted(len(skipped), 'item')} in {option('pin')} {whose}, as excluded, "
-                f"filtered out or already seen: {some(catalog.ids.ids[list(skipped)])}."
+                f"Skipped {counted(len(skipped), 'item')} in {option('pin')} {whose}. A pinned item is not "
+                "listed if it is excluded, filtered out or already seen: "
+                f"{some(catalog.ids.ids[list(skipped)])}."
             )
 
 

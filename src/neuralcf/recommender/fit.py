@@ -23,7 +23,7 @@ from neuralcf.recommender.fitted import FittedModel, baselines_for
 def usable_log(
     kind: type[Scorer[Any]], requested: RequestedSettings[Any], data: Interactions
 ) -> Interactions:
-    """Check a log against the task, warn of what will go unused, and drop the items that cannot be scored."""
+    """Check that a log suits the task, warn of unused inputs, and drop items that cannot be scored."""
     kind = kind.variant(requested.values)
     warn_of_stray_times(data)
     if requested.values.predicts_ratings:
@@ -79,19 +79,22 @@ def resolve_scorer(
 
 
 def for_task(algorithm: Scorer[Any]) -> Scorer[Any]:
-    """Return a scorer within the wrapper that its task needs, if it needs one."""
+    """Wrap a scorer in a `RatingScorer` if its task is to predict ratings."""
     return RatingScorer(algorithm) if algorithm.settings.predicts_ratings else algorithm
 
 
 def validation_for(
     scorer: Scorer[Any], data: Interactions, by: str | None, run: Run, quiet: bool = False
 ) -> Validation | None:
-    """Hold out rows for a scorer, sampled to the time that it can spare. None if there are too few."""
+    """Hold out validation rows, sampled to fit the scorer's budget. Return None if there are too few."""
     validation = hold_out(data.with_usual_times, by, run, scorer.validation_metric, quiet)
     learns_without_likes = isinstance(scorer, Composite | RatingScorer)
     if validation is not None and not learns_without_likes and not validation.train.matrix.nnz:
         if not quiet:
-            log.info(f"No validation: holding out by {validation.by} takes every like. Training on all rows.")
+            log.info(
+                f"No validation: holding out by {validation.by} would leave no likes to train on. Training "
+                "on all rows."
+            )
         return None
     return validation and validation.sampled(scorer.validation_budget(validation.train))
 
@@ -99,7 +102,7 @@ def validation_for(
 def fit_model(
     name: str, scorer: Scorer[Any], data: Interactions, run: Run, validation: Validation | None
 ) -> FittedModel:
-    """Fit a scorer to every row of a log, by way of the validation split if there is one.
+    """Fit a scorer to a log. With a validation split, fit and score it there, and then add the rest.
 
     After Ctrl-C, if an epoch has ended, the result holds the best state reached and says so in its report.
     """
@@ -128,7 +131,7 @@ def fit_model(
 def _fallback_half_life(
     scorer: Scorer[Any], train: Interactions, run: Run, validation: Validation | None
 ) -> float | None:
-    """Return the half-life of the `trending` fallback, which a ranking model of a log with dates has."""
+    """Return the half-life of the `trending` fallback, or None for ratings or a log with no dates."""
     if not train.has_dates or isinstance(scorer, RatingScorer):
         return None
     trending = scorer if isinstance(scorer, TrendingScorer) else TrendingScorer(TrendingSettings())

@@ -1,4 +1,4 @@
-"""A fitted model: a scorer together with the log, the baselines and the record that it answers from."""
+"""A fitted model: a scorer with its log, its baselines and its training report."""
 
 import hashlib
 from collections.abc import Callable
@@ -33,13 +33,13 @@ _WIDER = {"uint16": np.int32, "float16": np.float32}
 
 @dataclass(frozen=True, eq=False)
 class FittedModel:
-    """All that a fit leaves. It never changes: `fit` and `update` make a new one and swap it in."""
+    """The result of a fit. It is immutable: `fit` and `update` build a new one and swap it in."""
 
     name: str
     data: Interactions
     """The log with its times as they were given. The scorer has `data.with_usual_times`."""
     scorer: Scorer[Any]
-    """Gives the scores: the named model's scorer, within a `RatingScorer` if it predicts ratings."""
+    """The model's scorer, wrapped in a `RatingScorer` if it predicts ratings."""
     report: TrainingReport
     _cache: dict[str, Any] = field(default_factory=dict, init=False, repr=False)
 
@@ -70,7 +70,7 @@ class FittedModel:
 
     @cached_property
     def task(self) -> Ranking | RatingPrediction:
-        """What the model's scores are, and how they are shown."""
+        """The model's task, ranking or rating prediction, which decides how its scores are shown."""
         return Ranking() if self.biases is None else RatingPrediction(self.biases)
 
     @property
@@ -83,7 +83,7 @@ class FittedModel:
 
     @property
     def model_id(self) -> str:
-        """A hash of all that decides the model's answers: its log, its settings and what it has learned."""
+        """A hash of everything that decides the model's answers: its log, settings and parameters."""
         return self.cached("model_id", lambda: self.content_hash(self.data.schema.model_dump_json()))
 
     def content_hash(self, columns: str) -> str:
@@ -124,7 +124,7 @@ class FittedModel:
 
     @property
     def _is_personal(self) -> bool:
-        """False if no two items share a user, and nothing else says which items or users are alike."""
+        """Whether personal results are possible: some user has two items, or there are features or text."""
         data = self.learned
         if self.biases is not None or not self.scorer.personalised or len(data.users) < _FEWEST_USERS:
             return True
@@ -154,13 +154,13 @@ class FittedModel:
         return score.shortlist if isinstance(score, Reranked) else None
 
     def cached(self, key: str, compute: Callable[[], T]) -> T:
-        """Return something that is derived from this model, computing it only the first time."""
+        """Return a value that is derived from this model, computing it only the first time."""
         if key not in self._cache:
             self._cache[key] = compute()
         return self._cache[key]
 
     def info(self, preset: str | None) -> dict[str, Any]:
-        """Return what the model holds and how it was trained, as plain values."""
+        """Return the model's sizes, settings and training report, as plain values."""
         return {
             "model": self.name,
             "model_id": self.model_id,
@@ -182,7 +182,7 @@ def algorithm_of(scorer: Scorer[Any]) -> Scorer[Any]:
 
 
 def baselines_for(scorer: Scorer[Any], data: Interactions, half_life: float | None) -> dict[str, Scorer[Any]]:
-    """Return the scorers whose figures are shown beside a model's, from the plainest to the best."""
+    """Return the fitted baselines that are shown beside a model, from the simplest to the strongest."""
     if isinstance(scorer, RatingScorer):
         mean = MeanRatingScorer(Settings())
         mean.fit(data, Run(), None)

@@ -28,14 +28,14 @@ from neuralcf.recommender.storage import file
 from neuralcf.store.rows import digest
 
 SIDE_SUFFIXES = (".checkpoint", ".partial", ".rejected", ".new")
-"""The endings of the files that neuralcf keeps beside a model."""
+"""The suffixes of the side files, which neuralcf keeps beside a model file."""
 _NEVER = np.iinfo(np.int64).min
 
 
 def with_forgotten(
     record: Forgotten | None, ids: list[str], logs: list[Interactions], paths: Iterable[Path]
 ) -> Forgotten:
-    """Return the record with more users, and with the guests that their sessions would make.
+    """Return the record of forgotten users with `ids` added, and the guest ids of their sessions too.
 
     An id is refused unless it is in the record, in one of the logs, or in a side file of one of `paths`.
     """
@@ -66,7 +66,7 @@ def with_forgotten(
 
 
 def forgotten_rows(record: Forgotten | None, data: Interactions) -> np.ndarray:
-    """Return a mask of the events from before their user was forgotten. With no dates, all of theirs."""
+    """Return a mask of the events from before their user was forgotten. Undated events all count."""
     if record is None:
         return np.zeros(len(data), bool)
     times = _times_forgotten(record, data.users)[data.user]
@@ -82,20 +82,20 @@ def without_forgotten(record: Forgotten | None, new: Interactions) -> Interactio
     """Return an update's rows without those of forgotten users, or the items that only those rows had."""
     if not (rows := forgotten_rows(record, new)).any():
         return new
-    log.info(f"Passed over {counted(int(rows.sum()), 'row')} of users who were forgotten.")
+    log.info(f"Skipped {counted(int(rows.sum()), 'row')} of users who were forgotten.")
     rest = select_items(new.take(~rows), ~own_items(new, rows, keeps_listed=True))
     return select_users(rest, np.bincount(rest.user, minlength=len(rest.users)) > 0)
 
 
 def own_items(data: Interactions, rows: np.ndarray, keeps_listed: bool) -> np.ndarray:
-    """Return a mask of the items that only some rows have. With `keeps_listed`, an item table's are not."""
+    """Return a mask of the items that occur only in `rows`. `keeps_listed` spares the item table's."""
     inside, outside = (np.bincount(data.item[mask], minlength=len(data.items)) > 0 for mask in (rows, ~rows))
     is_listed = data.catalog.has_features | data.catalog.has_vector
     return inside & ~outside & ~(is_listed & keeps_listed)
 
 
 def delete_side_files(paths: Iterable[Path], record: Forgotten, spared: Collection[Path]) -> None:
-    """Delete the files beside some models, apart from models that are known to hold no forgotten user."""
+    """Delete the side files of some models, except those that are known to hold no forgotten user."""
     for path in paths:
         for suffix in ("", *SIDE_SUFFIXES):
             remove_leftovers(f"{path}{suffix}")

@@ -49,22 +49,22 @@ _FEWEST_IDS, _FEWEST_ROWS, _LEAST_OF_USUAL = 10, 200, 0.25
 _MOST_ROWS, _MOST_USERS, _ROWS_PER_USER = 4000, 5000, 20
 _MOST_LOSS, _STANDARD_ERRORS, _CLEAR_DROP = 0.1, 2.5, 4
 _BY_CHANCE = 1e-4
-"""The most often that an ordinary night's ids may fail a check by chance."""
+"""The highest probability with which a sound export may fail the check of its ids by chance."""
 
 
 @dataclass(frozen=True)
 class Check:
-    """One finding of the gate."""
+    """The result of one of the gate's checks."""
 
     name: str
     passed: bool | None
-    """None if there was too little to tell by."""
+    """None if the check was skipped, because there was too little data to decide."""
     finding: str
 
 
 @dataclass(frozen=True)
 class Verdict:
-    """All that the gate found."""
+    """The results of all the gate's checks."""
 
     checks: tuple[Check, ...]
 
@@ -77,7 +77,11 @@ class Verdict:
 
 
 class Rejected(NeuralCFError):
-    """A new model failed the gate. `model` is that model, and `verdict` has the reasons.
+    """The error for a new model that failed the gate, and so should not replace the one in service.
+
+    Attributes:
+        model: The rejected model. Save it if you intended the change.
+        verdict: The results of the checks. `verdict.failures` has a sentence for each check that failed.
 
     Example:
         >>> try:
@@ -104,9 +108,10 @@ def judge(
 ) -> Verdict:
     """Check a candidate's log against the live model's, then their accuracy on rows new to both.
 
-    `fit_to` returns the candidate as it would be with only some rows, or None if that is the live model.
-    Without it, accuracy is not checked. `forgotten` has the users, and `removed_items` the items,
-    that are meant to be gone. The last `added` rows of `data` are those that an update brought.
+    `fit_to` trains the candidate on some of its rows. It returns None if the result would equal the live
+    model. Without `fit_to`, accuracy is not checked. The users in `forgotten` and the items in
+    `removed_items` were removed on purpose, so they do not count as missing. The last `added` rows of `data`
+    are those that an update brought.
     """
     old = without_items(live.data, removed_items)
     if (is_gone := forgotten_rows(forgotten, old)).any():
@@ -136,12 +141,12 @@ def _kept(side: str, old: Interactions, new: Interactions) -> Check:
     return Check(
         side,
         bool(share >= _LEAST_KEPT),
-        f"The new log has {share:.0%} of the live model's {len(before):,} {side}.",
+        f"The new log has {share:.0%} of the live model's {counted(len(before), side.removesuffix('s'))}.",
     )
 
 
 def _item_table(old: Interactions, new: Interactions) -> Check | None:
-    """Check that filters still have values for most of the items that they had."""
+    """Check that the item table still has values for most of the items that had them."""
     before, after = (
         log.catalog.features if log.catalog.latest_table is None else log.catalog.latest_table
         for log in (old, new)
@@ -152,7 +157,9 @@ def _item_table(old: Interactions, new: Interactions) -> Check | None:
         pd.Index(old.items.ids[before.known]).isin([] if after is None else new.items.ids[after.known]).mean()
     )
     return Check(
-        "item table", bool(share >= _LEAST_KEPT), f"The item table has {share:.0%} of the items that it had."
+        "item table",
+        bool(share >= _LEAST_KEPT),
+        f"The new item table has {share:.0%} of the items in the live model's item table.",
     )
 
 
@@ -176,7 +183,7 @@ def _spans(old: Interactions, new: Interactions) -> list[Check]:
     overlap &= ~old.is_guest[old.user]
     if overlap.any():
         share = _has_pairs(new, old)[overlap].mean()
-        finding = f"Where the logs overlap, the new one has {share:.0%} of the live model's rows."
+        finding = f"In the period that both logs cover, the new log has {share:.0%} of the live model's rows."
         checks.append(Check("agreement", bool(share >= _LEAST_AGREEMENT), finding))
     return checks
 
@@ -191,7 +198,7 @@ def _has_pairs(log: Interactions, other: Interactions) -> np.ndarray:
 
 
 def _later_rows(old: Interactions, new: Interactions) -> np.ndarray:
-    """Return a mask of the new log's rows after the old one's last event or, with no dates, that it lacks."""
+    """Return a mask of the new log's rows after the old log's end. With no dates, mask its new pairs."""
     if old.time is not None and old.usual_span is not None and new.time is not None and new.has_dates:
         end = old.usual_span[1]
         return (new.time > end) & ~np.isin(new.time, old.time[old.time > end])
@@ -199,9 +206,9 @@ def _later_rows(old: Interactions, new: Interactions) -> np.ndarray:
 
 
 def _altered_rows(old: Interactions, new: Interactions, added: int) -> np.ndarray:
-    """Return a mask of an update's rows that have the times of the old rows, and yet were not among them.
+    """Return a mask of an update's rows that repeat the times of the old rows, but with other ids.
 
-    Those are the old rows exported again with other ids. Late rows that fill in a period have other times.
+    Such rows are the old rows exported again with changed ids. Rows that merely arrive late have new times.
     """
     mask = np.zeros(len(new), bool)
     if old.time is None or new.time is None or old.usual_span is None:
@@ -237,12 +244,16 @@ def _familiar(side: str, old: Interactions, later: Interactions) -> Check:
         np.unique(before[is_recent & ~old.is_guest[old.user]]),
     )
     if min(len(present), len(recent)) < _FEWEST_IDS:
-        return Check(name, None, f"The later rows have too few {side}s to check their ids.")
+        return Check(
+            name,
+            None,
+            f"The new rows have too few {side}s to check whether their ids match the live model's.",
+        )
     share = (getattr(old, f"{side}s").indices(getattr(later, f"{side}s").ids[present]) >= 0).mean()
     usual = np.isin(recent, before[~is_recent]).mean()
     finding = (
-        f"The live model knows {share:.0%} of the later rows' {len(present):,} {side}s, "
-        f"where {usual:.0%} is usual."
+        f"The live model knows {share:.0%} of the {len(present):,} {side}s in the new rows. In the latest "
+        f"rows of its own log, {usual:.0%} of the {side}s had appeared before."
     )
     if share >= _LEAST_OF_USUAL * usual:
         return Check(name, True if usual * len(present) >= _FEWEST_IDS / 2 else None, finding)
@@ -255,12 +266,18 @@ def _familiar(side: str, old: Interactions, later: Interactions) -> Check:
 
 
 def _paired_as_usual(live: FittedModel, later: Interactions) -> Check:
-    """Check that the later rows' items are not shuffled: they suit their own users better than others."""
+    """Check that the later rows are not shuffled: a row's item should suit its user better than others do."""
     found = _lift(live.data, live.scores, later) if live.scorer.personalised else None
     if found is None:
-        return Check("pairing", None, "There is too little to tell whether users and items belong together.")
+        return Check(
+            "pairing",
+            None,
+            "The live model cannot score enough of the new rows to check whether their users and items were "
+            "shuffled.",
+        )
     finding = (
-        f"In {0.5 + found.mean:.0%} of the later rows the user's own item outscores another's. Chance is 50%."
+        f"In {0.5 + found.mean:.0%} of the new rows, the live model scores the row's item above a random "
+        "other row's item for the same user. Shuffled rows would give 50%."
     )
     if found.is_clear:
         return Check("pairing", True, finding)
@@ -277,11 +294,15 @@ def _paired_as_usual(live: FittedModel, later: Interactions) -> Check:
         return Check("pairing", None, finding)
     is_lower = usual.mean - now.mean > _CLEAR_DROP * np.hypot(usual.error, now.error)
     is_shuffled = is_lower and not now.is_clear and now.mean < _LEAST_OF_USUAL * usual.mean
-    return Check("pairing", False if is_shuffled else None, f"{finding} Usual is {0.5 + usual.mean:.0%}.")
+    return Check(
+        "pairing",
+        False if is_shuffled else None,
+        f"{finding} The latest rows of the live model's own log give {0.5 + usual.mean:.0%}.",
+    )
 
 
 class _Lift(NamedTuple):
-    """How often, beyond a half, a row's item outscores another row's, and the standard error of that."""
+    """The share of rows whose item outscores another row's item, minus 0.5, and its standard error."""
 
     mean: float
     error: float
@@ -292,7 +313,7 @@ class _Lift(NamedTuple):
 
 
 def _lift(learned: Interactions, score: WithFallback, rows: Interactions) -> _Lift | None:
-    """Return the lift of some rows under the scores of a model of `learned`, or None if they are too few."""
+    """Return the `_Lift` of some rows under a model of the log `learned`, or None for too few rows."""
     if len(rows) < _FEWEST_ROWS:
         return None
     rng, items = generator(0), learned.items.indices(rows.items.ids)[rows.item]
@@ -315,12 +336,17 @@ def _accuracy(live: FittedModel, later: Interactions, fit: Callable[[], FittedMo
     before = _per_user(live, later)
     if len(before) < FEWEST_USERS_TO_COMPARE:
         finding = (
-            f"Only {counted(len(before), 'user')} can be scored on the later rows, "
-            "so the checks of structure decide."
+            f"Accuracy was not compared, because only {counted(len(before), 'user')} can be scored on the "
+            "new rows. The other checks decide."
         )
         return Check("accuracy", None, finding)
     if (candidate := fit()) is None:
-        return Check("accuracy", None, "Before the later rows, the new model is the live one.")
+        return Check(
+            "accuracy",
+            None,
+            "Accuracy was not compared, because the new model differs from the live model only by the new "
+            "rows, and those would have to be held out to test it. The other checks decide.",
+        )
     if (candidate.biases is None) != (live.biases is None):
         return Check("accuracy", False, "One model ranks, and the other predicts ratings.")
     after = _per_user(candidate, later).reindex(before.index).fillna(0 if live.biases is None else before)
@@ -329,9 +355,9 @@ def _accuracy(live: FittedModel, later: Interactions, fit: Callable[[], FittedMo
     is_worse = gains.mean() < -max(_MOST_LOSS * abs(before.mean()), _STANDARD_ERRORS * error)
     metric = "ndcg@10" if live.biases is None else "squared error"
     finding = (
-        f"On the later rows of {counted(len(before), 'user')}, "
-        f"its {metric} is {abs(after.mean()):.4f} and the live "
-        f"model's is {abs(before.mean()):.4f}, with a standard error of {error:.4f} for the difference."
+        f"On the new rows of {counted(len(before), 'user')}, the new model's {metric} is "
+        f"{abs(after.mean()):.4f} and the live model's is {abs(before.mean()):.4f}. The standard error of "
+        f"the difference is {error:.4f}."
     )
     return Check("accuracy", not is_worse, finding)
 

@@ -58,7 +58,10 @@ def item_indices(items: Vocabulary, given: Any, name: str) -> np.ndarray:
     """Return the index of each id in one field of a request, or UNKNOWN with a warning."""
     if _is_table(given):
         pointer = f" For a table of users and items, use {option('exclude_pairs')}." * (name == "exclude")
-        raise NeuralCFError(f"Give {option(name)} item ids, such as one column of the table.{pointer}")
+        raise NeuralCFError(
+            f"Give {option(name)} item ids, such as one column of the table, and not the whole "
+            f"table.{pointer}"
+        )
     ids = as_ids(given)
     indices = items.indices(ids)
     if UNKNOWN in indices.tolist():
@@ -120,7 +123,7 @@ def _as_entries(given: Any) -> list[Mapping[str, Any]]:
 
 
 def _type(given: Any, schema: Schema) -> int:
-    """Return an event's type. One that the log lacks must have a well-known name."""
+    """Return an event's type index. A type that the log lacks must have a well-known name, such as view."""
     if given is None:
         return NO_TYPE
     name = type_name(given)
@@ -145,9 +148,9 @@ def parsed_rating(given: Any, schema: Schema) -> float:
 
 
 def _times(entries: list[Mapping[str, Any]], schema: Schema) -> np.ndarray:
-    """Return each event's time. One with none comes straight after the events before it in the list.
+    """Return each event's time. An event with no time is placed just after the events before it.
 
-    Those at the end of the list keep NO_TIME, which makes them the latest.
+    Untimed events at the end of the list keep NO_TIME, which makes them the latest.
     """
     parsed = [
         None if (time := entry.get("time")) is None else parse_moment(time, schema).time for entry in entries

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from neuralcf.core.device import check_device, require_torch
-from neuralcf.core.errors import NeuralCFError, collect_notices, log, warn
+from neuralcf.core.errors import NeuralCFError, collect_notices, counted, log, warn
 from neuralcf.core.own_code import own_code
 from neuralcf.core.report import Lineage, release
 from neuralcf.core.run import Run, whole_number
@@ -27,8 +27,8 @@ def check_distributes(kind: type[Scorer[Any]]) -> None:
     """Refuse workers for a model whose training they cannot share."""
     if not kind.distributes:
         raise NeuralCFError(
-            f"{kind.name} is not trained in steps that workers could share. Run it in one process, "
-            f"where {option('threads')} sets its cores, or choose a network such as neumf."
+            f"{kind.name} is not trained in steps that workers could share. Run it in one process and use "
+            f"{option('threads')}, or choose a network such as neumf."
         )
 
 
@@ -36,7 +36,8 @@ def check_distributes(kind: type[Scorer[Any]]) -> None:
 class FitJob:
     """A model to fit, with the options of a fit and their defaults.
 
-    `Recommender.fit` describes the options. A test holds it, `train` and the command to this declaration.
+    `Recommender.fit` describes the options. A test checks that `fit`, `train` and the command all match this
+    declaration.
     """
 
     kind: type[Scorer[Any]]
@@ -80,7 +81,10 @@ class FitJob:
 
     def run_quietly(self, data: Interactions) -> FittedModel:
         """Fit the model to part of a log, for the gate, without repeating the warnings of the whole."""
-        log.info(f"For the gate, training again on the {len(data):,} rows up to the live model's last.")
+        log.info(
+            f"For the gate's accuracy check, training again on the {counted(len(data), 'row')} up to the "
+            "end of the live model's log."
+        )
         with collect_notices():
             model = self.run(data)
         if model.report.interrupted:
@@ -91,7 +95,7 @@ class FitJob:
         """Fit the model, in this process alone or as the main worker of a group."""
         algorithm = resolve_scorer(self.kind, self.requested, data)
         if isinstance(algorithm, Composite) and (members := getattr(algorithm.settings, "members", None)):
-            log.info(f"Members: {', '.join(members)}.")
+            log.info(f"Members of the blend: {', '.join(members)}.")
         if not is_distributed(self.workers):
             return _fit(None, self, algorithm, data)
         from neuralcf.training.distributed.launch import process_group
@@ -126,7 +130,7 @@ def _fit(
 
 
 def _identity(job: FitJob, algorithm: Scorer[Any], data: Interactions) -> dict[str, Any]:
-    """Return all that decides what a run learns, under the names by which a difference is reported."""
+    """Return everything that decides a run's result, keyed by the names that messages use for it."""
     return {
         "data": data.digest,
         "settings": [job.kind.name, algorithm.settings.model_dump(mode="json")],

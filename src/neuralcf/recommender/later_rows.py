@@ -36,11 +36,12 @@ def read_later_rows(
     remedy = f"Give another {option('where')}, or {option('where', 'true')} to take every row."
     if is_stored and is_read:
         raise NeuralCFError(
-            f"The model takes only the rows where {where}, which cannot be tested on a log that is already "
-            f"read. Give the file or the table itself, or {option('where', 'true')} to take every row."
+            f"The model was trained on the rows where {where}, and that condition cannot be applied to a "
+            f"log that is already read. Give the file or the table itself, or {option('where', 'true')} to "
+            "take every row."
         )
     if is_stored:
-        log.info(f"As the model was told before, it takes only the rows where {where}.")
+        log.info(f"Reading only the rows where {where}, which is the condition stored in the model.")
     try:
         rows = read_for_model(source, model.data.schema, part=part, threads=threads, **options)
     except NeuralCFError as error:
@@ -53,7 +54,7 @@ def read_later_rows(
 
 
 def with_minimum_counts(rows: Interactions, learned: Interactions) -> Interactions:
-    """Drop the later rows whose user or item is below a minimum count, in both logs together."""
+    """Drop the new rows whose user or item is below a minimum count in the old and new logs together."""
     minimums = [rows.origin.options.get(f"min_{side}_count", 1) for side in ("user", "item")]
     if max(minimums) == 1:
         return rows

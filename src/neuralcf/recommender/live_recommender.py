@@ -32,16 +32,19 @@ if TYPE_CHECKING:
 
 
 class Live:
-    """A trained model with the events that have come since. Many threads may use it.
+    """A wrapper that lets a trained model react to new events and items at once, without retraining.
 
-    Every model reads a user's recorded events as part of their history. The default model also follows every
-    item's popularity, trend and neighbours, and lists items that it was not trained with. The latest million
-    events are kept. The model itself does not change.
+    Give it each event with `record`, and the next list reflects that event. Every model reads a user's
+    recorded events as part of their history. The default model also updates each item's popularity, trend and
+    neighbours, and can list items that it was not trained with. The latest million events are kept. The
+    wrapped model does not change, and many threads may share one `Live`.
 
     Args:
-        model: A fitted model, or its file.
-        store: A SQLite file, made if need be, or a postgresql:// URL. With one, all that is recorded is kept
-            there and shared with its other users, such as servers, and `at` is now by default.
+        model: A trained model, or the path of its file.
+        store: A database that keeps the events and items and shares them with other processes, such as
+            servers. Give a postgresql:// URL, or the path of a SQLite file, which is created if need be. With
+            a store, a request's `at` defaults to the present time. Without one, events are kept in memory
+            only.
 
     Example:
         >>> live = neuralcf.Live(neuralcf.load("shop.ncf"))
@@ -65,19 +68,19 @@ class Live:
             opened.recorder.begin(self.model.fitted.data.schema.model_dump_json())
 
     def record(self, events: Any) -> dict[str, int]:
-        """Take some events into account at once. If any of them is bad, none is recorded.
+        """Record events, so that the next list reflects them. If one is invalid, none is recorded.
 
         Args:
-            events: A table with the columns of the model's log, or a list of mappings. Each has an `item`,
-                and a `user` or a guest's `session` or both. It may have a `time` (by default, now), an
-                `event`, a `rating`, and an `id`, by which a repeated event counts once.
+            events: A table with the columns of the model's log, or a list of dicts. Each dict has an `item`,
+                and a `user`, a guest's `session` or both. It may also have a `time` (by default, now), an
+                `event` type, a `rating` and an `id`. Events with the same `id` count once, so a call is safe
+                to retry.
 
         Returns:
-            How many events were `accepted`, and how many were `duplicates`.
+            A dict with the number of events that were `accepted`, and the number of `duplicates`.
 
         Example:
-            >>> live.record([{"session": "s1", "item": "22423", "event": "view", "time":
-            "2024-03-09T20:00Z"}])
+            >>> live.record([{"session": "s1", "item": "22423", "event": "view"}])
         """
         if self._follower is not None:
             self._follower.catch_up()
@@ -101,11 +104,11 @@ class Live:
         return batch if len(kept) == len(batch.ids) else batch.take(np.array(kept, int))
 
     def put_items(self, table: Any) -> None:
-        """Add items, or change their titles and columns. A new one can be listed and filtered at once.
+        """Add items, or change their titles and columns. A new item can be listed and filtered at once.
 
         Args:
-            table: An item table, as for `item_features` of `neuralcf.read`, or a list of mappings with an
-                `item`.
+            table: An item table, as for `item_features` of `neuralcf.read`, or a list of dicts that each have
+                an `item`.
 
         Example:
             >>> live.put_items([{"item": "99001", "title": "RED CERAMIC TEAPOT", "price": 9.95}])
@@ -134,9 +137,10 @@ class Live:
             self._memory.remove_items(as_ids(ids))
 
     def forget_user(self, id: Any) -> None:
-        """Take out a user's recorded events, and stop using their history.
+        """Delete a user's recorded events, and stop using their history.
 
-        `update` removes them from the model.
+        The model file still holds the user. To remove them from it, call `Recommender.update` with
+        `forget_user`, or with the store.
 
         Args:
             id: One user's id or several.
@@ -172,17 +176,21 @@ class Live:
         threads: int | None = None,
         **request: Any,
     ) -> "pd.DataFrame":
-        """List the best items for some users or for a guest, as of the last recorded event.
+        """List the best items for users or for a guest, using every event recorded so far.
 
         Args:
             user: One id or several. By default, every user.
-            session: A guest's session.
-            placement: Where the list is shown, such as "home". Results are given for each placement.
-            record: With a store, whether a list for one visitor is recorded as shown.
-            threads, **request: As for `Recommender.recommend`. A past `at` cuts the history, and no counts.
+            session: The session id of a guest, who is a visitor with no user id.
+            placement: Where the list is shown, such as "home". `neuralcf.results` reports each placement
+                separately.
+            record: Whether to record the list in the store as shown. Only a list for one visitor is recorded.
+            threads: The maximum number of threads.
+            **request: Any argument of `Recommender.recommend`, such as `k` or `filter`. An `at` in the past
+                hides the visitor's later events, but popularity and trends stay current.
 
         Returns:
-            The table that `Recommender.recommend` returns. If it is recorded, `attrs["list_id"]` is its id.
+            The same table as `Recommender.recommend`. If the list was recorded, its id is in the table's
+            `attrs["list_id"]`.
 
         Example:
             >>> live.recommend(session="s1", k=5, filter="price<5")
@@ -233,13 +241,17 @@ class Live:
         threads: int | None = None,
         **request: Any,
     ) -> "pd.DataFrame":
-        """List the items most similar to some items, new ones too, or the users most like some users.
+        """List similar items, including those added with `put_items`, or similar users.
 
         Args:
-            item, user, all_users, threads, **request: As for `Recommender.similar`.
+            item: One item's id or several. By default, every item.
+            user: One user's id or several, to list similar users instead.
+            all_users: Whether to list similar users for every user.
+            threads: The maximum number of threads.
+            **request: Any other argument of `Recommender.similar`, such as `k` or `filter`.
 
         Returns:
-            The table that `Recommender.similar` returns.
+            The same table as `Recommender.similar`.
 
         Example:
             >>> live.similar("22423", k=5)
@@ -261,14 +273,18 @@ class Live:
         threads: int | None = None,
         **request: Any,
     ) -> Explanation:
-        """Say why an item has its score, with the recorded events among the reasons.
+        """Explain an item's score for one visitor, with the recorded events among the reasons.
 
         Args:
-            session: A guest's session, in place of a user.
-            user, item, k, threads, **request: As for `Recommender.explain`.
+            user: The user's id.
+            item: The id of the item to explain.
+            session: A guest's session id, in place of a user.
+            k: The maximum number of reasons.
+            threads: The maximum number of threads.
+            **request: Any other argument of `Recommender.explain`, such as `history` or `at`.
 
         Returns:
-            What `Recommender.explain` returns.
+            The same explanation as `Recommender.explain`.
 
         Example:
             >>> live.explain("12347", "22423").summary

@@ -17,7 +17,9 @@ from neuralcf.recommender.storage.members import refusing_misfits, stored_scorer
 def load(
     path: str | Path, *, network: Callable[..., Any] | None = None, loss: Callable[..., Any] | None = None
 ) -> Recommender[Any]:
-    """Open a saved model. A built-in model needs nothing but the file, and nothing in the file is run.
+    """Open a saved model.
+
+    The file is all that a built-in model needs. It holds no code, so loading it runs none.
 
     Args:
         path: A file that `Recommender.save` or `neuralcf train` wrote, in this or any earlier release.
@@ -25,7 +27,7 @@ def load(
         loss: For a model that was trained with a loss of your own, the same function. Only training needs it.
 
     Returns:
-        The model, ready to answer.
+        The trained model, a `Recommender`.
 
     Example:
         >>> neuralcf.load("shop.ncf").recommend("12347")
@@ -43,14 +45,15 @@ def info(subject: str | Path | None = None, *, as_config: Literal[False] = False
 @overload
 def info(subject: str | Path, *, as_config: Literal[True]) -> str: ...
 def info(subject: str | Path | None = None, *, as_config: bool = False) -> dict[str, Any] | str:
-    """Describe all models, one model's settings, or a saved model.
+    """Describe the available models, one model's settings, or a saved model.
 
     Args:
-        subject: None for all models, a model's name, or the path of a saved model.
-        as_config: Whether to return, for a saved model, the TOML that repeats its training.
+        subject: None to list the models, a model's name to list its settings, or the path of a saved model.
+        as_config: Whether to return the TOML text with which `neuralcf train --config` repeats a saved
+            model's training.
 
     Returns:
-        Plain values, as `neuralcf info --json` prints them.
+        The dict that `neuralcf info --json` prints, or with `as_config` the TOML text.
 
     Example:
         >>> neuralcf.info("ease")["abilities"]
@@ -67,7 +70,7 @@ def info(subject: str | Path | None = None, *, as_config: bool = False) -> dict[
     if Path(subject).is_file() or Path(subject).suffix or len(Path(subject).parts) > 1:
         return load(subject).info()
     if str(subject).strip().lower() == "auto":
-        log.info("auto is blend. For ratings or with a preset, it is the blend's network alone.")
+        log.info("The model auto is blend. For ratings or with a preset, it is the blend's network alone.")
         subject = "blend"
     scorer = scorer_class(str(subject))
     settings = [

@@ -28,10 +28,10 @@ class Texts(NamedTuple):
 
 
 class Listing(NamedTuple):
-    """What some lists hold, and what a table of them calls its columns."""
+    """The ids that ranked lists refer to, and the names of the columns of their table."""
 
     subject_column: str
-    """The column of those whom the lists are for, such as `user`."""
+    """The name of the column that says whom or what each list is for, such as `user`."""
     listed_column: str
     ids: np.ndarray
     """The id of everything that could be listed."""
@@ -60,7 +60,7 @@ class Ranked(NamedTuple):
         return Ranked(self.listing, self.subjects[row], *lists, sources, self.offset)
 
     def source(self, row: int) -> str:
-        """Return the name of what a list of recommendations was made from."""
+        """Return the name of a list's `Source`, such as `popular`."""
         assert self.sources is not None
         return SOURCE_NAMES[self.sources[row]]
 

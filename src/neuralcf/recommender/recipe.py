@@ -3,6 +3,7 @@
 import json
 from typing import Any
 
+from neuralcf.core.errors import counted
 from neuralcf.core.settings import as_typed
 from neuralcf.data.schema import Schema
 from neuralcf.recommender.recommender import Recommender
@@ -16,7 +17,9 @@ def training_config(model: Recommender[Any]) -> str:
         f"# The training of the model {fitted.model_id}, for: neuralcf train --config THIS_FILE -o MODEL"
     ]
     if report.update:
-        lines.append(f"# It has had {report.update.number} update(s) since, which this does not repeat.")
+        lines.append(
+            f"# It has had {counted(report.update.number, 'update')} since, which this does not repeat."
+        )
     values: dict[str, Any] = {"model": model.name, "preset": model.preset, "seed": report.seed}
     if lineage is not None and lineage.fit_options:
         values = {"data": lineage.training.source} | values | lineage.training.options
@@ -25,13 +28,13 @@ def training_config(model: Recommender[Any]) -> str:
             "validate_by": lineage.fit_options["validate_by"],
         }
     else:
-        lines.append("# Its file does not record any where, minimum count or table of features.")
+        lines.append("# The model file does not record --where, the minimum counts or the feature tables.")
         values |= _columns(fitted.data.schema)
         values |= {"validate_by": report.validation.by} if report.validation else {"no_validation": True}
     values["all_likes"] = fitted.data.schema.all_likes or None
     values["keep_id"] = list(fitted.data.schema.kept_ids) or None
     if not values.get("data"):
-        lines.append("# Its source is not recorded, so give DATA as well.")
+        lines.append("# The model file does not record its log's source, so give DATA as well.")
     lines += [
         f"{name.replace('_', '-')} = {_toml(value)}" for name, value in values.items() if value is not None
     ]

@@ -1,6 +1,7 @@
-"""`Recommender`: what a user can do with any model. It owns the ids, the log and the file.
+"""`Recommender`, the public interface of every model. It holds the ids and the log, and saves the file.
 
-Whatever reads tables or trains is imported by the method that needs it, so that loading a model is quick.
+Modules that read tables or train are imported inside the methods that need them, so that loading a model is
+quick.
 """
 
 from __future__ import annotations
@@ -43,7 +44,7 @@ if TYPE_CHECKING:
 
 
 class Interrupted(KeyboardInterrupt):
-    """Ctrl-C during training. `model` is usable, and holds the best state reached."""
+    """Raised by Ctrl-C during training. Its `model` is usable, and holds the best state reached."""
 
     def __init__(self, model: Recommender[Any]) -> None:
         super().__init__()
@@ -54,7 +55,7 @@ class Recommender(Generic[S]):
     """The base class of every model. Give its settings to the constructor, and its data to `fit`.
 
     Args:
-        preset: The name of a fixed recipe to start from, such as "paper".
+        preset: The name of a group of settings to start from. "paper" has those of the model's paper.
         **settings: The model's settings. `help` on a model's own class lists them.
 
     Example:
@@ -68,10 +69,10 @@ class Recommender(Generic[S]):
     scorer_class: ClassVar[type[Scorer[Any]]]
 
     settings: S
-    """The settings as requested. After `fit`, those that follow the data are filled in."""
+    """The model's settings. After `fit`, those left at None hold the values chosen from the data."""
     preset: str | None
     verdict: Verdict | None = None
-    """What the gate found in the latest fit or update, if it had one."""
+    """The results of the gate's checks in the latest fit or update, or None if the gate did not run."""
     _has_forgotten = False
     """Whether users were forgotten since the model was last saved, so that side files may still hold them."""
 
@@ -98,7 +99,7 @@ class Recommender(Generic[S]):
 
     @property
     def data(self) -> Interactions:
-        """The log that the model has learned from."""
+        """The log that the model was trained on, with the rows of any updates."""
         return self.fitted.cached("guests apart", lambda: with_guests_apart(self.fitted.data))
 
     # Training
@@ -118,25 +119,36 @@ class Recommender(Generic[S]):
         resume: bool = False,
         gate: str | Path | Recommender[Any] | None = None,
     ) -> Self:
-        """Learn from every row of a log, forgetting any earlier fit. If it fails, the model is as it was.
+        """Train the model on a log, replacing any earlier training.
+
+        Some rows are first held out as validation rows, for early stopping and to score the model. The model
+        then learns those rows too. If training fails, the model is left unchanged.
 
         Args:
-            data: Whatever `neuralcf.read` takes, or what it returned.
-            validation: Whether to hold rows out first, for early stopping and a score. If not, exactly
-                `epochs` are run on all rows.
-            validate_by: Which rows to hold out: "time", "last", "random" or "row".
-            seed: The seed of everything random.
-            threads: How many threads to use. By default, one for each CPU.
-            device: "auto", "cpu", "cuda" or "cuda:N".
+            data: The log: a path, a table or anything else that `neuralcf.read` takes, or the result of
+                `read`.
+            validation: Whether to hold out validation rows. If False, a network trains on all rows for
+                exactly the setting `epochs`.
+            validate_by: Which rows to hold out: "time", "last", "random" or "row". `neuralcf.split` describes
+                them and the default.
+            seed: The random seed. The same seed gives the same model.
+            threads: The maximum number of threads. By default, one for each CPU.
+            device: Where a network is trained: "cpu", "cuda", "cuda:N", or "auto" for a GPU if one works.
             progress: Whether to show progress on standard error.
-            workers: How many processes on this machine share the work. Leave it out under torchrun.
-            checkpoint: A file to which a network writes its state after each epoch.
-            resume: Whether to refuse if that file is from another run. The same run always goes on from it.
-            gate: The model in service, or its file. If the new one does not pass against it, `Rejected` is
-                raised.
+            workers: The number of processes on this machine that share the training. Leave it out under
+                torchrun.
+            checkpoint: A file to which a network writes its state after each epoch. If the file is from a run
+                with the same data and settings, training resumes from it.
+            resume: Whether to raise an error, instead of starting over, if the checkpoint is from a different
+                run.
+            gate: The model in service, or its file. The new model is checked against it: its log must be
+                complete, and it must not be clearly less accurate.
 
         Returns:
             The model itself.
+
+        Raises:
+            Rejected: The new model failed a check of `gate`.
 
         Example:
             >>> model = neuralcf.EASE().fit("purchases.csv", validate_by="last")
@@ -193,27 +205,33 @@ class Recommender(Generic[S]):
         progress: bool = False,
         **reading: Any,
     ) -> Self:
-        """Learn new rows, users and items without starting over, or remove some users, or both.
+        """Learn new events, users and items without training from scratch, or forget users, or do both.
 
-        If this fails or is interrupted, the model is as it was. If the gate rejects the new rows, the users
-        are forgotten all the same.
+        If the update fails or is interrupted, the model is left unchanged. If the gate rejects the new rows,
+        the users in `forget_user` are still forgotten.
 
         Args:
-            data: The new rows, which are read with the model's own column names, `where` and minimum counts.
-                Events that the model holds already count once. With none, `item_features` replaces the item
-                table, without training.
-            store: A live server's SQLite file or postgresql:// URL. The model learns the events and items
-                that it lacks, and loses the users and items that were deleted. `forget_user` deletes
-                from the store too.
+            data: A log of new events. It is read with the column names, `where` and minimum counts that the
+                model was trained with. Events that the model already holds are skipped. With no `data`, the
+                option `item_features` replaces the item table, and nothing is trained.
+            store: A live server's SQLite file or postgresql:// URL. The model learns the store's new events
+                and items, and drops the users and items that were deleted there. The users in `forget_user`
+                are deleted from the store too.
             forget_user: One user's id, or several, whose events and embeddings are to be removed.
-            gate: By default the result must pass every check but accuracy against this model as it is now,
-                or `Rejected` is raised. False skips the checks, and True adds accuracy. With another model
-                or file, the result must also pass every check against that.
-            seed, threads, device, progress: As for `fit`.
-            **reading: Options of `neuralcf.read`.
+            gate: Which checks the updated model must pass. By default, the new rows must not look like a
+                broken export. True also compares accuracy with the model before the update. Another model, or
+                its file, adds every check against that model. False skips all checks.
+            seed: The random seed.
+            threads: The maximum number of threads.
+            device: Where a network is trained, as for `fit`.
+            progress: Whether to show progress on standard error.
+            **reading: Any option of `neuralcf.read`, such as `user_col`.
 
         Returns:
             The model itself.
+
+        Raises:
+            Rejected: The updated model failed a check of the gate.
 
         Example:
             >>> neuralcf.load("shop.ncf").update("today.csv", forget_user="12347").save("shop.ncf")
@@ -268,33 +286,46 @@ class Recommender(Generic[S]):
         threads: int | None = None,
         device: str = "auto",
     ) -> pd.DataFrame:
-        """List the k best items for some users. An unknown user gets popular items.
+        """List the best items for users, for a visitor's history, or for a cart.
+
+        An unknown user gets popular items, with a warning.
 
         Args:
-            user: One id or several. By default, every user.
-            history: Item ids, oldest first: all that is known of a cold user, or one user's fresh events.
-                An entry may be a mapping with an `item`, and optionally an `event` and a `time`.
-            basket: The ids of the items that the list should go with now, with or without a user.
-            k: The most items in a list.
-            at: A date and time, or a weekday with a clock time. By default, the end of the log, on no
-                particular day.
-            context: Names and values of the model's context columns.
-            seen: What to do with the items that a user has: "exclude", "include" or "only".
-            only: The item ids to choose among.
-            exclude: Item ids never to list.
-            filter: A condition on a column of the item table, such as "price<5", or several that must hold.
-            max_per: For some columns, the most items of a list that may share a value: `{"brand": 2}`.
-            diversity: From 0 to 1, how much to prefer items that are unlike those already in the list.
-            exclude_pairs: A table, a file or a list of (user, item) pairs never to list.
-            pin: Item ids that come first, in order. One that is unknown or ruled out is skipped.
-            boost: Conditions as in `filter`, each with a factor on the odds of the items that meet it:
-                "category=news:2", several such texts, or `{"category=news": 2}`.
-            offset: How many items to skip, for a later page of the list.
-            avoid_shown: Move down what the user was lately shown. It needs `Live` with a store.
-            threads, device: As for `fit`.
+            user: One user's id or several. With no `user`, `history` or `basket`, every user gets a list.
+            history: The item ids of a visitor whom the model does not know, oldest first. With one `user`,
+                they are added to that user's history. An entry may be a dict with an `item`, and optionally
+                an `event` type, a `rating` and a `time`.
+            basket: The item ids in the visitor's cart. The list then holds items that go with them. It works
+                with one `user` or with none.
+            k: The number of items in each list. A list is shorter if too few items are allowed.
+            at: The time to recommend for: a date and time, or a weekday and time such as "Sat 20:00". By
+                default it is the end of the log, on no particular weekday.
+            context: The values of the context columns that the model was trained with, such as `{"device":
+                "phone"}`.
+            seen: What to do with the items in a user's history: "exclude" leaves them out, "include" ranks
+                them with the rest, and "only" lists nothing else.
+            only: The ids of the only items that may be listed.
+            exclude: The ids of items to leave out.
+            filter: A condition on a column of the item table, such as "price<5", or a list of conditions. An
+                item is listed only if it meets them all.
+            max_per: The maximum number of items in a list that may share a value in a column of the item
+                table, such as `{"brand": 2}`.
+            diversity: How strongly to prefer items that differ from those higher in the list, from 0 to 1.
+            exclude_pairs: The (user, item) pairs to leave out, as a table, a file or a list.
+            pin: The ids of items to put at the top of the list, in this order. An item that is unknown, or
+                that another rule excludes, is skipped.
+            boost: Moves the items that meet a condition up or down, by multiplying their odds by a factor.
+                Give "category=news:2", a list of such texts, or `{"category=news": 2}`.
+            offset: The number of top items to skip, to get a later page of the list.
+            avoid_shown: Whether to move down the items that the user was recently shown and ignored. It works
+                only in `Live` with a store.
+            threads: The maximum number of threads.
+            device: Where to rank: "cpu", "cuda", "cuda:N" or "auto".
 
         Returns:
-            A table with the columns user, item, rank, score, source, and title where items have one.
+            A pandas table with a row for each listed item. Its columns are `user`, `item`, `rank` (from 1),
+            `score`, `source`, and `title` if items have titles. `source` is "popular" for a list that is not
+            personalised.
 
         Example:
             >>> model.recommend(["12347", "12348"], k=5)
@@ -327,12 +358,13 @@ class Recommender(Generic[S]):
 
         Args:
             pairs: A table or a file of users and items, and optionally times and context.
-            threads: As for `fit`.
-            **reading: Options of `neuralcf.read`.
+            threads: The maximum number of threads.
+            **reading: Any option of `neuralcf.read`, such as `user_col`.
 
         Returns:
-            The same rows, in order, with one column added. For a model of ratings that is `predicted_rating`.
-            Otherwise it is `score`, which only orders one user's items, and which an unknown id does not get.
+            The same rows in the same order, with one more column. A model that predicts ratings adds
+            `predicted_rating`. Any other adds `score`, which can be compared only among one user's items, and
+            which is NaN for an unknown user or item.
 
         Example:
             >>> model.predict(pd.DataFrame({"user": ["12347"], "item": ["22423"]}))
@@ -358,8 +390,12 @@ class Recommender(Generic[S]):
         Args:
             user: One user's id. It may be left out if there is a history.
             item: The id of the item to explain.
-            k: The most reasons to give.
-            history, basket, at, context, threads: As for `recommend`.
+            k: The maximum number of reasons.
+            history: A visitor's item ids, oldest first, as for `recommend`.
+            basket: The item ids in the visitor's cart.
+            at: The time of the request, as for `recommend`.
+            context: The values of the model's context columns.
+            threads: The maximum number of threads.
 
         Returns:
             The score, with the `signals`, `reasons`, `inputs` and `paths` that it is owed to.
@@ -387,14 +423,18 @@ class Recommender(Generic[S]):
 
         Args:
             item: One item's id or several. By default, every item.
-            user: One user's id or several, in place of items.
-            all_users: Whether to list the neighbours of every user.
-            k: The most in a list.
-            only, exclude, filter, max_per: As for `recommend`.
-            threads: As for `fit`.
+            user: One user's id or several, to list similar users instead.
+            all_users: Whether to list similar users for every user.
+            k: The number of entries in each list.
+            only: The ids of the only items that may be listed.
+            exclude: The ids of items to leave out.
+            filter: Conditions that a listed item must meet, as for `recommend`.
+            max_per: Limits on the listed items that share a value, as for `recommend`.
+            threads: The maximum number of threads.
 
         Returns:
-            A table with the columns item (or user), similar, rank, score, and title where items have one.
+            A pandas table with the columns `item` (or `user`), `similar`, `rank`, `score`, and `title` if
+            items have titles.
 
         Example:
             >>> model.similar("22423", k=5)
@@ -417,16 +457,20 @@ class Recommender(Generic[S]):
         seen: str = "exclude",
         threads: int | None = None,
     ) -> pd.DataFrame:
-        """List the k users who are most likely to take an item.
+        """List the users who are most likely to want an item, such as the recipients of a campaign.
 
         Args:
-            item: One item's id or several. The default model knows a new item by its text.
-            k: The most users for each item.
-            seen: What to do with the users who have the item: "exclude", "include" or "only".
-            at, context, threads: As for `recommend`.
+            item: One item's id or several. The default model can also find the audience of an item that has
+                text and no events.
+            k: The number of users to list for each item.
+            seen: What to do with the users whose history has the item: "exclude", "include" or "only".
+            at: The time of the request, as for `recommend`.
+            context: The values of the model's context columns.
+            threads: The maximum number of threads.
 
         Returns:
-            A table with the columns item, user, rank and score. The scores can be compared between users.
+            A pandas table with the columns `item`, `user`, `rank` and `score`. Unlike those of `recommend`,
+            the scores can be compared between users.
 
         Example:
             >>> model.audience("22423", k=500)
@@ -461,10 +505,10 @@ class Recommender(Generic[S]):
         return vector_table(self.fitted, "user")
 
     def info(self) -> dict[str, Any]:
-        """Describe what the model holds and how it was trained.
+        """Describe the model's data, settings and training.
 
         Returns:
-            Plain values, as `neuralcf info MODEL --json` prints them.
+            The dict that `neuralcf info MODEL --json` prints.
 
         Example:
             >>> model.info()["validation"]["metrics"]["ndcg@10"]
@@ -474,15 +518,16 @@ class Recommender(Generic[S]):
     # Saving
 
     def save(self, path: str | Path) -> None:
-        """Write one file that `neuralcf.load` can open alone. It holds every user's history.
+        """Save the model as one file, which `neuralcf.load` opens.
 
-        If users were forgotten, this also deletes the checkpoint and the other side files that held them.
-        A new file is no more readable than the log's files, and is private if the log had none. A file that
-        is not a model is never replaced.
+        The file holds every user's history. A new file is therefore no more readable than the log's files
+        were, and is private if the log did not come from a file. If users were forgotten, saving also deletes
+        the checkpoint and the other files beside the model that still held them.
 
         Args:
-            path: The file to write. An existing one is replaced whole, or not at all. An updated model is not
-                saved over the file that it came from if another has replaced that meanwhile.
+            path: The file to write. An existing model file is replaced atomically. Saving is refused if the
+                path holds another kind of file, or if another process has replaced it since this model was
+                loaded from it and updated.
 
         Example:
             >>> model.save("shop.ncf")
@@ -505,13 +550,13 @@ class Recommender(Generic[S]):
         self._files, self._has_forgotten = self._files | {target: self.fitted.model_id}, False
 
     def export(self, path: str | Path) -> dict[str, Any]:
-        """Write an ONNX file that carries the model's ids. It needs the `onnx` extra.
+        """Export the model as an ONNX file that holds its user and item ids. It needs the `onnx` extra.
 
         Args:
             path: The file to write, whose name ends in .onnx.
 
         Returns:
-            What the file holds: the model's name and task, and its counts of users, items and bytes.
+            A dict with the model's name and task, and the file's numbers of users, items and bytes.
 
         Example:
             >>> model.export("shop.onnx")
@@ -534,7 +579,8 @@ class Recommender(Generic[S]):
             raise NeuralCFError(f"neuralcf.nn has no module for {self.name}.")
         if self.fitted.data.is_guest[: len(self.data.users)].any():
             raise NeuralCFError(
-                "This model's guests lie among its users, so its indices are not those of data."
+                "Cannot make a module: this model's guests are numbered among its users, so the module's "
+                "user indices would not match data.users."
             )
         return scorer.learner("Making a module").to_module()
 
@@ -555,7 +601,7 @@ class Recommender(Generic[S]):
         return self._requested or infer_requested(self.scorer_class, self.fitted, self.preset)
 
     def restore(self, stored: file.StoredModel, path: str | Path | None = None) -> None:
-        """Become the model that a file holds."""
+        """Replace this model's state with that of a stored model."""
         fitted = members.restore(self.scorer_class, stored)
         if path is not None:
             self._files = {Path(path).resolve(): fitted.model_id}
@@ -566,7 +612,7 @@ class Recommender(Generic[S]):
     def _accept(
         self, fitted: FittedModel, requested: RequestedSettings[Any], verdict: Verdict | None
     ) -> None:
-        """Take the result of a fit or an update, unless it has failed a gate: a copy then takes it."""
+        """Install the result of a fit or an update. If it failed the gate, raise `Rejected` with a copy."""
         from neuralcf.recommender.gate import Rejected
 
         if verdict is not None and verdict.failures:
@@ -615,7 +661,7 @@ def _judge_update(
 
 
 def _live_model(gate: str | Path | Recommender[Any] | None) -> FittedModel | None:
-    """Return the model to pass against. A file that is not there yet is none."""
+    """Return the model that the gate compares with, or None if its file does not exist yet."""
     if gate is None:
         return None
     if isinstance(gate, Recommender):

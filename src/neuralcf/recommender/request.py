@@ -29,7 +29,7 @@ class Form(Enum):
 
 
 class Declaration(NamedTuple):
-    """What the command line and the server need to know of a field."""
+    """A field's form, default and help text, from which its flag and its HTTP schema are made."""
 
     form: Form
     default: Any
@@ -44,9 +44,10 @@ def _declare(form: Form, help: str, *questions: str, default: Any = None) -> Any
 
 @dataclass(frozen=True, kw_only=True)
 class Request:
-    """Whom to recommend to, when, and from which items, in the caller's ids. See `Recommender.recommend`.
+    """A request as the caller gave it, with ids rather than indices. See `Recommender.recommend`.
 
-    `user` and `k` mean something else in each question, so each command and route describes them itself.
+    The meanings of `user` and `k` differ among `recommend`, `similar`, `audience` and `explain`, so each
+    command and route describes those two fields itself.
     """
 
     user: Any = None
@@ -56,18 +57,23 @@ class Request:
     k: int = 10
     history: Any = _declare(
         Form.EVENTS,
-        "A cold user's items, or a known user's since training, oldest first.",
+        "The items of a visitor whom the model does not know, oldest first. With a known user, these are "
+        "added to that user's history.",
         "recommend",
         "explain",
     )
     """An empty tuple, with no user, stands for a visitor of whom nothing is known."""
     basket: Any = _declare(
-        Form.FEW_ITEMS, "The items that the list should go with now, as in a cart.", "recommend", "explain"
+        Form.FEW_ITEMS,
+        "The items in the visitor's cart. The list then holds items that go with them.",
+        "recommend",
+        "explain",
     )
     at: Any = _declare(
         Form.MOMENT,
-        "A date and time, a Unix time, 'now', 'Sat 20:00' or a position. "
-        "Default: the end of the log, or with a store now.",
+        "The time to recommend for: a date and time, a Unix time, 'now', a weekday and time such as 'Sat "
+        "20:00', or a position if the log has only an order. Default: the end of the log, or the present "
+        "time with a store.",
         "recommend",
         "explain",
         "audience",
@@ -75,7 +81,8 @@ class Request:
     )
     context: Mapping[str, Any] | None = _declare(
         Form.CONTEXT,
-        "The situation, by the names of the model's context columns.",
+        "The values of the context columns that the model was trained with, such as the device or the "
+        "country.",
         "recommend",
         "explain",
         "audience",
@@ -83,43 +90,60 @@ class Request:
     )
     seen: str = _declare(
         Form.SEEN_MODE,
-        "What to do with the items that a user already has.",
+        "What to do when the item is already in the user's history: 'exclude' leaves such pairs out, "
+        "'include' ranks them with the rest, and 'only' lists nothing else.",
         "recommend",
         "audience",
         default="exclude",
     )
-    only: Any = _declare(Form.MANY_ITEMS, "Choose among these items alone.", "recommend", "similar")
+    only: Any = _declare(Form.MANY_ITEMS, "List only these items.", "recommend", "similar")
     exclude: Any = _declare(Form.MANY_ITEMS, "Never list these items.", "recommend", "similar")
     filter: str | Iterable[str] | None = _declare(
         Form.CONDITIONS,
-        "Conditions on the item table that must all hold, such as 'price<5' or 'colour=red|blue'.",
+        "Conditions on columns of the item table, such as 'price<5' or 'colour=red|blue'. An item is listed "
+        "only if it meets them all.",
         "recommend",
         "similar",
     )
     max_per: Mapping[str, int] | str | Iterable[str] | None = _declare(
         Form.CAPS,
-        "For a column of the item table, the most items of a list that may share a value.",
+        "The maximum number of items in a list that may share a value in a column of the item table, such "
+        "as 2 for each brand.",
         "recommend",
         "similar",
     )
     diversity: float = _declare(
-        Form.FRACTION, "From 0 to 1: how much to prefer unlike items. Try 0.3.", "recommend", default=0.0
+        Form.FRACTION,
+        "How strongly to prefer items that differ from those higher in the list, from 0 (not at all) to 1. "
+        "Try 0.3.",
+        "recommend",
+        default=0.0,
     )
     exclude_pairs: Any = _declare(
-        Form.PAIRS, "Pairs of a user and an item not to list, such as last week's.", "recommend"
+        Form.PAIRS,
+        "User-item pairs to leave out, such as the recommendations that were sent last week.",
+        "recommend",
     )
     pin: Any = _declare(
-        Form.FEW_ITEMS, "Items that come first, in order, if the other rules allow them.", "recommend"
+        Form.FEW_ITEMS,
+        "Items to put at the top of the list, in this order. An item that another rule excludes is skipped.",
+        "recommend",
     )
     boost: Mapping[str, float] | str | Iterable[str] | None = _declare(
         Form.BOOSTS,
-        "A condition as in a filter, and a factor on the odds of its items, such as 'category=news:2'.",
+        "Move the items that meet a condition up or down, by multiplying their odds by a factor. "
+        "'category=news:2' doubles the odds of news, and a factor below 1 lowers them.",
         "recommend",
     )
-    offset: int = _declare(Form.COUNT, "Skip this many items, for a later page.", "recommend", default=0)
+    offset: int = _declare(
+        Form.COUNT,
+        "The number of top items to skip, to get a later page of the list.",
+        "recommend",
+        default=0,
+    )
     avoid_shown: bool = _declare(
         Form.SWITCH,
-        "With a store: move down the items that this visitor was lately shown and did not take.",
+        "Move down the items that this visitor was recently shown and ignored. It needs a store.",
         "recommend",
         default=False,
     )

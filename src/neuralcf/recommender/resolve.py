@@ -72,7 +72,7 @@ class Resolved(NamedTuple):
 class Resolver:
     """Translates requests for one model.
 
-    All that is known beyond the model enters a request here. Items are looked up in `catalog` and
+    A live model adds its events and items by overriding this class. Items are looked up in `catalog` and
     `item_table`, and `query` gathers a visitor's events.
     """
 
@@ -108,10 +108,10 @@ class Resolver:
         return Resolved(user_ids, query, k, seen, only, exclude, blocked, self.rules(request), log_factors)
 
     def times_shown(self, user: str | None, session: Any) -> Mapping[str, int]:
-        """Return how often a visitor was lately shown each item that they did not take."""
+        """Return how often a visitor was lately shown each item that they ignored."""
         raise NeuralCFError(
-            f"{option('avoid_shown')} reads the lists that a store has recorded, so it needs a server, "
-            f"a command or a live model with {option('store')}."
+            f"{option('avoid_shown')} reads the lists that a store has recorded, so it needs a store. Give "
+            f"{option('store')} to the server, the command or the live model."
         )
 
     def _log_factors(self, request: Request, user_ids: np.ndarray) -> np.ndarray | None:
@@ -133,7 +133,10 @@ class Resolver:
         """Return the users' ids, and a query with a row for each."""
         data, history = self.model.data, request.history
         if request.session is not None:
-            warn(f"The {option('session')} changes nothing, as only a store or a live model has its events.")
+            warn(
+                f"The option {option('session')} changes nothing here, because only a live model or a store "
+                "keeps a session's events."
+            )
             history = () if history is None else history
         is_one_person = history is not None or request.basket is not None
         if request.user is None and not is_one_person:
@@ -244,7 +247,7 @@ class Resolver:
         return np.flatnonzero(is_allowed) if only is None else only[is_allowed[only]]
 
     def _pair_matrix(self, source: Any, user_ids: np.ndarray) -> sparse.csr_array:
-        """Return a users x items matrix of the pairs to leave out. Those of other users are passed over."""
+        """Return a users x items matrix of the pairs to leave out. Other users' pairs are ignored."""
         from neuralcf.io.id_lists import read_id_pairs
 
         known_users, catalog = self.model.data.users, self.catalog.ids

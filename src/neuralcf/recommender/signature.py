@@ -37,7 +37,11 @@ def _forwards(scorer: type[Scorer[Any]]) -> bool:
 def settings_docstring(scorer: type[Scorer[Any]], class_name: str) -> str:
     """Return the scorer's own docstring, followed by its settings and an example."""
     presets = ", ".join(map(repr, scorer.Settings.presets))
-    meanings = {"preset": f"A fixed recipe to start from: {presets}." if presets else "This model has none."}
+    meanings = {
+        "preset": f"The name of a group of settings to start from: {presets}."
+        if presets
+        else "This model has no presets."
+    }
     meanings |= {name: field.description or "" for name, field in scorer.Settings.model_fields.items()}
     if _forwards(scorer):
         meanings["**network_settings"] = "Settings of the blend's network, a `ContextNCF` or a `NeuMF`."
@@ -49,7 +53,7 @@ def settings_docstring(scorer: type[Scorer[Any]], class_name: str) -> str:
         [
             inspect.cleandoc(scorer.__doc__ or ""),
             "",
-            "A setting that is left at None is derived from the data by `fit`.",
+            "If a setting is left at None, `fit` chooses its value from the data.",
             "",
             "Args:",
             *arguments,

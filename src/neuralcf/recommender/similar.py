@@ -43,10 +43,10 @@ class NeighbourSearch:
     vocabulary: Vocabulary
     score: ScoreFunction
     allowed: ItemFilter
-    """Leaves out each one itself, and those that the model has learned nothing of."""
+    """Leaves out the queried user or item itself, and those that the model has no data for."""
 
     def indices(self, ids: Any) -> np.ndarray:
-        """Return the indices of some ids, or with None of all that the model has learned."""
+        """Return the indices of some ids. None means every id that the model has data for."""
         learned = self.allowed.candidates
         if ids is None:
             return np.arange(len(self.vocabulary)) if learned is None else learned
@@ -55,7 +55,7 @@ class NeighbourSearch:
         unknown = indices < 0 if learned is None else ~np.isin(indices, learned)
         if unknown.any():
             raise NeuralCFError(
-                f"Unknown {self.side} {some(distinct[unknown])}: the model has learned nothing of that."
+                f"Unknown {self.side} {some(distinct[unknown])}: the model has no data for it."
             )
         return indices
 
@@ -82,8 +82,8 @@ def _build_search(model: FittedModel, side: Side) -> NeighbourSearch:
         score = centred_cosines(scorer.embeddings(side))
     else:
         raise NeuralCFError(
-            f"{model.name} has no notion of similar {side}s. "
-            f"Train another, such as {option('model', 'itemknn')}."
+            f"{model.name} cannot find similar {side}s. Train another model, such as "
+            f"{option('model', 'itemknn')}."
         )
     learned = (data.activity if side == "user" else model.popularity) > 0
     if side == "user":
@@ -102,8 +102,8 @@ def _build_search(model: FittedModel, side: Side) -> NeighbourSearch:
 def _shrunk(score: ScoreFunction, popularity: np.ndarray) -> ScoreFunction:
     """Shrink the similarity of an item with few users towards 0, as it is mostly noise.
 
-    The factor is n / (n + 20) for n users. Where most items have few, half their median stands for the 20. An
-    item with none is known by its description alone, which has no such noise.
+    The factor is n / (n + c) for an item with n users, where c is the smaller of 20 and half the median n. An
+    item with no users is known only by its description, which has no such noise, so its factor is 0.5.
     """
     typical = np.median(popularity[popularity > 0])
     trust = popularity / (popularity + min(_HALF_TRUSTED_USERS, typical / 2))

@@ -1,4 +1,4 @@
-"""What a training or an update takes from a store: its events as a log, its items, and its deletions."""
+"""Read a store's events, items and deletions for a training or an update."""
 
 import json
 from collections import Counter
@@ -45,12 +45,12 @@ if TYPE_CHECKING:
     from neuralcf.store.store import Store
 
 _NO_TYPE = "(no type)"
-"""The type, which is a like, of the events that have none in a log where no other type is one."""
+"""The event type given to untyped events when no type in the log is a like. It counts as a like."""
 _NO_ROWS = np.empty(0, int)
 
 
 def changes_with_store(model: FittedModel, changes: Changes, location: str | Path, forget: Any) -> Changes:
-    """Return an update's changes with all of a store that the model lacks. `forget` are deleted from it."""
+    """Add to an update's changes everything new in a store, after deleting the users `forget` from it."""
     old, new = model.data, changes.new
     with closing(open_store(location, create=False)) as store:
         mark = attach(model, store).with_export(None if new is None else new.usual_span)
@@ -87,7 +87,7 @@ def changes_with_store(model: FittedModel, changes: Changes, location: str | Pat
 def read_with_store(
     source: Any, location: str | Path, threads: int | None, reading: Mapping[str, Any]
 ) -> Interactions:
-    """Return a log with a store's later events, its items and its deletions. Its origin has the mark.
+    """Read a log, and add a store's later events, items and deletions. Its origin gets the `StoreMark`.
 
     With no source, the store's events are the log, and the reading options apply to them.
     """
@@ -156,7 +156,7 @@ def _as_export(events: pd.DataFrame) -> pd.DataFrame:
 
 
 def _as_log(events: pd.DataFrame, like: Interactions, store: "Store") -> Interactions:
-    """Return events as a log that can follow another, and is judged as a live model judges them."""
+    """Return events as a log that can be appended to `like`, with likes decided as in a live model."""
     schema, times = like.schema, events["time"].to_numpy(np.int64)
     session_ids = events["session"].astype(object)
     guests = ("" if schema.sessions_are_users else GUEST_PREFIX) + session_ids.fillna("")
@@ -207,7 +207,7 @@ def _numbered(ids: "pd.Series[Any]") -> tuple[np.ndarray, Vocabulary]:
 
 
 def _with_types(schema: Schema, given: "pd.Series[Any]") -> tuple[Schema, np.ndarray]:
-    """Return a schema with the events' new types, and each event's type. Too rare a type is neutral."""
+    """Return a schema with the events' new types, and each event's type. Types past the limit are neutral."""
     codes, spellings = pd.factorize(given)
     counts = Counter(dict(zip(spellings, np.bincount(codes + 1)[1:], strict=True)))
     meanings = {type_name(spelling): meaning_of(spelling) for spelling, _ in counts.most_common()}

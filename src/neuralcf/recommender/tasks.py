@@ -1,4 +1,4 @@
-"""What a model's scores are: a ranking of one user's items, or predicted ratings."""
+"""The two tasks of a model: ranking one user's items, and predicting ratings."""
 
 from dataclasses import dataclass
 from typing import ClassVar
@@ -46,7 +46,7 @@ class RatingPrediction:
         self, score: WithFallback, query: Query, items: np.ndarray, threads: int | None
     ) -> np.ndarray:
         """Return each row's predicted rating of its item, which is a mean for an unknown user or item."""
-        _known_rows(score, query, items, "Mean ratings stand in for")
+        _known_rows(score, query, items, "Predicted a mean rating for")
         return predicted_ratings(score, self.biases, query, items, threads)
 
 

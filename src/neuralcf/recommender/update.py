@@ -65,7 +65,7 @@ from neuralcf.recommender.live.items import with_put_items
 
 
 class StoreChanges(NamedTuple):
-    """What an update takes from a store."""
+    """The events, items and deletions that an update reads from a store."""
 
     mark: StoreMark
     events: Interactions | None
@@ -77,7 +77,7 @@ _MOST_LATER_ROWS = 50_000
 
 
 class Changes(NamedTuple):
-    """All that an update is given."""
+    """The inputs of an update: new rows, an item table, users to forget and a store's changes."""
 
     new: Interactions | None = None
     table: Interactions | None = None
@@ -99,7 +99,7 @@ class MergedLog(NamedTuple):
     plan: UpdatePlan
     report: UpdateReport
     changed: bool
-    """Whether there is anything to learn or to forget. New titles are that only for a scorer of text."""
+    """Whether the scorer must be updated. New titles count only for a scorer that reads text."""
     changes: Changes
     first_new: int
     """The position in `data` of the first row that the model does not hold."""
@@ -121,8 +121,9 @@ def read_changes(
     has_table = reading.get("item_features") is not None
     if source is None and not has_table and ((forget is None and not has_store) or reading):
         raise NeuralCFError(
-            f"Give the new rows, or {option('item_features')}, "
-            f"or {option('forget_user')} or {option('store')} with no reading options."
+            f"There is nothing to update. Give the new rows or {option('item_features')}. "
+            f"{option('forget_user')} and {option('store')} also work alone, but then take no reading "
+            "options."
         )
     new = None if source is None else _read_new_rows(model, source, threads, reading)
     table = None
@@ -206,13 +207,16 @@ def _with_new_items(model: FittedModel, data: Interactions, table: Interactions)
 
 
 def _with_latest_table(data: Interactions, table: Interactions) -> Interactions:
-    """Return the log whose filters read the item table that another log was read with."""
+    """Return `data` with the item table of `table` as the one that filters read."""
     if table.item_features is None:
         return data
     catalog = data.catalog.with_latest_table(table.catalog)
     assert catalog.latest_table is not None
     if lacking := int((data.catalog.has_features & ~catalog.latest_table.known).sum()):
-        log.info(f"The item table has no values for {counted(lacking, 'item')}, which now meet no filter.")
+        log.info(
+            f"The item table has no values for {counted(lacking, 'item')}. An item with no values meets no "
+            "filter."
+        )
     return replace(data, catalog=catalog).with_schema(item_table=table.schema.item_features)
 
 
@@ -237,7 +241,7 @@ def update_model(model: FittedModel, merged: MergedLog, run: Run) -> FittedModel
 def updated_with(
     model: FittedModel, merged: MergedLog, live: FittedModel, run: Run, rows: Interactions
 ) -> FittedModel | None:
-    """Return the model as it would be with only some merged rows, or None if that is `live`."""
+    """Return the model updated with only `rows` of the merged log, or None if that would equal `live`."""
     learned = merged.plan.learned
     if len(rows) <= len(learned) or model.model_id != live.model_id:
         return None if model.model_id == live.model_id else model
@@ -245,7 +249,7 @@ def updated_with(
 
 
 def _updated_scorer(model: FittedModel, merged: MergedLog, run: Run) -> Scorer[Any]:
-    """Go on from what a scorer has learned if it can, and otherwise fit it afresh with the same settings."""
+    """Update a scorer incrementally if it supports that, or else refit it with the same settings."""
     updated: Scorer[Any]
     scorer, data = model.scorer, merged.data.with_usual_times
     if isinstance(scorer, PartialFit):
@@ -261,7 +265,8 @@ def _updated_scorer(model: FittedModel, merged: MergedLog, run: Run) -> Scorer[A
 def _later_rows(old: Interactions, merged: MergedLog) -> Interactions | None:
     """Return the first of the new rows that can validate the old model, or None if there are none.
 
-    With dates, they are those after its log's end that are not stray, since it has seen the future of others.
+    With dates, only rows after the end of the old log qualify, since the model has seen events later than the
+    others. Rows with stray dates are left out.
     """
     data, rows = merged.data, np.arange(merged.first_new, len(merged.data))
     if data.time is not None and data.usual_span is not None and old.usual_span is not None:
@@ -284,7 +289,8 @@ def _read_new_rows(
         raise NeuralCFError(f"An update keeps the model's {option('min_rating')}. To change it, train again.")
     if new.schema.all_likes != old.schema.all_likes:
         raise NeuralCFError(
-            f"An update keeps the model's rule for likes. For {option('all_likes', True)}, train again."
+            f"An update keeps the model's rule for what counts as a like. To change {option('all_likes')}, "
+            "train again."
         )
     if old.event is not None and new.event is not None:
         count = len(old.schema.event_types)

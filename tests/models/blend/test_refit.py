@@ -87,4 +87,7 @@ def test_training_reports_the_gain_of_being_live(tmp_path, capsys):
     assert replay["requests"] == (~news.duplicated(["user", "item"]))[2700:].sum()
     assert replay["live"]["ndcg@10"] > 0.5 > 0.3 > replay["frozen"]["ndcg@10"] > 0
     print_validation(info)
-    assert f"{replay['frozen']['ndcg@10']:.4f}" in capsys.readouterr().out.partition("frozen: as trained")[2]
+    assert (
+        f"{replay['frozen']['ndcg@10']:.4f}"
+        in capsys.readouterr().out.partition("frozen: it stays as trained")[2]
+    )

@@ -46,7 +46,7 @@ _MOST_BYTES = 2**31 - 2**20  # the limit of Protocol Buffers, less room for the 
 
 
 def export(model: FittedModel, path: str | Path) -> dict[str, Any]:
-    """Write a model for ONNX Runtime, and return what the file holds."""
+    """Write a model for ONNX Runtime, and return a summary of the file."""
     data, algorithm = model.data, model.algorithm
     if not isinstance(algorithm, Exportable):
         able = [name for name in models_with("export") if name != "blend"]
@@ -99,10 +99,10 @@ def _check_target(path: str | Path) -> None:
 def _check_size(size: int) -> None:
     if size > _MOST_BYTES:
         raise NeuralCFError(
-            f"The file would take {size / 2**30:.1f} GB, and ONNX holds at most 2. "
-            f"Train with fewer factors, or raise {option('min_user_count')} or {option('min_item_count')}."
+            f"The file would take {size / 2**30:.1f} GB, and an ONNX file holds at most 2 GB. Train with "
+            f"fewer factors, or raise {option('min_user_count')} or {option('min_item_count')}."
         )
-    require_memory(4 * size, "Exporting", "Use a machine with more.")
+    require_memory(4 * size, "Exporting", "Use a machine with more memory.")
 
 
 def _as_json(ids: np.ndarray) -> str:

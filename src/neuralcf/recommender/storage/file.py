@@ -24,7 +24,7 @@ from neuralcf.recommender.storage.migrations import migrate
 FORMAT_VERSION = 3
 _MEMBERS = "members."
 _INDICES = ("events.user", "events.item")
-"""They are stored in 16 bits where they fit."""
+"""The tensors of indices, which are stored in 16 bits where they fit."""
 
 
 class Member(BaseModel):
@@ -81,12 +81,12 @@ def write(path: str | Path, stored: StoredModel) -> None:
 
 
 def read(path: str | Path) -> StoredModel:
-    """Read and check a file of any format so far. Nothing is allocated but the bytes that it really has."""
+    """Read and check a file of any known format. Memory use is bounded by the file's real size."""
     try:
         size = Path(path).stat().st_size
         if not Path(path).is_file():
             raise invalid(path, "it is not a regular file")
-        require_memory(size, f"Loading {path}", "Use a machine with more.")
+        require_memory(size, f"Loading {path}", "Use a machine with more memory.")
         text, tensors = read_checksummed(path, MODEL_KEY, partial(_check_version, path))
         fields, tensors = migrate(json.loads(text), tensors)
         header = Header.model_validate(fields)

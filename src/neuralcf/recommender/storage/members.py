@@ -1,4 +1,4 @@
-"""From a fitted model to the members of a file, and back."""
+"""Convert a fitted model to the members of a file, and back."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -24,7 +24,7 @@ from neuralcf.recommender.storage.migrations import format_2_columns
 
 
 def store(model: FittedModel, preset: str | None, requested: RequestedSettings[Any] | None) -> StoredModel:
-    """Return what a model's file holds."""
+    """Return the content of a model's file."""
     scorers = model.members
     members = {
         role: Member(scorer=scorer.name, settings=scorer.settings.model_dump(mode="json"))
@@ -43,7 +43,7 @@ def store(model: FittedModel, preset: str | None, requested: RequestedSettings[A
 
 
 def with_code(stored: StoredModel, code: dict[str, Any]) -> StoredModel:
-    """Return a file's content with the user's own classes and functions where it has only the word custom."""
+    """Return a file's content with the user's own classes and functions in place of the word custom."""
     header = stored.header.model_copy(deep=True)
     for name, value in code.items():
         if "model" not in header.members or header.members["model"].settings.get(name) != CUSTOM:
@@ -121,7 +121,7 @@ def refusing_misfits(path: str | Path) -> Iterator[None]:
 
 
 def load_fitted(path: str | Path) -> FittedModel:
-    """Open a model that will only be asked, with no `Recommender` around it."""
+    """Open a model only to answer requests, with no `Recommender` around it."""
     stored = file.read(path)
     with refusing_misfits(path):
         return restore(stored_scorer_class(path, stored), stored)

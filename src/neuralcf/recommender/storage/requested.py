@@ -14,7 +14,7 @@ from neuralcf.recommender.fitted import FittedModel
 def infer_requested(
     kind: type[Scorer[Any]], model: FittedModel, preset: str | None
 ) -> RequestedSettings[Any]:
-    """Return the fewest settings that, given on the model's own log, lead to all of its resolved ones."""
+    """Return the fewest settings that reproduce the model's resolved settings on its own log."""
     stored = model.settings.model_dump(mode="json")
 
     def request(names: list[str]) -> RequestedSettings[Any]:
