@@ -1,5 +1,6 @@
 """Typed columns that describe events (their context), or users and items (their features)."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Literal, Self, get_args
 
@@ -27,12 +28,18 @@ class Attribute:
     exact: np.ndarray | None = None
     """The float64 numbers that filters compare, in which a date is microseconds since 1970. Only the columns
     of an item or user table have them, and not in a file of release 1 or 2."""
+    spellings: Mapping[str, str] = field(default_factory=dict)
+    """How the table wrote each category or member of a list, where that differs from its label: `USA`."""
 
     @classmethod
     def of_labels(cls, kind: Kind, labels: list[str]) -> Self:
         """Build a column from a label for each row. An empty label is a missing value."""
         distinct = Vocabulary(sorted(set(labels) - {""}))
         return cls(kind, distinct.indices(labels), distinct)
+
+    def spelt(self, label: str) -> str:
+        """Return a category, or a member of a list, as the table wrote it."""
+        return self.spellings.get(label, label)
 
     @property
     def known(self) -> np.ndarray:
@@ -84,7 +91,7 @@ class Attribute:
             newer = Attribute.of_labels(self.kind, ["" if np.isnan(v) else as_id(v) for v in newer.values])
         labels = self.labels.extended(newer.labels)
         values[rows[newer.known]] = labels.indices(newer.labels.ids)[newer.values[newer.known]]
-        return replace(self, values=values, labels=labels)
+        return replace(self, values=values, labels=labels, spellings={**newer.spellings, **self.spellings})
 
     def without_unused_labels(self) -> Self:
         """Return the same values, without the labels that no row has."""
@@ -93,7 +100,9 @@ class Attribute:
         # With UNKNOWN appended, it is always the first of the distinct values.
         used, inverse = np.unique(np.append(self.values, UNKNOWN), return_inverse=True)
         labels = Vocabulary(self.labels.ids[used[1:]])
-        return replace(self, values=inverse[:-1].astype(np.int32) - 1, labels=labels)
+        kept = {part for label in labels.ids for part in (label, *label.split(LIST_SEPARATOR))}
+        spellings = {label: text for label, text in self.spellings.items() if label in kept}
+        return replace(self, values=inverse[:-1].astype(np.int32) - 1, labels=labels, spellings=spellings)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -170,6 +179,9 @@ class Attributes:
                 tensors[f"{prefix}.{position}.exact"] = column.exact
             if column.kind != "number":
                 tensors |= pack(f"{prefix}.{position}.labels", column.labels.ids)
+            if column.spellings:  # each label is followed by its spelling
+                pairs = sorted(column.spellings.items())
+                tensors |= pack(f"{prefix}.{position}.spellings", [text for pair in pairs for text in pair])
         return tensors
 
     @classmethod
@@ -189,7 +201,10 @@ class Attributes:
                 labels = unpack_distinct(f"{key}.labels", tensors)
                 require(((values >= UNKNOWN) & (values < len(labels))).all(), key)
             require(len(values) == size, key)
-            columns[name] = Attribute(kind, values, labels, exact)
+            pairs = unpack(f"{key}.spellings", tensors) if f"{key}.spellings.offsets" in tensors else []
+            require(len(pairs) % 2 == 0, f"{key}.spellings")
+            spellings = dict(zip(pairs[::2], pairs[1::2], strict=True))
+            columns[name] = Attribute(kind, values, labels, exact, spellings)
         return cls(columns, size)
 
     @classmethod

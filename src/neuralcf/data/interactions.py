@@ -510,6 +510,8 @@ class Interactions:
         for name, array in sorted(
             replace(self, catalog=catalog, quantity=None, outcome=None).to_tensors().items()
         ):
+            if ".spellings." in name:
+                continue
             sha256.update(f"{name} {len(array)}".encode())
             sha256.update(np.ascontiguousarray(array).data)
         return sha256.hexdigest()

@@ -112,6 +112,8 @@ def read_attribute(
         values, column_format = _infer_and_parse(distinct, len(codes), feature, time_format)
     else:
         values = _parse_as(distinct, column_format, time_format)
+    if values.kind != "number":
+        values = replace(values, spellings=_spellings(distinct, codes, column_format))
     return (values if feature else replace(values, exact=None)).take(codes), column_format
 
 
@@ -183,12 +185,30 @@ def normalize_label(cell: object) -> str:
 
 def _list_members(cell: object, column_format: ColumnFormat) -> list[str]:
     """Return the sorted, distinct members of a cell that holds a list."""
-    text = normalize_label(cell)
+    return sorted({*map(normalize_label, _split_list(normalize_label(cell), column_format))} - {""})
+
+
+def _split_list(text: str, column_format: ColumnFormat) -> list[str]:
+    """Return the members of a list as they are written."""
     if _BRACKETED.fullmatch(text):  # as JSON and Python write lists
         text = LIST_SEPARATOR.join(map("".join, _MEMBER.findall(text[1:-1])))
     else:
         text = text.replace(_SEPARATORS.get(column_format, " "), LIST_SEPARATOR)
-    return sorted({*map(normalize_label, text.split(LIST_SEPARATOR))} - {""})
+    return text.split(LIST_SEPARATOR)
+
+
+def _spellings(distinct: Column, codes: np.ndarray, column_format: ColumnFormat) -> dict[str, str]:
+    """Return the commonest spelling of each label, where it is not the label itself."""
+    if distinct.cells.type != TEXT:
+        return {}
+    counts = Counter[str]()
+    for cell, rows in zip(distinct.cells.to_pylist(), np.bincount(codes).tolist(), strict=True):
+        text = (cell or "").strip()
+        for part in [text] if column_format == "category" else _split_list(text, column_format):
+            counts[part.strip()] += rows
+    # The commonest comes last, and so replaces the others.
+    chosen = {normalize_label(text): text for text in sorted(counts, key=lambda text: (counts[text], text))}
+    return {label: text for label, text in chosen.items() if label and label != text}
 
 
 def _with_nulls(column: Column) -> pa.ChunkedArray:
