@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 import neuralcf
+from neuralcf.core.errors import NeuralCFError, collect_notices
 from neuralcf.data.catalog import Catalog
 from neuralcf.recommender.item_table import ItemTable
 
@@ -28,6 +29,7 @@ ITEMS = pd.DataFrame(
         ],
         "tags": ["red, one", "blue, two, three", "red, four", "blue, five", "red, six", "blue"],
         "author": ["Li, Jo", "Li, Al", "Wu, Bo", "Wu, Cy", "Ng, Di", "Ng, Ed"],
+        "Look and Feel": ["Rock and Roll", "Rock and Roll", "Love and E=mc2", "JAZZ", "Jazz", "Jazz"],
     }
 )
 
@@ -59,11 +61,77 @@ def reloaded(tmp_path_factory):
         ("subjects=maths; one", "a"),
         ("tags=blue", "bdf"),
         ("author=Li, Jo", "a"),
-        ("author=Li", ""),
+        ("price>16777215.01 and price<16777218", "cd"),
+        ("price>16777215.01 AND <16777218", "cd"),
+        ("16777215.01<price<16777218", "cd"),
+        ("tags=red, and 16,777,215<price<=16777216.01", "c"),
+        ("author=Li, Jo, in_stock=1", "a"),
+        ("subjects=history; two; three; in_stock=0", "b"),
+        ("tags=red && in_stock=1 & published>2024-03-10 06:00:03", "e"),
+        ("tags=two or tags=red and subjects=art", "be"),
+        ("tags=two || tags=red; subjects=art", "e"),
+        ("Look and Feel=Rock and Roll", "ab"),
+        ("tags=red and look and feel=rock and roll and in_stock=1", "a"),
+        ("look and feel=Love and E=mc2", "c"),
+        ("look and feel='Love and E=mc2'|Jazz and in_stock=0", "d"),
     ],
 )
 def test_a_filter_reads_the_cells_as_they_were_written(reloaded, condition, items):
-    assert matching(reloaded, condition) == items
+    with collect_notices() as notices:
+        assert matching(reloaded, condition) == items
+    assert not notices
+
+
+@pytest.mark.parametrize(
+    ("condition", "items", "advice"),
+    [
+        ("subjects=histry", "", "No item has 'histry' in the column 'subjects'. Did you mean 'history'?"),
+        ("subjects=art|histry", "e", "Did you mean 'history'?"),
+        ("subjects!=histry", "abcdef", "Did you mean 'history'?"),
+        ("look and feel=rock", "", "Did you mean 'Rock and Roll'?"),
+        ("tags=red or blue", "", "For any of those values, write red|blue."),
+        ("tags=red price>1", "", "Join several comparisons with 'and'."),
+        ("author=Li", "", "Its commonest values are 'Li, Al', 'Li, Jo', 'Ng, Di', 'Ng, Ed', 'Wu, Bo'."),
+        ("price<5", "", "The values of 'price' run from 16777214.01 to 16777219.01."),
+        ("published<2020-01-01", "", "run from 2024-03-10 06:00:00 to 2024-03-10 06:00:05."),
+        ("tags=red and tags=blue", "", "No item meets the filter, so there is nothing to list."),
+    ],
+)
+def test_a_value_that_no_item_has_gets_advice_each_time(reloaded, condition, items, advice):
+    table = ItemTable(reloaded.catalog, reloaded.schema.item_features)
+    with collect_notices() as notices:
+        assert "".join(reloaded.items.ids[table.matching(condition)]) == items
+        table.matching(condition)
+        table.log_factors(f"{condition}:2")
+    assert len(notices) == 3 and notices[0] == notices[1] and notices[0].endswith(advice)
+    assert notices[2].endswith(advice) or "filter" in advice
+
+
+@pytest.mark.parametrize(
+    ("condition", "remedy"),
+    [
+        ("tags=red and prize<5", "Unknown column 'prize' in filter. Did you mean 'price'"),
+        ("price<5 price>1", "Join several comparisons with 'and'"),
+        ("price between 1 and 5", "Join several comparisons with 'and'"),
+        ("price<5 and", "with a number, such as 5"),
+        ("tags=red and price<", "and a value"),
+        ("(tags=red or tags=blue) and in_stock=1", "Use a semicolon"),
+        (" or ".join(["tags=red"] * 21), "more than 20 comparisons"),
+    ],
+)
+def test_a_bad_condition_is_refused_with_its_remedy(reloaded, condition, remedy):
+    with pytest.raises(NeuralCFError, match=remedy):
+        matching(reloaded, condition)
+
+
+def test_cells_keep_their_digits_and_their_commonest_spelling_which_no_model_learns(reloaded):
+    cells = ItemTable(reloaded.catalog, reloaded.schema.item_features).cells(3)
+    assert (cells["price"], cells["published"]) == ("16777217.01", "2024-03-10 06:00:03")
+    assert (cells["Look and Feel"], cells["author"], cells["tags"]) == ("Jazz", "Wu, Cy", "blue, five")
+    shouted = ITEMS.assign(author=ITEMS["author"].str.upper())
+    assert neuralcf.read(LOG, item_features=shouted).digest == neuralcf.read(LOG, item_features=ITEMS).digest
+    authors = reloaded.item_features.columns["author"]
+    assert authors.take(np.array([3])).without_unused_labels().spellings == {"wu, cy": "Wu, Cy"}
 
 
 def test_a_later_table_is_exact_too(reloaded):

@@ -1,11 +1,15 @@
-"""The item table as filters and caps read it. A filter is parsed here, and is never run as SQL."""
+"""The item table as filters, boosts and caps read it."""
 
 import math
 import operator
 import re
+import zlib
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from difflib import get_close_matches
 from functools import cached_property, lru_cache
-from typing import Any
+from itertools import islice
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -17,15 +21,27 @@ from neuralcf.data.attributes import LIST_SEPARATOR, Attribute
 from neuralcf.data.catalog import Catalog
 from neuralcf.data.schema import ColumnFormat
 from neuralcf.ranking.rules import Cap
+from neuralcf.recommender.column_values import cell_text, commonest_hint, label_counts, range_hint, suggestion
+from neuralcf.recommender.conditions import Comparison, parse_condition
 
-_CONDITION = re.compile(r"([^<>=!]+)(<=|>=|!=|==?|<|>)(.*)", re.DOTALL)
 _ORDERINGS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 _TRUTHS = dict.fromkeys(("1", "true", "t", "yes", "y"), "1") | dict.fromkeys(
     ("0", "false", "f", "no", "n"), "0"
 )
 _REMEMBERED = 64
+_MOST_HINTS = 3
 _LARGEST_FACTOR = 1e15
 """Boosts are cut to this and to its inverse, so that a boosted count fits in 32 bits."""
+
+
+class _Matches(NamedTuple):
+    """The items that meet a condition, and sentences about what may be wrong with it."""
+
+    mask: np.ndarray
+    misspellings: list[str]
+    """These are said even if some items meet the condition."""
+    hints: list[str]
+    """These are said only if no item meets it."""
 
 
 class ItemTable:
@@ -36,6 +52,7 @@ class ItemTable:
         self._catalog, self._formats = catalog, formats
         self._meets = lru_cache(_REMEMBERED)(self._evaluate)
         self._values = lru_cache(_REMEMBERED)(self._value_matrix)
+        self._counts = lru_cache(_REMEMBERED)(lambda name: label_counts(self.columns[name]))
 
     @cached_property
     def columns(self) -> dict[str, Attribute]:
@@ -45,17 +62,36 @@ class ItemTable:
         catalog = self._catalog
         table = catalog.features if catalog.latest_table is None else catalog.latest_table
         columns = {} if table is None else dict(table.columns)
-        if catalog.titles is not None:
-            columns.setdefault(
-                "title", Attribute.of_labels("category", [*map(normalize_label, catalog.titles)])
-            )
+        if catalog.titles is not None and "title" not in columns:
+            labels = [*map(normalize_label, catalog.titles)]
+            spellings = dict(zip(labels, catalog.titles, strict=True))
+            columns["title"] = replace(Attribute.of_labels("category", labels), spellings=spellings)
         return columns
+
+    @cached_property
+    def checksum(self) -> int:
+        """A number that changes when a cell or a title does."""
+        total = 0
+        for name, column in self.columns.items():
+            total = zlib.crc32("\n".join([name, *column.labels.ids]).encode(errors="replace"), total)
+            total = zlib.crc32(_comparable(column).tobytes(), total)
+        return total
+
+    def cells(self, item: int) -> dict[str, str]:
+        """Return an item's known cells as text, by the name of their column."""
+        return {
+            name: cell_text(column, item, self._formats.get(name) == "date")
+            for name, column in self.columns.items()
+            if column.known[item]
+        }
 
     def matching(self, conditions: str | Iterable[str]) -> np.ndarray:
         """Return a mask of the items that meet every condition. An item with no value meets none."""
+        found = [self._meets(condition, "filter") for condition in _as_texts(conditions, "filter", "price<5")]
         mask = np.ones(len(self._catalog), bool)
-        for condition in _as_texts(conditions, "filter", "price<5"):
-            mask &= self._meets(condition, "filter")
+        for matches in found:
+            mask &= matches.mask
+        _warn_about(found, mask, f"No item meets the {option('filter')}, so there is nothing to list.")
         return mask
 
     def log_factors(self, boosts: Mapping[str, float] | str | Iterable[str]) -> np.ndarray:
@@ -64,9 +100,10 @@ class ItemTable:
             boosts = [f"{condition}:{factor}" for condition, factor in boosts.items()]
         sums = np.zeros(len(self._catalog))
         for condition, factor in map(_parse_boost, _as_texts(boosts, "boost", "category=news:2")):
-            if not (matches := self._meets(condition, "boost")).any():
-                warn(f"No item meets {condition[:60]!r}, so that {option('boost')} changes nothing.")
-            sums[matches] += math.log(factor)
+            matches = self._meets(condition, "boost")
+            if_none = f"No item meets {condition[:60]!r}, so that {option('boost')} changes nothing."
+            _warn_about([matches], matches.mask, if_none)
+            sums[matches.mask] += math.log(factor)
         return sums.clip(-math.log(_LARGEST_FACTOR), math.log(_LARGEST_FACTOR))
 
     def caps(self, given: Mapping[str, int] | str | Iterable[str]) -> tuple[Cap, ...]:
@@ -84,28 +121,76 @@ class ItemTable:
             for name, most in pairs
         )
 
-    def _column_name(self, name: str, use: str) -> str:
+    def _find_column(self, name: str) -> str | None:
         from neuralcf.io.names import match_column
 
-        if found := match_column(name.strip().strip("\"'"), list(self.columns)):
+        return match_column(name.strip().strip("\"'"), list(self.columns))
+
+    def _column_name(self, name: str, use: str) -> str:
+        if found := self._find_column(name):
             return found
-        remedy = f"Give the model an item table, with {option('item_features')}."
-        known = f"Choose from: {some(self.columns, 30)}. " if self.columns else ""
-        raise NeuralCFError(
-            f"Unknown column {name.strip()[:60]!r} in {option(use)}. "
-            f"{known}{remedy if set(self.columns) <= {'title'} else ''}".strip()
+        name, by_lower_case = name.strip()[:60], {known.lower(): known for known in self.columns}
+        sentences = [f"Unknown column {name!r} in {option(use)}."]
+        if near := get_close_matches(name.lower(), by_lower_case, 1, 0.7):
+            sentences.append(f"Did you mean {by_lower_case[near[0]]!r}?")
+        elif self.columns:
+            sentences.append(f"Choose from: {some(self.columns, 30)}.")
+        if set(self.columns) <= {"title"}:
+            sentences.append(f"Give the model an item table, with {option('item_features')}.")
+        raise NeuralCFError(" ".join(sentences))
+
+    def _is_cell(self, name: str, text: str) -> bool:
+        """Return whether a text is a category of a column, or a member of one of its lists."""
+        from neuralcf.io.kinds import normalize_label
+
+        found = self._find_column(name)
+        return bool(
+            found and self.columns[found].kind != "number" and normalize_label(text) in self._counts(found)
         )
 
-    def _evaluate(self, condition: str, use: str) -> np.ndarray:
-        parts = _CONDITION.fullmatch(condition)
-        if not parts or not parts[3].strip() or parts[3].strip()[0] in "<>=":
-            raise NeuralCFError(
-                f"Bad {option(use)} {condition[:60]!r}. Write a column, one of = != < <= > >=, "
-                "and a value, "
-                "as in price<5 or colour=red|blue."
-            )
-        name, sign = self._column_name(parts[1], use), parts[2]
-        column, values = self.columns[name], [_unquoted(value) for value in parts[3].split(LIST_SEPARATOR)]
+    def _evaluate(self, condition: str, use: str) -> _Matches:
+        parts = parse_condition(condition, use, lambda name: bool(self._find_column(name)), self._is_cell)
+        matches = _Matches(np.ones(len(self._catalog), bool), [], [])
+        for alternatives in parts:
+            meets_one = np.zeros_like(matches.mask)
+            for comparisons in alternatives:
+                meets_all = np.ones_like(meets_one)
+                for comparison in comparisons:
+                    comparison = comparison._replace(name=self._column_name(comparison.name, use))
+                    meets_all &= (is_met := self._compare(comparison, condition, use))
+                    self._add_advice(matches, comparison, bool(is_met.any()))
+                meets_one |= meets_all
+            matches.mask[~meets_one] = False
+        return matches
+
+    def _add_advice(self, matches: _Matches, comparison: Comparison, is_met: bool) -> None:
+        """Note the values of a comparison that no item has, and what may have been meant."""
+        from neuralcf.io.kinds import normalize_label
+
+        name, sign, values = comparison
+        column = self.columns[name]
+        if not column.known.any():
+            matches.hints.append(f"No item has a value of {name!r}.")
+        elif column.kind == "number":
+            if not is_met:
+                matches.hints.append(range_hint(name, column, self._formats.get(name) == "date"))
+        elif sign not in _ORDERINGS:
+            counts = self._counts(name)
+            absent = (value for value in values if normalize_label(value) not in counts)
+            for value in islice(absent, max(_MOST_HINTS - len(matches.misspellings + matches.hints), 0)):
+                # A flag or a whole list can be met though it is not among the labels.
+                if sign != "!=" and is_met and len(values) == 1:
+                    break
+                problem = f"No item has {value[:60]!r} in the column {name!r}."
+                if meant := suggestion(normalize_label(value), column, counts):
+                    matches.misspellings.append(f"{problem} {meant}")
+                elif not is_met:
+                    matches.hints.append(f"{problem} {commonest_hint(column, counts)}")
+
+    def _compare(self, comparison: Comparison, condition: str, use: str) -> np.ndarray:
+        """Return a mask of the items that meet one comparison of a condition."""
+        name, sign, values = comparison.name, comparison.sign, list(comparison.values)
+        column = self.columns[name]
         column, values = _with_truths_as_numbers(column, values)
         if sign in _ORDERINGS or column.kind == "number":
             bounds, numbers = (
@@ -129,9 +214,10 @@ class ItemTable:
         except NeuralCFError:
             numbers = None
         if numbers is None or not numbers.known.all():
+            example = "2024-03-01" if kind == "date" else "5"
             raise NeuralCFError(
-                f"Bad {option(use)} {condition[:60]!r}: compare {name!r} with a {kind}. "
-                "Give each condition by itself."
+                f"Bad {option(use)} {condition[:60]!r}: compare {name!r} with a {kind}, such as {example}. "
+                "Join several comparisons with 'and'."
             )
         return numbers
 
@@ -180,9 +266,13 @@ def _parse_boost(text: str) -> tuple[str, float]:
     return condition, factor
 
 
-def _unquoted(value: str) -> str:
-    value = value.strip()
-    return value[1:-1] if len(value) > 1 and value[0] == value[-1] and value[0] in "\"'" else value
+def _warn_about(found: list[_Matches], mask: np.ndarray, if_none: str) -> None:
+    """Issue one warning if no item meets some conditions, or if a value in them seems misspelt."""
+    sentences = [sentence for matches in found for sentence in matches.misspellings]
+    if not mask.any():
+        sentences = [if_none, *sentences, *(hint for matches in found for hint in matches.hints)]
+    if sentences:
+        warn(" ".join([*dict.fromkeys(sentences)][: 1 + _MOST_HINTS]))
 
 
 def _comparable(column: Attribute) -> np.ndarray:
@@ -226,6 +316,6 @@ def _as_numbers(column: Attribute, name: str, use: str) -> Attribute:
     except NeuralCFError:
         raise NeuralCFError(
             f"The column {name!r} holds categories, "
-            f"such as {some(column.labels.ids, 1).partition(' and ')[0]}, "
+            f"such as {column.spelt(column.labels.ids[0])!r}, "
             f"which have no order. In {option(use)}, use = or !=."
         ) from None

@@ -231,8 +231,6 @@ class Resolver:
         items = self.catalog.ids
         only = None if request.only is None else np.unique(known_items(items, request.only, "only"))
         if request.filter is not None and not (matches := self.item_table.matching(request.filter)).all():
-            if not matches.any():
-                warn(f"No item meets the {option('filter')}, so there is nothing to list.")
             only = np.flatnonzero(matches) if only is None else only[matches[only]]
         return only, known_items(items, request.exclude, "exclude")
 
