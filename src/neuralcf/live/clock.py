@@ -32,11 +32,18 @@ class ActivityClock:
         """The model's time of the last event."""
         return self.latest - int(self._skipped[-1])
 
-    def is_in_silence(self, times: np.ndarray) -> bool:
-        """Return whether any of some times lies within a silence that has been shortened."""
-        return bool(
-            (np.searchsorted(self._starts, times) > np.searchsorted(self._stops, times, "right")).any()
-        )
+    def first_moved_by(self, times: np.ndarray) -> int | None:
+        """Return the real time from which events move on this clock if some sorted times are added, or None.
+
+        That is the end of the first shortened silence that one of them breaks.
+        """
+        broken = self._silences_at(times)
+        return int(self._stops[broken[broken >= 0][0]]) if broken.max(initial=-1) >= 0 else None
+
+    def _silences_at(self, times: np.ndarray) -> np.ndarray:
+        """Return the index of the shortened silence in which each time lies, or -1."""
+        ended = np.searchsorted(self._stops, times, "right")
+        return np.where(np.searchsorted(self._starts, times) > ended, ended, -1)
 
     def reset(self) -> None:
         """Go back to the end of the log."""
@@ -44,18 +51,18 @@ class ActivityClock:
         self._starts = self._stops = self._starts[:0]
 
     def advance(self, times: np.ndarray) -> None:
-        """Take note of the sorted times of some events, none of which is in a shortened silence."""
-        if self.start == NO_TIME or not len(times) or times[-1] <= self.latest:
+        """Take note of the sorted times of some events."""
+        if self.start == NO_TIME or not len(times):
             return
+        breaking = times[self._silences_at(times) >= 0] if len(self._stops) else times[:0]
         chain = np.append(self.latest, times[times > self.latest])
-        self.latest, gaps = int(chain[-1]), np.diff(chain)
-        if len(long := np.flatnonzero(gaps > self.longest_silence)):
-            self._starts, self._stops = (
-                np.append(self._starts, chain[long]),
-                np.append(self._stops, chain[long + 1]),
-            )
-            skipped = self._skipped[-1] + np.cumsum(gaps[long] - self.longest_silence)
-            self._skipped = np.append(self._skipped, skipped)
+        self.latest = int(chain[-1])
+        if len(breaking) or np.diff(chain).max(initial=0) > self.longest_silence:
+            starts = np.sort(np.concatenate([self._starts, breaking, chain[:-1]]))
+            stops = np.sort(np.concatenate([self._stops, breaking, chain[1:]]))
+            is_long = stops - starts > self.longest_silence
+            self._starts, self._stops = starts[is_long], stops[is_long]
+            self._skipped = np.append(0, np.cumsum(self._stops - self._starts - self.longest_silence))
 
     def model_times(self, times: np.ndarray) -> np.ndarray:
         """Return the model's time for each real time up to the last event. NO_TIME stays as it is."""

@@ -1,6 +1,6 @@
 """`LiveState`: what has happened since a model was trained, as counts that every event changes at once."""
 
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, TypeVar
 
@@ -33,7 +33,7 @@ class _DecayedCounts:
         self._counts, self._time = counts.astype(float), time
         self._half_lives = DAY * np.array(half_lives)[:, None]
 
-    def add(self, items: np.ndarray, times: np.ndarray, signs: np.ndarray, now: int, size: int) -> None:
+    def add(self, items: np.ndarray, times: np.ndarray, signs: np.ndarray | int, now: int, size: int) -> None:
         self._counts = grown(self._counts, size, 0)
         if (now - self._time) / self._half_lives.min() > _MOST_DOUBLINGS:
             self._counts *= np.exp2((self._time - now) / self._half_lives)
@@ -104,21 +104,28 @@ class LiveState:
     def _add(
         self, owners: np.ndarray, items: np.ndarray, is_counted: np.ndarray, details: Mapping[str, np.ndarray]
     ) -> None:
-        recorded, clock, self._cache = self.recorded, self.clock, {}
+        recorded, self._cache = self.recorded, {}
+        self._advance(details["time"])
         latest, replaced = recorded.add(owners, items, is_counted, details)
         np.add.at(self._users, recorded["item"][latest[replaced < 0]], 1)
-        if clock.is_in_silence(details["time"]):  # every later event moves, so the trends are counted anew
-            clock.reset()
-            clock.advance(np.sort(recorded["time"]))
-            self._trends = {}
-        clock.advance(details["time"])
         changed = np.append(latest, replaced[replaced >= 0])
-        for counts in self._trends.values():
-            self._count(counts, changed, np.where(np.arange(len(changed)) < len(latest), 1, -1))
+        self._count(self._trends.values(), changed, np.where(np.arange(len(changed)) < len(latest), 1, -1))
 
-    def _count(self, counts: _DecayedCounts, events: np.ndarray, signs: np.ndarray) -> None:
-        times = self.clock.model_times(self.recorded["time"][events])
-        counts.add(self.recorded["item"][events], times, signs, self.clock.now, self.size)
+    def _advance(self, times: np.ndarray) -> None:
+        """Tell the clock of new events. One that breaks a silence moves the later events in the trends."""
+        if (first := self.clock.first_moved_by(times)) is None:
+            self.clock.advance(times)
+            return
+        moved = np.flatnonzero(self.recorded["time"] >= first)
+        moved = moved[self.recorded["is_latest"][moved]]
+        self._count(self._trends.values(), moved, -1)
+        self.clock.advance(times)
+        self._count(self._trends.values(), moved, 1)
+
+    def _count(self, trends: Iterable[_DecayedCounts], events: np.ndarray, signs: np.ndarray | int) -> None:
+        items, times = self.recorded["item"][events], self.clock.model_times(self.recorded["time"][events])
+        for counts in trends:
+            counts.add(items, times, signs, self.clock.now, self.size)
 
     def forget(self, owners: np.ndarray) -> None:
         """Take some owners' events out, as if they had never been recorded."""
@@ -164,8 +171,7 @@ class LiveState:
         if half_lives not in self._trends:
             logged = Trend(self.log, half_lives)
             counts = self._trends[half_lives] = _DecayedCounts(logged.latest[0].T, half_lives, logged.end - 1)
-            events = np.flatnonzero(self.recorded["is_latest"])
-            self._count(counts, events, np.ones(len(events)))
+            self._count([counts], np.flatnonzero(self.recorded["is_latest"]), 1)
         return self._trends[half_lives].at(self.clock.now, self.size)
 
     def present(self, query: Query, recorded: NewEvents) -> Query:
