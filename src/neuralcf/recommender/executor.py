@@ -104,6 +104,7 @@ class Executor:
         rules = self.resolver.rules(request)
         for rows in _parts(len(indices), k, len(listing.ids)):
             lists = rules.lists(search.score, Query(indices[rows]), k, allowed, self.threads)
+            search.warn_of_fillers(indices[rows], lists.scores)
             yield Ranked(listing, listing.ids[indices[rows]], *lists)
 
     def audience(self, items: Any, request: Request) -> Iterator[Ranked]:

@@ -22,10 +22,10 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from neuralcf.core.errors import NeuralCFError, some
+from neuralcf.core.errors import NeuralCFError, some, warn
 from neuralcf.core.spelling import option
 from neuralcf.data.query import Query
-from neuralcf.data.vocabulary import Vocabulary, as_ids
+from neuralcf.data.vocabulary import UNKNOWN, Vocabulary, as_ids
 from neuralcf.ranking.lists import ItemFilter
 from neuralcf.ranking.protocols import Embeddings, Side, Similarity
 from neuralcf.ranking.scores import ScoreFunction, centred_cosines
@@ -33,6 +33,8 @@ from neuralcf.recommender.fitted import FittedModel
 
 _HALF_TRUSTED_USERS = 20
 _NEW_ITEM_TRUST = 0.5
+_FILLER_SCORE = np.float32(1e-6)
+"""The highest score of an item that is listed only because a new item has too few neighbours."""
 
 
 @dataclass(frozen=True)
@@ -44,6 +46,16 @@ class NeighbourSearch:
     score: ScoreFunction
     allowed: ItemFilter
     """Leaves out the queried user or item itself, and those that the model has no data for."""
+    is_new: np.ndarray
+    """A mask of the items that nobody in the model's log has taken. It holds no user."""
+
+    def warn_of_fillers(self, indices: np.ndarray, scores: np.ndarray) -> None:
+        """Name those of some new items whose lists, with these scores, hold no real neighbour."""
+        if len(alone := indices[self.is_new[indices] & (scores.max(axis=1, initial=0) <= _FILLER_SCORE)]):
+            warn(
+                f"No item shares visitors or words with {some(self.vocabulary.ids[alone])} yet, "
+                "so popular items are listed."
+            )
 
     def indices(self, ids: Any) -> np.ndarray:
         """Return the indices of some ids. None means every id that the model has data for."""
@@ -86,17 +98,18 @@ def _build_search(model: FittedModel, side: Side) -> NeighbourSearch:
             f"{option('model', 'itemknn')}."
         )
     learned = (data.activity if side == "user" else model.popularity) > 0
+    is_new = np.zeros_like(learned) if side == "user" else data.popularity == 0
     if side == "user":
         learned &= ~data.is_guest
     else:
-        score = _shrunk(score, model.popularity)
+        score = _filled(_shrunk(score, model.popularity), model, is_new)
     if side == "item" and data.item_features is not None and scorer.uses_item_features(scorer.settings):
         learned |= data.item_features.known
     if side == "item" and scorer.uses_content:
         learned |= data.catalog.has_content
     itself = sparse.eye_array(len(learned), dtype=bool, format="csr")
     allowed = ItemFilter(itself, candidates=None if learned.all() else np.flatnonzero(learned))
-    return NeighbourSearch(side, data.users if side == "user" else data.items, score, allowed)
+    return NeighbourSearch(side, data.users if side == "user" else data.items, score, allowed, is_new)
 
 
 def _shrunk(score: ScoreFunction, popularity: np.ndarray) -> ScoreFunction:
@@ -114,3 +127,18 @@ def _shrunk(score: ScoreFunction, popularity: np.ndarray) -> ScoreFunction:
         return np.minimum(scores, scores * (trust if others is None else trust[others]))
 
     return shrunk
+
+
+def _filled(score: ScoreFunction, model: FittedModel, is_new: np.ndarray) -> ScoreFunction:
+    """Order the items that have nothing in common with a new item as the best of the baselines does."""
+
+    def filled(query: Query, others: np.ndarray | None) -> np.ndarray:
+        scores = score(query, others)
+        if (rows := is_new[query.users]).any() and model.biases is None:
+            counts = list(model.baselines.values())[-1](Query(np.array([UNKNOWN], np.int32)), None)[0]
+            shares = (counts - counts.min()) / max(np.ptp(counts), 1e-30)
+            fillers = _FILLER_SCORE * (shares if others is None else shares[others])
+            scores[rows] = np.where(scores[rows] == 0, fillers, scores[rows])
+        return scores
+
+    return filled

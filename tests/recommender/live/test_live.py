@@ -1,6 +1,7 @@
 """`neuralcf.Live`, on a small news site whose articles are read for a few hours each."""
 
 import warnings
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -9,9 +10,11 @@ from fitted import DEFAULTS, RATINGS, able, each, fitted, scores
 
 import neuralcf
 from neuralcf import NeuralCFError
+from neuralcf.data.query import Query
 from neuralcf.evaluation.replay import Replay, asked_rows
 from neuralcf.live import state as live_state
 from neuralcf.live.state import LiveState
+from neuralcf.pipeline.ranker import FRESH_COUNTS, WEIGHT_SETS
 from neuralcf.ranking.lists import ItemFilter, best_items
 from neuralcf.recommender.live import memory
 from neuralcf.recommender.live.model import LiveModel
@@ -84,6 +87,30 @@ def test_an_unknown_item_is_listed_from_its_events_and_has_neighbours_and_reason
     assert "scoop" not in model.data.items
 
 
+def test_a_new_item_with_no_neighbours_gets_what_is_trending_and_a_notice(site):
+    live, now = neuralcf.Live(site[0]), end_of(site[0]) + 60
+    live.record(clicks("alone", ["new"], now) + clicks("a150", [f"fan{n}" for n in range(200)], now))
+    with pytest.warns(neuralcf.NeuralCFWarning, match="shares visitors or words with 'alone'"):
+        assert live.similar("alone", k=3)["similar"][0] == "a150"
+
+
+def test_the_weights_for_fresh_counts_favour_the_latest_articles_and_fade_in_three_days(site):
+    model = site[0]
+    pipeline, end = model.fitted.algorithm.pipeline, int(model.data.time.max())
+    weights = pipeline.ranker.weights.copy()
+    weights[WEIGHT_SETS.index(FRESH_COUNTS)] = 0
+    stale = replace(pipeline, ranker=replace(pipeline.ranker, weights=weights))
+    is_recent = model.fitted.data.first_likes > end - 12 * HOUR * 10**6
+
+    def gains(hours):
+        query = Query(np.arange(50, dtype=np.int32), time=np.full(50, end + hours * HOUR * 10**6))
+        return pipeline(query, None) - stale(query, None)
+
+    assert gains(1)[:, is_recent].mean() > gains(1)[:, ~is_recent].mean() + 0.5
+    assert 0 < np.abs(gains(48)).mean() < np.abs(gains(1)).mean()
+    assert not gains(73).any() and not gains(-1).any()
+
+
 def test_the_order_and_the_batches_of_the_events_change_nothing(site):
     model, later = site
     later = later.assign(time=later["time"] + 50 * HOUR * (np.arange(len(later)) // 200))  # two long silences
@@ -93,6 +120,26 @@ def test_the_order_and_the_batches_of_the_events_change_nothing(site):
         shuffled.record(later.iloc[part])
         shuffled.recommend(["u1", "u2"], threads=1)  # so that what it caches must be brought up to date
     assert_same_lists(whole, shuffled)
+
+
+def test_an_event_far_in_the_future_makes_no_later_event_recount_the_others(site, monkeypatch):
+    model, later = site
+    stray = clicks("a1", ["time traveller"], end_of(model) + 80 * 8760 * HOUR)
+    live, whole, sizes = neuralcf.Live(model), neuralcf.Live(model), []
+    live.record(stray)
+    live.record(later[:-20])
+    listed(live, "u1")
+    add = live_state._DecayedCounts.add
+    with monkeypatch.context() as patch:
+        patch.setattr(
+            live_state._DecayedCounts, "add", lambda *given: (sizes.append(len(given[1])), add(*given))
+        )
+        for row in range(len(later) - 20, len(later)):
+            live.record(later[row : row + 1])
+            listed(live, "u1")
+    assert 0 < max(sizes) <= 2
+    whole.record(later.to_dict("records") + stray)
+    assert_same_lists(live, whole)
 
 
 def replayed_lists(model, later, most=30):
