@@ -228,3 +228,26 @@ def test_every_form_of_log_goes_round_the_loop(log, form, tmp_path):
         later.save(path := tmp_path / "m.ncf")
         assert (had(neuralcf.Live(path, store), "n"), in_memory(path, store)) == ({a, b}, 0)
         assert len(later.fitted.data) == len(log) + 3 and not path.stat().st_mode & 0o077
+
+
+def test_files_of_items_and_of_events_go_into_a_store(log, store, tmp_path):
+    model = knn(log.assign(clicked=1), label_col="clicked")
+    a, b, c = model.data.items.ids[:3]
+    (items := tmp_path / "items.csv").write_text(f"Item;Title;Price\n{a};Tea;£1.50\n{b};Pot;£9.50\n")
+    rows = "".join(f"n,{item},2026-01-01,{label}\n" for item, label in ((a, 1), (b, 0), (c, -1)))
+    (events := tmp_path / "events.csv").write_text(f"user,item,time,clicked\n{rows}")
+    for live in (neuralcf.Live(model), neuralcf.Live(model, store)):
+        live.put_items(items)
+        assert live.record(events)["accepted"] == 3
+        assert live.recommend("u1", filter="price<5", seen="include")["title"].tolist() == ["Tea"]
+        assert had(live, "n") == {a} and {b, c} & set(live.recommend("n", k=1000)["item"]) == {b}
+    assert had(model.update(store=store), "n") == {a}
+
+
+def test_a_deleted_users_session_leaves_a_log_that_has_sessions_alone(log, store):
+    model = knn(log.rename(columns={"user": "session"}))
+    live = neuralcf.Live(model, store)
+    live.record([{"session": "u7", "user": "ann", "item": log["item"][0]}])
+    live.forget_user("ann")
+    assert not had(neuralcf.Live(model, store), session="u7")
+    assert "u7" not in model.update(store=store).data.users

@@ -158,9 +158,12 @@ class Store:
                 connection.execute(items.insert(), rows)
         return position
 
-    def forget_user(self, user: str, sessions: Sequence[str] = ()) -> tuple[int, int]:
+    def forget_user(
+        self, user: str, sessions: Sequence[str] = (), sessions_are_users: bool = False
+    ) -> tuple[int, int]:
         """Delete a user's events, and those of their sessions as a guest. `sessions` may name more of these.
 
+        With `sessions_are_users`, a model's log has those sessions as users, who are deleted too.
         Return how many events were deleted, and the change's position. Only salted hashes are left.
         """
         with self._editing() as (connection, position):
@@ -171,7 +174,7 @@ class Store:
             gone += connection.execute(events.delete().where(as_guest).returning(*columns))
             theirs = self.lists.forget(connection, user, theirs)
             when = max([_now(), *(row.time for row in gone)])
-            owners = [user, *(GUEST_PREFIX + session for session in theirs)]
+            owners = {user, *(GUEST_PREFIX + session for session in theirs), *theirs * sessions_are_users}
             rows: list[tuple[Any, ...]] = [(digest(self.salt, owner), position, when) for owner in owners]
             rows += [(digest(self.salt, _EVENT_PREFIX + row.id), position, None) for row in gone if row.id]
             self.database.insert_rows(connection, deletions, rows)

@@ -15,6 +15,7 @@ import numpy as np
 
 from neuralcf.core.errors import NeuralCFError, some
 from neuralcf.data.doubtful_ids import placeholders
+from neuralcf.data.feedback import Outcome
 from neuralcf.data.interactions import Interactions
 from neuralcf.data.new_events import MISSING, NO_TYPE, NewEvents, type_index
 from neuralcf.data.schema import Schema
@@ -150,7 +151,15 @@ def batch_of_columns(columns: dict[str, list[Any]], schema: Schema) -> EventBatc
         name: _parsed(name, columns[name], parse) for name, parse in parsers.items() if name in columns
     }
     np.copyto(details["time"], _arrival_times(count), where=details["time"] == MISSING["time"])
-    return EventBatch(items, users, sessions, ids, details)
+    return EventBatch(items, users, sessions, ids, with_outcomes(details, schema))
+
+
+def with_outcomes(details: dict[str, np.ndarray], schema: Schema) -> dict[str, np.ndarray]:
+    """Return some events' details. If the model has no weights, a weight of 0 is read as a label of 0."""
+    if schema.weight_col is not None or "weight" not in details:
+        return details
+    outcomes = np.where(details["weight"] <= 0, Outcome.SKIPPED, Outcome.DONE)
+    return details | {"outcome": outcomes.astype(np.int8)}
 
 
 def _arrival_times(count: int) -> np.ndarray:

@@ -38,7 +38,7 @@ def delete_user(user: str, data: Interactions, store: "Store") -> tuple[int, int
     if data.sessions is not None and data.session is not None:
         theirs = np.setdiff1d(data.session[data.user == data.users.indices([user])[0]], UNKNOWN)
         sessions += filter(is_storable, data.sessions.ids[theirs])
-    return store.forget_user(checked_id(user), sessions)
+    return store.forget_user(checked_id(user), sessions, data.schema.sessions_are_users)
 
 
 def deletions_learned(data: Interactions, mark: StoreMark) -> int:

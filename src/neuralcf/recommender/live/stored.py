@@ -20,7 +20,14 @@ from neuralcf.data.new_events import MISSING, NO_TYPE, type_index
 from neuralcf.data.schema import Schema
 from neuralcf.data.vocabulary import as_id
 from neuralcf.recommender.history import parsed_rating
-from neuralcf.recommender.live.events import BadEvent, EventBatch, batch_of_columns, event_columns, log_batch
+from neuralcf.recommender.live.events import (
+    BadEvent,
+    EventBatch,
+    batch_of_columns,
+    event_columns,
+    log_batch,
+    with_outcomes,
+)
 from neuralcf.recommender.live.items import item_rows
 from neuralcf.store.rows import LONGEST_ID, StoredEvent, storable
 
@@ -169,6 +176,7 @@ def stored_batch(events: Sequence[StoredEvent], schema: Schema) -> EventBatch:
     for name in ("quantity", "weight"):
         if columns[name].count(None) < len(events):
             details[name] = np.nan_to_num(np.array(columns[name], np.float32), nan=MISSING[name])
+    details = with_outcomes(details, schema)
     return EventBatch._make([*(list(columns[name]) for name in ("item", "user", "session", "id")), details])
 
 
