@@ -117,7 +117,14 @@ def find_feedback_columns(
         typed = _bearing_out("event", table, [name for name in free if name not in others])
         if len(typed) == 1 or (typed and names.get("event") not in typed):
             names["event"] = max(typed, key=lambda name: len(set(table.sample[name])))
-    if schema is not None and schema.event_types and "event" not in names and options.event_col is None:
+    # A model that has its types from a store alone has no column of them.
+    if (
+        schema
+        and schema.event_col
+        and schema.event_types
+        and "event" not in names
+        and options.event_col is None
+    ):
         raise NeuralCFError(
             f"The model reads types of event from {schema.event_col!r}, and {table.name} has no such column. "
             f"Name it with {option('event_col')}, or give {option('event_col', 'none')} "
