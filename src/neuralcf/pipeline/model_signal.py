@@ -25,6 +25,7 @@ class ModelSignal(Signal):
     scorer: Scorer[Any]
     scale: float = 1.0
 
+    topic = "model"
     votes = MODEL_VOTES
 
     def __post_init__(self) -> None:

@@ -154,7 +154,9 @@ class Pipeline:
 
     def attribute(self, query: Query, item: int) -> Attribution:
         """Attribute an item's score for a query of one row."""
-        return attribute(self, query, item)
+        block = self.block(query)
+        weights = (self.set_shares(block) @ self.ranker.weights)[0]
+        return attribute(block, item, self.columns, weights, self.ranker.seen_weights)
 
 
 def _distinct_rows(query: Query) -> tuple[Query, np.ndarray]:

@@ -9,6 +9,7 @@ import numpy as np
 
 from neuralcf.data.query import Query
 from neuralcf.pipeline.weighted_histories import WeightedHistories
+from neuralcf.ranking.protocols import Topic
 from neuralcf.ranking.top_k import Cells, top_k
 
 T = TypeVar("T")
@@ -61,6 +62,8 @@ class Signal(ABC):
     """The names under which the ranker holds its weights. No other signal has any of them."""
     fixed: tuple[str, ...] = ()
     """The features that keep their default weights when the others are fitted."""
+    topic: ClassVar[Topic] = "history"
+    """What its features are evidence of."""
     votes: ClassVar[float] = 1.0
     """How much each of its lists counts when those of all signals are fused into candidates."""
 
@@ -89,6 +92,10 @@ class Signal(ABC):
 
         `excluded` has pairs of a request and an item that no list may hold, sorted by request.
         """
+
+    def topics(self, item: int) -> list[Topic]:
+        """Return the topic under which the explanation of an item counts each feature."""
+        return [self.topic] * len(self.features)
 
     def credit(self, block: Block, item: int, weights: np.ndarray, terms: np.ndarray) -> Credit:
         """Share out its part of an item's score for one request. `terms` are its features times `weights`."""

@@ -66,6 +66,14 @@ class Paths(NamedTuple):
     weights: np.ndarray
 
 
+Topic = Literal["history", "text", "model", "popularity", "trend", "approval", "age"]
+"""What a feature of a blend is evidence of. An explanation joins the features that have one topic.
+
+`history` is what other users took with the history's items, and `text` is how those items are described.
+`approval` is how well an item's users liked it.
+"""
+
+
 @dataclass(frozen=True)
 class Attribution:
     """The contributions to one item's score for one user."""
@@ -80,6 +88,10 @@ class Attribution:
     paths: Paths | None = None
     signals: Mapping[str, float] = field(default_factory=dict)
     """The contribution of each member of a blend."""
+    topics: Mapping[Topic, float] = field(default_factory=dict)
+    """The contribution of the features of each topic, beyond that of the average item."""
+    text_lifts: np.ndarray | None = None
+    """The part of each of `lifts` that comes from the items' text or vectors."""
 
 
 @runtime_checkable

@@ -23,7 +23,7 @@ from neuralcf.pipeline.model_signal import ModelSignal
 from neuralcf.pipeline.pipeline import Pipeline
 from neuralcf.pipeline.ranker import Ranker
 from neuralcf.pipeline.signal import NO_CREDIT, Block, Credit, best_of, picked
-from neuralcf.ranking.protocols import Attribution, Side, Similarity
+from neuralcf.ranking.protocols import Attribution, Side, Similarity, Topic
 from neuralcf.ranking.scorer import Scorer
 from neuralcf.ranking.scores import Scale, ScoreFunction
 from neuralcf.ranking.top_k import Cells, mean_of_largest
@@ -68,6 +68,9 @@ class _ModelOfFewerItems(ModelSignal):
         lists = best_of(np.where(self.is_learned, scores, np.float32("-inf"))[:, None], count, excluded)
         lists[~scores.any(axis=1)] = -1
         return lists
+
+    def topics(self, item: int) -> list[Topic]:
+        return [self.topic if self.is_learned[item] else "age"]
 
     def credit(self, block: Block, item: int, weights: np.ndarray, terms: np.ndarray) -> Credit:
         if not self.is_learned[item]:

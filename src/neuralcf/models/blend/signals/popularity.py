@@ -9,6 +9,7 @@ from neuralcf.live.state import LiveState
 from neuralcf.models.blend.signals.base import BlendLog, ItemSignal
 from neuralcf.pipeline.constants import LIKE_SHARE_SHRINK
 from neuralcf.pipeline.signal import Block
+from neuralcf.ranking.protocols import Topic
 
 LIKE_SHARE = "share of likes"
 _LATEST_HALF_LIVES = (0.5, 3.0)
@@ -32,6 +33,10 @@ class Popularity(ItemSignal):
         latest = (f"latest popularity {half_life:g}" for half_life in self._half_lives)
         of_likes = ["popularity of likes", LIKE_SHARE] * self._counts_likes
         self.features = ("popularity", "new item", *of_likes, *latest)
+
+    def topics(self, item: int) -> list[Topic]:
+        others: dict[str, Topic] = {"new item": "age", LIKE_SHARE: "approval"}
+        return [others.get(name, "popularity") for name in self.features]
 
     def snapshots(self, block: Block) -> tuple[np.ndarray, None]:
         live = self.log.live

@@ -28,6 +28,7 @@ class Unlearned(ItemSignal):
     """Marks the items that had no likes in the model's log, of which its other members can say little."""
 
     name = "unlearned"
+    topic = "age"
     features = unordered = ("unlearned item",)
 
     def snapshots(self, block: Block) -> tuple[np.ndarray, None]:

@@ -27,6 +27,7 @@ class Text(TableSignal):
     """
 
     name = "text"
+    topic = "text"
     table_names = ("words", SQUARED_WORDS, "vectors")
     favours_new_items = True
 

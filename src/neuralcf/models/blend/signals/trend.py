@@ -62,6 +62,7 @@ class Trending(_DatedSignal):
     """The log of an item's number of users, decayed at each of several half-lives."""
 
     name = "trend"
+    topic = "trend"
     features = (
         *(f"trend 1/{speed}" for speed in TREND_SPEEDS),
         *(f"trend {hours}h" for hours in TREND_HOURS),
@@ -82,6 +83,7 @@ class Age(_DatedSignal):
     """Minus the log of the time since an item was first liked, in parts of the log's span and in hours."""
 
     name = "age"
+    topic = "age"
     features = ("age", "age in hours")
 
     def at(self, marks: np.ndarray | None) -> np.ndarray:
