@@ -14,7 +14,7 @@ from neuralcf.data.features.text import item_tfidf
 from neuralcf.data.query import Query
 from neuralcf.evaluation.targets import Targets
 from neuralcf.io.datasets.named import data_folder
-from neuralcf.ranking.lists import ItemFilter
+from neuralcf.ranking.item_filter import ItemFilter
 
 DATA = data_folder()
 ORDER = {"time_col": "position", "time_format": "order"}

@@ -14,7 +14,7 @@ from neuralcf.data.features.trend import DAY
 from neuralcf.evaluation.targets import Targets
 from neuralcf.io.datasets.named import data_folder
 from neuralcf.models.context.inputs import INPUTS, available_inputs
-from neuralcf.ranking.lists import ItemFilter
+from neuralcf.ranking.item_filter import ItemFilter
 
 MODEL = SCRATCH / "model.ncf"
 ML_1M = data_folder() / "ml-1m" / "ratings-users-1-2999.dat"

@@ -16,7 +16,7 @@ from neuralcf.evaluation.targets import Targets
 from neuralcf.evaluation.validation import RankingValidation
 from neuralcf.experiments.comparison.protocol import read_split
 from neuralcf.io.lists import read_negatives
-from neuralcf.ranking.lists import ItemFilter
+from neuralcf.ranking.item_filter import ItemFilter
 from neuralcf.recommender.fit import fit_model, resolve_scorer, validation_for
 
 Metrics = dict[str, float]

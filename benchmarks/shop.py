@@ -21,7 +21,7 @@ from neuralcf.data.query import Query
 from neuralcf.data.sessions import basket_numbers, baskets_as_users
 from neuralcf.evaluation.sessions import basket_targets
 from neuralcf.evaluation.targets import Targets
-from neuralcf.ranking.lists import ItemFilter
+from neuralcf.ranking.item_filter import ItemFilter
 
 SHOP = DATA / "online-retail"
 SALES = "Quantity > 0 AND UnitPrice > 0 AND regexp_matches(StockCode, '^[0-9]{5}')"

@@ -8,7 +8,7 @@ from harness import SCRATCH, command, main, show, warm_up
 import neuralcf
 from neuralcf.data.new_events import NewEvents
 from neuralcf.evaluation.targets import Targets
-from neuralcf.ranking.lists import ItemFilter
+from neuralcf.ranking.item_filter import ItemFilter
 
 
 def histories(data: neuralcf.Interactions, users: np.ndarray) -> NewEvents:

@@ -55,7 +55,8 @@ def installed_with(requirements):
 def test_the_light_install_is_pinned_and_asks_for_nothing_undeclared():
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
     extras = project["optional-dependencies"]
-    declared = {Requirement(one).name for one in project["dependencies"] + extras["serve"] + extras["store"]}
+    needs = project["dependencies"] + extras["serve"] + extras["store"] + extras["index"]
+    declared = {Requirement(one).name for one in needs}
     pinned = set(re.findall(r"^([\w-]+)==", (ROOT / "constraints.txt").read_text(), re.MULTILINE))
     assert {one.name for one in server_requirements()} <= declared & (pinned | {"tzdata"})
     assert "torch" not in installed_with(server_requirements())

@@ -10,7 +10,7 @@ from neuralcf import NeuralCFError
 from neuralcf.core.run import generator
 from neuralcf.evaluation.sampled import SampledCases
 from neuralcf.evaluation.targets import Targets
-from neuralcf.ranking.lists import ItemFilter
+from neuralcf.ranking.item_filter import ItemFilter
 from neuralcf.ranking.scores import same_for_all
 
 # The user "me" has only z, which leaves a to e as candidates.

@@ -10,7 +10,7 @@ CATALOGUE = 400
 
 def codes_of(first, stop, now, event_items, event_times, items):
     codes = np.zeros((len(stop), items.shape[1]), np.int32)
-    encode(first, stop, now, event_items, event_times, items, CATALOGUE, codes)
+    encode(first, stop, now, event_items, event_times, items, codes)
     return codes
 
 

@@ -5,7 +5,8 @@ import pytest
 from scipy import sparse
 
 from neuralcf.data.query import Query
-from neuralcf.ranking.lists import ItemFilter, best_items
+from neuralcf.ranking.item_filter import ItemFilter
+from neuralcf.ranking.lists import best_items
 from neuralcf.ranking.scores import same_for_all
 
 

@@ -9,7 +9,8 @@ from scipy import sparse
 from neuralcf import NeuralCFError
 from neuralcf.data.query import Query
 from neuralcf.ranking import lists
-from neuralcf.ranking.lists import SEEN_MODES, ItemFilter, best_items, in_blocks
+from neuralcf.ranking.item_filter import SEEN_MODES, ItemFilter
+from neuralcf.ranking.lists import best_items, in_blocks
 from neuralcf.ranking.scores import same_for_all
 
 

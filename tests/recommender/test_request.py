@@ -1,13 +1,18 @@
 """A request keeps its history as a sequence, and names its options as each caller writes them."""
 
 import inspect
+from dataclasses import replace
+from functools import partial
 
+import numpy as np
 import pytest
 from logs import log_s
 
 import neuralcf
 from neuralcf.core.errors import collect_notices
 from neuralcf.core.spelling import for_shell
+from neuralcf.ranking.lists import best_items
+from neuralcf.ranking.scores import same_for_all
 from neuralcf.recommender.executor import Executor
 from neuralcf.recommender.request import Request, fields_of
 
@@ -24,7 +29,9 @@ def test_a_history_keeps_its_order_and_its_repeats(resolver):
 
 def test_only_and_exclude_leave_their_difference(resolver):
     resolved = resolver.resolve(Request(user="u1", only=["d", "a", "c"], exclude=["c", "b"]))
-    assert resolver.item_filter(resolved).candidates.tolist() == [0, 3]
+    unscored = partial(same_for_all, np.zeros(4))
+    allowed = replace(resolver.item_filter(resolved), seen="include")
+    assert best_items(unscored, resolved.query, 4, allowed).items.tolist() == [[0, 3, -1]]
 
 
 @pytest.mark.parametrize(("spell", "name"), [(for_shell, "--only"), (str, "only")])

@@ -28,7 +28,8 @@ from neuralcf.models.ncf.mf import GMFScorer
 from neuralcf.models.network.torch_network import TorchNetwork
 from neuralcf.models.registry import scorer_class
 from neuralcf.nn.network import Network
-from neuralcf.ranking.lists import ItemFilter, best_items
+from neuralcf.ranking.item_filter import ItemFilter
+from neuralcf.ranking.lists import best_items
 from neuralcf.ranking.scores import OnDevice, Reranked
 from neuralcf.training.autograd import AutogradStep
 from neuralcf.training.batches import Examples

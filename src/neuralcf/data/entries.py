@@ -26,6 +26,22 @@ def concatenated_ranges(starts: np.ndarray, counts: np.ndarray) -> np.ndarray:
     return np.arange(counts.sum()) + (starts - (counts.cumsum() - counts)).repeat(counts)
 
 
+def places_in(known: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+    """Return each wanted number's position in a sorted array, or -1 if it is not there."""
+    if not len(known):
+        return np.full(wanted.shape, -1)
+    places = known.searchsorted(wanted.astype(known.dtype, copy=False))  # or all of `known` is converted
+    return np.where(known.take(places, mode="clip") == wanted, places, -1)
+
+
+def in_rows(owners: np.ndarray, items: np.ndarray, rows: int, width: int = 0) -> np.ndarray:
+    """Return entries that are sorted by their rows as a matrix, padded with -1 to at least this width."""
+    places = np.arange(len(owners)) - owners.searchsorted(owners)
+    found = np.full((rows, places.max(initial=width - 1) + 1), -1, np.int32)
+    found[owners, places] = items
+    return found
+
+
 def padded(matrix: sparse.csr_array, shape: tuple[int, int]) -> sparse.csr_array:
     """Return a matrix with empty rows and columns added at its ends.
 

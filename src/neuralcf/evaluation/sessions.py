@@ -20,7 +20,7 @@ from neuralcf.data.new_events import NewEvents
 from neuralcf.data.query import Query
 from neuralcf.data.sessions import basket_numbers
 from neuralcf.evaluation.targets import Targets, query_of
-from neuralcf.ranking.lists import ItemFilter
+from neuralcf.ranking.item_filter import ItemFilter
 
 _MOST_BASKET_ITEMS = 200
 """A larger basket is a wholesaler's or a robot's, and is not asked about."""

@@ -13,7 +13,8 @@ from neuralcf.data.entries import contains
 from neuralcf.data.interactions import Interactions
 from neuralcf.data.query import Query
 from neuralcf.evaluation.metrics import coverage, list_metrics
-from neuralcf.ranking.lists import ItemFilter, best_items
+from neuralcf.ranking.item_filter import ItemFilter
+from neuralcf.ranking.lists import best_items
 from neuralcf.ranking.scores import ScoreFunction
 
 _BYTES_PER_PLACE = 32  # a list's item and score, and the working arrays of its metrics

@@ -12,7 +12,7 @@ from neuralcf.data.splits import held_out, split_method
 from neuralcf.evaluation.ratings import HeldOutRatings, error_metrics
 from neuralcf.evaluation.targets import ListMetrics, Targets
 from neuralcf.ranking.biases import BiasScorer
-from neuralcf.ranking.lists import ItemFilter
+from neuralcf.ranking.item_filter import ItemFilter
 from neuralcf.ranking.scores import ScoreFunction
 from neuralcf.ranking.validation import MakesLists, Validation
 

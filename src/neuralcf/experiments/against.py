@@ -8,7 +8,7 @@ import pandas as pd
 from neuralcf.core.errors import NeuralCFError
 from neuralcf.data.entries import contains
 from neuralcf.data.interactions import Interactions
-from neuralcf.ranking.lists import ItemFilter
+from neuralcf.ranking.item_filter import ItemFilter
 
 
 def without_unshared_targets(test: Interactions, first: Interactions, other: Interactions) -> Interactions:

@@ -30,7 +30,7 @@ from neuralcf.io.checks import check_later_log
 from neuralcf.io.lists import GivenLists, holds_table, read_lists, read_negatives
 from neuralcf.io.read import read_for_model
 from neuralcf.ranking.biases import BiasScorer
-from neuralcf.ranking.lists import ItemFilter, seen_mode
+from neuralcf.ranking.item_filter import ItemFilter, seen_mode
 from neuralcf.ranking.protocols import FollowsEvents
 from neuralcf.ranking.scores import ScoreFunction
 from neuralcf.recommender.fitted import FittedModel

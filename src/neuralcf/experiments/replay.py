@@ -21,7 +21,8 @@ from neuralcf.evaluation.replay import Replay, asked_rows, by_request
 from neuralcf.evaluation.targets import ListMetrics, Targets
 from neuralcf.live.state import LiveState
 from neuralcf.models.live import live_popular, live_trending, newest_first
-from neuralcf.ranking.lists import ItemFilter, best_items
+from neuralcf.ranking.item_filter import ItemFilter
+from neuralcf.ranking.lists import best_items
 from neuralcf.ranking.scores import ScoreFunction
 from neuralcf.ranking.top_k import top_k
 from neuralcf.recommender.fitted import FittedModel

@@ -17,6 +17,7 @@ MAX_EVENTS = 5000
 """Only this many of a user's latest events are read, which keeps the work linear in the log's length."""
 
 _MICROSECONDS = 10**6
+_SCRAMBLE = 2_654_435_761
 
 
 def encode(
@@ -26,7 +27,6 @@ def encode(
     event_items: np.ndarray,
     event_times: np.ndarray,
     items: np.ndarray,
-    catalogue: int,
     codes: np.ndarray,
 ) -> None:
     """Code each item that was taken before as 1 + AGE_BUCKETS * its count's bucket + its age's bucket.
@@ -38,17 +38,16 @@ def encode(
         event_items: Each event's item. A history's events are in order of time.
         event_times: Each event's time in microseconds.
         items: The items to encode: [1, K] for all requests, or [B, K].
-        catalogue: The number of items that there are.
         codes: The result [B, K], which must be all zeros at first.
     """
     if len(stop) == 1:
         events = slice(max(first[0], stop[0] - MAX_EVENTS), stop[0])
         taken, of_taken = _taken_codes(event_items[events], now[0] - event_times[events])
-        of_catalogue = np.zeros(catalogue, np.int32)
-        of_catalogue[taken] = of_taken
-        codes[0] = of_catalogue[items[0]]
+        if len(taken):
+            places = np.minimum(taken.searchsorted(items[0]), len(taken) - 1)
+            codes[0] = of_taken[places] * (taken[places] == items[0])
     else:
-        _compiled(_encode_rows)(first, stop, now, event_items, event_times, items, catalogue, codes)
+        _compiled(_encode_rows)(first, stop, now, event_items, event_times, items, codes)
 
 
 def add_scores(
@@ -96,33 +95,28 @@ def _encode_rows(
     event_items: np.ndarray,
     event_times: np.ndarray,
     items: np.ndarray,
-    catalogue: int,
     codes: np.ndarray,
 ) -> None:
-    """Do the work of `encode` in loops for Numba to compile."""
-    width = items.shape[1]
-    slot_of = np.zeros(catalogue, np.int32)  # an item's column plus 1; the spare slot 0 saves a branch
-    counts = np.zeros(width + 1, np.int32)
-    latest = np.zeros(width + 1, np.int64)
+    """Do the work of `encode` in loops for Numba to compile. Each row's history goes into a hash table."""
     for row in range(len(stop)):
-        row_items = items[row if len(items) > 1 else 0]
-        if row < len(items):
-            for column in range(width):
-                slot_of[row_items[column]] = column + 1
-        for event in range(max(first[row], stop[row] - MAX_EVENTS), stop[row]):
-            counts[slot_of[event_items[event]]] += 1
-            latest[slot_of[event_items[event]]] = event_times[event]
-        for column in range(width):
-            slot = slot_of[row_items[column]]
+        oldest, size = max(first[row], stop[row] - MAX_EVENTS), 16
+        while size < 4 * (stop[row] - oldest):
+            size *= 2
+        latest, counts = np.full(size, -1, np.int64), np.zeros(size, np.int32)
+        for event in range(oldest, stop[row]):
+            slot = (event_items[event] * _SCRAMBLE >> 16) & (size - 1)
+            while counts[slot] and event_items[latest[slot]] != event_items[event]:
+                slot = (slot + 1) & (size - 1)
+            latest[slot], counts[slot] = event, counts[slot] + 1
+        for column, item in enumerate(items[row if len(items) > 1 else 0]):
+            slot = (item * _SCRAMBLE >> 16) & (size - 1)
+            while counts[slot] and event_items[latest[slot]] != item:
+                slot = (slot + 1) & (size - 1)
             if counts[slot]:
-                seconds = (now[row] - latest[slot]) // _MICROSECONDS
+                seconds = (now[row] - event_times[latest[slot]]) // _MICROSECONDS
                 count_bucket = min(int(2 * math.log2(np.float32(counts[slot]))), COUNT_BUCKETS - 1)
                 age_bucket = min(int(2 * math.log2(np.float32(1 + seconds))), AGE_BUCKETS - 1)
                 codes[row, column] = 1 + AGE_BUCKETS * count_bucket + age_bucket
-        counts[:] = 0
-        if len(items) > 1:
-            for column in range(width):
-                slot_of[row_items[column]] = 0
 
 
 def _add_rows(

@@ -40,13 +40,10 @@ class _DecayedCounts:
             self._time = now
         np.add.at(self._counts.T, items, (signs * np.exp2((times - self._time) / self._half_lives)).T)
 
-    def at(self, now: int, size: int) -> np.ndarray:
+    def at(self, now: int, size: int, items: np.ndarray | slice) -> np.ndarray:
         self._counts = grown(self._counts, size, 0)
-        return (
-            (self._counts[:, :size] * np.exp2((self._time - now) / self._half_lives))
-            .clip(1e-30)
-            .astype(np.float32)
-        )
+        counts = self._counts[:, :size][:, items] * np.exp2((self._time - now) / self._half_lives)
+        return counts.clip(1e-30).astype(np.float32)
 
 
 class LiveState:
@@ -149,9 +146,17 @@ class LiveState:
     @property
     def popularity(self) -> np.ndarray:
         """Each item's number of users in the log, plus its number among the recorded events."""
-        counts = self._users[: self.size].copy()
-        counts[: len(self.log.items)] += self.log.popularity
-        return counts
+        return self.popularity_of(slice(None))
+
+    def popularity_of(self, items: np.ndarray | slice) -> np.ndarray:
+        """Return `popularity` for some items."""
+        return self._users[: self.size][items] + self._logged(self.log.popularity, items, 0)
+
+    def _logged(self, values: np.ndarray, items: np.ndarray | slice, missing: int) -> np.ndarray:
+        """Return some items' entries in an array over the log's catalogue, and `missing` for later items."""
+        if isinstance(items, slice):
+            return np.append(values, np.full(self.size - len(values), missing, values.dtype))[items]
+        return np.where(items < len(values), values.take(items, mode="clip"), missing)
 
     @property
     def first_times(self) -> np.ndarray:
@@ -161,18 +166,20 @@ class LiveState:
     @property
     def first_likes(self) -> np.ndarray:
         """The model's time of each item's first like in the log, or else of `first_times`, or NEVER."""
-        logged, recorded = self.log.first_likes, self.first_times
-        first = np.where(recorded == NEVER, NEVER, self.clock.model_times(recorded))
-        np.copyto(first[: len(logged)], logged, where=logged != NEVER)
-        return first
+        return self.first_likes_of(slice(None))
 
-    def trend(self, half_lives: tuple[float, ...]) -> np.ndarray:
+    def first_likes_of(self, items: np.ndarray | slice) -> np.ndarray:
+        """Return `first_likes` for some items."""
+        logged, recorded = self._logged(self.log.first_likes, items, NEVER), self.first_times[items]
+        return np.where((logged == NEVER) & (recorded != NEVER), self.clock.model_times(recorded), logged)
+
+    def trend(self, half_lives: tuple[float, ...], items: np.ndarray | slice = slice(None)) -> np.ndarray:
         """Return the decayed counts [half-lives, items] as of the last event, as `Trend` defines them."""
         if half_lives not in self._trends:
             logged = Trend(self.log, half_lives)
             counts = self._trends[half_lives] = _DecayedCounts(logged.latest[0].T, half_lives, logged.end - 1)
             self._count([counts], np.flatnonzero(self.recorded["is_latest"]), 1)
-        return self._trends[half_lives].at(self.clock.now, self.size)
+        return self._trends[half_lives].at(self.clock.now, self.size, items)
 
     def present(self, query: Query, recorded: NewEvents) -> Query:
         """Return a query with each row's recorded events before its own new ones, and its times on the clock.

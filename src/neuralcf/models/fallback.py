@@ -1,5 +1,6 @@
 """Route each row of a query to a model, or to a fallback where the model knows nothing of the user."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import IntEnum
 from functools import partial
@@ -7,11 +8,15 @@ from typing import Any
 
 import numpy as np
 
+from neuralcf.data.histories import NO_TIME
 from neuralcf.data.interactions import Interactions
 from neuralcf.data.query import Query
+from neuralcf.models.in_context import InContext
+from neuralcf.ranking.index import VectorIndex
 from neuralcf.ranking.protocols import Attributable, Attribution
 from neuralcf.ranking.scorer import Scorer
-from neuralcf.ranking.scores import OnDevice, Reranked, Scale, ScoreFunction, item_rows
+from neuralcf.ranking.scores import OnDevice, Reranked, Scale, ScoreFunction, Search, TwoStage, item_rows
+from neuralcf.ranking.search import index_search
 
 
 class Source(IntEnum):
@@ -33,6 +38,8 @@ class WithFallback:
     data: Interactions
     is_personal: bool = True
     """False if the log gave the scorer nothing to tell users apart by, so that the fallback answers all."""
+    index: VectorIndex | None = None
+    """The index of the scorer's item vectors, if lists are to be made through one."""
 
     def sources(self, query: Query) -> np.ndarray:
         """Return the `Source` of each row. A model knows the users who have a positive in its log."""
@@ -63,11 +70,40 @@ class WithFallback:
     def for_lists(self) -> ScoreFunction:
         """Return the scorer's own way of making lists, with the fallback added to each part of it."""
         score = self.scorer.for_lists()
-        if isinstance(score, Reranked):
-            return score.wrapped(lambda stage: partial(self._route, stage))
         if isinstance(score, OnDevice):
             return OnDevice(self, partial(self._route_on_device, score))
-        return self
+        whole = (
+            score.wrapped(lambda stage: partial(self._route, stage)) if isinstance(score, Reranked) else self
+        )
+        return whole if self.index is None else TwoStage(whole, self._searches)
+
+    def _searches(self, query: Query) -> Iterator[tuple[np.ndarray, Search]]:
+        """Yield a search for the rows of each source. An index has only the trends of the log's end."""
+        assert self.index is not None
+        sources = self.sources(query)
+        if query.time is not None and self.data.has_dates and "time" in self.scorer.query_fields:
+            sources[(query.time != NO_TIME) & (query.time < self.data.by_user.end)] = -1
+        for source in set(sources.tolist()) - {-1}:
+            rows = np.flatnonzero(sources == source)
+            score, own = self._answerer(
+                self.scorer, query if len(rows) == len(query) else query[rows], source
+            )
+            if isinstance(score, InContext) and own.context is None:
+                score = score.overall
+            if hasattr(score, "search"):  # checking the protocol `Searches` is slow
+                yield rows, score.search(own, self.index)
+            elif score is self.scorer:
+                yield rows, index_search(score, own, self.index)
+
+    def _answerer(self, score: ScoreFunction, query: Query, source: int) -> tuple[Any, Query]:
+        """Return the function that scores rows of one source, and the query as it should get it."""
+        if source == Source.POPULAR:
+            return self.fallback, query
+        if source == Source.MODEL:
+            return score, query.without_history()
+        if query.basket is not None and (for_baskets := self.scorer.for_baskets()) is not None:
+            return for_baskets, query
+        return score, query.with_basket_as_history()
 
     def _route(self, score: ScoreFunction, query: Query, items: np.ndarray | None) -> np.ndarray:
         sources = self.sources(query)
@@ -76,13 +112,8 @@ class WithFallback:
             masks = [sources == source for source in present]
             parts = [self._route(score, query[rows], item_rows(items, rows)) for rows in masks]
             return np.concatenate(parts)[np.argsort(np.argsort(sources, kind="stable"))]
-        if not present.any():
-            return self.fallback(query, items)
-        if present[0] == Source.MODEL:
-            return score(query.without_history(), items)
-        if query.basket is not None and (for_baskets := self.scorer.for_baskets()) is not None:
-            return for_baskets(query, items)
-        return score(query.with_basket_as_history(), items)
+        answerer, own = self._answerer(score, query, present.max(initial=Source.POPULAR))
+        return answerer(own, items)
 
     def attribute(self, query: Query, item: int) -> Attribution:
         """Attribute an item's score for a query of one row, which the model itself answers."""

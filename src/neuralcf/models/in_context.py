@@ -44,7 +44,7 @@ class InContext:
     score_scale = Scale.COUNTS
 
     def __init__(self, overall: ScoreFunction, data: Interactions, half_life: float | None) -> None:
-        self._overall, self._data, self._half_life = overall, data, half_life
+        self.overall, self._data, self._half_life = overall, data, half_life
 
     def around(self, overall: ScoreFunction, size: int) -> "InContext":
         """Return the same lifts for another score, of a catalogue whose further items have a lift of 1."""
@@ -57,7 +57,7 @@ class InContext:
         return other
 
     def __call__(self, query: Query, items: np.ndarray | None) -> np.ndarray:
-        scores = self._overall(query, items)
+        scores = self.overall(query, items)
         for name, column in () if query.context is None else query.context.columns.items():
             lifts = self._lifts[name]
             values, totals = lifts.values_of(column), lifts.counts.sum(axis=0)

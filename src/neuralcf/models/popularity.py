@@ -16,15 +16,32 @@ from neuralcf.data.tensors import Tensors, require
 from neuralcf.evaluation.validation import hold_out
 from neuralcf.live.state import LiveState
 from neuralcf.models.live import LiveCounts, live_popular, live_trending
-from neuralcf.ranking.scorer import Scorer
-from neuralcf.ranking.scores import Scale, same_for_all
+from neuralcf.ranking.index import VectorIndex
+from neuralcf.ranking.scorer import S, Scorer
+from neuralcf.ranking.scores import Scale, Search, same_for_all
+from neuralcf.ranking.search import ordered_search
 from neuralcf.ranking.validation import Validation, whole_log
 
 _TIE_BREAK = 1e-12
 _HALF_LIFE_BUDGET = 1e7
 
 
-class PopularScorer(Scorer[Settings]):
+class _SameForAll(Scorer[S]):
+    """A scorer that ranks the items in one order for every request at the log's end."""
+
+    personalised = False
+    score_scale = Scale.COUNTS
+
+    def search(self, query: Query, index: VectorIndex) -> Search:
+        """Return the search that reads that order, and so has no use for the index of its model."""
+        return ordered_search(self, query, self._order)
+
+    @cached_property
+    def _order(self) -> np.ndarray:
+        return np.argsort(-self(Query(np.full(1, -1)))[0], kind="stable").astype(np.int32)
+
+
+class PopularScorer(_SameForAll[Settings]):
     """The items that most users have.
 
     An item's score is its number of users: the ItemPop baseline of He et al., "Neural Collaborative
@@ -32,8 +49,6 @@ class PopularScorer(Scorer[Settings]):
     """
 
     name = "popular"
-    personalised = False
-    score_scale = Scale.COUNTS
 
     def fit(self, data: Interactions, run: Run, validation: Validation | None) -> None:
         self.data = data
@@ -41,7 +56,7 @@ class PopularScorer(Scorer[Settings]):
     def score(self, encoded: Query, items: np.ndarray | None) -> np.ndarray:
         return same_for_all(self.data.popularity, encoded, items)
 
-    def live(self, state: LiveState, data: Interactions) -> LiveCounts:
+    def live(self, state: LiveState, data: Interactions, index: VectorIndex | None = None) -> LiveCounts:
         return live_popular(state, data)
 
 
@@ -51,7 +66,7 @@ class TrendingSettings(Settings):
     )
 
 
-class TrendingScorer(Scorer[TrendingSettings]):
+class TrendingScorer(_SameForAll[TrendingSettings]):
     """The items that most users took lately.
 
     An item's score is its number of users, each decayed exponentially by the time since they last took it.
@@ -60,9 +75,7 @@ class TrendingScorer(Scorer[TrendingSettings]):
 
     name = "trending"
     Settings = TrendingSettings
-    personalised = False
     uses_time = True
-    score_scale = Scale.COUNTS
 
     @classmethod
     def resolve_settings(cls, settings: TrendingSettings, data: Interactions) -> TrendingSettings:
@@ -80,7 +93,7 @@ class TrendingScorer(Scorer[TrendingSettings]):
         self.data = data
         self.clear_caches()
 
-    def live(self, state: LiveState, data: Interactions) -> LiveCounts:
+    def live(self, state: LiveState, data: Interactions, index: VectorIndex | None = None) -> LiveCounts:
         assert self.settings.half_life is not None
         return live_trending(state, data, self.settings.half_life)
 
@@ -94,7 +107,7 @@ class TrendingScorer(Scorer[TrendingSettings]):
         return Trend(self.data, [self.settings.half_life])
 
     def score(self, encoded: Query, items: np.ndarray | None) -> np.ndarray:
-        tie_break = same_for_all(_TIE_BREAK * self.data.popularity, encoded, items)
+        tie_break = np.float32(_TIE_BREAK) * same_for_all(self.data.popularity, encoded, items)
         if self.trend.is_at_end(encoded.time):
             return same_for_all(self.trend.latest[0, :, 0], encoded, items) + tie_break
         if items is not None and items.ndim == 2:

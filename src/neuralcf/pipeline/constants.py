@@ -106,6 +106,11 @@ SIMILARITY_SHARES = {
 A squared cosine is small unless two titles are nearly the same, as those of a film and its sequel are.
 """
 
+LINKED_PER_PLACE = 12
+"""For each place of its depth, a search takes this many of the items that a history links to most."""
+FRESH_EVENTS, FRESH_ITEMS = 2000, 500
+"""A live search adds the items of this many latest events, and this many latest new items."""
+
 MODEL_VOTES, RANK_OFFSET = 4.0, 10.0
 """In reciprocal rank fusion, a list gives 1 / (RANK_OFFSET + rank), and a model's counts as several lists."""
 PRIOR_STD = {

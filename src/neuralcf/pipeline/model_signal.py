@@ -2,19 +2,35 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from neuralcf.data.query import Query
 from neuralcf.pipeline.constants import BEST_COUNT, DEFAULT_MODEL_WEIGHT, MODEL_SPREAD, MODEL_VOTES
 from neuralcf.pipeline.signal import NO_CREDIT, Block, Credit, Signal, best_of, picked
-from neuralcf.ranking.protocols import Attributable, FoldIn
-from neuralcf.ranking.scorer import Scorer
+from neuralcf.ranking.protocols import Attributable, FoldIn, InnerProduct
+from neuralcf.ranking.scorer import Scorer, encode
 from neuralcf.ranking.scores import Reranked, ScoreFunction, item_rows
 from neuralcf.ranking.top_k import Cells, top_k
 
 _SAMPLED_USERS = 64
+
+
+class _Encoded(NamedTuple):
+    """A model's encoding of those rows of a query that it can score."""
+
+    rows: np.ndarray
+    all_rows: int
+    value: Any
+
+    def spread(self, values: np.ndarray) -> np.ndarray:
+        """Return a row for each of the query's: these values for the encoded rows, and 0 for the others."""
+        if len(self.rows) == self.all_rows:
+            return values
+        spread = np.zeros((self.all_rows, values.shape[1]), np.float32)
+        spread[self.rows] = values
+        return spread
 
 
 @dataclass(eq=False)
@@ -108,6 +124,33 @@ class ModelSignal(Signal):
         lists = best_of(self.all_scores(block)[:, None].copy(), count, excluded)
         lists[~self._answers(block.query)] = -1
         return lists
+
+    def item_vectors(self) -> np.ndarray | None:
+        return self.scorer.item_vectors() if isinstance(self.scorer, InnerProduct) else None
+
+    def query_vectors(self, block: Block, weights: np.ndarray) -> dict[str, np.ndarray]:
+        return {self.name: weights * self.vectors_of(self.encoded(block))}
+
+    def encoded(self, block: Block) -> Any:
+        """Return `encode` of a block's query, and keep it with the block."""
+        return block.once((self, "encoded"), lambda: self.encode(block.query))
+
+    def encode(self, query: Query) -> Any:
+        """Encode the rows that the model can score. If there are none, a known user stands in for them."""
+        rows = np.flatnonzero(self._answers(query))
+        own = query if len(rows) == len(query) else query[rows] if len(rows) else Query(np.zeros(1, np.int32))
+        return _Encoded(rows, len(query), encode(self.scorer, own))
+
+    def vectors_of(self, encoded: _Encoded) -> np.ndarray:
+        """Return the vectors whose inner products with `item_vectors` are about its scores."""
+        scorer: Any = self.scorer
+        return encoded.spread(scorer.query_vectors(encoded.value) * np.float32(self.scale))
+
+    def scores_at(self, encoded: Any, items: np.ndarray) -> np.ndarray:
+        """Return its one feature for each request's items [B, K]."""
+        if not len(encoded.rows):
+            return np.zeros(items.shape, np.float32)
+        return encoded.spread(self.scorer.score(encoded.value, items[encoded.rows]) * np.float32(self.scale))
 
     def credit(self, block: Block, item: int, weights: np.ndarray, terms: np.ndarray) -> Credit:
         if not isinstance(self.scorer, Attributable) or not self._answers(block.query)[0]:

@@ -1,6 +1,6 @@
 """`Pipeline`: signals and a ranker, which together score any item for any request."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import accumulate, pairwise
@@ -9,19 +9,24 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from neuralcf import kernels
+from neuralcf.data.entries import in_rows
 from neuralcf.data.features.trend import DAY
 from neuralcf.data.query import Query
 from neuralcf.pipeline.attribution import attribute
 from neuralcf.pipeline.constants import FRESH_DAYS, RANK_OFFSET
 from neuralcf.pipeline.model_signal import ModelSignal
 from neuralcf.pipeline.ranker import Ranker, set_shares
+from neuralcf.pipeline.search import BlockSearch
 from neuralcf.pipeline.signal import Block, Signal
 from neuralcf.pipeline.weighted_histories import Weigher
+from neuralcf.ranking.index import VectorIndex, is_large
 from neuralcf.ranking.protocols import Attribution
-from neuralcf.ranking.scores import Reranked, ScoreFunction, item_rows
+from neuralcf.ranking.scores import Reranked, ScoreFunction, Search, item_rows
 from neuralcf.ranking.top_k import Cells
 
 _BLOCK_SCORES, _MOST_BLOCK_ROWS = 2**20, 256
+_GATHER_COST = 16  # scoring one given item takes as long as this many of a whole catalogue
+_USUAL_LINKS = 2**13
 
 
 class Candidates(NamedTuple):
@@ -42,6 +47,8 @@ class Pipeline:
     ranker: Ranker
     log_end: int | None = None
     """The time of the log's last event, if the ranker has weights for fresh counts."""
+    fresh_items: Callable[[], np.ndarray] | None = None
+    """Returns the items whose counts have changed most since the index was built, if the pipeline is live."""
 
     @classmethod
     def with_defaults(
@@ -95,28 +102,60 @@ class Pipeline:
     def __call__(self, query: Query, items: np.ndarray | None, approximate: bool = False) -> np.ndarray:
         """Score items, as a `ScoreFunction` does. No item's score depends on which others are asked about.
 
-        A model scores only the items that are asked about. The other signals are cheap, and score all.
+        A model scores only the items that are asked about. The other signals are cheap, and score all,
+        unless a few items of a large catalogue are asked about.
         """
         size = len(self.weigher.data.items)
         scores = np.empty((len(query), size if items is None else items.shape[-1]), np.float32)
         weights = np.empty((len(query), len(self.ranker.features)), np.float32)
         distinct, copies = _distinct_rows(query) if items is not None and items.ndim == 2 else (query, None)
-        for start in range(0, len(distinct), self.block_rows):
-            part = slice(start, start + self.block_rows)
+        are_few = items is not None and is_large(size) and items.shape[-1] * _GATHER_COST < size
+        step = (
+            max(_BLOCK_SCORES // max(scores.shape[1] * _GATHER_COST, _USUAL_LINKS), 1)
+            if are_few
+            else self.block_rows
+        )
+        for start in range(0, len(distinct), step):
+            part = slice(start, start + step)
             block = self.block(distinct[part])
             own_weights = self.set_shares(block) @ self.ranker.weights
-            sums = self._sum(block, own_weights, with_models=False)
             if copies is None:
-                weights[part], scores[part] = own_weights, sums if items is None else sums[:, items]
+                weights[part], scores[part] = own_weights, self._sum_at(block, own_weights, items, are_few)
             else:
                 rows = np.flatnonzero((copies >= part.start) & (copies < part.stop))
-                weights[rows] = own_weights[copies[rows] - start]
-                scores[rows] = sums[copies[rows, None] - start, item_rows(items, rows)]
+                owners, wanted = copies[rows] - start, item_rows(items, rows)
+                assert wanted is not None
+                weights[rows], scores[rows] = (
+                    own_weights[owners],
+                    self._pair_sums(block, own_weights, owners, wanted, are_few),
+                )
         for model in self.models.values() if len(query) else ():
             own = model.scores(query, items, approximate)
             own *= weights[:, self.columns[model]]
             scores += own
         return scores
+
+    def _sum_at(
+        self, block: Block, weights: np.ndarray, items: np.ndarray | None, are_few: bool
+    ) -> np.ndarray:
+        """Return the sums of all signals but the models, for all items or for shared items [K]."""
+        if items is not None and are_few:
+            return self._search(block, weights).scores_without_models(np.tile(items, (len(block), 1)))
+        sums = self._sum(block, weights, with_models=False)
+        return sums if items is None else sums[:, items]
+
+    def _pair_sums(
+        self, block: Block, weights: np.ndarray, owners: np.ndarray, items: np.ndarray, are_few: bool
+    ) -> np.ndarray:
+        """Return the same sums for rows of items [N, K], given each row's request in the block."""
+        if not are_few:
+            return self._sum(block, weights, with_models=False)[owners[:, None], items]
+        order = np.argsort(owners, kind="stable")
+        wanted = in_rows(owners[order].repeat(items.shape[1]), items[order].ravel(), len(block))
+        sums = np.empty(items.shape, np.float32)
+        found = self._search(block, weights).scores_without_models(np.maximum(wanted, 0))
+        sums[order] = found[wanted >= 0].reshape(items.shape)
+        return sums
 
     def block_scores(self, block: Block) -> np.ndarray:
         """Return a block's scores for all items."""
@@ -133,6 +172,26 @@ class Pipeline:
         """Return the function that lists are made from. It has a shortlist if one of its models has."""
         shortlist = max((model.shortlist for model in self.models.values()), default=0)
         return Reranked(self, partial(self, approximate=True), shortlist) if shortlist else self
+
+    # Searching a large catalogue
+
+    def item_vectors(self) -> np.ndarray | None:
+        """Return the items' vectors for an index, or None if a signal must score the whole catalogue."""
+        parts = [part for signal in self.signals if (part := signal.item_vectors()) is not None]
+        return np.hstack(parts, dtype=np.float32) if len(parts) == len(self.signals) else None
+
+    def block_search(self, query: Query) -> BlockSearch:
+        """Return the object that finds and scores the candidates of a query's rows."""
+        block = self.block(query)
+        return self._search(block, self.set_shares(block) @ self.ranker.weights)
+
+    def _search(self, block: Block, weights: np.ndarray) -> BlockSearch:
+        return BlockSearch(block, self.columns, weights, self.ranker.seen_weights)
+
+    def search(self, query: Query, index: VectorIndex) -> Search:
+        """Return the two stages of ranking a query's rows, given the index of `item_vectors`."""
+        search = self.block_search(query)
+        return Search(partial(search.candidates, index, self.fresh_items), search.scores)
 
     # Candidates and their features
 

@@ -7,8 +7,9 @@ from typing import Any, ClassVar, NamedTuple, TypeVar
 
 import numpy as np
 
+from neuralcf.data.entries import places_in
 from neuralcf.data.query import Query
-from neuralcf.pipeline.weighted_histories import WeightedHistories
+from neuralcf.pipeline.weighted_histories import Sums, WeightedHistories
 from neuralcf.ranking.protocols import Topic
 from neuralcf.ranking.top_k import Cells, top_k
 
@@ -35,6 +36,12 @@ class Block:
     def known(self, key: Any) -> Any:
         """Return the result that `once` has under a key, or None."""
         return self._results.get(key)
+
+    def is_seen(self, items: np.ndarray) -> np.ndarray:
+        """Return a mask of those of each request's items [B, K] that are in its history."""
+        histories, size = self.histories, self.histories.catalog_size
+        cells = items + size * np.arange(len(self))[:, None]
+        return places_in(histories.seen_rows * size + histories.seen_items, cells) >= 0
 
 
 class Credit(NamedTuple):
@@ -85,6 +92,21 @@ class Signal(ABC):
         values, rows, items = self.values(block, None), block.histories.seen_rows, block.histories.seen_items
         scores += (weights[:, None] @ values)[:, 0]
         scores[rows, items] += values[rows, :, items] @ seen_weights
+
+    def sparse_scores(self, block: Block, weights: np.ndarray, seen_weights: np.ndarray) -> list[Sums] | None:
+        """Return what `add_scores` adds, as sparse matrices. None says that most items have a score."""
+        return None
+
+    def item_vectors(self) -> np.ndarray | None:
+        """Return its columns [I, D] in a vector index, or None if no search can find its best items.
+
+        A signal with `sparse_scores` needs no columns, as its items are candidates anyway.
+        """
+        return None
+
+    def query_vectors(self, block: Block, weights: np.ndarray) -> dict[str, np.ndarray]:
+        """Return each request's weights [B, D] on its columns in the index, under the signal's name."""
+        return {}
 
     @abstractmethod
     def retrieve(self, block: Block, count: int, excluded: Cells) -> np.ndarray:

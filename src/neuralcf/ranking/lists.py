@@ -2,26 +2,28 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import NamedTuple, Self, TypeVar
+from functools import partial
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 from scipy import sparse
 
-from neuralcf.core.errors import unknown_name
 from neuralcf.core.threads import is_pinned, limit_threads, map_blocks, thread_count
-from neuralcf.data.entries import contains, entries
-from neuralcf.data.feedback import Kind
-from neuralcf.data.histories import Histories
-from neuralcf.data.interactions import Interactions
+from neuralcf.data.entries import contains, places_in
 from neuralcf.data.query import Query
-from neuralcf.ranking.scores import OnDevice, Reranked, ScoreFunction
+from neuralcf.ranking.item_filter import ItemFilter
+from neuralcf.ranking.scores import OnDevice, Reranked, ScoreFunction, Search, TwoStage
 from neuralcf.ranking.top_k import Cells, top_k
 
-SEEN_MODES = ("exclude", "include", "only")
 _BLOCK_SCORES = 2**22
 _DEVICE_BLOCKS = 16  # the number of blocks that a GPU takes at once
 _SHORTLISTED_COST = 16  # each shortlisted pair holds its item's vector, and not one score
 _FEW_ROWS = 64
+LEAST_SEARCH = 10
+"""A search for a shorter list is made as for one of this length."""
+_SEARCHED_PLACES = 2048  # in all the rows that are searched together
+_DEEPER = 6
+_SEARCH_COST = 32  # one more place of depth costs as much as scoring this many items
 _T = TypeVar("_T")
 
 
@@ -30,107 +32,6 @@ class Lists(NamedTuple):
 
     items: np.ndarray
     scores: np.ndarray
-
-
-@dataclass(frozen=True)
-class ItemFilter:
-    """Says which items a list may hold."""
-
-    seen_items: sparse.csr_array
-    """Users x items: what each user has seen."""
-    seen: str = "exclude"
-    """Whether to exclude those items, include them, or list only them."""
-    candidates: np.ndarray | None = None
-    """The sorted indices of the items that any list may hold, or None for the whole catalogue."""
-    blocked: sparse.csr_array | None = None
-    """Query rows x items: what each row rules out for itself."""
-    disliked: sparse.csr_array | None = None
-    """Users x items: what is never listed for each user."""
-    log: Interactions | None = None
-    """The log with which a query's new events are merged, to find what their rows have seen and dislike."""
-
-    @classmethod
-    def of(
-        cls,
-        data: Interactions,
-        seen: str = "exclude",
-        candidates: np.ndarray | None = None,
-        blocked: sparse.csr_array | None = None,
-    ) -> Self:
-        """Return the filter for a log's users. An item that was rated low is not listed as the user's own."""
-        return cls(
-            data.matrix if seen == "only" else data.seen, seen, candidates, blocked, data.disliked, data
-        )
-
-    def for_rows(self, rows: slice | np.ndarray) -> Self:
-        """Return the filter for some rows of the query."""
-        return self if self.blocked is None else replace(self, blocked=self.blocked[rows])
-
-    @property
-    def width(self) -> int:
-        """The number of candidates, and so of columns in a block of scores."""
-        return self.seen_items.shape[1] if self.candidates is None else len(self.candidates)
-
-    def cells(self, matrix: sparse.csr_array, rows: np.ndarray) -> Cells:
-        """Return where the entries of some rows of a matrix lie in a block of scores for the candidates."""
-        return self._among_candidates(*entries(matrix, rows))
-
-    def _among_candidates(self, owners: np.ndarray, items: np.ndarray) -> Cells:
-        if self.candidates is None:
-            return owners, items
-        columns = np.minimum(np.searchsorted(self.candidates, items), self.width - 1)
-        present = self.candidates[columns] == items
-        return owners[present], columns[present]
-
-    def seen_cells(self, query: Query) -> Cells | None:
-        """Return the cells of the items that each row has seen, or None if they do not matter."""
-        if self.seen == "include":
-            return None
-        if query.new_events is None or self.log is None:
-            return self.cells(self.seen_items, query.users)
-        history = query.whole_history(self.log)
-        is_liked = history.events.kind >= history.least_liked
-        return self._event_cells(
-            history, is_liked if self.seen == "only" else is_liked | history.events.is_seen
-        )
-
-    def _disliked_cells(self, query: Query) -> Cells | None:
-        if query.new_events is None or self.log is None:
-            return None if self.disliked is None else self.cells(self.disliked, query.users)
-        history = query.whole_history(self.log)
-        return self._event_cells(history, history.events.kind == Kind.NEGATIVE)
-
-    def _event_cells(self, history: Histories, mask: np.ndarray) -> Cells:
-        rows, positions = history.latest()
-        is_chosen = mask[positions]
-        return self._among_candidates(rows[is_chosen], history.events.item[positions[is_chosen]])
-
-    def mask(self, scores: np.ndarray, query: Query, rows: np.ndarray) -> None:
-        """Set to -inf each score that is not allowed. `rows` are the block's rows in `blocked`."""
-        seen = self.seen_cells(query)
-        if self.seen == "exclude":
-            scores[seen] = -np.inf
-        elif self.seen == "only":
-            seen_scores = scores[seen]
-            scores.fill(-np.inf)
-            scores[seen] = seen_scores
-        if self.blocked is not None:
-            scores[self.cells(self.blocked, rows)] = -np.inf
-        if (disliked := self._disliked_cells(query)) is not None:
-            scores[disliked] = -np.inf
-        if query.basket is not None:
-            scores[self._among_candidates(query.basket.rows, query.basket.items)] = -np.inf
-
-    def items_at(self, columns: np.ndarray) -> np.ndarray:
-        """Return the item index of each column of a block of scores. -1 stays -1."""
-        return columns if self.candidates is None else np.where(columns < 0, -1, self.candidates[columns])
-
-
-def seen_mode(seen: str) -> str:
-    """Return which of SEEN_MODES a user's text means."""
-    if (mode := str(seen).lower()) not in SEEN_MODES:
-        raise unknown_name("choice for seen", mode, SEEN_MODES)
-    return mode
 
 
 def in_blocks(job: Callable[[slice], _T], rows: int, width: int, threads: int | None) -> list[_T]:
@@ -162,21 +63,31 @@ def best_items(
 
     def rank_block(block: slice) -> Lists:
         ranking = _Block(query[block], np.arange(block.start, block.stop), allowed, tie_losers)
+        if isinstance(score, TwoStage):
+            return ranking.retrieve(score, k)
         if isinstance(score, Reranked) and score.shortlist < allowed.width:
             return ranking.rerank(score, k)
         if isinstance(score, OnDevice) and all(
-            one is None for one in (allowed.blocked, allowed.disliked, query.basket, query.new_events)
+            one is None
+            for one in (allowed.blocked, allowed.disliked, allowed.excluded, query.basket, query.new_events)
         ):
             return ranking.rank_on_device(score, k)
         return ranking.rank(score, k)
 
     row_cost = allowed.width
-    if isinstance(score, Reranked) and score.shortlist < allowed.width:
+    if isinstance(score, TwoStage):
+        row_cost = min(row_cost, _BLOCK_SCORES * _depth(k, allowed) // _SEARCHED_PLACES)
+    elif isinstance(score, Reranked) and score.shortlist < allowed.width:
         row_cost = max(row_cost, _SHORTLISTED_COST * max(score.shortlist, k))
     elif isinstance(score, OnDevice):
         row_cost, threads = row_cost // _DEVICE_BLOCKS, 1
     parts = in_blocks(rank_block, len(query), row_cost, threads)
     return parts[0] if len(parts) == 1 else Lists(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+def _depth(k: int, allowed: ItemFilter) -> int:
+    """Return the depth of a first search, at which twice the items of a list should pass its filter."""
+    return 2 * max(k, LEAST_SEARCH) * allowed.seen_items.shape[1] // allowed.width
 
 
 @dataclass(frozen=True)
@@ -199,12 +110,72 @@ class _Block:
         """Retrieve a shortlist by the approximate scores, and rank that by the exact ones."""
         items = np.sort(self.rank(score.approximate, max(score.shortlist, k)).items, axis=1)
         scores = np.where(items < 0, -np.inf, score(self.query, np.maximum(items, 0))).astype(np.float32)
+        return self._best_of(items, scores, k)
+
+    def retrieve(self, score: TwoStage, k: int) -> Lists:
+        """Rank each row's candidates, and search deeper until its list is sure. Rank the other rows whole."""
+        count, allowed = len(self.query), self.allowed
+        lists = Lists(np.full((count, k), -1, np.int32), np.full((count, k), -np.inf, np.float32))
+        is_done, rows = np.zeros(count, bool), np.arange(count)
+        depth = _depth(k, allowed)
+        while len(rows) and depth * _SEARCH_COST < allowed.width:
+            unsure = [rows[:0]]
+            for start in range(0, len(rows), step := max(_SEARCHED_PLACES // depth, 1)):
+                for group, search in score.searches(self._part(rows[start : start + step]).query):
+                    own = rows[start + group]
+                    found, is_done[own] = self._part(own).rank_candidates(search, score, k, depth)
+                    lists.items[own], lists.scores[own] = found
+                    unsure.append(own[~is_done[own]])
+            rows, depth = np.sort(np.concatenate(unsure)), depth * _DEEPER
+        if len(rows := np.flatnonzero(~is_done)):
+            places = self.rows[rows]
+            losers = None if self.tie_losers is None else self.tie_losers[places]
+            lists.items[rows], lists.scores[rows] = best_items(
+                score.whole, self._part(rows).query, k, allowed.for_rows(places), tie_losers=losers, threads=1
+            )
+        return lists
+
+    def rank_candidates(
+        self, search: Search, score: TwoStage, k: int, depth: int
+    ) -> tuple[Lists, np.ndarray]:
+        """Return each row's best candidates, and a mask of the rows whose lists are sure.
+
+        A search vouches for its `depth` best items, so no other item scores above the last of those. A list
+        is sure if it ends above all that such an item could reach, with a boost too.
+        """
+        items = self.allowed.row_candidates(self.query, self.rows, partial(search.candidates, depth), depth)
+        known, candidates = np.maximum(items, 0), self.allowed.candidates
+        scores = np.where(items < 0, np.float32("-inf"), search.scores(known))
+        bounds = np.partition(scores, -depth, axis=1)[:, -depth]
+        bounds[bounds == -np.inf] = np.inf
+        if self.allowed.seen == "only":  # no other item may be listed
+            bounds[:] = -np.inf
+        if score.boost is not None:
+            scores, bounds = (
+                score.boost.applied(self.query, known, scores),
+                score.boost.highest(self.query, bounds),
+            )
+        if candidates is not None:
+            scores[places_in(candidates, items) < 0] = -np.inf
+        lists = self._best_of(items, scores, k)
+        return lists, lists.scores[:, -1] >= bounds
+
+    def _part(self, rows: np.ndarray) -> "_Block":
+        return (
+            self
+            if len(rows) == len(self.query)
+            else replace(self, query=self.query[rows], rows=self.rows[rows])
+        )
+
+    def _best_of(self, items: np.ndarray, scores: np.ndarray, k: int) -> Lists:
+        """Return the best of each row's own items, which are in order of index."""
         losers = None
         if self.tie_losers is not None:
             losers = np.nonzero(contains(self.tie_losers, self.rows[:, None], items))
-        best = top_k(scores, k, losers)
-        items = np.where(best < 0, -1, np.take_along_axis(items, best, axis=1))
-        return Lists(items, np.take_along_axis(scores, best, axis=1))
+        best, rows = top_k(scores, k, losers), np.arange(len(items))[:, None]
+        return Lists(
+            np.where(best < 0, -1, items[rows, best]), np.where(best < 0, -np.inf, scores[rows, best])
+        )
 
     def rank_on_device(self, score: OnDevice, k: int) -> Lists:
         from neuralcf.ranking.on_device import device_top_k  # it loads PyTorch

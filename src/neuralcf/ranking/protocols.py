@@ -12,7 +12,8 @@ from neuralcf.data.query import Query
 from neuralcf.data.tensors import Tensors
 from neuralcf.live.state import LiveState
 from neuralcf.ranking.formula import Formula
-from neuralcf.ranking.scores import ScoreFunction
+from neuralcf.ranking.index import VectorIndex
+from neuralcf.ranking.scores import ScoreFunction, Search
 
 Side = Literal["user", "item"]
 
@@ -27,6 +28,23 @@ class FoldIn(Protocol):
 class Embeddings(Protocol):
     def embeddings(self, side: Side) -> np.ndarray:
         """Return a vector for each user or for each item. Both sides have the same width."""
+
+
+@runtime_checkable
+class InnerProduct(Protocol):
+    """A scorer whose best items a vector index can find, as its score is about an inner product."""
+
+    def item_vectors(self) -> np.ndarray | None:
+        """Return each item's vector as of the log's end, or None if its settings rule an index out."""
+
+    def query_vectors(self, encoded: Any) -> np.ndarray:
+        """Return a vector for each row of an encoded query."""
+
+
+@runtime_checkable
+class Searches(Protocol):
+    def search(self, query: Query, index: VectorIndex) -> Search:
+        """Return its own search for a query's rows, given the index of its `item_vectors`."""
 
 
 @runtime_checkable
@@ -136,7 +154,7 @@ class MemberScores(NamedTuple):
 
 @runtime_checkable
 class FollowsEvents(Protocol):
-    def live(self, state: LiveState, data: Interactions) -> Any:
+    def live(self, state: LiveState, data: Interactions, index: VectorIndex | None = None) -> Any:
         """Return a scorer that reads a live state. `data` is this scorer's log with the state's catalogue."""
 
 

@@ -20,9 +20,11 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from neuralcf.data.entries import entries
+from neuralcf.data.entries import entries, places_in
 from neuralcf.data.query import Query
-from neuralcf.ranking.lists import ItemFilter, Lists, best_items, in_blocks
+from neuralcf.ranking.index import LARGE_CATALOG
+from neuralcf.ranking.item_filter import ItemFilter
+from neuralcf.ranking.lists import Lists, best_items, in_blocks
 from neuralcf.ranking.scores import ScoreFunction, same_for_all
 
 _POOL_PER_PLACE, _LEAST_POOL = 5, 50
@@ -67,14 +69,14 @@ class ListRules:
 
     def skipped_pins(self, query: Query, allowed: ItemFilter) -> list[int]:
         """Return the pins that some row may not list."""
-        unscored = partial(same_for_all, np.zeros(allowed.seen_items.shape[1]))
+        unscored = partial(same_for_all, np.broadcast_to(0.0, allowed.seen_items.shape[1]))
         listed = Counter(self._pinned(unscored, query, allowed, 1).items.ravel().tolist())
         return [pin for pin in self.pins if listed[pin] < len(query)]
 
     def _pinned(self, score: ScoreFunction, query: Query, allowed: ItemFilter, threads: int | None) -> Lists:
         """Return the pins that each row may list, in their order."""
         pins = np.array(self.pins, np.int32)
-        pins = pins if allowed.candidates is None else pins[np.isin(pins, allowed.candidates)]
+        pins = pins if allowed.candidates is None else pins[places_in(allowed.candidates, pins) >= 0]
         order = np.argsort(pins)
         found = best_items(score, query, len(pins), replace(allowed, candidates=pins[order]), threads=threads)
         places = np.where(found.items < 0, len(pins), order[np.searchsorted(pins[order], found.items)])
@@ -98,7 +100,9 @@ class ListRules:
 
         while len(rows):
             width = min(depth, allowed.width) * (1 if self.profiles is None else self.profiles.shape[1])
-            rows = np.concatenate(in_blocks(choose, len(rows), max(width, allowed.width), threads))
+            rows = np.concatenate(
+                in_blocks(choose, len(rows), max(width, min(allowed.width, LARGE_CATALOG)), threads)
+            )
             depth *= _DEEPER
         return lists
 

@@ -15,8 +15,9 @@ from neuralcf.data.entries import contains
 from neuralcf.data.features.trend import DAY, span_days
 from neuralcf.data.interactions import Interactions
 from neuralcf.data.query import Query
-from neuralcf.ranking.lists import ItemFilter, Lists, in_blocks
-from neuralcf.ranking.scores import Reranked
+from neuralcf.ranking.item_filter import ItemFilter
+from neuralcf.ranking.lists import Lists, in_blocks
+from neuralcf.ranking.scores import Reranked, TwoStage
 from neuralcf.recommender.fitted import FittedModel
 from neuralcf.recommender.tasks import RatingPrediction
 
@@ -59,6 +60,7 @@ def _comparable_scores(
     if isinstance(model.task, RatingPrediction):
         parts = in_blocks(lambda rows: model.scores(query[rows], items), len(query), len(items), threads)
         return model.task.shown(np.concatenate(parts))
+    score = score.whole if isinstance(score, TwoStage) else score
     score = score.approximate if isinstance(score, Reranked) else score
     reference = np.sort(generator(0).permutation(catalog_size)[:_REFERENCE_ITEMS])
     wanted, of_reference = np.append(items, reference), ItemFilter(model.data.matrix, candidates=reference)

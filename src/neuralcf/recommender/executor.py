@@ -15,7 +15,8 @@ from neuralcf.core.threads import limit_threads
 from neuralcf.data.query import Query
 from neuralcf.data.vocabulary import as_ids
 from neuralcf.ranking.boosts import Boosted
-from neuralcf.ranking.lists import ItemFilter, seen_mode
+from neuralcf.ranking.item_filter import ItemFilter, seen_mode
+from neuralcf.ranking.lists import LEAST_SEARCH
 from neuralcf.ranking.protocols import Side
 from neuralcf.recommender.audience import best_users
 from neuralcf.recommender.explain import Explanation, explanation
@@ -73,14 +74,14 @@ class Executor:
 
         One call to a network costs far more than one more row in that call.
         """
-        answers, shortlist = [], self.model.shortlist
+        answers, least_depth = [], LEAST_SEARCH if self.model.indexes else self.model.shortlist
         batches: dict[Hashable, list[tuple[Resolved, Answer]]] = defaultdict(list)
         for request in requests:
             with collect_notices() as notices:
                 answers.append(answer := Answer(notices=notices))
                 try:
                     resolved = self.resolver.resolve(request)
-                    batches[resolved.batch_key(shortlist)].append((resolved, answer))
+                    batches[resolved.batch_key(least_depth)].append((resolved, answer))
                 except Exception as error:
                     answer.error = error
         for batch in batches.values():

@@ -13,7 +13,7 @@ from neuralcf.evaluation.ratings import check_ratings
 from neuralcf.evaluation.validation import hold_out
 from neuralcf.models.popularity import TrendingScorer, TrendingSettings
 from neuralcf.models.ratings import RatingScorer, every_rating
-from neuralcf.ranking.lists import ItemFilter
+from neuralcf.ranking.item_filter import ItemFilter
 from neuralcf.ranking.protocols import Composite
 from neuralcf.ranking.scorer import Scorer
 from neuralcf.ranking.validation import Validation

@@ -1,7 +1,7 @@
 """A fitted model: a scorer with its log, its baselines and its training report."""
 
 import hashlib
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, TypeVar
@@ -18,6 +18,7 @@ from neuralcf.models.in_context import InContext
 from neuralcf.models.popularity import PopularScorer, TrendingScorer, TrendingSettings
 from neuralcf.models.ratings import RatingScorer
 from neuralcf.ranking.biases import BiasScorer, MeanRatingScorer
+from neuralcf.ranking.index import VectorIndex, has_faiss
 from neuralcf.ranking.protocols import Composite
 from neuralcf.ranking.scorer import Scorer
 from neuralcf.ranking.scores import Reranked, ScoreFunction
@@ -25,6 +26,7 @@ from neuralcf.recommender.item_table import ItemTable
 from neuralcf.recommender.tasks import Ranking, RatingPrediction
 
 T = TypeVar("T")
+LIST_INDEX, SIMILAR_INDEX = "lists", "similar"
 _FEWEST_USERS = 10
 _ID_LENGTH = 16
 _WIDER = {"uint16": np.int32, "float16": np.float32}
@@ -41,6 +43,8 @@ class FittedModel:
     scorer: Scorer[Any]
     """The model's scorer, wrapped in a `RatingScorer` if it predicts ratings."""
     report: TrainingReport
+    indexes: Mapping[str, VectorIndex] = field(default_factory=dict, kw_only=True)
+    """The vector indexes of a large catalogue, by what they are for."""
     _cache: dict[str, Any] = field(default_factory=dict, init=False, repr=False)
 
     @property
@@ -119,8 +123,12 @@ class FittedModel:
         fallback = list(self.baselines.values())[-1] if self.scorer.personalised else self.scorer
         if self.data.context is not None and self.biases is None and not fallback.personalised:
             in_context = InContext(fallback, self.data.with_usual_times, self.report.half_life)
-            return WithFallback(self.scorer, in_context, self.learned)
-        return WithFallback(self.scorer, fallback, self.learned, self._is_personal)
+            return WithFallback(self.scorer, in_context, self.learned, index=self.index(LIST_INDEX))
+        return WithFallback(self.scorer, fallback, self.learned, self._is_personal, self.index(LIST_INDEX))
+
+    def index(self, name: str) -> VectorIndex | None:
+        """Return one of the model's vector indexes, or None if it has none or Faiss is not installed."""
+        return self.indexes[name] if name in self.indexes and has_faiss() else None
 
     @property
     def _is_personal(self) -> bool:
@@ -145,7 +153,9 @@ class FittedModel:
         """Return the score function for lists of `rows` users, on a device if the model can use it."""
         check_device(device)
         scorer = self.scorer.on_device(device, rows)
-        return (self.scores if scorer is self.scorer else replace(self.scores, scorer=scorer)).for_lists()
+        return (
+            self.scores if scorer is self.scorer else replace(self.scores, scorer=scorer, index=None)
+        ).for_lists()
 
     @cached_property
     def shortlist(self) -> int | None:
@@ -168,6 +178,7 @@ class FittedModel:
             "preset": preset,
             **self.data.sizes,
             "shortlist": self.shortlist,
+            "has_index": bool(self.indexes),
             "parameters": self.algorithm.parameter_count,
             "settings": self.settings.model_dump(mode="json"),
             "columns": self.data.schema.model_dump(mode="json"),

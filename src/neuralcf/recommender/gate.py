@@ -40,7 +40,7 @@ from neuralcf.data.merging import select_items, without_items
 from neuralcf.evaluation.ratings import HeldOutRatings
 from neuralcf.evaluation.targets import Targets, query_of
 from neuralcf.models.fallback import WithFallback
-from neuralcf.ranking.lists import ItemFilter
+from neuralcf.ranking.item_filter import ItemFilter
 from neuralcf.recommender.fitted import FittedModel
 from neuralcf.recommender.forgetting import forgotten_rows, own_items
 

@@ -18,6 +18,7 @@ from neuralcf.ranking.protocols import Composite
 from neuralcf.ranking.scorer import Scorer
 from neuralcf.recommender.fit import fit_model, for_task, resolve_scorer, validation_for
 from neuralcf.recommender.fitted import FittedModel
+from neuralcf.recommender.indexing import with_indexes
 
 if TYPE_CHECKING:
     from neuralcf.training.distributed.group import ProcessGroup
@@ -124,6 +125,9 @@ def _fit(
         scorer = for_task(algorithm)
         validation = validation_for(scorer, data, job.validate_by, run) if job.validation else None
         model = fit_model(job.kind.name, scorer, data, run, validation)
+        if group is None or group.rank == 0:
+            del validation
+            model = with_indexes(model, run)
     options = {"validation": job.validation, "validate_by": job.validate_by}
     model.report.lineage = Lineage(release=release(), training=data.origin, fit_options=options)
     return model

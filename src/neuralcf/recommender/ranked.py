@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 SOURCE_NAMES = np.array([source.name.lower() for source in Source], dtype=object)
+_SORT_COST = 32  # sorting one index takes as long as passing over this many values
 
 
 class Texts(NamedTuple):
@@ -22,6 +23,9 @@ class Texts(NamedTuple):
     @classmethod
     def of(cls, values: np.ndarray, indices: np.ndarray) -> "Texts":
         """Return the column `values[indices]`, without the values that no row has."""
+        if len(indices) * _SORT_COST < len(values):
+            used, codes = np.unique(indices, return_inverse=True)
+            return cls(values[used], codes)
         is_used = np.zeros(len(values), bool)
         is_used[indices] = True
         return cls(values[is_used], (np.cumsum(is_used) - 1)[indices])

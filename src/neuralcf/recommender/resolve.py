@@ -1,32 +1,37 @@
 """Check a request, and translate it from the caller's ids into a model's indices."""
 
-from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from numbers import Real
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from scipy import sparse
 
-from neuralcf.core.errors import NeuralCFError, counted, some, warn
+from neuralcf.core.errors import NeuralCFError, collect_notices, counted, some, warn
 from neuralcf.core.run import whole_number
-from neuralcf.core.spelling import option
+from neuralcf.core.spelling import embedded, option
 from neuralcf.data.attributes import Attribute, Attributes
 from neuralcf.data.catalog import Catalog
 from neuralcf.data.doubtful_ids import refuse_respelt
+from neuralcf.data.entries import places_in
 from neuralcf.data.features.profiles import item_profiles
 from neuralcf.data.histories import NO_TIME
 from neuralcf.data.new_events import NewEvents
 from neuralcf.data.query import Query
 from neuralcf.data.vocabulary import UNKNOWN, Vocabulary, as_ids
 from neuralcf.io.parse.request_time import parse_moment
-from neuralcf.ranking.lists import ItemFilter, seen_mode
+from neuralcf.ranking.boosts import LogFactors
+from neuralcf.ranking.index import is_large
+from neuralcf.ranking.item_filter import ItemFilter, seen_mode
 from neuralcf.ranking.rules import NO_RULES, ListRules
 from neuralcf.recommender.fitted import FittedModel
 from neuralcf.recommender.history import NO_ITEMS, known_items, resolve_history
 from neuralcf.recommender.item_table import ItemTable
 from neuralcf.recommender.request import Request
 
+T = TypeVar("T")
+_REMEMBERED = 16
 SHOWN_FACTOR, _MOST_SHOWN = 0.1, 10
 """With `avoid_shown`, an item's odds are multiplied by this each time it was shown, up to ten times."""
 
@@ -40,16 +45,19 @@ class Resolved(NamedTuple):
     k: int
     seen: str
     only: np.ndarray | None
-    """The sorted indices of the items to choose among, or None for all."""
+    """The sorted indices of the items to choose among, which are in stock, or None for all."""
     exclude: np.ndarray
     blocked: sparse.csr_array | None
     """Rows x items: the pairs to leave out."""
     rules: ListRules
-    log_factors: np.ndarray | None = None
+    log_factors: LogFactors | None = None
     """The logarithm of the factor on each item's odds, or None if there is no boost."""
 
-    def batch_key(self, shortlist: int | None) -> Hashable:
-        """Return a key that is equal for requests that can be scored in one call."""
+    def batch_key(self, least_depth: int | None) -> Hashable:
+        """Return a key that is equal for requests that can be scored in one call.
+
+        `least_depth` is the length of list beyond which a larger k makes the model retrieve more candidates.
+        """
         query, rules = self.query, self.rules
         if len(query) != 1 or self.log_factors is not None:
             return id(self)
@@ -58,9 +66,8 @@ class Resolved(NamedTuple):
             self.seen,
             rules.pins,
             rules.offset,
-            None if self.only is None else self.only.tobytes(),
-            shortlist
-            and max(shortlist, self.k + rules.offset),  # a larger k lengthens the shortlist of every row
+            None if self.only is None else id(self.only) if is_large(len(self.only)) else self.only.tobytes(),
+            least_depth and max(least_depth, self.k + rules.offset),
             query.new_events is None,
             query.basket is None,
             query.context is None,
@@ -81,6 +88,9 @@ class Resolver:
     """The table that filters and caps read."""
     stock: np.ndarray | None = None
     """The sorted indices of the items that may be listed at all, or None for every item."""
+    _latest: dict[str, tuple[Any, list[str]]] = field(
+        default_factory=dict, init=False, compare=False, repr=False
+    )
 
     @property
     def catalog(self) -> Catalog:
@@ -114,20 +124,41 @@ class Resolver:
             f"{option('store')} to the server, the command or the live model."
         )
 
-    def _log_factors(self, request: Request, user_ids: np.ndarray) -> np.ndarray | None:
+    def _log_factors(self, request: Request, user_ids: np.ndarray) -> LogFactors | None:
         """Return the logarithm of each item's factor from `boost` and `avoid_shown`, or None if all are 1."""
         if request.boost is None and not request.avoid_shown:
             return None
-        sums = self.item_table.log_factors(() if request.boost is None else request.boost)
-        if request.avoid_shown:
-            if len(user_ids) != 1:
-                raise NeuralCFError(f"{option('avoid_shown')} is for one visitor. Ask about each in turn.")
-            shown = self.times_shown(user_ids[0], request.session)
-            items, counts = self.catalog.ids.indices(list(shown)), np.array(list(shown.values()))
-            sums[items[items != UNKNOWN]] += np.log(SHOWN_FACTOR) * counts[items != UNKNOWN].clip(
-                max=_MOST_SHOWN
-            )
-        return sums if sums.any() else None
+        factors = self._remembered(self._boosts, () if request.boost is None else request.boost)
+        if not request.avoid_shown:
+            return factors
+        if len(user_ids) != 1:
+            raise NeuralCFError(f"{option('avoid_shown')} is for one visitor. Ask about each in turn.")
+        shown = self.times_shown(user_ids[0], request.session)
+        items, counts = self.catalog.ids.indices(list(shown)), np.array(list(shown.values()))
+        if not len(order := np.argsort(items)[(items == UNKNOWN).sum() :]):
+            return factors
+        factors = factors or LogFactors(np.broadcast_to(0.0, len(self.catalog)), 0.0)
+        return factors._replace(
+            own_items=items[order], own=np.log(SHOWN_FACTOR) * counts[order].clip(max=_MOST_SHOWN)
+        )
+
+    def _boosts(self, boosts: Any) -> LogFactors | None:
+        sums = self.item_table.log_factors(boosts)
+        return LogFactors(sums, float(sums.max())) if sums.any() else None
+
+    def _remembered(self, compute: Callable[[Any], T], conditions: Any) -> T:
+        """Return the result of some conditions, and keep it, as it takes a pass over the catalogue."""
+        if not isinstance(conditions, str | list | tuple | dict):
+            return compute(conditions)
+        if (known := self._latest.get(key := f"{compute.__name__} {conditions!r}")) is None:
+            with collect_notices() as notices:
+                known = compute(conditions), notices
+            if len(self._latest) >= _REMEMBERED:
+                self._latest.clear()
+            self._latest[key] = known
+        for notice in known[1]:
+            warn(embedded(notice))
+        return known[0]
 
     def query(self, request: Request) -> tuple[np.ndarray, Query]:
         """Return the users' ids, and a query with a row for each."""
@@ -203,12 +234,17 @@ class Resolver:
 
     def candidates(self, request: Request) -> np.ndarray | None:
         """Return the sorted indices of the items that a request may be given, or None for every item."""
-        return self._in_stock(*self._item_lists(request))
+        only, exclude = self._item_lists(request)
+        if not len(exclude):
+            return only
+        is_allowed = np.ones(len(self.catalog), bool)
+        is_allowed[exclude] = False
+        return np.flatnonzero(is_allowed) if only is None else only[is_allowed[only]]
 
     def item_filter(self, request: Resolved) -> ItemFilter:
         """Return the filter that a request's lists must pass."""
-        candidates = self._in_stock(request.only, request.exclude)
-        return ItemFilter.of(self.model.data, request.seen, candidates, request.blocked)
+        allowed = ItemFilter.of(self.model.data, request.seen, request.only, request.blocked)
+        return replace(allowed, excluded=request.exclude) if len(request.exclude) else allowed
 
     def stacked(self, requests: Sequence[Resolved]) -> Resolved:
         """Join requests that have the same batch key into one, which has a row for each."""
@@ -227,22 +263,26 @@ class Resolver:
         )
 
     def _item_lists(self, request: Request) -> tuple[np.ndarray | None, np.ndarray]:
-        """Return the items that `only` and `filter` allow, or None for all, and those of `exclude`."""
+        """Return the items in stock that `only` and `filter` allow, or None for all, and then `exclude`."""
         items = self.catalog.ids
         only = None if request.only is None else np.unique(known_items(items, request.only, "only"))
-        if request.filter is not None and not (matches := self.item_table.matching(request.filter)).all():
-            only = np.flatnonzero(matches) if only is None else only[matches[only]]
-        return only, known_items(items, request.exclude, "exclude")
+        allowed = (
+            self.stock
+            if request.filter is None
+            else self._remembered(self._in_stock_matching, request.filter)
+        )
+        if only is not None:
+            allowed = only if allowed is None else only[places_in(allowed, only) >= 0]
+        return allowed, known_items(items, request.exclude, "exclude")
 
-    def _in_stock(self, only: np.ndarray | None, exclude: np.ndarray) -> np.ndarray | None:
-        """Return the items of `only` that are in stock and not excluded. None stands for every item."""
-        if not len(exclude) and (only is None or self.stock is None):
-            return self.stock if only is None else only
-        is_allowed = np.full(len(self.catalog), self.stock is None)
-        if self.stock is not None:
-            is_allowed[self.stock] = True
-        is_allowed[exclude] = False
-        return np.flatnonzero(is_allowed) if only is None else only[is_allowed[only]]
+    def _in_stock_matching(self, conditions: Any) -> np.ndarray | None:
+        if (matches := self.item_table.matching(conditions)).all():
+            return self.stock
+        return (
+            np.flatnonzero(matches).astype(np.int32)
+            if self.stock is None
+            else self.stock[matches[self.stock]]
+        )
 
     def _pair_matrix(self, source: Any, user_ids: np.ndarray) -> sparse.csr_array:
         """Return a users x items matrix of the pairs to leave out. Other users' pairs are ignored."""

@@ -17,6 +17,7 @@ below.
 """
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -24,12 +25,15 @@ from scipy import sparse
 
 from neuralcf.core.errors import NeuralCFError, some, warn
 from neuralcf.core.spelling import option
+from neuralcf.data.entries import places_in
 from neuralcf.data.query import Query
 from neuralcf.data.vocabulary import UNKNOWN, Vocabulary, as_ids
-from neuralcf.ranking.lists import ItemFilter
+from neuralcf.ranking.index import VectorIndex
+from neuralcf.ranking.item_filter import ItemFilter
 from neuralcf.ranking.protocols import Embeddings, Side, Similarity
-from neuralcf.ranking.scores import ScoreFunction, centred_cosines
-from neuralcf.recommender.fitted import FittedModel
+from neuralcf.ranking.scores import CentredCosines, ScoreFunction, Search, TwoStage
+from neuralcf.ranking.search import nearest_counts
+from neuralcf.recommender.fitted import SIMILAR_INDEX, FittedModel
 
 _HALF_TRUSTED_USERS = 20
 _NEW_ITEM_TRUST = 0.5
@@ -64,7 +68,7 @@ class NeighbourSearch:
             return np.arange(len(self.vocabulary)) if learned is None else learned
         distinct = np.array(list(dict.fromkeys(as_ids(ids))), dtype=object)
         indices = self.vocabulary.indices(distinct)
-        unknown = indices < 0 if learned is None else ~np.isin(indices, learned)
+        unknown = indices < 0 if learned is None else places_in(learned, indices) < 0
         if unknown.any():
             raise NeuralCFError(
                 f"Unknown {self.side} {some(distinct[unknown])}: the model has no data for it."
@@ -88,11 +92,7 @@ def neighbour_search(model: FittedModel, side: Side) -> NeighbourSearch:
 
 def _build_search(model: FittedModel, side: Side) -> NeighbourSearch:
     data, scorer = model.learned, model.algorithm
-    if isinstance(scorer, Similarity):
-        score = scorer.similarity(side)
-    elif isinstance(scorer, Embeddings):
-        score = centred_cosines(scorer.embeddings(side))
-    else:
+    if (score := _similarity(model, side)) is None:
         raise NeuralCFError(
             f"{model.name} cannot find similar {side}s. Train another model, such as "
             f"{option('model', 'itemknn')}."
@@ -102,7 +102,9 @@ def _build_search(model: FittedModel, side: Side) -> NeighbourSearch:
     if side == "user":
         learned &= ~data.is_guest
     else:
-        score = _filled(_shrunk(score, model.popularity), model, is_new)
+        measure, score = score, _filled(_shrunk(score, model.popularity), model, is_new)
+        if isinstance(measure, CentredCosines) and (index := model.index(SIMILAR_INDEX)) is not None:
+            score = TwoStage(score, partial(_searches, score, measure, index, is_new))
     if side == "item" and data.item_features is not None and scorer.uses_item_features(scorer.settings):
         learned |= data.item_features.known
     if side == "item" and scorer.uses_content:
@@ -112,15 +114,50 @@ def _build_search(model: FittedModel, side: Side) -> NeighbourSearch:
     return NeighbourSearch(side, data.users if side == "user" else data.items, score, allowed, is_new)
 
 
-def _shrunk(score: ScoreFunction, popularity: np.ndarray) -> ScoreFunction:
-    """Shrink the similarity of an item with few users towards 0, as it is mostly noise.
+def _similarity(model: FittedModel, side: Side) -> ScoreFunction | None:
+    scorer = model.algorithm
+    if isinstance(scorer, Similarity):
+        return scorer.similarity(side)
+    return CentredCosines(scorer.embeddings(side)) if isinstance(scorer, Embeddings) else None
 
-    The factor is n / (n + c) for an item with n users, where c is the smaller of 20 and half the median n. An
-    item with no users is known only by its description, which has no such noise, so its factor is 0.5.
+
+def vectors_for_index(model: FittedModel, sample: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
+    """Return the vectors by which an index finds similar items, and those of some items as queries."""
+    if not isinstance(measure := _similarity(model, "item"), CentredCosines):
+        return None
+    vectors = measure.units(slice(None))
+    vectors *= _trust(model.popularity)[:, None]
+    return vectors, measure.units(sample)
+
+
+def _searches(
+    score: ScoreFunction, measure: CentredCosines, index: VectorIndex, is_new: np.ndarray, query: Query
+) -> list[tuple[np.ndarray, Search]]:
+    """Return the search for the items that someone has taken. A new item's list may need fillers."""
+    if not len(rows := np.flatnonzero(~is_new[query.users])):
+        return []
+    query = query[rows]
+
+    def candidates(depth: int, ruled_out: np.ndarray) -> np.ndarray:
+        nearest = index.search(measure.units(query.users), nearest_counts(depth, ruled_out))
+        return np.hstack([nearest, measure.linked(query)])
+
+    return [(rows, Search(candidates, partial(score, query)))]
+
+
+def _trust(popularity: np.ndarray) -> np.ndarray:
+    """Return the factor that shrinks each item's similarities towards 0, as with few users they are noise.
+
+    It is n / (n + 20) for n users. Where most items have few, half their median stands for the 20. An item
+    with none is known by its description alone, which has no such noise.
     """
     typical = np.median(popularity[popularity > 0])
     trust = popularity / (popularity + min(_HALF_TRUSTED_USERS, typical / 2))
-    trust = np.where(popularity > 0, trust, _NEW_ITEM_TRUST).astype(np.float32)
+    return np.where(popularity > 0, trust, _NEW_ITEM_TRUST).astype(np.float32)
+
+
+def _shrunk(score: ScoreFunction, popularity: np.ndarray) -> ScoreFunction:
+    trust = _trust(popularity)
 
     def shrunk(query: Query, others: np.ndarray | None) -> np.ndarray:
         scores = score(query, others)

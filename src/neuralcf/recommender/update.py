@@ -60,6 +60,7 @@ from neuralcf.ranking.scorer import Scorer
 from neuralcf.recommender.fit import scores_cold_items
 from neuralcf.recommender.fitted import FittedModel
 from neuralcf.recommender.forgetting import forgotten_users, own_items, with_forgotten, without_forgotten
+from neuralcf.recommender.indexing import with_indexes
 from neuralcf.recommender.later_rows import read_later_rows, with_minimum_counts
 from neuralcf.recommender.live.items import with_put_items
 
@@ -235,7 +236,7 @@ def update_model(model: FittedModel, merged: MergedLog, run: Run) -> FittedModel
         report.store = merged.changes.stored.mark
     elif report.store is not None and merged.changes.new is not None:
         report.store = report.store.with_export(merged.changes.new.usual_span)
-    return FittedModel(model.name, merged.data, scorer, report)
+    return with_indexes(FittedModel(model.name, merged.data, scorer, report), run)
 
 
 def updated_with(

@@ -14,7 +14,8 @@ import neuralcf
 from neuralcf import CMN, ConvNCF, NeuralCFError
 from neuralcf.data.query import Query
 from neuralcf.experiments.evaluate import protocol_of
-from neuralcf.ranking.lists import SEEN_MODES, ItemFilter, best_items
+from neuralcf.ranking.item_filter import SEEN_MODES, ItemFilter
+from neuralcf.ranking.lists import best_items
 from neuralcf.ranking.scores import Reranked
 
 R = scattered(8, 20)

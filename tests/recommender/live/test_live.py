@@ -15,7 +15,8 @@ from neuralcf.evaluation.replay import Replay, asked_rows
 from neuralcf.live import state as live_state
 from neuralcf.live.state import LiveState
 from neuralcf.pipeline.ranker import FRESH_COUNTS, WEIGHT_SETS
-from neuralcf.ranking.lists import ItemFilter, best_items
+from neuralcf.ranking.item_filter import ItemFilter
+from neuralcf.ranking.lists import best_items
 from neuralcf.recommender.live import memory
 from neuralcf.recommender.live.model import LiveModel
 

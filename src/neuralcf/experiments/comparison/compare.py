@@ -30,7 +30,7 @@ from neuralcf.experiments.replay import check_replay, live_half_life
 from neuralcf.experiments.train import task_name
 from neuralcf.io.options import preset_reading
 from neuralcf.models.registry import scorer_class
-from neuralcf.ranking.lists import seen_mode
+from neuralcf.ranking.item_filter import seen_mode
 
 
 def compare(

@@ -22,7 +22,8 @@ from neuralcf.experiments.comparison.projection import Projection, project
 from neuralcf.experiments.comparison.protocol import Protocol
 from neuralcf.experiments.comparison.run_config import BASELINES
 from neuralcf.experiments.evaluate import evaluate, evaluate_by_replay
-from neuralcf.ranking.lists import ItemFilter, best_items
+from neuralcf.ranking.item_filter import ItemFilter
+from neuralcf.ranking.lists import best_items
 from neuralcf.ranking.protocols import Composite
 from neuralcf.recommender.fitted import FittedModel
 from neuralcf.recommender.later_rows import UNFILTERED

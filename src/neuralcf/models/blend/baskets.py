@@ -12,6 +12,8 @@ from neuralcf.models.blend.signals.baskets import BasketTables
 from neuralcf.pipeline.constants import DEFAULT_BASKET_WEIGHTS
 from neuralcf.pipeline.model_signal import ModelSignal
 from neuralcf.pipeline.pipeline import Pipeline
+from neuralcf.pipeline.search import BlockSearch
+from neuralcf.pipeline.signal import Block
 from neuralcf.pipeline.weighted_histories import BasketWeigher
 from neuralcf.ranking.scorer import Scorer
 
@@ -33,14 +35,29 @@ class _Personal(Scorer[Settings]):
         return self.pipeline(replace(encoded, basket=None), items, approximate=True)
 
 
+class _PersonalSignal(ModelSignal):
+    """That score as a signal. In a search it stands for all the columns of the index, which it shares."""
+
+    scorer: _Personal
+
+    def encode(self, query: Query) -> tuple[np.ndarray, BlockSearch]:
+        return self._answers(query)[:, None], self.scorer.pipeline.block_search(replace(query, basket=None))
+
+    def query_vectors(self, block: Block, weights: np.ndarray) -> dict[str, np.ndarray]:
+        answers, search = self.encoded(block)
+        return {name: weights * answers * vectors for name, vectors in search.vectors.items()}
+
+    def scores_at(self, encoded: tuple[np.ndarray, BlockSearch], items: np.ndarray) -> np.ndarray:
+        answers, search = encoded
+        return answers * search.scores(items) if answers.any() else np.zeros(items.shape, np.float32)
+
+
 def basket_pipeline(for_users: Pipeline, members: dict[str, LogSignal]) -> Pipeline:
     """Return the pipeline for baskets under its default weights, given a blend's signals."""
     baskets = members[BasketTables.name]
     assert isinstance(baskets, BasketTables)
     signals = [signal for member in members.values() if (signal := member.for_baskets()) is not None]
-    personal, nearest = (
-        ModelSignal("personal", _Personal(for_users)),
-        baskets.nearest(),
-    )
+    personal, nearest = _PersonalSignal("personal", _Personal(for_users)), baskets.nearest()
     weigher = BasketWeigher(for_users.weigher.data)
-    return Pipeline.with_defaults(weigher, (personal, *signals, nearest), DEFAULT_BASKET_WEIGHTS)
+    pipeline = Pipeline.with_defaults(weigher, (personal, *signals, nearest), DEFAULT_BASKET_WEIGHTS)
+    return replace(pipeline, fresh_items=for_users.fresh_items)

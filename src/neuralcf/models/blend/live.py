@@ -1,7 +1,7 @@
 """A blend that follows recorded events, and can list items that came after it was trained."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,8 @@ from neuralcf.models.blend.signals.recent_links import RecentLinks, Unlearned
 from neuralcf.models.blend.signals.text import Text
 from neuralcf.pipeline.constants import (
     BEST_COUNT,
+    FRESH_EVENTS,
+    FRESH_ITEMS,
     LIVE_WEIGHTS,
     SIMILARITY_SHARES,
     STRANGER_WEIGHTS,
@@ -22,10 +24,12 @@ from neuralcf.pipeline.constants import (
 from neuralcf.pipeline.model_signal import ModelSignal
 from neuralcf.pipeline.pipeline import Pipeline
 from neuralcf.pipeline.ranker import Ranker
-from neuralcf.pipeline.signal import NO_CREDIT, Block, Credit, best_of, picked
+from neuralcf.pipeline.signal import NO_CREDIT, Block, Credit, best_of
+from neuralcf.ranking.index import VectorIndex
 from neuralcf.ranking.protocols import Attribution, Side, Similarity, Topic
 from neuralcf.ranking.scorer import Scorer
-from neuralcf.ranking.scores import Scale, ScoreFunction
+from neuralcf.ranking.scores import Scale, ScoreFunction, Search
+from neuralcf.ranking.search import nearest_counts
 from neuralcf.ranking.top_k import Cells, mean_of_largest
 
 
@@ -34,10 +38,14 @@ class _ModelOfFewerItems(ModelSignal):
     """A model in a larger catalogue. An item that it has not learned scores a fixed amount below its best."""
 
     is_learned: np.ndarray
+    index: VectorIndex | None = None
+    """The blend's index, by which the model's best items are then found."""
+    earlier: tuple[ModelSignal, ...] = ()
+    """The models whose columns in the index come before its own."""
 
     @property
     def shortlist(self) -> int:
-        return 0
+        return 0 if self.index is None else self._own.shortlist
 
     @cached_property
     def _own(self) -> ModelSignal:
@@ -47,21 +55,47 @@ class _ModelOfFewerItems(ModelSignal):
     def _unlearned(self) -> np.ndarray:
         return np.flatnonzero(~self.is_learned)
 
+    @cached_property
+    def _first_column(self) -> int:
+        return sum(one.vectors_of(one.encode(Query(np.full(1, -1)))).shape[1] for one in self.earlier)
+
+    def encode(self, query: Query) -> Any:
+        return super().encode(query.of_items(self.is_learned))
+
     def scores(self, query: Query, items: np.ndarray | None, approximate: bool = False) -> np.ndarray:
+        if self.index is not None and items is not None and not approximate:
+            return self.scores_at(self.encode(query), np.broadcast_to(items, (len(query), items.shape[-1])))
         own = self._own.scores_for_lists(query.of_items(self.is_learned))
         scores = np.empty((len(query), len(self.is_learned)), np.float32)
         scores[:, : own.shape[1]] = own
-        if len(self._unlearned):
+        if len(self._unlearned) and self.index is not None:
+            scores[:, self._unlearned] = self._unlearned_scores(self.encode(query))
+        elif len(self._unlearned):
             scores[:, self._unlearned] = -np.inf
-            best = mean_of_largest(scores, min(BEST_COUNT, len(self.is_learned) - len(self._unlearned)))
-            scores[:, self._unlearned] = np.where(own.any(axis=1), best - UNLEARNED_SHORTFALL, 0)[:, None]
-        return (
-            scores
-            if items is None
-            else scores[:, items]
-            if items.ndim == 1
-            else picked(scores[:, None], items)[:, 0]
-        )
+            scores[:, self._unlearned] = self._below_best(scores, own.any(axis=1))
+        if items is None:
+            return scores
+        return scores[:, items] if items.ndim == 1 else np.take_along_axis(scores, items, axis=1)
+
+    def scores_at(self, encoded: Any, items: np.ndarray) -> np.ndarray:
+        is_learned = self.is_learned[items]
+        scores = super().scores_at(encoded, items * is_learned)
+        return scores if is_learned.all() else np.where(is_learned, scores, self._unlearned_scores(encoded))
+
+    def _unlearned_scores(self, encoded: Any) -> np.ndarray:
+        """Return each request's score [B, 1] for an unlearned item, from the best that the index finds."""
+        assert self.index is not None
+        own, first = self.vectors_of(encoded), self._first_column
+        vectors = np.zeros((len(own), len(self.index.projection)), np.float32)
+        vectors[:, first : first + own.shape[1]] = own
+        items = self.index.search(vectors, nearest_counts(BEST_COUNT, np.zeros(len(own), int)))
+        scores = super().scores_at(encoded, np.maximum(items, 0))
+        is_real = (items >= 0) & self.is_learned[items]
+        return self._below_best(np.where(is_real, scores, scores.min(axis=1, keepdims=True)), own.any(axis=1))
+
+    def _below_best(self, scores: np.ndarray, answers: np.ndarray) -> np.ndarray:
+        best = mean_of_largest(scores, min(BEST_COUNT, len(self.is_learned) - len(self._unlearned)))
+        return np.where(answers, best - UNLEARNED_SHORTFALL, np.float32(0))[:, None]
 
     def retrieve(self, block: Block, count: int, excluded: Cells) -> np.ndarray:
         scores = self.all_scores(block)
@@ -80,6 +114,18 @@ class _ModelOfFewerItems(ModelSignal):
         )
 
 
+def _fresh_items(log: BlendLog, trained_items: int) -> np.ndarray:
+    """Return the items of the latest events, and the latest that have joined the catalogue."""
+    state, size = log.live, len(log.data.items)
+    assert state is not None
+
+    def find() -> np.ndarray:
+        taken = state.recorded["item"][-FRESH_EVENTS:]
+        return np.union1d(taken[taken < size], np.arange(max(trained_items, size - FRESH_ITEMS), size))
+
+    return state.cached(("fresh items", size), find)
+
+
 class LiveBlendScorer(Scorer[Any]):
     """A fitted blend whose signals read a live state.
 
@@ -90,6 +136,7 @@ class LiveBlendScorer(Scorer[Any]):
         log: Its log, with the live state and the live catalogue.
         ranker: The weights that a replay has fitted, if one has.
         basket_ranker: The blend's weights for baskets, if it has any.
+        index: The blend's vector index, if it has one.
     """
 
     name = "blend"
@@ -104,6 +151,7 @@ class LiveBlendScorer(Scorer[Any]):
         log: BlendLog,
         ranker: Ranker | None,
         basket_ranker: Ranker | None,
+        index: VectorIndex | None,
     ) -> None:
         super().__init__(frozen.settings)
         self.frozen, self.log, self.data, self._basket_ranker = frozen, log, log.data, basket_ranker
@@ -111,9 +159,12 @@ class LiveBlendScorer(Scorer[Any]):
         is_learned = (log.data.popularity > 0) | (
             log.is_new & (np.arange(len(log.data.items)) < len(frozen.data.items))
         )
+        trained = tuple(frozen_pipeline.models.values())
         models = (
-            _ModelOfFewerItems(one.name, one.scorer, one.scale, is_learned=is_learned)
-            for one in frozen_pipeline.models.values()
+            _ModelOfFewerItems(
+                one.name, one.scorer, one.scale, is_learned=is_learned, index=index, earlier=trained[:number]
+            )
+            for number, one in enumerate(trained)
         )
         counted = (signal for signal in self.signals.values() if not signal.is_for_baskets_alone)
         pipeline = Pipeline.with_defaults(
@@ -123,7 +174,9 @@ class LiveBlendScorer(Scorer[Any]):
         usual = usual.plus("every request", LIVE_WEIGHTS).plus("no history", STRANGER_WEIGHTS)
         if ranker is not None:
             usual = replace(usual.with_weights_of(ranker), seen_weights=usual.seen_weights)
-        self.pipeline = pipeline.with_ranker(usual)
+        self.pipeline = replace(
+            pipeline.with_ranker(usual), fresh_items=partial(_fresh_items, log, len(frozen.data.items))
+        )
 
     def fit(self, data: object, run: Run, validation: object) -> None:
         """Do nothing, as the blend has been fitted."""
@@ -133,6 +186,9 @@ class LiveBlendScorer(Scorer[Any]):
 
     def score(self, encoded: Query, items: np.ndarray | None) -> np.ndarray:
         return self.pipeline(encoded, items)
+
+    def search(self, query: Query, index: VectorIndex) -> Search:
+        return self.pipeline.search(query, index)
 
     def for_baskets(self) -> Pipeline | None:
         return self._basket_pipeline

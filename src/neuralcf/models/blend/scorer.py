@@ -28,6 +28,7 @@ from neuralcf.pipeline.model_signal import ModelSignal
 from neuralcf.pipeline.pipeline import Pipeline
 from neuralcf.pipeline.ranker import Ranker
 from neuralcf.pipeline.weighted_histories import weighed_grades
+from neuralcf.ranking.index import VectorIndex
 from neuralcf.ranking.protocols import (
     Attribution,
     Embeddings,
@@ -38,7 +39,7 @@ from neuralcf.ranking.protocols import (
     UpdatePlan,
 )
 from neuralcf.ranking.scorer import Scorer
-from neuralcf.ranking.scores import Scale, ScoreFunction
+from neuralcf.ranking.scores import Scale, ScoreFunction, Search
 from neuralcf.ranking.validation import Validation
 
 if TYPE_CHECKING:
@@ -287,12 +288,23 @@ class BlendScorer(Scorer[BlendSettings]):
     def for_lists(self) -> ScoreFunction:
         return self.pipeline.for_lists()
 
-    def live(self, state: LiveState, data: Interactions) -> "LiveBlendScorer":
+    def item_vectors(self) -> np.ndarray | None:
+        return self.pipeline.item_vectors()
+
+    def query_vectors(self, encoded: Query) -> np.ndarray:
+        return np.hstack(list(self.pipeline.block_search(encoded).vectors.values()))
+
+    def search(self, query: Query, index: VectorIndex) -> Search:
+        return self.pipeline.search(query, index)
+
+    def live(
+        self, state: LiveState, data: Interactions, index: VectorIndex | None = None
+    ) -> "LiveBlendScorer":
         from neuralcf.models.blend.live import LiveBlendScorer
 
         basket_ranker = None if self.basket_pipeline is None else self.basket_pipeline.ranker
         log = replace(self.log, likes=data, live=state)
-        return LiveBlendScorer(self, self.pipeline, self.signals, log, self.live_ranker, basket_ranker)
+        return LiveBlendScorer(self, self.pipeline, self.signals, log, self.live_ranker, basket_ranker, index)
 
     def for_baskets(self) -> Pipeline | None:
         return self.basket_pipeline

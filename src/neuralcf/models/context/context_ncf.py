@@ -166,6 +166,9 @@ class PaperContextScorer(_ContextAwareScorer):
     def unused_inputs_warning(cls, inputs: str) -> str:
         return f"The paper form learns nothing from {inputs}. The default form does."
 
+    def item_vectors(self) -> None:
+        return None
+
     def read_network(self, state: Tensors, data: Interactions) -> FittedPaperForm:
         require(self.settings.layers is not None, "layers")
         return FittedPaperForm(state, *data.shape, self.settings)

@@ -138,6 +138,14 @@ class FittedContext(FittedNetwork):
             self._add_repeat_scores(self.inputs.likes(query), items, scores)
         return scores
 
+    def item_vectors(self) -> np.ndarray:
+        """Return the items' vectors with their trends in the last column. They leave out only repeats."""
+        return (
+            np.column_stack([self.items[:, :-1], self._latest_trends])
+            if "trend" in self.active
+            else self.items
+        )
+
     def gradients(self, query: Query, embedding: np.ndarray, items: np.ndarray) -> np.ndarray:
         gradients = self.items[items]
         if "trend" in self.active:
@@ -147,7 +155,7 @@ class FittedContext(FittedNetwork):
     def _trend_scores(self, query: Query, items: np.ndarray | None) -> np.ndarray:
         """Return each item's trend at each request's time: [B, K], or [K] if all ask after the log's end."""
         trend = self.inputs.trend
-        if query.time is None or query.time.min(initial=trend.marks[-1]) >= trend.marks[-1]:
+        if trend.is_at_end(query.time):
             return self._latest_trends if items is None else self._latest_trends[items]
         if items is not None and items.ndim == 2:
             return self._weigh_trends(trend.of_pairs(query.time, items))
@@ -159,8 +167,7 @@ class FittedContext(FittedNetwork):
 
     @cached_property
     def _latest_trends(self) -> np.ndarray:
-        trend = self.inputs.trend
-        return self._weigh_trends(trend.counts(trend.marks_at(None, 1)[0], None))[0]
+        return self._weigh_trends(self.inputs.trend.latest)[0]
 
     def _add_repeat_scores(self, likes: Histories, items: np.ndarray | None, scores: np.ndarray) -> None:
         if items is None:

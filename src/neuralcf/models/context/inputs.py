@@ -170,5 +170,5 @@ def repeat_codes(likes: Histories, items: np.ndarray) -> np.ndarray:
     """
     events, codes = likes.events, np.zeros((len(likes), items.shape[1]), np.int32)
     spans, items = (likes.first, likes.stop, likes.now), np.ascontiguousarray(items, np.int64)
-    repeats.encode(*spans, events.item, events.time, items, events.catalog_size, codes)
+    repeats.encode(*spans, events.item, events.time, items, codes)
     return codes

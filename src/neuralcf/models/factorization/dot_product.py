@@ -25,6 +25,12 @@ class DotProductScorer(Scorer[S]):
             return encoded @ item_factors.T
         return (item_factors @ encoded[..., None])[..., 0]
 
+    def item_vectors(self) -> np.ndarray:
+        return self.factors[1]
+
+    def query_vectors(self, encoded: np.ndarray) -> np.ndarray:
+        return encoded
+
     def embeddings(self, side: Side) -> np.ndarray:
         return self.factors[side == "item"]
 

@@ -109,6 +109,7 @@ F = TypeVar("F", bound=NCFSettings)
 class NCFScorer(NetworkScorer[F]):
     """A scorer whose network is an `NCF`."""
 
+    needs_surrogate = True
     learner_path = "ncf.learners.NCFLearner"
     decay: ClassVar[float] = 5.5
     """The weight decay for an epoch of one step, as `with_step_sizes` takes it."""

@@ -66,6 +66,9 @@ class RerankerScorer(NetworkScorer[R]):
     def for_lists(self) -> ScoreFunction:
         return super().for_lists() if self.settings.product_ranks else self.network.for_lists(self)
 
+    def item_vectors(self) -> np.ndarray | None:
+        return super().item_vectors() if self.settings.product_ranks else None
+
     def _approximate_scores(self, query: Query, items: np.ndarray | None) -> np.ndarray:
         return self.network.dot_products(encode(self, query).embeddings, items)
 
@@ -167,6 +170,7 @@ class LRMLScorer(NetworkScorer[LRMLSettings]):
     trains as the authors' code does.
     """
 
+    needs_surrogate = True
     name = "lrml"
     Settings = LRMLSettings
     learner_path = "ncf.pairwise_learners.LRMLLearner"

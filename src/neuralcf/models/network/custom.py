@@ -110,6 +110,9 @@ class CustomScorer(NetworkScorer[Any]):
     def for_lists(self) -> ScoreFunction:
         return self
 
+    def item_vectors(self) -> None:
+        return None
+
     def on_device(self, device: str, rows: int) -> Self:
         return self
 

@@ -58,6 +58,10 @@ class FittedNetwork:
         """Return the dot products [B, K] of any vectors with the items' embeddings."""
         return dot_products(vectors, self.items if items is None else self.items[items])
 
+    def item_vectors(self) -> np.ndarray:
+        """Return the items' vectors for an index, in a network that scores by inner products."""
+        return self.items
+
     def for_lists(self, score: ScoreFunction) -> ScoreFunction:
         """Return a scorer's function as lists should call it. A network on a GPU has them ranked there."""
         return score

@@ -39,6 +39,8 @@ class NetworkScorer(Scorer[G]):
     """The class that trains it, within `neuralcf.models`. It needs PyTorch, so it is imported late."""
     scores_per_sample: ClassVar[float] = 8
     """How many scores can be computed and ranked in the time of training on one labelled pair."""
+    needs_surrogate: ClassVar[bool] = False
+    """Whether its score is no inner product of embeddings, so that an index needs a linear surrogate."""
 
     network: FittedNetwork
     _learner: Any = None
@@ -139,6 +141,14 @@ class NetworkScorer(Scorer[G]):
         if 0 < (shortlist := getattr(self.settings, "shortlist", None) or 0) < len(self.data.items):
             return Reranked(self, self._approximate_scores, shortlist)
         return self.network.for_lists(self)
+
+    def item_vectors(self) -> np.ndarray | None:
+        if getattr(self.settings, "shortlist", None) == 0:  # its user wants every item scored
+            return None
+        return self._surrogate.item_vectors() if self.needs_surrogate else self.network.item_vectors()
+
+    def query_vectors(self, encoded: EncodedQuery) -> np.ndarray:
+        return self._surrogate.weights(*encoded) if self.needs_surrogate else encoded.embeddings
 
     def on_device(self, device: str, rows: int) -> Self:
         if device == "auto" and rows * len(self.data.items) < _SCORES_WORTH_A_GPU:

@@ -43,9 +43,17 @@ class LinearSurrogate:
         self._mean_user_and_intercept = np.stack([scores, np.ones_like(scores)])
         self._pseudo_inverse = np.linalg.pinv(design, rtol=1e-4).T.astype(np.float32)
 
+    def item_vectors(self) -> np.ndarray:
+        """Return what the weights multiply: each item's embedding, its score for the mean user, and a 1."""
+        return np.hstack([self._network.items, self._mean_user_and_intercept.T])
+
+    def weights(self, query: Query, embeddings: np.ndarray) -> np.ndarray:
+        """Return the fitted weights of rows with these embeddings."""
+        return self._network.score(query, embeddings, self._anchors) @ self._pseudo_inverse
+
     def score(self, query: Query, embeddings: np.ndarray, items: np.ndarray | None) -> np.ndarray:
         """Return approximate scores of rows with these embeddings, for all items or for shared items [K]."""
-        weights = self._network.score(query, embeddings, self._anchors) @ self._pseudo_inverse
+        weights = self.weights(query, embeddings)
         scores = self._network.dot_products(weights[:, :-2], items)
         scores += weights[:, -2:] @ self._mean_user_and_intercept[:, slice(None) if items is None else items]
         return scores

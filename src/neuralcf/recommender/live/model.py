@@ -20,7 +20,7 @@ from neuralcf.models.in_context import InContext
 from neuralcf.models.live import live_popular, live_trending, newest_first
 from neuralcf.ranking.protocols import FollowsEvents
 from neuralcf.ranking.scorer import Scorer
-from neuralcf.recommender.fitted import FittedModel
+from neuralcf.recommender.fitted import LIST_INDEX, FittedModel
 from neuralcf.recommender.live.visitors import Visitors
 from neuralcf.recommender.request import Request
 from neuralcf.recommender.resolve import Resolver
@@ -44,10 +44,10 @@ class LiveModel(FittedModel):
         data, scorer = model.data.with_usual_times, model.scorer
         if isinstance(scorer, FollowsEvents):
             data = data.with_catalog(catalog)
-            scorer = scorer.live(state, data)
+            scorer = scorer.live(state, data, model.index(LIST_INDEX))
         elif catalog is not data.catalog:
             data = data.with_catalog(catalog.take(np.arange(len(data.items))))
-        return cls(model.name, data, scorer, model.report, frozen=model, state=state)
+        return cls(model.name, data, scorer, model.report, indexes=model.indexes, frozen=model, state=state)
 
     @property
     def model_id(self) -> str:
@@ -82,7 +82,9 @@ class LiveModel(FittedModel):
             fallback: Any = frozen.fallback.around(counts, len(self.data.items))
         else:
             fallback = self.scorer if self._follows else list(self.baselines.values())[-1]
-        return WithFallback(self.scorer, fallback, self.learned, frozen.is_personal or self._follows)
+        return WithFallback(
+            self.scorer, fallback, self.learned, frozen.is_personal or self._follows, frozen.index
+        )
 
     def cached(self, key: str, compute: Callable[[], T]) -> T:
         """Keep what is derived from a model that follows events only until the next event."""

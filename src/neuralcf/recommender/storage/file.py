@@ -1,7 +1,7 @@
 """The model file: one safetensors file that stands alone. This package's docstring gives the format."""
 
 import json
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import Any, Literal
@@ -22,7 +22,7 @@ from neuralcf.data.tensors import Tensors
 from neuralcf.recommender.storage.migrations import migrate
 
 FORMAT_VERSION = 3
-_MEMBERS = "members."
+_MEMBERS, _INDEXES = "members.", "indexes."
 _INDICES = ("events.user", "events.item")
 """The tensors of indices, which are stored in 16 bits where they fit."""
 
@@ -61,6 +61,8 @@ class StoredModel:
     data: Interactions
     states: dict[str, Tensors]
     """Each member's tensors."""
+    indexes: dict[str, Tensors] = field(default_factory=dict)
+    """Each vector index's tensors."""
 
 
 def write(path: str | Path, stored: StoredModel) -> None:
@@ -68,8 +70,9 @@ def write(path: str | Path, stored: StoredModel) -> None:
     if not _is_finite(stored.states):
         raise NeuralCFError("The model holds numbers that are not finite, so it was not saved.")
     tensors = {
-        f"{_MEMBERS}{member}.{name}": array
-        for member, state in stored.states.items()
+        f"{prefix}{owner}.{name}": array
+        for prefix, states in ((_MEMBERS, stored.states), (_INDEXES, stored.indexes))
+        for owner, state in states.items()
         for name, array in state.items()
     }
     # Without timings, the same data, settings and seed give the same bytes.
@@ -91,13 +94,15 @@ def read(path: str | Path) -> StoredModel:
         fields, tensors = migrate(json.loads(text), tensors)
         header = Header.model_validate(fields)
         states = {member: _with_prefix(tensors, f"{_MEMBERS}{member}.") for member in header.members}
-        if not _is_finite(states):
+        names = {name.split(".")[1] for name in tensors if name.startswith(_INDEXES)}
+        indexes = {name: _with_prefix(tensors, f"{_INDEXES}{name}.") for name in names}
+        if not (_is_finite(states) and _is_finite(indexes)):
             raise invalid(path, "it holds numbers that are not finite")
         tensors |= {
             name: tensors[name].astype(np.int32) for name in _INDICES if tensors[name].dtype == np.uint16
         }
         data = Interactions.from_tensors(tensors, header.columns)
-        return StoredModel(header, replace(data, access=Access.of(path)), states)
+        return StoredModel(header, replace(data, access=Access.of(path)), states, indexes)
     except NeuralCFError:
         raise
     except ChecksumError:

@@ -15,7 +15,8 @@ from neuralcf.data.tensors import UnsoundTensors, require
 from neuralcf.models.ratings import RatingScorer
 from neuralcf.models.registry import ENTRY_POINT_GROUP, is_model, scorer_class
 from neuralcf.ranking.biases import BiasScorer
-from neuralcf.ranking.protocols import Composite
+from neuralcf.ranking.index import VectorIndex
+from neuralcf.ranking.protocols import Composite, InnerProduct
 from neuralcf.ranking.scorer import Scorer
 from neuralcf.recommender.fitted import FittedModel
 from neuralcf.recommender.storage import file
@@ -39,7 +40,10 @@ def store(model: FittedModel, preset: str | None, requested: RequestedSettings[A
         columns=model.data.schema,
         training=model.report,
     )
-    return StoredModel(header, model.data, {role: scorer.state() for role, scorer in scorers.items()})
+    states = {role: scorer.state() for role, scorer in scorers.items()}
+    return StoredModel(
+        header, model.data, states, {name: one.to_tensors() for name, one in model.indexes.items()}
+    )
 
 
 def with_code(stored: StoredModel, code: dict[str, Any]) -> StoredModel:
@@ -130,7 +134,10 @@ def load_fitted(path: str | Path) -> FittedModel:
 def _fitted(stored: StoredModel, scorer: Scorer[Any]) -> FittedModel:
     has_trending = stored.data.has_dates and not isinstance(scorer, RatingScorer)
     require((stored.header.training.half_life is not None) == has_trending, "half_life")
-    model = FittedModel(stored.header.model, stored.data, scorer, stored.header.training)
+    size = len(stored.data.items)
+    indexes = {name: VectorIndex.from_tensors(tensors, size) for name, tensors in stored.indexes.items()}
+    require(not indexes or isinstance(scorer, InnerProduct), "indexes")
+    model = FittedModel(stored.header.model, stored.data, scorer, stored.header.training, indexes=indexes)
     # Format 1 stores no id. Its models have the hash that they got when they were first given one.
     model_id = stored.header.model_id or model.content_hash(
         format_2_columns(stored.header.columns.model_dump())

@@ -5,7 +5,7 @@ items. The other is ln(1 + max(x, 0) / AFFINITY_FLOOR), which is 0 where there i
 """
 
 from abc import abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from copy import copy
 from functools import cached_property
 from typing import Any, ClassVar, Self
@@ -23,7 +23,7 @@ from neuralcf.models.blend.signals.base import BlendLog, LogSignal
 from neuralcf.models.registry import resolved_scorer
 from neuralcf.pipeline.constants import AFFINITY_FLOOR, BEST_COUNT, NEW_ITEM_TEXT_WEIGHT
 from neuralcf.pipeline.signal import NO_CREDIT, Block, Credit, best_of, picked
-from neuralcf.pipeline.weighted_histories import BasketWeigher, Weigher, WeightedHistories
+from neuralcf.pipeline.weighted_histories import BasketWeigher, Sums, Weigher, WeightedHistories
 from neuralcf.ranking.protocols import Attributable
 from neuralcf.ranking.scorer import Scorer
 from neuralcf.ranking.top_k import Cells, avoids_numba, mean_of_largest
@@ -99,14 +99,29 @@ class SummedTables(LogSignal):
         if avoids_numba(scores.size * len(self.features)):
             super().add_scores(block, weights, seen_weights, scores)
             return
+        for arguments in self._kernel_arguments(block, weights, seen_weights):
+            kernels.affinities.add_scores(*arguments, scores)
+
+    def sparse_scores(self, block: Block, weights: np.ndarray, seen_weights: np.ndarray) -> list[Sums]:
+        arguments = self._kernel_arguments(block, weights, seen_weights)
+        return [kernels.sparse_scores.table_scores(*own) for own in arguments]
+
+    def item_vectors(self) -> np.ndarray:
+        return np.empty((len(self.log.data.items), 0))
+
+    def _kernel_arguments(
+        self, block: Block, weights: np.ndarray, seen_weights: np.ndarray
+    ) -> Iterator[tuple]:
+        """Yield, for each table, the arguments of the kernels that weigh its features."""
         histories, width = block.histories, len(self.features) // max(len(self._names), 1)
-        seen, best_count = (histories.seen_starts, histories.seen_items), min(BEST_COUNT, scores.shape[1])
+        seen, best_count = (
+            (histories.seen_starts, histories.seen_items),
+            min(BEST_COUNT, histories.catalog_size),
+        )
         for number, table in enumerate(self.rows_for(block)):
             own = slice(number * width, (number + 1) * width)
             own_weights = weights[:, own].copy(), seen_weights[own], self._favoured
-            kernels.affinities.add_scores(
-                table, histories.arrays, seen, *own_weights, best_count, AFFINITY_FLOOR, scores
-            )
+            yield table, histories.arrays, seen, *own_weights, best_count, AFFINITY_FLOOR
 
     def retrieve(self, block: Block, count: int, excluded: Cells) -> np.ndarray:
         cells = np.searchsorted(excluded[0], np.arange(len(block) + 1)), excluded[1].astype(np.int32)
@@ -189,12 +204,18 @@ class TableSignal(SummedTables):
 
     @cached_property
     def _arrays(self) -> list[Table]:
-        bounds = [table.indptr.astype(np.int64) for table in self.tables.values()]
-        pairs = zip(bounds, self.tables.values(), strict=True)
-        return [
-            (own[:-1], own[1:], table.indices.astype(np.int32, copy=False), table.data)
-            for own, table in pairs
-        ]
+        return [as_table(table) for table in self.tables.values()]
+
+
+def as_table(matrix: sparse.csr_array) -> Table:
+    """Return a sparse matrix as the kernels read a table."""
+    bounds = matrix.indptr.astype(np.int64, copy=False)
+    return (
+        bounds[:-1],
+        bounds[1:],
+        matrix.indices.astype(np.int32, copy=False),
+        matrix.data.astype(np.float32, copy=False),
+    )
 
 
 class ModelAffinity(LogSignal):

@@ -20,6 +20,8 @@ from neuralcf.pipeline.weighted_histories import HistoryWeigher
 from neuralcf.ranking.scorer import Scorer
 from neuralcf.ranking.top_k import Cells, top_k
 
+_LIVE_COST = 4  # computing a given item's live features takes as long as this many of a whole catalogue's
+
 
 @dataclass(frozen=True)
 class BlendLog:
@@ -129,8 +131,28 @@ class ItemSignal(LogSignal):
         The second is None if there is one time for all.
         """
 
+    @abstractmethod
+    def live_values(self, live: LiveState, items: np.ndarray | slice) -> np.ndarray:
+        """Return some items' features [F, K] as of the last recorded event."""
+
+    @property
+    @abstractmethod
+    def latest(self) -> np.ndarray:
+        """All items' features [1, F, I] at the log's end."""
+
+    def item_vectors(self) -> np.ndarray:
+        return self.latest[0].T
+
+    def query_vectors(self, block: Block, weights: np.ndarray) -> dict[str, np.ndarray]:
+        return {self.name: weights}
+
     def values(self, block: Block, items: np.ndarray | None) -> np.ndarray:
+        live = self.log.live
+        if items is not None and live is not None and items.size * _LIVE_COST < live.size:
+            return self.live_values(live, items.ravel()).reshape(-1, *items.shape).swapaxes(0, 1)
         snapshots, rows = self.snapshots(block)
+        if items is not None and rows is None:
+            return snapshots[0].take(items, axis=1).swapaxes(0, 1)
         rows = np.zeros(len(block), int) if rows is None else rows
         return snapshots[rows] if items is None else snapshots[rows[:, None], :, items].transpose(0, 2, 1)
 

@@ -6,6 +6,7 @@ from typing import Self
 import numpy as np
 from scipy import sparse
 
+from neuralcf import kernels
 from neuralcf.core.errors import NeuralCFError
 from neuralcf.core.run import Run
 from neuralcf.core.settings import Settings
@@ -14,9 +15,13 @@ from neuralcf.data.features.trend import DAY, span_days
 from neuralcf.data.interactions import Interactions
 from neuralcf.data.query import Query
 from neuralcf.data.sessions import basket_numbers, baskets_as_users
-from neuralcf.models.blend.signals.affinity import ModelAffinity, Tables, TableSignal
+from neuralcf.live.recorded import Table
+from neuralcf.models.blend.signals.affinity import ModelAffinity, Tables, TableSignal, as_table
 from neuralcf.models.blend.signals.base import BlendLog, LogSignal
 from neuralcf.models.blend.signals.tables import at_most, cooccurrence, popularity_norms, pruned_ease
+from neuralcf.pipeline.constants import AFFINITY_FLOOR, BEST_COUNT
+from neuralcf.pipeline.signal import Block
+from neuralcf.pipeline.weighted_histories import Sums
 from neuralcf.ranking.products import dense_product
 from neuralcf.ranking.protocols import SHARES, Attribution
 from neuralcf.ranking.scorer import Scorer
@@ -77,6 +82,26 @@ class NearestBaskets(ModelAffinity):
     """
 
     name = "baskets"
+    scorer: "_BasketNeighbours"
+
+    def sparse_scores(self, block: Block, weights: np.ndarray, seen_weights: np.ndarray) -> list[Sums]:
+        """Weigh the affinities with the kernel for tables, as a table that has a row for each request."""
+        starts, items, sums = self.scorer.sparse_scores(self._known_part(block.query))
+        own_row = (
+            np.arange(len(block) + 1),
+            np.arange(len(block), dtype=np.int32),
+            np.ones(len(block), np.float32),
+        )
+        histories = block.histories
+        return [
+            kernels.sparse_scores.table_scores(
+                (starts[:-1], starts[1:], items, sums),
+                own_row,
+                (histories.seen_starts, histories.seen_items),
+                *(weights.copy(), seen_weights, np.zeros(0, bool)),
+                *(min(BEST_COUNT, histories.catalog_size), AFFINITY_FLOOR),
+            )
+        ]
 
 
 def _instants_are_pages(data: Interactions) -> bool:
@@ -89,6 +114,12 @@ def _instants_are_pages(data: Interactions) -> bool:
     stops = stops[(stops - starts > 1) & ~np.isin(stops, events.starts)]
     pauses = events.time[stops] - events.time[stops - 1]
     return bool(len(pauses) and np.median(pauses) < _LEAST_PAUSE)
+
+
+def _row_maxima(starts: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """Return, for each entry of a sparse matrix, the largest value in its row."""
+    lengths = np.diff(starts)
+    return np.maximum.reduceat(values, starts[:-1][lengths > 0]).repeat(lengths[lengths > 0])
 
 
 def _by_basket(data: Interactions) -> Interactions:
@@ -109,6 +140,21 @@ class _BasketNeighbours(Scorer[Settings]):
     def score_all(self, encoded: Query) -> np.ndarray:
         scores = dense_product(self._neighbours(encoded), self._index[1])
         return scores / np.sqrt(scores.max(axis=1, keepdims=True).clip(1e-9))
+
+    def sparse_scores(self, query: Query) -> Sums:
+        """Return `score_all` as a sparse matrix, in time that follows the past baskets that are read."""
+        assert query.basket is not None
+        by_item, contents = self._tables
+        given = query.basket.matrix(len(self.data.items))
+        arrays = given.indptr.astype(np.int64), given.indices.astype(np.int32), given.data.astype(np.float32)
+        starts, baskets, overlaps = kernels.sparse_scores.product(by_item, arrays)
+        similarities = (overlaps / _row_maxima(starts, overlaps)) ** _OVERLAP_POWER
+        starts, items, sums = kernels.sparse_scores.product(contents, (starts, baskets, similarities))
+        return starts, items, sums / np.sqrt(_row_maxima(starts, sums).clip(1e-9))
+
+    @cached_property
+    def _tables(self) -> list[Table]:
+        return [as_table(matrix) for matrix in self._index]
 
     def attribute(self, query: Query, item: int) -> Attribution:
         """Share each neighbour's part of the score among the given items that it holds."""

@@ -9,6 +9,7 @@ from neuralcf.models.blend.signals import tables
 from neuralcf.models.blend.signals.affinity import ModelAffinity, Tables, TableSignal
 from neuralcf.models.blend.signals.base import BlendLog, LogSignal
 from neuralcf.pipeline.constants import MOST_EASE_ITEMS, MOST_GRAPH_FILTER_PAIRS
+from neuralcf.ranking.index import is_large
 from neuralcf.ranking.scorer import Scorer
 
 
@@ -75,20 +76,21 @@ class EASE(TableSignal):
 
 
 class GraphFilter(ModelAffinity):
-    """The score of graph-filter, which takes EASE's place in a large catalogue with no times."""
+    """The score of graph-filter, which takes EASE's place in a catalogue of middling size with no times."""
 
     name = "graph-filter"
 
     @classmethod
     def suits(cls, data: Interactions) -> bool:
-        return data.time is None and not EASE.suits(data) and data.matrix.nnz <= MOST_GRAPH_FILTER_PAIRS
+        is_quick = data.matrix.nnz <= MOST_GRAPH_FILTER_PAIRS and not is_large(len(data.items))
+        return data.time is None and not EASE.suits(data) and is_quick
 
 
 class IALS(ModelAffinity):
-    """The score of iALS."""
+    """The score of iALS. Its scale needs every item's score, so a large catalogue does without it."""
 
     name = "ials"
 
     @classmethod
     def suits(cls, data: Interactions) -> bool:
-        return data.time is None
+        return data.time is None and not is_large(len(data.items))

@@ -39,18 +39,17 @@ class Popularity(ItemSignal):
         return [others.get(name, "popularity") for name in self.features]
 
     def snapshots(self, block: Block) -> tuple[np.ndarray, None]:
-        live = self.log.live
-        return self._features if live is None else live.cached(
-            self, lambda: self._with_live_counts(live)
-        ), None
+        if (live := self.log.live) is None:
+            return self.latest, None
+        return live.cached(self, lambda: self.live_values(live, slice(None))[None]), None
 
-    def _with_live_counts(self, live: LiveState) -> np.ndarray:
-        features = self._features.copy()
-        np.log1p(live.popularity, out=features[0, 0], dtype=np.float32)
+    def live_values(self, live: LiveState, items: np.ndarray | slice) -> np.ndarray:
+        features = np.array(self.latest[0][:, items])
+        np.log1p(live.popularity_of(items), out=features[0], dtype=np.float32)
         return features
 
     @cached_property
-    def _features(self) -> np.ndarray:
+    def latest(self) -> np.ndarray:
         data = self.log.data
         features = [np.log1p(data.popularity), self.log.is_new]
         if self._counts_likes:

@@ -5,6 +5,7 @@ from functools import cached_property
 import numpy as np
 
 from neuralcf.live.recorded import Table
+from neuralcf.live.state import LiveState
 from neuralcf.models.blend.signals.affinity import SummedTables
 from neuralcf.models.blend.signals.base import BlendLog, ItemSignal
 from neuralcf.pipeline.signal import Block
@@ -32,8 +33,15 @@ class Unlearned(ItemSignal):
     features = unordered = ("unlearned item",)
 
     def snapshots(self, block: Block) -> tuple[np.ndarray, None]:
-        return self._mask, None
+        return self.latest, None
+
+    def live_values(self, live: LiveState, items: np.ndarray | slice) -> np.ndarray:
+        return self.latest[0][:, items]
+
+    def query_vectors(self, block: Block, weights: np.ndarray) -> dict[str, np.ndarray]:
+        """Return nothing, as the index was built before any item was unlearned."""
+        return {}
 
     @cached_property
-    def _mask(self) -> np.ndarray:
+    def latest(self) -> np.ndarray:
         return (self.log.data.popularity == 0).astype(np.float32)[None, None]

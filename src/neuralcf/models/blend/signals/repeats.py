@@ -63,6 +63,13 @@ class Repeats(LogSignal):
         histories = block.histories
         scores[histories.seen_rows, histories.seen_items] += np.dot(seen_weights, self.of_seen(histories))
 
+    def sparse_scores(self, block: Block, weights: np.ndarray, seen_weights: np.ndarray) -> list[Sums]:
+        histories = block.histories
+        return [(histories.seen_starts, histories.seen_items, np.dot(seen_weights, self.of_seen(histories)))]
+
+    def item_vectors(self) -> np.ndarray:
+        return np.empty((len(self.log.data.items), 0))
+
     def retrieve(self, block: Block, count: int, excluded: Cells) -> np.ndarray:
         return np.empty((len(block), 0, count), np.int32)
 

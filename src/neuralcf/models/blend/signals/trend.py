@@ -41,19 +41,15 @@ class _DatedSignal(ItemSignal):
     def at(self, marks: np.ndarray | None) -> np.ndarray:
         """Return all items' features [marks, F, I] at some marks, or for None at the log's end."""
 
-    @abstractmethod
-    def as_of(self, live: LiveState) -> np.ndarray:
-        """Return all items' features [1, F, I] as of the last recorded event."""
-
     @cached_property
-    def _latest(self) -> np.ndarray:
+    def latest(self) -> np.ndarray:
         return self.at(None)
 
     def snapshots(self, block: Block) -> tuple[np.ndarray, np.ndarray | None]:
         if (live := self.log.live) is not None:
-            return live.cached(self, lambda: self.as_of(live)), None
+            return live.cached(self, lambda: self.live_values(live, slice(None))[None]), None
         if self._trend.is_at_end(block.query.time):
-            return self._latest, None
+            return self.latest, None
         marks, rows = self._trend.marks_at(block.query.time, len(block))
         return block.once(self, lambda: self.at(marks)), rows if len(marks) > 1 else None
 
@@ -72,11 +68,11 @@ class Trending(_DatedSignal):
         counts = self._trend.latest if marks is None else self._trend.counts(marks, None)
         return np.ascontiguousarray(np.log1p(counts / TREND_FLOOR).transpose(0, 2, 1), np.float32)
 
-    def as_of(self, live: LiveState) -> np.ndarray:
-        counts = live.trend(self._half_lives)
+    def live_values(self, live: LiveState, items: np.ndarray | slice) -> np.ndarray:
+        counts = live.trend(self._half_lives, items)
         counts *= 1 / TREND_FLOOR
         counts += 1
-        return np.log(counts, out=counts)[None]
+        return np.log(counts, out=counts)
 
 
 class Age(_DatedSignal):
@@ -94,10 +90,10 @@ class Age(_DatedSignal):
         unliked = np.where(self.log.is_new, data.time.max(), data.time.min())
         return self._features(times[:, None], np.where(data.popularity > 0, data.first_likes, unliked))
 
-    def as_of(self, live: LiveState) -> np.ndarray:
-        unseen = live.clock.start - np.where(self.log.is_new, 0, int(live.span_days * DAY))
-        first = live.first_likes
-        return self._features(np.array([[live.clock.now]]), np.where(first == NEVER, unseen, first))
+    def live_values(self, live: LiveState, items: np.ndarray | slice) -> np.ndarray:
+        unseen = live.clock.start - np.where(self.log.is_new[items], 0, int(live.span_days * DAY))
+        first = live.first_likes_of(items)
+        return self._features(np.array([[live.clock.now]]), np.where(first == NEVER, unseen, first))[0]
 
     def _features(self, now: np.ndarray, first: np.ndarray) -> np.ndarray:
         spans = (np.maximum(now - first, 0) / (self._span_days * DAY)).astype(np.float32)[:, None]
