@@ -1,4 +1,4 @@
-"""The compiled loop for many requests, against the NumPy route for one."""
+"""The compiled loop for many requests, against the same loop as plain Python for one."""
 
 import numpy as np
 import pytest
@@ -15,7 +15,7 @@ def codes_of(first, stop, now, event_items, event_times, items):
 
 
 @pytest.mark.parametrize("item_rows", [1, 5])
-def test_a_request_gets_the_same_codes_alone_as_in_a_batch(item_rows):
+def test_a_request_gets_the_same_codes_alone_as_in_a_batch(item_rows, monkeypatch):
     rng = np.random.default_rng(0)
     stop = np.cumsum([0, 1, 40, 900, MAX_EVENTS + 500])
     first = np.append(0, stop[:-1])
@@ -26,6 +26,7 @@ def test_a_request_gets_the_same_codes_alone_as_in_a_batch(item_rows):
 
     together = codes_of(first, stop, now, event_items, event_times, items)
     assert len(np.unique(together)) > 50
+    monkeypatch.setattr("neuralcf.kernels.repeats.quickest", lambda loop, steps: loop)
     for row in range(5):
         one = slice(row, row + 1)
         own_items = items[one] if item_rows > 1 else items

@@ -16,6 +16,9 @@ def contains(matrix: sparse.csr_array, rows: np.ndarray, columns: np.ndarray) ->
 
 def entries(matrix: sparse.csr_array, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return the entries of some rows as two arrays: each entry's position in `rows`, and its column."""
+    if len(rows) == 1:  # as for most requests, and a fifth of the time
+        columns = matrix.indices[matrix.indptr[rows[0]] : matrix.indptr[rows[0] + 1]]
+        return np.zeros(len(columns), np.int64), columns.copy()
     starts = matrix.indptr[rows]
     counts = np.where(rows < 0, 0, matrix.indptr[rows + 1] - starts)
     return np.repeat(np.arange(len(rows)), counts), matrix.indices[concatenated_ranges(starts, counts)]
@@ -23,6 +26,8 @@ def entries(matrix: sparse.csr_array, rows: np.ndarray) -> tuple[np.ndarray, np.
 
 def concatenated_ranges(starts: np.ndarray, counts: np.ndarray) -> np.ndarray:
     """Return `range(start, start + count)` for each start and count, joined end to end."""
+    if len(starts) == 1:
+        return np.arange(starts[0], starts[0] + counts[0], dtype=np.int64)
     return np.arange(counts.sum()) + (starts - (counts.cumsum() - counts)).repeat(counts)
 
 

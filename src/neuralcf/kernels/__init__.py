@@ -1,7 +1,7 @@
 """Loops compiled by Numba. Each is tested against a slow, plain version of the same formula.
 
-Numba is slow to import. `constants`, `shards` and `repeats` can be imported without it; the others cannot.
-So `kernels.NAME` imports a module on first use, for code that answers requests without running its kernel.
+Numba is slow to import. `constants`, `shards`, `plain`, `histories` and `repeats` can be imported without it,
+and the others cannot. So `kernels.NAME` imports a module on first use, for code that may not need its kernel.
 """
 
 from importlib import import_module

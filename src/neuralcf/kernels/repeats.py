@@ -1,13 +1,13 @@
 """Codes for how often, and how recently, a user took given items before.
 
-A single request is answered by NumPy, so that it does not wait for Numba to load.
+The loops are run through `plain.quickest`, so that a single request does not wait for Numba to load.
 """
 
 import math
-from collections.abc import Callable
-from functools import cache
 
 import numpy as np
+
+from neuralcf.kernels.plain import quickest
 
 COUNT_BUCKETS = 12
 """The number of buckets for how many times an item was taken. Each is half an octave wide."""
@@ -40,14 +40,8 @@ def encode(
         items: The items to encode: [1, K] for all requests, or [B, K].
         codes: The result [B, K], which must be all zeros at first.
     """
-    if len(stop) == 1:
-        events = slice(max(first[0], stop[0] - MAX_EVENTS), stop[0])
-        taken, of_taken = _taken_codes(event_items[events], now[0] - event_times[events])
-        if len(taken):
-            places = np.minimum(taken.searchsorted(items[0]), len(taken) - 1)
-            codes[0] = of_taken[places] * (taken[places] == items[0])
-    else:
-        _compiled(_encode_rows)(first, stop, now, event_items, event_times, items, codes)
+    loop = quickest(_encode_rows, codes.size + _events(first, stop))
+    loop(first, stop, now, event_items, event_times, items, codes)
 
 
 def add_scores(
@@ -60,32 +54,11 @@ def add_scores(
     scores: np.ndarray,
 ) -> None:
     """Add the score of each taken item's code to `scores` [B, catalogue]. The rest is as for `encode`."""
-    if len(stop) == 1:
-        events = slice(max(first[0], stop[0] - MAX_EVENTS), stop[0])
-        taken, codes = _taken_codes(event_items[events], now[0] - event_times[events])
-        scores[0, taken] += code_scores[codes]
-    else:
-        _compiled(_add_rows)(first, stop, now, event_items, event_times, code_scores, scores)
+    quickest(_add_rows, _events(first, stop))(first, stop, now, event_items, event_times, code_scores, scores)
 
 
-def _taken_codes(history: np.ndarray, ages: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return one history's distinct items and their codes, given its events' ages in microseconds."""
-    taken, latest, counts = np.unique(history[::-1], return_index=True, return_counts=True)
-    seconds = ages[::-1][latest] // _MICROSECONDS
-    return taken, 1 + AGE_BUCKETS * _buckets(counts, COUNT_BUCKETS) + _buckets(1 + seconds, AGE_BUCKETS)
-
-
-def _buckets(values: np.ndarray, count: int) -> np.ndarray:
-    """Return each value's half-octave bucket. Value and logarithm are rounded to float32, as in the loop."""
-    octaves = np.log2(values.astype(np.float32), dtype=np.float64).astype(np.float32)
-    return np.minimum((2 * octaves).astype(np.int32), count - 1)
-
-
-@cache
-def _compiled(loops: Callable[..., None]) -> Callable[..., None]:
-    from neuralcf.kernels.compiler import kernel
-
-    return kernel()(loops)
+def _events(first: np.ndarray, stop: np.ndarray) -> int:
+    return int(np.minimum(stop - first, MAX_EVENTS).sum())
 
 
 def _encode_rows(
@@ -104,7 +77,7 @@ def _encode_rows(
             size *= 2
         latest, counts = np.full(size, -1, np.int64), np.zeros(size, np.int32)
         for event in range(oldest, stop[row]):
-            slot = (event_items[event] * _SCRAMBLE >> 16) & (size - 1)
+            slot = (np.int64(event_items[event]) * _SCRAMBLE >> 16) & (size - 1)
             while counts[slot] and event_items[latest[slot]] != event_items[event]:
                 slot = (slot + 1) & (size - 1)
             latest[slot], counts[slot] = event, counts[slot] + 1
@@ -114,8 +87,10 @@ def _encode_rows(
                 slot = (slot + 1) & (size - 1)
             if counts[slot]:
                 seconds = (now[row] - event_times[latest[slot]]) // _MICROSECONDS
-                count_bucket = min(int(2 * math.log2(np.float32(counts[slot]))), COUNT_BUCKETS - 1)
-                age_bucket = min(int(2 * math.log2(np.float32(1 + seconds))), AGE_BUCKETS - 1)
+                count_bucket = min(
+                    int(2 * np.float32(math.log2(np.float32(counts[slot])))), COUNT_BUCKETS - 1
+                )
+                age_bucket = min(int(2 * np.float32(math.log2(np.float32(1 + seconds)))), AGE_BUCKETS - 1)
                 codes[row, column] = 1 + AGE_BUCKETS * count_bucket + age_bucket
 
 
@@ -138,7 +113,9 @@ def _add_rows(
             item = event_items[event]
             if counts[item]:
                 seconds = (now[row] - event_times[event]) // _MICROSECONDS
-                count_bucket = min(int(2 * math.log2(np.float32(counts[item]))), COUNT_BUCKETS - 1)
-                age_bucket = min(int(2 * math.log2(np.float32(1 + seconds))), AGE_BUCKETS - 1)
+                count_bucket = min(
+                    int(2 * np.float32(math.log2(np.float32(counts[item])))), COUNT_BUCKETS - 1
+                )
+                age_bucket = min(int(2 * np.float32(math.log2(np.float32(1 + seconds)))), AGE_BUCKETS - 1)
                 scores[row, item] += code_scores[1 + AGE_BUCKETS * count_bucket + age_bucket]
                 counts[item] = 0

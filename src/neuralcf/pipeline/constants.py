@@ -68,6 +68,8 @@ REPEAT_COUNT_WEIGHT = 1.0
 
 HISTORY_HALF_LIVES = {"all": float("inf"), "recent": 6.0, "last": 0.7}
 """The half-life, in instants, of each weighting of a timed history: taste, the visit, and the last click."""
+SLOW_HALF_LIFE = 24.0
+"""One more for counting repeats, which is about half a year of weekly shopping."""
 HISTORY_LENGTHS = (1, 4, 16, 128)
 """The lengths of history that have weights of their own. The best weights change most between 1 and 16."""
 TREND_SPEEDS = (1000, 200, 40, 8)

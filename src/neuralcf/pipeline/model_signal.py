@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -62,7 +63,7 @@ class ModelSignal(Signal):
         fixed = self.scorer.blend_weight
         return [table.get(self.features[0], DEFAULT_MODEL_WEIGHT) if fixed is None else fixed]
 
-    @property
+    @cached_property
     def shortlist(self) -> int:
         """How many items the model scores exactly for a list, or 0 if it scores all."""
         score = self.scorer.for_lists()

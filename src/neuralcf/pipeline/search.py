@@ -92,20 +92,18 @@ class BlockSearch:
         ruled_out: np.ndarray,
     ) -> np.ndarray:
         """Return the items that the index finds, those with the strongest links, and the best fresh ones."""
-        counts, shortlist = nearest_counts(depth, ruled_out), max(one.shortlist for one in self._models)
-        nearest = index.search(
-            np.hstack(list(self.vectors.values())), nearest_counts(depth, ruled_out, shortlist)
-        )
+        counts = nearest_counts(depth, ruled_out, max(one.shortlist for one in self._models))
+        nearest = index.search(np.concatenate(list(self.vectors.values()), axis=1), counts)
         linked = np.full((len(self._block), LINKED_PER_PLACE * depth), -1, np.int32)
         seen = self._block.histories.seen_starts, self._block.histories.seen_items
         for row, own in enumerate(linked):
             _fill_with_best(own, *kernels.sparse_scores.unseen_sums(self._parts, seen, row))
         if fresh_items is None:
-            return np.hstack([nearest, linked])
+            return np.concatenate([nearest, linked], axis=1)
         items, fresh = fresh_items(), np.full((len(self._block), counts.max()), -1, np.int32)
         for own, count, scores in zip(fresh, counts, self._item_scores(items), strict=True):
             _fill_with_best(own[:count], items, scores)
-        return np.hstack([nearest, linked, fresh])
+        return np.concatenate([nearest, linked, fresh], axis=1)
 
     def _item_scores(self, items: np.ndarray) -> np.ndarray:
         """Return each request's scores for some shared items, by the items' own features alone."""

@@ -104,15 +104,12 @@ class VectorIndex:
 
         Each query is searched by itself, so that its result does not depend on the others.
         """
-        import faiss
-
         found = np.full((len(queries), counts.max(initial=0)), -1, np.int32)
         weights = (queries[:, None].astype(float) @ self.projection).astype(np.float32)
         for row, count in enumerate(counts.tolist()):
             depth = max(count / _USUAL_COUNT, 1)
             probes = max(self.probes * depth**0.5, 2 * count * len(self.centres) / len(self.items))
-            options = faiss.SearchParametersIVF()
-            options.nprobe = min(math.ceil(probes), len(self.centres))
+            options = _reading(min(math.ceil(probes), len(self.centres)))
             found[row, :count] = self._faiss.search(weights[row], count, params=options)[1]
         return found
 
@@ -152,6 +149,14 @@ class VectorIndex:
         projection = matrix(tensors, "projection", len(tensors["projection"]), codes.shape[1])
         centres = matrix(tensors, "centres", len(starts) - 1, codes.shape[1])
         return cls(projection, centres, starts, items, codes, int(probes[0]))
+
+
+@cache
+def _reading(clusters: int) -> Any:
+    """Return Faiss's options for a search that reads this many clusters."""
+    import faiss
+
+    return faiss.SearchParametersIVF(nprobe=clusters)
 
 
 def _directions(items: np.ndarray, queries: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

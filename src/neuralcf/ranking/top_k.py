@@ -1,10 +1,9 @@
 """The k best columns of each row of a score matrix."""
 
-import sys
-
 import numpy as np
 
 from neuralcf import kernels
+from neuralcf.kernels.plain import has_numba
 from neuralcf.ranking.scores import not_finite
 
 Cells = tuple[np.ndarray, ...]
@@ -16,7 +15,7 @@ _GROUPS, _GROUPS_PER_PLACE = 256, 4
 
 def avoids_numba(scores: int) -> bool:
     """Return whether this number of scores is too small to repay importing Numba."""
-    return scores < _QUICKER_THAN_LOADING_NUMBA and "numba" not in sys.modules
+    return scores < _QUICKER_THAN_LOADING_NUMBA and not has_numba()
 
 
 def top_k(scores: np.ndarray, k: int, tie_losers: Cells | None = None) -> np.ndarray:

@@ -154,8 +154,14 @@ class FittedModel:
         check_device(device)
         scorer = self.scorer.on_device(device, rows)
         return (
-            self.scores if scorer is self.scorer else replace(self.scores, scorer=scorer, index=None)
-        ).for_lists()
+            self._on_cpu
+            if scorer is self.scorer
+            else replace(self.scores, scorer=scorer, index=None).for_lists()
+        )
+
+    @cached_property
+    def _on_cpu(self) -> ScoreFunction:
+        return self.scores.for_lists()
 
     @cached_property
     def shortlist(self) -> int | None:

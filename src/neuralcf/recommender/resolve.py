@@ -32,6 +32,7 @@ from neuralcf.recommender.request import Request
 
 T = TypeVar("T")
 _REMEMBERED = 16
+_OFFSET = option("offset")
 SHOWN_FACTOR, _MOST_SHOWN = 0.1, 10
 """With `avoid_shown`, an item's odds are multiplied by this each time it was shown, up to ten times."""
 
@@ -224,7 +225,7 @@ class Resolver:
         diversity = 0.0 if request.diversity is None else request.diversity
         if isinstance(diversity, bool) or not isinstance(diversity, float | Real) or not 0 <= diversity <= 1:
             raise NeuralCFError(f"{option('diversity')} must be from 0 to 1, such as 0.3, not {diversity!r}.")
-        offset = whole_number(option("offset"), 0 if request.offset is None else request.offset, 0)
+        offset = whole_number(_OFFSET, 0 if request.offset is None else request.offset, 0)
         if request.max_per is None and request.pin is None and not (diversity or offset):
             return NO_RULES
         caps = () if request.max_per is None else self.item_table.caps(request.max_per)

@@ -8,6 +8,7 @@ from logs import log_of
 
 from neuralcf.data.new_events import NewEvents
 from neuralcf.data.query import Query
+from neuralcf.kernels.plain import compiled
 from neuralcf.models.blend.signals.base import BlendLog
 from neuralcf.models.blend.signals.repeats import Repeats
 from neuralcf.pipeline import weighted_histories
@@ -94,10 +95,31 @@ def test_a_dislike_is_no_part_of_a_history():
 
 
 def test_a_long_history_is_weighed_by_its_latest_items_and_all_are_seen(monkeypatch):
-    monkeypatch.setattr(weighted_histories, "_MOST_ITEMS", 2)
+    monkeypatch.setattr("neuralcf.kernels.histories.MOST_ITEMS", 2)
+    monkeypatch.setattr(weighted_histories, "quickest", lambda loop, steps: loop)
     found = read([-1, 1], fresh=[[A, D, B, C], []])
     assert_weights(found, [NEVER, 1, 0, NEVER], [NEVER, NEVER, NEVER, 0])
     assert found.lengths.tolist() == [4, 1]
+
+
+def test_histories_are_weighed_alike_with_and_without_numba(monkeypatch):
+    rng = np.random.default_rng(0)
+    rows = zip(map(str, rng.integers(2, size=1500)), map(str, rng.integers(400, size=1500)), strict=True)
+    events = [(*pair, rng.integers(300), rng.integers(1, 6)) for pair in rows]
+    data = log_of(events, ("time", "rating"), min_rating=3).with_neutral
+    weigher, query = (
+        weighted_histories.HistoryWeigher(data, weighted_histories.weighed_grades(data)),
+        Query(np.array([0, -1, 1])),
+    )
+    assert weigher.grades
+    results = []
+    for choose in (compiled, lambda loop: loop):
+        monkeypatch.setattr(weighted_histories, "quickest", lambda loop, steps, choose=choose: choose(loop))
+        found = weigher(query)
+        results.append([*found.arrays, found.seen_items, found.repeats, found.idle])
+    for one, other in zip(*results, strict=True):
+        np.testing.assert_allclose(one, other, rtol=1e-5)
+    assert found.lengths[0] > 200 and found.matrix[[0]].count_nonzero() == 200
 
 
 def test_with_no_times_a_history_is_a_set():

@@ -14,7 +14,7 @@ PRIOR = Ranker.of(["network", "planted", "noise"], [0.3, 0, 0])
 
 def shares_of(lengths, cold=False):
     starts = np.cumsum([0, *lengths])
-    histories = WeightedHistories(1, starts, np.zeros(starts[-1], int), [], np.zeros(len(lengths)))
+    histories = WeightedHistories(1, starts, np.zeros(starts[-1], int), (), np.zeros(len(lengths)))
     return set_shares(histories, np.full(len(lengths), cold), np.zeros(len(lengths)))
 
 

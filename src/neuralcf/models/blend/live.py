@@ -43,7 +43,7 @@ class _ModelOfFewerItems(ModelSignal):
     earlier: tuple[ModelSignal, ...] = ()
     """The models whose columns in the index come before its own."""
 
-    @property
+    @cached_property
     def shortlist(self) -> int:
         return 0 if self.index is None else self._own.shortlist
 

@@ -14,6 +14,7 @@ from neuralcf.data.histories import Histories
 from neuralcf.data.query import Query
 from neuralcf.data.tensors import Tensors
 from neuralcf.kernels import repeats
+from neuralcf.kernels.plain import has_numba
 from neuralcf.models.context.inputs import (
     NUMBERS,
     RECENCY,
@@ -82,7 +83,7 @@ class FittedContext(FittedNetwork):
         np.multiply(users[query.users], (query.users >= 0)[:, None], out=parts[:, 0])
         self._add_situations(query, parts[:, 1])
         if "history" in self.active:
-            recent = self.inputs.recent(query)
+            recent = self.inputs.recent(query, threads=1 if has_numba() else None)
             _sum_histories(recent, tensors["taken"], parts[:, 2:])
             mlp_input[:, -NUMBERS:] = recent.numbers
 

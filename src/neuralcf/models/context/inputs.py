@@ -89,7 +89,7 @@ class Inputs:
     def recent(self, query: Query, threads: int | None = None) -> Recent:
         """Return each row's latest events, with a set of unit-norm weights for each of RECENCY.
 
-        Training gives `threads` for a compiled kernel. A request does not, and so never waits for Numba.
+        With `threads`, a compiled kernel does the work. Without, NumPy does, and Numba is not imported.
         """
         likes = self.likes(query)
         counts = recent_counts(likes, self.history_length)
@@ -116,15 +116,18 @@ class Inputs:
         )
         return Recent(starts, likes.events.item[events], weights, numbers)
 
+    @cached_property
+    def _decays(self) -> np.ndarray:
+        return np.exp2(np.arange(2 * self.history_length + 1, dtype=np.float32) / (-2 * RECENCY[:, None]))
+
     def _compiled_bags(
         self, likes: Histories, starts: np.ndarray, threads: int
     ) -> tuple[np.ndarray, np.ndarray]:
         """Return the items and the weights of `recent`, built by a kernel."""
-        decays = np.exp2(np.arange(2 * self.history_length + 1, dtype=np.float32) / (-2 * RECENCY[:, None]))
         items, weights = np.empty(starts[-1], np.int32), np.empty((len(RECENCY), starts[-1]), np.float32)
         events = likes.events.item, likes.events.instant_first, likes.events.instant_stop
         shards = shard_count(len(items), BAG_ENTRIES_PER_SHARD, threads)
-        in_shards(kernels.bags.recent, shards, likes.stop, starts, *events, decays, items, weights)
+        in_shards(kernels.bags.recent, shards, likes.stop, starts, *events, self._decays, items, weights)
         return items, weights
 
     def situation(self, query: Query, active: Collection[str]) -> sparse.csr_array:

@@ -86,7 +86,7 @@ class FittedNCF(FittedNetwork):
         self.tensors, self.users, self.items, self._h, self._tower = tensors, users, items, h, tower
 
     def score(self, query: Query, embeddings: np.ndarray, items: np.ndarray | None) -> np.ndarray:
-        vectors, factors = self.items if items is None else self.items[items], len(self._h)
+        vectors, factors = self.items if items is None else self.items.take(items, axis=0), len(self._h)
         scores = dot_products(embeddings[:, :factors] * self._h, vectors[..., :factors])
         if self._tower is not None:
             item_terms = self._all_item_terms if items is None else self._tower.item_terms(vectors)

@@ -56,7 +56,7 @@ class FittedNetwork:
 
     def dot_products(self, vectors: np.ndarray, items: np.ndarray | None) -> np.ndarray:
         """Return the dot products [B, K] of any vectors with the items' embeddings."""
-        return dot_products(vectors, self.items if items is None else self.items[items])
+        return dot_products(vectors, self.items if items is None else self.items.take(items, axis=0))
 
     def item_vectors(self) -> np.ndarray:
         """Return the items' vectors for an index, in a network that scores by inner products."""

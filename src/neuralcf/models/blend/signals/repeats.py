@@ -2,24 +2,13 @@
 
 import numpy as np
 
+from neuralcf.kernels.histories import STATISTICS
 from neuralcf.models.blend.signals.base import BlendLog, LogSignal
-from neuralcf.pipeline.constants import HISTORY_HALF_LIVES
 from neuralcf.pipeline.signal import Block
 from neuralcf.pipeline.weighted_histories import Sums, WeightedHistories
 from neuralcf.ranking.top_k import Cells
 
 SLOW_COUNT = "repeat slow count"
-_STATISTICS = (
-    "seen",
-    "count",
-    "share",
-    "recent count",
-    "last count",
-    "slow count",
-    "instants ago",
-    "time ago",
-)
-_HALF_LIVES = np.array([*HISTORY_HALF_LIVES.values(), 24.0])[:, None]
 
 
 class Repeats(LogSignal):
@@ -30,25 +19,12 @@ class Repeats(LogSignal):
 
     def __init__(self, log: BlendLog) -> None:
         super().__init__(log)
-        self.features = tuple(f"repeat {name}" for name in (*_STATISTICS, *log.grades))
+        self.features = tuple(f"repeat {name}" for name in (*STATISTICS, *log.grades))
 
     def of_seen(self, histories: WeightedHistories) -> np.ndarray:
         """Return the features [F, seen items] of every request's seen items."""
-        recent, rows = histories.recent, histories.seen_rows
-        assert recent is not None
-        values = np.ones((len(self.features), len(rows)), np.float32)
-        if not len(rows):
-            return values
-        firsts = np.append(0, recent.last[:-1] + 1)
-        counts = np.add.reduceat(np.exp2(-recent.instants_ago / _HALF_LIVES), firsts, axis=1)
-        instants = np.zeros(len(histories.lengths), recent.instants_ago.dtype)
-        np.maximum.at(instants, rows, recent.instants_ago[firsts])
-        values[1], values[2], values[3:6] = counts[0], counts[0] / (instants[rows] + 2), counts[1:] + 0.1
-        values[6], values[7] = 1 + recent.instants_ago[recent.last], 1 + recent.gaps_ago[recent.last]
-        for row, of_grade in enumerate(histories.grade_counts, len(_STATISTICS)):
-            values[row] += _looked_up(of_grade, rows, histories.seen_items, histories.catalog_size)
-        np.log(values[1:], out=values[1:])
-        return values
+        assert histories.repeats is not None
+        return histories.repeats
 
     def values(self, block: Block, items: np.ndarray | None) -> np.ndarray:
         histories, rows = block.histories, np.arange(len(block))[:, None]

@@ -1,6 +1,7 @@
 """The blend's item-to-item tables. Each is sparse, with a bounded number of neighbours for each item."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -19,12 +20,15 @@ from neuralcf.pipeline.constants import (
     TRANSITION_DECAY,
     TRANSITION_WINDOW,
 )
+from neuralcf.ranking.index import VectorIndex, has_faiss, is_large
 from neuralcf.ranking.top_k import top_k
 
 _MOST_USER_ITEMS = 1000  # the work of co-occurrence is the sum of the squares of users' numbers of items
 _MOST_INSTANT_ITEMS = 200
 _MOST_WORD_ITEMS = 3000  # a commoner word says little, and its pairs would be most of the work
 _BLOCK_SCORES = 2**22
+_SAMPLE_QUERIES, _SEARCH_ROWS = 2048, 256
+_MOST_PROBES = 32  # neighbours that lie beyond this many clusters are hardly closer than any other item
 
 
 def neighbour_count(items: int) -> int:
@@ -84,7 +88,29 @@ def text_cosines(tfidf: sparse.csr_array, threads: int, power: int = 1) -> spars
 def vector_cosines(vectors: np.ndarray, threads: int) -> sparse.csr_array:
     """Return the cosines of the items' vectors about their mean. An item with none has a row of zeros."""
     units = centred_units(vectors)
+    if is_large(len(units)) and has_faiss():
+        return _nearest_by_index(units, threads)
     return _largest(lambda rows: units[rows] @ units.T, len(units), threads)
+
+
+def _nearest_by_index(units: np.ndarray, threads: int) -> sparse.csr_array:
+    """Return each item's largest cosines among the items that a vector index finds for it."""
+    items, count = len(units), neighbour_count(len(units))
+    described = np.flatnonzero(units.any(axis=1))
+    if not len(described):
+        return sparse.csr_array((items, items), dtype=np.float32)
+    index = VectorIndex.build(units, units[generator(0).choice(described, _SAMPLE_QUERIES)], threads)
+    index = replace(index, probes=min(index.probes, _MOST_PROBES))
+    columns, values = np.zeros((items, count), np.int32), np.zeros((items, count), np.float32)
+
+    def fill(rows: np.ndarray) -> None:
+        found = index.search(units[rows], np.full(len(rows), 2 * count))
+        cosines = (units[found] @ units[rows, :, None])[..., 0] * ((found >= 0) & (found != rows[:, None]))
+        best = top_k(cosines, count)
+        columns[rows], values[rows] = (np.take_along_axis(part, best, axis=1) for part in (found, cosines))
+
+    list(map_blocks(fill, np.array_split(described, len(described) // _SEARCH_ROWS + 1), threads))
+    return _rounded(positive_entries(columns, values, items))
 
 
 def centred_units(vectors: np.ndarray) -> np.ndarray:
