@@ -24,6 +24,7 @@ HERE = Path(__file__).parent
 PEERS = HERE.parent / ".peers"
 _ENVIRONMENTS = {
     "": (["-r", HERE / "peers" / "requirements.txt"], ["--no-deps", "recbole==1.2.1"]),
+    "implicit": (["implicit==0.7.3", "faiss-cpu"],),
     "rectools": (["-r", HERE / "peers" / "rectools.txt"],),
 }
 _scratch = tempfile.TemporaryDirectory(prefix="neuralcf-")

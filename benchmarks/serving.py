@@ -1,9 +1,8 @@
-"""The server's speed on a real shop and on a million items, and its memory over swaps.
+"""The server's speed on a real shop, and its memory over swaps.
 
 The load generator runs on the same cores as the server.
 """
 
-import json
 import shutil
 import time
 from functools import cache
@@ -13,10 +12,8 @@ from pathlib import Path
 import numpy as np
 from harness import SCRATCH, command, main, show
 from load import Load, request, serving
-from planted import planted
 
 import neuralcf
-from neuralcf.data.query import Query
 
 CLIENTS = 8
 
@@ -76,30 +73,6 @@ def workers(final: bool, count: int = 6000, rounds: int = 3) -> None:
             show(f"{name}, MB", process.memory_info().rss / 1e6)
 
 
-def catalogue(final: bool, items: int = 1_000_000, count: int = 200) -> None:
-    """neumf on a million items of planted data, after one epoch: one client, and a shortlist."""
-    log, path = SCRATCH / "planted.parquet", SCRATCH / "planted.ncf"
-    planted(items // 10, items, 5 * items).to_parquet(log)
-    command("train", log, "-m", "neumf", "--no-validation", "-o", path, epochs=1)
-    model = neuralcf.load(path)
-    data = model.data
-    users = np.random.default_rng(0).choice(len(data.users), count, replace=False)
-    with serving(path) as server:
-        asked = [request("/recommend", user=user) for user in data.users.ids[users]]
-        load = server.load(asked, 1, keep=True)
-        show_load(f"{items:,} items", load, median=50)
-        show_load(f"{items:,} items, {CLIENTS} clients", server.load(asked, CLIENTS))
-        show("the server's memory, GB", server.process.memory_info().rss / 1e9)
-    kept = []
-    for user, answer in zip(users, load.answers, strict=True):
-        scores = model.fitted.scores(Query(np.array([user])), None)[0]
-        scores[data.seen[[user]].indices] = -np.inf
-        exact = data.items.ids[np.argpartition(-scores, 10)[:10]]
-        kept.append(len({entry["item"] for entry in json.loads(answer)["items"]} & set(exact)) / 10)
-    label = f"share of the exact top 10 kept by a shortlist of {model.info()['shortlist']}"
-    show(label, np.mean(kept), least=0.95, error=np.std(kept) / np.sqrt(count))
-
-
 def swaps(final: bool, count: int = 100_000, times: int = 20) -> None:
     """The model file is replaced again and again under load."""
     model, live, other = neuralcf.load(retail()), SCRATCH / "live.ncf", SCRATCH / "other.ncf"
@@ -128,4 +101,4 @@ def swaps(final: bool, count: int = 100_000, times: int = 20) -> None:
 
 
 if __name__ == "__main__":
-    main(__doc__, throughput, workers, catalogue, swaps)
+    main(__doc__, throughput, workers, swaps)

@@ -3,9 +3,11 @@
 from math import log
 
 import numpy as np
+import pandas as pd
 import pytest
 from logs import log_of
 
+import neuralcf
 from neuralcf.data.new_events import NewEvents
 from neuralcf.data.query import Query
 from neuralcf.kernels.plain import compiled
@@ -104,9 +106,9 @@ def test_a_long_history_is_weighed_by_its_latest_items_and_all_are_seen(monkeypa
 
 def test_histories_are_weighed_alike_with_and_without_numba(monkeypatch):
     rng = np.random.default_rng(0)
-    rows = zip(map(str, rng.integers(2, size=1500)), map(str, rng.integers(400, size=1500)), strict=True)
-    events = [(*pair, rng.integers(300), rng.integers(1, 6)) for pair in rows]
-    data = log_of(events, ("time", "rating"), min_rating=3).with_neutral
+    sizes = {"user": 2, "item": 400, "time": 300, "rating": 5}
+    rows = pd.DataFrame({name: 1 + rng.integers(size, size=1500) for name, size in sizes.items()})
+    data = neuralcf.read(rows.assign(time=1_700_000_000 + 60 * rows["time"])).with_neutral
     weigher, query = (
         weighted_histories.HistoryWeigher(data, weighted_histories.weighed_grades(data)),
         Query(np.array([0, -1, 1])),
