@@ -77,14 +77,14 @@ def demo(
         model: The model's name. `auto` chooses one as `neuralcf.train` does.
         serve: Whether to run a live server with the model until interrupted, before returning. On its page, a
             click on an item changes the list. It needs the `serve` extra.
-        port: That server's port. 0 takes any free one.
+        port: The server's port, or 0 for any free port.
         seed: The seed of training. The log is always the same.
         threads: How many CPU threads to use. The default is all.
         device: Where to train, such as `auto`, `cpu` or `cuda`.
         progress: Whether to show progress bars.
 
     Returns:
-        The model, its scores, and one user's history and list.
+        A `Demo`, with the trained `model`, its `evaluation`, and one user's `history` and `recommendations`.
 
     Example:
         >>> print(neuralcf.demo("ease").recommendations)

@@ -1,4 +1,4 @@
-"""Which model the name `auto` stands for."""
+"""Choose the model that the name `auto` stands for."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -30,7 +30,7 @@ def auto_choice(data: Interactions, task: str | None, preset: str | None, settin
 
 
 def check_for_auto(task: str | None, preset: str | None, settings: Mapping[str, Any]) -> None:
-    """Refuse the settings that are wrong whichever log they meet."""
+    """Refuse the settings that would be invalid for any log, before the log is read."""
     known = scorer_class(BLEND).Settings.names()
     for name in map(setting_name, settings):
         if name not in known:
@@ -43,7 +43,7 @@ def check_for_auto(task: str | None, preset: str | None, settings: Mapping[str, 
 
 
 def network_settings(settings: Mapping[str, Any]) -> dict[str, Any]:
-    """Return those of a blend's settings that go to its network."""
+    """Return the settings of a blend that are passed to its network."""
     return {name: value for name, value in settings.items() if setting_name(name) != "members"}
 
 

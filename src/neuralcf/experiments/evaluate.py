@@ -1,4 +1,4 @@
-"""How good a model's lists are on rows it has not seen."""
+"""Measure a model's accuracy on test rows that it was not trained on."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
@@ -52,37 +52,37 @@ class Evaluation:
 
     model: str
     protocol: str
-    """`full` ranking, `sampled`, `replay`, `ratings`, or `lists` for lists that were made elsewhere."""
+    """One of `full`, `sampled`, `replay`, `ratings`, or `lists` for the lists of another system."""
     negatives: int | None
     """Under the sampled protocol, the most negatives that a target was ranked against."""
     shortlist: int | None
     """The size of the shortlist, if the model re-ranked one for each list."""
     seen: str
     users: int
-    """Known users who have a target, or the requests of a replay. `metrics` are means over them."""
+    """The number of known users with a target, or of requests in a replay. `metrics` are means over them."""
     targets: int
     unknown_targets: int
-    """Targets that are not in the model's catalogue. Each counts as a miss."""
+    """The number of targets that are not in the model's catalogue. Each counts as a miss."""
     skipped_pairs: int
-    """Liked test pairs that `seen` rules out as targets: by default, those already in training."""
+    """The number of liked test pairs that `seen` rules out as targets: by default, those seen in training."""
     users_without_targets: int
     metrics: dict[str, float]
     standard_errors: dict[str, float]
     baselines: dict[str, dict[str, float]]
     unknown_users: int
     unknown_user_metrics: dict[str, float]
-    """How the fallback did for the users that the model does not know."""
+    """The metrics of the fallback, for the users whom the model does not know."""
     per_user: pd.DataFrame = field(repr=False, compare=False)
     ask: str = "user"
-    """What was predicted. For `basket` and `next`, each request counts as one of `users`."""
+    """The kind of prediction. For `basket` and `next`, each request counts as one of `users`."""
     variety: dict[str, dict[str, float]] = field(default_factory=dict)
     """For the model and each baseline, how varied and how novel the lists are, under full ranking."""
     against: dict[str, Any] | None = None
     """The other model's name, id and metrics, and the paired `differences` of each metric from it."""
     learned_rows: int = 0
-    """Test rows that were left out because the model, or the other one, has learned them."""
+    """The number of test rows that were left out because either model was trained on them."""
     unasked_requests: int = 0
-    """In a replay, the requests with a target that were left out of the sample."""
+    """In a replay, the number of requests with a target that were left out of the sample."""
     half_life: float | None = None
     """The half-life of the baseline `trending`, in days."""
 
@@ -103,7 +103,7 @@ class Evaluation:
 
 
 def protocol_of(result: Mapping[str, Any]) -> str:
-    """Return a sentence that says how an evaluation, given as plain values, was made, and on how much."""
+    """Return a sentence with an evaluation's protocol and its numbers of users and targets."""
     how, noun = ("Ratings", "rating") if result["protocol"] == "ratings" else ("Full ranking", "target")
     if result["protocol"] == "replay":
         total = result["users"] + result["unasked_requests"]
@@ -149,28 +149,34 @@ def evaluate(
     device: str = "auto",
     **reading: Any,
 ) -> Evaluation:
-    """Score a model on the test rows that it has not learned. A model of ratings is scored by its errors.
+    """Measure a model's accuracy on test rows, beside simple baselines.
+
+    A ranking model is scored by NDCG, recall and other metrics of its top k items. A model that predicts
+    ratings is scored by RMSE and MAE. Test rows that the model was trained on are left out.
 
     Args:
-        model: A fitted model or its file. Or lists that were made elsewhere: a table or a file with the
-            columns user, item and rank.
-        test: Whatever `neuralcf.read` takes, or what it returned. It is read with the model's column names,
-            `where` and minimum counts.
-        k: The length of the lists, or several lengths.
-        against: Another model or its file, to be compared with this one on the same users.
+        model: A trained model, or the path of its file. It may also be a table or a file of lists from
+            another system, with the columns user, item and rank.
+        test: The test rows: anything that `neuralcf.read` takes, or its result. They are read with the column
+            names, `where` and minimum counts that the model was trained with.
+        k: The list length for the metrics, as in NDCG@10, or several lengths.
+        against: Another model, or its file. It is scored on the same users, and the difference is tested.
         ask: What is predicted: a user's later items ("user"), the rest of a session from two of its items
             ("basket"), or each event of a session from the earlier ones ("next").
-        seen: Whether the items that a user has are left out ("exclude"), or ranked ("include", "only").
-        sampled: A number of negatives to rank each target against, or a file of them. By default, every item
-            is ranked.
-        replay: Whether to score the model and the baselines live. The test rows are recorded in order of
-            time, as by `neuralcf.Live`, and a list is made before each instant of each user.
-        seed: The seed of the negatives or the requests that are drawn.
-        threads, device: As for `Recommender.fit`.
-        **reading: Options of `neuralcf.read`.
+        seen: Whether the items in a user's training history are left out of the ranking ("exclude"), ranked
+            with the rest ("include"), or ranked alone ("only").
+        sampled: The number of random items to rank each test item against, or a file of such negatives. By
+            default, the whole catalogue is ranked.
+        replay: Whether to score the model and the baselines as live servers. The test rows are taken in time
+            order: a list is made before each event, and the event is then recorded, as by `neuralcf.Live`.
+        seed: The random seed for sampling negatives or requests.
+        threads: The maximum number of threads. By default, one for each CPU.
+        device: Where to rank: "cpu", "cuda", "cuda:N" or "auto".
+        **reading: Any option of `neuralcf.read`, such as `user_col`.
 
     Returns:
-        The metrics with their standard errors, the baselines' metrics, and each user's values.
+        An `Evaluation`. Its `metrics` and `standard_errors` are dicts with keys such as "ndcg@10",
+        `baselines` has each baseline's metrics, and `per_user` is a table of each user's values.
 
     Example:
         >>> train, test = neuralcf.split(neuralcf.read("purchases.csv"))
@@ -228,7 +234,7 @@ def _check_protocol(fitted: FittedModel, ask: str, seen: str, sampled: int | str
         raise NeuralCFError(f"{option('ask', ask)} needs a model that ranks, and no {option('sampled')}.")
     if ask == "basket" and seen != "exclude":
         raise NeuralCFError(
-            f"A basket is asked about with no user, so {option('seen')} would have no effect."
+            f"A basket is scored without a user's history, so {option('seen')} would have no effect."
         )
     if sampled is not None and seen == "only":
         raise NeuralCFError(
@@ -395,7 +401,7 @@ def _variety(lists: np.ndarray, data: Interactions, ks: list[int]) -> dict[str, 
 
 
 def _evaluate_lists(given: GivenLists, test: Interactions, ks: list[int]) -> Evaluation:
-    """Score lists that were made elsewhere. A test user who has none has missed."""
+    """Score lists that were made elsewhere. A test user with no list counts as a miss."""
     test = test.take(~test.is_guest[test.user])
     test = replace(test, catalog=test.catalog.extended(Catalog(given.items)), context=None, clock=None)
     everyone = Targets.of(test, test, "include")
@@ -433,7 +439,7 @@ def _evaluate_lists(given: GivenLists, test: Interactions, ks: list[int]) -> Eva
 def _evaluate_ratings(
     model: FittedModel, biases: BiasScorer, test: Interactions, threads: int | None
 ) -> Evaluation:
-    """Score every test rating, those of unknown users and items too."""
+    """Score every test rating, including those of unknown users and items."""
     check_ratings(test)
     rated = HeldOutRatings.of(model.data, test)
     errors, cold = rated.errors(model.scores, biases, threads), ~model.scores.knows(rated.query)

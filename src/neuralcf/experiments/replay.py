@@ -1,4 +1,4 @@
-"""Make the lists that a live model, and live counts, would have served while some test rows came in."""
+"""Replay test rows in time order, and make the lists that a live model and live baselines would serve."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -44,7 +44,9 @@ def check_replay(
     if sampled is not None:
         raise NeuralCFError(f"A replay ranks every item. Leave out {option('sampled')}.")
     if ask != "user":
-        raise NeuralCFError(f"A replay asks before every instant of every user. Leave out {option('ask')}.")
+        raise NeuralCFError(
+            f"A replay makes a list before every event of every user. Leave out {option('ask')}."
+        )
     end = Replay(log.with_usual_times, test).start
     assert test.time is not None
     sessions = None if test.session is None else basket_numbers(test)  # a split keeps each of them whole
@@ -64,7 +66,7 @@ class Requests:
     replay: Replay
     seen: str
     every: Targets
-    """A row for each instant of a user, with or without targets."""
+    """A row for each distinct user and timestamp, with or without targets."""
     asked: np.ndarray
     """The sorted positions of the rows that are asked."""
 
@@ -72,7 +74,7 @@ class Requests:
     def of(
         cls, logs: Sequence[Interactions], test: Interactions, seen: str, seed: int, most: int
     ) -> list[Self]:
-        """Return the same requests for the model of each log: at most `most`, which have targets for all."""
+        """Return the same requests for each log's model: at most `most`, each with targets in all logs."""
         replays = [Replay(log.with_usual_times, test) for log in logs]
         every = [replay.targets(seen=seen) for replay in replays]
         shared = replace(every[0], counts=np.min([one.counts for one in every], axis=0))
@@ -171,7 +173,7 @@ class Served:
     half_life: float | None
     """The half-life of the baseline `trending`, in days."""
     unlisted: int
-    """How many targets the model could not list: at their item's first event, or outside its catalogue."""
+    """The number of targets whose item had no earlier event, or was outside the model's catalogue."""
 
 
 def serve(fitted: FittedModel, requests: Requests, ks: list[int], seed: int, with_baselines: bool) -> Served:
@@ -192,10 +194,10 @@ def serve(fitted: FittedModel, requests: Requests, ks: list[int], seed: int, wit
 
 
 def scores_by_user(per_request: pd.DataFrame) -> pd.DataFrame:
-    """Turn the metrics of requests, indexed by their users, into a score for each user that can be tested.
+    """Turn per-request metrics, indexed by user, into per-user scores for a significance test.
 
-    One user's requests are not independent. By the delta method, these scores' mean is the mean over
-    requests, and their standard error is that mean's when users are sampled each with all of their requests.
+    One user's requests are not independent, so users are the unit of sampling. By the delta method, the mean
+    of these scores equals the mean over requests, and their standard error is that of this mean.
     """
     deviations = (per_request - per_request.mean()).groupby(level=0, sort=False).sum()
     return per_request.mean() + deviations * len(deviations) / len(per_request)

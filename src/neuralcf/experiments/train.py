@@ -47,9 +47,8 @@ def named_model(
         raise NeuralCFError(
             f"{scorer.name} cannot predict ratings. These can: {', '.join(models_with('ratings'))}."
         )
-    scorer.Settings.make(
-        settings, preset
-    )  # it has a message for a setting named preset, which would clash below
+    # This refuses a setting named preset, which would clash with the argument below.
+    scorer.Settings.make(settings, preset)
     return recommender_class(scorer)(preset=preset, **settings)
 
 
@@ -111,23 +110,34 @@ def train(
     gate: str | Path | Recommender[Any] | None = None,
     **reading: Any,
 ) -> Recommender[Any]:
-    """Read a log, and fit a model that is chosen by name to it.
+    """Read a log and train a model on it. This is the Python form of `neuralcf train`.
 
     Args:
-        data: Whatever `neuralcf.read` takes, or what it returned.
-        model: A name that `neuralcf.info()` lists. "auto" is blend. For ratings or with a preset it is the
-            blend's network alone: context-ncf if the log has times, context or features, and otherwise neumf.
-        store: A live server's SQLite file or postgresql:// URL. Its items, its deletions and its events after
-            the end of `data` are learned too. With it, `data` is optional.
+        data: The log: a path, a table or anything else that `neuralcf.read` takes, or the result of `read`.
+        model: The name of a model that `neuralcf.info()` lists. "auto" is the blend. For ratings or with a
+            preset, it is the blend's network alone: context-ncf if the log has times, context or features,
+            and otherwise neumf.
+        store: A live server's SQLite file or postgresql:// URL. The model also learns the store's items, its
+            deletions and its events after the end of `data`. With a store, `data` is optional.
         task: "ranking" (the default) or "ratings".
-        preset: A fixed recipe to start from, such as "paper".
+        preset: The name of a group of settings to start from. "paper" has those of the model's paper.
         settings: The model's settings, by name. A blend passes all but `members` to its network.
-        validation, validate_by, seed, threads, device, progress, workers, checkpoint, resume, gate: As for
-            `Recommender.fit`.
-        **reading: Options of `neuralcf.read`.
+        validation: Whether to hold out validation rows first, for early stopping and to score the model.
+        validate_by: Which rows to hold out: "time", "last", "random" or "row", as in `neuralcf.split`.
+        seed: The random seed. The same seed gives the same model.
+        threads: The maximum number of threads. By default, one for each CPU.
+        device: Where a network is trained: "cpu", "cuda", "cuda:N", or "auto" for a GPU if one works.
+        progress: Whether to show progress on standard error.
+        workers: The number of processes on this machine that share the training.
+        checkpoint: A file to which a network writes its state after each epoch, and from which it resumes.
+        resume: Whether to raise an error, instead of starting over, if the checkpoint is from a different
+            run.
+        gate: The model in service, or its file. `Rejected` is raised if the new model's log is incomplete
+            beside that model's, or if the new model is clearly less accurate.
+        **reading: Any option of `neuralcf.read`, such as `user_col`.
 
     Returns:
-        The fitted model.
+        The trained model, a `Recommender`. Call its `save` to write it to a file.
 
     Example:
         >>> model = neuralcf.train("purchases.csv", "neumf", settings={"factors": 32}, min_item_count=5)

@@ -1,4 +1,4 @@
-"""Say what would be read from a log, without training on it."""
+"""Describe how a log would be read, without training on it."""
 
 from typing import Any
 
@@ -17,17 +17,17 @@ _SAMPLE_VALUES = 3
 
 
 def inspect(data: Any, *, threads: int | None = None, **reading: Any) -> dict[str, Any]:
-    """Read a log, and describe it.
+    """Read a log and describe it, to check that the right columns were found before training.
 
     Args:
-        data: Whatever `neuralcf.read` takes.
+        data: The log: a path, a table or anything else that `neuralcf.read` takes.
         threads: How many threads to read with.
-        **reading: Options of `neuralcf.read`.
+        **reading: Any option of `neuralcf.read`, such as `user_col`.
 
     Returns:
-        Plain values, as `neuralcf inspect --json` prints them: each column's role and a sample of it, the
-        counts, the span of time, the events for each user and each item, the types of event, and the
-        warnings.
+        The dict that `neuralcf inspect --json` prints. It has each column's role and sample values, the
+        numbers of users, items and events, the time span, the events per user and per item, the event types,
+        and any warnings.
 
     Example:
         >>> neuralcf.inspect("purchases.csv")["columns"][0]

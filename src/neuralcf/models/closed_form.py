@@ -1,4 +1,4 @@
-"""The base of the models with no gradient loop. It chooses their open settings on validation rows.
+"""The base of the models with no gradient loop. It chooses their unset settings on validation rows.
 
 `ease` chooses `l2`. `itemknn` chooses `neighbours` and then `shrink`. `ials` and `eals` choose `l2` and then
 `negative_weight`. The search is skipped where a solve is costly: for a large catalogue or, with `ials` and
@@ -29,14 +29,14 @@ _FACTOR, _MOST_MOVES = 3.0, 4
 
 
 class ClosedFormScorer(Scorer[S]):
-    """A subclass says how to solve for given settings, and which settings are cheap enough to search."""
+    """A model that is solved directly. A subclass defines `solve`, and names the settings worth searching."""
 
     @abstractmethod
     def solve(self, data: Interactions, run: Run, validation: Validation | None) -> None:
         """Learn from `data` with the present settings. `validation` serves only to record progress."""
 
     def tuned_settings(self, data: Interactions) -> tuple[str, ...]:
-        """Return the settings to choose on validation rows if left open: none, if solving is slow."""
+        """Return the settings to search on validation rows if unset. There are none if solving is slow."""
         return ()
 
     def validation_budget(self, data: Interactions) -> float:
@@ -85,7 +85,7 @@ class ClosedFormScorer(Scorer[S]):
 
 
 def search_directions(start: float) -> list[list[float]]:
-    """Return the values to try, each for as long as it helps: upwards from `start`, or else downwards."""
+    """Return two series of values, rising and falling from `start`. Each is tried while it helps."""
     return [
         [type(start)(rounded(start * factor**move)) or start for move in range(1, _MOST_MOVES + 1)]
         for factor in (_FACTOR, 1 / _FACTOR)

@@ -47,7 +47,7 @@ class InContext:
         self.overall, self._data, self._half_life = overall, data, half_life
 
     def around(self, overall: ScoreFunction, size: int) -> "InContext":
-        """Return the same lifts for another score, of a catalogue whose further items have a lift of 1."""
+        """Apply the same lifts to another score function. Items beyond this catalogue get a lift of 1."""
         other = InContext(overall, self._data, self._half_life)
         vars(other)["_lifts"] = widened = {}
         for name, lifts in self._lifts.items():

@@ -1,4 +1,4 @@
-"""The non-personalised scorers of a live state: a stranger's fallback, and the baselines of a replay."""
+"""The non-personalised scorers of a live state: the fallback for unknown users, and a replay's baselines."""
 
 from collections.abc import Callable
 from typing import Any

@@ -6,7 +6,7 @@ from neuralcf.models.registry import model_names, scorer_class
 
 _BUILT_IN = {
     "blend": (
-        "A network and cheap signals, joined by weights that validation chooses",
+        "A network plus signals such as trend and co-occurrence, with learned weights",
         "personalised history context export",
     ),
     "neumf": ("GMF and an MLP, joined in one output layer", "personalised history ratings export"),
@@ -15,35 +15,62 @@ _BUILT_IN = {
         "personalised history ratings context",
     ),
     "sasrec": ("Self-attention over a user's latest items, to predict the next", "personalised history"),
-    "gmf": ("A learned weighting of the user-item product", "personalised history ratings export"),
-    "mlp": ("A tower of layers on the concatenated user and item", "personalised history ratings export"),
+    "gmf": (
+        "Generalised matrix factorisation: a dot product with learned weights",
+        "personalised history ratings export",
+    ),
+    "mlp": (
+        "A multi-layer perceptron on the user's and the item's embeddings",
+        "personalised history ratings export",
+    ),
     "mf": ("Matrix factorisation: a plain dot product", "personalised history ratings export"),
-    "ngcf": ("Embeddings propagated over the graph by learned layers", "personalised history ratings export"),
-    "lightgcn": ("Embeddings averaged over the graph, with no layers", "personalised history ratings export"),
+    "ngcf": (
+        "Embeddings propagated over the user-item graph by learned layers",
+        "personalised history ratings export",
+    ),
+    "lightgcn": (
+        "Embeddings averaged over the user-item graph, with no layer weights",
+        "personalised history ratings export",
+    ),
     "gcmc": (
         "A graph auto-encoder, with a bilinear decoder for ratings",
         "personalised history ratings export",
     ),
-    "pinsage": ("Layers over the neighbours that random walks find", "personalised history export"),
-    "spectralcf": ("Convolution in the graph's spectrum", "personalised history export"),
+    "pinsage": (
+        "Graph convolutions over the neighbours that random walks find",
+        "personalised history export",
+    ),
+    "spectralcf": ("Spectral convolutions over the user-item graph", "personalised history export"),
     "hoprec": ("Factorisation that also learns from random walks", "personalised history export"),
     "convncf": ("Convolutions over the user-item outer product", "personalised history export"),
     "cmn": ("Attention over the other users of an item", "personalised history"),
     "lrml": ("Metric learning, with a learned step from user to item", "personalised history"),
-    "fism": ("A user as the sum of their items", "personalised history export"),
-    "svdpp": ("A user's own vector, plus the sum of their items", "personalised history ratings export"),
+    "fism": (
+        "Factorisation that represents a user by the sum of their items' embeddings",
+        "personalised history export",
+    ),
+    "svdpp": (
+        "Factorisation that adds the embeddings of a user's items to the user's own",
+        "personalised history ratings export",
+    ),
     "bpr": ("Matrix factorisation under the pairwise loss", "personalised history export"),
     "ials": ("Factorisation of all pairs by alternating least squares", "personalised history export"),
     "eals": (
         "Factorisation of all pairs, with popular items as stronger negatives",
         "personalised history export",
     ),
-    "ease": ("Each item as a ridge regression on the others", "personalised history"),
-    "graph-filter": ("A history smoothed over the graph: ChebyCF, GF-CF", "personalised history"),
-    "itemknn": ("Each item's nearest items by cosine", "personalised history"),
+    "ease": (
+        "A ridge regression that predicts each item from the user's other items",
+        "personalised history",
+    ),
+    "graph-filter": (
+        "A user's history, smoothed by a filter on the item graph (ChebyCF, GF-CF)",
+        "personalised history",
+    ),
+    "itemknn": ("Item-based nearest neighbours, by cosine similarity", "personalised history"),
     "itemrank": ("Label propagation among items that share users", "personalised history"),
-    "popular": ("The items that most users have", ""),
-    "trending": ("The items that most users took lately", ""),
+    "popular": ("The items with the most users, which are the same for everyone", ""),
+    "trending": ("The items that are popular now, which are the same for everyone", ""),
 }
 """Each built-in model's summary and abilities. A test holds them equal to its scorer's own."""
 

@@ -1,4 +1,4 @@
-"""The non-personalised scorers: the fallback for cold users, and the bar that any model must clear."""
+"""The non-personalised scorers, which are the fallback for unknown users and the baselines for a model."""
 
 from dataclasses import replace
 from functools import cached_property
@@ -62,7 +62,11 @@ class PopularScorer(_SameForAll[Settings]):
 
 class TrendingSettings(Settings):
     half_life: float | None = setting(
-        None, "In days. By default it is chosen on validation rows.", gt=0, search=log_range(0.1, 1000)
+        None,
+        "The number of days after which an event counts half as much. By default it is chosen on validation "
+        "rows.",
+        gt=0,
+        search=log_range(0.1, 1000),
     )
 
 

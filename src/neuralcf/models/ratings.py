@@ -33,11 +33,11 @@ class Regressor(Protocol):
     """A scorer that, under the task `ratings`, regresses its scores on the ratings of the log it is given."""
 
     def rating_scale(self, biases: BiasScorer) -> RatingScale:
-        """Return how its scores stand for ratings."""
+        """Return the affine map from this scorer's scores to ratings."""
 
 
 def every_rating(data: Interactions) -> Interactions:
-    """Return the log as a regressor learns from it: a low rating teaches as much as a high one."""
+    """Return the log with every rated row as an example, since a regressor learns from low ratings too."""
     return data if data.schema.all_likes else data.with_schema(all_likes=True)
 
 

@@ -55,9 +55,9 @@ T = TypeVar("T", bound="type[Scorer[Any]]")
 
 
 def register(scorer: T) -> T:
-    """Make a scorer of your own available under its `name`, wherever a model's name is taken.
+    """Register a model of your own, so that `train`, `compare` and `load` accept its `name`.
 
-    A call lasts for the process. For the command line, declare an entry point in the group
+    The registration lasts until the process ends. For the command line, declare an entry point in the group
     `neuralcf.scorers` instead.
 
     Args:
@@ -123,7 +123,8 @@ def _load_plugin(point: "EntryPoint") -> None:
         ) from error
     if register(scorer).name != point.name:
         raise NeuralCFError(
-            f"The entry point {point.name!r} leads to a scorer named {scorer.name!r}. Give both one name."
+            f"The entry point {point.name!r} leads to a scorer named {scorer.name!r}. Give both the same "
+            "name."
         )
 
 

@@ -1,4 +1,4 @@
-"""From a log to batches: which positives an epoch visits, in what order, and with which negatives."""
+"""Turn a log into batches: choose an epoch's positives, order them, and draw their negatives."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -23,7 +23,7 @@ _CHUNK_SAMPLES = 2**19
 _BLOCK_ROWS = 2**22
 _MOST_ROWS_TOGETHER = 4
 _FEWEST_PARTS = 512
-"""A batch keeps at least this many independent parts, or its gradient would be noisier."""
+"""The minimum number of independent parts in a batch. With fewer, its gradient would be noisier."""
 
 
 class Pool(NamedTuple):
@@ -31,7 +31,7 @@ class Pool(NamedTuple):
 
     items: np.ndarray
     false_negatives: np.ndarray
-    """[2, N]: the rows, within the run, and the positions in `items` where an item is no negative."""
+    """The (row, position in `items`) pairs, as [2, N], where a pool's item is not a negative for that row."""
 
 
 class Batch(NamedTuple):
@@ -50,15 +50,15 @@ class Batch(NamedTuple):
     epoch: int = 0
     """The number of epochs that came before."""
     query: Query | None = None
-    """Where rows are events: their users, times and contexts."""
+    """If the rows are events, their users, times and contexts."""
     ratings: np.ndarray | None = None
-    """Where rows are ratings, and so have no negatives: the score that each should get."""
+    """If the rows are ratings, the target score of each. Such rows have no negatives."""
     copies: int = 1
     """The number of rows that each example has become."""
     margins: np.ndarray | None = None
-    """Where a loss stops once the positive is far enough ahead: how far, for each row."""
+    """For a loss with a margin, the lead that each row's positive needs over its negatives."""
     requests: np.ndarray | None = None
-    """Where the events of a request are adjacent: each row's request, as a number."""
+    """If the events of a request are adjacent, the number of each row's request."""
 
 
 def _sorted_events(data: Interactions, ratings: np.ndarray | None) -> np.ndarray:
@@ -78,7 +78,7 @@ class Examples:
 
     Args:
         data: The training rows.
-        settings: They give the sampler, the number of negatives and the batch size.
+        settings: The source of the sampler, the number of negatives and the batch size.
         by_event: Whether each positive event is an example, with its time and context.
         ratings: A target for each event, or NaN. The examples are then the events that have one.
     """
@@ -102,8 +102,8 @@ class Examples:
             self._drop_users_without_negatives()
         if not len(self):
             raise NeuralCFError(
-                "No negatives exist: every user has every item, so there is nothing to tell apart. "
-                f"Add more data, or use {option('model', 'popular')}."
+                "No negatives exist: every user has every item, so the model has nothing to learn from. Add "
+                f"more data, or use {option('model', 'popular')}."
             )
         self.batch_rows = min(rows_per_batch(settings), len(self))
 
@@ -259,8 +259,8 @@ def request_numbers(data: Interactions) -> np.ndarray:
 class RequestExamples(Examples):
     """A log's positive events, shuffled in parts that each hold a few events of one request.
 
-    A step can then encode each request once. A whole basket in one step would move its user's embedding
-    once in an epoch, so a large one is cut up.
+    A step can then encode each request once. A large basket is split into several parts, since in one step it
+    would move its user's embedding only once in an epoch.
     """
 
     def __init__(self, data: Interactions, settings: GradientSettings) -> None:

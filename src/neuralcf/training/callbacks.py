@@ -79,7 +79,7 @@ class Checkpointing(Callback):
         self.checkpoint.write(_stage(context), context.state, _training_tensors(context))
 
     def _resume(self, context: StageContext, state: TrainerState) -> None:
-        """Bring the stage to a saved state. Of one that had ended, only what later stages need remains."""
+        """Restore a stage's saved state. A finished stage has only the tensors that later stages need."""
         trainer, stage = context.trainer, _stage(context)
         context.state = state
         if state.ended or state.best_epoch is not None:
@@ -101,12 +101,12 @@ def _stage(context: StageContext) -> Stage:
 
 
 def _carried_moments(context: StageContext) -> dict[str, Tensor]:
-    """Return the moments that outlive a stage: the finishing passes go on with those of training."""
+    """Return the optimiser's moments that outlive a stage, since the finishing passes reuse them."""
     return _prefixed("moments", context.trainer.optimizer.moments()) if context.plan.name == "train" else {}
 
 
 def _training_tensors(context: StageContext) -> dict[str, Tensor]:
-    """Return every tensor that a stage needs in order to go on, under its name in the checkpoint."""
+    """Return every tensor that a stage needs in order to resume, under its name in the checkpoint."""
     return (
         _prefixed("now", context.trainer.parameters)
         | _prefixed("best", context.best_parameters)

@@ -64,9 +64,10 @@ class Checkpoint:
 
     Args:
         path: Where the file is.
-        run_identity: What must be the same for one run to resume another. A refusal names the key.
-        resume: Whether a file that this run cannot go on from is an error, as it is for workers that torchrun
-            has restarted. Otherwise the run starts afresh. A file of the same run is always resumed.
+        run_identity: The values that must match for one run to resume another. An error names the key that
+            differs.
+        resume: Whether a file from a different run is an error, as it is for workers that torchrun has
+            restarted. Otherwise the run starts afresh. A file from the same run is always resumed.
         group: The workers that share the run, if any.
         access: Who may read the run's log, and so the file.
     """
@@ -115,7 +116,7 @@ class Checkpoint:
             log.info(f"Training starts afresh, and will replace {self.path}: {obstacle}.")
 
     def _read(self) -> str | None:
-        """Take up the file's state, or return the reason why this run cannot."""
+        """Load the file's state, or return the reason why this run cannot use it."""
         try:
             text, arrays = read_checksummed(self.path, CHECKPOINT_KEY)
             header = _Header.model_validate_json(text)
@@ -154,7 +155,7 @@ class Checkpoint:
                 self.group.broadcast(values.detach())
 
     def write(self, stage: Stage, state: TrainerState, tensors: dict[str, Tensor]) -> None:
-        """Replace the file. If that fails, the last one stays and training goes on, with a warning."""
+        """Replace the file. If that fails, warn and keep the previous file, so that training continues."""
         if not self._is_main:
             return
         self._header.stages[str(stage)] = state
@@ -167,16 +168,16 @@ class Checkpoint:
             write_checksummed(self.path, CHECKPOINT_KEY, self._header.model_dump_json(), arrays, self._access)
         except NeuralCFError as error:
             warn(
-                f"No checkpoint was saved after epoch {len(state.records)}, and training goes on. "
+                f"No checkpoint was saved after epoch {len(state.records)}, but training continues. "
                 f"{embedded(error)}"
             )
 
     def end_stage(
         self, stage: Stage, state: TrainerState, final: dict[str, Tensor], carried: dict[str, Tensor]
     ) -> None:
-        """Include a stage's `final` tensors in every later write, and `carried` until its model's next.
+        """Keep a stage's `final` tensors in all later writes, and `carried` until the model's next stage.
 
-        They are not copied, so must not change meanwhile.
+        The tensors are not copied, so they must not change meanwhile.
         """
         self._header.stages[str(stage)] = state.model_copy(update={"ended": True})
         self._ended_tensors |= _named(stage, final)

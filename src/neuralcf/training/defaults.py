@@ -37,7 +37,7 @@ class SGDRecipe(NamedTuple):
     rate: float
     """The embedding tables' learning rate for a batch of one."""
     decay: float
-    """How much the tables shrink in an epoch."""
+    """The weight decay of the tables over one epoch."""
     layer_rate: float
 
 
@@ -106,7 +106,7 @@ def with_step_sizes(
         examples: The number of examples in an epoch. By default it is that of the log's ratings or pairs.
         steps: The number of steps in an epoch that the default batch size aims at.
         most_rows: The most rows in a batch of the default size.
-        sgd: What stands in for `rate`, `decay` and `layer_rate` under `optimizer=sgd`.
+        sgd: The recipe that replaces `rate`, `decay` and `layer_rate` under `optimizer=sgd`.
     """
     examples = examples or (len(data) if settings.task == "ratings" else data.matrix.nnz)
     pairs_per_row = 1 + (settings.negatives or 0)

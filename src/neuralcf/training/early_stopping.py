@@ -11,9 +11,9 @@ from neuralcf.training.callbacks import Callback, StageContext
 class EarlyStopping(Callback):
     """Ends a stage `patience` epochs after the best one, and leaves that epoch's parameters in the network.
 
-    They are restored however the stage ends, Ctrl-C included. Under `schedule=linear` later epochs are
-    steadier, so a later one counts as the best unless it is more than a standard error below the top score.
-    `patience` and `schedule` are those of the trainer's settings.
+    The best parameters are restored however the stage ends, Ctrl-C included. Under `schedule=linear` later
+    epochs are steadier, so a later one counts as the best unless it is more than a standard error below the
+    top score. `patience` and `schedule` come from the trainer's settings.
 
     Args:
         score: Returns the network's current validation score, and the standard error of that score.

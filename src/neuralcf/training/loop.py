@@ -22,9 +22,9 @@ def train_stage(
     """Train for up to `epochs` epochs, and append each one's record to `trainer.run.epochs`.
 
     Args:
-        trainer: It may run several stages in turn, and keeps its optimiser's state between them.
+        trainer: The trainer. It may run several stages in turn, and keeps its optimiser's state between them.
         stage: One of `STAGES`. A run with a checkpoint may use each name once for each model.
-        examples: What to learn from.
+        examples: The training examples.
         epochs: The most epochs to run, and the length of the learning-rate schedule.
         early_stopping: If given, the stage may end early, and leaves the best epoch's parameters in place.
         order: Chooses each epoch's examples. By default it is `examples.epoch`.

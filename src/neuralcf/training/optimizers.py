@@ -1,4 +1,4 @@
-"""Optimisers that take dense gradients or those of some rows: in Numba on a CPU, and in PyTorch elsewhere."""
+"""Optimisers for dense or row-sparse gradients. They run in Numba on a CPU, and in PyTorch elsewhere."""
 
 import math
 from abc import ABC, abstractmethod
@@ -184,7 +184,8 @@ class Optimizer:
     """Updates all of a network's parameters.
 
     The embedding tables, which `tables` names, have their own learning rate and a decoupled weight decay.
-    `deferrable` names those of which the caller gives `catch_up` every row before it reads it.
+    `deferrable` names the tables whose updates may be deferred, because the caller passes every row to
+    `catch_up` before reading it.
     """
 
     def __init__(
@@ -231,7 +232,7 @@ class Optimizer:
             self.flush()
 
     def flush(self) -> None:
-        """Do what `step` defers as it costs a pass over whole tables: momentum, and up to 1% of decay."""
+        """Apply the deferred updates that need a pass over whole tables: momentum, and up to 1% of decay."""
         for rule in self.rules.values():
             rule.flush()
         if self._pending_decay < 1:

@@ -26,7 +26,10 @@ _RANKING_SETTINGS = (
 def shortlist() -> Any:
     """Declare the `shortlist` setting of a network that scores each pair separately."""
     return setting(
-        None, "For a list, score only this many items: the best by a quick estimate. 0 means all.", ge=0
+        None,
+        "The number of candidates that the network scores for each list. A quick estimate chooses them from "
+        "the catalogue. 0 scores every item.",
+        ge=0,
     )
 
 
@@ -34,84 +37,122 @@ def own_network() -> Any:
     """Declare the `network` setting. A file records it only if it is given."""
     return setting(
         None,
-        "In Python, a PyTorch module's class to train instead, such as a subclass of one in neuralcf.nn.",
+        "The class of a PyTorch module to train instead of the built-in network, such as a subclass of one "
+        "in neuralcf.nn. It can be given only in Python.",
         exclude_if=lambda network: network is None,
     )
 
 
 def ranking_only() -> Any:
     """Declare the `task` setting of a model that cannot predict ratings."""
-    return setting("ranking", "This model orders items, and predicts no ratings.")
+    return setting("ranking", "The task. This model only ranks items, and cannot predict ratings.")
 
 
 class GradientSettings(Settings):
-    """The settings of the training loop, its loss and its negatives. None means derived from the data."""
+    """The settings of the training loop, its loss and its negatives. A None is derived from the data."""
 
     task: Literal["ranking", "ratings"] = setting(
-        "ranking", "Order items, or predict the ratings that they would get."
+        "ranking", "Whether the model ranks items or predicts ratings."
     )
-    epochs: int | None = setting(None, "Passes over the data, at most.", ge=1)
-    patience: int = setting(5, "Stop after this many epochs without a better validation score.", ge=1)
+    epochs: int | None = setting(None, "The maximum number of passes over the training data.", ge=1)
+    patience: int = setting(
+        5, "Training stops early after this many epochs without a better validation score.", ge=1
+    )
     stop_on: str = setting("ndcg@10", "The validation metric that early stopping watches.")
     batch_size: int | None = setting(
-        None, "Labelled pairs per step for a pointwise loss; positives per step otherwise.", ge=1
+        None,
+        "The number of examples in each step. The log, probit and squared losses count positives and "
+        "negatives. The other losses count only positives.",
+        ge=1,
     )
     optimizer: Literal["adam", "row-adam", "sgd"] | None = setting(
-        None, "row-adam moves only a step's rows and keeps one number for each: for very large tables."
+        None,
+        "The optimiser. row-adam is a form of Adam for very large embedding tables: it updates only the "
+        "rows in the batch, and keeps one number of state for each row.",
     )
-    learning_rate: float | None = setting(None, "The step size.", gt=0, search=around(4))
+    learning_rate: float | None = setting(
+        None,
+        "The learning rate of the embedding tables. It applies to the other layers too if you give it "
+        "without layer_learning_rate.",
+        gt=0,
+        search=around(4),
+    )
     layer_learning_rate: float | None = setting(
         None,
-        "The step size for all but the embedding tables. A learning_rate given alone sets both.",
+        "The learning rate of every parameter outside the embedding tables.",
         gt=0,
         search=around(10),
     )
-    schedule: Literal["linear", "constant"] = setting("linear", "linear lowers the rates to 0 over `epochs`.")
+    schedule: Literal["linear", "constant"] = setting(
+        "linear", "How the learning rates change during training. linear lowers them to 0 at the last epoch."
+    )
     weight_decay: float | None = setting(
         None,
-        "Each step shrinks the embedding tables by this times the rate.",
+        "The weight decay of the embedding tables. Each step shrinks them by this value times the learning "
+        "rate.",
         ge=0,
         search=around(5),
     )
-    l2: float = setting(0.0, "Penalty on the squared embeddings of each batch.", ge=0)
+    l2: float = setting(0.0, "The weight of an L2 penalty on the embeddings that each batch uses.", ge=0)
     loss: Literal["log", "probit", "squared", "bpr", "softmax", "bsl"] | OwnCode = setting(
         "log",
-        "log and probit are the log loss with those links. In Python, it may be a function.",
+        "The loss function. log is binary cross-entropy, probit is the same with a normal CDF in place of "
+        "the sigmoid, and bsl is the bilateral softmax loss. In Python, it may be a function of your own.",
         search=one_of("log", "bpr", "softmax"),
     )
     output_activation: Literal["sigmoid", "identity"] | None = setting(
-        None, "What the score passes through before the loss. Only the squared loss can take either."
+        None,
+        "The activation that is applied to the score before the loss. It is a free choice only with "
+        "loss=squared.",
     )
-    negative_weight: float = setting(1.0, "The weight of a negative in a pointwise loss.", gt=0)
+    negative_weight: float = setting(
+        1.0, "The weight of each negative example in the log, probit and squared losses.", gt=0
+    )
     temperature: float | None = setting(
-        None, "The softmax and bsl losses divide scores by this.", gt=0, search=around(2)
+        None, "The temperature by which the softmax and bsl losses divide the scores.", gt=0, search=around(2)
     )
-    rho: float = setting(1.0, "The weight of the negatives' side in the bsl loss.", gt=0)
+    rho: float = setting(1.0, "The weight of the negatives' term in the bsl loss.", gt=0)
     logq: bool | None = setting(
-        None, "Take the log of an item's chance of being drawn from its logit, in training."
+        None,
+        "Whether training applies the logQ correction, which subtracts from an item's logit the log of its "
+        "probability of being sampled.",
     )
     sampler: Literal["unconsumed", "random", "popular", "in-batch", "hard", "mixgcf", "dens"] | None = (
         setting(
             None,
-            "Where negatives come from: items the user lacks, any other item, popular ones, or other rows' "
-            "positives. hard, mixgcf and dens choose among items that the user lacks.",
+            "How negative examples are drawn. unconsumed draws items that the user does not have, random "
+            "any item but the positive, popular in proportion to popularity, and in-batch the positives of "
+            "other rows. hard, mixgcf and dens draw several candidates, and choose a hard one by the "
+            "network's scores.",
         )
     )
-    negatives: int | None = setting(None, "Negatives per positive.", ge=1, le=65_536, search=around(4))
+    negatives: int | None = setting(
+        None, "The number of negative examples for each positive one.", ge=1, le=65_536, search=around(4)
+    )
     shared_negatives: bool | None = setting(
-        None, "Many rows share one pool of negatives, which makes hundreds cheap. For softmax and bsl."
+        None,
+        "Whether many rows share one pool of negatives, which makes hundreds of negatives cheap. It needs "
+        "the softmax or bsl loss.",
     )
     candidates: int | None = setting(
-        None, "hard, mixgcf and dens choose each negative among this many.", ge=1, le=1024
+        None,
+        "The number of candidates from which the samplers hard, mixgcf and dens choose each negative.",
+        ge=1,
+        le=1024,
     )
-    disentangle: float = setting(0.3, "The weight of the disentangling loss of dens.", ge=0)
+    disentangle: float = setting(
+        0.3, "The weight of the disentangling loss that the dens sampler adds.", ge=0
+    )
     warmup: int = setting(
         100,
-        "The epochs over which dens turns from relevant factors to the rest. At most twice epochs is used.",
+        "The number of epochs over which the dens sampler shifts from high-scoring negatives to those least "
+        "relevant to the user. It is capped at twice the setting epochs.",
         ge=1,
     )
     positives: Literal["rows", "users"] = setting(
-        "rows", "An epoch visits each pair once, or draws users evenly and then one item of each."
+        "rows",
+        "How an epoch picks its positives. rows visits each user-item pair once. users draws users "
+        "uniformly, and then one item of each.",
     )
 
     rate_name: ClassVar[str] = "learning_rate"
@@ -124,7 +165,7 @@ class GradientSettings(Settings):
     """The settings that the constructor of a user's own `network` is given, if it takes them."""
 
     of_built_in_network: ClassVar[tuple[str, ...]] = ()
-    """The settings that mean nothing to a user's own `network`."""
+    """The settings that have no effect on a user's own `network`."""
 
     clips_sgd_steps: ClassVar[bool] = False
     """Whether `optimizer=sgd` limits how far an embedding moves in one step."""
@@ -160,7 +201,7 @@ class GradientSettings(Settings):
     def network_takes(self, name: str) -> bool:
         """Return whether the constructor of a user's own `network` has this parameter.
 
-        One that takes any keywords is taken to hand them on to its base class.
+        A constructor that takes `**kwargs` is assumed to pass them to its base class.
         """
         network: Any = getattr(self, "network", None)
         for owner in network.__mro__ if isinstance(network, type) else [network]:
@@ -228,15 +269,15 @@ class GradientSettings(Settings):
                 _RANKING_SETTINGS, "ratings are learned by squared error, with no negatives"
             )
         if not self.pointwise:
-            unused["negative_weight"] = f"it belongs to the losses {', '.join(POINTWISE)}"
+            unused["negative_weight"] = f"it applies only to the losses {', '.join(POINTWISE)}"
         if self.loss not in SOFTMAX:
-            unused["temperature"] = unused["logq"] = "it belongs to the softmax and bsl losses"
+            unused["temperature"] = unused["logq"] = "it applies only to the softmax and bsl losses"
         if self.loss != "bsl":
-            unused["rho"] = "it belongs to the bsl loss"
+            unused["rho"] = "it applies only to the bsl loss"
         if not self.mined:
-            unused["candidates"] = "it belongs to the samplers hard, mixgcf and dens"
+            unused["candidates"] = "it applies only to the samplers hard, mixgcf and dens"
         if self.sampler != "dens":
-            unused["disentangle"] = unused["warmup"] = "it belongs to sampler=dens"
+            unused["disentangle"] = unused["warmup"] = "it applies only to sampler=dens"
         return unused
 
 

@@ -46,8 +46,8 @@ def add_l2_penalty(
 ) -> float:
     """Add the penalty's gradient to `gradients`, in place, and return the penalty.
 
-    It is the mean over rows of l2 / 2 * (|user|^2 + |positive|^2 + the mean of |negative|^2). `tables` gives,
-    for each embedding table's name, what indexes it (as in `Network.tables`) and the table itself.
+    The penalty is the mean over rows of l2 / 2 * (|user|^2 + |positive|^2 + the mean of |negative|^2).
+    `tables` maps each embedding table's name to its side (as in `Network.tables`) and the table itself.
     """
     indices_of = {"user": batch.users[:, None], "item": batch.items, "positive": batch.items[:, :1]}
     penalty = 0.0

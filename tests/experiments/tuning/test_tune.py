@@ -288,7 +288,7 @@ def test_a_study_of_something_else_is_refused_and_kept(change, cause, tmp_path):
     ("model", "options", "message"),
     [
         ("popular", {}, "no setting to search"),
-        ("ease", {"settings": {"l2": 5}}, "all that it would search is fixed by settings"),
+        ("ease", {"settings": {"l2": 5}}, "every setting that could be searched is fixed by settings"),
         ("ease", {"preset": "paper"}, "has no grid"),
         ("ease", {"trials": 2, "minutes": 1}, "not both"),
         ("ease", {"trials": 0}, "at least 1"),
@@ -299,7 +299,7 @@ def test_a_study_of_something_else_is_refused_and_kept(change, cause, tmp_path):
         ("ease", {"vary": {"l2": [5]}, "settings": {"l2": 6}}, "it is fixed by settings"),
         ("mf", {"vary": {"lr": [0.1]}}, "Did you mean 'learning_rate'"),
         ("mf", {"vary": {"rho": [2, 3]}}, "no effect"),
-        ("mf", {"vary": {"stop_on": ["hr@5"]}}, "scored in one way"),
+        ("mf", {"vary": {"stop_on": ["hr@5"]}}, "scored in the same way"),
     ],
 )
 def test_a_bad_request_is_refused_before_any_trial(model, options, message, monkeypatch):

@@ -222,7 +222,10 @@ def test_tune_searches_only_what_the_network_takes(log):
         (lambda log: neuralcf.NeuMF(loss=pairwise).fit(log, workers=2), "in one process"),
         (lambda log: neuralcf.NeuMF(network=Dot).fit(log, checkpoint="x"), "resume=True"),
         (lambda log: neuralcf.Blend(loss=pairwise), "Give it to a single model"),
-        (lambda log: neuralcf.tune(log, "neumf", vary={"loss": ["log", pairwise]}), "compare can vary it"),
+        (
+            lambda log: neuralcf.tune(log, "neumf", vary={"loss": ["log", pairwise]}),
+            "cannot record code. Use compare",
+        ),
     ],
 )
 def test_what_cannot_work_is_refused_with_its_cause(call, message, log):

@@ -31,7 +31,7 @@ _SETTINGS_OF_THE_METRIC = ("task", "stop_on")
 
 
 def train_command() -> str:
-    """Return how the reader of a message would train a model without tuning it."""
+    """Return the call, or on the command line the command, that trains a model without tuning."""
     return either("neuralcf.train", "'neuralcf train'")
 
 
@@ -68,9 +68,9 @@ class Axis:
 class SearchSpace:
     """The axes to search for one model on one log, and the mapping from points to settings.
 
-    The axes are those of `vary` if it is given, else the grid of the model's preset if it has a preset,
-    else the ranges that its settings declare. The `fixed` settings are never searched.
-    `recorded` has the defaults of a study that is resumed, which hold even if this release has others.
+    The axes are those of `vary` if it is given, or else the grid of the model's preset, or else the ranges
+    that its settings declare. The `fixed` settings are never searched. `recorded` has the defaults of a
+    resumed study, which stay in force even if this release has different defaults.
     """
 
     def __init__(
@@ -104,7 +104,7 @@ class SearchSpace:
         if not self.axes:
             reason = "it has no setting to search"
             if declared:
-                reason = f"all that it would search is fixed by {option('settings')}"
+                reason = f"every setting that could be searched is fixed by {option('settings')}"
             raise NeuralCFError(f"There is nothing to tune in {model.name}: {reason}. Use {train_command()}.")
 
     def build_scorer(self, values: Mapping[str, Any]) -> Scorer[Any]:
@@ -233,12 +233,13 @@ class SearchSpace:
         """Return the axis for one entry of `vary`."""
         name = setting_name(typed_name)
         if name in _SETTINGS_OF_THE_METRIC:
-            raise NeuralCFError(f"Cannot vary {name}: all trials must be scored in one way.")
+            raise NeuralCFError(f"Cannot vary {name}: all trials must be scored in the same way.")
         if name in self.fixed:
             raise NeuralCFError(f"Cannot vary {name}: it is fixed by {option('settings')}.")
         if any(map(callable, values := varied_values(name, values))):
             raise NeuralCFError(
-                f"Cannot vary {name} over code, which no trial can record. compare can vary it."
+                f"Cannot vary {name} over classes or functions, because a study cannot record code. Use "
+                "compare instead."
             )
         return _choice_axis(name, values)
 

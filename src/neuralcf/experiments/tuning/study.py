@@ -27,14 +27,14 @@ class Trial(BaseModel):
     """Its coordinates in the search space."""
     settings: dict[str, Any]
     state: Literal["running", "complete", "pruned", "failed", "stopped"] = "running"
-    """A trial is `stopped` if the time budget ran out in it."""
+    """A trial is `stopped` if the time budget ran out while it was running."""
     score: float | None = None
     curve: list[float] = []
     """The validation score after each epoch."""
     seconds: float = 0.0
     error: str | None = None
     starts: int = 0
-    """How many times in a row it was started and never came back, which shows that the process died."""
+    """The number of consecutive starts that never finished, each of which means that the process died."""
 
     @property
     def is_finished(self) -> bool:
@@ -75,7 +75,7 @@ class Study(BaseModel):
         last = study.trials[-1] if study.trials else None
         if last is not None and last.state == "running" and last.starts >= _MAX_STARTS:
             last.state = "failed"
-            last.error = "The process died twice in it, perhaps for lack of memory."
+            last.error = "The process died twice during this trial, perhaps for lack of memory."
         finished = counted(len(study.finished_trials), "trial")
         log.info(f"Resuming {path} after {finished} and {study.seconds:.0f} s.")
         return study

@@ -20,7 +20,7 @@ _SETTINGS = "fixed settings or defaults"
 def study_subject(model: str, space: SearchSpace, seed: int, validate_by: str) -> Subject:
     """Return the subject of a search, at whose end `model` is trained.
 
-    A cause comes before its effects, as the first change is reported.
+    Only the first changed part is reported, so a part comes before those that depend on it.
     """
     defaults = to_json(space.defaults.model_dump(mode="json")).decode()
     return {

@@ -37,7 +37,8 @@ class Tuning:
 
     Attributes:
         model: The model with the best settings, trained on all rows.
-        settings: The fixed and the chosen settings. With the same preset, `train` takes them as they are.
+        settings: The fixed and the chosen settings. To train the model again, give them and the preset to
+            `train`.
         metric: The validation metric that scored the trials.
         score: The best trial's score. It is a little optimistic, since the same rows chose that trial.
         default_score: The score of trial 1, which has the defaults, or None if it failed.
@@ -87,23 +88,24 @@ def tune(
 ) -> Tuning:
     """Find a model's best settings on validation rows, and train it with them on all rows.
 
-    The search covers the ranges that the model declares, or a grid: `vary`, or else that of `preset`. With
-    neither `minutes` nor `trials`, it runs 30 trials or the whole grid. It needs the `tune` extra.
+    Each trial trains the model with one combination of settings, and the first uses the defaults. The search
+    covers the ranges that the model declares, or else the grid of `vary` or of `preset`. With neither
+    `minutes` nor `trials`, it runs 30 trials or the whole grid. It needs the `tune` extra.
 
-    For a blend, the trials train its network alone, and the blend is then trained around the best.
+    For a blend, the trials train only its network, and the blend is then trained with the best settings.
 
     Args:
         data: The log, as anything that `neuralcf.read` takes.
         model: The model's name. `auto` is the one that `study` has recorded, or else as in `neuralcf.train`.
-        minutes: How long to search. Training the best settings comes on top.
+        minutes: How long to search. Training the final model takes extra time.
         trials: How many trials to run, in place of `minutes`. The first has the defaults.
         task: `ranking` (the default) or `ratings`.
-        preset: A fixed recipe, such as `paper`, to run over its grid.
-        settings: Settings to hold fixed.
+        preset: The name of a group of settings to start from, such as `paper`. Its authors' grid is searched.
+        settings: Settings to fix at one value, which keeps them out of the search.
         vary: The values to try for each setting. Only this grid is searched.
         validate_by: Which rows score the trials: `time`, `last`, `random` or `row`. The default is `time`
             if the log has dates, `last` if it has only an order, and otherwise `random`.
-        study: A file that records the trials, from which the same call resumes.
+        study: A file that records the trials. Calling `tune` again with the same file resumes the search.
         seed: The seed of the validation split, the sampler and training.
         threads: How many CPU threads to use. The default is all.
         device: Where to train, such as `auto`, `cpu` or `cuda`.
@@ -111,7 +113,7 @@ def tune(
         **reading: The options of `neuralcf.read`.
 
     Returns:
-        The trained model, its settings and every trial.
+        A `Tuning`, with the trained `model`, its `settings`, the best validation `score` and all `trials`.
 
     Example:
         >>> result = neuralcf.tune("purchases.csv", "ials", trials=20, study="ials.study.json")
@@ -129,14 +131,16 @@ def tune(
     recorded, source = Study.recorded_subject(study_path), data
     if is_auto(model) and recorded.get("model", BLEND) != BLEND:
         model = recorded["model"]
-        log.info(f"Model: {model} (chosen by auto, as {study_path} is a study of it).")
+        log.info(f"Model: {model} (chosen by auto, as {study_path} records a search for that model).")
     default_model, data = prepare(source, model, task, preset, settings, threads, device, reading)
     for earlier in _earlier_readings(source, data, default_model, recorded, reading):
         with collect_notices():
             other_model, other = prepare(source, model, task, preset, settings, threads, device, earlier)
         if _digest(other_model, other) == recorded.get("data"):
             changes = " ".join(option(name, earlier[name]) for name in earlier if name not in reading)
-            log.info(f"{study_path} is a study of this log as read with {changes}. Reading it so.")
+            log.info(
+                f"{study_path} is a study of this log as read with {changes}, so the log is read that way."
+            )
             default_model, data = other_model, other
             break
     fixed = {setting_name(name): value for name, value in (settings or {}).items()}
@@ -157,7 +161,9 @@ def tune(
         search.run(trials or math.inf, 60 * (minutes or math.inf))
     best = search.best
     if best is None:
-        raise NeuralCFError(f"No trial gave a score. The first failed so: {embedded(record.trials[0].error)}")
+        raise NeuralCFError(
+            f"No trial gave a score. The first trial's error was: {embedded(record.trials[0].error)}"
+        )
 
     rows = [_trial_row(trial, space) for trial in record.trials if trial.state != "running"]
     log.info(f"Training {default_model.name} with the settings of trial {best.number} on all rows.")
@@ -215,7 +221,7 @@ def _search_space(
 ) -> SearchSpace:
     """Return the space of a model's settings, or for a blend that of its network.
 
-    No setting of the network changes the other members, so a trial that fitted them would only cost more.
+    The network's settings do not affect the other members, so a trial does not fit those.
     """
     usable = usable_log(model.scorer_class, model.requested, data)
     defaults = recorded_defaults(recorded) if recorded.get("data") == usable.digest else {}

@@ -50,7 +50,7 @@ _VALIDATION_SCORES, _FEWEST_REQUESTS, _MOST_REQUESTS = 8e7, 1000, 6000
 
 
 class BlendScorer(Scorer[BlendSettings]):
-    """A network and cheap signals, joined by weights that validation chooses.
+    """A network plus signals such as trend and co-occurrence, with learned weights.
 
     The network is context-ncf if the log has times, context or features, and otherwise neumf. It takes every
     setting but `members`. The other members are whichever suit the log of: popularity, trend, an item's age,

@@ -37,9 +37,11 @@ class BlendSettings(Settings):
 
     members: Annotated[tuple[str, ...] | None, BeforeValidator(_parse_members)] = setting(
         None,
-        "What is blended: any models, and the signals popular, trend, age, cooccurrence, next, text, "
-        "repeats and baskets. The network is always a member. auto stands for those that suit the log, "
-        "as in auto,ngcf. best adds slower networks to those: lightgcn, and sasrec if the log has times.",
+        "The models and signals that are blended, separated by commas. Any model can be a member, and the "
+        "signals are popular, trend, age, cooccurrence, next, text, repeats and baskets. The network is "
+        "always included. The word auto stands for the members that suit the log, so auto,ngcf adds ngcf to "
+        "them. The word best stands for those and slower networks: lightgcn, and sasrec if the log has "
+        "times.",
     )
     _automatic: frozenset[str] = PrivateAttr(frozenset())
 

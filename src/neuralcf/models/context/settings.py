@@ -30,14 +30,17 @@ HalfLives = Annotated[
 def _switch(what: str) -> Any:
     """Declare the setting that turns one input on or off."""
     return setting(
-        None, f"Use {what}. By default, if the log has it and it does not hurt on validation rows."
+        None,
+        f"Whether the network uses {what}. By default it does if the log has that input, unless validation "
+        "shows that it hurts.",
     )
 
 
 class ContextSettings(GradientSettings):
     form: Literal["full", "paper"] = setting(
         "full",
-        "paper is alpha GMF + (1 - alpha) MLP on shared embeddings, with only the weekday and the hour.",
+        "The form of the network. full uses every input. paper is alpha GMF + (1 - alpha) MLP on shared "
+        "embeddings, and uses only the weekday and the hour.",
     )
     factors: int | None = setting(None, "The width of the embeddings.", ge=1, search=one_of(32, 64, 128))
     weekday: bool | None = _switch("the day of the week")
@@ -47,21 +50,39 @@ class ContextSettings(GradientSettings):
     item_features: bool | None = _switch("the items' features")
     history: bool | None = _switch("the user's recent history")
     trend: bool | None = _switch("each item's trend")
-    repeats: bool | None = _switch("how often and how lately the user took the item")
-    history_length: int = setting(50, "How many of a user's latest events are read.", ge=1, le=1000)
-    half_lives: HalfLives = setting(None, "The three speeds of the trend, in days, such as 2,14,90.")
+    repeats: bool | None = _switch("how often and how recently the user had each item")
+    history_length: int = setting(
+        50, "The number of a user's latest events that the network reads.", ge=1, le=1000
+    )
+    half_lives: HalfLives = setting(
+        None, "The three half-lives, in days, with which each item's trend is measured, such as 2,14,90."
+    )
     hidden: int = setting(128, "The width of the tower's hidden layer.", ge=1, search=one_of(64, 128, 256))
     dropout: float | None = setting(
-        None, "The chance of dropping a hidden unit.", ge=0, lt=1, search=one_of(0, 0.1, 0.3, 0.5)
+        None,
+        "The probability of dropping each hidden unit in training.",
+        ge=0,
+        lt=1,
+        search=one_of(0, 0.1, 0.3, 0.5),
     )
-    history_dropout: float | None = setting(None, "The chance of hiding an event of the history.", ge=0, lt=1)
+    history_dropout: float | None = setting(
+        None, "The probability of hiding each event of the user's history in training.", ge=0, lt=1
+    )
     user_dropout: float | None = setting(
-        None, "The chance of hiding who the user is, leaving their history.", ge=0, le=1
+        None,
+        "The probability of hiding the user's id in training, which teaches the network to work from a "
+        "history alone.",
+        ge=0,
+        le=1,
     )
     layers: Layers = setting(
-        None, "The paper form's MLP, its input of 2 factors + 2 first, such as 34-34-17."
+        None,
+        "The widths of the MLP's layers under form=paper, such as 34-34-17. The first is its input, which "
+        "must be 2 * factors + 2.",
     )
-    alpha: float = setting(0.5, "The product's share in the paper form.", ge=0, le=1)
+    alpha: float = setting(
+        0.5, "The weight of the GMF branch under form=paper. The MLP gets 1 - alpha.", ge=0, le=1
+    )
 
     defaults: ClassVar[dict[str, Any]] = {"loss": "softmax"}
     ranges: ClassVar[Ranges] = {"loss": None}
@@ -102,7 +123,7 @@ class ContextSettings(GradientSettings):
         if self.form == "paper":
             names = *INPUTS[2:], "history_length", "half_lives", "hidden", "history_dropout", "user_dropout"
             return super().unused() | dict.fromkeys(names, "form=paper has only the weekday and the hour")
-        unused = super().unused() | dict.fromkeys(("layers", "alpha"), "it belongs to form=paper")
+        unused = super().unused() | dict.fromkeys(("layers", "alpha"), "it applies only to form=paper")
         if self.history is False:
             unused |= dict.fromkeys(("history_length", "history_dropout", "user_dropout"), "history is off")
         return unused | ({"half_lives": "trend is off"} if self.trend is False else {})

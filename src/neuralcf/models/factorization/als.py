@@ -35,18 +35,20 @@ _MOST_WORK_TO_TUNE = 3e9  # pairs x factors x epochs
 
 class ALSSettings(Settings):
     factors: int = setting(128, "The width of the embeddings.", ge=1, search=one_of(32, 64, 128, 256))
-    epochs: int = setting(10, "Sweeps over the users and the items.", ge=1)
-    negative_weight: float | None = setting(
-        None, "The weight of a pair that is not in the log.", gt=0, search=around(10)
+    epochs: int = setting(
+        10, "The number of sweeps, each of which solves for all items and then for all users.", ge=1
     )
-    l2: float | None = setting(None, "The ridge penalty.", gt=0)
+    negative_weight: float | None = setting(
+        None, "The weight in the loss of each user-item pair that is not in the log.", gt=0, search=around(10)
+    )
+    l2: float | None = setting(None, "The weight of the L2 penalty on the embeddings.", gt=0)
 
 
 A = TypeVar("A", bound=ALSSettings)
 
 
 def least_squares(pairs: sparse.csr_array, square: np.ndarray, scale: Any, ridge: Any) -> Problem:
-    """Return the kernels' form of one side's problem. `scale` and `ridge` may vary by row."""
+    """Return one side's least-squares problem for the kernels. `scale` and `ridge` may vary by row."""
     per_row = (np.broadcast_to(part, pairs.shape[0]).astype(np.float32) for part in (scale, ridge))
     return Problem(pairs.indptr, pairs.indices, square.astype(np.float32), pairs.data, *per_row)
 
@@ -101,7 +103,7 @@ class ALSScorer(ClosedFormScorer[A], DotProductScorer[A]):
                 bar.finished(record)
 
     def refit(self, data: Interactions, run: Run, validation: Validation) -> None:
-        """Start afresh on all rows. After Ctrl-C the validated embeddings stay, as they are the better."""
+        """Fit again on all rows. After Ctrl-C, keep the validated embeddings, which are better trained."""
         refitted = type(self)(self.settings)
         refitted.solve(data, run, None, "finish")
         self.load_state(refitted.state(), data)

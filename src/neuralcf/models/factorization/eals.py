@@ -16,13 +16,20 @@ from neuralcf.models.factorization.als import ITEMS, ALSScorer, ALSSettings, lea
 class EALSSettings(ALSSettings):
     negative_weight: float | None = setting(
         None,
-        "The mean weight of a pair that is not in the log: the paper's c0 over the number of items.",
+        "The mean weight in the loss of a user-item pair that is not in the log. It is the paper's c0 "
+        "divided by the number of items.",
         gt=0,
         search=around(10),
     )
-    l2: float | None = setting(None, "The ridge penalty.", gt=0, search=around(10))
+    l2: float | None = setting(
+        None, "The weight of the L2 penalty on the embeddings.", gt=0, search=around(10)
+    )
     popularity_power: float = setting(
-        0.25, "That weight grows as this power of popularity.", ge=0, le=2, search=one_of(0, 0.25, 0.5, 0.75)
+        0.25,
+        "The power of an item's popularity to which its weight as a negative is proportional.",
+        ge=0,
+        le=2,
+        search=one_of(0, 0.25, 0.5, 0.75),
     )
 
     defaults: ClassVar[dict[str, Any]] = {"factors": 64, "epochs": 15}

@@ -16,9 +16,14 @@ from neuralcf.models.factorization.als import ALSScorer, ALSSettings, least_squa
 
 class IALSSettings(ALSSettings):
     l2: float | None = setting(
-        None, "The ridge penalty, for each unit of a row's weight.", gt=0, search=around(10)
+        None,
+        "The weight of the L2 penalty. It is scaled for each user and item by the total weight of its pairs.",
+        gt=0,
+        search=around(10),
     )
-    steps: int = setting(3, "Conjugate-gradient steps for each row in a sweep.", ge=1, le=10_000)
+    steps: int = setting(
+        3, "The number of conjugate-gradient steps for each embedding in a sweep.", ge=1, le=10_000
+    )
 
     presets: ClassVar[dict[str, dict[str, Any]]] = {
         "paper": {"factors": 192, "epochs": 12, "l2": 0.007, "negative_weight": 0.3}

@@ -39,7 +39,11 @@ class FittedItemSums(FittedNetwork):
 class ItemSumSettings(GradientSettings):
     factors: int = setting(64, "The width of the embeddings.", ge=1, search=one_of(32, 64, 128))
     history_power: float = setting(
-        0.5, "The sum of n items is divided by this power of n.", ge=0, le=1, search=one_of(0.25, 0.5, 0.75)
+        0.5,
+        "The exponent a in n^-a, the factor that scales the sum of the embeddings of a user's n items.",
+        ge=0,
+        le=1,
+        search=one_of(0.25, 0.5, 0.75),
     )
 
     defaults: ClassVar[dict[str, Any]] = {"loss": "softmax"}
@@ -83,9 +87,10 @@ class ItemSumScorer(NetworkScorer[H]):
 
 
 class SVDPPScorer(ItemSumScorer[ItemSumSettings]):
-    """A user's own vector, plus the sum of their items.
+    """Factorisation that adds the embeddings of a user's items to the user's own.
 
-    For ratings, the rated item stays in the sum. In learning to rank it is the answer, so it is left out.
+    When predicting ratings, the rated item stays in the sum. When learning to rank, it is left out, since it
+    is the item being predicted.
 
     Koren, "Factorization Meets the Neighborhood: a Multifaceted Collaborative Filtering Model", KDD 2008.
 
@@ -102,7 +107,7 @@ class FISMSettings(ItemSumSettings):
 
 
 class FISMScorer(ItemSumScorer[FISMSettings]):
-    """A user as the sum of their items.
+    """Factorisation that represents a user by the sum of their items' embeddings.
 
     The item-to-item weights are a product of two narrow tables, and nothing is learned for each user.
 
@@ -117,7 +122,7 @@ class FISMScorer(ItemSumScorer[FISMSettings]):
     learns_users = False
 
     def score(self, encoded: EncodedQuery, items: np.ndarray | None) -> np.ndarray:
-        """Score by the sum over all the user's items, and then take each of those out of its own score."""
+        """Score by the sum over all the user's items, and then remove each item's own term from its score."""
         scores = super().score(encoded, items)
         rows, columns, own_items, counts = self._own_cells(encoded.query, items)
         scores[rows, columns] = self._without_own_item(scores[rows, columns], own_items, counts)

@@ -30,24 +30,37 @@ from neuralcf.training.settings import ranking_only
 _MOST_LEVELS = 21
 _SPARSE_FROM = 10_000
 _FOR_SPARSE = {"epochs": 6, "learning_rate": 0.12, "weight_decay": 0.2, "layer_learning_rate": 0.0003}
-"""Where most items are rare, quick layers outgrow the decay and learn the edges by heart."""
+"""The defaults for a large catalogue, where fast layers would memorise the edges of the many rare items."""
 _OF_RANKING = ("depth", "combine", "edge_dropout", "init", "init_scale", "pretrain", "cosine")
 _RATING_DROPOUT = 0.7
-"""The edge being predicted is also an input, and only heavy dropout keeps it from being read off."""
+"""The dropout for ratings. It is heavy because the predicted edge is also an input, and would leak."""
 
 
 class GCMCSettings(GraphSettings):
     message_dropout: float | None = setting(  # type: ignore[assignment]
-        None, "The chance of dropping what a layer passes on: 0.7 for ratings, else 0.", ge=0, lt=1
+        None,
+        "The probability of dropping each unit of a layer's output in training. The default is 0.7 for "
+        "ratings, and 0 for ranking.",
+        ge=0,
+        lt=1,
     )
     node_dropout: float | None = setting(  # type: ignore[assignment]
-        None, "The chance that a node sends nothing in a layer: 0.7 for ratings, else 0.", ge=0, lt=1
+        None,
+        "The probability that a node sends no messages in a layer, in training. The default is 0.7 for "
+        "ratings, and 0 for ranking.",
+        ge=0,
+        lt=1,
     )
     hidden: int = setting(
-        200, "For ratings, the width of the convolution.", ge=1, search=one_of(100, 200, 500)
+        200,
+        "The width of the graph convolution. It applies only to ratings.",
+        ge=1,
+        search=one_of(100, 200, 500),
     )
     accumulate: Literal["concat", "sum"] = setting(
-        "concat", "For ratings: the levels split that width, or each adds to what the lower ones send."
+        "concat",
+        "How the messages of the rating levels are combined. concat gives each level its own part of the "
+        "width. sum adds each level's message to those of the lower levels. It applies only to ratings.",
     )
 
     presets: ClassVar[dict[str, dict[str, Any]]] = {
@@ -68,8 +81,10 @@ class GCMCSettings(GraphSettings):
             if getattr(self, name) == 0:  # asking for none is harmless, though it is not the default here
                 unused.pop(name, None)
         if self.predicts_ratings:
-            return unused | dict.fromkeys(_OF_RANKING, "it belongs to ranking")
-        return unused | dict.fromkeys(("hidden", "accumulate"), f"it belongs to {option('task', 'ratings')}")
+            return unused | dict.fromkeys(_OF_RANKING, "it applies only to ranking")
+        return unused | dict.fromkeys(
+            ("hidden", "accumulate"), f"it applies only to {option('task', 'ratings')}"
+        )
 
 
 class GCMCScorer(GraphScorer[GCMCSettings]):
@@ -106,7 +121,7 @@ class GCMCScorer(GraphScorer[GCMCSettings]):
 
 
 class GCMCRatingScorer(NetworkScorer[GCMCSettings]):
-    """GC-MC as its paper has it: a classifier over rating levels. It needs PyTorch even to answer."""
+    """GC-MC as published: a classifier over rating levels. It needs PyTorch even to answer requests."""
 
     name = "gcmc"
     Settings = GCMCSettings
@@ -116,7 +131,8 @@ class GCMCRatingScorer(NetworkScorer[GCMCSettings]):
     def resolve_settings(cls, settings: GCMCSettings, data: Interactions) -> GCMCSettings:
         if len(rating_levels(data)) < 2:
             raise NeuralCFError(
-                f"gcmc tells rating levels apart, and this log has only one. Check {option('rating_col')}."
+                "gcmc needs at least two different ratings, and this log has only one. Check "
+                f"{option('rating_col')}."
             )
         settings = settings.filled(
             node_dropout=_RATING_DROPOUT, message_dropout=_RATING_DROPOUT, epochs=70, optimizer="adam"
@@ -148,11 +164,14 @@ class PinSageSettings(GraphSettings):
     task: Literal["ranking"] = ranking_only()
     neighbours: int = setting(
         20,
-        "Neighbours per node, chosen by random-walk visit counts. 0 means its own edges, equally weighted.",
+        "The number of neighbours of each node, chosen by how often random walks visit them. 0 uses the "
+        "node's own edges, equally weighted.",
         ge=0,
         search=one_of(0, 10, 20, 50),
     )
-    walks: int = setting(64, "The walks of three steps that start at each node.", ge=1, le=BLOCK_WALKS)
+    walks: int = setting(
+        64, "The number of random walks, of three steps each, that start at each node.", ge=1, le=BLOCK_WALKS
+    )
 
     presets: ClassVar[dict[str, dict[str, Any]]] = {
         "paper": AS_NGCF_BASELINE
@@ -169,7 +188,7 @@ class PinSageSettings(GraphSettings):
 
 
 class PinSageScorer(GraphScorer[PinSageSettings]):
-    """Layers over the neighbours that random walks find.
+    """Graph convolutions over the neighbours that random walks find.
 
     A layer joins a node's embedding with a mean of its neighbours', weighted by importance pooling.
 
@@ -198,7 +217,7 @@ class SpectralCFSettings(GraphSettings):
 
 
 class SpectralCFScorer(GraphScorer[SpectralCFSettings]):
-    """Convolution in the graph's spectrum.
+    """Spectral convolutions over the user-item graph.
 
     E^l = sigmoid((U U' + U Lambda U') E^(l-1) W), for the eigenvectors U and eigenvalues Lambda of the
     Laplacian.

@@ -41,7 +41,7 @@ AS_NGCF_BASELINE = PAPER | {
     "learning_rate": 0.0001,
     "l2": 1e-5,
 }
-"""How NGCF's paper trained it and its baselines on Gowalla."""
+"""The settings with which the NGCF paper trained NGCF and its baselines on Gowalla."""
 SOFTMAX_RECIPE = {
     "factors": 64,
     "depth": 1,
@@ -75,29 +75,45 @@ NGCF_DROPOUTS = tuple(tenths / 10 for tenths in range(9))
 
 class GraphSettings(GradientSettings):
     factors: int = setting(64, "The width of the embeddings.", ge=1, search=one_of(32, 64, 128, 256))
-    depth: int | None = setting(None, "Propagation layers.", ge=0, le=MOST_DEPTH, search=one_of(1, 2, 3, 4))
+    depth: int | None = setting(
+        None, "The number of propagation layers.", ge=0, le=MOST_DEPTH, search=one_of(1, 2, 3, 4)
+    )
     combine: Literal["concat", "mean", "sum", "weighted", "max", "lstm"] | None = setting(
-        None, "How a node's layers become one vector. weighted learns the weights of an average."
+        None,
+        "How a node's vectors from all layers are combined into one. weighted is an average with learned "
+        "weights.",
     )
     message_dropout: float = setting(
-        0.0, "The chance of dropping what a layer passes on.", ge=0, lt=1, search=one_of(0, 0.1, 0.3)
+        0.0,
+        "The probability of dropping each message, or each unit of a layer's output, in training.",
+        ge=0,
+        lt=1,
+        search=one_of(0, 0.1, 0.3),
     )
-    node_dropout: float = setting(0.0, "The chance that a node sends nothing in a layer.", ge=0, lt=1)
+    node_dropout: float = setting(
+        0.0, "The probability that a node sends no messages in a layer, in training.", ge=0, lt=1
+    )
     edge_dropout: float = setting(
-        0.0, "The chance of dropping an edge for a step. NGCF's code calls this node dropout.", ge=0, lt=1
+        0.0,
+        "The probability of dropping each edge for one training step. NGCF's code calls this node dropout.",
+        ge=0,
+        lt=1,
     )
     init: Literal["identity", "normal", "xavier"] = setting(
         "identity",
-        "xavier draws every parameter so; normal draws the embeddings with init_scale; identity also starts "
-        "each layer as a plain sum of its inputs.",
+        "How the parameters are initialised. xavier draws them all from a Xavier-uniform distribution. "
+        "normal draws the embeddings from a normal one, with the standard deviation init_scale. identity is "
+        "like normal, but each layer starts as a plain sum of its inputs.",
     )
-    init_scale: float = setting(0.1, "The standard deviation of the starting embeddings.", gt=0)
+    init_scale: float = setting(0.1, "The standard deviation of the initial embeddings.", gt=0)
     pretrain: bool = setting(
-        False, "Start from the embeddings of an MF, trained first with the same settings."
+        False,
+        "Whether to start from the embeddings of a matrix factorisation, which is trained first with the "
+        "same settings.",
     )
 
     cosine: bool | None = setting(
-        None, "Train on the cosines of the vectors. Ranking is by their dot product still."
+        None, "Whether training compares vectors by their cosine. Ranking always uses their dot product."
     )
 
     defaults: ClassVar[dict[str, Any]] = {"loss": "softmax"}
@@ -154,7 +170,7 @@ class GraphScorer(NetworkScorer[F]):
 
     @classmethod
     def resolve_settings(cls, settings: F, data: Interactions) -> F:
-        """Give an epoch a fixed number of steps, each a pass over the graph, so time follows the edges."""
+        """Fix the number of steps in an epoch. Each passes over the graph, so time is linear in the edges."""
         epochs = min(max(round(math.sqrt(data.matrix.nnz) / 45), 10), 20)
         is_cosine = settings.loss == "bsl" and not settings.lacks_vectors()
         settings = settings.filled(depth=3, epochs=epochs, optimizer="adam", cosine=is_cosine)

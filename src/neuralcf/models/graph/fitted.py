@@ -22,7 +22,7 @@ LayerKind = Literal["lightgcn", "ngcf", "ngcf-code", "gcmc", "pinsage", "spectra
 Shapes = dict[str, tuple[int, ...]]
 
 PROPAGATED = "cache."
-"""Starts the stored names of the final embeddings and of the items' layers."""
+"""The prefix of the stored names of the final embeddings and of the items' layers."""
 LAYER_LOGIT_SCALE = 50.0
 """Without this factor, the few logits of the weighted average would never move at the layers' small rate."""
 
@@ -142,7 +142,7 @@ class FittedGraph(FittedNetwork):
     ) -> None:
         self._kind, self._combination, self._degrees = _CONVS[layer], combine, data.popularity
         self._skipped = int(len(widths) > 1 and not self._kind.includes_input)
-        """How many layers, from E^0 on, are no part of a final embedding."""
+        """The number of layers, counted from E^0, that are left out of a final embedding."""
         self._state = checked(state, self._shapes(*data.shape, widths))
         self.tensors = {name: array for name, array in state.items() if not name.startswith(PROPAGATED)}
         self.users, self.items = state[f"{PROPAGATED}users"], state[f"{PROPAGATED}items"]

@@ -29,13 +29,15 @@ Widths = Annotated[
 
 class NGCFSettings(GraphSettings):
     widths: Widths = setting(
-        None, "Each propagation layer's width, such as 64-32-16. Default: all as factors."
+        None, "The width of each propagation layer, such as 64-32-16. By default, each equals factors."
     )
     layer_type: Literal["ngcf", "svdpp", "gcmc", "pinsage"] = setting(
-        "ngcf", "The kind of propagation layer."
+        "ngcf", "The kind of propagation layer: NGCF's own, or one of those that its paper compares it with."
     )
     equations: Literal["paper", "code"] = setting(
-        "paper", "NGCF's layer as the paper writes it, or as in the code that produced the paper's figures."
+        "paper",
+        "Which version of NGCF's layer to use: the equations in the paper, or the authors' code, which "
+        "produced the paper's results.",
     )
     network: OwnCode | None = own_network()
 
@@ -96,7 +98,7 @@ class NGCFSettings(GraphSettings):
 
 
 class NGCFScorer(GraphScorer[NGCFSettings]):
-    """Embeddings propagated over the graph by learned layers.
+    """Embeddings propagated over the user-item graph by learned layers.
 
     E^l = LeakyReLU((S + I) E^(l-1) W_1 + (S E^(l-1) * E^(l-1)) W_2), with S the symmetrically normalised
     adjacency matrix.
@@ -144,7 +146,7 @@ class LightGCNSettings(GraphSettings):
 
 
 class LightGCNScorer(GraphScorer[LightGCNSettings]):
-    """Embeddings averaged over the graph, with no layers.
+    """Embeddings averaged over the user-item graph, with no layer weights.
 
     E^l = S E^(l-1), with S the symmetrically normalised adjacency matrix. A node's final embedding is the
     mean of its layers.

@@ -32,7 +32,7 @@ class EASESettings(Settings):
 
 
 class EASEScorer(LinearItemScorer[EASESettings]):
-    """Each item as a ridge regression on the others.
+    """A ridge regression that predicts each item from the user's other items.
 
     With X the users x items matrix and P = (X'X + l2 I)^-1, the weights are B_ij = -P_ij / P_jj, with a zero
     diagonal. A user's scores are x B. Memory grows as the square of the catalogue.

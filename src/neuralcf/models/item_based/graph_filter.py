@@ -21,20 +21,35 @@ _OF_CHEBYSHEV = ("order", "flatness", "degree_power", "equations")
 
 
 class GraphFilterSettings(Settings):
-    form: Literal["chebycf", "gf-cf"] = setting("chebycf", "A fitted polynomial of the graph, or one step.")
-    factors: int | None = setting(
-        None, "The singular vectors of the ideal low-pass filter.", ge=1, search=around(4)
+    form: Literal["chebycf", "gf-cf"] = setting(
+        "chebycf",
+        "The kind of filter. chebycf applies a Chebyshev polynomial of the item graph, and gf-cf one step "
+        "of propagation.",
     )
-    ideal_weight: float | None = setting(None, "That filter's weight.", ge=0, search=one_of(0, 0.1, 0.2, 0.4))
-    order: int = setting(8, "The degree of the polynomial.", ge=1, le=64)
+    factors: int | None = setting(
+        None, "The number of singular vectors in the ideal low-pass filter.", ge=1, search=around(4)
+    )
+    ideal_weight: float | None = setting(
+        None, "The weight of the ideal low-pass filter in the score.", ge=0, search=one_of(0, 0.1, 0.2, 0.4)
+    )
+    order: int = setting(8, "The degree of the Chebyshev polynomial.", ge=1, le=64)
     flatness: float = setting(
-        1.5, "Higher passes more of the middle frequencies.", gt=0, search=log_range(1, 20)
+        1.5,
+        "The flatness of the filter's response. A higher value passes more of the middle frequencies.",
+        gt=0,
+        search=log_range(1, 20),
     )
     degree_power: float = setting(
-        0.4, "Higher favours popular items.", ge=0, le=1, search=one_of(0, 0.1, 0.2, 0.3, 0.4, 0.5)
+        0.4,
+        "The power of the item degrees in the normalisation. A higher value favours popular items.",
+        ge=0,
+        le=1,
+        search=one_of(0, 0.1, 0.2, 0.3, 0.4, 0.5),
     )
     equations: Literal["paper", "code"] = setting(
-        "code", "The paper's exact interpolation, or that of the code that produced its figures."
+        "code",
+        "Which interpolation to use: the exact one in the paper, or that of the authors' code, which "
+        "produced the paper's results.",
     )
 
     presets: ClassVar[dict[str, dict[str, Any]]] = {
@@ -42,7 +57,9 @@ class GraphFilterSettings(Settings):
     }
 
     def unused(self) -> dict[str, str]:
-        unused = dict.fromkeys(_OF_CHEBYSHEV if self.form == "gf-cf" else (), "it belongs to form=chebycf")
+        unused = dict.fromkeys(
+            _OF_CHEBYSHEV if self.form == "gf-cf" else (), "it applies only to form=chebycf"
+        )
         return unused | ({"factors": "ideal_weight is 0"} if self.ideal_weight == 0 else {})
 
 
@@ -57,7 +74,7 @@ def chebyshev_coefficients(order: int, flatness: float, exact: bool) -> np.ndarr
 
 
 class GraphFilterScorer(LinearItemScorer[GraphFilterSettings]):
-    """A history smoothed over the graph: ChebyCF, GF-CF.
+    """A user's history, smoothed by a filter on the item graph (ChebyCF, GF-CF).
 
     With R the degree-normalised users x items matrix, the item graph is F = R'R. A history is passed through
     a polynomial of F, plus an ideal low-pass filter: the projection onto F's leading eigenvectors.

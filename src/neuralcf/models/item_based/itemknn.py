@@ -21,13 +21,22 @@ _MOST_ITEMS_TO_TUNE = 10_000
 
 class ItemKNNSettings(Settings):
     neighbours: int | None = setting(
-        None, "How many similar items each keeps.", ge=1, search=one_of(25, 50, 100, 200, 500, 1000)
+        None,
+        "The number of similar items that are kept for each item.",
+        ge=1,
+        search=one_of(25, 50, 100, 200, 500, 1000),
     )
     shrink: float | None = setting(
-        None, "Added to the cosine's divisor, to distrust rare items.", ge=0, search=log_range(1, 1000)
+        None,
+        "A constant added to the denominator of the cosine, which lowers the similarities of rare items.",
+        ge=0,
+        search=log_range(1, 1000),
     )
     weighting: Literal["bm25", "none"] = setting(
-        "bm25", "bm25 counts busy users and popular items for less.", search=one_of("bm25", "none")
+        "bm25",
+        "How the user-item matrix is weighted. bm25 gives less weight to very active users and popular "
+        "items.",
+        search=one_of("bm25", "none"),
     )
 
     presets: ClassVar[dict[str, dict[str, Any]]] = {
@@ -36,7 +45,7 @@ class ItemKNNSettings(Settings):
 
 
 class ItemKNNScorer(NeighbourhoodScorer[ItemKNNSettings]):
-    """Each item's nearest items by cosine.
+    """Item-based nearest neighbours, by cosine similarity.
 
     An item's score is the sum of its similarities to those of its neighbours that the user has.
 

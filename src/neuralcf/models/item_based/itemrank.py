@@ -24,18 +24,24 @@ _MOST_ITEMS_TO_TUNE = 10_000
 class ItemRankSettings(Settings):
     damping: float | None = setting(
         None,
-        "The share passed on at each step: 0.85, or less if validation rows favour that.",
+        "The damping factor: the share of an item's score that it passes to its neighbours at each step. By "
+        "default it is 0.85, or less if that does better on validation rows.",
         gt=0,
         le=0.99,
         search=one_of(0.2, 0.5, 0.85),
     )
     neighbours: int = setting(
         30,
-        "An item passes its score to so many others, the closest by cosine. 0 means to all.",
+        "The number of items, the most similar by cosine, to which each item passes its score. 0 means all.",
         ge=0,
         search=one_of(10, 30, 100, 300),
     )
-    tolerance: float = setting(1e-3, "Stop once less than this share is still moving.", ge=1e-12, lt=1)
+    tolerance: float = setting(
+        1e-3,
+        "The iteration stops when less than this share of the score is still being passed on.",
+        ge=1e-12,
+        lt=1,
+    )
 
     presets: ClassVar[dict[str, dict[str, Any]]] = {"paper": {"damping": 0.85, "neighbours": 0}}
 

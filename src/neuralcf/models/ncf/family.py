@@ -34,7 +34,7 @@ PAPER = {
     "init": "glorot",
     "init_scale": 0.01,
 }
-"""How the NCF paper trained its models."""
+"""The settings with which the NCF paper trained its models."""
 PAPER_GRID: Grid = {"batch_size": (128, 256, 512, 1024), "learning_rate": (0.0001, 0.0005, 0.001, 0.005)}
 PAPER_TOWERS = {8: "64-32-16-8", 16: "128-64-32-16", 32: "256-128-64-32", 64: "512-256-128-64"}
 """The paper's predictive factors, each with the tower that ends in it."""
@@ -42,7 +42,10 @@ PAPER_TOWERS = {8: "64-32-16-8", 16: "128-64-32-16", 32: "256-128-64-32", 64: "5
 
 def _check_tower(widths: tuple[int, ...]) -> tuple[int, ...]:
     if not 0 < len(widths) <= MOST_LAYERS or widths[0] % 2:
-        raise ValueError(f"give 1 to {MOST_LAYERS} widths such as 64-32-16-8; the first, [p;q], must be even")
+        raise ValueError(
+            f"give 1 to {MOST_LAYERS} widths such as 64-32-16-8. The first holds a user's and an item's "
+            "embedding, so it must be even"
+        )
     return widths
 
 
@@ -54,10 +57,11 @@ Layers = Annotated[
 class NCFSettings(GradientSettings):
     init: Literal["ones", "glorot", "normal"] = setting(
         "ones",
-        "glorot is the authors' code; ones also starts h at 1, as plain MF; normal draws every parameter "
-        "as the embeddings are drawn, as the paper's text has it.",
+        "How the parameters are initialised. glorot follows the authors' code. ones is the same, but starts "
+        "GMF's output weights at 1, as in plain matrix factorisation. normal draws every parameter from a "
+        "normal distribution, as the paper's text says.",
     )
-    init_scale: float = setting(0.01, "The standard deviation of the starting embeddings.", gt=0)
+    init_scale: float = setting(0.01, "The standard deviation of the initial embeddings.", gt=0)
 
     of_built_in_network = ("init", "init_scale", "shortlist", "embeddings", "fusion", "pretrain")
 
@@ -66,7 +70,10 @@ class ProductSettings(NCFSettings):
     """The settings of a model with a GMF branch."""
 
     factors: int | None = setting(
-        None, "The width of the embeddings that are multiplied.", ge=1, search=one_of(16, 32, 64, 128, 256)
+        None,
+        "The width of the user and item embeddings that are multiplied together.",
+        ge=1,
+        search=one_of(16, 32, 64, 128, 256),
     )
 
 
@@ -75,12 +82,19 @@ class TowerSettings(NCFSettings):
 
     layers: Layers = setting(
         None,
-        "The tower's widths, its input first: 64-32-16-8 has embeddings of 32 and three hidden layers.",
+        "The widths of the MLP's layers, starting with its input. 64-32-16-8 means user and item embeddings "
+        "of 32 each, and three hidden layers.",
         search=one_of("32-16-8", "64-32-16-8", "128-64-32-16"),
     )
-    activation: Literal["relu", "tanh", "sigmoid"] = setting("relu", "The hidden layers' activation.")
+    activation: Literal["relu", "tanh", "sigmoid"] = setting(
+        "relu", "The activation function of the hidden layers."
+    )
     dropout: float = setting(
-        0.0, "The chance of dropping a hidden unit.", ge=0, lt=1, search=one_of(0, 0.1, 0.3)
+        0.0,
+        "The probability of dropping each hidden unit in training.",
+        ge=0,
+        lt=1,
+        search=one_of(0, 0.1, 0.3),
     )
     shortlist: int | None = shortlist()
 
@@ -95,7 +109,8 @@ class TowerSettings(NCFSettings):
 def _step_multiplier(settings: NCFSettings, usual_factors: int) -> int:
     """Return how many times the usual number of steps an epoch needs.
 
-    A wide product finds its directions side by side. A narrow one, or a tower alone, finds them in turn.
+    A wide dot product learns many directions at once. A narrow one, or an MLP alone, learns them one after
+    another, and so needs more steps.
     """
     factors = getattr(settings, "factors", 1)
     if settings.predicts_ratings or factors >= usual_factors:

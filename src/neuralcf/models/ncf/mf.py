@@ -13,7 +13,9 @@ from neuralcf.training.settings import SOFTMAX, own_network, ranking_only
 
 
 class MFSettings(ProductSettings):
-    biases: bool = setting(False, "Add a bias for each user and each item, and one overall.")
+    biases: bool = setting(
+        False, "Whether to add a bias for each user, a bias for each item and a global bias."
+    )
 
     presets: ClassVar[dict[str, dict[str, Any]]] = {"paper": PAPER | {"factors": 8}}
     grids: ClassVar[dict[str, Grid]] = {"paper": PAPER_GRID | {"factors": tuple(PAPER_TOWERS)}}
@@ -65,7 +67,7 @@ class GMFSettings(ProductSettings):
 
 
 class GMFScorer(NCFScorer[ProductSettings]):
-    """A learned weighting of the user-item product.
+    """Generalised matrix factorisation: a dot product with learned weights.
 
     s = h . (p_u * q_i) + b. With h fixed at 1, this would be plain matrix factorisation.
 
@@ -83,7 +85,9 @@ class GMFScorer(NCFScorer[ProductSettings]):
 
 class BPRSettings(ProductSettings):
     task: Literal["ranking"] = ranking_only()
-    loss: Literal["bpr"] = setting("bpr", "For other losses, use mf.")
+    loss: Literal["bpr"] = setting(
+        "bpr", "The loss, which is always bpr. For other losses, use the model mf."
+    )
 
     presets: ClassVar[dict[str, dict[str, Any]]] = {
         "paper": PAPER
@@ -119,9 +123,19 @@ class BPRScorer(NCFScorer[BPRSettings]):
 
 
 class HOPRecSettings(BPRSettings):
-    hops: int = setting(2, "The items met on each walk.", ge=1, le=16, search=one_of(1, 2, 3))
+    hops: int = setting(
+        2,
+        "The number of items that each random walk visits. All of them become positives.",
+        ge=1,
+        le=16,
+        search=one_of(1, 2, 3),
+    )
     margin: float = setting(
-        8.0, "A positive of order k that leads by this over k is left alone.", gt=0, search=one_of(1, 2, 4, 8)
+        8.0,
+        "The margin. The k-th item of a walk is no longer trained against a negative that it outscores by "
+        "margin / k.",
+        gt=0,
+        search=one_of(1, 2, 4, 8),
     )
 
     presets: ClassVar[dict[str, dict[str, Any]]] = {

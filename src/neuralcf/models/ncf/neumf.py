@@ -33,7 +33,7 @@ class MLPSettings(TowerSettings):
 
 
 class MLPScorer(NCFScorer[TowerSettings]):
-    """A tower of layers on the concatenated user and item.
+    """A multi-layer perceptron on the user's and the item's embeddings.
 
     z_0 = [p_u ; q_i], z_l = act(W_l z_(l-1) + b_l), and s = h . z_L + b. `layers=16` is the paper's MLP-0,
     and `layers=16-8` its MLP-1.
@@ -52,22 +52,33 @@ class MLPScorer(NCFScorer[TowerSettings]):
 
 class NeuMFSettings(TowerSettings, ProductSettings):
     embeddings: Literal["separate", "shared"] | None = setting(
-        None, "Whether the two branches have their own embeddings (the default) or the same."
+        None, "Whether the GMF and MLP branches have separate embeddings (the default) or share them."
     )
     fusion: Literal["output", "additive"] = setting(
-        "output", "additive is the one-layer form h.act(p*q + W[p;q] + b), on shared embeddings."
+        "output",
+        "How the two branches are joined. output joins them in the output layer, as in the paper. additive "
+        "uses one hidden layer, h.act(p*q + W[p;q] + b), on shared embeddings.",
     )
-    pretrain: bool = setting(False, "Train a GMF and an MLP first, join them, and fine-tune the result.")
-    alpha: float = setting(0.5, "The GMF's share when the two are joined.", ge=0, le=1)
+    pretrain: bool = setting(
+        False, "Whether to train a GMF and an MLP separately first, join them, and then fine-tune the result."
+    )
+    alpha: float = setting(
+        0.5,
+        "The weight of the pre-trained GMF when it is joined with the MLP, which gets 1 - alpha.",
+        ge=0,
+        le=1,
+    )
     finetune_learning_rate: float | None = setting(
         None,
-        "The learning rate after pre-training. Under SGD, the layers' is 0.02 at most.",
+        "The learning rate for fine-tuning after pre-training. With SGD, the hidden layers' rate is capped "
+        "at 0.02.",
         gt=0,
         search=around(10),
     )
     finetune_optimizer: Literal["sgd", "adam"] = setting(
         "sgd",
-        "The optimiser after pre-training: sgd as in the paper, or adam as in its authors' example.",
+        "The optimiser for fine-tuning after pre-training. The paper uses sgd, and the example in its "
+        "authors' code uses adam.",
         exclude_if=lambda name: name == "sgd",  # so the models and studies from before it keep their hashes
     )
     network: OwnCode | None = own_network()
@@ -90,7 +101,9 @@ class NeuMFSettings(TowerSettings, ProductSettings):
         if self.fusion == "additive" and self.embeddings == "separate":
             raise ValueError("fusion=additive needs shared embeddings")
         if self.finetune_optimizer == "adam" and self.optimizer == "sgd":
-            raise ValueError("finetune_optimizer=adam goes on at Adam's rates, so it needs optimizer=adam")
+            raise ValueError(
+                "finetune_optimizer=adam reuses Adam's learning rates, so it needs optimizer=adam"
+            )
         if self.shared and self.pretrain:
             raise ValueError("Pre-training needs separate embeddings, as each branch learns its own")
         if self.layers and self.shared:
@@ -108,7 +121,7 @@ class NeuMFSettings(TowerSettings, ProductSettings):
 
     def unused(self) -> dict[str, str]:
         idle = () if self.pretrain else ("alpha", "finetune_learning_rate", "finetune_optimizer")
-        return super().unused() | dict.fromkeys(idle, "it belongs to pre-training, so set pretrain=true")
+        return super().unused() | dict.fromkeys(idle, "it applies only to pre-training, so set pretrain=true")
 
 
 class NeuMFScorer(NCFScorer[NeuMFSettings]):

@@ -1,4 +1,4 @@
-"""ConvNCF, CMN and LRML, whose networks take each pair alone. They need PyTorch even to answer."""
+"""ConvNCF, CMN and LRML, which score each pair separately. They need PyTorch even to answer requests."""
 
 from typing import Any, ClassVar, Literal, Self, TypeVar
 
@@ -20,12 +20,19 @@ from neuralcf.training.settings import GradientSettings, ranking_only, shortlist
 class RerankerSettings(GradientSettings):
     task: Literal["ranking"] = ranking_only()
     factors: int = setting(64, "The width of the embeddings.", ge=1)
-    pretrain: bool = setting(True, "Start from the embeddings of a default bpr.")
+    pretrain: bool = setting(
+        True, "Whether to start from the embeddings of a bpr model, which is trained first with its defaults."
+    )
     init: Literal["product", "normal"] = setting(
-        "product", "product starts the network as the dot product, which it then learns to correct."
+        "product",
+        "How the network is initialised. With product, it starts as the dot product of the embeddings, and "
+        "learns to correct that. With normal, it starts at random.",
     )
     shortlist: int = setting(
-        100, "For a list, score this many items: the best by the dot product. 0 means all of them.", ge=0
+        100,
+        "The number of candidates that the network scores for each list. The dot product of the embeddings "
+        "chooses them. 0 scores every item.",
+        ge=0,
     )
 
     defaults: ClassVar[dict[str, Any]] = {"loss": "bpr"}
@@ -35,7 +42,7 @@ class RerankerSettings(GradientSettings):
 
     @property
     def product_ranks(self) -> bool:
-        """Whether anything ties the embeddings' dot product to the score."""
+        """Whether the embeddings' dot product approximates the score, so that it can choose a shortlist."""
         return self.pretrain or self.init == "product"
 
     @property
@@ -56,7 +63,7 @@ class RerankerScorer(NetworkScorer[R]):
 
     @classmethod
     def resolve_settings(cls, settings: R, data: Interactions) -> R:
-        """Decay a trained `bpr` harder than it was, as growing layers undo some of the embeddings' decay."""
+        """Use more weight decay than `bpr` does, since growing layers undo some of the embeddings' decay."""
         epochs = epochs_for(data, 2e6, 3, 6) if settings.pretrain else epochs_for(data, 5e6)
         settings = with_negatives(settings.filled(epochs=epochs), data, per_row=2, temperature=1.0)
         rate, decay = (0.04, 8.0) if settings.pretrain else (0.15, 3.0)
@@ -75,9 +82,11 @@ class RerankerScorer(NetworkScorer[R]):
 
 class ConvNCFSettings(RerankerSettings):
     factors: int = setting(
-        32, "The width of the embeddings: a power of two.", ge=2, le=512, search=one_of(16, 32, 64)
+        32, "The width of the embeddings. It must be a power of two.", ge=2, le=512, search=one_of(16, 32, 64)
     )
-    channels: int = setting(8, "Feature maps in each convolution.", ge=2, search=one_of(8, 16, 32))
+    channels: int = setting(
+        8, "The number of feature maps in each convolution.", ge=2, search=one_of(8, 16, 32)
+    )
 
     @model_validator(mode="after")
     def _halves_evenly(self) -> Self:
@@ -111,9 +120,15 @@ class ConvNCFScorer(RerankerScorer[ConvNCFSettings]):
 
 class CMNSettings(RerankerSettings):
     hops: int = setting(
-        2, "How many times the neighbours are attended to.", ge=1, le=16, search=one_of(1, 2, 3)
+        2,
+        "The number of rounds of attention over the item's other users.",
+        ge=1,
+        le=16,
+        search=one_of(1, 2, 3),
     )
-    neighbours: int = setting(10, "The most users of an item that are read.", ge=1, search=one_of(10, 25, 50))
+    neighbours: int = setting(
+        10, "The maximum number of an item's users that attention reads.", ge=1, search=one_of(10, 25, 50)
+    )
 
     presets: ClassVar[dict[str, dict[str, Any]]] = {
         "paper": AS_NGCF_BASELINE
@@ -143,14 +158,23 @@ class CMNScorer(RerankerScorer[CMNSettings]):
 
 class LRMLSettings(GradientSettings):
     task: Literal["ranking"] = ranking_only()
-    loss: Literal["hinge"] = setting("hinge", "max(0, margin - the positive's lead).")  # type: ignore[assignment]
+    loss: Literal["hinge"] = setting(
+        "hinge", "The loss, which is always the hinge loss max(0, margin + negative score - positive score)."
+    )  # type: ignore[assignment]
     factors: int = setting(64, "The width of the embeddings.", ge=1, search=one_of(32, 64, 128))
-    memories: int = setting(10, "The rows of the memory.", ge=1, search=one_of(5, 10, 20, 50))
+    memories: int = setting(
+        10, "The number of relation vectors in the memory.", ge=1, search=one_of(5, 10, 20, 50)
+    )
     margin: float = setting(
-        0.75, "How much nearer a positive must be.", gt=0, search=one_of(0.2, 0.5, 0.75, 1)
+        0.75,
+        "The margin by which a positive item must be nearer to the user than a negative one.",
+        gt=0,
+        search=one_of(0.2, 0.5, 0.75, 1),
     )
     equations: Literal["paper", "code"] = setting(
-        "paper", "code trains on plain distances, and gives a negative the r of the row's positive."
+        "paper",
+        "Whether to follow the paper or its authors' code. The code trains on distances that are not "
+        "squared, and gives a negative the relation vector of the row's positive.",
     )
     shortlist: int | None = shortlist()
 

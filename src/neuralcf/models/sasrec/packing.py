@@ -122,7 +122,7 @@ class PackedSequences(Examples):
         return np.stack([concatenated_ranges(first_rows, rows), columns.repeat(rows)])
 
     def replay(self, learned: Interactions, is_new_event: np.ndarray) -> "SequenceReplay":
-        """Split the examples, given a mask of the log's new events. Each brings half a row of its past."""
+        """Split the examples into old and new. A new event brings half a row of its user's earlier ones."""
         new = np.flatnonzero(is_new_event[self.history.log_row])
         firsts = np.maximum(new - self.width // 2, self.history.starts[self.users[new]])
         # An instant is shuffled, so a new event may be anywhere in its own.

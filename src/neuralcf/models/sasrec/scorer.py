@@ -43,7 +43,7 @@ class SASRecScorer(NetworkScorer[SASRecSettings]):
         return self.encode_query(query)
 
     def attribute(self, query: Query, item: int) -> Attribution:
-        """Leave out in turn each item that the network reads."""
+        """Attribute a score by leaving out each item of the history in turn."""
         tokens, _ = last_tokens(query.history(self.data).likes, self.settings.history_length or 0)
         items = np.setdiff1d(tokens, START)
         ablated = replace(query.repeated(1 + len(items)), target=np.append(START, items))

@@ -20,25 +20,39 @@ _RARE_REPEATS = 0.01
 
 class SASRecSettings(GradientSettings):
     task: Literal["ranking"] = ranking_only()
-    loss: Literal["softmax"] = setting("softmax", "The cross-entropy of the next item, at every position.")
+    loss: Literal["softmax"] = setting(
+        "softmax", "The loss, which is always the softmax cross-entropy of the next item at every position."
+    )
     negatives: int | None = setting(
         None,
-        "The items drawn for each step's softmax. A catalogue that is no larger is taken whole.",
+        "The number of items sampled for each step's softmax. If the catalogue is no larger, all of it is "
+        "used.",
         ge=1,
         le=65_536,
     )
     factors: int = setting(64, "The width of the embeddings.", ge=1, search=one_of(32, 64, 128))
     depth: int = setting(2, "The number of self-attention blocks.", ge=1, le=16, search=one_of(1, 2, 3))
-    heads: int = setting(2, "The attention heads of a block. It must divide factors.", ge=1, le=64)
-    history_length: int | None = setting(None, "How many of a user's latest events are read.", ge=1, le=1000)
+    heads: int = setting(
+        2, "The number of attention heads in each block. It must divide factors.", ge=1, le=64
+    )
+    history_length: int | None = setting(
+        None, "The number of a user's latest events that the network reads.", ge=1, le=1000
+    )
     dropout: float | None = setting(
-        None, "The chance of dropping a unit.", ge=0, lt=1, search=one_of(0, 0.1, 0.2, 0.3, 0.5)
+        None,
+        "The probability of dropping each unit in training.",
+        ge=0,
+        lt=1,
+        search=one_of(0, 0.1, 0.2, 0.3, 0.5),
     )
     mask_seen: bool | None = setting(
         None,
-        "Leave a user's earlier items out of the softmax. By default, if the log has hardly any repeats.",
+        "Whether to leave a user's earlier items out of the softmax. By default they are left out if the "
+        "log has hardly any repeats.",
     )
-    recency_bias: bool = setting(True, "Attention starts out favouring recent events. The paper's does not.")
+    recency_bias: bool = setting(
+        True, "Whether attention is biased towards recent events. The paper's model has no such bias."
+    )
 
     defaults: ClassVar[dict[str, Any]] = {"shared_negatives": True}
     ranges: ClassVar[Ranges] = {"temperature": None, "layer_learning_rate": around(3)}
@@ -60,7 +74,7 @@ class SASRecSettings(GradientSettings):
 
 
 def with_defaults(settings: SASRecSettings, data: Interactions) -> SASRecSettings:
-    """Return the settings with those left open derived from the log."""
+    """Return the settings with each None replaced by a value derived from the log."""
     events, items = len(data), len(data.items)
     long_history = np.quantile(np.bincount(data.user), 0.99)
     # The fewer events an item has, the sooner its embedding learns them by heart.

@@ -68,8 +68,8 @@ def _worker_device(name: str, worker: WorkerInfo) -> torch.device:
         return device
     if device.index:
         raise NeuralCFError(
-            f"Workers take a machine's GPUs in order, so they cannot keep to {name!r}. "
-            f"Give {option('device', 'cuda')}, and choose the GPUs with CUDA_VISIBLE_DEVICES."
+            f"Each worker takes the GPU with its own number, so the device cannot be {name!r}. Give "
+            f"{option('device', 'cuda')}, and choose the GPUs with CUDA_VISIBLE_DEVICES."
         )
     gpus = torch.cuda.device_count()
     if gpus < worker.local_size:
@@ -92,7 +92,7 @@ def _init_group(store: dist.Store, worker: WorkerInfo, device: torch.device) -> 
 
 
 def _abandon_group() -> None:
-    """Leave a group whose other workers are gone. Destroying one of NCCL would wait for them."""
+    """Leave a group whose other workers are gone. Destroying an NCCL group would wait for them."""
     if dist.is_initialized() and dist.get_backend() == "nccl":
         dist.distributed_c10d._abort_process_group()  # noqa: SLF001  (PyTorch has no public name for it)
     elif dist.is_initialized():

@@ -26,7 +26,8 @@ class GradientReducer:
 
     Args:
         group: The workers.
-        indptr: The number of pairs before each user, and then in all. Each worker gets about as many pairs.
+        indptr: The index pointer of the users x items matrix. Users are divided so that each worker gets
+            about the same number of pairs.
         parameters: Every parameter, by name.
         tables: The names of the embedding tables. Any other parameter counts as a single row.
         local_tables: The names of the tables whose rows stay with their user's worker during the epoch.

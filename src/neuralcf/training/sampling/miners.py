@@ -94,9 +94,9 @@ class MixGCF(LayerwiseMiner):
 
 
 def _gate_gain(settings: GradientSettings) -> float:
-    """Return the factor on DENS's gates that has Adam move them at the geometric mean of the two rates.
+    """Return the gain that makes Adam move DENS's gates at the geometric mean of the two learning rates.
 
-    They start from nothing, and at the layers' small rate would still be random when training ends.
+    The gates start at random, and at the layers' small rate they would still be random when training ends.
     """
     if settings.optimizer == "sgd" or not (settings.learning_rate and settings.layer_learning_rate):
         return 1.0

@@ -34,7 +34,7 @@ class UniformSampler:
         return (uniform * self.item_count).astype(np.int32)
 
     def false_negatives(self, users: np.ndarray, positives: np.ndarray, pool: np.ndarray) -> np.ndarray:
-        """Return [2, N]: the rows and the columns where an item of a sorted pool is no negative for the row.
+        """Return the (row, column) pairs, as [2, N], where a sorted pool's item is a false negative.
 
         Here, those are the copies of each row's positive.
         """
