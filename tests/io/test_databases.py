@@ -272,7 +272,7 @@ def test_a_password_reaches_no_message(server, wrong, capsys):
 @pytest.mark.parametrize(
     ("words", "message"),
     [
-        ("inspect sqlite:///shop.db", "Say which rows"),
+        ("inspect sqlite:///shop.db", "Give the SQL query that selects the rows"),
         ("inspect sqlite:///absent.db --query x", "Cannot read from sqlite:///absent.db"),
         ("inspect demo --query x", "--query would have no effect"),
         ("recommend m.ncf --all -o sqlite:///shop.db", "both -o URL and --table"),

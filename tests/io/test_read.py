@@ -196,7 +196,7 @@ def test_columns_are_found_by_their_words(header, expected, caplog):
         ("user,item,w\nu1,a,1\n\nu2,b,-2", {"weight_col": "w"}, "line 4.*negative.*where='w > 0'"),
         ("user,item,w\nu1,a,\nu2,b,2", {"weight_col": "w"}, "line 2.*not a weight"),
         ('user,item,rating\nu1,a,"1,234"', {}, "decimal comma or a thousands separator"),
-        ("user;item;rating\nu1;a;1,5\nu2;a;2.5", {}, "line 3.*another decimal mark"),
+        ("user;item;rating\nu1;a;1,5\nu2;a;2.5", {}, "line 3.*a different decimal mark"),
     ],
 )
 def test_errors_name_cause_and_remedy(tmp_path, text, options, message):

@@ -81,7 +81,7 @@ def test_no_split_cuts_a_session(by):
 def test_only_targets_are_owned_and_a_dislike_is_no_positive(caplog):
     with caplog.at_level(logging.INFO, "neuralcf"):
         assert read(clicks(), all_likes=True).seen.nnz == len(clicks().drop_duplicates(["user", "item"]))
-    assert "likes: view (800), cart (400), purchase (200), return (200)" in caplog.text
+    assert "likes = view (800), cart (400), purchase (200), return (200)" in caplog.text
     data = read(clicks(), target="Purchase", dislike=["return"])
     assert data.seen.nnz == data.matrix.nnz == data.disliked.nnz == 200
     assert read(clicks(), target="cart, purchase").seen.nnz == 600

@@ -9,6 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from neuralcf.core.access import PRIVATE, Access
+from neuralcf.core.errors import counted
 from neuralcf.core.report import Origin
 from neuralcf.data.attributes import Attributes
 from neuralcf.data.catalog import Catalog
@@ -120,7 +121,10 @@ class Interactions:
         return len(self.user)
 
     def __repr__(self) -> str:
-        return f"<Interactions: {len(self):,} events, {len(self.users):,} users, {len(self.items):,} items>"
+        return (
+            f"<Interactions: {counted(len(self), 'event')}, {counted(len(self.users), 'user')}, "
+            f"{counted(len(self.items), 'item')}>"
+        )
 
     @property
     def items(self) -> Vocabulary:

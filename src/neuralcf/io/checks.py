@@ -1,4 +1,4 @@
-"""One look at a log after it is read, for the faults that would otherwise train without a word.
+"""Check a log after it is read, for faults that would otherwise be trained on silently.
 
 Each of these gives a warning that names its remedy:
 
@@ -29,11 +29,11 @@ from neuralcf.io.tables.engine import identifier, literal
 from neuralcf.io.tables.table import Table
 
 _FEWEST_USERS = 10
-"""A smaller log is an example, of which nothing can be told."""
+"""The smallest log that is checked. A smaller one is a toy example, whose statistics mean nothing."""
 _FEWEST_ROWS = 20
 _MANY_ROWS = 100
 _NOBODY = re.compile(r"(?i)(0+|-1)(\.0)?|[0-]+|nil|guest|anonym\w*|unknown")
-"""The ids that often mean nobody, and may also be real."""
+"""The ids that often stand for an anonymous visitor, but may also be real."""
 _SQL_WORDS = ("like", "user", "order", "end", "in", "is", "on", "to", "from", "group", "default", "check")
 
 
@@ -43,7 +43,7 @@ def check_log(
     names: dict[str, str],
     options: ReadOptions,
 ) -> None:
-    """Refuse what is wrong in a log for training, and warn of what may be. `names` has each role's column."""
+    """Refuse a training log that is clearly wrong, and warn of doubts. `names` has each role's column."""
     unused = [name for name in table.sample if name not in (*names.values(), *data.schema.context)]
     if not table.headed:
         log.info(
@@ -61,15 +61,13 @@ def check_log(
         ids = [name for name in others if re.search(r"(id|mail|key|\bno|number)$", name_words(name))]
         if ids and options.user_col is None:
             raise NeuralCFError(
-                f"Nearly every user in {names['user']!r} has one item, so it may be an id for each order, "
-                f"and not for each person. Choose among {some([*ids, names['user']], 6)} with "
-                f"{option('user_col')}."
+                f"Nearly every user in {names['user']!r} has one item, so the column may identify orders "
+                f"and not people. Choose among {some([*ids, names['user']], 6)} with {option('user_col')}."
             )
         remedy = f"Try {some(others)} for {option('user_col')}" if others else f"Check {option('user_col')}"
         warn(
-            f"Nearly every user in {names['user']!r} has one item, "
-            "so little can be learned of what goes together. "
-            f"It may be an id for each order, and not for each person. {remedy}."
+            f"Nearly every user in {names['user']!r} has one item, so the model can learn little about "
+            f"which items go together. The column may identify orders and not people. {remedy}."
         )
     if "time" not in names and options.time_col is None and not data.schema.is_order:
         dates = [
@@ -86,7 +84,7 @@ def check_log(
 
 
 def _has_one_item_each(data: Interactions) -> bool:
-    """Return whether nearly all of a log's users, who are not just a few, have a single item."""
+    """Return whether a log has more than a few users, and nearly all of them have a single item."""
     if len(data.users) < _FEWEST_USERS:
         return False
     some_item = np.zeros(len(data.users), np.int32)
@@ -129,7 +127,7 @@ def _check_shares(data: Interactions, are_named: bool) -> None:
 
 
 def _refuse_nobody(data: Interactions, side: str, id_: str, count: int) -> None:
-    """Refuse a dominant id that often means nobody, unless its rows are few or `keep_id` names it."""
+    """Refuse a dominant id such as `0` or `guest`, unless its rows are few or `keep_id` names it."""
     is_many = count >= min(_MANY_ROWS, len(data) / 10)
     if is_many and _NOBODY.fullmatch(id_) and id_ not in data.schema.kept_ids:
         raise NeuralCFError(
@@ -141,7 +139,7 @@ def _refuse_nobody(data: Interactions, side: str, id_: str, count: int) -> None:
 def _remedy(data: Interactions, side: str, id_: str) -> str:
     """Return the advice for an id that is no real user, item or session."""
     if side == "user":
-        return f"If it stands for nobody, give {option('guest_id', id_)}"
+        return f"If it stands for anonymous visitors, give {option('guest_id', id_)}"
     if side == "session":
         return f"If it stands for no session, empty its cells or give {option('session_col', 'none')}"
     condition = f"{_quoted(data.schema.item_col)}::VARCHAR != {literal(id_)}"
@@ -159,7 +157,7 @@ def _where(condition: str) -> str:
 
 
 def check_later_log(later: Interactions, trained: Interactions) -> None:
-    """Refuse a later log whose ids are spelt differently from a model's, or are new and mean nobody."""
+    """Refuse a later log that spells a model's ids differently, or brings a new anonymous id."""
     for side in ("user", "item"):
         ids, known = getattr(later, f"{side}s"), getattr(trained, f"{side}s")
         refuse_respelt(ids.ids, known, side, later.schema.kept_ids)

@@ -211,9 +211,9 @@ def _plausible(
 
 
 def _plausible_ratings(table: Table, free: list[str], may_be_loose: bool) -> list[str]:
-    """Return the columns named like a rating. The less plain the name, the more the cells must bear it out.
+    """Return the columns named like a rating. A vaguer name needs stronger evidence from the cells.
 
-    One that holds words such as `true` or `dislike` is left to be the labels or the types of event.
+    A column of words such as `true` or `dislike` is skipped here, to be read as labels or event types.
     """
     cells = table.sample
     foreign = [name for name in columns_for_role("foreign rating", free) if sample.holds_numbers(cells[name])]
@@ -302,7 +302,7 @@ def _is_the_clock(name: str, options: ReadOptions) -> bool:
 
 
 def unused_dates(table: Table, free: Sequence[str]) -> list[str]:
-    """Return those of some columns that hold dates, or else Unix times, which may be the events' own."""
+    """Return the columns that could be the event's time: those with dates, or else with Unix times."""
     names = [name for name in free if name in table.sample and re.match(NOT_THE_EVENT, name_words(name))]
     return [name for name in names if sample.holds_dates(table.sample[name])] or [
         name for name in names if sample.holds_unix_times(table.sample[name]) and may_be_unix_time(name)
@@ -343,10 +343,9 @@ def _refuse_doubtful_positions(table: Table, given: Collection[str]) -> None:
             table.columns.index(name) + first for name in (("item", "rating") if is_label else _IDS)
         )
         raise NeuralCFError(
-            f"{table.name} has no header, and its first row would be read as {first_row(table)}. "
-            "That is no rating.\n"
-            f"Give the ids' columns by number, such as {option('user_col', user)} "
-            f"{either('and ', '')}{option('item_col', item)}."
+            f"{table.name} has no header, and its first row would be read as {first_row(table)}. That value "
+            "does not look like a rating.\nGive the id columns by number, such as "
+            f"{option('user_col', user)} {either('and ', '')}{option('item_col', item)}."
         )
 
 
@@ -391,8 +390,8 @@ def require_column(table: Table, role: str, name: str) -> str:
 def _matrix_error(table: Table) -> NeuralCFError:
     return NeuralCFError(
         f"{table.name} seems to have a row for each user and a column for each item. If so, give "
-        f"{option('format', 'matrix')}.\nIf not, "
-        f"name the ids' columns with {option('user_col')} and {option('item_col')}."
+        f"{option('format', 'matrix')}.\nIf not, name the id columns with {option('user_col')} and "
+        f"{option('item_col')}."
     )
 
 
@@ -414,8 +413,8 @@ def _undecided_error(table: Table, role: str, plausible: list[str]) -> NeuralCFE
     ):
         return NeuralCFError(
             f"The column {unfit[0]!r} of {table.name} holds "
-            f"{next(filter(None, table.sample[unfit[0]]))[:40]!r}, "
-            f"which is no {role} id. It has {table.listed}.\nChoose with {option(f'{role}_col')}."
+            f"{next(filter(None, table.sample[unfit[0]]))[:40]!r}, which does not look like the {role}'s "
+            f"id. The table has {table.listed}.\nChoose with {option(f'{role}_col')}."
         )
     if role == "user" and columns_for_role("item", table.columns):
         return NeuralCFError(

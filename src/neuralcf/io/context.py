@@ -36,7 +36,7 @@ def context_of(mapping: Mapping[str, object], schema: Schema) -> Attributes:
 
 
 def contexts_of(mappings: Sequence[Mapping[str, object]], schema: Schema) -> Attributes:
-    """Return a row of context for each mapping by the model's names. A value that is bad is unknown."""
+    """Return a row of context for each mapping of names to values. An invalid value counts as unknown."""
     columns = {}
     for name, column_format in schema.context.items():
         texts = [_cell_text(mapping.get(name)) for mapping in mappings]

@@ -1,4 +1,4 @@
-"""Read a log's types of event, and settle which of them are likes.
+"""Read a log's event types, and decide which of them are likes.
 
 - Names such as `purchase`, `order`, `like`, `favorite`, `bookmark`, `follow`, `comment` and `apply` are
   likes.
@@ -37,7 +37,7 @@ _KIND_WORDS = {
     Kind.POSITIVE: "likes",
     Kind.NEUTRAL: "neutral",
     Kind.NEGATIVE: "dislikes",
-    Kind.VOID: "undoing an earlier event",
+    Kind.VOID: "cancellations of an earlier event",
 }
 
 
@@ -97,14 +97,16 @@ def _log_types(schema: Schema, counts: dict[str, int]) -> None:
     for kind, words in _KIND_WORDS.items():
         names = [name for name in counts if kind_of.get(name, untyped) == kind]
         if names:
-            groups.append(f"{words}: {', '.join(f'{name or _NO_TYPE} ({counts[name]:,})' for name in names)}")
+            groups.append(
+                f"{words} = {', '.join(f'{name or _NO_TYPE} ({counts[name]:,})' for name in names)}"
+            )
     unknown = [name for name in counts if name and schema.event_meanings.get(name, "unknown") == "unknown"]
     unknown = [name for name in unknown if kind_of.get(name, untyped) == Kind.NEUTRAL and not schema.targets]
     advice = (
-        f" The meaning of {some(unknown, 10)} is not known. "
-        f"To give a type one, use {option('target')} or {option('dislike')}."
+        f" The meaning of {some(unknown, 10)} is not known. To count a type as a like or a dislike, use "
+        f"{option('target')} or {option('dislike')}."
     )
-    log.info(f"Types of event, as {'; '.join(groups)}.{advice * bool(unknown)}")
+    log.info(f"Event types, by how they count: {'; '.join(groups)}.{advice * bool(unknown)}")
 
 
 def _named_types(name: str, given: Sequence[str] | None, types: tuple[str, ...]) -> tuple[str, ...]:

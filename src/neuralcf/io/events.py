@@ -78,9 +78,8 @@ def to_events(
 
     if model_schema is None and user[rows.mask].max() == UNKNOWN:
         raise NeuralCFError(
-            f"No row of {table.name} has a user id in {names['user']!r}. "
-            f"To take sessions for users, name their column with both {option('user_col')} and "
-            f"{option('session_col')}."
+            f"No row of {table.name} has a user id in {names['user']!r}. To treat each session as a user, "
+            f"name their column with both {option('user_col')} and {option('session_col')}."
         )
 
     # Each column is popped, and so freed, as it is converted. That bounds the peak of memory.
@@ -187,7 +186,8 @@ def apply_filters(data: Interactions, options: ReadOptions) -> tuple[Interaction
             raise NeuralCFError(f"{option('min_rating')} needs ratings, and this log has none.")
         if unrated := int(np.count_nonzero(np.isnan(data.rating))):
             warn(
-                f"With {option('min_rating')}, no rating means seen but not liked: {counted(unrated, 'row')}."
+                f"With {option('min_rating')}, a row with no rating counts as seen but not liked: "
+                f"{counted(unrated, 'row')}."
             )
         data = data.with_schema(min_rating=options.min_rating)
     if options.all_likes:
@@ -258,7 +258,7 @@ def _rows_with_ids(
             if missing[role] and (role == "session" or (role == "user" and names[role] != names["session"])):
                 log.info(f"Some rows have no {role} in {names[role]!r}.{placeholder_advice(missing[role])}")
         is_nobody &= session == UNKNOWN
-    remedy = f" If they are guests', or an order's later lines, give {option('session_col')}."
+    remedy = f" If they are from guests, or are the later lines of an order, give {option('session_col')}."
     rows.drop(
         is_nobody,
         f"with no user id in {names['user']!r}",
@@ -296,7 +296,7 @@ def _read_order(rows: RowFilter, name: str | None, cells: pa.ChunkedArray | None
         log.info("No column gives positions, so the order is that of the rows.")
         return Times(np.flatnonzero(rows.mask) + 1, format=ORDER)
     cells = time_cells(Column(name, cells, str))
-    remedy = f" To take the order of the rows, give {option('time_col', 'none')}."
+    remedy = f" To use the order of the rows, give {option('time_col', 'none')}."
     rows.drop(cells.is_null(nan_is_null=True).to_numpy(), f"with no position in {name!r}", remedy)
     return Times(parse_positions(rows.column(name, cells)), format=ORDER)
 
@@ -362,11 +362,11 @@ def _read_times(
 def _with_own_conventions(
     times: Times, name: str, options: ReadOptions, user: np.ndarray, mask: np.ndarray
 ) -> tuple[Times, str]:
-    """Return the times and their zone, as the cells show them where no option and no model does."""
+    """Return the times and their zone, inferred from the cells unless an option or a model decides."""
     if times.zone not in (None, "UTC"):
         log.info(
-            f"Weekdays and hours are those of the offsets in {name!r}, which is the zone {times.zone}. "
-            f"{option('timezone')} changes that."
+            f"Weekdays and hours are in the zone {times.zone}, which matches the UTC offsets in {name!r}. "
+            f"To change that, give {option('timezone')}."
         )
     if options.time_format or times.time is None or not 0 <= times.time[0] <= times.time.max() < _END_OF_1970:
         return times, times.zone or "UTC"
@@ -384,7 +384,7 @@ def _with_own_conventions(
 
 
 def _read_numbers(column: Column, role: str) -> np.ndarray:
-    """Parse ratings or weights as float32. Neither may be infinite, and a weight not negative or empty."""
+    """Parse ratings or weights as float32. Refuse an infinite value, and a negative or empty weight."""
     remedy = f", or give another {option(f'{role}_col')} (or none)"
     values = as_array(parse_numbers(column, remedy), np.float32)
     if (wrong := np.isinf(values)).any():

@@ -65,7 +65,8 @@ def with_features(
         query = getattr(options, f"{side}_query")
         if query and not is_database(source):
             raise NeuralCFError(
-                f"{option(f'{side}_query')} would have no effect, as the {side} table is no database."
+                f"{option(f'{side}_query')} would have no effect, as the {side} table is not read from a "
+                "database."
             )
         # The format and the separator may differ from the log's.
         layout = ReadOptions(encoding=options.encoding, query=query or options.query)
@@ -106,7 +107,7 @@ def _header_rules(side: str, log_column: str, log_ids: Vocabulary, sep: str | No
         return len(row) > 1 and row[0].strip() in log_ids
 
     def is_header(row: Sequence[str]) -> bool:
-        """Require the log's own column name, or one that ends like an id: `movie` may be a value."""
+        """Accept only the log's column name or a name that ends like an id, as `movie` may be a value."""
         names = _id_names(side, log_column, [cell.strip() for cell in row])
         is_certain = match_column(log_column, names) or any(
             re.search("(id|code|sku)$", name_words(name)) for name in names
@@ -140,8 +141,8 @@ class _FeatureTable:
         self.table, self.side = table, side
         if len(table.columns) < 2:
             raise NeuralCFError(
-                f"{table.name} has one column, and {option(f'{side}_features')} needs ids and "
-                "something about them. Separate the columns with commas or tabs."
+                f"{table.name} has one column, and {option(f'{side}_features')} needs a column of ids and "
+                "at least one of features. Separate the columns with commas or tabs."
             )
         scalars = [name for name in table.columns if could_be_ids(table.sample[name])]
         names = _id_names(side, log_column, scalars) or table.columns[:1]
@@ -279,7 +280,7 @@ class _FeatureTable:
         columns, formats = {}, {}
         for name, column in self.columns.items():
             if holds_objects(self.table.sample[name]) and not match_column(name, list(remembered)):
-                log.info(f"Passed over {name!r} in {self.table.name}, which holds nested objects.")
+                log.info(f"Skipped {name!r} in {self.table.name}, which holds nested objects.")
             elif name not in others and not columns_for_role("text", [name]):
                 name = match_column(name, list(remembered)) or name
                 values, column_format = read_attribute(
@@ -304,7 +305,7 @@ def _join_users(
     """Return the log with the features of a user table."""
     unused = table.vector_columns(model_schema.user_features if model_schema else ())
     if unused:
-        warn(f"Passed over {some(unused)} in {table.table.name}: only items can have vectors.")
+        warn(f"Skipped {some(unused)} in {table.table.name}: only items can have vectors.")
     features, formats = table.features(unused, model_schema, _time_format(data, options, model_schema))
     _log_join(table, {}, formats, int((~data.is_guest).sum()), adds_items=False)
     if not formats:
@@ -367,9 +368,9 @@ def _log_join(
     in_log: int,
     adds_items: bool | None,
 ) -> None:
-    """Say how the table's columns were read, and how its ids overlap the `in_log` ids of the log.
+    """Log how the table's columns were read, and how many of the log's `in_log` ids it describes.
 
-    `adds_items` is None for a table that is read by itself, whose other items the caller adds or leaves.
+    `adds_items` says whether the table's other items join the catalogue. None leaves that to the caller.
     """
     side, name = table.side, table.table.name
     found = "".join(f", {role} = {' + '.join(names)}" for role, names in roles.items() if names)
@@ -384,8 +385,9 @@ def _log_join(
         )
     if table.covered < in_log:
         log.info(
-            f"It describes {table.covered:,} of the log's {counted(in_log, side)}. The rest are unknown."
+            f"The table describes {table.covered:,} of the log's {counted(in_log, side)}. The features of "
+            "the rest are unknown."
         )
     if others := len(table.ids) - table.covered:
-        action = {True: "Added", False: "Passed over", None: "Found"}[adds_items]
-        log.info(f"{action} {counted(others, side)} of it that the log does not have.")
+        action = {True: "Added", False: "Skipped", None: "Found"}[adds_items]
+        log.info(f"{action} {counted(others, side)} in the table that the log does not have.")

@@ -50,7 +50,7 @@ _FLAGS = {
     "|(return|refund)(ed)? flag",
     Outcome.CANCELLED: "((is|was) )?(cancel+ed|voided)|is (cancel+ation|void)|cancel\\w* flag",
 }
-"""The names of the labels whose yes speaks against a row, by what it says."""
+"""The names of the labels, such as `returned`, in which a yes rules a row out, by the outcome they mean."""
 _ACT = (
     "event|action|interaction|activity|behaviou?r|feedback|reaction|engagement|signal|vote|operation|verb"
     "|transaction|txn|order|invoice|line|record|entry|row|doc|document|log"
@@ -184,7 +184,7 @@ def _bearing_out(role: str, table: Table, free: list[str]) -> list[str]:
 
 
 def _fits(role: str, cells: list[str]) -> bool:
-    """Return whether some cells, none of them empty, are such as a role's column holds."""
+    """Return whether some non-empty cells look like the values of a column with this role."""
     if role == "quantity":
         numbers = sum(sample.holds_numbers([re.sub(r"[()\u2212-]", "", cell)]) for cell in cells)
         return 2 * numbers > len(cells)
@@ -211,7 +211,7 @@ def _are_types(cells: list[str]) -> bool:
 
 
 def _has_a_few_refunds(cells: list[str]) -> bool:
-    """Return whether a minority of amounts are negative, and none is 0, as that of a gift would be."""
+    """Return whether a minority of amounts are negative, and none is 0, which would mark a gift."""
     negative = sum(cell.startswith("-") for cell in cells)
     return 0 < negative < len(cells) / 3 and all(re.search("[1-9]", cell) for cell in cells)
 
@@ -225,13 +225,13 @@ def read_quantities(column: Column) -> np.ndarray:
 
 
 def _flag_outcome(column: str) -> Outcome | None:
-    """Return what a yes says in a column such as `returned`, or None if a yes is a like."""
+    """Return the outcome that a yes means in a column such as `returned`, or None if a yes is a like."""
     words = name_words(column.rpartition(".")[2])
     return next((outcome for outcome, names in _FLAGS.items() if re.fullmatch(names, words)), None)
 
 
 def with_outcomes(data: Interactions, role: str, codes: np.ndarray, texts: pa.Array) -> Interactions:
-    """Return the log with what a column of labels or statuses says. `codes` index each event's text."""
+    """Return the log with the outcomes from a column of labels or statuses. `codes` index the texts."""
     column = getattr(data.schema, f"{role}_col")
 
     against = _flag_outcome(column)
@@ -268,7 +268,7 @@ def with_outcomes(data: Interactions, role: str, codes: np.ndarray, texts: pa.Ar
 
 
 def report_feedback(data: Interactions, is_for_training: bool) -> None:
-    """Say how the rows were read, and refuse a training log in which that reading cannot be right."""
+    """Log which rows count as likes, and refuse a training log in which that reading cannot be right."""
     schema = data.schema
     if schema.all_likes:
         return
@@ -287,7 +287,7 @@ def report_feedback(data: Interactions, is_for_training: bool) -> None:
         _report_ruled_out(data.outcome >= Outcome.REJECTED, "a yes", "label", schema, is_for_training)
     elif data.outcome is not None and schema.label_col:
         labelled = counted(int(np.count_nonzero(data.outcome == Outcome.DONE)), "row")
-        log.info(f"The labels in {schema.label_col!r} make likes of {labelled} of {len(data):,}.")
+        log.info(f"The labels in {schema.label_col!r} mark {labelled} of {len(data):,} as likes.")
     if not is_for_training:
         return
     if data.rating is not None and schema.min_rating is None:
@@ -309,11 +309,14 @@ def _report_ruled_out(is_out: np.ndarray, what: str, role: str, schema: Schema, 
             f"{found}, so it may not be the {role} of an order. To ignore it, give "
             f"{option(f'{role}_col', 'none')}. Otherwise choose the rows with {option('where')}."
         )
-    log.info(f"{found}. They are no likes{', and returns are netted' * (role == 'quantity')}.")
+    log.info(
+        f"{found}. Such rows do not count as "
+        f"likes{', and a return cancels a purchase' * (role == 'quantity')}."
+    )
 
 
 def _report_ratings(schema: Schema) -> None:
-    remedy = f"{option('min_rating')} or {option('all_likes', True)} changes that."
+    remedy = f"To change that, give {option('min_rating')} or {option('all_likes', True)}."
     if schema.ratings_are_counts:
         log.info(f"The values of {schema.rating_col!r} look like counts, so all but 0 are likes. {remedy}")
     elif schema.rating_scale is not None:
@@ -325,7 +328,7 @@ def _report_ratings(schema: Schema) -> None:
 
 
 def read_as_model_does(data: Interactions, options: ReadOptions, schema: Schema) -> Interactions:
-    """Return a log that was read by itself under a model's rule for likes."""
+    """Apply a model's rule for likes to a log that was read without the model."""
     if schema.event_col and data.event is None:
         raise NeuralCFError(
             f"The model reads types of event from {schema.event_col!r}, and this log has none."

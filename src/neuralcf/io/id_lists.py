@@ -52,7 +52,7 @@ def read_ids(path: str | Path, known: Vocabulary, column: str = "") -> list[str]
     header_lines = _count_header_lines([line for _, line in numbered[:_MAX_HEADER_LINES]], known, column)
     if header_lines:
         number, line = numbered[header_lines - 1]
-        log.info(f"Took {line!r} in {path} for a header. The ids start after line {number}.")
+        log.info(f"Read {line!r} in {path} as a header. The ids start after line {number}.")
         del numbered[:header_lines]
     ids = [line for _, line in numbered]
     for position in np.flatnonzero(known.indices(ids) < 0):

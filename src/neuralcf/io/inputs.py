@@ -1,4 +1,4 @@
-"""The files behind a source: an output must not replace them, nor be more readable than they are."""
+"""Find the files behind a source, so that an output does not replace them or get wider permissions."""
 
 import glob
 import os
@@ -31,7 +31,7 @@ def input_files(source: object) -> list[Path]:
 
 
 def access_of(*sources: object) -> Access:
-    """Return who may read all of these sources. A source with no file is private, and None is no source."""
+    """Return who may read all of these sources. A source with no file is private, and None is ignored."""
     each = [
         list(map(Access.of, input_files(source))) or [PRIVATE] for source in sources if source is not None
     ]

@@ -1,4 +1,4 @@
-"""Read the lists that others made for an evaluation: ranked items, and the NCF authors' negatives."""
+"""Read ready-made lists for an evaluation: another system's rankings, and the NCF authors' negatives."""
 
 import re
 from pathlib import Path
@@ -36,7 +36,7 @@ class GivenLists(NamedTuple):
 
 
 def holds_table(path: str | Path) -> bool:
-    """Return whether a path is named like a table or is a folder, and so is no model."""
+    """Return whether a path is a folder or is named like a table, and so is not a model file."""
     return Path(path).suffix.lower() in _TABLE_SUFFIXES or Path(path).is_dir()
 
 

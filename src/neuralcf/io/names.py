@@ -1,4 +1,4 @@
-"""What a column's name says of its role."""
+"""Guess a column's role from its name."""
 
 import re
 from collections.abc import Sequence
@@ -60,7 +60,9 @@ _ROLE_PATTERNS = {
         f"{_USER} ?name|(person|account|player){_ID}?",
         f"{_ID_BEFORE}?({_FOREIGN['user']}){_ID_AFTER}?",
         f"{DEVICE_ID}|e ?mail",
-        f"(student|learner|pupil|applicant|candidate|employee|patient|patron|borrower|donor|guest|profile){_ID}?",
+        (
+            f"(student|learner|pupil|applicant|candidate|employee|patient|patron|borrower|donor|guest|profile){_ID}?"
+        ),
         f"(household|contact|distinct){_ID}",
     ),
     "item": (
@@ -145,7 +147,7 @@ def columns_for_role(role: str, names: Sequence[str]) -> list[str]:
 
 
 def mentions_user(name: str) -> bool:
-    """Return whether a name has a word for a person in it, however unlike an id it is otherwise."""
+    """Return whether a name contains a word for a person, even if it does not look like an id."""
     return bool(re.search(f"{_USER}|e ?mail", name_words(name)))
 
 
@@ -158,7 +160,7 @@ def match_column(name: str | None, names: Sequence[str]) -> str | None:
 
 
 def may_be_unix_time(name: str) -> bool:
-    """Return whether a name leaves open that its large numbers are times, and not ids, phones or amounts."""
+    """Return whether a column with this name could hold Unix times, and not ids, phones or amounts."""
     words = name_words(name)
     has_role = any(columns_for_role(role, [name]) for role in _ROLE_PATTERNS if "time" not in role)
     return not (has_role or re.search(f"{_ID}$|{_NO_TIME}", words)) and bool(re.match(NOT_THE_EVENT, words))

@@ -22,14 +22,14 @@ from neuralcf.io.tables.table import Column, Table
 
 
 class Pairs(NamedTuple):
-    """The pairs to score. `time`, `week_hour` and `context` are None unless table and model have them."""
+    """The pairs to score. `time`, `week_hour` and `context` are set only if table and model have them."""
 
     table: pd.DataFrame
     """The input's own rows, in order."""
     users: np.ndarray
     """Each row's user id, which is empty where the cell is."""
     items: np.ndarray
-    """Each row's item id, likewise."""
+    """Each row's item id, which is empty where the cell is."""
     time: np.ndarray | None = None
     """Each row's int64 microseconds since 1970-01-01 UTC, or NO_TIME. None for times with no date."""
     week_hour: np.ndarray | None = None

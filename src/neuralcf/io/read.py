@@ -77,36 +77,42 @@ def read(
     user_query: str | None = None,
     **unknown: Never,
 ) -> Interactions:
-    """Read a log of who did what.
+    """Read a log of user-item events from a file, a database or a table.
 
-    An option that is left at None is inferred from the data, or does nothing. Columns are found by their
-    names. In a table with no header they can be given by position, which counts from 1 in a file.
+    Most logs need no options. Columns are found by their names, and an option that is left at None is
+    inferred from the data or has no effect. In a table with no header, a column can be given by its position,
+    which counts from 1 in a file. A "like" is a row that the model learns to predict, such as a purchase or a
+    high rating.
 
     Args:
-        source: A file (CSV and the like, Parquet, JSON or xlsx, compressed or not), a glob, a folder, an
-            archive, "-" for standard input, the URL of a PostgreSQL or SQLite database, the name of a data
-            set such as "ml-100k", a pandas, Polars or Arrow table, a SciPy sparse matrix, or a log that is
-            already read and is to be filtered or given features.
+        source: The log. It may be a file (CSV or other delimited text, Parquet, JSON or xlsx, compressed or
+            not), a glob, a folder, an archive, "-" for standard input, the URL of a PostgreSQL or SQLite
+            database, or the name of a data set such as "ml-100k". It may also be a pandas, Polars or Arrow
+            table, a SciPy sparse matrix, or a log that is already read, which is then filtered or given
+            features.
         threads: How many threads to read with. The default is every CPU that the process may use.
         user_col: The column of user ids.
         item_col: The column of item ids.
         time_col: The column of times, or "none" to read no times.
         rating_col: The column of ratings, or "none" to read no ratings.
         weight_col: A column of weights, such as a quantity. The weights of a repeated pair add up.
-        session_col: The column of visits, orders or invoices, or "none". A row with a session and no user is
-            a guest's. With no column of users, the sessions are the users.
-        guest_id: A user id, or a list of them, that means nobody, such as "0". Its rows are guests'.
-        keep_id: An id such as "NA" or "NULL", or a list of them, that is a real one and not a placeholder.
-        event_col: The column of event types, such as view and purchase, or "none".
-        quantity_col: The column of quantities, in which a return is negative, or "none".
-        label_col: The column of 1 and 0, or yes and no, that marks the likes, or "none".
+        session_col: The column of session ids, such as visits, orders or invoices, or "none" to ignore them.
+            A row with a session and no user belongs to a guest. With no user column, each session is a user.
+        guest_id: A user id that marks anonymous visitors, such as "0", or a list of such ids.
+        keep_id: An id such as "NA" or "NULL" that should be read as a real id and not as a missing value, or
+            a list of such ids.
+        event_col: The column of event types, such as view and purchase, or "none" to ignore them.
+        quantity_col: The column of quantities, in which a negative number marks a return, or "none".
+        label_col: The column that marks each row as a like or not, with 1 and 0 or yes and no, or "none".
         status_col: The column of order statuses, such as cancelled, or "none".
-        target: The type of event, or a list of them, that are the only likes. By default their names decide.
-        dislike: The type of event, or a list of them, that counts against an item.
+        target: The event type that counts as a like, or a list of such types. Other types are then neutral.
+            By default, each type is judged by its name.
+        dislike: The event type that counts as a dislike, or a list of such types.
         context_col: A column, or a list of columns, that describe each event, such as its device.
         title_col: A column of item titles, in the log or the item table, or "none".
-        text_col: A column, or a list of columns, of text about items, in the log or the item table. The
-            default is the item table's descriptions. With it, an item that has only text is in the catalogue.
+        text_col: A column of text about each item, in the log or the item table, or a list of columns. The
+            default is the item table's descriptions. If it is given, items that have text and no events can
+            be recommended too.
         item_features: A path or a table with a row for each item: its id, genres, price, vector and so on.
         user_features: A path or a table with a row for each user: their id, age, region and so on.
         where: A SQL condition that a row must meet, such as "Quantity > 0".
@@ -122,13 +128,14 @@ def read(
         format: The format of the files. "adjacency" means lines of `user item item ...`, and "matrix" a row
             for each user and a column for each item.
         quotes: How a quote inside a cell of a text file is written, or "none" if no cell is quoted.
-        query: The SQL that gives the rows, if the source is a database. Otherwise, that of a feature table.
-        item_query: The SQL that gives the item table, if `item_features` is a database.
-        user_query: The same for `user_features`.
+        query: The SQL query that selects the rows, if the source is a database URL. Otherwise it selects a
+            feature table that is in a database.
+        item_query: The SQL query that selects the item table, if `item_features` is a database URL.
+        user_query: The SQL query that selects the user table, if `user_features` is a database URL.
         **unknown: Any other name is refused, with the nearest option as a suggestion.
 
     Returns:
-        The log. Its ids are text, and its events are in the order of the source's rows.
+        The log, as `Interactions`. Its ids are text, and its events are in the order of the source's rows.
 
     Raises:
         NeuralCFError: The source cannot be read, or an option is not valid or would have no effect.
@@ -136,7 +143,7 @@ def read(
     Example:
         >>> orders = pandas.DataFrame({"customer": [1, 1, 2], "sku": ["a", "b", "a"], "qty": [2, -1, 5]})
         >>> neuralcf.read(orders, where="qty > 0")
-        <Interactions: 2 events, 2 users, 1 items>
+        <Interactions: 2 events, 2 users, 1 item>
     """
     options = {name: value for name, value in locals().items() if name in ReadOptions.model_fields}
     return with_guests_apart(read_log(source, threads=threads, **options, **unknown))
@@ -249,7 +256,7 @@ def _read(
 
 
 def _origin(source: Any, options: ReadOptions) -> Origin:
-    """Return the record of a reading. A table in memory has no name, so it is left out."""
+    """Return the log's source and reading options. A table in memory has no name, so has no source."""
 
     def plain(value: Any) -> Any:
         if isinstance(value, str | os.PathLike):
@@ -287,7 +294,9 @@ def _open_source(
             and is_database(getattr(options, f"{side}_features"))
             and not getattr(options, f"{side}_query")
         ):
-            raise NeuralCFError(f"Say which rows are the {side} table, with {option(f'{side}_query')}.")
+            raise NeuralCFError(
+                f"Give the SQL query that selects the {side} table, with {option(f'{side}_query')}."
+            )
     expected = log_header_rules(options, model_schema)
     with open_table(source, options, expected, threads, shared=options.has_features) as table:
         yield table, options

@@ -14,7 +14,7 @@ from neuralcf.io.where import matching_rows
 
 
 class RowFilter:
-    """A mask of the rows of a table that are still selected. Every row that it drops is counted aloud."""
+    """A mask of the rows of a table that are still selected. It warns of every row that it drops."""
 
     def __init__(self, table: Table, mask: np.ndarray) -> None:
         self.table = table

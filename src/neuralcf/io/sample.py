@@ -1,4 +1,4 @@
-"""What a column's first cells say of its role. Names and positions are only a guess, which these check."""
+"""Test a column's first cells, to confirm a role that was guessed from its name or position."""
 
 import re
 from collections.abc import Sequence

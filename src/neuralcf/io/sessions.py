@@ -31,7 +31,7 @@ def codes_without(coded: pa.DictionaryArray, absent: Collection[str]) -> np.ndar
 
 
 def users_of_sessions(user: np.ndarray, session: np.ndarray) -> np.ndarray:
-    """Return each row's user, where a row with none takes that of its session if it has just one.
+    """Return each row's user. A row with no user takes its session's, if the session has exactly one.
 
     Some exports name the customer on an order's first line alone, and a visitor may log in halfway.
     """
@@ -59,7 +59,7 @@ def filled_within_sessions(cells: pa.ChunkedArray, session: np.ndarray) -> pa.Ch
 
 
 def with_guest_users(data: Interactions) -> Interactions:
-    """Return the log in which the events with no user get one for each session, after the other users.
+    """Return the log with a guest user for each session that has no user, numbered after the real users.
 
     A guest's event with no session is grouped by its time or, with no times, stands alone.
     """
@@ -73,7 +73,7 @@ def with_guest_users(data: Interactions) -> Interactions:
     user = data.user.copy()
     user[rows] = len(data.users) + guests.indices(names)
     log.info(
-        f"Guests: {counted(len(rows), 'row')} in {counted(len(guests), 'session')} with no user. "
-        "They teach the model, and get no lists."
+        f"Guests: {counted(len(rows), 'row')} in {counted(len(guests), 'session')} with no user. The model "
+        "learns from these rows, but makes no lists for guests."
     )
     return replace(data, users=Vocabulary(np.append(data.users.ids, GUEST_PREFIX + guests.ids)), user=user)

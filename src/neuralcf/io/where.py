@@ -99,7 +99,7 @@ def matching_rows(
 
 
 def positive_condition(column: str) -> str:
-    """Return the `where` option that keeps a column's positive rows, as a message's reader would type it."""
+    """Return the `where` option that keeps a column's positive rows, spelt for a message."""
     is_plain = re.fullmatch(r"[A-Za-z_]\w*", column)
     condition = f"{column if is_plain else identifier(column)} > 0"
     return option("where", condition, f'"{condition}"' if is_plain else f"'{condition}'")
@@ -167,7 +167,7 @@ def _zone(columns: list[Column], time_format: str | None) -> str:
 def _possible_dates(
     column: Column, comparisons: list[_Comparison], time_format: str | None, timezone: str, hints: list[str]
 ) -> list[pa.ChunkedArray]:
-    """Return a column of dates in each type that it may be meant as, or no types for any other column.
+    """Return a column of dates cast to each type that it could be, or no casts for any other column.
 
     Dates are never put in the order of their text, unless it starts with the year.
     """
@@ -209,7 +209,7 @@ def _as_text(column: Column) -> pa.ChunkedArray:
 
 
 def _possible_types(column: Column, hints: list[str]) -> list[pa.ChunkedArray]:
-    """Return a column that holds no dates in each type that it may be meant as, the likeliest first.
+    """Return a column that holds no dates cast to each type that it could be, the likeliest first.
 
     If it cannot be read as numbers, the reason is appended to `hints`.
     """

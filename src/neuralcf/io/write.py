@@ -67,7 +67,7 @@ def write_table(
         path: The file, or the table of a database.
         schema: For rows that have a log's own columns, the schema that tells its ids from its text.
         access: Who may read a new file.
-        remedy: What to tell the user if CSV cannot hold an id.
+        remedy: The advice to give if CSV cannot hold an id.
     """
     blocks = _blocks([table] if isinstance(table, pd.DataFrame | pa.Table) else table)
     if isinstance(path, DatabaseTable):
@@ -196,7 +196,7 @@ def _encode_delimited(block: pa.Table, sep: str) -> bytes:
 def _safe_in_spreadsheets(
     blocks: Iterator[pa.Table], schema: Schema | None, path: str | Path, remedy: str
 ) -> Iterator[pa.Table]:
-    """Put an apostrophe before text that a spreadsheet would run, and refuse an id that calls anything."""
+    """Put an apostrophe before text that a spreadsheet would run, and refuse an id that is a formula."""
 
     def refuse_calls(cells: pa.ChunkedArray, place: str) -> None:
         if len(calls := cells.filter(pc.match_substring_regex(cells, _CALL))):

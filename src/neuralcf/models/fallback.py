@@ -37,7 +37,7 @@ class WithFallback:
     fallback: ScoreFunction
     data: Interactions
     is_personal: bool = True
-    """False if the log gave the scorer nothing to tell users apart by, so that the fallback answers all."""
+    """Whether the log lets the scorer tell users apart. If it does not, the fallback answers every row."""
     index: VectorIndex | None = None
     """The index of the scorer's item vectors, if lists are to be made through one."""
 

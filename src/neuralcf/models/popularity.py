@@ -42,7 +42,7 @@ class _SameForAll(Scorer[S]):
 
 
 class PopularScorer(_SameForAll[Settings]):
-    """The items that most users have.
+    """The items with the most users, which are the same for everyone.
 
     An item's score is its number of users: the ItemPop baseline of He et al., "Neural Collaborative
     Filtering", WWW 2017.
@@ -71,7 +71,7 @@ class TrendingSettings(Settings):
 
 
 class TrendingScorer(_SameForAll[TrendingSettings]):
-    """The items that most users took lately.
+    """The items that are popular now, which are the same for everyone.
 
     An item's score is its number of users, each decayed exponentially by the time since they last took it.
     Items with nothing recent are in order of popularity.

@@ -66,10 +66,10 @@ def workbook(**sheets):
 NOTED = log(header="user,item,note", tail=",fine")
 TWO = [("a.csv", log()), ("b.csv", log(30))]
 REFUSED = {
-    "two stray quotes": (NOTED + 'u,a,"x\nu,b,y\nu,c,12"\nu,d,w\n', "line 32: a stray quote takes 2 rows"),
+    "two stray quotes": (NOTED + 'u,a,"x\nu,b,y\nu,c,12"\nu,d,w\n', "line 32: a stray quote merges 2 rows"),
     "a stray quote among sound cells of several lines": (
         NOTED + 'u1,i1,"a\nb\nc"\n' * 9 + 'u1,i1,"x\nu2,i2,12"\n',
-        "line 59: a stray quote takes 1 row",
+        "line 59: a stray quote merges 1 row",
     ),
     "a stray quote and a sound one": (NOTED + '\n\nu,a,"x\nu,b,y\nu,c,"z"\n', "line 34: a quote is not"),
     "a quote that is never closed": (NOTED + 'u,a,"x\n' + "u,b,y\n" * 300, "line 32: a quote is not"),
@@ -172,7 +172,7 @@ def test_quoting_is_found_far_down_a_file(tmp_path):
 )
 def test_another_table_beside_the_log_is_passed_over(tmp_path, name, text):
     folder(tmp_path, {"log.csv": log(), name: text})
-    with pytest.warns(NeuralCFWarning, match=f"Passed over.*{name}"):
+    with pytest.warns(NeuralCFWarning, match=f"Skipped.*{name}"):
         assert len(read(tmp_path)) == 30
 
 

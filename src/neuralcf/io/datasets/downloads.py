@@ -61,7 +61,7 @@ def require_checksums(downloads: Sequence[Download], folder: Path) -> None:
 
 
 def fetch(download: Download, folder: Path) -> None:
-    """Download into `folder`. No file gets there under its own name until all are checked and unpacked."""
+    """Download into `folder`. Files get their final names only after all are checked and unpacked."""
     assert download.checksum is not None
     if download.workbook and find_spec("openpyxl") is None:
         raise missing_extra("excel", f"Converting {download.workbook}")
@@ -154,7 +154,7 @@ def _refuse_web_page(download: Download, path: Path) -> None:
 
 
 def _git_blob_hash(path: Path) -> str:
-    """Return what `git hash-object` would. It is the only hash known for some files in repositories."""
+    """Return a file's git blob hash, which is the only known hash of some files in repositories."""
     sha1 = hashlib.sha1(b"blob %d\0" % path.stat().st_size, usedforsecurity=False)
     with path.open("rb") as file:
         return hashlib.file_digest(file, lambda: sha1).hexdigest()

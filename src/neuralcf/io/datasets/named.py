@@ -238,7 +238,7 @@ def _entry(name: str) -> NamedSet | None:
 
 
 def _ensure_file(name: str, file: str) -> Path:
-    """Return the path of a set's file. One that is there is trusted; if not, fetch all the set lacks."""
+    """Return the path of a set's file. If it is missing, download all the set's missing files first."""
     folder = data_folder() / name
     path = folder / file
     try:

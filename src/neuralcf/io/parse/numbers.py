@@ -59,7 +59,10 @@ def _parse_formatted(column: Column, remedy: str) -> pa.ChunkedArray:
     fitting = [values for values in (as_point, as_comma) if not np.isnan(values).any()]
     if not fitting:
         later = max(np.isnan(as_point), np.isnan(as_comma), key=lambda wrong: int(wrong.argmax()))
-        raise error(later, "has another decimal mark than the rows above it. Use one for the column.")
+        raise error(
+            later,
+            "has a different decimal mark from the rows above it. Use the same mark in the whole column.",
+        )
     differ = fitting[0] != fitting[-1]
     if differ.any():
         if pc.any(pc.match_substring(distinct, ",")).as_py():

@@ -44,7 +44,7 @@ def reads_as_order(time_format: str | None, model_schema: Schema | None) -> bool
 
 
 def as_positions(times: np.ndarray, user: np.ndarray) -> np.ndarray | None:
-    """Return as positions the Unix times that count 1, 2, 3 for nearly every user, or else None.
+    """Return Unix times as positions if they count 1, 2, 3 for nearly every user, or else None.
 
     `times` holds microseconds. The count may also start at 0.
     """
@@ -59,8 +59,8 @@ def as_positions(times: np.ndarray, user: np.ndarray) -> np.ndarray | None:
 def parse_positions(column: Column) -> np.ndarray:
     """Return the int64 positions in a column that has no missing values."""
     remedy = (
-        f", since {option('time_format', ORDER)} reads positions such as 1, 2, 3. "
-        f"To take the order of the rows, give {option('time_col', 'none')}"
+        f", since {option('time_format', ORDER)} reads positions such as 1, 2, 3. To use the order of the "
+        f"rows, give {option('time_col', 'none')}"
     )
     if column.cells.type != TEXT and not is_numeric(column.cells.type):
         raise column.type_error("whole numbers", remedy)

@@ -54,7 +54,7 @@ _NAMED_MONTHS = tuple(
     for pattern in ("%d %b %Y", "%b %d %Y", "%d %b %y", "%b %d %y", "%Y %b %d")
 )
 _ANY_NAMED_MONTH = "words"
-"""Stands for all of _NAMED_MONTHS, which cannot be mistaken for each other."""
+"""A marker for all the patterns in `_NAMED_MONTHS`, which cannot be mistaken for each other."""
 _HALVES = {"AM": "오전|午前|上午", "PM": "오후|午後|下午"}
 """The Korean, Japanese and Chinese words for each half of the day, which come before the clock time."""
 _DATE_AND_CLOCK = (
@@ -176,8 +176,8 @@ def _parse_numeric(column: Column, unit: str | None, timezone: str) -> np.ndarra
         if unit != "s" and (coarser := (values >= 10**8) & (values < 10**7 * _PER_SECOND[unit])).any():
             raise column.error(
                 int(coarser.argmax()),
-                f"and {high} seem to be in different units, such as seconds and milliseconds. "
-                f"Use one for the column, or give {option('time_format', unit)}.",
+                f"and {high} seem to be in different units, such as seconds and milliseconds. Use one unit "
+                f"for the whole column, or give {option('time_format', unit)}.",
             )
     rate = _PER_SECOND[unit]
     if not FIRST_SECOND * rate <= low <= high <= LAST_SECOND * rate:
@@ -241,7 +241,7 @@ def _parse_text(
 
 
 def _split_date_and_clock(cells: pa.Array) -> tuple[pa.DictionaryArray, np.ndarray, np.ndarray]:
-    """Return each cell's date as text, its microseconds into that day less any offset, and if it is naive."""
+    """Return each cell's date as text, its microseconds into that day less any offset, and if it has none."""
     parts = pc.extract_regex(_with_halves_last(trimmed(cells)), _DATE_AND_CLOCK)
 
     def number(name: str) -> np.ndarray:

@@ -58,11 +58,11 @@ class SourceFile(NamedTuple):
     """One file that holds rows."""
 
     name: str
-    """What messages call it. For a file in an archive, it goes on from the archive's path."""
+    """The file's name in messages. For a file in an archive, it starts with the archive's path."""
     path: Path
-    """Where its unpacked bytes are, which may be a working copy."""
+    """The path of its unpacked bytes, which may be a working copy."""
     scratch: Path
-    """Where a reader may write a working copy."""
+    """The path at which a reader may write a working copy."""
     connection: Connection
     is_finished: bool
     """Whether a `_SUCCESS` marker is beside it, so that it is whole even if it is empty."""
@@ -217,7 +217,7 @@ class _Unpacker:
         ]
 
     def _copy(self, name: str, content: IO[bytes], depth: int) -> Path:
-        """Copy a stream under a name of our own, so that no path in an archive can lead anywhere else."""
+        """Copy a stream to a generated name, so that a path inside an archive cannot escape the folder."""
         with content, (target := next(self.copies)).open("wb") as copy:
             for chunk in _chunks(content):
                 self._count(name, len(chunk), depth)

@@ -42,7 +42,8 @@ _SQLITE_BATCH_ROWS = 2**16
 _TRY_MILLISECONDS, _WAIT_SECONDS = 2000, 60
 _LOCK_NOT_AVAILABLE = "55P03"
 _SQL_TOKEN = re.compile(
-    r"""(?P<comment>--[^\n]*|/\*.*?\*/)|\b[eE]'(?:\\.|[^'\\])*'|'[^']*'|"[^"]*"|(?P<tag>\$\w*\$).*?(?P=tag)|\S""",
+    "(?P<comment>--[^\\n"
+    "]*|/\\*.*?\\*/)|\\b[eE]'(?:\\\\.|[^'\\\\])*'|'[^']*'|\"[^\"]*\"|(?P<tag>\\$\\w*\\$).*?(?P=tag)|\\S",
     re.DOTALL,
 )
 _NAME_PART = r'"(?:[^"]|"")+"|[^".]+'
@@ -113,7 +114,7 @@ def _cursor(url: str, writes: bool) -> Iterator[Any]:
 
 
 def _cause(error: Exception, url: str) -> str:
-    """Return a driver's reason in one line. It may quote any piece of a password that has odd characters."""
+    """Return a driver's error message in one line, without any fragment of the URL's password."""
     text = re.sub(r"^[A-Z_]+: (\[\w+\] )?", "", str(error).strip().partition("\n")[0])
     for password in passwords_in(url):
         forms = (password, unquote(password), quote(password, safe=":%"), password.replace(" ", "%20"))
@@ -124,7 +125,7 @@ def _cause(error: Exception, url: str) -> str:
 
 
 def _when_unlocked(url: str, cursor: Any, work: Callable[[], T]) -> T:
-    """Do some work, and start it again while another connection holds a lock that it needs.
+    """Run a database operation, and retry it while another connection holds a lock that it needs.
 
     Each wait in the driver is short, since Python cannot act on Ctrl-C or SIGTERM until the driver returns.
     """
@@ -158,7 +159,7 @@ def query_part(url: str, query: str | None, scratch: Path) -> Part:
     name, copy = without_passwords(url), str(scratch / "rows.arrow")
     if not query or not (query := _without_semicolon(query).strip()):
         example = option("query", "SELECT * FROM orders", '"SELECT * FROM orders"')
-        raise NeuralCFError(f"Say which rows of {name} to read, as in {example}.")
+        raise NeuralCFError(f"Give the SQL query that selects the rows of {name}, as in {example}.")
     with _cursor(url, writes=False) as cursor:
         names = _when_unlocked(url, cursor, partial(_copy_rows, url, cursor, f"({query}\n)", copy))
 
@@ -231,7 +232,7 @@ def _bytes_as_text(value: bytes) -> str:
 
 
 def replace_table(blocks: Iterator[pa.Table], target: DatabaseTable) -> None:
-    """Make these the only rows of a table, in one transaction. It is created if need be.
+    """Replace all the rows of a table, in one transaction. The table is created if need be.
 
     The rows first go to a temporary table, so the database is locked only while they are copied from there.
     The old rows are deleted and the table is not dropped, so its indexes, grants and views stay.
@@ -276,7 +277,7 @@ def _quoted_name(target: DatabaseTable) -> str:
 
 
 def _columns_to_fill(cursor: Any, target: DatabaseTable, ours: list[str]) -> list[str]:
-    """Return those of our columns that the table is to get. Refuse a table that holds something else."""
+    """Return the columns to insert into the table. Refuse a table that has unrelated columns."""
     if _is_sqlite(target.url):
         cursor.execute("SELECT name FROM pragma_table_info(?)", [target.name])
     else:

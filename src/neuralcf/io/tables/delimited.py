@@ -46,7 +46,7 @@ _IS_BLANK = "CASE WHEN c1 IS NULL THEN trim(coalesce(c0, ''), ' \t') = '' ELSE f
 _LEAST_ROWS_TO_JUDGE = 20
 _FOOTER_ROWS = 3
 _LEAST_TAKEN = 5
-"""A cell of so many lines, each with the separators of a whole row, is no prose."""
+"""The number of lines, each with a whole row's separators, from which a cell counts as swallowed rows."""
 
 
 class DelimitedFile:
@@ -223,7 +223,7 @@ class DelimitedFile:
         is_stray |= (taken == inner) & (taken >= _LEAST_TAKEN)
         for row in np.flatnonzero(is_stray):
             raise NeuralCFError(
-                f"{self.name}, line {self._line_number(starts[row])}: a stray quote takes "
+                f"{self.name}, line {self._line_number(starts[row])}: a stray quote merges "
                 f"{counted(int(taken[row]), 'row')} into one cell. Remove it, or give "
                 f"{option('quotes', 'none')} if quotes are plain text, or "
                 f"{option('quotes', self.dialect.quotes)} if the cell is right."

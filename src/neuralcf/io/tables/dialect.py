@@ -85,7 +85,7 @@ class Dialect:
 
 
 def _gap(lines: list[str]) -> str:
-    """Return the wide gap where only it gives rows of one width, so that a cell may hold a single space."""
+    """Return the wide-gap separator if only it gives rows of equal width, so that cells may hold spaces."""
 
     def rows_of_one_width(gap: str) -> int:
         widths = Counter(len(re.findall(gap, line.strip())) for line in lines)

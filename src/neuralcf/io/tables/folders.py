@@ -35,7 +35,7 @@ _ENDINGS = (
 )
 """The endings by which a file's name differs from that of its backup, or of its copy in another format."""
 _LEAST_IDS, _LEAST_ROWS = 20, 8
-"""So many distinct ids in a column, or shared rows in two files, are no accident."""
+"""The number of distinct ids in a column, or of rows shared by two files, that cannot be a coincidence."""
 
 
 def table_parts(
@@ -59,7 +59,10 @@ def table_parts(
                 f"but {main.name} has {some(main.columns)}. "
                 f"If it is part of the same table, give it the same header. Otherwise {_REMEDY.lower()}"
             )
-        warn(f"Passed over {some([part.name for part in others])}, for lack of the columns that are needed.")
+        warn(
+            f"Skipped {some([part.name for part in others])}, because the columns that are needed are "
+            "missing there."
+        )
         parts = wanted
     _refuse_copies(parts)
     return parts
@@ -75,7 +78,7 @@ def _partitions(file: SourceFile) -> dict[str, str]:
 
 
 def _may_continue(part: Part, main: Part, expected: HeaderHints) -> bool:
-    """Return whether a file without the needed names may hold rows of the table, or have failed to."""
+    """Return whether a file without the expected header may be a part of the table, or a failed part."""
     cells, main_cells = part.first_rows(), main.first_rows()
     if Path(part.name).suffix == Path(main.name).suffix and not (part.headed and any(cells.values())):
         return True

@@ -16,16 +16,16 @@ Rows = Sequence[Sequence[str]]
 
 @dataclass(frozen=True)
 class HeaderHints:
-    """What the caller knows about the table it wants."""
+    """The caller's knowledge of the table that it wants, which helps to find the header."""
 
     is_header: Callable[[Sequence[str]], bool]
     """Whether a row holds the names of the columns that are needed."""
     default_names: Callable[[Rows], list[str]]
     """Names for the leading columns of a table with no header, given its first rows."""
     headless: bool = False
-    """The user gives columns by number, so the first row is data unless it plainly stands out."""
+    """Whether the user gives columns by number. The first row is then data unless it plainly stands out."""
     is_data: Callable[[Sequence[str]], bool] = lambda row: False
-    """Whether a row is known to be no header."""
+    """Whether a row is known not to be a header."""
     likely_sep: str | None = None
     """A separator to consider besides the usual ones."""
     has_item: Callable[[Sequence[str]], bool] | None = None

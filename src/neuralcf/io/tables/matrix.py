@@ -47,7 +47,9 @@ def matrix_part(name: str, rows: Iterable[Sequence[str]]) -> Part:
                 items.append(item)
                 values.append(cell)
     if zeros:
-        log.info(f"In {name}, {counted(zeros, 'cell')} of 0 or 'no' count as no event.")
+        log.info(
+            f"Skipped {counted(zeros, 'cell')} of 0 or 'no' in {name}, since such a cell is not an event."
+        )
     table = pa.table(
         {
             "user": pa.array(users, TEXT),
