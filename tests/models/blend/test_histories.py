@@ -106,7 +106,7 @@ def test_a_long_history_is_weighed_by_its_latest_items_and_all_are_seen(monkeypa
 
 def test_histories_are_weighed_alike_with_and_without_numba(monkeypatch):
     rng = np.random.default_rng(0)
-    sizes = {"user": 2, "item": 400, "time": 300, "rating": 5}
+    sizes = {"user": 2, "item": 900, "time": 300, "rating": 5}
     rows = pd.DataFrame({name: 1 + rng.integers(size, size=1500) for name, size in sizes.items()})
     data = neuralcf.read(rows.assign(time=1_700_000_000 + 60 * rows["time"])).with_neutral
     weigher, query = (
