@@ -70,7 +70,9 @@ def workers(final: bool, count: int = 6000, rounds: int = 3) -> None:
         processes = {"one worker": one.process, "the supervisor of two": two.process}
         processes |= {f"worker {n} of two": child for n, child in enumerate(two.process.children(), 1)}
         for name, process in processes.items():
-            show(f"{name}, MB", process.memory_info().rss / 1e6)
+            memory = process.memory_full_info()
+            show(f"{name}, MB", memory.rss / 1e6)
+            show(f"{name}, MB of its own", memory.uss / 1e6, most=150 if name.startswith("worker") else None)
 
 
 def swaps(final: bool, count: int = 100_000, times: int = 20) -> None:

@@ -18,6 +18,7 @@ from neuralcf.ranking.index import VectorIndex
 from neuralcf.recommender.executor import Executor
 from neuralcf.recommender.request import Request
 from neuralcf.recommender.storage import file
+from neuralcf.serving.sharing import shared
 
 pytestmark = pytest.mark.filterwarnings("ignore::neuralcf.NeuralCFWarning")
 ITEMS, USERS, GROUPS, START = 6000, 600, 30, 1_700_000_000
@@ -214,6 +215,12 @@ def test_the_index_is_saved_and_a_damaged_one_is_refused(tmp_path):
     file.write(path, stored)
     with pytest.raises(neuralcf.NeuralCFError, match="not a valid model file"):
         neuralcf.load(path)
+
+
+def test_workers_can_share_an_index(tmp_path):
+    expected = ask(model().fitted, user=SOME_USERS)
+    copy = shared("index", lambda: model().fitted, str(tmp_path / "lock"))
+    np.testing.assert_array_equal(ask(copy, user=SOME_USERS).indices, expected.indices)
 
 
 def test_an_update_indexes_its_new_items():

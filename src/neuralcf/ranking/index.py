@@ -118,6 +118,8 @@ class VectorIndex:
         """Faiss's own index, which is filled from the arrays with no training."""
         import faiss
 
+        if (serialized := vars(self).get("_serialized")) is not None:
+            return faiss.read_index(faiss.ZeroCopyIOReader(faiss.swig_ptr(serialized), serialized.size))
         (clusters, width), metric = self.centres.shape, faiss.METRIC_INNER_PRODUCT
         centres, bytes_ = faiss.IndexFlat(width, metric), faiss.ScalarQuantizer.QT_8bit_uniform
         centres.add(self.centres)
@@ -128,6 +130,15 @@ class VectorIndex:
             index.invlists.add_entries(cluster, stop - start, faiss.swig_ptr(items), faiss.swig_ptr(codes))
         index.ntotal = len(self.items)
         return index
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Turn Faiss's index into an array, so that a server's workers can share it."""
+        state = dict(vars(self))
+        if "_faiss" in state:
+            import faiss
+
+            state["_serialized"] = faiss.serialize_index(state.pop("_faiss"))
+        return state
 
     def to_tensors(self) -> Tensors:
         """Return the arrays of a model file."""

@@ -47,6 +47,11 @@ class FittedModel:
     """The vector indexes of a large catalogue, by what they are for."""
     _cache: dict[str, Any] = field(default_factory=dict, init=False, repr=False)
 
+    def __getstate__(self) -> dict[str, Any]:
+        """Leave out the caches that hold functions. They are built again when they are needed."""
+        state = {name: value for name, value in vars(self).items() if name != "item_table"}
+        return state | {"_cache": {"model_id": self.model_id}}
+
     @property
     def algorithm(self) -> Scorer[Any]:
         """The named model's own scorer, with no wrapper."""

@@ -41,6 +41,8 @@ class ServingPlan(NamedTuple):
     """The fields of a `Trial`."""
     page_records: bool = False
     """Whether a click on the page is an event. That is for the demo, whose users are invented."""
+    workers_lock: str | None = None
+    """The file by which several workers take turns to load a model that they then share."""
 
 
 @contextmanager
@@ -65,7 +67,15 @@ def answering(plan: ServingPlan, listener: socket.socket) -> Iterator[Controls]:
 
             stack.callback((link := StoreLink(store)).stop)
         reloader = Reloader(
-            paths, plan.page, threads, metrics, plan.image_col, plan.first_exclude_file, link, trial
+            paths,
+            plan.page,
+            threads,
+            metrics,
+            plan.image_col,
+            plan.first_exclude_file,
+            link,
+            trial,
+            plan.workers_lock,
         )
         stack.callback(reloader.stop)
         reloader.start()

@@ -19,7 +19,7 @@ from neuralcf.core.threads import pin_thread_limits
 from neuralcf.data.interactions import Interactions
 from neuralcf.io.id_lists import read_ids
 from neuralcf.recommender.executor import Executor
-from neuralcf.recommender.fitted import FittedModel
+from neuralcf.recommender.fitted import LIST_INDEX, FittedModel
 from neuralcf.recommender.item_table import ItemTable
 from neuralcf.recommender.load import load
 from neuralcf.recommender.request import Request
@@ -27,6 +27,7 @@ from neuralcf.serving import limits
 from neuralcf.serving.encoding import escape_surrogates
 from neuralcf.serving.metrics import Metrics
 from neuralcf.serving.search import SearchIndex, build_search_indexes
+from neuralcf.serving.sharing import shared
 from neuralcf.serving.state import ServerState
 from neuralcf.serving.warmup import warm_up, warm_up_live
 from neuralcf.trials.design import TRENDING, Trial
@@ -37,7 +38,7 @@ if TYPE_CHECKING:
 
 POLL_SECONDS = 0.25
 _LARGE_CATALOGUE = 100_000
-"""With fewer items than this, a second thread costs more than it saves."""
+"""With fewer items than this, or with an index, a second thread costs more than it saves."""
 
 
 class Reloader:
@@ -60,8 +61,9 @@ class Reloader:
         first_exclude_file: Fingerprint,
         link: "StoreLink | None" = None,
         trial: Trial | None = None,
+        workers_lock: str | None = None,
     ) -> None:
-        self._link, self._trial = link, trial
+        self._link, self._trial, self._workers_lock = link, trial, workers_lock
         self._paths = paths
         self._has_page = has_page
         self._threads = threads
@@ -183,31 +185,47 @@ class Reloader:
     def _load_model(self, opponent: ServerState | None) -> ServerState:
         """Return a state with the model loaded and warmed up, and no stock lists yet."""
         path = self._paths["model"]
-        model = load(path)
-        search_indexes = build_search_indexes(model.fitted.data) if self._has_page else {}
-        state = self._warm_state(model.fitted, path, search_indexes)
+        model, preset = self._shared_model("model")
+        search_indexes = build_search_indexes(model.data) if self._has_page else {}
+        state = self._warm_state(model, path, search_indexes)
         if self._trial is not None and self._trial.against == TRENDING:
-            opponent = self._warm_state(trending_control(model.fitted), path)
-        return replace(state, preset=model.preset, trial=self._trial, opponent=opponent)
+            opponent = self._warm_state(trending_control(model), path)
+        return replace(state, preset=preset, trial=self._trial, opponent=opponent)
 
     def _load_opponent(self, state: ServerState) -> ServerState:
         """Return a state with the opponent's file loaded and warmed up."""
-        model = load(path := self._paths["against"]).fitted
+        path, (model, _) = self._paths["against"], self._shared_model("against")
         if model.data.items.indices(state.model.data.items.ids).max() < 0:
             raise NeuralCFError(f"{path} shares no item with the model, so it is of another log.")
         return replace(state, opponent=self._warm_state(model, path))
+
+    def _shared_model(self, name: str) -> tuple[FittedModel, str | None]:
+        """Return a file's model and its preset. Workers share the arrays that warming it up derives, too."""
+        path = self._paths[name]
+
+        def load_for_all() -> tuple[FittedModel, str | None]:
+            model = load(path)
+            if self._workers_lock is not None:
+                self._warm_up(ServerState(Executor(model.fitted, 1)), path)
+            return model.fitted, model.preset
+
+        return shared(f"{name} {self._attempted[name]}", load_for_all, self._workers_lock)
+
+    def _warm_up(self, state: ServerState, path: Path) -> None:
+        pin_thread_limits(state.executor.threads or 1)
+        try:
+            warm_up(state, self._fields_asked)
+        except NeuralCFError as error:
+            raise NeuralCFError(f"{path} gives no lists. {embedded(error)}") from None
 
     def _warm_state(
         self, model: FittedModel, path: Path, search_indexes: Mapping[str, SearchIndex] | None = None
     ) -> ServerState:
         """Return the state of one model, which follows the store if there is one."""
-        threads = self._threads if len(model.data.items) >= _LARGE_CATALOGUE else 1
+        is_slow = len(model.data.items) >= _LARGE_CATALOGUE and model.index(LIST_INDEX) is None
+        threads = self._threads if is_slow else 1
         state = ServerState(Executor(model, threads), search_indexes=search_indexes or {})
-        pin_thread_limits(threads)
-        try:
-            warm_up(state, self._fields_asked)
-        except NeuralCFError as error:
-            raise NeuralCFError(f"{path} gives no lists. {embedded(error)}") from None
+        self._warm_up(state, path)
         if self._link is None:
             return state
         from neuralcf.recommender.live.follower import Follower

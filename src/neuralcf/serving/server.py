@@ -70,7 +70,8 @@ def serve(
         key: Whether a server off loopback must have a key. Give False only on a network that you trust.
         page: Whether to serve the page, and everything else that shows users' ids. By default they are served
             on loopback alone, and not to a request that a proxy has forwarded.
-        workers: How many processes answer. Each holds the whole model. The default is this process alone.
+        workers: How many processes answer. On Linux they share one copy of the model's arrays. The default
+            is this process alone.
         threads: The most threads to score with. The default is one for each CPU.
 
     Raises:

@@ -81,7 +81,7 @@ def supervising(plan: ServingPlan, port: socket.socket, count: int) -> Iterator[
         with worker_socket(port) as listener:
             if listening:
                 listener.listen(limits.CONNECTIONS)
-            return _Worker(plan, listener, folder)
+            return _Worker(plan._replace(workers_lock=f"{folder}/loading.lock"), listener, folder)
 
     def replace_worker(number: int) -> None:
         workers[number].ask_to_stop()
