@@ -24,7 +24,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from harness import HERE, SCRATCH, command, main, show
+from harness import HERE, SCRATCH, main, show
+from live import trained
 from load import Server, request, serving
 
 import neuralcf
@@ -40,12 +41,10 @@ DESKDROP = data_folder() / "deskdrop" / "log.csv.gz"
 
 @cache
 def deskdrop() -> tuple[Path, pd.DataFrame]:
-    """The default model of deskdrop's first nine tenths, and the rows of the last tenth."""
-    log = pd.read_csv(DESKDROP, dtype=str).astype({"time": int}).sort_values("time", kind="stable")
-    is_early = log["time"] <= log["time"].quantile(0.9)
-    log[is_early].to_csv(SCRATCH / "early.csv", index=False)
-    command("train", SCRATCH / "early.csv", "-o", path := SCRATCH / "deskdrop.ncf")
-    return path, log[~is_early]
+    """The default model of deskdrop's first nine tenths, and the later rows with their types and sessions."""
+    path, log = trained("deskdrop", final=True)[0], pd.read_csv(DESKDROP, dtype=str).astype({"time": int})
+    is_later = log["time"] > neuralcf.load(path).data.time.max() // 10**6
+    return path, log[is_later].sort_values("time", kind="stable")
 
 
 def stores() -> Iterator[tuple[str, str, Any]]:

@@ -14,8 +14,8 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from blend import split
 from harness import SCRATCH, command, main, show
+from live import SHOP, trained
 from load import request, serving
 
 import neuralcf
@@ -29,7 +29,6 @@ from neuralcf.trials import statistics
 from neuralcf.trials.design import Trial, team_draft
 from neuralcf.trials.opponent import trending_control
 
-LOG = "online-retail"
 K, TRIALS, LOOKS = 10, 1000, 1000
 ATTENTION = 1 / np.log2(np.arange(K) + 2)
 RANDOM = np.random.default_rng(0)
@@ -38,8 +37,7 @@ RANDOM = np.random.default_rng(0)
 @cache
 def shop(final: bool) -> tuple[Path, list[set[str]], list[list[str]], list[list[str]]]:
     """The default model's file, and each visitor's later purchases, list from it and list from trending."""
-    train, test = split(neuralcf.read(LOG), "time", final)
-    neuralcf.train(train).save(path := SCRATCH / "shop.ncf")
+    path, test, _ = trained(SHOP, final)
     later = pd.Series(test.items.ids[test.item]).groupby(test.users.ids[test.user]).agg(set)
     model = neuralcf.load(path).fitted
 
