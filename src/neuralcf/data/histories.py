@@ -6,6 +6,7 @@ An instant is one user's distinct timestamp. Several events can share one, as th
 from copy import copy
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import pairwise
 from typing import Any, Self
 
 import numpy as np
@@ -13,6 +14,7 @@ from scipy import sparse
 
 from neuralcf.data.entries import concatenated_ranges
 from neuralcf.data.feedback import Kind
+from neuralcf.data.sorting import BLOCK_ROWS, sort_order
 
 NO_TIME = np.iinfo(np.int64).min
 """Stands for an unknown time."""
@@ -50,7 +52,7 @@ class Events:
         return len(self.item)
 
     def take(self, positions: np.ndarray, starts: np.ndarray) -> Self:
-        """Return the events at some positions, which `starts` shares out among owners."""
+        """Return the events at some positions or in a mask, which `starts` shares out among owners."""
         arrays: dict[str, Any] = {name: getattr(self, name) for name in _PER_EVENT}
         taken = {name: array[positions] for name, array in arrays.items() if array is not None}
         return replace(self, starts=starts, **taken)
@@ -71,27 +73,27 @@ class Events:
         The second result maps a position among these events to one among the likes. If all stay, it is None.
         """
         if least_liked not in self._likes:
-            self._likes[least_liked] = self._distinct(np.flatnonzero(self.kind >= least_liked))
+            self._likes[least_liked] = self._distinct(self.kind >= least_liked)
         return self._likes[least_liked]
 
     def _distinct(self, chosen: np.ndarray) -> tuple["Events", np.ndarray | None]:
-        """Keep the last of each event's chosen copies, with their mean rating and their summed weight."""
+        """Keep the last of each event's copies in a mask, with their mean rating and their summed weight."""
         instant, item = self.instant[chosen], self.item[chosen]
-        is_last = np.ones(len(chosen), bool)
+        is_last = np.ones(len(item), bool)
         is_last[:-1] = (instant[1:] != instant[:-1]) | (item[1:] != item[:-1])
-        kept = chosen[is_last]
-        if len(kept) == len(self):
+        del instant, item
+        if (count := np.count_nonzero(is_last)) == len(self):
             return self, None
+        is_kept = chosen.copy()
+        is_kept[chosen] = is_last
         positions = np.zeros(len(self) + 1, self.log_row.dtype)
-        positions[kept + 1] = 1
-        np.cumsum(positions, out=positions)
-        events = self.take(kept, positions[self.starts].astype(np.int64))
-        copies = np.cumsum(is_last) - is_last
+        np.cumsum(is_kept, out=positions[1:])
+        events, copies = self.take(is_kept, positions[self.starts].astype(np.int64)), positions[:-1][chosen]
         if self.rating is not None:
-            sums = np.bincount(copies, np.nan_to_num(self.rating[chosen]), len(kept))
-            events = replace(events, rating=(sums / np.bincount(copies, None, len(kept))).astype(np.float32))
+            sums = np.bincount(copies, np.nan_to_num(self.rating[chosen]), count)
+            events = replace(events, rating=(sums / np.bincount(copies, None, count)).astype(np.float32))
         if self.weight is not None:
-            events = replace(events, weight=np.bincount(copies, self.weight[chosen], len(kept)))
+            events = replace(events, weight=np.bincount(copies, self.weight[chosen], count))
         return events, positions
 
     @cached_property
@@ -110,7 +112,12 @@ class Events:
     @cached_property
     def instant_starts(self) -> np.ndarray:
         """The position of each instant's first event, and last the number of events."""
-        return np.flatnonzero(self._starts_instant)
+        return np.flatnonzero(self._starts_instant).astype(self.log_row.dtype)
+
+    def instant_bounds(self, positions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return `instant_first` and `instant_stop` of some events, without building them for all."""
+        instants = self.instant[positions]
+        return self.instant_starts[instants], self.instant_starts[instants + 1]
 
     @cached_property
     def instant_first(self) -> np.ndarray:
@@ -128,6 +135,22 @@ class Events:
         return np.repeat(np.arange(len(self.starts) - 1, dtype=np.int32), np.diff(self.starts))
 
     @cached_property
+    def previous(self) -> np.ndarray:
+        """For each event, the position of its owner's previous event about the same item, or -1."""
+        previous = np.full(len(self), -1, self.log_row.dtype)
+        cuts = np.searchsorted(self.starts, [*range(0, len(self), BLOCK_ROWS), len(self)])
+        for first, stop in pairwise(np.unique(cuts)):  # whole owners, a block at a time
+            starts = self.starts[first : stop + 1]
+            owners, items = (
+                np.repeat(np.arange(stop - first), np.diff(starts)),
+                self.item[starts[0] : starts[-1]],
+            )
+            order = sort_order(owners, items)
+            repeats = np.flatnonzero((np.diff(owners) == 0) & (np.diff(items[order]) == 0))
+            previous[starts[0] + order[repeats + 1]] = starts[0] + order[repeats]
+        return previous
+
+    @cached_property
     def end(self) -> int:
         """The time just after the last event."""
         return int(self.time.max()) + 1 if len(self) else 1
@@ -137,8 +160,8 @@ class Events:
         """The median time between two consecutive instants of one owner."""
         follows = self._starts_instant.copy()
         follows[self.starts] = False
-        later = np.flatnonzero(follows)
-        return int(np.median(self.time[later] - self.time[later - 1])) if len(later) else 1
+        gaps = np.diff(self.time)[follows[1:-1]]
+        return int(np.median(gaps, overwrite_input=True)) if len(gaps) else 1
 
 
 @dataclass(frozen=True, eq=False)

@@ -18,7 +18,7 @@ from neuralcf.data.entries import padded
 from neuralcf.data.feedback import Evidence, Feedback, Kind, Outcome, judge
 from neuralcf.data.histories import NEVER, Events
 from neuralcf.data.schema import Schema
-from neuralcf.data.sorting import sort_order
+from neuralcf.data.sorting import position_type, sort_order
 from neuralcf.data.spans import usual_span
 from neuralcf.data.tensors import Tensors, pack, require, unpack_distinct, vector
 from neuralcf.data.vocabulary import GUEST_PREFIX, UNKNOWN, Vocabulary
@@ -38,6 +38,8 @@ _INDEPENDENT_OF_RATINGS = (
     "week_hour",
 )
 """The cached properties that ratings do not affect, in a log where every rating is a like."""
+_INDEXES = ("by_user", "matrix", "seen", "disliked", "by_item", "week_hour")
+"""The cached properties that are as long as the log, and are only another arrangement of it."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -189,7 +191,8 @@ class Interactions:
     @cached_property
     def feedback(self) -> Feedback:
         """Each event's kind and grade, by the rule in `neuralcf.data.feedback`."""
-        pair = self.user.astype(np.int64) * len(self.items) + self.item
+        pair = self.user * np.int64(len(self.items))
+        pair += self.item
         fields = {name: getattr(self, name) for name in Evidence._fields[1:]}
         return judge(Evidence(pair, **fields), self.schema)
 
@@ -212,11 +215,9 @@ class Interactions:
     @cached_property
     def by_user(self) -> Events:
         """The events by user, time and item. The order of the log's rows leaves no trace in them."""
-        keys, time, (kind, grade, is_seen) = self.user.astype(np.int64), self.time, self.feedback
-        if time is not None:
-            instants, ranks = np.unique(time, return_inverse=True)
-            keys = keys * len(instants) + ranks
-        order: np.ndarray = sort_order(keys, self.item).astype(np.int32 if len(self) < 2**31 else np.int64)
+        time, (kind, grade, is_seen) = self.time, self.feedback
+        keys = (self.user, self.item) if time is None else (self.user, time, self.item)
+        order: np.ndarray = sort_order(*keys).astype(position_type(len(self)))
         return Events(
             np.append(0, np.cumsum(np.bincount(self.user, minlength=len(self.users)))),
             len(self.items),
@@ -237,15 +238,6 @@ class Interactions:
         first = np.full(len(self.items), NEVER)
         np.minimum.at(first, self.item[self.liked], self.time[self.liked])
         return first
-
-    @cached_property
-    def last_likes(self) -> tuple[np.ndarray, np.ndarray]:
-        """For each distinct liked pair of a user and an item, its item and the time of its latest like."""
-        likes = self.likes_by_user
-        order = sort_order(likes.item)
-        item, owner, is_last = likes.item[order], likes.owner[order], np.ones(len(likes), bool)
-        is_last[:-1] = (item[1:] != item[:-1]) | (owner[1:] != owner[:-1])
-        return item[is_last], likes.time[order[is_last]]
 
     @property
     def likes_by_user(self) -> Events:
@@ -326,6 +318,12 @@ class Interactions:
         clipped = replace(self, time=time)
         vars(clipped)["usual_span"] = int(time.min()), int(time.max())
         return clipped
+
+    def release_indexes(self) -> None:
+        """Free the memory of the matrices and the sorted events. Each is built again when it is next read."""
+        for log in (self, vars(self).get("with_neutral", self)):
+            for name in _INDEXES:
+                vars(log).pop(name, None)
 
     def _pair_matrix(self, rows: np.ndarray | slice, weights: np.ndarray | None) -> sparse.csr_array:
         """Build the users x items matrix of some events, with entries of 1 or log2(1 + summed weight)."""

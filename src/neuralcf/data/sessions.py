@@ -6,7 +6,7 @@ import numpy as np
 
 from neuralcf.core.run import generator
 from neuralcf.data.interactions import Interactions
-from neuralcf.data.sorting import sort_order
+from neuralcf.data.sorting import group_numbers, sort_order
 from neuralcf.data.vocabulary import UNKNOWN, Vocabulary
 
 MOST_SESSION_EVENTS = 500
@@ -21,11 +21,13 @@ def basket_numbers(data: Interactions) -> np.ndarray | None:
     """
     if data.session is None and data.time is None:
         return None
-    within_user = np.arange(len(data)) if data.time is None else np.unique(data.time, return_inverse=True)[1]
-    if data.session is not None:
-        within_user = np.where(data.session == UNKNOWN, len(data.sessions or ()) + within_user, data.session)
-    keys = data.user.astype(np.int64) * (within_user.max(initial=0) + 1) + within_user
-    return np.unique(keys, return_inverse=True)[1].astype(np.int32)
+    if data.session is None:
+        assert data.time is not None
+        return group_numbers(data.user, data.time)
+    if not (is_loose := data.session == UNKNOWN).any():
+        return group_numbers(data.user, data.session)
+    instants = np.arange(len(data)) if data.time is None else data.time - data.time.min()
+    return group_numbers(data.user, is_loose, data.session, instants * is_loose)
 
 
 def baskets_as_users(data: Interactions, baskets: np.ndarray) -> Interactions:

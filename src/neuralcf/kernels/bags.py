@@ -16,8 +16,8 @@ def recent(
     stop: np.ndarray,
     starts: np.ndarray,
     event_items: np.ndarray,
-    instant_first: np.ndarray,
-    instant_stop: np.ndarray,
+    instants: np.ndarray,
+    instant_starts: np.ndarray,
     decays: np.ndarray,
     rows: np.ndarray,
     weights: np.ndarray,
@@ -33,11 +33,13 @@ def recent(
         start, count = uint64(starts[bag]), uint64(starts[bag + 1] - starts[bag])
         if not count:
             continue
-        first, end, last = uint64(stop[bag]) - count, 2 * stop[bag] - 1, stop[bag] - 1
-        latest = min(end - instant_first[last] - instant_stop[last], oldest)
+        first, end, last = uint64(stop[bag]) - count, 2 * stop[bag] - 1, instants[stop[bag] - 1]
+        latest = min(end - instant_starts[last] - instant_starts[last + 1], oldest)
         for n in range(count):
-            rows[start + n] = event_items[first + n]
-            steps[n] = min(end - instant_first[first + n] - instant_stop[first + n], oldest) - latest
+            rows[start + n], instant = event_items[first + n], uint64(instants[first + n])
+            steps[n] = (
+                min(end - instant_starts[instant] - instant_starts[instant + uint64(1)], oldest) - latest
+            )
         for s in range(len(decays)):
             squares = float32(0)
             for n in range(count):
@@ -50,7 +52,7 @@ def recent(
 
 
 @kernel()
-def sums(
+def add_sums(
     shard: int,
     shards: int,
     starts: np.ndarray,
@@ -58,43 +60,42 @@ def sums(
     weights: np.ndarray,
     table: np.ndarray,
     out: np.ndarray,
+    first_column: int,
 ) -> None:
-    """Write the weighted sums [sets, bags, width] of this shard's bags."""
-    sets, bags, width = out.shape
+    """Add the weighted sums of this shard's bags to their rows of `out`, side by side from one column on."""
+    bags, width = len(starts) - 1, uint64(table.shape[1])
     entries = np.empty(_longest(starts), np.uint64)
     for bag in range(bags * shard // shards, bags * (shard + 1) // shards):
         count = _weighted_entries(starts, weights, bag, entries)
-        for s in range(sets):
-            for k in range(width):
-                out[s, bag, k] = 0
+        for s in range(len(weights)):
+            left = uint64(first_column + s * table.shape[1])
             for n in range(0, count - 3, 4):  # four rows for each load and store of the sum
                 a, b, c, d = entries[n], entries[n + 1], entries[n + 2], entries[n + 3]
                 wa, wb, wc, wd = weights[s, a], weights[s, b], weights[s, c], weights[s, d]
                 ra, rb, rc, rd = uint64(rows[a]), uint64(rows[b]), uint64(rows[c]), uint64(rows[d])
                 for k in range(width):
-                    out[s, bag, k] += (
+                    out[bag, left + k] += (
                         wa * table[ra, k] + wb * table[rb, k] + wc * table[rc, k] + wd * table[rd, k]
                     )
             for n in range(count - count % 4, count):
                 weight, row = weights[s, entries[n]], uint64(rows[entries[n]])
                 for k in range(width):
-                    out[s, bag, k] += weight * table[row, k]
+                    out[bag, left + k] += weight * table[row, k]
 
 
 @kernel()
-def used_rows(rows: np.ndarray, table_rows: int) -> tuple[np.ndarray, np.ndarray]:
-    """Return the distinct rows in order, and for each row of the table its position among them."""
-    slot_of = np.zeros(table_rows, np.uint32)
+def distinct(rows: np.ndarray, marks: np.ndarray) -> np.ndarray:
+    """Return the distinct rows, and set their entries of `marks`, which must be 0, to 1."""
+    used, count = np.empty(len(rows) + 1, np.int64), 0
     for row in rows:
-        slot_of[row] = 1
-    used = np.flatnonzero(slot_of)
-    for slot, row in enumerate(used):
-        slot_of[row] = slot
-    return used, slot_of
+        used[count] = row
+        count += marks[uint64(row)] == 0
+        marks[uint64(row)] = 1
+    return used[:count]
 
 
 @kernel()
-def table_gradient(
+def add_gradient(
     shard: int,
     shards: int,
     starts: np.ndarray,
@@ -102,26 +103,35 @@ def table_gradient(
     weights: np.ndarray,
     slot_of: np.ndarray,
     gradient: np.ndarray,
+    first_column: int,
     out: np.ndarray,
 ) -> None:
-    """Add to `out[shard]` the gradient of the used rows, given that of the sums."""
-    sets, bags, width = gradient.shape
-    total, entries = out[shard], np.empty(_longest(starts), np.uint64)
-    for bag in range(bags * shard // shards, bags * (shard + 1) // shards):
+    """Add each table row's gradient to its slot of `out`, given the gradient of the result of `add_sums`.
+
+    Every shard reads all the bags, and writes a range of the slots.
+    """
+    width, left, entries = uint64(out.shape[1]), uint64(first_column), np.empty(_longest(starts), np.uint64)
+    low, high = len(out) * shard // shards, len(out) * (shard + 1) // shards
+    for bag in range(len(starts) - 1):
+        count = 0
         for n in range(_weighted_entries(starts, weights, bag, entries)):
-            entry = entries[n]
+            entries[count] = entry = entries[n]
+            count += (low <= slot_of[uint64(rows[entry])]) & (slot_of[uint64(rows[entry])] < high)
+        for entry in entries[:count]:
             slot = slot_of[uint64(rows[entry])]
-            if sets == 3:  # one load and store of the row for all of a history's half-lives
+            if len(weights) == 3:  # one load and store of the row for all of a history's half-lives
                 a, b, c = weights[0, entry], weights[1, entry], weights[2, entry]
                 for k in range(width):
-                    total[slot, k] += (
-                        a * gradient[0, bag, k] + b * gradient[1, bag, k] + c * gradient[2, bag, k]
+                    out[slot, k] += (
+                        a * gradient[bag, left + k]
+                        + b * gradient[bag, left + width + k]
+                        + c * gradient[bag, left + width + width + k]
                     )
                 continue
-            for s in range(sets):
-                weight = weights[s, entry]
+            for s in range(len(weights)):
+                weight, column = weights[s, entry], left + uint64(s) * width
                 for k in range(width):
-                    total[slot, k] += weight * gradient[s, bag, k]
+                    out[slot, k] += weight * gradient[bag, column + k]
 
 
 @kernel()

@@ -153,32 +153,66 @@ class _SparseProduct(torch.autograd.Function):
         return ctx.matrix.table_gradient(gradient, ctx.table_shape), None
 
 
+class CompiledBags:
+    """`Bags` on the CPU, whose sums and gradient are computed by kernels, with no transpose.
+
+    A bag's sums, one for each set of weights, lie side by side in its row of a matrix that the caller owns.
+    """
+
+    def __init__(self, bags: Bags) -> None:
+        self.starts, self.rows = (
+            bags.starts.astype(np.int64, copy=False),
+            bags.rows.astype(np.int32, copy=False),
+        )
+        self.weights = np.ascontiguousarray(bags.weights, np.float32)
+
+    def add_sums(
+        self, table: np.ndarray, out: np.ndarray, first_column: int = 0, first_bag: int = 0, threads: int = 1
+    ) -> None:
+        """Add to each row of `out` the sums of one bag, from `first_bag` on."""
+        bags = self.starts[first_bag : first_bag + len(out) + 1], self.rows, self.weights
+        in_shards(kernels.bags.add_sums, self._shards(threads), *bags, table, out, first_column)
+
+    def table_gradient(
+        self, gradient: np.ndarray, first_column: int, width: int, slot_of: np.ndarray, threads: int
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Return the rows of the table that are in a bag, in order, and their gradient.
+
+        `gradient` is that of the matrix of sums. `slot_of` is scratch space: a uint32 0 for each row of the
+        table, as it is again afterwards.
+        """
+        used = np.sort(kernels.bags.distinct(self.rows, slot_of))
+        slot_of[used], values = np.arange(len(used)), np.zeros((len(used), width), np.float32)
+        arguments = self.starts, self.rows, self.weights, slot_of, gradient, first_column, values
+        in_shards(kernels.bags.add_gradient, self._shards(threads), *arguments)
+        slot_of[used] = 0
+        return used, values
+
+    def _shards(self, threads: int) -> int:
+        return shard_count(len(self.rows), BAG_ENTRIES_PER_SHARD, threads)
+
+
 class CompiledSums(torch.autograd.Function):
-    """`bags @ table` by compiled kernels, for training on a CPU. Its backward pass needs no transpose."""
+    """`bags @ table` by `CompiledBags`, for training on a CPU."""
 
     @staticmethod
     def forward(context: Any, table: Tensor, bags: Bags) -> Tensor:
-        context.shape = table.shape
-        context.shards = shard_count(len(bags.rows), BAG_ENTRIES_PER_SHARD, torch.get_num_threads())
-        context.bags = (
-            bags.starts.astype(np.int64, copy=False),
-            bags.rows.astype(np.int32, copy=False),
-            np.ascontiguousarray(bags.weights, np.float32),
+        context.shape, context.bags = table.shape, CompiledBags(bags)
+        sums = table.new_zeros(len(bags.starts) - 1, len(bags.weights), table.shape[1])
+        context.bags.add_sums(
+            table.detach().numpy(), sums.flatten(1).numpy(), threads=torch.get_num_threads()
         )
-        sums = table.new_empty(len(bags.weights), len(bags.starts) - 1, table.shape[1])
-        in_shards(kernels.bags.sums, context.shards, *context.bags, table.detach().numpy(), sums.numpy())
-        return sums
+        return sums.transpose(0, 1)
 
     @staticmethod
     def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None]:
-        shape, shards = context.shape, context.shards
-        used, slot_of = kernels.bags.used_rows(context.bags[1], shape[0])
-        parts = gradient.new_zeros(shards, len(used), shape[1])
-        arrays = slot_of, gradient.contiguous().numpy(), parts.numpy()
-        in_shards(kernels.bags.table_gradient, shards, *context.bags, *arrays)
-        indices, values = torch.from_numpy(used)[None], sum(parts[1:], parts[0])
+        (rows, width), of_sums = context.shape, gradient.transpose(0, 1).flatten(1).contiguous().numpy()
+        used, values = context.bags.table_gradient(
+            of_sums, 0, width, np.zeros(rows, np.uint32), torch.get_num_threads()
+        )
+        indices, values = torch.from_numpy(used)[None], torch.from_numpy(values)
         return torch.sparse_coo_tensor(
-            indices, values, shape, is_coalesced=True, check_invariants=False
+            indices, values, context.shape, is_coalesced=True, check_invariants=False
         ), None
 
 

@@ -13,7 +13,7 @@ from neuralcf.data.entries import contains
 from neuralcf.data.interactions import Interactions
 from neuralcf.data.query import Query
 from neuralcf.data.sessions import without_long_sessions
-from neuralcf.data.sorting import sort_order
+from neuralcf.data.sorting import as_key, group_numbers, position_type, sort_order
 from neuralcf.training.sampling.samplers import SAMPLERS
 from neuralcf.training.settings import GradientSettings, rows_per_batch
 
@@ -22,6 +22,8 @@ POOL_ROWS = 1024
 _CHUNK_SAMPLES = 2**19
 _BLOCK_ROWS = 2**22
 _MOST_ROWS_TOGETHER = 4
+_MOST_REQUESTS_TO_GROUP = 0.9
+"""With more requests for each event than this, keeping a request's events together would save no time."""
 _FEWEST_PARTS = 512
 """The minimum number of independent parts in a batch. With fewer, its gradient would be noisier."""
 
@@ -63,12 +65,14 @@ class Batch(NamedTuple):
 
 def _sorted_events(data: Interactions, ratings: np.ndarray | None) -> np.ndarray:
     """Return the events to learn from, sorted by user and then all else, so the log's order plays no part."""
-    events = np.arange(len(data))[data.liked]
+    context = [] if data.context is None else [column.values for column in data.context.columns.values()]
+    events: np.ndarray = sort_order(*map(as_key, [*data.events.values(), *context]))
+    events = events.astype(position_type(len(data)))
+    if isinstance(data.liked, np.ndarray):
+        events = events[data.liked[events]]
     if ratings is not None:
         events = events[~np.isnan(ratings[events])]
-    context = [] if data.context is None else [column.values for column in data.context.columns.values()]
-    keys = [*data.events.values(), *context]
-    return without_long_sessions(data, events[np.lexsort([key[events] for key in reversed(keys)])])
+    return without_long_sessions(data, events)
 
 
 class Examples:
@@ -116,9 +120,8 @@ class Examples:
             weights = data.matrix.data
         else:
             users, items = data.user[events], data.item[events]
-            weights = (
-                np.ones(len(events), np.float32) if data.weight is None else np.log1p(data.weight[events])
-            )
+            ones = np.broadcast_to(np.float32(1), len(events))
+            weights = ones if data.weight is None else np.log1p(data.weight[events])
         return users, items, weights if data.weight is None else weights / weights.mean()
 
     def _drop_users_without_negatives(self) -> None:
@@ -188,7 +191,7 @@ class Examples:
                     log_q=self.log_q,
                     epoch=epoch,
                 )
-                yield batch if self.events is None else self._with_events(batch, self.events[rows[low:high]])
+                yield batch if self.events is None else self._with_events(batch, rows[low:high])
 
     def _batches_per_chunk(self, is_worker: bool) -> int:
         """Return the number of batches whose negatives are drawn together."""
@@ -237,8 +240,10 @@ class Examples:
             pools.append(Pool(items, self.sampler.false_negatives(users[rows], positives[rows], items)))
         return tuple(pools)
 
-    def _with_events(self, batch: Batch, events: np.ndarray) -> Batch:
-        """Return the batch with its events' times, contexts and ratings."""
+    def _with_events(self, batch: Batch, rows: np.ndarray) -> Batch:
+        """Return the batch of these examples with their events' times, contexts and ratings."""
+        assert self.events is not None
+        events = self.events[rows]
         query = Query(self.data.user, self.data.time, self.data.week_hour, self.data.context)[events]
         return batch._replace(query=query, ratings=None if self.ratings is None else self.ratings[events])
 
@@ -246,14 +251,9 @@ class Examples:
 def request_numbers(data: Interactions) -> np.ndarray:
     """Number each event's request, in order of time. A request is a distinct user, time and context."""
     context = [] if data.context is None else [column.values for column in data.context.columns.values()]
-    numbers = np.zeros(len(data), np.int64)
-    for key in (data.time, data.user, data.clock, *context):
-        if key is not None:
-            distinct, ranks = np.unique(key, return_inverse=True)
-            numbers = (
-                np.unique(numbers * len(distinct) + ranks, return_inverse=True)[1] if numbers.any() else ranks
-            )
-    return numbers.astype(np.int32)
+    return group_numbers(
+        *(as_key(key) for key in (data.time, data.user, data.clock, *context) if key is not None)
+    )
 
 
 class RequestExamples(Examples):
@@ -265,9 +265,8 @@ class RequestExamples(Examples):
 
     def __init__(self, data: Interactions, settings: GradientSettings) -> None:
         super().__init__(data, settings, by_event=True)
-        self._request_of_event = request_numbers(data)
-        self._requests = self._request_of_event[self.events]
-        has_baskets = np.bincount(self._requests).max() > 1
+        self._requests = request_numbers(data)[self.events]
+        has_baskets = np.count_nonzero(np.bincount(self._requests)) < _MOST_REQUESTS_TO_GROUP * len(self)
         self.part_rows = min(self.batch_rows // _FEWEST_PARTS, _MOST_ROWS_TOGETHER) if has_baskets else 1
 
     def shuffled(self, examples: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -275,16 +274,16 @@ class RequestExamples(Examples):
         if self.part_rows <= 1:
             return examples
         examples = examples[sort_order(self._requests[examples])]
-        firsts = np.flatnonzero(np.diff(self._requests[examples], prepend=-1))
-        places = np.arange(len(examples)) - np.repeat(firsts, np.diff(firsts, append=len(examples)))
-        parts = np.cumsum(places % self.part_rows == 0) - 1
-        return examples[sort_order(rng.permutation(parts[-1] + 1)[parts])]
+        places = np.arange(len(examples), dtype=position_type(len(examples)))
+        places -= np.maximum.accumulate(places * (np.diff(self._requests[examples], prepend=-1) != 0))
+        parts = np.cumsum(places % self.part_rows == 0, out=places)
+        return examples[sort_order(rng.permutation(parts[-1] + 1).astype(parts.dtype)[parts])]
 
     def _sort_batches_by_time(self, rows: np.ndarray) -> np.ndarray:
         return rows[sort_order(np.arange(len(rows)) // self.batch_rows, self._requests[rows])]
 
-    def _with_events(self, batch: Batch, events: np.ndarray) -> Batch:
-        return super()._with_events(batch, events)._replace(requests=self._request_of_event[events])
+    def _with_events(self, batch: Batch, rows: np.ndarray) -> Batch:
+        return super()._with_events(batch, rows)._replace(requests=self._requests[rows])
 
 
 @dataclass(frozen=True)

@@ -20,6 +20,8 @@ def naive(data, time):
 @pytest.mark.parametrize("marks", [4, 128])
 def test_a_time_gets_the_counts_of_the_latest_mark_not_after_it(marks, monkeypatch):
     monkeypatch.setattr(module, "MARKS", marks)
+    for name in ("sorting", "histories"):
+        monkeypatch.setattr(f"neuralcf.data.{name}.BLOCK_ROWS", 7)
     data = crowded(1)
     trend, times = Trend(data, HALF_LIVES), np.unique(data.time[:, None] + [-1, 0, 1, 10**13])
     assert len(trend.marks) == min(marks, len(np.unique(data.time)) + 1)

@@ -36,13 +36,43 @@ def frame():
 
 def read(frame):
     items = pd.DataFrame({"item": range(60), "genre": ["jazz", "folk", "soul"] * 20})
-    return neuralcf.read(frame, context_col="heat", weight_col="amount", item_features=items)
+    users = pd.DataFrame({"user": range(30), "city": ["Oslo", "Lima"] * 15})
+    tables = {"item_features": items, "user_features": users}
+    return neuralcf.read(frame, context_col="heat", weight_col="amount", **tables)
 
 
 def dense(gradient, parameter):
     if gradient.rows is None:
         return gradient.values.clone()
     return torch.zeros_like(parameter).index_add_(0, gradient.rows, gradient.values)
+
+
+def random_network(frame, settings):
+    """Return a learner whose module has random parameters, and the one batch of an epoch."""
+    data, settings = read(frame), {k: v for k, v in (SMALL | settings).items() if v is not None}
+    learner = learner_of(ContextNCF(**settings).fit(data, validation=False, device="cpu"))
+    rng = np.random.default_rng(0)
+    for parameter in learner.module.parameters():
+        parameter.detach().copy_(torch.from_numpy(rng.normal(0, 0.2, parameter.shape)))
+    examples = learner.make_examples(data, learner.settings)
+    (batch,) = examples.batches(examples.epoch(rng), rng)
+    return learner, batch
+
+
+def test_the_gradients_under_dropout_are_the_slopes_of_the_loss(frame):
+    learner, batch = random_network(frame, {})
+    step = learner.make_step(learner.settings, Run())
+    without_dropout = step(batch)[0]
+    learner.module.train()
+    loss, gradients = step(batch)
+    assert loss != pytest.approx(without_dropout)
+    for name, gradient in gradients.items():
+        values, losses = step.parameters[name].detach(), []
+        slope = dense(gradient, values)
+        for length in (0.01, -0.02, 0.01):
+            values += length * slope / slope.norm().clamp(1e-9)
+            losses.append(step(batch)[0])
+        assert (losses[0] - losses[1]) / 0.02 == pytest.approx(slope.norm(), rel=0.02, abs=1e-5), name
 
 
 @pytest.mark.parametrize(
@@ -55,13 +85,8 @@ def dense(gradient, parameter):
     ],
 )
 def test_the_step_equals_autograd(frame, settings, threads):
-    data, settings = read(frame), {k: v for k, v in (SMALL | settings).items() if v is not None}
-    learner = learner_of(ContextNCF(**settings).fit(data, validation=False, device="cpu"))
-    network, rng = learner.module, np.random.default_rng(0)
-    for parameter in network.parameters():
-        parameter.detach().copy_(torch.from_numpy(rng.normal(0, 0.2, parameter.shape)))
-    examples = learner.make_examples(data, learner.settings)
-    (batch,) = examples.batches(examples.epoch(rng), rng)
+    learner, batch = random_network(frame, settings)
+    network = learner.module
     assert len(batch.pools) == 3
     assert len(set(batch.requests)) < len(batch.users) / 2
 

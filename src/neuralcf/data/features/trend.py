@@ -2,25 +2,37 @@
 
 from collections.abc import Sequence
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
 
 from neuralcf.data.histories import NO_TIME
 from neuralcf.data.interactions import Interactions
-from neuralcf.data.sorting import sort_order
+from neuralcf.data.sorting import blocks, position_type, sort_order
 
 DAY = 86_400e6
 """The microseconds in a day."""
 MARKS = 128
 """The most times at which counts are stored."""
-_MAX_TABLE_SIZE = 2**24
 
 
 def span_days(data: Interactions) -> float:
     """Return the days from the log's first event to its last, which is never quite zero."""
     assert data.time is not None
     return max(float(data.time.max()) - float(data.time.min()), 1.0) / DAY
+
+
+class Changes(NamedTuple):
+    """Each item's counts at the marks just after its events. Until its next such mark, they only decay."""
+
+    starts: np.ndarray
+    """Item i's entries are those from `starts[i]` up to `starts[i + 1]`."""
+    keys: np.ndarray
+    """Each entry's item times the number of marks, plus its mark. They are in order."""
+    counts: np.ndarray
+    """[entries, half-lives]. One more row, of zeros, is for an item that has had no event yet."""
+    decays: np.ndarray
+    """[marks, marks, half-lives]: what is left at the first mark of a count at the second."""
 
 
 class Trend:
@@ -34,46 +46,81 @@ class Trend:
     def __init__(self, data: Interactions, half_lives: Sequence[float]) -> None:
         """Count the log's positive events once for each of `half_lives`, which are in days."""
         assert data.time is not None
-        self._data, self._half_lives, self._time = data, half_lives, data.time[data.liked]
-        self._marked = self._time if len(self._time) else data.time  # a log's only likes may all be held out
+        self._data, self._half_lives = data, DAY * np.array(half_lives, float)
         self.end = int(self._marked.max()) + 1
         """The last mark."""
+        self._part_of: tuple[Trend, slice] | None = None
+
+    @property
+    def _marked(self) -> np.ndarray:
+        """The times of the likes, or of all events if there is none: a log's only likes may be held out."""
+        assert self._data.time is not None
+        return liked if len(liked := self._data.time[self._data.liked]) else self._data.time
+
+    def only(self, number: int) -> "Trend":
+        """Return the trend at one of the half-lives. It shares the work of counting with this one."""
+        other, own = Trend(self._data, [self._half_lives[number] / DAY]), slice(number, number + 1)
+        vars(other).update(marks=self.marks, latest=self.latest[..., own], _part_of=(self, own))
+        return other
 
     @cached_property
     def marks(self) -> np.ndarray:
-        quantiles = np.quantile(self._marked, np.arange(MARKS - 1) / (MARKS - 1), method="lower")
-        return np.unique(np.append(quantiles, self.end))
+        times = np.sort(self._marked)
+        return np.unique(np.append(times[np.arange(MARKS - 1) * (len(times) - 1) // (MARKS - 1)], self.end))
 
     @cached_property
     def latest(self) -> np.ndarray:
         """The counts [1, items, half-lives] at the last mark, which most requests ask for."""
-        items, times = self._data.last_likes
-        days, size = (self.end - times) / DAY, len(self._data.items)
-        counts = [np.bincount(items, np.exp2(days / -half_life), size) for half_life in self._half_lives]
-        return np.stack(counts, axis=-1, dtype=np.float32)[None]
+        likes = self._data.likes_by_user
+        is_last = np.ones(len(likes) + 1, bool)
+        is_last[likes.previous] = False
+        counts = np.zeros((len(self._half_lives), len(self._data.items)))
+        for block in blocks(len(likes)):
+            items, ages = likes.item[block][is_last[block]], likes.time[block][is_last[block]] - self.end
+            for own, half_life in zip(counts, self._half_lives, strict=True):
+                np.add.at(own, items, np.exp2(ages / half_life))
+        return np.ascontiguousarray(counts.T, np.float32)[None]
 
     @cached_property
-    def _factors(self) -> list[tuple[sparse.csr_array, np.ndarray]]:
-        """For each half-life, two matrices whose product is the counts, items x marks.
+    def changes(self) -> Changes:
+        """The counts at every mark, in at most one entry for each like."""
+        if self._part_of is not None:
+            whole, own = self._part_of
+            starts, keys, counts, decays = whole.changes
+            return Changes(starts, keys, counts[:, own].copy(), decays[..., own].copy())
+        keys, counts = self._gains()
+        marks = len(self.marks)
+        starts = np.searchsorted(keys, np.arange(len(self._data.items) + 1, dtype=keys.dtype) * marks)
+        decays = np.exp2(-np.abs(self.marks - self.marks[:, None])[..., None] / self._half_lives)
+        entries, stops = starts[:-1] + 1, starts[1:]
+        while (has_more := entries < stops).any():  # carry each item's counts on to its next entry
+            entries, stops = entries[has_more], stops[has_more]
+            counts[entries] += counts[entries - 1] * decays[keys[entries] % marks, keys[entries - 1] % marks]
+            entries += 1
+        return Changes(starts, keys, counts, decays.astype(np.float32))
 
-        The first has what each interval adds at its closing mark, and the second decays that to later marks.
-        """
-        data = self._data
-        user, item, time = data.user[data.liked], data.item[data.liked], self._time
-        order = np.argsort(time, kind="stable")  # most logs are in this order already
-        order = order[sort_order((item.astype(np.int64) * len(data.users) + user)[order])]
-        user, item, time = user[order], item[order], time[order]
-        is_repeat = (np.diff(user, prepend=-1) == 0) & (np.diff(item, prepend=-1) == 0)
-        days_since_previous = np.where(is_repeat, np.diff(time, prepend=time[:1]), np.inf) / DAY
-        mark = np.searchsorted(self.marks, time, side="right")
-        days_to_mark = (self.marks[mark] - time) / DAY
-        days_between_marks = np.abs(self.marks - self.marks[:, None]) / DAY
-        factors = []
-        for half_life in self._half_lives:  # a repeat tops its pair's decayed weight up to 1 again
-            gains = (1 - np.exp2(days_since_previous / -half_life)) * np.exp2(days_to_mark / -half_life)
-            by_mark = sparse.csr_array((gains, (item, mark)), (len(data.items), len(self.marks)))
-            factors.append((by_mark, np.triu(np.exp2(days_between_marks / -half_life))))
-        return factors
+    def _gains(self) -> tuple[np.ndarray, np.ndarray]:
+        """Return the keys of `changes`, and what the likes since the mark before add to each entry."""
+        likes, marks = self._data.likes_by_user, len(self.marks)
+        keys = likes.item.astype(position_type((len(self._data.items) + 1) * marks)) * marks
+        for block in blocks(len(likes)):
+            keys[block] += np.searchsorted(self.marks, likes.time[block], side="right")
+        order = sort_order(keys).astype(likes.log_row.dtype)
+        keys.sort()
+        is_first = np.ones(len(keys), bool)
+        np.not_equal(keys[1:], keys[:-1], out=is_first[1:])
+        gains, entry = np.zeros((np.count_nonzero(is_first) + 1, len(self._half_lives)), np.float32), -1
+        for block in blocks(len(likes)):
+            times, previous = likes.time[order[block]], likes.previous[order[block]]
+            weights = np.exp2((times - self.marks[keys[block] % marks]) / self._half_lives[:, None])
+            repeats = np.flatnonzero(previous >= 0)  # a repeat tops its pair's decayed weight up to 1 again
+            waits = times[repeats] - likes.time[previous[repeats]]
+            weights[:, repeats] *= 1 - np.exp2(-waits / self._half_lives[:, None])
+            firsts = np.append(0, 1 + np.flatnonzero(is_first[block][1:]))
+            entry += int(is_first[block.start])
+            gains[entry : entry + len(firsts)] += np.add.reduceat(weights, firsts, axis=1).T
+            entry += len(firsts) - 1
+        return keys[is_first], gains
 
     def is_at_end(self, time: np.ndarray | None) -> bool:
         """Return whether all of some times get the last mark, as an unknown time does."""
@@ -93,27 +140,23 @@ class Trend:
         """Return float32 counts of shape [marks, items, half-lives]. `items` is None for all items."""
         if len(marks) and marks[0] == len(self.marks) - 1:
             return self.latest if items is None else self.latest[:, items]
-        if self._table is None:
-            return self._compute_counts(marks, items)
-        return self._table[marks] if items is None else self._table[marks[:, None], items]
+        items = np.arange(len(self._data.items)) if items is None else items
+        return self._looked_up(marks[:, None], items)
 
     def of_pairs(self, time: np.ndarray | None, items: np.ndarray) -> np.ndarray:
         """Return float32 counts of shape [rows, K, half-lives], given a time and K items for each row."""
+        if self.is_at_end(time):
+            return self.latest[0, items]
         marks, rows = self.marks_at(time, len(items))
-        if len(marks) and marks[0] < len(self.marks) - 1 and self._table is not None:
-            return self._table[marks[rows, None], items]
-        distinct, columns = np.unique(items, return_inverse=True)
-        return self.counts(marks, distinct)[rows[:, None], columns.reshape(items.shape)]
+        return self._looked_up(marks[rows, None], items)
 
-    @cached_property
-    def _table(self) -> np.ndarray | None:
-        """The counts at every mark, or None if the catalogue is too large to hold them all."""
-        fits = len(self.marks) * len(self._half_lives) * len(self._data.items) <= _MAX_TABLE_SIZE
-        return self._compute_counts(np.arange(len(self.marks)), None) if fits else None
-
-    def _compute_counts(self, marks: np.ndarray, items: np.ndarray | None) -> np.ndarray:
-        counts = [
-            ((gains if items is None else gains[items]) @ decays[:, marks]).T
-            for gains, decays in self._factors
-        ]
-        return np.stack(counts, axis=-1, dtype=np.float32)
+    def _looked_up(self, marks: np.ndarray, items: np.ndarray) -> np.ndarray:
+        """Return the counts [..., half-lives] at some marks of some items, which are broadcast together."""
+        (starts, keys, counts, decays), count = self.changes, len(self.marks)
+        entries = (
+            np.searchsorted(keys, (items * np.int64(count) + marks).astype(keys.dtype), side="right") - 1
+        )
+        found = counts.take(np.where(entries < starts[items], -1, entries), axis=0)
+        if len(keys):
+            found *= decays.reshape(count * count, -1).take(marks * count + keys[entries] % count, axis=0)
+        return found

@@ -125,7 +125,7 @@ class Inputs:
     ) -> tuple[np.ndarray, np.ndarray]:
         """Return the items and the weights of `recent`, built by a kernel."""
         items, weights = np.empty(starts[-1], np.int32), np.empty((len(RECENCY), starts[-1]), np.float32)
-        events = likes.events.item, likes.events.instant_first, likes.events.instant_stop
+        events = likes.events.item, likes.events.instant, likes.events.instant_starts
         shards = shard_count(len(items), BAG_ENTRIES_PER_SHARD, threads)
         in_shards(kernels.bags.recent, shards, likes.stop, starts, *events, self._decays, items, weights)
         return items, weights
@@ -151,7 +151,7 @@ def recent_counts(likes: Histories, length: int) -> np.ndarray:
     """
     events, oldest = likes.events, np.maximum(likes.first, likes.stop - length)
     rows = np.flatnonzero(oldest > likes.first)
-    first, stop = events.instant_first[oldest[rows]], events.instant_stop[oldest[rows]]
+    first, stop = events.instant_bounds(oldest[rows])
     oldest[rows] = np.where((first < oldest[rows]) & (stop < likes.stop[rows]), stop, oldest[rows])
     return likes.stop - oldest
 
@@ -162,7 +162,8 @@ def recent_events(likes: Histories, counts: np.ndarray, length: int) -> tuple[np
     The events of one instant are equally long ago.
     """
     rows, positions = likes.latest(counts)
-    middles = (likes.events.instant_first[positions] + likes.events.instant_stop[positions] + 1) / 2
+    first, stop = likes.events.instant_bounds(positions)
+    middles = first + (stop - first + 1) / 2
     return positions, np.minimum(likes.stop[rows] - middles, length).astype(np.float32)
 
 

@@ -26,9 +26,9 @@ from neuralcf.nn.sparse import Bags, CompiledSums
 
 # Training hides a whole situation, one of its tokens, and an item's id at these rates, so that the network
 # learns to do without them.
-_SITUATION_DROPOUT = 0.2
-_TOKEN_DROPOUT = 0.1
-_ITEM_DROPOUT = 0.1
+SITUATION_DROPOUT = 0.2
+TOKEN_DROPOUT = 0.1
+ITEM_DROPOUT = 0.1
 
 
 class ContextNetwork(Network):
@@ -156,7 +156,7 @@ class ContextNetwork(Network):
         if "item_features" in self.active:
             tokens = Bags.of(self.inputs.features["item_features"][items.cpu().numpy()])
             features = self._sum_bags(tokens, self.item_features)[0]
-            id_mask = self._keep_mask(len(items), _ITEM_DROPOUT)
+            id_mask = self._keep_mask(len(items), ITEM_DROPOUT)
             vectors = vectors * id_mask[:, None] + features / 2
         return torch.cat([vectors, vectors.new_ones(len(items), 1), vectors.new_zeros(len(items), 1)], dim=1)
 
@@ -178,8 +178,8 @@ class ContextNetwork(Network):
             return self.situations.new_zeros(len(query), self.factors)
         tokens = Bags.of(self.inputs.situation(query, self.active))
         requests = self._tensor(np.repeat(np.arange(len(query)), np.diff(tokens.starts)))
-        request_mask = self._keep_mask(len(query), _SITUATION_DROPOUT).index_select(0, requests)
-        token_mask = self._keep_mask(len(requests), _TOKEN_DROPOUT)
+        request_mask = self._keep_mask(len(query), SITUATION_DROPOUT).index_select(0, requests)
+        token_mask = self._keep_mask(len(requests), TOKEN_DROPOUT)
         tokens = tokens._replace(weights=self._tensor(tokens.weights) * request_mask * token_mask)
         return self._sum_bags(tokens, self.situations)[0] / 2
 
