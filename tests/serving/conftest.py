@@ -70,6 +70,12 @@ def serve(tmp_path):
 
 
 @pytest.fixture(scope="session")
+def run_server():
+    """Gives `running` to a fixture whose server several tests share."""
+    return running
+
+
+@pytest.fixture(scope="session")
 def s_file(tmp_path_factory):
     neuralcf.Popular().fit(log_s(), validation=False).save(path := tmp_path_factory.mktemp("s") / "s.ncf")
     return path

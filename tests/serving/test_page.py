@@ -6,7 +6,7 @@ import shutil
 import pandas as pd
 import pytest
 from playwright.sync_api import expect, sync_playwright
-from shop import shop_model
+from shop import clicks, products, shop_model
 
 import neuralcf
 
@@ -37,6 +37,26 @@ def visit(browser):
     page.close()
     assert not faults
     assert all(url.startswith(tuple(homes)) for url in requests)
+
+
+@pytest.fixture(scope="module")
+def wares(run_server, tmp_path_factory):
+    """A shop with types of event, one very busy user, many countries and towns, and watched files."""
+    folder, items = tmp_path_factory.mktemp("wares"), products()
+    busy = pd.DataFrame({"user": "busy", "item": items["item"].tolist() * 9, "event": "View"})
+    log = pd.concat([clicks(), busy.assign(time=1_700_000_000 + 86_400 * busy.index)], ignore_index=True)
+    log["country"] = [f"Land {n}" if n < 80 else "USA" for n in log.index]
+    log["town"] = [f"Town {n % 400}" for n in log.index]
+    items = items.assign(genres=["Comedy|Sci-Fi", "Drama"] * 12, added="2023-01-10")
+    items.loc[23, "price"] = 12999.99
+    items.to_csv(folder / "items.csv", index=False)
+    items["item"].to_csv(folder / "stock.txt", index=False, header=False)
+    data = neuralcf.read(log, item_features=items, context_col=["country", "town"])
+    with neuralcf.core.errors.collect_notices():
+        neuralcf.ItemKNN().fit(data, validation=False).save(folder / "m.ncf")
+    with run_server(folder / "m.ncf", folder / "stock.txt", item_features=folder / "items.csv") as client:
+        client.folder = folder
+        yield client
 
 
 def shows_list(page, client, route="/recommend", **fields):
@@ -99,9 +119,22 @@ def test_no_panel_keeps_another_users_content_while_it_loads_or_after_it_fails(v
     expect(page.locator("#matches")).to_be_visible()
     for panel in ("#list", "#reasons"):
         expect(page.locator(panel)).to_contain_text("The server does not answer")
-    page.unroute("**/recommend")
-    page.locator("#list").get_by_text("Try again").click()
-    shows_list(page, films, user="u8")
+    expect(page.locator("#list").get_by_text("Try again")).to_be_visible()
+
+
+def test_every_panel_recovers_by_itself_after_the_network_was_cut(visit, films):
+    page = visit(films, "#user=u7")
+    expect(page.locator("#why")).to_be_visible()
+    page.context.set_offline(True)
+    page.evaluate("location.hash = 'user=u8'")
+    page.fill("#search", "u9")
+    for panel in ("#history", "#list", "#reasons", "#matches"):
+        expect(page.locator(panel)).to_contain_text("The server does not answer")
+    page.context.set_offline(False)
+    first = shows_list(page, films, user="u8")[0]
+    expect(page.locator("#why")).to_contain_text(first)
+    expect(page.locator("#matches .name").first).to_have_text("u9")
+    expect(page.locator(".failure:visible, #error:visible")).to_have_count(0)
 
 
 def test_a_replaced_model_redraws_everything_and_a_refused_one_is_named(
@@ -174,6 +207,128 @@ def test_on_a_phone_a_tap_brings_the_reasons_into_view(visit, films):
     page.locator("#list button").nth(1).click()
     expect(page.locator("#reasons .summary")).to_be_in_viewport()
     assert page.evaluate("document.documentElement.scrollWidth") <= 390
+    press(page, "↑ Back to the list")
+    expect(page.locator("#list button").nth(1)).to_be_focused()
+    expect(page.locator("#list button").nth(1)).to_be_in_viewport()
+
+
+def test_on_a_phone_a_product_or_a_user_opens_in_view_and_each_control_fits_a_finger(visit, wares):
+    page, item = visit(wares, "#user=u7"), wares.items(user="u7")[2]
+    page.set_viewport_size({"width": 390, "height": 700})
+
+    def has_opened(heading):
+        expect(page.locator("#who")).to_have_text(heading)
+        expect(page.locator("#list[aria-busy=false] li").first).to_be_visible()
+        expect(page.locator("#who")).to_be_focused()
+        expect(page.locator("#who")).to_be_in_viewport()
+
+    page.locator("#list button").nth(2).click()
+    press(page, "Open this product")
+    has_opened(f"Product {item}")
+    press(page, "Audience")
+    user = wares.ask("/audience", item=item)["users"][-1]["user"]
+    page.locator("#list button").nth(9).click()
+    has_opened(f"User {user}")
+
+    page.evaluate("location.hash = 'view=cart&cart=rose-cup&filter=price<9'")
+    expect(page.get_by_label("Remove rose cup")).to_be_visible()
+    controls = page.locator(":is(button, select, input, summary):visible")
+    assert (
+        controls.evaluate_all("all => Math.min(...all.flatMap(e => [e.offsetWidth, e.offsetHeight]))") >= 44
+    )
+
+
+def test_any_value_of_the_context_can_be_chosen_and_a_links_value_is_shown(visit, wares):
+    page = visit(wares, "#view=visitor&context.country=usa&context.town=Town+7&cap=WARE")
+    expect(page.locator("[name=country] :checked")).to_have_text("USA")
+    expect(page.locator("[name=town]")).to_have_value("Town 7")
+    expect(page.locator("#cap")).to_have_value("ware")
+    countries = ["any", *(f"Land {n}" for n in range(80)), "USA"]
+    expect(page.locator("[name=country] option")).to_have_text(countries)
+    page.fill("[name=town]", "399")
+    expect(page.locator("datalist option")).to_have_text(["Town 399"])
+    page.fill("[name=town]", "Town 399")
+    with page.expect_request(lambda request: '"town":"Town 399"' in (request.post_data or "")):
+        page.press("[name=town]", "Enter")
+    page.evaluate("location.hash = 'view=visitor&context.country=Atlantis'")
+    expect(page.locator("[name=country] :checked")).to_have_text("Atlantis (not in the log)")
+    wares.ask("/page/search", 422, side="context", column="planet", text="")
+
+
+def test_a_product_shows_its_cells_as_they_were_written(visit, wares):
+    page = visit(wares, "#view=product&product=dusk-jug")
+    facts = page.locator("#history .name")
+    expect(facts).to_contain_text(["dusk", "jug", "12999.99", "Drama", re.compile("^2023-01-10$")])
+    find(page, "rose-cup")
+    expect(facts).to_contain_text(["0.55", "Comedy, Sci-Fi"])
+
+
+def test_each_event_is_marked_and_the_oldest_can_be_reached(visit, wares):
+    page = visit(wares, "#user=u0")
+    expect(page.locator("#history .mark")).to_contain_text(
+        ["return", "purchase", *["cart"] * 2, *["view"] * 4]
+    )
+    expect(page.locator("#history .negative")).to_have_text("return")
+    expect(page.locator("#history .positive")).to_have_text("purchase")
+    find(page, "busy")
+    for events in ("1 to 100", "101 to 200"):
+        expect(page.locator("#history")).to_contain_text(f"Events {events} of 216")
+        page.get_by_role("button", name="Older").press("Enter")
+    expect(page.locator("#history li")).to_have_count(16)
+    expect(page.locator("#history li").last).to_have_text("rose cupview14 Nov 2023")
+    expect(page.get_by_role("button", name="Newer")).to_be_focused()
+    assert wares.ask("/page/history", user="busy", offset=5000)["offset"] == 200
+
+
+def test_reasons_say_so_when_their_item_has_left_the_list(visit, films):
+    page, saturday = visit(films, "#user=u7&day=Mon"), films.items(user="u7", at="Sat")
+    leaving = next(item for item in films.items(user="u7", at="Mon") if item not in saturday)
+    page.click(f"#list [value={leaving}]")
+    expect(page.locator("#absent")).to_be_hidden()
+    press(page, "Sat")
+    expect(page.locator("#absent")).to_contain_text("not in this list")
+    press(page, "Explain the first item instead")
+    expect(page.locator("#why")).to_contain_text(shows_list(page, films, user="u7", at="Sat")[0])
+    expect(page.locator("#absent")).to_be_hidden()
+
+
+def test_a_click_that_ends_the_typing_of_a_filter_explains_its_row(visit, wares):
+    page = visit(wares, "#user=u7")
+    third = shows_list(page, wares, user="u7")[2]
+    page.click("#rules summary")
+    page.fill("#filter", "price<500")
+    page.locator("#list button").nth(2).hover()
+    with page.expect_response("**/explain"):  # the filtered list has come while the button is down
+        page.mouse.down()
+    page.mouse.up()
+    expect(page.locator("#why")).to_contain_text(third)
+    expect(page.locator("#list [aria-pressed=true]")).to_contain_text(third)
+
+
+def test_a_filter_may_join_comparisons_and_a_misspelt_value_gets_a_suggestion(visit, wares):
+    page = visit(wares, "#view=visitor&filter=price<5 and price>1")
+    assert len(shows_list(page, wares, filter=["price<5", "price>1"])) == 4
+    page.fill("#filter", "genres=Comdy")
+    page.press("#filter", "Enter")
+    expect(page.locator("#list")).to_contain_text("Did you mean 'Comedy'?")
+
+
+def test_the_list_follows_the_watched_prices_and_stock_and_says_so(visit, wares):
+    page = visit(wares, "#view=visitor&filter=price<5")
+    assert "rose cup" in shows_list(page, wares, filter="price<5")
+    page.fill("#filter", "price<5 and half typ")
+    changes = [("items.csv", ",0.55,", ",9.99,", "rose cup"), ("stock.txt", "rose-jug\n", "", "rose jug")]
+    originals = {wares.folder / name: (wares.folder / name).read_text() for name, *_ in changes}
+    for (path, text), (_, old, new, title), count in zip(originals.items(), changes, (24, 23), strict=True):
+        path.write_text(text.replace(old, new))
+        expect(page.locator("#notice")).to_contain_text(f"{count} items can now be listed")
+        assert title not in shows_list(page, wares, filter="price<5")
+    expect(page.locator("#filter")).to_have_value("price<5 and half typ")
+    page.evaluate("location.hash = 'view=product&product=rose-jug'")
+    expect(page.locator("#history")).to_contain_text("out of stock")
+    for path, text in originals.items():
+        path.write_text(text)
+    wares.until(lambda state: len(wares.items(filter="price<5")) == 5)
 
 
 def test_a_products_lists_a_cart_and_the_rules(visit, serve):
@@ -221,11 +376,10 @@ def test_pictures_load_only_on_request(visit, serve, s_file, tmp_path, image_col
 def test_the_key_opens_the_page_and_markup_stays_text(visit, serve, odd_model, odd_ids, monkeypatch):
     monkeypatch.setenv("NEURALCF_API_KEY", "sesame")
     page = visit(client := serve(odd_model))
-    for key in ("wrong", "sesame"):
-        expect(page.locator("#unlock")).to_be_visible()
+    for key, fault in [("wrong", "That key is wrong."), ("again", "You have tried 2 keys."), ("sesame", "")]:
         page.fill("#key", key)
         page.press("#key", "Enter")
-        expect(page.locator("#key-note")).to_have_text("That key is wrong.")
+        expect(page.locator("#key-fault")).to_contain_text(fault)
     client.headers["X-API-Key"] = "sesame"
     for user in odd_ids[3:5]:
         find(page, user)
@@ -242,11 +396,16 @@ def test_a_click_is_an_event_in_the_demo_and_on_no_other_live_server(visit, serv
     for page_records in (False, True):
         client = serve(film_file, store=tmp_path / "events.db", page_records=page_records)
         page = visit(client, "#user=u7")
-        first = shows_list(page, client, user="u7")[0]
-        page.locator("#list button").first.click()
+        first, second = shows_list(page, client, user="u7")[:2]
         if page_records:
+            page.get_by_label(f"Why {second}?").click()
+            expect(page.locator("#why")).to_contain_text(second)
+        page.locator("#list button").first.press("Enter")
+        if page_records:
+            expect(page.locator("#notice")).to_contain_text(f"Recorded that u7 took “{first}”")
             expect(page.locator("#history .name").first).to_have_text(first)
             assert first not in shows_list(page, client, user="u7")
+            expect(page.locator("#list button").first).to_be_focused()
         else:
             expect(page).to_have_url(re.compile("item="))
         assert client.get("/info").json()["serving"]["store"]["events"] == page_records
@@ -263,7 +422,7 @@ def test_results_work_on_a_phone_by_keyboard_and_as_a_report(browser, visit, ser
     client = serve(s_file, store=(store := tmp_path / "events.db"), against="trending")
     page = visit(client)
     page.set_viewport_size({"width": 360, "height": 700})
-    expect(page.locator("#list")).to_contain_text("From the model.")
+    expect(page.locator("#list")).to_contain_text("No item is left to list.")
     for key in ("Tab", "Tab", "Enter"):
         page.keyboard.press(key)
     expect(page.locator("#figures h2")).to_have_text("No list has been recorded yet")  # not even the page's

@@ -1,21 +1,18 @@
 """The handlers of the routes under /page/, which only the server's own page calls."""
 
+import zlib
 from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
-
 from neuralcf.core.errors import NeuralCFError
-from neuralcf.data.attributes import Attribute
-from neuralcf.data.histories import NO_TIME
-from neuralcf.data.new_events import NewEvents
-from neuralcf.data.vocabulary import as_id, as_ids
-from neuralcf.serving.schemas.requests import HistoryRequest, ItemsRequest, ResultsRequest, SearchRequest
+from neuralcf.data.attributes import LIST_SEPARATOR, Attribute
+from neuralcf.data.vocabulary import as_ids
+from neuralcf.serving.schemas.requests import ItemsRequest, ResultsRequest, SearchRequest
 from neuralcf.serving.search import SearchIndex
 from neuralcf.serving.state import ServerState
 
-_MAX_HISTORY_ITEMS = 100
-_MAX_CHOICES = 50
+_MOST_MENU_VALUES = 300
+"""A column of the context with more values than this gets a search box in place of a menu."""
 
 
 def about(state: ServerState, serving: Mapping[str, Any], records: bool) -> dict[str, Any]:
@@ -24,6 +21,8 @@ def about(state: ServerState, serving: Mapping[str, Any], records: bool) -> dict
     If the page `records` clicks, it gets their number, and draws itself again when that changes.
     """
     model, data = state.model, state.model.data
+    resolver = state.executor.resolver
+    stock = b"all" if resolver.stock is None else resolver.stock.tobytes()
     weekly = "week_hour" in model.algorithm.query_fields
     busiest = state.search_indexes["user"].counts.copy()
     busiest[_hidden_users(state)] = -1
@@ -32,8 +31,13 @@ def about(state: ServerState, serving: Mapping[str, Any], records: bool) -> dict
         "model_id": model.model_id,
         **{name: data.sizes[name] for name in ("users", "items", "events")},
         **{name: weekly and getattr(model.settings, name, True) for name in ("weekday", "hour")},
-        "context": {} if data.context is None else _choices(data.context.columns),
-        "columns": _choices(_item_columns(state)),
+        "context": {name: _context_field(state, name) for name in data.schema.context},
+        "columns": {
+            name: {"is_category": column.kind != "number", "example": _example(state, name, column)}
+            for name, column in resolver.item_table.columns.items()
+            if name != "title" and column.known.any()
+        },
+        "catalog_checksum": zlib.crc32(stock, resolver.item_table.checksum),
         "images": bool(state.images),
         "first_user": state.search_indexes["user"].vocabulary.ids[busiest.argmax()]
         if busiest.max(initial=-1) >= 0
@@ -51,17 +55,21 @@ def _hidden_users(state: ServerState) -> list[int]:
     return [place for place in state.search_indexes["user"].vocabulary.indices(ids).tolist() if place >= 0]
 
 
-def _item_columns(state: ServerState) -> dict[str, Attribute]:
-    table = state.executor.resolver.item_table
-    return {name: column for name, column in table.columns.items() if name != "title"}
+def _context_field(state: ServerState, name: str) -> dict[str, Any]:
+    """Return the kind of control that sets a column of the context, and the values of a menu."""
+    if (index := state.search_indexes.get(f"context.{name}")) is None:
+        return {"kind": "number"}
+    if len(index.vocabulary) > _MOST_MENU_VALUES:
+        return {"kind": "search"}
+    return {"kind": "menu", "values": index.vocabulary.ids.tolist()}
 
 
-def _choices(columns: Mapping[str, Attribute]) -> dict[str, list[str] | None]:
-    """Return some of each column's categories to offer, or None for a column of numbers."""
-    return {
-        name: None if column.kind == "number" else column.labels.ids[:_MAX_CHOICES].tolist()
-        for name, column in columns.items()
-    }
+def _example(state: ServerState, name: str, column: Attribute) -> str:
+    """Return a filter on a column that the first item with a value meets."""
+    item = int(column.known.argmax())
+    if column.kind == "number":
+        return f"{name}<={state.executor.resolver.item_table.cells(item)[name]}"
+    return f"{name}={column.spelt(column.labels.ids[column.values[item]].split(LIST_SEPARATOR)[0])}"
 
 
 def results(state: ServerState, body: ResultsRequest) -> dict[str, Any]:
@@ -77,8 +85,10 @@ def results(state: ServerState, body: ResultsRequest) -> dict[str, Any]:
 
 
 def search(state: ServerState, body: SearchRequest) -> dict[str, Any]:
-    """Return the first users or items that match the text, each with its number of interactions."""
-    search_index = state.search_indexes[body.side]
+    """Return the first users, items or values that match the text, each with its number of interactions."""
+    name = f"context.{body.column}" if body.side == "context" else body.side
+    if (search_index := state.search_indexes.get(name)) is None:
+        raise NeuralCFError(f"The model has no context column of categories named {body.column[:60]!r}.")
     titles = state.model.data.titles if body.side == "item" else None
     hidden = _hidden_users(state) if body.side == "user" else ()
     if body.side == "item" and state.follower is not None:
@@ -98,59 +108,24 @@ def search(state: ServerState, body: SearchRequest) -> dict[str, Any]:
 
 def items(state: ServerState, body: ItemsRequest) -> dict[str, Any]:
     """Return each item's title, number of users, picture and features. An unknown item has only its id."""
-    data, columns = state.model.data, _item_columns(state)
-
+    data, resolver = state.model.data, state.executor.resolver
     counts = data.popularity if state.follower is None else state.model.popularity
 
     def described(item: str, index: int) -> dict[str, Any]:
         image = state.images.get(item, "")
-        cells = (
-            (name, column, column.values[index]) for name, column in columns.items() if column.known[index]
-        )
         return {
             "item": item,
             "title": None if data.titles is None else data.titles[index],
             "count": int(counts[index]),
             "image": image if image.lower().startswith(("https://", "http://")) else None,
-            "details": {
-                name: f"{value:g}" if column.kind == "number" else column.labels.ids[value]
-                for name, column, value in cells
-            },
+            "is_offered": resolver.stock is None or index in resolver.stock,
+            "details": [
+                (name, text)
+                for name, text in resolver.item_table.cells(index).items()
+                if name != "title" and not (text and text.lower() == image.lower())
+            ],
         }
 
     ids = as_ids(body.items)
     pairs = zip(ids, data.items.indices(ids), strict=True)
     return {"items": [{"item": item} if index < 0 else described(item, index) for item, index in pairs]}
-
-
-def history(state: ServerState, body: HistoryRequest) -> dict[str, Any]:
-    """Return a user's latest items, each once, with the latest first."""
-    data, user = state.model.data, as_id(body.user)
-    index = data.users.indices([user])[0]
-    is_known = index >= 0 and index not in state.executor.resolver.hidden_users
-    rows = np.flatnonzero(data.user == index) if is_known else np.empty(0, int)
-    details = {name: values[rows] for name, values in data.events.items() if name in ("time", "rating")}
-    events = NewEvents(np.array([0, len(rows)]), data.item[rows], details).by_time()
-    if not data.has_dates:
-        events = events.without_times()
-    if state.follower is not None:
-        memory = state.follower.memory
-        recorded = memory.visitors.events_of([user], None, memory.state.recorded)
-        events = events.followed_by(recorded.where(recorded.items < len(data.items)))
-    if not (is_known or len(events.items)):
-        raise NeuralCFError(f"No user {user}.")
-    items, times, ratings = events.items[::-1], events.detail("time")[::-1], events.detail("rating")[::-1]
-    latest = np.sort(np.unique(items, return_index=True)[1])
-    return {
-        "count": len(latest),
-        "timezone": data.schema.timezone,
-        "items": [
-            {
-                "item": data.items.ids[items[event]],
-                "title": None if data.titles is None else data.titles[items[event]],
-                "milliseconds": None if times[event] == NO_TIME else int(times[event]) // 1000,
-                "rating": None if np.isnan(ratings[event]) else float(ratings[event]),
-            }
-            for event in latest[:_MAX_HISTORY_ITEMS]
-        ],
-    }

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from prometheus_client import CONTENT_TYPE_LATEST
 
-from neuralcf.serving import handlers, page_handlers, served, writes
+from neuralcf.serving import handlers, page_handlers, page_history, served, writes
 from neuralcf.serving.access import AccessPolicy, Headers
 from neuralcf.serving.encoding import EncodedResponse, call_and_encode, encode_error, encode_result
 from neuralcf.serving.metrics import Metrics
@@ -187,7 +187,7 @@ def page_routes(reloader: Reloader, queue: RequestQueue, records: bool) -> dict[
         "/page/results": Route(results, requests.ResultsRequest),
         "/page/search": Route(queued(page_handlers.search), requests.SearchRequest),
         "/page/items": Route(queued(page_handlers.items), requests.ItemsRequest),
-        "/page/history": Route(queued(page_handlers.history), requests.HistoryRequest),
+        "/page/history": Route(queued(page_history.history), requests.HistoryRequest),
     }
     return {path: route._replace(is_of_page=True) for path, route in routes.items()}
 

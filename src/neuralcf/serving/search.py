@@ -1,4 +1,4 @@
-"""The page's text search over user ids, and over item ids and titles."""
+"""The page's text search over user ids, item ids and titles, and the values of the context."""
 
 import unicodedata
 from collections.abc import Collection
@@ -9,6 +9,7 @@ import numpy as np
 
 from neuralcf.data.interactions import Interactions
 from neuralcf.data.vocabulary import Vocabulary, as_id
+from neuralcf.recommender.column_values import label_counts
 
 _MAX_MATCHES = 8
 _MAX_WORDS = 8
@@ -16,7 +17,7 @@ _MAX_WORDS = 8
 
 @dataclass(frozen=True)
 class SearchIndex:
-    """The searchable text of every user, or of every item."""
+    """The searchable text of every user, every item, or every value of a column."""
 
     vocabulary: Vocabulary
     titles: np.ndarray | None
@@ -43,12 +44,18 @@ class SearchIndex:
 
 
 def build_search_indexes(data: Interactions) -> dict[str, SearchIndex]:
-    """Return an index of the users and one of the items, under the keys `user` and `item`."""
+    """Return the indexes `user` and `item`, and `context.NAME` for each context column of categories."""
     users = Vocabulary(data.users.ids[~data.is_guest])
-    return {
+    indexes = {
         "user": SearchIndex(users, None, np.diff(data.seen.indptr)[~data.is_guest]),
         "item": SearchIndex(data.items, data.titles, data.popularity),
     }
+    for name, column in ({} if data.context is None else data.context.columns).items():
+        if column.kind != "number":
+            counts = label_counts(column)
+            values = Vocabulary([*map(column.spelt, counts)])
+            indexes[f"context.{name}"] = SearchIndex(values, None, np.array([*counts.values()], np.int64))
+    return indexes
 
 
 def _normalise(text: str) -> str:

@@ -1,6 +1,6 @@
 // The search box, which finds a user, or an item to pick or to look at.
 
-import { causeOf, request } from "./api.js";
+import { causeOf, mayPass, onContact, request } from "./api.js";
 import { $, button, counted, element } from "./dom.js";
 import { change, onChange, readState } from "./state.js";
 
@@ -11,6 +11,7 @@ const PROMPTS = {
   product: "Find a product by title or id",
 };
 let searches = 0;
+let mayRecover = false;
 
 // With `mayChoose`, an id that was typed in full is chosen at once, and so is the only item that matches.
 async function search(mayChoose) {
@@ -19,6 +20,7 @@ async function search(mayChoose) {
   const number = ++searches;
   const { matches = [], total = 0, error } = await request("page/search", { side, text }).catch((error) => ({ error }));
   if (number !== searches) return;
+  mayRecover = Boolean(error) && mayPass(error);
   const isExact = matches[0]?.id === text;
   if (mayChoose && (isExact || (side === "item" && total === 1))) return choose(matches[0].id);
 
@@ -57,6 +59,7 @@ onChange(({ view }) => {
   clear();
 });
 
+onContact(() => mayRecover && !$("matches").hidden && search(false));
 $("search").oninput = $("search").onclick = () => search(false);
 $("matches").onmousedown = (event) => event.preventDefault(); // the box keeps the focus, for the next pick
 $("finder").addEventListener("focusout", (event) => {

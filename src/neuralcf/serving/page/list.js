@@ -4,8 +4,9 @@ import { describe, record, request } from "./api.js";
 import { $, button, displayName, element, markPressed, note, picture } from "./dom.js";
 import { panel } from "./panel.js";
 import { change, readState, served, situation, who } from "./state.js";
+import { openSubject } from "./subject.js";
 
-const SOURCES = { model: "From the model.", history: "From the picks.", popular: "Popular items, as for a stranger." };
+const SOURCES = { model: "Ranked for this user.", history: "Ranked for the picked items.", popular: "Popular items, as for a stranger." };
 const TABS = {
   similar: "Items that could stand in for it, the most alike first.",
   together: "What goes with it in a cart.",
@@ -21,8 +22,7 @@ export const subjectOf = (state) => [kindOf(state), who(state)];
 // Returns the route and the body of the request for a state's list.
 export function questionOf(state) {
   const { product, filter, cap, diversity, seen } = state;
-  const rules = { filter: filter.split(";").filter((part) => part.trim()), max_per: cap ? { [cap]: 2 } : undefined };
-  if (!rules.filter.length) delete rules.filter;
+  const rules = { filter: filter.replace(/[;\s]+$/, "") || undefined, max_per: cap ? { [cap]: 2 } : undefined };
   if (kindOf(state) === "similar") return ["similar", { item: product, ...rules }];
   if (kindOf(state) === "audience") return ["audience", { item: product, ...situation(state) }];
   const repeats = ["user", "visitor"].includes(state.view) ? seen : undefined;
@@ -34,12 +34,19 @@ export function listFor(state) {
   const key = JSON.stringify([served.about, questionOf(state)]);
   if (latest.key !== key) {
     latest = { key, answer: request(...questionOf(state)) };
-    latest.answer.catch(() => { latest = {}; });
+    latest.answer.catch(() => { if (latest.key === key) latest = {}; });
   }
   return latest.answer;
 }
 
-const sourceOf = ({ view }, source) => (view === "user" && source === "history" ? "From the model and their latest events." : SOURCES[source]);
+const sourceOf = ({ view }, source) => (view === "user" && source === "history" ? "Ranked for this user, with their latest events." : SOURCES[source]);
+
+function whyEmpty(state) {
+  if (kindOf(state) === "audience") return "No user is left to list.";
+  if (state.filter) return "No item is left to list. Loosen the filter.";
+  const isPerson = ["user", "visitor"].includes(state.view);
+  return `No item is left to list.${isPerson ? " Try another choice of “Items they have”, under “Filters and variety”." : ""}`;
+}
 
 async function draw(state) {
   if (state.view === "product" && state.product === null) return [note("Choose a product first.")];
@@ -50,43 +57,69 @@ async function draw(state) {
   ]);
   const described = served.about.images ? await describe(items.map((entry) => entry.item)) : [];
   const rows = [
-    ...items.map((entry, position) => itemRow(entry, baseline?.items, described[position])),
+    ...items.map((entry, position) => itemRow(state, entry, baseline?.items, described[position])),
     ...users.map((entry) => userRow(entry, state.product)),
   ];
-  const notes = [state.view === "product" ? TABS[state.tab] : sourceOf(state, source), ...notices];
-  if (recordsClicks(state)) notes.push("This server is live: click an item to record that this user took it.");
-  if (!rows.length) notes.push("Nothing is left to list.");
-  else if (baseline) notes.push(`Marks show the moves that ${[at, context && "this context"].filter(Boolean).join(" and ")} made.`);
-  return [note(notes.join(" ")), element("ol", "", ...rows.map((one) => element("li", "", one)))];
+  const warnings = notices.map((notice) => element("p", "callout", notice));
+  if (!rows.length) return warnings.length ? warnings : [element("p", "callout", whyEmpty(state))];
+  const moves = baseline && `Marks show the moves that ${[at, context && "this context"].filter(Boolean).join(" and ")} made.`;
+  return [
+    recordsClicks(state) && element("p", "callout live", "This demo is live. Click an item to record that this user took it, and the list changes."),
+    ...warnings,
+    element("div", "caption", note([state.view === "product" ? TABS[state.tab] : sourceOf(state, source), moves].filter(Boolean).join(" ")), note("Score")),
+    element("ol", "", ...rows),
+  ];
 }
 
 function row(onclick, { rank, score }, name, mark) {
-  return button(onclick, element("span", "figure rank", `${rank}`), name, mark, element("span", "figure", score.toFixed(Math.abs(score) < 100 ? 2 : 0)));
+  const figure = element("span", "figure", score.toFixed(Math.abs(score) < 100 ? 2 : 0));
+  return Object.assign(button(onclick, element("span", "figure rank", `${rank}`), name, mark, figure), { className: "row" });
 }
 
-function itemRow(entry, baseline, described) {
+function itemRow(state, entry, baseline, described) {
   const before = baseline?.find((other) => other.item === entry.item);
   const rise = before ? before.rank - entry.rank : Infinity;
   const mark = !baseline || !rise ? "" : before ? `${rise > 0 ? "▲" : "▼"} ${Math.abs(rise)}` : "new";
-  const name = element("span", "named", picture(described), element("span", "name", displayName(entry)), entry.title && element("small", "", entry.item));
-  const select = () => {
-    const state = readState();
-    if (recordsClicks(state)) return record({ user: state.user, item: entry.item });
+  const label = element("span", "", element("span", "name", displayName(entry)), entry.title && element("small", "", entry.item));
+  const explain = () => {
     change({ item: entry.item });
     const card = $("reasons").parentElement;
-    if (card.offsetTop > $("list").offsetTop) card.scrollIntoView(); // on a narrow screen it is below the list
+    if (card.offsetTop <= $("list").offsetTop) return;
+    card.focus({ preventScroll: true }); // on a narrow screen it is below the list
+    card.scrollIntoView();
   };
-  return Object.assign(row(select, entry, name, element("span", `figure ${rise > 0 ? "up" : "down"}`, mark)), { value: entry.item });
+  // The second half of a double click would land on the row that has moved up.
+  const take = (event) => event.detail < 2 &&
+    record({ user: state.user, item: entry.item }, `Recorded that ${state.user} took “${displayName(entry)}”. The list has followed.`);
+  const whole = row(recordsClicks(state) ? take : explain, entry, element("span", "named", picture(described), label), element("span", `figure ${rise > 0 ? "up" : "down"}`, mark));
+  const why = recordsClicks(state) &&
+    Object.assign(button(explain, "Why?"), { className: "link why", value: entry.item, ariaLabel: `Why ${displayName(entry)}?` });
+  return element("li", "", Object.assign(whole, why ? {} : { value: entry.item }), why);
 }
 
 function userRow(entry, product) {
-  const open = () => change({ view: "user", user: entry.user, item: product });
-  return row(open, entry, element("span", "name", `User ${entry.user}`), element("span", ""));
+  const open = () => openSubject({ view: "user", user: entry.user, item: product });
+  return element("li", "", row(open, entry, element("span", "name", `User ${entry.user}`), element("span", "")));
 }
 
-panel($("list"), {
-  subject: subjectOf,
-  details: questionOf,
-  draw,
-  after: ({ item }) => markPressed($("list"), item ?? $("list").querySelector("button[value]")?.value),
-});
+// Marks the row whose reasons are shown. If the chosen item is not in the list, the reasons say so.
+function markChosen({ item }) {
+  const listed = [...$("list").querySelectorAll("button[value]")].map((one) => one.value);
+  markPressed($("list"), item ?? listed[0]);
+  const isLoaded = $("list").ariaBusy === "false" && !$("list").querySelector(".failure");
+  const isAbsent = isLoaded && item !== null && !listed.includes(item);
+  if (isAbsent === $("absent").hasChildNodes()) return;
+  const first = button(() => {
+    $("reasons").parentElement.focus({ preventScroll: true });
+    change({ item: null });
+  }, "Explain the first item instead");
+  $("absent").replaceChildren(...(isAbsent ? ["The item below is not in this list. ", Object.assign(first, { className: "link" })] : []));
+}
+
+$("back").onclick = () => {
+  const chosen = $("list").querySelector("[aria-pressed=true]") ?? $("list");
+  chosen.focus({ preventScroll: true });
+  chosen.scrollIntoView({ block: "center" });
+};
+
+panel($("list"), { subject: subjectOf, details: questionOf, draw, after: markChosen });

@@ -1,6 +1,6 @@
 // A panel shows the answer to the present state, or that it is loading, or why it failed. Never anything else.
 
-import { causeOf } from "./api.js";
+import { causeOf, mayPass, onContact } from "./api.js";
 import { button, element, note } from "./dom.js";
 import { onChange, readState, served } from "./state.js";
 
@@ -9,15 +9,17 @@ import { onChange, readState, served } from "./state.js";
 export function panel(container, { subject, details = () => null, draw, after = () => {} }) {
   let shown = {};
   let isLoading = false;
+  let mayRecover = false;
+  let released = null;
   const keysOf = (state) => ({
-    subject: JSON.stringify([served.about, subject(state)]),
+    subject: JSON.stringify([served.about.model_id, subject(state)]),
     whole: JSON.stringify([served.about, subject(state), details(state)]),
   });
 
   function update(state) {
     const keys = keysOf(state);
     if (keys.whole === shown.whole) return after(state);
-    if (keys.subject !== shown.subject) container.replaceChildren(note("Loading…"));
+    if (keys.subject !== shown.subject) fill([note("Loading…")]);
     // A dragged slider makes one request at a time, but a new subject does not wait for the last one's.
     const waits = isLoading && keys.subject === shown.subject;
     shown = keys;
@@ -27,18 +29,49 @@ export function panel(container, { subject, details = () => null, draw, after = 
 
   async function load(state, keys) {
     isLoading = true;
-    const children = await draw(state).catch(failure);
+    let error = null;
+    const children = await draw(state).catch((thrown) => failure((error = thrown)));
+    await released;
     if (keys.subject !== shown.subject) return;
     if (keys.whole !== shown.whole) return load(readState(), shown);
     isLoading = container.ariaBusy = false;
-    container.replaceChildren(...children.filter(Boolean));
+    mayRecover = error !== null && mayPass(error);
+    fill(children.filter(Boolean));
     after(readState());
   }
 
-  function failure(error) {
-    const retry = button(() => { shown = {}; update(readState()); }, "Try again");
-    return [element("p", "failure", causeOf(error), " ", error.status !== 422 && retry)];
+  // Replaces the children. If one had the focus, it goes to the same button, or else to the one in its place.
+  function fill(children) {
+    const buttons = () => [...container.querySelectorAll("button")];
+    const focused = container.contains(document.activeElement) && document.activeElement;
+    const place = buttons().indexOf(focused);
+    container.replaceChildren(...children);
+    if (!focused) return;
+    const same = buttons().find((one) => one.value && one.value === focused.value && one.className === focused.className);
+    (same ?? buttons()[Math.min(place, buttons().length - 1)] ?? container).focus({ preventScroll: true });
   }
 
+  function retry() {
+    shown = { subject: shown.subject };
+    update(readState());
+  }
+
+  function failure(error) {
+    return [element("p", "failure", causeOf(error), " ", error.status !== 422 && button(retry, "Try again"))];
+  }
+
+  // A row that is replaced between a press and its release gets no click, so the new rows wait for the release.
+  container.addEventListener("pointerdown", (event) => {
+    if (event.button !== 0 || !event.target.closest("button")) return;
+    const pressed = new AbortController();
+    released = new Promise((resolve) => {
+      for (const type of ["pointerup", "pointercancel", "contextmenu"]) {
+        addEventListener(type, () => { pressed.abort(); setTimeout(resolve); }, { signal: pressed.signal });
+      }
+    });
+  });
+
+  container.tabIndex = -1;
   onChange(update);
+  onContact(() => mayRecover && !isLoading && retry());
 }

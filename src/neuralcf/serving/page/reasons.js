@@ -4,7 +4,8 @@ import { describe, request } from "./api.js";
 import { $, button, displayName, element, note } from "./dom.js";
 import { kindOf, listFor, questionOf, subjectOf } from "./list.js";
 import { panel } from "./panel.js";
-import { change, situation, who } from "./state.js";
+import { situation, who } from "./state.js";
+import { openSubject } from "./subject.js";
 
 async function draw(state) {
   if (state.view === "product" && state.product === null) return [];
@@ -12,7 +13,7 @@ async function draw(state) {
   const { items, source } = await listFor(state);
   const item = state.item ?? items[0]?.item;
   if (item === undefined) return [note("There is no item to explain.")];
-  const open = button(() => change({ view: "product", product: item, item: null }), "Open this product");
+  const open = button(() => openSubject({ view: "product", product: item, item: null }), "Open this product");
   open.className = "link";
   if (kindOf(state) === "similar" || source === "popular") {
     const [described] = await describe([item]);

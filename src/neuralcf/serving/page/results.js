@@ -21,7 +21,7 @@ async function draw({ page, event }) {
   $("event").parentElement.hidden = !results?.experiment;
   const isDemo = served.about.recorded !== null;
   return [
-    isDemo && element("p", "card", "This trial and its traffic are generated: invented visitors, who click what they later watched."),
+    isDemo && element("p", "callout", "This trial and its traffic are generated: invented visitors, who click what they later watched."),
     ...notices.map(note),
     ...resultsView(results),
   ];

@@ -5,16 +5,40 @@ import { $, button, counted, displayName, element, note, picture } from "./dom.j
 import { panel } from "./panel.js";
 import { change, onChange, readState, who } from "./state.js";
 
-async function userHistory({ user }) {
+const KINDS = { positive: "counts as a like", neutral: "counts as interest, not as a like", negative: "counts against the item", void: "is not counted" };
+const OUTCOMES = { skipped: "skipped", rejected: "returned or rejected", cancelled: "cancelled" };
+const whole = (count) => count.toLocaleString("en");
+
+// Shows another user or product, and takes the reader there. On a narrow screen it is far above the list.
+export function openSubject(values) {
+  change(values);
+  $("who").focus({ preventScroll: true });
+  if ($("view").getBoundingClientRect().top < 0) scrollTo(0, 0);
+}
+
+// Returns a mark that says what an event was. A plain like has none.
+function markOf({ type, rating, quantity, outcome, kind }) {
+  const amount = Math.abs(quantity) !== 1 && `× ${+Math.abs(quantity).toFixed(3)}`;
+  const words = [quantity < 0 ? "return" : type, amount, OUTCOMES[outcome], rating !== null && `★ ${+rating.toFixed(2)}`].filter(Boolean);
+  if (kind === "void" || (!words.length && kind !== "positive")) words.push(KINDS[kind].replace(/^is /, ""));
+  return words.length > 0 && Object.assign(element("small", `mark ${kind}`, words.join(" · ")), { title: `This event ${KINDS[kind]}.` });
+}
+
+async function userHistory({ user, older }) {
   if (user === null) return [note("This model knows sessions, and no users. Try it as a visitor.")];
-  const { items, count, timezone } = await request("page/history", { user });
+  const { events, count, offset, page_size: size, timezone } = await request("page/history", { user, offset: older });
   const day = new Intl.DateTimeFormat("en-GB", { dateStyle: "medium", timeZone: timezone });
-  const rows = items.map((event) => {
-    const facts = [event.rating !== null && `★ ${+event.rating.toFixed(2)}`, event.milliseconds !== null && day.format(event.milliseconds)];
-    return element("li", "", element("span", "name", displayName(event)), element("small", "", facts.filter(Boolean).join(" · ")));
-  });
-  const heading = items.length < count ? `The latest ${items.length} of ${counted(count, "item")}.` : `${counted(count, "item")}, latest first.`;
-  return [note(heading), element("ol", "rows", ...rows)];
+  const rows = events.map((event) => element("li", "",
+    element("span", "name", displayName(event)), markOf(event), event.milliseconds !== null && element("small", "", day.format(event.milliseconds))));
+  const list = Object.assign(element("ol", "rows", ...rows), { tabIndex: 0, ariaLabel: "Their events" });
+  if (events.length === count) return [note(`${counted(count, "event")}, latest first.`), list];
+  const step = (value, to, isPossible) => isPossible && Object.assign(button(() => change({ older: to || null }), value), { value, className: "link" });
+  const last = offset + events.length;
+  return [
+    element("div", "pager", note(`Events ${whole(offset + 1)} to ${whole(last)} of ${whole(count)}, latest first.`),
+      step("Newer", Math.max(offset - size, 0), offset > 0), step("Older", last, last < count)),
+    list,
+  ];
 }
 
 async function pickedItems({ picks, picksName }) {
@@ -25,6 +49,7 @@ async function pickedItems({ picks, picksName }) {
       $("search").focus({ preventScroll: true });
       change({ item: null, [picksName]: readState().picks.filter((id) => id !== pick.item) });
     }, "✕");
+    remove.className = "remove";
     remove.ariaLabel = `Remove ${displayName(pick)}`;
     const id = element("small", "", "count" in pick ? pick.title && pick.item : "not in this model");
     return element("li", "", element("span", "name", displayName(pick)), id, remove);
@@ -36,9 +61,14 @@ async function productFacts({ product }) {
   if (product === null) return [note("Find a product above, to see what is like it, what goes with it, and whom to tell.")];
   const [item] = await describe([product]);
   if (!("count" in item)) return [element("p", "failure", `No product ${product}.`)];
-  const facts = [["Taken by", counted(item.count, "user")], ...Object.entries(item.details)];
+  const facts = [["Taken by", counted(item.count, "user")], ...item.details];
   const rows = facts.map(([name, value]) => element("li", "", element("small", "", name), element("span", "name", value)));
-  return [element("p", "summary", item.title), picture(item), element("ol", "rows", ...rows)];
+  return [
+    item.title && element("p", "summary", item.title),
+    !item.is_offered && element("p", "callout", "It is out of stock or has been removed, so no list holds it."),
+    picture(item),
+    Object.assign(element("ol", "rows facts", ...rows), { tabIndex: 0, ariaLabel: "Its features" }),
+  ];
 }
 
 onChange(({ view, user, product }) => {
@@ -48,5 +78,6 @@ onChange(({ view, user, product }) => {
 
 panel($("history"), {
   subject: (state) => [state.view, who(state)],
+  details: ({ older }) => older,
   draw: (state) => ({ user: userHistory, product: productFacts }[state.view] ?? pickedItems)(state),
 });

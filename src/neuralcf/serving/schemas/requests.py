@@ -197,9 +197,10 @@ class PutItemsRequest(RequestBody):
 
 
 class SearchRequest(RequestBody):
-    """The page's search for users or for items."""
+    """The page's search for users, for items, or for the values of a `column` of the context."""
 
-    side: Literal["user", "item"]
+    side: Literal["user", "item", "context"]
+    column: Text = ""
     text: str = Field(max_length=200)
 
 
@@ -216,9 +217,10 @@ class ResultsRequest(RequestBody):
 
 
 class HistoryRequest(RequestBody):
-    """The page's request for a user's history."""
+    """The page's request for a user's history, without its latest `offset` events."""
 
     user: Id
+    offset: int = Field(0, ge=0, le=2**31)
 
 
 _EVENT_FIELDS = list(NewEvent.__annotations__)
