@@ -72,7 +72,7 @@ def test_the_gradients_under_dropout_are_the_slopes_of_the_loss(frame):
         for length in (0.01, -0.02, 0.01):
             values += length * slope / slope.norm().clamp(1e-9)
             losses.append(step(batch)[0])
-        assert (losses[0] - losses[1]) / 0.02 == pytest.approx(slope.norm(), rel=0.02, abs=1e-5), name
+        assert (losses[0] - losses[1]) / 0.02 == pytest.approx(float(slope.norm()), rel=0.02, abs=1e-5), name
 
 
 @pytest.mark.parametrize(
