@@ -81,6 +81,12 @@ def group_numbers(*keys: np.ndarray) -> np.ndarray:
     return numbers
 
 
+def distinct(values: np.ndarray) -> np.ndarray:
+    """Return the distinct integers in order. `np.unique` hashes them, which takes many times as long."""
+    values = np.sort(values, axis=None)
+    return values[np.append(True, values[1:] != values[:-1])[: len(values)]]
+
+
 def as_key(values: np.ndarray) -> np.ndarray:
     """Return an integer key that sorts as an array of any type does."""
     return values if values.dtype.kind in "bi" else np.unique(values, return_inverse=True)[1]

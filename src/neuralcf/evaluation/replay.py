@@ -125,30 +125,40 @@ class Replay:
         queries, done = targets.query[asked], NO_TIME
         assert queries.time is not None
         for number, (owner, time) in enumerate(zip(self._owners(asked), queries.time.tolist(), strict=True)):
-            done = self._record(state, done, time)
+            done = self.record(state, done, time)
             query = state.present(queries[number : number + 1], state.recorded.of_owners(owner[None]))
-            yield Moment(number, query, self._is_listed(state))
+            yield Moment(number, query, self.is_listed(state))
 
-    def days(self, state: LiveState, targets: Targets, asked: np.ndarray) -> Iterator[Moment]:
-        """Do as `moments` does, a day at a time, with the counts as they stood when each day began.
-
-        That is what a model knows which is updated every night. Each user's own history is still complete.
-        """
-        queries, owners, own_events = targets.query[asked], self._owners(asked), LiveState(state.log)
+    def queries(self, targets: Targets, asked: np.ndarray, step: int) -> Iterator[tuple[slice, Query]]:
+        """Yield the queries that `moments` does, `step` at a time, with their positions among `asked`."""
+        queries, owners, state, done = targets.query[asked], self._owners(asked), self.new_state(), NO_TIME
         assert queries.time is not None
-        own_events.grow(state.size)
-        days, firsts = np.unique((queries.time - self.start) // _DAY, return_index=True)
-        counted = known = NO_TIME
-        for day, rows in zip(days.tolist(), map(slice, firsts, [*firsts[1:], len(asked)]), strict=True):
-            counted = self._record(state, counted, self.start + day * _DAY)
-            known = self._record(own_events, known, int(queries.time[rows].max()))
-            query = own_events.present(queries[rows], own_events.recorded.of_owners(owners[rows]))
-            yield Moment(rows.start, query, self._is_listed(state))
+        for start in range(0, len(asked), step):
+            rows = slice(start, min(start + step, len(asked)))
+            done = self.record(state, done, int(queries.time[rows.stop - 1]))
+            query = state.present(queries[rows], state.recorded.of_owners(owners[rows]))
+            if query.new_events is not None and query.time is not None:
+                query = replace(query, new_events=query.new_events.before(query.time))
+            yield rows, query
+
+    def new_state(self) -> LiveState:
+        """Return a live state of the log, in which no later row has been recorded yet."""
+        state = LiveState(self.log.with_neutral)
+        state.grow(len(self.data.items))
+        return state
+
+    def day_starts(self, times: np.ndarray) -> np.ndarray:
+        """Return the time at which the day of each of some times began, counting from the log's end."""
+        return times - (times - self.start) % _DAY
+
+    def is_listed(self, state: LiveState, items: np.ndarray | slice = slice(None)) -> np.ndarray:
+        """Return whether each of some items, or of all, has had an event."""
+        return self._is_logged[items] | (state.first_times[items] != NEVER)
 
     def _owners(self, requests: np.ndarray) -> np.ndarray:
         return self.later.user[self._order[np.searchsorted(self._request, requests)]]
 
-    def _record(self, state: LiveState, start: int, stop: int) -> int:
+    def record(self, state: LiveState, start: int, stop: int) -> int:
         """Record the rows from one time up to just before another, and return that."""
         events = self._events
         part = slice(*np.searchsorted(events.details["time"], [start, stop]))
@@ -156,9 +166,6 @@ class Replay:
             details = {name: values[part] for name, values in events.details.items()}
             state.record(self.later.user[self._order[part]], events.items[part], details)
         return stop
-
-    def _is_listed(self, state: LiveState) -> np.ndarray:
-        return self._is_logged | (state.first_times != NEVER)
 
     @cached_property
     def _is_logged(self) -> np.ndarray:

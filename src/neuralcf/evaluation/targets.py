@@ -12,6 +12,7 @@ from neuralcf.data.clocks import week_hours
 from neuralcf.data.entries import contains
 from neuralcf.data.interactions import Interactions
 from neuralcf.data.query import Query
+from neuralcf.data.sorting import distinct
 from neuralcf.evaluation.metrics import coverage, list_metrics
 from neuralcf.ranking.item_filter import ItemFilter
 from neuralcf.ranking.lists import best_items
@@ -85,7 +86,7 @@ class Targets:
         request, firsts = _requests(test)
         query = query_of(test, firsts, train)
         users, liked = query.users, test.liked
-        row, item = np.divmod(np.unique(request[liked] * len(test.items) + test.item[liked]), len(test.items))
+        row, item = np.divmod(distinct(request[liked] * len(test.items) + test.item[liked]), len(test.items))
         if test.items is not train.items:
             item = train.items.indices(test.items.ids)[item]
         if seen != "include":

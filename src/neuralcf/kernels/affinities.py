@@ -16,6 +16,7 @@ from neuralcf.kernels.compiler import kernel
 _LN_2, _ROOT_HALF_BITS = np.float32(np.log(2)), np.int32(0x3F3504F3)
 _THIRDS, _FIFTHS, _SEVENTHS = (np.float32(2 / odd) for odd in (3, 5, 7))
 _CHUNK = 32
+_BUCKET_SHIFT, _BUCKETS = 20, 2**12
 _DENSE_ITEMS = 8192
 """Up to this size, a vectorised pass over the catalogue is quicker than listing the touched items."""
 _TINY = np.float32(1e-30)
@@ -183,10 +184,10 @@ def add_scores(
 
 @kernel()
 def sums_at(
-    table: tuple, histories: tuple, seen: tuple, items: np.ndarray, best_count: int, floor: float
+    table: tuple, histories: tuple, seen: tuple, items: np.ndarray, size: int, best_count: int, floor: float
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return the sums [B, W, K] of each request's items [B, K], and the scale [B, W] of each sum."""
-    requests, size = len(items), len(table[0])
+    requests = len(items)
     weightings = (len(histories[0]) - 1) // requests
     found = np.empty((requests, weightings, items.shape[1]), np.float32)
     scales = np.empty((requests, weightings), np.float32)
@@ -210,22 +211,28 @@ def sums_at(
 @kernel()
 def _take_best(sums: np.ndarray, touched: np.ndarray, best: np.ndarray) -> None:
     """Write the items with the largest positive sums to `best`, in order, and reset `sums`."""
-    keys, bits = np.empty(len(touched), np.int64), sums.view(np.int32)
-    for n, item in enumerate(touched):  # a positive float sorts as its bits do, and the lower item wins a tie
-        keys[n] = -(np.int64(bits[item]) << 32) + item
-        sums[item] = 0
-    if len(keys) > len(best):
-        keys = np.partition(keys, len(best))[: len(best)]
+    bits, counts = sums.view(np.uint32), np.zeros(_BUCKETS, np.int32)
+    for item in touched:  # a positive float sorts as its bits do, so their first bits put it in a bucket
+        counts[bits[item] >> uint32(_BUCKET_SHIFT)] += 1
+    lowest, size, found = _BUCKETS, 0, 0
+    while lowest > 1 and size < len(best):
+        lowest -= 1
+        size += counts[lowest]
+    keys, least = np.empty(size + 1, np.int64), lowest << _BUCKET_SHIFT
+    for item in touched:
+        own = int64(bits[item])
+        keys[found], sums[item] = int64(item) - (own << 32), 0  # the lower item wins a tie
+        found += own >= least
+    keys = keys[:size]
     keys.sort()
-    for place, key in enumerate(keys):
-        if key < 0:
-            best[place] = key & 0xFFFFFFFF
+    for place in range(min(size, len(best))):
+        best[place] = keys[place] & 0xFFFFFFFF
 
 
 @kernel()
-def best_items(table: tuple, histories: tuple, excluded: tuple, count: int) -> np.ndarray:
+def best_items(table: tuple, histories: tuple, excluded: tuple, count: int, size: int) -> np.ndarray:
     """Return lists [B, W, count] of the items with the largest sums, but for the excluded, padded with -1."""
-    requests, size = len(excluded[0]) - 1, len(table[0])
+    requests = len(excluded[0]) - 1
     best = np.full((requests, (len(histories[0]) - 1) // requests, count), -1, np.int32)
     sums, touched = np.zeros(size, np.float32), np.empty(size + 1, np.uint32)
     for row in range(requests):
@@ -250,4 +257,18 @@ def fuse_lists(lists: np.ndarray, votes: np.ndarray, rank_offset: float, size: i
                     count += sums[item] == 0
                     sums[item] += votes[number] / (rank_offset + rank)
         _take_best(sums, touched[:count], best[row])
+    return best
+
+
+@kernel()
+def best_columns(measures: np.ndarray, count: int) -> np.ndarray:
+    """Return lists [L, count] of the columns with the largest positive measures [L, K], padded with -1."""
+    best, size = np.full((len(measures), count), -1, np.int32), measures.shape[1]
+    values, columns = np.empty(size, np.float32), np.empty(size + 1, np.uint32)
+    for row in range(len(measures)):
+        found = 0
+        for column in range(size):
+            values[column], columns[found] = measures[row, column], column
+            found += measures[row, column] > 0
+        _take_best(values, columns[:found], best[row])
     return best

@@ -138,9 +138,10 @@ def best_half_life(data: Interactions, run: Run, validation: Validation | None) 
         return unvalidated_half_life(data)
     sample = replace(validation, metric="ndcg@10").sampled(_HALF_LIFE_BUDGET)
     choices = half_life_choices(data)
-    scores = []
-    for half_life in choices:
+    scores, trends = [], Trend(sample.train, choices)
+    for number, half_life in enumerate(choices):
         scorer = TrendingScorer(TrendingSettings(half_life=half_life))
         scorer.fit(sample.train, run, None)
+        scorer.trend = trends.only(number)
         scores.append(sample.score(scorer)[0])
     return choices[np.argmax(scores)]

@@ -7,12 +7,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from neuralcf.data.entries import places_in
 from neuralcf.data.query import Query
 from neuralcf.pipeline.constants import BEST_COUNT, DEFAULT_MODEL_WEIGHT, MODEL_SPREAD, MODEL_VOTES
 from neuralcf.pipeline.signal import NO_CREDIT, Block, Credit, Signal, best_of, picked
+from neuralcf.ranking.index import is_large
 from neuralcf.ranking.protocols import Attributable, FoldIn, InnerProduct
+from neuralcf.ranking.scan import largest_products
 from neuralcf.ranking.scorer import Scorer, encode
 from neuralcf.ranking.scores import Reranked, ScoreFunction, item_rows
+from neuralcf.ranking.search import nearest_counts
 from neuralcf.ranking.top_k import Cells, top_k
 
 _SAMPLED_USERS = 64
@@ -114,6 +118,8 @@ class ModelSignal(Signal):
     def values(self, block: Block, items: np.ndarray | None) -> np.ndarray:
         if (scores := block.known(self)) is not None:
             return picked(scores[:, None], items)
+        if items is not None and (encoded := block.known((self, "encoded"))) is not None:
+            return self.scores_at(encoded, items)[:, None]
         return self.scores(block.query, items)[:, None]
 
     def add_scores(
@@ -121,7 +127,39 @@ class ModelSignal(Signal):
     ) -> None:
         scores += weights * self.values(block, None)[:, 0]
 
+    @cached_property
+    def scores_every_item(self) -> bool:
+        return not is_large(len(self.scorer.data.items)) or self.item_vectors() is None
+
+    def nearest(self, encoded: _Encoded, count: int) -> np.ndarray:
+        """Return the items [B, count] with the largest inner products, by a scan. Other rows get item 0."""
+        items, found = self.item_vectors(), np.zeros((encoded.all_rows, count), np.int32)
+        assert items is not None
+        if len(encoded.rows):
+            found[encoded.rows, : len(items)] = largest_products(
+                self.vectors_of(encoded)[encoded.rows], items, count
+            )
+        return found[:, : len(items)]
+
+    def _best_of_nearest(
+        self, block: Block, count: int, excluded: Cells, may_list: np.ndarray | None = None
+    ) -> np.ndarray:
+        """Do as `retrieve` does, scoring only the nearest items. `may_list` is a mask of the catalogue."""
+        encoded, size = self.encoded(block), block.histories.catalog_size
+        ruled_out = np.bincount(excluded[0], minlength=len(block))
+        items = self.nearest(encoded, nearest_counts(count, ruled_out, self.shortlist).max())
+        cells = items + size * np.arange(len(block))[:, None]
+        is_allowed = np.zeros(items.shape, bool)
+        is_allowed[encoded.rows] = True if may_list is None else may_list[items[encoded.rows]]
+        is_allowed &= places_in(np.sort(excluded[0] * size + excluded[1]), cells) < 0
+        best = top_k(
+            np.where(is_allowed, ModelSignal.scores_at(self, encoded, items), np.float32("-inf")), count
+        )
+        return np.where(best < 0, -1, np.take_along_axis(items, best, axis=1))[:, None]
+
     def retrieve(self, block: Block, count: int, excluded: Cells) -> np.ndarray:
+        if not self.scores_every_item:
+            return self._best_of_nearest(block, count, excluded)
         lists = best_of(self.all_scores(block)[:, None].copy(), count, excluded)
         lists[~self._answers(block.query)] = -1
         return lists

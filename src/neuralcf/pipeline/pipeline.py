@@ -25,6 +25,7 @@ from neuralcf.ranking.scores import Reranked, ScoreFunction, Search, item_rows
 from neuralcf.ranking.top_k import Cells
 
 _BLOCK_SCORES, _MOST_BLOCK_ROWS = 2**20, 256
+_SCANNED_ROWS, _DENSE_ROWS, _MOST_DENSE_SCORES = 128, 48, 2**23
 _GATHER_COST = 16  # scoring one given item takes as long as this many of a whole catalogue
 _USUAL_LINKS = 2**13
 
@@ -36,6 +37,11 @@ class Candidates(NamedTuple):
     """[B, count]: the best by reciprocal rank fusion of all the lists, padded with -1."""
     lists: dict[Signal, np.ndarray]
     """Each signal's own lists [B, L, count]."""
+
+    @property
+    def listed(self) -> np.ndarray:
+        """All of each request's lists, end to end."""
+        return np.concatenate(list(self.lists.values()), axis=1).reshape(len(self.items), -1)
 
 
 @dataclass(frozen=True)
@@ -185,6 +191,10 @@ class Pipeline:
         block = self.block(query)
         return self._search(block, self.set_shares(block) @ self.ranker.weights)
 
+    def scores_at(self, block: Block, items: np.ndarray) -> np.ndarray:
+        """Return a block's scores for each request's items [B, K]."""
+        return self._search(block, self.set_shares(block) @ self.ranker.weights).scores(items)
+
     def _search(self, block: Block, weights: np.ndarray) -> BlockSearch:
         return BlockSearch(block, self.columns, weights, self.ranker.seen_weights)
 
@@ -195,15 +205,30 @@ class Pipeline:
 
     # Candidates and their features
 
+    @property
+    def scores_every_item(self) -> bool:
+        """Whether finding candidates takes a score for each request and each item of the catalogue."""
+        return any(signal.scores_every_item for signal in self.signals)
+
+    @property
+    def candidate_rows(self) -> int:
+        """How many requests get their candidates together. A matrix product is slow for only a few."""
+        if not self.scores_every_item:
+            return _SCANNED_ROWS
+        return max(self.block_rows, min(_MOST_DENSE_SCORES // len(self.weigher.data.items), _DENSE_ROWS))
+
     def candidates(self, block: Block, count: int, excluded: Cells) -> Candidates:
         """Retrieve each request's best items by every signal, less the `excluded`, and fuse the lists."""
         order = np.argsort(excluded[0], kind="stable")
         excluded = excluded[0][order], excluded[1][order]
         lists = {signal: signal.retrieve(block, count, excluded) for signal in self.signals}
+        return Candidates(self.fused(lists), lists)
+
+    def fused(self, lists: Mapping[Signal, np.ndarray]) -> np.ndarray:
+        """Return the best items [B, count] by reciprocal rank fusion of signals' lists [B, L, count]."""
         votes = np.array([one.votes for one, own in lists.items() for _ in range(own.shape[1])], np.float32)
         all_lists = np.concatenate(list(lists.values()), axis=1, dtype=np.int32)
-        size = block.histories.catalog_size
-        return Candidates(kernels.affinities.fuse_lists(all_lists, votes, RANK_OFFSET, size), lists)
+        return kernels.affinities.fuse_lists(all_lists, votes, RANK_OFFSET, len(self.weigher.data.items))
 
     def features(self, block: Block, items: np.ndarray | None) -> np.ndarray:
         """Return the features [B, K, F] of each request's items [B, K], or of all items."""

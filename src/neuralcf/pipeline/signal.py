@@ -108,6 +108,11 @@ class Signal(ABC):
         """Return each request's weights [B, D] on its columns in the index, under the signal's name."""
         return {}
 
+    @property
+    def scores_every_item(self) -> bool:
+        """Whether `retrieve` and `values` hold a score for each request and each item of the catalogue."""
+        return False
+
     @abstractmethod
     def retrieve(self, block: Block, count: int, excluded: Cells) -> np.ndarray:
         """Return lists [B, L, count] of each request's best items by each of L measures, padded with -1.

@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
+from neuralcf.data.entries import concatenated_ranges
 from neuralcf.data.feedback import Kind, grade_kinds, grade_names
 from neuralcf.data.histories import Histories
 from neuralcf.data.interactions import Interactions
@@ -46,6 +47,21 @@ class WeightedHistories:
     def seen_rows(self) -> np.ndarray:
         """The request of each of `seen_items`."""
         return np.repeat(np.arange(len(self.lengths)), self.lengths)
+
+    def part(self, rows: slice) -> "WeightedHistories":
+        """Return the histories of some consecutive requests."""
+        (starts, items, weights), count = self.arrays, len(self.idle)
+        own = (np.arange(0, len(starts) - 1, count)[:, None] + np.arange(rows.start, rows.stop)).ravel()
+        lengths, seen_starts = starts[own + 1] - starts[own], self.seen_starts[rows.start : rows.stop + 1]
+        entries, seen = concatenated_ranges(starts[own], lengths), slice(seen_starts[0], seen_starts[-1])
+        return WeightedHistories(
+            self.catalog_size,
+            seen_starts - seen.start,
+            self.seen_items[seen],
+            (np.append(0, np.cumsum(lengths)), items[entries], weights[entries]),
+            self.idle[rows],
+            None if self.repeats is None else self.repeats[:, seen],
+        )
 
     @property
     def matrix(self) -> sparse.csr_array:

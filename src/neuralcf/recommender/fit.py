@@ -112,12 +112,17 @@ def fit_model(
         usual if validation is None else validation.train,
     )
     try:
+        if validation is not None:  # the indexes of only one of the two logs are needed at a time
+            data.release_indexes()
+            usual.release_indexes()
         report.half_life = _fallback_half_life(scorer, train, run, validation)
         best_epoch = scorer.fit(train, run, validation)
         if validation is not None:
             baselines = baselines_for(scorer, train, report.half_life)
             report.validation = _validation_report(scorer, baselines, validation, best_epoch)
             report.validation.replay = _replay_report(FittedModel(name, train, scorer, report), validation)
+            del baselines
+            train.release_indexes()
             scorer.refit(usual, run, validation)
     except KeyboardInterrupt:
         if not run.epochs:

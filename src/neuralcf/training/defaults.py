@@ -15,6 +15,7 @@
   step. If the user gives a rate, the decay is 0.
 - `finetune_learning_rate` is 0.02 times `batch_size`, and the layers' rate is then 0.02 at most.
 - The NCF family uses `row-adam` where the users and items exceed twice a batch's labelled pairs by 10,000.
+  `context-ncf` also uses it where there are more than 65,536 users or items.
 """
 
 import math
@@ -29,6 +30,7 @@ G = TypeVar("G", bound=GradientSettings)
 _RATING_DECAY_FACTOR = 5.0  # what the biases leave of a rating is mostly noise
 _MINER_CANDIDATES = {"hard": 4, "mixgcf": 8, "dens": 6}
 _MIN_BATCH_ROWS = 16
+_AMPLE_EXAMPLES = 32  # for each item
 
 
 class SGDRecipe(NamedTuple):
@@ -54,11 +56,14 @@ def shortlist_for(data: Interactions) -> int:
     return 1000 if len(data.items) > 50_000 else 0
 
 
-def with_negatives(settings: G, data: Interactions, *, per_row: int, temperature: float) -> G:
+def with_negatives(
+    settings: G, data: Interactions, *, per_row: int, temperature: float, examples: int = 0
+) -> G:
     """Return the settings with defaults for the unset ones that concern negatives.
 
     `per_row` is the model's number of negatives where they are neither shared nor mined. `temperature` is its
-    temperature for the softmax and bsl losses.
+    temperature for the softmax and bsl losses. A large catalogue gets a larger pool of shared negatives,
+    unless an epoch has so many `examples` that each item is drawn several times anyway.
     """
     if settings.task == "ratings":
         return settings
@@ -68,7 +73,7 @@ def with_negatives(settings: G, data: Interactions, *, per_row: int, temperature
     )
     if settings.shared_negatives:
         items = len(data.items)
-        negatives = min(512 if items > 20_000 else 256, 4 * items)
+        negatives = min(512 if items > 20_000 and examples < _AMPLE_EXAMPLES * items else 256, 4 * items)
     else:
         negatives = 1 if settings.mined else per_row
     return settings.filled(

@@ -11,7 +11,7 @@ from torch import Tensor
 from neuralcf import kernels
 from neuralcf.kernels.constants import BETA1, BETA2, EPSILON
 from neuralcf.kernels.shards import in_shards, shard_count
-from neuralcf.training.settings import GradientSettings, rows_per_batch
+from neuralcf.training.settings import GradientSettings, keeps_momentum, rows_per_batch
 from neuralcf.training.step import Gradient
 
 _ALL_ROWS = np.empty(0, np.int64)
@@ -209,8 +209,14 @@ class Optimizer:
             for name in deferrable
             if table_rule is Adam and _is_read_sparsely(parameters[name], settings)
         }
+        by_table_rule = [
+            name
+            for name in tables
+            if not (table_rule is RowAdam and keeps_momentum(len(parameters[name]), settings))
+        ]
         self.rules = {
-            name: self.deferred.get(name) or (table_rule if name in tables else layer_rule)(values, threads)
+            name: self.deferred.get(name)
+            or (table_rule if name in by_table_rule else layer_rule)(values, threads)
             for name, values in parameters.items()
         }
         self.steps = 0

@@ -11,6 +11,7 @@ from neuralcf.core.settings import Settings, around, one_of, setting
 
 POINTWISE = ("log", "probit", "squared")
 """The losses of one labelled pair at a time."""
+_BATCHES_IN_SHORT_TABLE = 8
 SOFTMAX = ("softmax", "bsl")
 """The losses that take a softmax over a row's negatives."""
 BY_LAYER = ("mixgcf", "dens")
@@ -287,3 +288,14 @@ def rows_per_batch(settings: GradientSettings) -> int:
     if not settings.pointwise:
         return settings.batch_size
     return max(round(settings.batch_size / (1 + (settings.negatives or 0))), 1)
+
+
+def keeps_momentum(table_rows: int, settings: GradientSettings) -> bool:
+    """Return whether a table is so short that it gets plain Adam even under `row-adam`.
+
+    With shared negatives, a few rows are in every step, and learn better with momentum. A pass over a table
+    of a few batches' rows costs little.
+    """
+    return bool(settings.shared_negatives) and table_rows <= _BATCHES_IN_SHORT_TABLE * rows_per_batch(
+        settings
+    )

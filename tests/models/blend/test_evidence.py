@@ -44,11 +44,11 @@ def test_newcomers_give_requests_whose_targets_come_after_their_histories():
 
 def test_the_sample_of_the_tail_weighs_as_much_as_the_tail_whatever_the_lists_hold():
     count, size = 4000, 300
-    in_tail = np.tile(np.append(np.arange(size) >= 100, False), (count, 1))
+    exists, known = np.arange(size) >= 50, np.nonzero(np.tile(np.arange(100) >= 50, (count, 1)))
     listed = np.tile([*range(90, 120), *range(110, 120), -1], (count, 1))
     wanted = sparse.csr_array(np.tile(np.arange(size) == 250, (count, 1)))
     targets = Targets(Query(np.arange(count)), np.arange(count), wanted, np.ones(count))
-    items, offsets, labels = _tail_sample(in_tail, listed, targets, np.random.default_rng(0))
+    items, offsets, labels = _tail_sample(exists, known, listed, targets, np.random.default_rng(0))
     masses = np.bincount(items[items >= 0], np.exp(offsets[items >= 0]), size) / count / TAIL_SHARE
     assert not masses[:100].any() and (items[labels > 0] == 250).all()
     assert [masses[100:110].mean(), masses[110:120].mean(), masses[120:250].mean()] == pytest.approx(

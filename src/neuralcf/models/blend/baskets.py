@@ -1,6 +1,7 @@
 """The pipeline that says what goes with a basket."""
 
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
@@ -16,6 +17,7 @@ from neuralcf.pipeline.search import BlockSearch
 from neuralcf.pipeline.signal import Block
 from neuralcf.pipeline.weighted_histories import BasketWeigher
 from neuralcf.ranking.scorer import Scorer
+from neuralcf.ranking.top_k import Cells
 
 
 class _Personal(Scorer[Settings]):
@@ -42,6 +44,22 @@ class _PersonalSignal(ModelSignal):
 
     def encode(self, query: Query) -> tuple[np.ndarray, BlockSearch]:
         return self._answers(query)[:, None], self.scorer.pipeline.block_search(replace(query, basket=None))
+
+    @cached_property
+    def scores_every_item(self) -> bool:
+        return self.scorer.pipeline.scores_every_item
+
+    def retrieve(self, block: Block, count: int, excluded: Cells) -> np.ndarray:
+        """In a large catalogue, list the candidates of the pipeline for users."""
+        if self.scores_every_item:
+            return super().retrieve(block, count, excluded)
+        answers, for_users = self.encoded(block)[0][:, 0], self.scorer.pipeline
+        lists, is_own = np.full((len(block), 1, count), -1, np.int32), answers[excluded[0]]
+        if answers.any():
+            own = (np.cumsum(answers) - 1)[excluded[0][is_own]], excluded[1][is_own]
+            users = for_users.block(replace(block.query, basket=None)[answers])
+            lists[answers, 0] = for_users.candidates(users, count, own).items
+        return lists
 
     def query_vectors(self, block: Block, weights: np.ndarray) -> dict[str, np.ndarray]:
         answers, search = self.encoded(block)

@@ -83,12 +83,15 @@ class _ModelOfFewerItems(ModelSignal):
         return scores if is_learned.all() else np.where(is_learned, scores, self._unlearned_scores(encoded))
 
     def _unlearned_scores(self, encoded: Any) -> np.ndarray:
-        """Return each request's score [B, 1] for an unlearned item, from the best that the index finds."""
-        assert self.index is not None
-        own, first = self.vectors_of(encoded), self._first_column
-        vectors = np.zeros((len(own), len(self.index.projection)), np.float32)
-        vectors[:, first : first + own.shape[1]] = own
-        items = self.index.search(vectors, nearest_counts(BEST_COUNT, np.zeros(len(own), int)))
+        """Return each request's score [B, 1] for an unlearned item, from the best that a search finds."""
+        own = self.vectors_of(encoded)
+        counts = nearest_counts(BEST_COUNT, np.zeros(len(own), int))
+        if self.index is None:
+            items = self.nearest(encoded, counts[0])
+        else:
+            vectors = np.zeros((len(own), len(self.index.projection)), np.float32)
+            vectors[:, self._first_column : self._first_column + own.shape[1]] = own
+            items = self.index.search(vectors, counts)
         scores = super().scores_at(encoded, np.maximum(items, 0))
         is_real = (items >= 0) & self.is_learned[items]
         return self._below_best(np.where(is_real, scores, scores.min(axis=1, keepdims=True)), own.any(axis=1))
@@ -98,6 +101,8 @@ class _ModelOfFewerItems(ModelSignal):
         return np.where(answers, best - UNLEARNED_SHORTFALL, np.float32(0))[:, None]
 
     def retrieve(self, block: Block, count: int, excluded: Cells) -> np.ndarray:
+        if not self.scores_every_item:
+            return self._best_of_nearest(block, count, excluded, self.is_learned)
         scores = self.all_scores(block)
         lists = best_of(np.where(self.is_learned, scores, np.float32("-inf"))[:, None], count, excluded)
         lists[~scores.any(axis=1)] = -1

@@ -16,6 +16,7 @@ from neuralcf.pipeline.ranker import WEIGHT_SETS, Ranker
 _SET_STD = np.array([PRIOR_STD[name.rstrip(" 0123456789")] for name in WEIGHT_SETS])
 _FIXED_STD = 1e-4
 _SCALE_STD, _LEAST_SCALE = 1.0, 0.25
+_SPREAD_REQUESTS, _HESSIAN_REQUESTS, _BLOCK_REQUESTS = 1000, 400, 16
 _MOST_STEPS, _TOLERANCE = 60, 1e-6
 
 
@@ -107,11 +108,12 @@ def _fit(examples: Examples, mean: np.ndarray, start: np.ndarray, std: np.ndarra
         sums = exponentials.sum(axis=1, keepdims=True)
         return exponentials / sums, np.where(real, logits - np.log(sums), 0)
 
-    sample = slice(None, None, len(features) // 2000 + 1)
+    sample = slice(None, None, len(features) // _SPREAD_REQUESTS + 1)
     spreads = np.sqrt(
         np.diag(_covariance(features[sample], (real / real.sum(axis=1, keepdims=True))[sample]))
     )
     precision = (np.maximum(spreads, 0.1) / std) ** 2
+    sample = slice(None, None, len(features) // _HESSIAN_REQUESTS + 1)
     covariance = _covariance(features[sample], probabilities(start)[0][sample])
     hessian = np.kron((shares * mass).T @ shares, covariance) + np.diag(precision.ravel())
     whitening = linalg.solve_triangular(linalg.cholesky(hessian), np.eye(len(hessian)))
@@ -131,8 +133,11 @@ def _fit(examples: Examples, mean: np.ndarray, start: np.ndarray, std: np.ndarra
 
 def _covariance(features: np.ndarray, chances: np.ndarray) -> np.ndarray:
     """Return the mean over requests of the features' covariance among a request's candidates."""
-    centred = features - chances[:, None].astype(np.float32) @ features
-    flat = (
-        (centred * np.sqrt(chances, dtype=np.float32)[..., None]).reshape(-1, features.shape[2]).astype(float)
-    )
-    return flat.T @ flat / len(features)
+    total, width = np.zeros((features.shape[2],) * 2), features.shape[2]
+    for start in range(0, len(features), _BLOCK_REQUESTS):
+        own, weights = features[start : start + _BLOCK_REQUESTS], chances[start : start + _BLOCK_REQUESTS]
+        centred = own - weights[:, None].astype(np.float32) @ own
+        centred *= np.sqrt(weights, dtype=np.float32)[..., None]
+        flat = centred.reshape(-1, width).astype(float)
+        total += flat.T @ flat
+    return total / len(features)

@@ -1,24 +1,28 @@
 """Fit the weights for fresh counts, by replaying rows that a blend has not learned."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
 from neuralcf.core.run import Run
 from neuralcf.core.threads import limit_threads
-from neuralcf.data.entries import contains, entries
+from neuralcf.data.entries import contains
 from neuralcf.data.feedback import Kind
+from neuralcf.data.histories import NO_TIME
 from neuralcf.data.interactions import Interactions
-from neuralcf.evaluation.replay import Moment, Replay, asked_rows, by_request
+from neuralcf.evaluation.replay import Replay, asked_rows, by_request
 from neuralcf.evaluation.targets import Targets
 from neuralcf.live.state import LiveState
+from neuralcf.models.blend.examples import cells_of, is_among, seen_cells
 from neuralcf.models.blend.regression import Examples, fit_weights
+from neuralcf.models.blend.signals.base import ItemSignal
 from neuralcf.models.blend.signals.recent_links import RecentLinks
 from neuralcf.models.blend.signals.repeats import Repeats
 from neuralcf.pipeline.constants import REPLAY_PRIOR_SHARE, TARGET_PRIOR_SHARE
 from neuralcf.pipeline.pipeline import Pipeline
 from neuralcf.pipeline.ranker import FRESH_COUNTS, WEIGHT_SETS, Ranker
+from neuralcf.pipeline.signal import Block
 
 LivePipeline = Callable[[LiveState, Interactions], Pipeline]
 """Gives a blend's pipeline for a live state, and for its log with that state's catalogue."""
@@ -57,7 +61,7 @@ def fit_by_replay(
         width: A factor on the prior's standard deviations.
         is_refit: Whether the prior was itself fitted. Few requests are then asked, and only about likes.
     """
-    state, rng = _state_for(replay), run.generator(_STREAM)
+    state, rng = replay.new_state(), run.generator(_STREAM)
     pipeline = live_pipeline(state, replay.data).without(Repeats.name)
     of_interest, of_likes = replay.targets(Kind.NEUTRAL), replay.targets(Kind.POSITIVE)
     most = int(np.clip(_MOST_SCORES / state.size, _FEWEST_REQUESTS, _MOST_REQUESTS))
@@ -73,7 +77,7 @@ def fit_by_replay(
         return None
 
     with limit_threads(1):
-        candidates, examples = _collect(replay.moments(state, of_likes, asked), replay, pipeline, run)
+        candidates, examples = _collect(replay, state, of_likes, asked, pipeline, run)
     in_first_half = (rng.random(len(asked)) < 0.5)[np.unique(of_likes.ids[asked], return_inverse=True)[1]]
     fixed = [name for signal in pipeline.signals for name in signal.fixed]
     halves, ranker = [pipeline.ranker] * 2, pipeline.ranker
@@ -102,13 +106,13 @@ def fit_to_last_night(
 
     They are fitted to each day of a replay, from the counts as they stood when that day began.
     """
-    state, rng = _state_for(replay), run.generator(_STREAM)
+    state, rng = replay.new_state(), run.generator(_STREAM)
     pipeline = live_pipeline(state, replay.data).without(Repeats.name).without(RecentLinks.name)
     pipeline, targets = pipeline.with_ranker(frozen), replay.targets(Kind.NEUTRAL)
     if not len(asked := asked_rows(targets, _FEWEST_REQUESTS, rng)):
         return frozen
     with limit_threads(1):
-        candidates, examples = _collect(replay.days(state, targets, asked), replay, pipeline, run)
+        candidates, examples = _collect(replay, state, targets, asked, pipeline, run, is_nightly=True)
     labels, fresh = contains(targets.items, asked[:, None], candidates), WEIGHT_SETS.index(FRESH_COUNTS)
     examples.set_shares[:, fresh] = 0
     scores = (examples.features @ (examples.set_shares @ pipeline.ranker.weights)[..., None])[..., 0]
@@ -121,12 +125,6 @@ def fit_to_last_night(
     return frozen.plus(FRESH_COUNTS, dict(zip(prior.features, changes.tolist(), strict=True)))
 
 
-def _state_for(replay: Replay) -> LiveState:
-    state = LiveState(replay.log.with_neutral)
-    state.grow(len(replay.data.items))
-    return state
-
-
 def _labelled(examples: Examples, labels: np.ndarray) -> Examples:
     return examples._replace(
         targets=(labels / np.maximum(labels.sum(axis=1, keepdims=True), 1)).astype(np.float32)
@@ -134,28 +132,61 @@ def _labelled(examples: Examples, labels: np.ndarray) -> Examples:
 
 
 def _collect(
-    moments: Iterable[Moment], replay: Replay, pipeline: Pipeline, run: Run
+    replay: Replay,
+    state: LiveState,
+    targets: Targets,
+    asked: np.ndarray,
+    pipeline: Pipeline,
+    run: Run,
+    is_nightly: bool = False,
 ) -> tuple[np.ndarray, Examples]:
     """Return each request's candidates, and examples with their features and no targets yet.
+
+    The signals that read the live state are asked as it stands just before each request or, if `is_nightly`,
+    as it stood when the request's day began. The others depend on the request's history alone, and so are
+    asked about many requests at once.
 
     Some candidates are drawn at random. Without them, the weights would know nothing of the unlikely items,
     and a few of those would outscore the likely ones.
     """
-    parts, rng = [], run.generator(_STREAM + 1)
-    for _, queries, is_listed in moments:
-        run.callback(None)
-        for start in range(0, len(queries), pipeline.block_rows):
-            block = pipeline.block(queries[start : start + pipeline.block_rows])
-            logged, own = entries(replay.data.seen, block.query.users), block.histories
-            seen = np.append(logged[0], own.seen_rows), np.append(logged[1], own.seen_items)
-            best = pipeline.candidates(block, _CANDIDATES, seen).items
-            is_free, rows = np.tile(is_listed, (len(block), 1)), np.arange(len(block))[:, None]
-            is_free[seen] = False
-            best[~is_free[rows, best]] = -1
-            is_free[rows, best] = False
-            drawn = rng.choice(len(is_listed), min(_RANDOM_CANDIDATES, len(is_listed)), replace=False)
-            items = np.hstack([best, np.where(is_free[:, drawn], drawn, -1)])
-            parts.append((items, pipeline.features(block, items), pipeline.set_shares(block)))
+    parts, rng, recorded, times = [], run.generator(_STREAM + 1), NO_TIME, targets.query[asked].time
+    assert times is not None
+    times = replay.day_starts(times) if is_nightly else times
+    live = [signal for signal in pipeline.signals if isinstance(signal, ItemSignal | RecentLinks)]
+    others = [signal for signal in pipeline.signals if signal not in live]
+    draws = min(_RANDOM_CANDIDATES, state.size)
+    for rows, query in replay.queries(targets, asked, pipeline.candidate_rows):
+        block = pipeline.block(query)
+        seen = seen_cells(replay.data, block)
+        lists = {signal: signal.retrieve(block, _CANDIDATES, seen) for signal in others}
+        items = np.empty((len(block), _CANDIDATES + draws), np.int32)
+        features = np.empty((*items.shape, len(pipeline.ranker.features)), np.float32)
+        moments, firsts = np.unique(times[rows], return_index=True)
+        for time, own in zip(moments.tolist(), map(slice, firsts, [*firsts[1:], len(block)]), strict=True):
+            run.callback(None)
+            recorded = replay.record(state, recorded, time)
+            part = Block(query[own], block.histories.part(own))
+            cells = slice(*np.searchsorted(seen[0], [own.start, own.stop]))
+            excluded = seen[0][cells] - own.start, seen[1][cells]
+            best = pipeline.fused(
+                {
+                    one: lists[one][own] if one in lists else one.retrieve(part, _CANDIDATES, excluded)
+                    for one in pipeline.signals
+                }
+            )
+            drawn = np.tile(rng.choice(state.size, draws, replace=False), (len(part), 1))
+            drawn[is_among(tuple(map(np.append, excluded, cells_of(best))), drawn)] = -1
+            chosen = np.hstack([best, drawn])
+            items[own] = np.where(replay.is_listed(state, chosen), chosen, -1)
+            for signal in live:
+                features[own, :, pipeline.columns[signal]] = signal.values(
+                    part, np.maximum(items[own], 0)
+                ).swapaxes(1, 2)
+        for signal in others:
+            features[..., pipeline.columns[signal]] = signal.values(block, np.maximum(items, 0)).swapaxes(
+                1, 2
+            )
+        parts.append((items, features, pipeline.set_shares(block)))
     candidates, features, shares = map(np.concatenate, zip(*parts, strict=True))
     offsets = np.where(candidates < 0, -np.inf, 0).astype(np.float32)
     return candidates, Examples(features, offsets, np.zeros_like(offsets), shares, np.arange(len(offsets)))

@@ -21,6 +21,7 @@ from neuralcf.models.blend.settings import BlendSettings
 from neuralcf.models.blend.signals.affinity import TableSignal
 from neuralcf.models.blend.signals.base import BlendLog, LogSignal
 from neuralcf.models.blend.signals.repeats import SLOW_COUNT
+from neuralcf.models.blend.signals.text import Text
 from neuralcf.models.blend.similarity import similarity
 from neuralcf.models.registry import resolved_scorer, scorer_class
 from neuralcf.pipeline.constants import DEFAULT_WEIGHTS, REPEAT_COUNT_WEIGHT
@@ -216,6 +217,9 @@ class BlendScorer(Scorer[BlendSettings]):
 
     def refit(self, data: Interactions, run: Run, validation: Validation) -> None:
         """Keep the weights, and let every member learn the held-out rows too."""
+        # The old tables are freed first. Text's alone are kept, as they do not depend on the rows.
+        self.signals = {name: signal for name, signal in self.signals.items() if name == Text.name}
+        self.clear_caches()
         for name, model in self.models.items():
             with self._naming_epochs(name, run):
                 model.scorer.refit(data.with_neutral, run, validation)

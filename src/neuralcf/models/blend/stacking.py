@@ -14,7 +14,7 @@ from neuralcf.evaluation.sessions import basket_targets
 from neuralcf.evaluation.targets import Targets
 from neuralcf.evaluation.validation import RankingValidation
 from neuralcf.models.blend.cold_requests import cold_requests
-from neuralcf.models.blend.examples import Collected, repeat_examples, unseen_examples
+from neuralcf.models.blend.examples import Collected, distinct_items, repeat_examples, unseen_examples
 from neuralcf.models.blend.regression import Examples, fit_seen_weights, fit_weights, rescaled
 from neuralcf.models.blend.signals.popularity import LIKE_SHARE
 from neuralcf.models.blend.signals.repeats import Repeats
@@ -29,6 +29,7 @@ from neuralcf.pipeline.pipeline import Pipeline
 from neuralcf.pipeline.ranker import WEIGHT_SETS, Ranker
 from neuralcf.ranking.protocols import MemberScores
 from neuralcf.ranking.scores import Reranked, ScoreFunction, item_rows
+from neuralcf.ranking.top_k import top_k
 
 _MOST_COLD_REQUESTS = 1200
 _MOST_REPEAT_REQUESTS = 1500
@@ -54,7 +55,7 @@ def fit_ranker(
     halves, ranker = [for_unseen.ranker] * 2, for_unseen.ranker
     stages = dict.fromkeys([of_all_events, validation])
     for stage in stages:
-        examples, members = _examples(for_unseen, stage, _MOST_COLD_REQUESTS // len(stages))
+        examples, members, listed = _examples(for_unseen, stage, _MOST_COLD_REQUESTS // len(stages))
         width, held = _widths(of_all_events) * _spread(stage.targets), fixed
         if stage is not validation:  # whether an item is liked once taken says nothing of whether it is taken
             examples.features[..., np.array(ranker.features) == LIKE_SHARE] = 0
@@ -78,10 +79,42 @@ def fit_ranker(
     if validation.seen != "exclude":  # the members' lists above hold unseen items alone
         members = {name: validation.metrics(model.scorer) for name, model in pipeline.models.items()}
     of_first, of_second = (
-        pipeline.with_ranker(replace(ranker, weights=half.for_features(ranker.features).weights)).for_lists()
+        pipeline.with_ranker(replace(ranker, weights=half.for_features(ranker.features).weights))
         for half in halves
     )
-    return ranker, MemberScores(validation.metrics(_CrossFitted(in_first_half, of_first, of_second)), members)
+    if listed is not None and validation.seen == "exclude":
+        return ranker, MemberScores(
+            _metrics_among(listed, in_first_half, of_first, of_second, validation), members
+        )
+    cross_fitted = _CrossFitted(in_first_half, of_first.for_lists(), of_second.for_lists())
+    return ranker, MemberScores(validation.metrics(cross_fitted), members)
+
+
+def _metrics_among(
+    listed: np.ndarray,
+    in_first_half: np.ndarray,
+    of_first: Pipeline,
+    of_second: Pipeline,
+    validation: RankingValidation,
+) -> dict[str, float]:
+    """Return the cross-fitted metrics in a large catalogue, where a list is made of the retrieved items."""
+    targets, k, disliked = (
+        validation.targets,
+        int(validation.metric.partition("@")[2]),
+        validation.train.disliked,
+    )
+    lists, is_first = np.empty((len(targets), k), np.int32), in_first_half[targets.query.users]
+    for pipeline, own in ((of_first, np.flatnonzero(is_first)), (of_second, np.flatnonzero(~is_first))):
+        for start in range(0, len(own), pipeline.candidate_rows):
+            rows = own[start : start + pipeline.candidate_rows]
+            query, items = targets.query[rows], distinct_items(listed[rows])
+            scores = pipeline.scores_at(pipeline.block(query), np.maximum(items, 0))
+            scores[items < 0] = -np.inf
+            if disliked is not None:
+                scores[contains(disliked, query.users[:, None], items)] = -np.inf
+            best = top_k(scores, k, np.nonzero(contains(targets.items, rows[:, None], items)))
+            lists[rows] = np.where(best < 0, -1, np.take_along_axis(items, best, axis=1))
+    return targets.score_lists(lists, [k]).means
 
 
 def fit_basket_ranker(pipeline: Pipeline, validation: RankingValidation) -> Ranker:

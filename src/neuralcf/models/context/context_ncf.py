@@ -25,6 +25,7 @@ from neuralcf.ranking.scorer import Scorer
 from neuralcf.training.defaults import with_negatives, with_step_sizes
 
 _EVENTS_IN_ALL, _RATINGS_IN_ALL = 6e6, 4e6
+_LONG_TABLE = 2**16
 _SOURCES = {"context": "context_col", "user_features": "user_features", "item_features": "item_features"}
 _RANKING_DROPOUT = {"dropout": 0.2, "history_dropout": 0.3, "user_dropout": 0.3}
 _RATING_DROPOUT = {"dropout": 0.3, "history_dropout": 0.5, "user_dropout": 0.0}
@@ -200,11 +201,14 @@ def _with_training_defaults(settings: ContextSettings, data: Interactions) -> Co
     events = len(data)
     budget = _RATINGS_IN_ALL if settings.predicts_ratings else _EVENTS_IN_ALL
     epochs = min(max(round(budget / events / _mean_basket_size(data) ** 0.3), 3), 10)
-    settings = with_negatives(settings.filled(epochs=epochs), data, per_row=8, temperature=1.0)
+    settings = with_negatives(
+        settings.filled(epochs=epochs), data, per_row=8, temperature=1.0, examples=events
+    )
     # What the biases leave of a rating is mostly noise, which a quick tower would learn by heart.
     decay, layer_rate = (3.0, 0.0003) if settings.predicts_ratings else (6.0, 0.002)
     steps = min(max(events // 1024, 24), 64)  # a smaller step takes no less time
-    return with_step_sizes(
+    chooses_optimizer = settings.optimizer is None
+    settings = with_step_sizes(
         settings,
         data,
         rate=0.15,
@@ -214,6 +218,10 @@ def _with_training_defaults(settings: ContextSettings, data: Interactions) -> Co
         steps=steps,
         most_rows=8192,
     )
+    has_long_table = max(data.shape) > _LONG_TABLE
+    if chooses_optimizer and settings.shared_negatives and has_long_table:  # Adam would pass over it all
+        return settings.model_copy(update={"optimizer": "row-adam"})
+    return settings
 
 
 def _mean_basket_size(data: Interactions) -> float:

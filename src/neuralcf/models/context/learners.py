@@ -15,6 +15,7 @@ from neuralcf.models.context.inputs import ENCODED, TIME_TOKENS
 from neuralcf.models.context.network import ContextNetwork
 from neuralcf.models.context.paper_network import PaperNetwork
 from neuralcf.models.context.settings import ContextSettings
+from neuralcf.models.network.fitted import FittedNetwork
 from neuralcf.models.network.learner import Learner
 from neuralcf.models.network.torch_network import TorchNetwork
 from neuralcf.ranking.protocols import UpdatePlan
@@ -88,6 +89,17 @@ class ContextLearner(Learner[ContextSettings, ContextNetwork]):
             tensors["taken"] = tensors["taken"][:0].copy()
         return FittedContext(tensors, self.module.inputs, self.settings)
 
+    def running(self, data: Interactions) -> FittedContext | TorchNetwork:
+        """On a CPU the NumPy network answers, which is several times quicker on a long list of items."""
+        return self.fitted(data) if self.module.users.is_cpu else TorchNetwork(self.module)
+
+    def _without(self, network: FittedNetwork, name: str) -> FittedNetwork:
+        return (
+            network.without(name)
+            if isinstance(network, FittedContext)
+            else TorchNetwork(self.module.without(name))
+        )
+
     def start(self, data: Interactions, run: Run, validation: Validation | None) -> None:
         whole = whole_log(data, validation)
         counts = {"item_features": whole.popularity}
@@ -112,10 +124,10 @@ class ContextLearner(Learner[ContextSettings, ContextNetwork]):
             names.remove("item_features")  # they are all that is known of an item with no events
         if not names or validation.users < FEWEST_USERS:
             return
-        whole = self.scorer.with_network(TorchNetwork(self.module), data)
+        whole = self.scorer.with_network(self.running(data), data)
         scores, group = validation.per_user_scores(whole), validation.run.group
         for name in names:
-            ablated = self.scorer.with_network(TorchNetwork(self.module.without(name)), data)
+            ablated = self.scorer.with_network(self._without(whole.network, name), data)
             ablated_scores = validation.per_user_scores(ablated)
             is_harmful = is_clear_gain(ablated_scores, scores)
             if is_harmful and name in ("weekday", "hour"):

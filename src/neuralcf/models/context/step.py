@@ -4,7 +4,7 @@ The rows that share a pool of negatives go forward and back through the network 
 their arrays are in the cache. Tests hold the step equal to autograd. Importing this module imports Numba.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -14,7 +14,7 @@ from neuralcf.data.query import Query
 from neuralcf.kernels import request_tower
 from neuralcf.kernels.request_softmax import Layout, Past, Terms, loss_and_gradients
 from neuralcf.kernels.shards import in_shards, shard_count
-from neuralcf.models.context.fitted import SCALAR_GAIN
+from neuralcf.models.context.fitted import REPEAT_GRID, REPEAT_UNITS, SCALAR_GAIN
 from neuralcf.models.context.inputs import NUMBERS
 from neuralcf.models.context.network import ITEM_DROPOUT, SITUATION_DROPOUT, TOKEN_DROPOUT, ContextNetwork
 from neuralcf.nn.sparse import Bags, CompiledBags
@@ -66,6 +66,7 @@ class RequestStep:
         longest = max(len(self._arrays[name]) for name in network.tables)
         self._scratch = np.zeros((threads, longest), np.uint32)
 
+    @np.errstate(over="ignore", invalid="ignore")  # the trainer reports a loss that is not finite
     def __call__(self, batch: Batch) -> LossAndGradients:
         network, rng = self.network, generator(batch.seed)
         parts = [batch.items[n * POOL_ROWS : (n + 1) * POOL_ROWS, 0] for n in range(len(batch.pools))]
@@ -77,20 +78,22 @@ class RequestStep:
         item_vectors = np.zeros((len(items), network.factors + 1), np.float32)
         for name, bags in item_bags.items():
             bags.add_sums(self._arrays[name], item_vectors)
-        repeats = network.repeat_code_scores() if "repeats" in network.active else torch.zeros(1)
-        prepared = self._prepare(batch, slots, item_vectors, repeats.detach().numpy(), rng)
+        activations = np.tanh(REPEAT_GRID @ self._arrays["repeat_hidden_weight"])
+        units = np.hstack([activations, REPEAT_GRID])
+        repeats = np.append(np.float32(0), SCALAR_GAIN * (units @ self._arrays["repeat_output_weight"]))
+        prepared = self._prepare(batch, slots, item_vectors, repeats, rng)
 
         shards = min(shard_count(len(prepared.query), _REQUESTS_PER_SHARD, self._threads), len(batch.pools))
         pools = [pool for part in in_shards(self._run_pools, shards, prepared) for pool in part]
-        sums = {
-            name: torch.from_numpy(sum(pool[name] for pool in pools)) for name in pools[0] if name != "loss"
-        }
-        if (of_repeats := sums.pop("repeats", None)) is not None:
-            names = "repeat_hidden_weight", "repeat_output_weight"
-            found = torch.autograd.grad(repeats, [self.parameters[name] for name in names], of_repeats)
-            sums |= dict(zip(names, found, strict=True))
+        sums: dict[str, Any] = {name: sum(pool[name] for pool in pools) for name in pools[0]}
+        loss = float(sums.pop("loss"))
+        if "repeats" in sums:
+            of_codes = SCALAR_GAIN * sums.pop("repeats")[1:]
+            of_activations = of_codes[:, None] * self._arrays["repeat_output_weight"][:REPEAT_UNITS]
+            sums["repeat_hidden_weight"] = REPEAT_GRID.T @ (of_activations * (1 - activations**2))
+            sums["repeat_output_weight"] = of_codes @ units
 
-        gradients = {name: Gradient(values) for name, values in sums.items()}
+        gradients = {name: Gradient(torch.from_numpy(values)) for name, values in sums.items()}
         for name, bags in prepared.bags.items():
             gradients[name] = self._gradient(
                 name, bags, prepared.of_inputs, _PART_OF_TABLE[name] * network.factors
@@ -98,8 +101,10 @@ class RequestStep:
         of_items = self._gradient(
             "items", _single(slots, np.ones(len(slots))), prepared.of_items
         ).values.numpy()
-        gradients |= {name: self._gradient(name, bags, of_items) for name, bags in item_bags.items()}
-        loss = float(sum(pool["loss"] for pool in pools))
+        if "item_features" in item_bags:
+            gradients["item_features"] = self._gradient("item_features", item_bags["item_features"], of_items)
+            of_items *= item_bags["items"].weights.T
+        gradients["items"] = Gradient(torch.from_numpy(of_items), torch.from_numpy(items.astype(np.int64)))
         return loss, {name: gradient for name, gradient in gradients.items() if gradient.values.numel()}
 
     def _gradient(self, table: str, bags: CompiledBags, of_sums: np.ndarray, column: int = 0) -> Gradient:
@@ -156,6 +161,8 @@ class RequestStep:
 
         of_inputs = np.empty((len(query), self._arrays["hidden_weight"].shape[1] - NUMBERS), np.float32)
         of_items = np.zeros((len(slots), items.shape[1]), np.float32)
+        if "trend" in active:
+            inputs.trend.changes  # noqa: B018  (so that no two threads build it)
         past = self._past(query)
         return _Prepared(
             batch, query, row_starts, bags, statistics, past, slots, items, repeats, of_inputs, of_items
@@ -163,8 +170,6 @@ class RequestStep:
 
     def _past(self, query: Query) -> Past:
         """Return the events among which repeats are counted, which are none if that input is off."""
-        if "trend" in self.network.active:
-            self.network.inputs.trend.changes  # noqa: B018  (so that no two threads build it)
         if "repeats" not in self.network.active:
             zeros = np.zeros(len(query), np.int64)
             return Past(zeros, zeros, zeros, np.zeros(0, np.int32), zeros)
@@ -176,7 +181,7 @@ class RequestStep:
     def _run_pools(self, shard: int, shards: int, prepared: _Prepared) -> list[dict[str, np.ndarray]]:
         count = len(prepared.batch.pools)
         numbers = range(count * shard // shards, count * (shard + 1) // shards)
-        with np.errstate(over="ignore", invalid="ignore"):  # the trainer reports a loss that is not finite
+        with np.errstate(over="ignore", invalid="ignore"):  # each thread has its own error state
             return [self._run_pool(prepared, number, self._scratch[shard]) for number in numbers]
 
     def _run_pool(self, prepared: _Prepared, number: int, scratch: np.ndarray) -> dict[str, np.ndarray]:

@@ -42,6 +42,8 @@ _FINISH_SHARE = 0.25
 _FINISH_LR_SCALE = 0.25
 """They start at this share of the learning rates."""
 _WHOLE_PASS_SHARE = 0.3
+_OLD_FOR_EACH_NEW, _FEWEST_OLD = 12, 1_000_000
+"""A pass over events replays this many old ones. Nine for each new one do as well as all, and three not."""
 _UPDATE_PASSES, _UPDATE_BATCHES, _UPDATE_LR_SCALE = 4, 2, 0.5
 _SMALL_UPDATE = 1 / 16  # of a batch
 _FEW_USERS, _FEW_USERS_TOLERANCE = 100, 3.0  # standard errors
@@ -217,10 +219,14 @@ class Learner(ABC, Generic[G, M]):
             passes, lr_scale = math.ceil(effort), _FINISH_LR_SCALE
         elif self.settings.predicts_ratings:  # the latest rows count most, so they are seen as often as any
             passes, lr_scale = epochs, 2 * _FINISH_LR_SCALE
-        else:  # a ranking of events overfits rows that are repeated, so each pass is over the whole log
+        else:  # a ranking of events overfits rows that are repeated, so each pass is over many others too
             useful = self._best_epoch or epochs
             lr_scale = _FINISH_LR_SCALE if useful < epochs else 2 * _FINISH_LR_SCALE
-            return math.ceil(_WHOLE_PASS_SHARE * useful), old, lr_scale
+            return (
+                math.ceil(_WHOLE_PASS_SHARE * useful),
+                min(old, max(_OLD_FOR_EACH_NEW * new, _FEWEST_OLD)),
+                lr_scale,
+            )
         return passes, max(int(effort / passes * old) - new, new), lr_scale
 
     def update(self, data: Interactions, run: Run, plan: UpdatePlan) -> None:

@@ -27,7 +27,7 @@ from neuralcf.training.settings import GradientSettings
 G = TypeVar("G", bound=GradientSettings)
 _SCORES_WORTH_A_GPU = 1e8
 _BLOCK_USERS = 2**14
-_VALIDATION_SHARE = 0.15
+_VALIDATION_SHARE, _MOST_VALIDATION_SCORES = 0.15, 4e7
 _SHARED_NEGATIVE_COST = 1 / 32  # against a negative of a row's own
 
 
@@ -69,9 +69,10 @@ class NetworkScorer(Scorer[G]):
         return self.settings.stop_on
 
     def validation_budget(self, data: Interactions) -> float:
-        """Allow validation a fixed share of the time of an epoch."""
+        """Allow validation a fixed share of the time of an epoch, up to what is enough to choose by."""
         negatives = self.settings.draws or _SHARED_NEGATIVE_COST * (self.settings.negatives or 0)
-        return _VALIDATION_SHARE * (data.matrix.nnz * (1 + negatives)) * self.scores_per_sample
+        pairs = data.matrix.nnz * (1 + negatives)
+        return min(_VALIDATION_SHARE * pairs * self.scores_per_sample, _MOST_VALIDATION_SCORES)
 
     def rating_scale(self, biases: BiasScorer) -> RatingScale:
         """Learn the residuals of the bias model, in units of their standard deviation."""

@@ -85,7 +85,7 @@ class SummedTables(LogSignal):
             else:
                 seen, items = (histories.seen_starts, histories.seen_items), items.astype(np.int32)
                 sums, scales = kernels.affinities.sums_at(
-                    table, histories.arrays, seen, items, min(BEST_COUNT, size), AFFINITY_FLOOR
+                    table, histories.arrays, seen, items, size, min(BEST_COUNT, size), AFFINITY_FLOOR
                 )
             parts += [scaled := sums * scales[..., None], log_affinities(sums)]
             if self.favours_new_items:
@@ -126,7 +126,10 @@ class SummedTables(LogSignal):
     def retrieve(self, block: Block, count: int, excluded: Cells) -> np.ndarray:
         cells = np.searchsorted(excluded[0], np.arange(len(block) + 1)), excluded[1].astype(np.int32)
         best_items, histories = kernels.affinities.best_items, block.histories.arrays
-        lists = [best_items(table, histories, cells, count) for table in self.rows_for(block)]
+        lists = [
+            best_items(table, histories, cells, count, block.histories.catalog_size)
+            for table in self.rows_for(block)
+        ]
         return np.concatenate([np.empty((len(block), 0, count), np.int32), *lists], axis=1)
 
     def credit(self, block: Block, item: int, weights: np.ndarray, terms: np.ndarray) -> Credit:
@@ -256,6 +259,10 @@ class ModelAffinity(LogSignal):
     def values(self, block: Block, items: np.ndarray | None) -> np.ndarray:
         scales, sums = affinity_scales(self._sums(block), block), picked(self._sums(block), items)
         return np.concatenate([sums * scales[..., None], log_affinities(sums)], axis=1)
+
+    @property
+    def scores_every_item(self) -> bool:
+        return True
 
     def retrieve(self, block: Block, count: int, excluded: Cells) -> np.ndarray:
         sums = self._sums(block)

@@ -1,6 +1,7 @@
 """The base classes of the blend's own signals, which count the log and can be fitted and stored."""
 
 from abc import abstractmethod
+from collections.abc import Sequence
 from copy import copy
 from dataclasses import dataclass
 from functools import cached_property
@@ -8,18 +9,21 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
+from neuralcf import kernels
 from neuralcf.core.errors import NeuralCFError
 from neuralcf.core.run import Run
 from neuralcf.core.spelling import option
-from neuralcf.data.entries import concatenated_ranges
+from neuralcf.data.histories import NEVER
 from neuralcf.data.interactions import Interactions
+from neuralcf.data.sorting import distinct
 from neuralcf.data.tensors import Tensors
 from neuralcf.live.state import LiveState
-from neuralcf.pipeline.signal import Block, Signal, best_of
+from neuralcf.pipeline.signal import Block, Signal
 from neuralcf.pipeline.weighted_histories import HistoryWeigher
 from neuralcf.ranking.scorer import Scorer
-from neuralcf.ranking.top_k import Cells, top_k
+from neuralcf.ranking.top_k import Cells
 
+_LEAST_DEPTH, _FEW_ITEMS = 1024, 8192
 _LIVE_COST = 4  # computing a given item's live features takes as long as this many of a whole catalogue's
 
 
@@ -168,25 +172,46 @@ class ItemSignal(LogSignal):
         scores[block.histories.seen_rows, items] += np.dot(seen_weights, snapshots[0].take(items, axis=1))
 
     def retrieve(self, block: Block, count: int, excluded: Cells) -> np.ndarray:
-        snapshots, rows = self.snapshots(block)
-        measures = snapshots[:, [name not in self.unordered for name in self.features]]
-        measures[measures <= 0] = -np.inf
-        if len(block) == 1:
-            return best_of(measures, count, excluded)
-        size, starts = measures.shape[2], np.searchsorted(excluded[0], np.arange(len(block) + 1))
-        depth = min(count + int(np.diff(starts).max()), size)
-        best = top_k(measures.reshape(-1, size), depth).reshape(*measures.shape[:2], depth)
-        lists, is_out = np.full((len(block), best.shape[1], count), -1, np.int32), np.zeros(size + 1, bool)
-        for row in range(len(block)):
-            own = excluded[1][starts[row] : starts[row + 1]]
-            is_out[own] = True
-            deep = best[0 if rows is None else rows[row], :, : count + len(own)]
-            is_kept = ~is_out[deep]
-            is_kept &= is_kept.cumsum(axis=1) <= count
-            lengths = is_kept.sum(axis=1)
-            lists[row].flat[concatenated_ranges(np.arange(len(deep)) * count, lengths)] = deep[is_kept]
-            is_out[own] = False
-        return lists
+        starts = np.searchsorted(excluded[0], np.arange(len(block) + 1))
+        depth, (marks, rows) = count + int(np.diff(starts).max()), self.marks_of(block)
+        if (live := self.log.live) is None:
+            shared = np.stack([self._best_at(mark, depth) for mark in marks])
+        elif live.size <= _FEW_ITEMS:
+            shared = self._best(self.snapshots(block)[0][0], depth)[None]
+        else:  # only an event or an item's arrival can bring it among the best
+            changed = live.cached("changed items", lambda: np.flatnonzero(live.first_times != NEVER))
+            items = distinct(np.append(self._best_at(None, depth), changed))
+            items = items[items >= 0]
+            shared = np.append(items, -1).astype(np.int32)[self._best(self.live_values(live, items), depth)][
+                None
+            ]
+        cells = starts, excluded[1].astype(np.int32)
+        return kernels.retrieval.first_allowed(shared, rows, cells, count, block.histories.catalog_size)
+
+    def marks_of(self, block: Block) -> tuple[Sequence[int | None], np.ndarray]:
+        """Return the marks of `Trend` at which it is read, and each request's. None is the log's end."""
+        return [None], np.zeros(len(block), np.int64)
+
+    def at(self, marks: np.ndarray | None) -> np.ndarray:
+        """Return all items' features [marks, F, I] at some marks, or for None at the log's end."""
+        return self.latest
+
+    def _best_at(self, mark: int | None, depth: int) -> np.ndarray:
+        """Return the best items [L, depth] at one mark. Deeper lists are kept for later blocks."""
+        lists = self._best_by_mark.get(mark)
+        if lists is None or lists.shape[1] < depth:
+            features = self.latest if mark is None else self.at(np.array([mark]))
+            lists = self._best_by_mark[mark] = self._best(features[0], max(2 * depth, _LEAST_DEPTH))
+        return lists[:, :depth]
+
+    @cached_property
+    def _best_by_mark(self) -> dict[int | None, np.ndarray]:
+        return {}
+
+    def _best(self, features: np.ndarray, depth: int) -> np.ndarray:
+        """Return the columns with the largest positive values of each feature [F, K] that gives an order."""
+        measures = features[[name not in self.unordered for name in self.features]]
+        return kernels.affinities.best_columns(np.ascontiguousarray(measures, np.float32), depth)
 
     def for_baskets(self) -> Self:
         return self

@@ -16,7 +16,13 @@ from neuralcf.data.interactions import Interactions
 from neuralcf.data.query import Query
 from neuralcf.data.sessions import basket_numbers, baskets_as_users
 from neuralcf.live.recorded import Table
-from neuralcf.models.blend.signals.affinity import ModelAffinity, Tables, TableSignal, as_table
+from neuralcf.models.blend.signals.affinity import (
+    ModelAffinity,
+    Tables,
+    TableSignal,
+    as_table,
+    log_affinities,
+)
 from neuralcf.models.blend.signals.base import BlendLog, LogSignal
 from neuralcf.models.blend.signals.tables import at_most, cooccurrence, popularity_norms, pruned_ease
 from neuralcf.pipeline.constants import AFFINITY_FLOOR, BEST_COUNT
@@ -25,6 +31,7 @@ from neuralcf.pipeline.weighted_histories import Sums
 from neuralcf.ranking.products import dense_product
 from neuralcf.ranking.protocols import SHARES, Attribution
 from neuralcf.ranking.scorer import Scorer
+from neuralcf.ranking.top_k import Cells
 
 _LEAST_SHARE = 0.1
 _LEAST_PAUSE = DAY / 24 / 12  # five minutes
@@ -84,24 +91,47 @@ class NearestBaskets(ModelAffinity):
     name = "baskets"
     scorer: "_BasketNeighbours"
 
-    def sparse_scores(self, block: Block, weights: np.ndarray, seen_weights: np.ndarray) -> list[Sums]:
-        """Weigh the affinities with the kernel for tables, as a table that has a row for each request."""
-        starts, items, sums = self.scorer.sparse_scores(self._known_part(block.query))
-        own_row = (
+    @property
+    def scores_every_item(self) -> bool:
+        return False
+
+    def _as_table(self, block: Block) -> tuple[Table, Sums]:
+        """Return the affinities as a table with a row for each request, and histories that each read one."""
+        starts, items, sums = block.once(
+            (self, "sparse"), lambda: self.scorer.sparse_scores(self._known_part(block.query))
+        )
+        rows = (
             np.arange(len(block) + 1),
             np.arange(len(block), dtype=np.int32),
             np.ones(len(block), np.float32),
         )
+        return (starts[:-1], starts[1:], items, sums), rows
+
+    def sparse_scores(self, block: Block, weights: np.ndarray, seen_weights: np.ndarray) -> list[Sums]:
         histories = block.histories
         return [
             kernels.sparse_scores.table_scores(
-                (starts[:-1], starts[1:], items, sums),
-                own_row,
+                *self._as_table(block),
                 (histories.seen_starts, histories.seen_items),
                 *(weights.copy(), seen_weights, np.zeros(0, bool)),
                 *(min(BEST_COUNT, histories.catalog_size), AFFINITY_FLOOR),
             )
         ]
+
+    def values(self, block: Block, items: np.ndarray | None) -> np.ndarray:
+        if items is None:
+            return super().values(block, items)
+        seen, size = (block.histories.seen_starts, block.histories.seen_items), block.histories.catalog_size
+        sums, scales = kernels.affinities.sums_at(
+            *self._as_table(block), seen, items.astype(np.int32), size, min(BEST_COUNT, size), AFFINITY_FLOOR
+        )
+        return np.concatenate([sums * scales[..., None], log_affinities(sums)], axis=1)
+
+    def retrieve(self, block: Block, count: int, excluded: Cells) -> np.ndarray:
+        cells = np.searchsorted(excluded[0], np.arange(len(block) + 1)), excluded[1].astype(np.int32)
+        return kernels.affinities.best_items(
+            *self._as_table(block), cells, count, block.histories.catalog_size
+        )
 
 
 def _instants_are_pages(data: Interactions) -> bool:

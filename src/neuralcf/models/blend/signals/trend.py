@@ -1,6 +1,7 @@
 """Trend and age: how many users took an item lately, and how long it has been around."""
 
 from abc import abstractmethod
+from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
@@ -41,6 +42,24 @@ class _DatedSignal(ItemSignal):
     def at(self, marks: np.ndarray | None) -> np.ndarray:
         """Return all items' features [marks, F, I] at some marks, or for None at the log's end."""
 
+    @abstractmethod
+    def of_pairs(self, time: np.ndarray, items: np.ndarray) -> np.ndarray:
+        """Return the features [B, F, K] of each request's items at its time."""
+
+    def _asks_of_the_past(self, block: Block) -> bool:
+        return self.log.live is None and not self._trend.is_at_end(block.query.time)
+
+    def marks_of(self, block: Block) -> tuple[Sequence[int | None], np.ndarray]:
+        if not self._asks_of_the_past(block):
+            return super().marks_of(block)
+        marks, rows = self._trend.marks_at(block.query.time, len(block))
+        return marks.tolist(), rows
+
+    def values(self, block: Block, items: np.ndarray | None) -> np.ndarray:
+        if items is None or block.query.time is None or not self._asks_of_the_past(block):
+            return super().values(block, items)
+        return self.of_pairs(block.query.time, np.broadcast_to(items, (len(block), items.shape[1])))
+
     @cached_property
     def latest(self) -> np.ndarray:
         return self.at(None)
@@ -66,6 +85,13 @@ class Trending(_DatedSignal):
 
     def at(self, marks: np.ndarray | None) -> np.ndarray:
         counts = self._trend.latest if marks is None else self._trend.counts(marks, None)
+        return self._features(counts)
+
+    def of_pairs(self, time: np.ndarray, items: np.ndarray) -> np.ndarray:
+        return self._features(self._trend.of_pairs(time, items))
+
+    @staticmethod
+    def _features(counts: np.ndarray) -> np.ndarray:
         return np.ascontiguousarray(np.log1p(counts / TREND_FLOOR).transpose(0, 2, 1), np.float32)
 
     def live_values(self, live: LiveState, items: np.ndarray | slice) -> np.ndarray:
@@ -84,11 +110,19 @@ class Age(_DatedSignal):
 
     def at(self, marks: np.ndarray | None) -> np.ndarray:
         times = np.array([self._trend.end]) if marks is None else self._trend.marks[marks]
+        return self._features(times[:, None], self._first_times)
+
+    def of_pairs(self, time: np.ndarray, items: np.ndarray) -> np.ndarray:
+        marks, rows = self._trend.marks_at(time, len(items))
+        return self._features(self._trend.marks[marks[rows], None], self._first_times[items])
+
+    @cached_property
+    def _first_times(self) -> np.ndarray:
         data = self.log.data
         assert data.time is not None
         # A new item starts at the log's end, and any other that has no likes at its start.
         unliked = np.where(self.log.is_new, data.time.max(), data.time.min())
-        return self._features(times[:, None], np.where(data.popularity > 0, data.first_likes, unliked))
+        return np.where(data.popularity > 0, data.first_likes, unliked)
 
     def live_values(self, live: LiveState, items: np.ndarray | slice) -> np.ndarray:
         unseen = live.clock.start - np.where(self.log.is_new[items], 0, int(live.span_days * DAY))
