@@ -64,7 +64,7 @@ def test_explain_names_the_signals_the_highest_first(run):
     words = "explain m.ncf --user u1 --item i1-3"
     signals = run(f"{words} --json").json["signals"]
     assert "context-ncf" in signals and list(signals.values()) == sorted(signals.values(), reverse=True)
-    rows = [line.split() for line in run(words).out.splitlines()]
+    rows = [line.split() for line in run(f"{words} --details").out.splitlines()]
     start = rows.index(["lift", "signal"]) + 1
     assert rows[start : start + len(signals)] == [[f"{lift:+.4f}", name] for name, lift in signals.items()]
 

@@ -7,6 +7,7 @@ import pytest
 from fitted import LEAVER, Case, fitted, later_rows
 
 import neuralcf
+from neuralcf.cli.explain import figure
 
 
 @pytest.fixture
@@ -25,11 +26,21 @@ def test_the_commands_answer_as_the_library_does(run, model):
 
 def test_explain_says_what_is_exact(run, model):
     assert all(
-        words in run("explain m.ncf --user y1 --item y-3").out for words in ("estimate", "through user")
+        words in run("explain m.ncf --user y1 --item y-3 --details").out
+        for words in ("estimate", "through user")
     )
     fitted(Case("context-ncf", "rich")).save("c.ncf")
-    shown = run("explain c.ncf --history x-1 --item x-2 --context device=tv").out
+    shown = run("explain c.ncf --history x-1 --item x-2 --context device=tv --details").out
     assert all(words in shown for words in ("this history", "Exact", "trend", "context"))
+
+
+def test_explain_prints_each_cause_with_its_figure_and_its_fact_and_names_no_other_user(run, model):
+    why, shown = model.explain("y1", "y-3"), run("explain m.ncf --user y1 --item y-3").out
+    lines = [" ".join(line.split()) for line in shown.splitlines()]
+    assert why.summary in lines and why.paths and "through user" not in shown
+    for one in why.causes:
+        place = lines.index(f"{figure(one['lift'], why.causes)} {one['cause']}")
+        assert one["fact"] in (None, lines[place + 1])
 
 
 def test_update_may_replace_its_model(run, model):

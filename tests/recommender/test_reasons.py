@@ -41,10 +41,6 @@ def test_removing_the_top_reason_costs_more_than_removing_any_at_random(case, gr
     (top,) = lifts(model.explain(item=item, history=history, k=1, threads=1))
     lost = drops(model, history, item)
     assert lost[top] > np.mean(list(lost.values()))
-    if case.name == "cmn" and lost[top] <= 0:
-        pytest.xfail(
-            "An influence function is first-order, and overrates the items of cmn's short histories."
-        )
     assert lost[top] > 0
 
 
@@ -68,9 +64,16 @@ def test_exact_lifts_are_what_removal_costs(case, item):
 
 @each([Case("neumf"), usual("svdpp"), Case("lightgcn"), usual("context-ncf")])
 def test_a_fitted_user_gives_estimates_near_what_removal_costs(case):
-    why, lost = fitted(case).explain(item="x-5", history=MIXED), drops(fitted(case), MIXED, "x-5")
+    longer = [*MIXED, "x-3", "y-3", "z-2", "z-3", "x-4"]
+    why, lost = fitted(case).explain(item="x-5", history=longer, k=100), drops(fitted(case), longer, "x-5")
     assert not why.exact
-    assert np.corrcoef([lifts(why)[item] for item in MIXED], [lost[item] for item in MIXED])[0, 1] > 0.7
+    assert np.corrcoef([lifts(why)[item] for item in longer], [lost[item] for item in longer])[0, 1] > 0.7
+
+
+@each([Case("neumf"), Case("cmn"), usual("context-ncf")])
+def test_a_short_history_is_fitted_again_without_each_item(case):
+    why = fitted(case).explain(item="x-5", history=MIXED)
+    assert lifts(why) == pytest.approx(drops(fitted(case), MIXED, "x-5"), abs=1e-3)
 
 
 def test_an_inputs_lift_is_what_hiding_it_costs(monkeypatch):
@@ -105,13 +108,10 @@ def test_paths_are_the_heaviest_in_the_graph():
     ("name", "asked", "expected"),
     [
         ("ease", {"user": "y1", "item": "ghost"}, "Unknown item 'ghost'"),
-        ("ease", {"user": "zed", "item": "x-1"}, "no liked item of user 'zed'"),
-        ("ease", {"history": [], "item": "x-1"}, "no liked item of this history"),
         ("ease", {"user": ["y1", "y2"], "item": "x-1"}, "for one user"),
         ("ease", {"user": [], "item": "x-1"}, "for one user"),
         ("ease", {"item": "x-1"}, "which user or history"),
         ("ease", {"user": "y1", "item": "x-1", "k": 0}, "k must be"),
-        ("popular", {"user": "y1", "item": "x-1"}, "everyone the same list"),
     ],
 )
 def test_what_cannot_be_explained_is_refused(name, asked, expected):

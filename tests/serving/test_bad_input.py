@@ -53,7 +53,7 @@ PAIR = {"user": "u1", "item": "f1"}
         ("/similar", PAIR, 422, "exactly one"),
         ("/similar", {"item": "ghost"}, 422, "'ghost'"),
         ("/explain", {"user": "u1"}, 422, "item is required"),
-        ("/explain", {"user": "zed", "item": "f1"}, 422, "'zed'"),
+        ("/explain", {"user": "u1", "item": "ghost"}, 422, "'ghost'"),
         ("/page/history", {"user": "zed"}, 422, "No user zed"),
         ("/health", {}, 405, "POST"),
         ("/docs", {}, 404, "openapi.json"),

@@ -9,6 +9,7 @@ from playwright.sync_api import expect, sync_playwright
 from shop import clicks, products, shop_model
 
 import neuralcf
+from neuralcf.cli.explain import figure
 
 pytestmark = pytest.mark.skipif(not shutil.which("chromium"), reason="no chromium on PATH")
 expect.set_options(timeout=30_000)
@@ -100,6 +101,11 @@ def test_the_view_follows_the_clock_and_survives_a_reload_and_back(visit, films,
     for side, sign in (("up", 1), ("down", -1)):
         names = [one["cause"] for one in why["causes"] if sign * one["lift"] > 0][::sign]
         expect(page.locator(f"#reasons .lift:has(.{side}) .name")).to_have_text(names)
+        shown = [one for one in why["causes"] if sign * one["lift"] > 0][::sign]
+        facts = [one["fact"] for one in shown if one["fact"]]
+        expect(page.locator(f"#reasons .lift:has(.{side}) .fact")).to_have_text(facts)
+        printed = [figure(one["lift"], why["causes"]).replace("-", "\N{MINUS SIGN}") for one in shown]
+        expect(page.locator(f"#reasons .lift:has(.{side}) .figure")).to_have_text(printed)
     for _ in range(3):
         page.go_back()
     shows_list(page, films, user="u7", at="20:00")
@@ -149,7 +155,7 @@ def test_a_replaced_model_redraws_everything_and_a_refused_one_is_named(
     expect(page.locator("#notice")).to_contain_text("The model was replaced")
     expect(page.locator("#about")).to_contain_text(f"ease {model_id} · 99 users")
     expect(page.locator("#history")).to_contain_text("No user u7.")
-    expect(page.locator("#reasons")).to_contain_text("Only a personal list")
+    expect(page.locator("#reasons")).to_contain_text("The score is not personal")
     expect(page.locator("#hour")).to_be_hidden()
     shows_list(page, client, user="u7")
 

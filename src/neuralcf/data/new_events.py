@@ -282,6 +282,16 @@ def kinds_alone(data: Interactions, details: Mapping[str, np.ndarray]) -> np.nda
     return _judged(Evidence(events.items, **evidence), data.schema, np.ones(count, bool)).kind
 
 
+def kinds_together(data: Interactions, log_rows: np.ndarray, new: NewEvents, pairs: np.ndarray) -> np.ndarray:
+    """Return the kinds of some rows of the log and then of some new events, which may undo or overrule them.
+
+    `pairs` has, for all of them, a number that the events of one user and one item share.
+    """
+    time = None if data.time is None else np.append(data.time[log_rows], new.detail("time"))
+    evidence = Evidence(pairs, time, **_evidence(data, log_rows, new))
+    return _judged(evidence, data.schema, np.arange(len(pairs)) >= len(log_rows)).kind
+
+
 def kinds_by_schema(schema: Schema, details: Mapping[str, np.ndarray]) -> np.ndarray:
     """Return the same as `kinds_alone`, for a caller who has a log's schema and not the log."""
     pairs = np.arange(len(details["time"]))

@@ -119,7 +119,10 @@ class RatingScorer(Scorer[Settings]):
         found = self.regressor.attribute(self._with_residuals(query).on(self.regressor.data), item)
         factor = self.scale.factor
         inputs = {name: factor * lift for name, lift in found.inputs.items()}
-        return replace(found, lifts=factor * found.lifts.astype(float), inputs=inputs)
+        found = replace(found, lifts=factor * found.lifts.astype(float), inputs=inputs)
+        if self.scale.offset is not self.biases:
+            return found
+        return replace(found, topics={"approval": float(self.biases.item_biases[item])})
 
     def _as_ratings(self, score: ScoreFunction, query: Query, items: np.ndarray | None) -> np.ndarray:
         scale = self.scale

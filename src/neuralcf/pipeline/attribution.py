@@ -55,8 +55,16 @@ def attribute(
         by_topic[topic] += amount
         by_topic["model"] -= amount
     ranked = dict(sorted(parts.items(), key=lambda pair: -pair[1]))
+    higher = frozenset(topic for topic in by_topic if (own - average)[topics == topic].sum() > 0)
     return Attribution(
-        seen, lifts[seen], BLENDED, inputs, signals=ranked, topics=by_topic, text_lifts=of_text[seen]
+        seen,
+        lifts[seen],
+        BLENDED,
+        inputs,
+        signals=ranked,
+        topics=by_topic,
+        above_average=higher,
+        text_lifts=of_text[seen],
     )
 
 

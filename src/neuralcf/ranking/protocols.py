@@ -108,6 +108,8 @@ class Attribution:
     """The contribution of each member of a blend."""
     topics: Mapping[Topic, float] = field(default_factory=dict)
     """The contribution of the features of each topic, beyond that of the average item."""
+    above_average: frozenset[Topic] = frozenset()
+    """The topics whose features are higher for this item than for the average one, whatever their weights."""
     text_lifts: np.ndarray | None = None
     """The part of each of `lifts` that comes from the items' text or vectors."""
 

@@ -142,7 +142,7 @@ class Executor:
             raise NeuralCFError("Say which item to explain, and for which user or history.")
         with limit_threads(self.threads):
             (user,), query = self.resolver.query(request)
-            found = explanation(self.model, user, query, item, k)
+            found = explanation(self.model, user, query, item, k, self.resolver.counts(query))
         hidden = set(self.model.data.users.ids[self.resolver.hidden_users])
         return replace(found, paths=[path for path in found.paths if path["user"] not in hidden])
 

@@ -5,14 +5,19 @@ from typing import Any
 
 import numpy as np
 
-from neuralcf.core.errors import NeuralCFError
+from neuralcf.core.errors import NeuralCFError, warn
 from neuralcf.data.feedback import Kind
 from neuralcf.data.interactions import Interactions
 from neuralcf.data.query import Query
 from neuralcf.data.vocabulary import as_id
-from neuralcf.ranking.protocols import Attributable, Attribution, Paths
-from neuralcf.recommender.causes import causes
+from neuralcf.ranking.protocols import Attributable, Attribution, AttributionMethod, Paths
+from neuralcf.recommender.causes import causes, impersonal_causes
+from neuralcf.recommender.counts import Counts
+from neuralcf.recommender.facts import Facts
 from neuralcf.recommender.fitted import FittedModel
+
+_COUNTING_MODELS = ("popular", "trending")
+_IMPERSONAL = AttributionMethod(True, "The score is the same for every history, so no item has a lift.")
 
 
 @dataclass(frozen=True)
@@ -36,41 +41,48 @@ class Explanation:
     signals: dict[str, float] = field(default_factory=dict)
     """For a blend, what each member gives this item beyond the average item, the highest first."""
     summary: str = ""
-    """The main cause, in a plain sentence."""
+    """The main causes in plain words, with the counts from the log that bear them out."""
     causes: list[dict[str, Any]] = field(default_factory=list)
-    """What counts for or against it, on one scale: each `cause` in words, its `item` if any, and `lift`."""
+    """What counts for or against the item, on one scale, the highest first. Each has its `cause` in words,
+    its `item` if it is one of the history, its `lift`, and a `fact` from the log or None."""
 
     def to_dict(self) -> dict[str, Any]:
         """Return every field as plain values."""
         return asdict(self)
 
 
-def explanation(model: FittedModel, user: str | None, query: Query, item: Any, k: int) -> Explanation:
+def explanation(
+    model: FittedModel, user: str | None, query: Query, item: Any, k: int, counts: Counts
+) -> Explanation:
     """Explain one item's score for the one row of a query, with up to k reasons."""
-    data, scorer = model.data, model.scorer
+    data, scorer, scores = model.data, model.scorer, model.scores
     index = int(data.items.indices([as_id(item)])[0])
     if index < 0:
         raise NeuralCFError(
             f"Unknown item {as_id(item)!r}. Only items that the model has learned have reasons."
         )
-    if not scorer.personalised:
-        raise NeuralCFError(f"{model.name} gives everyone the same list, so no history explains it.")
-    if not isinstance(scorer, Attributable):
+    if not isinstance(scorer, Attributable) and model.name not in _COUNTING_MODELS:
         raise NeuralCFError(f"{model.name} cannot explain its scores: its scorer has no attribute method.")
-    if not model.scores.knows(query)[0]:
-        who = "this history" if user is None else f"user {user!r}"
-        raise NeuralCFError(f"The model knows no liked item of {who}, so the list is only what is popular.")
+    is_known = bool(scores.knows(query)[0])
+    if user is not None and scorer.personalised and not is_known:
+        warn(f"The model has nothing to go by for user {user!r}, so these are the reasons for a stranger.")
 
-    found, score = (
-        model.scores.attribute(query, index),
-        model.scores(query, np.array([index]))[0, 0],
-    )
-    found = _without_items(found, _disliked_items(data, query))
-    summary, listed = causes(data, found, index, k, "history" if query.basket is None else "basket")
+    history = query.whole_history(data)
+    events = history.events.take(history.latest()[1], np.append(0, history.lengths))
+    disliked = events.item[events.kind == Kind.NEGATIVE]
+    learns_all_events = model.biases is not None or model.learned.least_liked < Kind.POSITIVE
+    facts = Facts(index, data, counts, events, learns_all_events)
+    if isinstance(scorer, Attributable) and (is_known or scores.fallback is scorer):
+        found = scores.attribute(query, index)
+        summary, listed = causes(found, facts, disliked, k, "history" if query.basket is None else "basket")
+    else:
+        found = _impersonal_attribution(model, query, index)
+        summary, listed = impersonal_causes(found, facts)
+    found = _without_items(found, disliked)
     return Explanation(
         user=user,
         **_named(data, index),
-        score=float(model.task.shown(score)),
+        score=float(model.task.shown(scores(query, np.array([index]))[0, 0])),
         exact=found.method.exact,
         method=found.method.meaning,
         reasons=[
@@ -84,11 +96,16 @@ def explanation(model: FittedModel, user: str | None, query: Query, item: Any, k
     )
 
 
-def _disliked_items(data: Interactions, query: Query) -> np.ndarray:
-    """Return the items that a query's one row dislikes."""
-    history = query.whole_history(data)
-    positions = history.latest()[1]
-    return history.events.item[positions[history.events.kind[positions] == Kind.NEGATIVE]]
+def _impersonal_attribution(model: FittedModel, query: Query, item: int) -> Attribution:
+    """Attribute a score that no history changes: a count of users, or the item's bias among ratings."""
+    found = Attribution(np.empty(0, int), np.empty(0), _IMPERSONAL)
+    if model.biases is not None:
+        return replace(found, topics={"approval": float(model.biases.item_biases[item])})
+    whole, plain = (
+        float(model.scores(one, np.array([item]))[0, 0]) for one in (query, replace(query, context=None))
+    )
+    inputs = {} if query.context is None else {"context": whole - plain}
+    return replace(found, inputs=inputs, topics={"popularity": plain})
 
 
 def _without_items(found: Attribution, items: np.ndarray) -> Attribution:
@@ -96,7 +113,7 @@ def _without_items(found: Attribution, items: np.ndarray) -> Attribution:
     kept, paths = ~np.isin(found.items, items), found.paths
     if paths is not None:
         paths = Paths(*(field[~np.isin(paths.items, items)] for field in paths))
-    return replace(found, items=found.items[kept], lifts=found.lifts[kept], paths=paths)
+    return replace(found, items=found.items[kept], lifts=found.lifts[kept], text_lifts=None, paths=paths)
 
 
 def _heaviest_paths(data: Interactions, paths: Paths, k: int) -> list[dict[str, Any]]:

@@ -25,6 +25,7 @@ from neuralcf.ranking.boosts import LogFactors
 from neuralcf.ranking.index import is_large
 from neuralcf.ranking.item_filter import ItemFilter, seen_mode
 from neuralcf.ranking.rules import NO_RULES, ListRules
+from neuralcf.recommender.counts import Counts
 from neuralcf.recommender.fitted import FittedModel
 from neuralcf.recommender.history import NO_ITEMS, known_items, resolve_history
 from neuralcf.recommender.item_table import ItemTable
@@ -117,6 +118,11 @@ class Resolver:
         blocked = None if pairs is None else self._pair_matrix(pairs, user_ids)
         log_factors = self._log_factors(request, user_ids)
         return Resolved(user_ids, query, k, seen, only, exclude, blocked, self.rules(request), log_factors)
+
+    def counts(self, query: Query) -> Counts:
+        """Return the counts of people that the reasons for a query's one row may state."""
+        at = None if query.time is None or query.time[0] == NO_TIME else int(query.time[0])
+        return Counts(self.model, at, self.hidden_users)
 
     def times_shown(self, user: str | None, session: Any) -> Mapping[str, int]:
         """Return how often a visitor was lately shown each item that they ignored."""

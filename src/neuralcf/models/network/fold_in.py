@@ -37,6 +37,7 @@ _PRIOR_USERS, _NEGATIVES = 4096, 2048
 _CALIBRATION_USERS, _CALIBRATION_POSITIVES = 32, 32
 _MOST_STEPS, _MOST_HALVINGS = 8, 6
 _TOLERANCE = 0.02  # of the squared Newton decrement, for each dimension
+_MOST_REFITS = 8
 _BLOCK_REMOVALS, _FEWEST_REMOVALS, _REMOVAL_WORK = 256, 20, 2**22
 
 
@@ -60,6 +61,8 @@ class HistoryEncoder:
     ) -> Attribution:
         """Leave each item out of the closed-form part in turn, and add its influence on the fitted part."""
         history, wanted = query.interactions(self._data.matrix).indices, np.array([item])
+        if self._estimator is not None and 0 < len(history) <= _MOST_REFITS:
+            return Attribution(history, self._lifts_by_refitting(query, history, wanted, score), INFLUENCE)
         closed_form, lifts = self._closed_form(query), np.zeros(len(history), np.float32)
         tried = self._worth_removing(history, item)
         if closed_form.any():
@@ -74,6 +77,21 @@ class HistoryEncoder:
             return Attribution(history[tried], lifts[tried], REMOVAL)
         influences = self._estimator.influences(query.as_cold_users(), closed_form[0], history, item)
         return Attribution(history[tried], (lifts + influences)[tried], INFLUENCE)
+
+    def _lifts_by_refitting(
+        self,
+        query: Query,
+        history: np.ndarray,
+        wanted: np.ndarray,
+        score: Callable[[EncodedQuery, np.ndarray], np.ndarray],
+    ) -> np.ndarray:
+        """Fold a short history in again without each of its items, and return what each removal costs.
+
+        An influence function is right only to first order, and one item of a few is no small change.
+        """
+        whole, ablated = self.encode(query), replace(query.repeated(len(history)), target=history)
+        moved = whole + self._embed_as_cold(ablated) - self._embed_as_cold(query)
+        return (score(EncodedQuery(query, whole), wanted) - score(EncodedQuery(ablated, moved), wanted))[:, 0]
 
     def _embed_as_cold(self, query: Query) -> np.ndarray:
         """Return the embeddings that cold users with these rows' items would get."""

@@ -20,7 +20,9 @@ from neuralcf.models.in_context import InContext
 from neuralcf.models.live import live_popular, live_trending, newest_first
 from neuralcf.ranking.protocols import FollowsEvents
 from neuralcf.ranking.scorer import Scorer
+from neuralcf.recommender.counts import Counts
 from neuralcf.recommender.fitted import LIST_INDEX, FittedModel
+from neuralcf.recommender.live.counts import RecordedCounts
 from neuralcf.recommender.live.visitors import Visitors
 from neuralcf.recommender.request import Request
 from neuralcf.recommender.resolve import Resolver
@@ -106,6 +108,11 @@ class LiveResolver(Resolver):
     def hidden_users(self) -> np.ndarray:
         users = self.model.data.users.indices(list(self.visitors.forgotten))
         return users[users != UNKNOWN]
+
+    def counts(self, query: Query) -> Counts:
+        if not isinstance(self.model, LiveModel):
+            return super().counts(query)
+        return RecordedCounts(self.model.frozen, self.hidden_users, self.state, self.visitors)
 
     def times_shown(self, user: str | None, session: Any) -> Mapping[str, int]:
         if self.read_shown is None:

@@ -20,9 +20,12 @@ class Visitors:
     def __init__(self, sessions_are_users: bool) -> None:
         self._guest_prefix = "" if sessions_are_users else GUEST_PREFIX
         self._numbers: dict[str, int] = {}
+        self._names: dict[int, str] = {}
         self._free: list[int] = []
         self._user_of: dict[str, str] = {}
         self._guests_of: dict[str, list[str]] = {}
+        self.has_guests = False
+        """Whether any event has come with a session and no user."""
         self.forgotten: set[str] = set()
         """The owners whose events in the model's own log are no longer read."""
 
@@ -58,8 +61,14 @@ class Visitors:
                 self._guests_of.setdefault(owner, []).append(guest)
             if (number := self._numbers.get(owner)) is None:
                 number = self._numbers[owner] = self._free.pop() if self._free else len(self._numbers)
+                self._names[number] = owner
+                self.has_guests |= not user
             owners.append(number)
         return np.array(owners, np.int32)
+
+    def people(self, numbers: np.ndarray) -> list[str]:
+        """Return who each numbered owner is: a user, the user that a guest turned out to be, or a guest."""
+        return [self._user_of.get(name := self._names[number], name) for number in numbers.tolist()]
 
     def events_of(
         self, owners: Sequence[str | None], session: str | None, recorded: RecordedEvents
@@ -87,6 +96,8 @@ class Visitors:
             self._user_of.pop(guest, None)
         numbers = [self._numbers.pop(owner) for owner in owners if owner in self._numbers]
         self._free += numbers
+        for number in numbers:
+            del self._names[number]
         return np.array(numbers, np.int32)
 
     def keep(self, numbers: np.ndarray) -> None:
@@ -94,6 +105,7 @@ class Visitors:
         kept = set(numbers.tolist())
         self._free += [number for number in self._numbers.values() if number not in kept]
         self._numbers = {owner: number for owner, number in self._numbers.items() if number in kept}
+        self._names = {number: owner for owner, number in self._numbers.items()}
         self._user_of = {guest: user for guest, user in self._user_of.items() if guest in self._numbers}
         self._guests_of = {}
         for guest, user in self._user_of.items():

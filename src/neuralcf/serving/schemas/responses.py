@@ -132,6 +132,7 @@ class Cause(_Schema):
     cause: str
     item: str | None
     lift: float
+    fact: str | None = Field(description="What the log says about it, in a sentence. It names no user.")
 
 
 class GraphPath(_Schema):
@@ -158,7 +159,7 @@ class Explanation(_Response):
     signals: dict[str, float] = Field(
         description="For a blend, what each member gives this item beyond the average item."
     )
-    summary: str = Field(description="The main cause, in a plain sentence.")
+    summary: str = Field(description="The main causes, in plain words.")
     causes: list[Cause]
 
 
