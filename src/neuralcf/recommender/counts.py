@@ -53,6 +53,7 @@ class Counts:
     def __init__(self, model: FittedModel, at: int | None, hidden_users: np.ndarray) -> None:
         self.data, self._model, self._at, self._hidden_users = model.data, model, at, hidden_users
         self._events: dict[int, ItemEvents] = {}
+        self._people_of: dict[tuple[int, bool], np.ndarray] = {}
 
     @property
     def verbs(self) -> Verbs:
@@ -73,9 +74,11 @@ class Counts:
 
     def people(self, item: int, likes_only: bool = True) -> np.ndarray:
         """Return the sorted numbers of the people who liked an item, or who have any event about it."""
-        events = self.events(item)
-        has_any = (events.kind > Kind.VOID) | ~np.isnan(events.rating)
-        return _distinct(events.person[events.kind == Kind.POSITIVE if likes_only else has_any])
+        if (item, likes_only) not in self._people_of:
+            person, _, kind, rating = self.events(item)
+            is_counted = kind == Kind.POSITIVE if likes_only else (kind > Kind.VOID) | ~np.isnan(rating)
+            self._people_of[item, likes_only] = _distinct(person[is_counted])
+        return self._people_of[item, likes_only]
 
     def shared(self, item: int, other: int, likes_only: bool = True) -> int:
         """Return how many of the `people` of one item are also those of another."""

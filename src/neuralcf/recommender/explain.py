@@ -61,10 +61,11 @@ def explanation(
         raise NeuralCFError(
             f"Unknown item {as_id(item)!r}. Only items that the model has learned have reasons."
         )
-    if not isinstance(scorer, Attributable) and model.name not in _COUNTING_MODELS:
-        raise NeuralCFError(f"{model.name} cannot explain its scores: its scorer has no attribute method.")
     is_known = bool(scores.knows(query)[0])
-    if user is not None and scorer.personalised and not is_known:
+    is_stranger = scorer.personalised and not is_known
+    if not (isinstance(scorer, Attributable) or is_stranger or model.name in _COUNTING_MODELS):
+        raise NeuralCFError(f"{model.name} cannot explain its scores: its scorer has no attribute method.")
+    if user is not None and is_stranger:
         warn(f"The model has nothing to go by for user {user!r}, so these are the reasons for a stranger.")
 
     history = query.whole_history(data)

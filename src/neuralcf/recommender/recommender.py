@@ -385,7 +385,7 @@ class Recommender(Generic[S]):
         context: Mapping[str, Any] | None = None,
         threads: int | None = None,
     ) -> Explanation:
-        """Say which items of a user's history, and which other inputs, lifted an item's score most.
+        """Say what counts for and against an item, with the counts from the log behind each cause.
 
         Args:
             user: One user's id. It may be left out if there is a history.
@@ -398,10 +398,11 @@ class Recommender(Generic[S]):
             threads: The maximum number of threads.
 
         Returns:
-            The score, with the `signals`, `reasons`, `inputs` and `paths` that it is owed to.
+            The score, with its `summary` and `causes`, and the `signals`, `reasons`, `inputs` and `paths`
+            from which they are made. An empty history gets the reasons for a stranger.
 
         Example:
-            >>> model.explain("12347", "22423").reasons
+            >>> model.explain("12347", "22423").summary
         """
         request = Request(user=user, history=history, basket=basket, k=k, at=at, context=context)
         return Executor(self.fitted, threads).explain(item, request)
