@@ -81,8 +81,8 @@ class ContextNCFScorer(_ContextAwareScorer):
     """NCF with time, context, features, recent history and trend.
 
     A tower encodes the user, their recent history and the context. Its dot product with an item's embedding
-    is added to terms for the item's trend and for repeats. docs/context.md has its formula, and that of the
-    published form that `form=paper` selects.
+    is added to terms for the item's trend and for repeats. `form=paper` selects the published form, whose
+    only context is the weekday and the hour.
 
     It extends He et al., "Neural Collaborative Filtering", WWW 2017.
     """
