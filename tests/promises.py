@@ -1,11 +1,10 @@
 """What a release promises, and the script that records it: python tests/promises.py
 
-It only ever adds to tests/released/: lines for new documented names, and files for new models or formats.
+It only ever adds to tests/released/: lines for new public names, and files for new models or formats.
 """
 
 import inspect
 import json
-import re
 from pathlib import Path
 
 import typer
@@ -46,7 +45,7 @@ def _arguments(name, function):
 
 
 def names():
-    """A line for each public name of this release."""
+    """A line for each public name of this release. The manual's reference shows them all."""
     for name in neuralcf.__all__:
         yield f"neuralcf.{name}"
         if inspect.isfunction(function := getattr(neuralcf, name)):
@@ -66,22 +65,6 @@ def names():
         yield from (f"-m {model} -s {name}" for name in settings.names())
         for preset, values in settings.presets.items():
             yield f"-m {model} --preset {preset} is {json.dumps(values, sort_keys=True)}"
-
-
-def documented_names():
-    """The lines of `names` that a program may rely on: those whose name the docs show as code."""
-    root = RELEASED.parents[1]
-    pages = "\n".join(path.read_text("utf-8") for path in [root / "README.md", *root.glob("docs/*.md")])
-    code = " ".join(re.findall(r"```.*?```|`[^`]+`", pages, re.DOTALL))
-    flags = set(re.findall(r"(?<![\w-])--?[a-z][\w-]*", code))
-    # A flag's name is also that of its Python argument and its HTTP field.
-    shown = flags | {flag.lstrip("-").replace("-", "_") for flag in flags} | set(re.findall(r"\w+", code))
-    return [line for line in names() if _own_name(line) in shown]
-
-
-def _own_name(line):
-    """The preset or the argument that a line of `names` is about, or else its last word."""
-    return next(filter(None, re.search(r"--preset (\S+)|\((\w+)|([\w-]+)$", line).groups()))
 
 
 def answers(model):
@@ -119,8 +102,6 @@ def _record_files(folder):
 
 if __name__ == "__main__":
     listed = RELEASED / "names.txt"
-    lines = dict.fromkeys(
-        [*(listed.read_text().splitlines() if listed.exists() else ()), *documented_names()]
-    )
+    lines = dict.fromkeys([*(listed.read_text().splitlines() if listed.exists() else ()), *names()])
     listed.write_text("\n".join(lines) + "\n")
     _record_files(RELEASED / f"format-{FORMAT_VERSION}")

@@ -10,7 +10,7 @@ from neuralcf.io.datasets.generated import demo_items, demo_log
 
 USERS, ITEMS = 60, 240
 CUSTOMERS = np.arange(12346, 12346 + USERS)
-PRODUCTS = np.array(["85123A", "22423", "21733", *map(str, range(30003, 30000 + ITEMS))])
+PRODUCTS = np.array(["85123A", "22423", "21733", "22697", *map(str, range(30004, 30000 + ITEMS))])
 
 
 def write_stand_ins(files, sets):

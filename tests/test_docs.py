@@ -11,12 +11,14 @@ import threading
 import tomllib
 import warnings
 from contextlib import ExitStack, contextmanager, nullcontext
+from functools import cache
 from pathlib import Path
 from urllib.parse import urlsplit
 
 import httpx
 import pytest
 import typer
+from reference import with_generated_parts
 from stand_ins import write_stand_ins
 
 import neuralcf
@@ -27,7 +29,7 @@ from neuralcf.serving import server
 from neuralcf.training.trainer import StagePlan
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 COMMANDS = typer.main.get_command(build_app()).commands
 
 NOT_RUN = {
@@ -41,15 +43,17 @@ NOT_RUN = {
     r"export-stock ": "it stands for the reader's own program",
 }
 """How a line starts, and why it is only checked. Any other must be `neuralcf`, `curl`, `cp` or `mv`."""
-HARMLESS = r".* loses to "
-"""The one warning that an example may give, as one step on a tiny log learns little."""
+HARMLESS = r".* loses to |.*'nobody'"
+"""The warnings that an example may give. One step on a tiny log learns little, and nobody is a stranger."""
 OTHERS_FLAGS = {"--no-deps", "--build-arg", "--dist", "--final", "--max-restarts", "--preload", "--rdzv-conf"}
+FIRST_MODELS = {}
+"""The bytes of the model that each page's first command wrote, by that command."""
 
 FENCE = re.compile(r"^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 
 
 def each(pages):
-    return pytest.mark.parametrize("page", pages, ids=lambda page: page.name)
+    return pytest.mark.parametrize("page", pages, ids=lambda page: str(page.relative_to(ROOT)))
 
 
 def text_of(page):
@@ -86,7 +90,7 @@ def parse(args):
 def check_without_running(words):
     """What such a line names in this project must exist."""
     if words[0] == "make":
-        assert set(words[1:]) <= set(re.findall(r"^(\w+):", text_of(ROOT / "Makefile"), re.MULTILINE))
+        assert set(words[1:]) <= set(re.findall(r"^([\w-]+):", text_of(ROOT / "Makefile"), re.MULTILINE))
     elif words[0] == "pip":
         extras = tomllib.loads(text_of(ROOT / "pyproject.toml"))["project"]["optional-dependencies"]
         for named in re.findall(r"\.\[(.*?)\]", " ".join(words)):
@@ -103,9 +107,10 @@ class Reader:
 
     def __init__(self, page, capsys):
         self.page, self.capsys = page, capsys
-        self.names = {} if page.name == "README.md" else {"neuralcf": neuralcf}
+        self.names = {} if "import neuralcf" in text_of(page) else {"neuralcf": neuralcf}
         self.servers = ExitStack()
         self.urls = {}
+        self.has_begun = False
 
     def python(self, line, code):
         if "sentence_transformers" in code:  # it downloads a model
@@ -133,6 +138,18 @@ class Reader:
             raise
 
     def command(self, args):
+        """Several pages start with the same training, so they share its model."""
+        is_first, self.has_begun = not self.has_begun, True
+        if not (is_first and args[0] == "train" and "-o" in args):
+            return self.run(args)
+        output = Path(args[args.index("-o") + 1])
+        if tuple(args) in FIRST_MODELS:
+            return output.write_bytes(FIRST_MODELS[tuple(args)])
+        self.run(args)
+        FIRST_MODELS[tuple(args)] = output.read_bytes()
+        return None
+
+    def run(self, args):
         """An unknown id, or a model that fails in a comparison, is only a warning, so warnings fail too."""
         self.capsys.readouterr()
         status, said = main(args), self.capsys.readouterr().err
@@ -241,18 +258,19 @@ def test_the_flags_and_names_in_the_text_exist(page):
     assert set(re.findall(r"\bneuralcf\.([A-Za-z]\w*)\(", code)) <= set(neuralcf.__all__)
 
 
+@cache
 def anchors(page):
     """As GitHub makes them from the headings."""
     found = []
-    for heading in re.findall(r"^#+ (.*)", prose(page), re.MULTILINE):
+    for heading in re.findall(r"^#+ (.*)", with_generated_parts(prose(page)), re.MULTILINE):
         found.append(re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-"))
     return {f"{name}-{n}" if (n := found[:at].count(name)) else name for at, name in enumerate(found)}
 
 
-@each(PAGES)
+@each([*PAGES, ROOT / "CHANGELOG.md"])
 def test_the_links_resolve(page):
     broken = []
-    for link in re.findall(r"\]\(([^)\s]+)\)", re.sub(r"`[^`]*`", "", prose(page))):
+    for link in re.findall(r"\]\(([^)\s]+)[^)]*\)", re.sub(r"`[^`]*`", "", prose(page))):
         if not (parts := urlsplit(link)).scheme:
             target = page.parent / parts.path if parts.path else page
             if not target.exists() or (parts.fragment and parts.fragment not in anchors(target)):

@@ -6,7 +6,7 @@ import re
 
 import pytest
 from models_by_name import BUILT_IN
-from promises import COMMANDS, METHODS, RELEASED, answers, documented_names, names
+from promises import COMMANDS, METHODS, RELEASED, answers, names
 from safetensors import safe_open
 
 import neuralcf
@@ -36,7 +36,7 @@ def _preset(line):
 
 def test_what_is_new_is_recorded():
     """If this fails, run python tests/promises.py."""
-    assert set(documented_names()) - set((RELEASED / "names.txt").read_text().splitlines()) == set()
+    assert set(names()) - set((RELEASED / "names.txt").read_text().splitlines()) == set()
     kept = {path.name.partition(".")[0] for path in FILES if path.parent.name == f"format-{FORMAT_VERSION}"}
     assert kept == set(BUILT_IN)
 

@@ -32,15 +32,6 @@ def test_every_reading_option_is_a_flag(run, command):
     assert all(f"--{name.replace('_', '-')} " in shown for name in ReadOptions.model_fields)
 
 
-@pytest.mark.parametrize("command", NAMES)
-def test_the_manual_names_every_flag(run, command):
-    manual = (Path(__file__).parents[2] / "docs" / "commands.md").read_text()
-    flags = re.findall(r"^  (--?[\w-]+)", run(f"{command} --help").out, re.MULTILINE)
-    assert "--json" in flags
-    assert f"## {command}" in manual
-    assert [flag for flag in flags if flag not in manual] == []
-
-
 @pytest.mark.parametrize(
     ("words", "expected"),
     [

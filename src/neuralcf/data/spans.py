@@ -1,4 +1,16 @@
-"""The usual span of a log: its first and last time, apart from far-off dates such as 2099 or 1970."""
+"""The usual span of a log: its first and last time, apart from far-off dates such as 2099 or 1970.
+
+Those far-off dates are called stray. They are judged by the users and the visits that they come from, and not
+by their number of rows. A visit is a user's day, or a session within it. A stray date always lies beyond a
+gap of over a week, and of over three of the log's usual gaps.
+
+- Take dates that come from one user, or from up to 20 who make at most 1% of the users or of the visits. Late
+  ones are stray after any such gap. Early ones are stray if the gap is longer than the rest of the log.
+- Dates that come from up to 5% of the users or of the visits are stray if the gap is three times as long as
+  the rest of the log.
+
+Stray dates are stored as they were given, and are judged again at each update.
+"""
 
 import numpy as np
 
@@ -9,15 +21,7 @@ _LEAST_GAP_DAYS, _USUAL_GAPS, _FAR_SPANS = 7, 3, 3
 
 
 def usual_span(time: np.ndarray, user: np.ndarray, session: np.ndarray | None) -> tuple[int, int]:
-    """Return the first and the last time that are not stray.
-
-    Dates are judged by the users and the visits that they come from, however many rows those have. A visit is
-    a user's day, or a session within it. Stray dates lie beyond a gap of over a week and three usual gaps.
-
-    - Those of one user, or of up to 20 who make 1% of the users or of the visits, are stray after any such
-      gap, or before one that is longer than the span of the rest.
-    - Those of up to 5% of the users or of the visits are stray if the gap is three times that span.
-    """
+    """Return the first and the last time that are not stray."""
     day = time // _DAY
     day -= day.min()
     days = np.flatnonzero(np.bincount(day))

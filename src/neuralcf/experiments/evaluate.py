@@ -51,6 +51,7 @@ class Evaluation:
     """The result of `evaluate`: a model's metrics on a test log, and how they were measured."""
 
     model: str
+    """The model's name."""
     protocol: str
     """One of `full`, `sampled`, `replay`, `ratings`, or `lists` for the lists of another system."""
     negatives: int | None
@@ -58,21 +59,29 @@ class Evaluation:
     shortlist: int | None
     """The size of the shortlist, if the model re-ranked one for each list."""
     seen: str
+    """What was done with the items that a user already had."""
     users: int
     """The number of known users with a target, or of requests in a replay. `metrics` are means over them."""
     targets: int
+    """How many targets those users have."""
     unknown_targets: int
     """The number of targets that are not in the model's catalogue. Each counts as a miss."""
     skipped_pairs: int
     """The number of liked test pairs that `seen` rules out as targets: by default, those seen in training."""
     users_without_targets: int
+    """How many test users were left with no target."""
     metrics: dict[str, float]
+    """The mean of each metric, by a key such as `ndcg@10`."""
     standard_errors: dict[str, float]
+    """The standard error of each mean."""
     baselines: dict[str, dict[str, float]]
+    """Each baseline's metrics, on the same users and targets."""
     unknown_users: int
+    """How many users with targets the model does not know."""
     unknown_user_metrics: dict[str, float]
     """The metrics of the fallback, for the users whom the model does not know."""
     per_user: pd.DataFrame = field(repr=False, compare=False)
+    """Each user's value of each metric. A replay has a row for each request."""
     ask: str = "user"
     """The kind of prediction. For `basket` and `next`, each request counts as one of `users`."""
     variety: dict[str, dict[str, float]] = field(default_factory=dict)

@@ -1,4 +1,9 @@
-"""The fallback for a cold user whose context is known: the items that are popular in that context."""
+"""The fallback for a cold user whose context is known: the items that are popular in that context.
+
+For each column of the context, an item's popularity is multiplied by (its users with that value + 2) / (the
+users expected from its overall share + 2). So a value with few rows changes little. Numbers are cut into 8
+bins.
+"""
 
 from functools import cached_property
 from typing import NamedTuple

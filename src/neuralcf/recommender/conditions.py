@@ -1,4 +1,9 @@
-"""Parse the text of a filter or a boost, such as `price<5 and colour=red|blue`. It is never run as SQL."""
+"""Parse the text of a filter or a boost, such as `price<5 and colour=red|blue`. It is never run as SQL.
+
+A value is read as the column's cells are, so `£5` and `2024-03-01` work. Dates are compared to the
+microsecond, and numbers to 15 digits. In a column of flags, `1`, `true` and `yes` are one value, and so are
+`0`, `false` and `no`. A filter that no item meets gives an empty list and a warning.
+"""
 
 import re
 from collections.abc import Callable

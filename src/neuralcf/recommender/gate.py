@@ -1,6 +1,6 @@
 """The gate: whether a new model may take the place of the one in service.
 
-The later rows are the rows after the last event of the model in service or, in a log with no dates, the pairs
+The new rows are the rows after the last event of the model in service or, in a log with no dates, the pairs
 that this model lacks. The new model fails if any of these checks does:
 
 - `users`, `items`: under 80% of the old model's users, or items, still have events. Forgotten users are not
@@ -10,17 +10,17 @@ that this model lacks. The new model fails if any of these checks does:
 - `agreement`: in the period that both logs cover, under 90% of the old model's rows have their user and item
   in the new log.
 - `new rows' users`, `new rows' items`: the old model knows under a quarter of the usual share of the users,
-  or items, in the later rows.
+  or items, in the new rows.
 - `pairing`: the old model normally scores a user's real item above an item taken from another user's row. In
-  the later rows it does not, so users and items seem to have been shuffled.
-- `accuracy`: on the later rows, the new model is worse by over 10% and by 2.5 standard errors, in NDCG@10 or
+  the new rows it does not, so users and items seem to have been shuffled.
+- `accuracy`: on the new rows, the new model is worse by over 10% and by 2.5 standard errors, in NDCG@10 or
   in squared error.
 
 The checks of new rows and of pairing fail only on a difference that chance cannot explain, so a night with
 few rows skips them. They also cover an update's rows that repeat the times of old rows with other ids.
 
-For `accuracy`, the new model is fitted once more without the later rows, so that neither model has seen them.
-The check is skipped if under 30 users can be scored. It is also skipped for an update that brings only later
+For `accuracy`, the new model is fitted once more without the new rows, so that neither model has seen them.
+The check is skipped if under 30 users can be scored. It is also skipped for an update that brings only new
 rows, since leaving those out would compare the old model with itself.
 """
 

@@ -1,4 +1,4 @@
-"""The limits on a request. docs/serving.md states them, and GET /info reports them."""
+"""The limits on a request. The OpenAPI document states them, and GET /info reports them."""
 
 BODY_BYTES = 2**20
 BODY_SECONDS = 10

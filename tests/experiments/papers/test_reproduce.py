@@ -19,7 +19,7 @@ STUDIES = [(name, study) for name, paper in PAPERS.items() for study in paper.st
 
 
 @pytest.mark.parametrize(("paper", "study"), STUDIES, ids=[f"{paper}-{s.name}" for paper, s in STUDIES])
-def test_every_recipe_is_valid_distinct_and_documented(paper, study):
+def test_every_recipe_is_valid_and_distinct(paper, study):
     data = neuralcf.read(clubs(6))
     for preset in (None, "paper"):
         runs = complete_configs(study.runs, "ranking", preset, {})
@@ -28,7 +28,6 @@ def test_every_recipe_is_valid_distinct_and_documented(paper, study):
         assert len({(scorer.name, scorer.settings) for scorer in scorers}) == len(runs)
     assert {study.data, *study.published} <= set(named.SETS)
     assert all({run.label for run in study.runs} & set(figures) for figures in study.published.values())
-    assert f"| `{paper}` | `{study.name}` | {study.data} |" in (ROOT / "docs" / "comparing.md").read_text()
 
 
 @pytest.fixture

@@ -2,6 +2,10 @@
 
 They come from the log and the catalogue, and not from a model, so that the variety of any two models' lists
 is measured, and raised, alike.
+
+Three quarters of two items' cosine comes from their words and categories, where they have any. The rest comes
+from who takes them, by the log's 48 leading singular vectors. For lists that were made elsewhere, the test
+rows stand in for the log.
 """
 
 from weakref import WeakKeyDictionary

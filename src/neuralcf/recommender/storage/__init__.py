@@ -59,6 +59,8 @@ that column.
   normalising.
 - `members.biases.*`: for ratings, the biases of the `users` and the `items`, and `scale`, which holds the
   mean, the residuals' standard deviation, and the lowest and highest rating.
+- `indexes.lists.*`, `indexes.similar.*`: a large catalogue's vector indexes, each with `projection`,
+  `centres`, `starts`, `items`, `codes` and `probes`. They are optional, and no part of the `model_id`.
 - `checksum` (int64): the CRC-32 of the JSON, and then of each other tensor's name and bytes, in order of
   name.
 
