@@ -454,3 +454,6 @@ def test_results_work_on_a_phone_by_keyboard_and_as_a_report(browser, visit, ser
             expect(one.locator(".chart canvas")).to_have_count(2)
             expect(one.get_by_role("cell", name=markup)).to_have_count(2)
             assert one.evaluate("document.documentElement.scrollWidth") <= 360
+            assert one.locator(".scrolls").evaluate_all(
+                "all => all.every(e => e.scrollWidth <= e.clientWidth)"
+            )

@@ -82,7 +82,7 @@ function follow(about) {
   if (before.model_id !== about.model_id) {
     showNotice(`The model was replaced. The page now shows ${about.model} ${about.model_id}.`);
   } else if (before.catalog_checksum !== about.catalog_checksum) {
-    showNotice(`The items or their stock changed, and the page has followed. ${counted(about.offered, "item")} can now be listed.`);
+    showNotice(`The items or their stock have changed, so the list was updated. ${counted(about.offered, "item")} can now be listed.`);
   }
   served.about = about;
   const items = counted(about.items, "item") + (about.offered < about.items ? ` (${about.offered.toLocaleString("en")} on offer)` : "");

@@ -62,11 +62,12 @@ async function draw(state) {
   ];
   const warnings = notices.map((notice) => element("p", "callout", notice));
   if (!rows.length) return warnings.length ? warnings : [element("p", "callout", whyEmpty(state))];
+  const isVaried = route === "recommend" && Number(state.diversity) > 0;
   const moves = baseline && `Marks show the moves that ${[at, context && "this context"].filter(Boolean).join(" and ")} made.`;
   return [
-    recordsClicks(state) && element("p", "callout live", "This demo is live. Click an item to record that this user took it, and the list changes."),
+    recordsClicks(state) && element("p", "callout live", "This demo is live, on a generated log. Click an item to record that this user took it, and the list changes."),
     ...warnings,
-    element("div", "caption", note([state.view === "product" ? TABS[state.tab] : sourceOf(state, source), moves].filter(Boolean).join(" ")), note("Score")),
+    element("div", "caption", note([state.view === "product" ? TABS[state.tab] : sourceOf(state, source), isVaried && "Variety may put a lower score first.", moves].filter(Boolean).join(" ")), note("Score")),
     element("ol", "", ...rows),
   ];
 }
@@ -80,7 +81,7 @@ function itemRow(state, entry, baseline, described) {
   const before = baseline?.find((other) => other.item === entry.item);
   const rise = before ? before.rank - entry.rank : Infinity;
   const mark = !baseline || !rise ? "" : before ? `${rise > 0 ? "▲" : "▼"} ${Math.abs(rise)}` : "new";
-  const label = element("span", "", element("span", "name", displayName(entry)), entry.title && element("small", "", entry.item));
+  const label = element("span", "", element("span", "name", displayName(entry)), " ", entry.title && element("small", "", entry.item));
   const explain = () => {
     change({ item: entry.item });
     const card = $("reasons").parentElement;
@@ -90,7 +91,7 @@ function itemRow(state, entry, baseline, described) {
   };
   // The second half of a double click would land on the row that has moved up.
   const take = (event) => event.detail < 2 &&
-    record({ user: state.user, item: entry.item }, `Recorded that ${state.user} took “${displayName(entry)}”. The list has followed.`);
+    record({ user: state.user, item: entry.item }, `Recorded that ${state.user} took “${displayName(entry)}”. The list has changed.`);
   const whole = row(recordsClicks(state) ? take : explain, entry, element("span", "named", picture(described), label), element("span", `figure ${rise > 0 ? "up" : "down"}`, mark));
   const why = recordsClicks(state) &&
     Object.assign(button(explain, "Why?"), { className: "link why", value: entry.item, ariaLabel: `Why ${displayName(entry)}?` });

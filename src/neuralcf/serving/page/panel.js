@@ -6,14 +6,15 @@ import { onChange, readState, served } from "./state.js";
 
 // `subject` and `details` pick what the panel depends on. While it loads, it is emptied if the subject has
 // changed, and otherwise only dimmed. `draw` loads what it needs, and returns the panel's children.
-export function panel(container, { subject, details = () => null, draw, after = () => {} }) {
+// With `followsChanges`, the panel also loads again when the server's items, stock or recorded clicks change.
+export function panel(container, { subject, details = () => null, followsChanges = true, draw, after = () => {} }) {
   let shown = {};
   let isLoading = false;
   let mayRecover = false;
   let released = null;
   const keysOf = (state) => ({
     subject: JSON.stringify([served.about.model_id, subject(state)]),
-    whole: JSON.stringify([served.about, subject(state), details(state)]),
+    whole: JSON.stringify([followsChanges ? served.about : served.about.model_id, subject(state), details(state)]),
   });
 
   function update(state) {

@@ -18,7 +18,7 @@ async function draw({ page, event }) {
   if (page !== "results") return [];
   const { results, notices = [] } = await request("page/results", { event: event || undefined });
   offerTypes(results?.event_types ?? [], event);
-  $("event").parentElement.hidden = !results?.experiment;
+  $("event").parentElement.hidden = !results?.experiment || $("event").length < 2;
   const isDemo = served.about.recorded !== null;
   return [
     isDemo && element("p", "callout", "This trial and its traffic are generated: invented visitors, who click what they later watched."),
@@ -38,4 +38,4 @@ $("refresh").onclick = () => {
   redraw();
 };
 
-panel($("figures"), { subject: ({ page }) => page, details: ({ event }) => [event, refreshes], draw });
+panel($("figures"), { subject: ({ page }) => page, details: ({ event }) => [event, refreshes], followsChanges: false, draw });

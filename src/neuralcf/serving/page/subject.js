@@ -16,11 +16,12 @@ export function openSubject(values) {
   if ($("view").getBoundingClientRect().top < 0) scrollTo(0, 0);
 }
 
-// Returns a mark that says what an event was. A plain like has none.
+// Returns a mark that says what an event was. A plain like has none, or only its quantity.
 function markOf({ type, rating, quantity, outcome, kind }) {
   const amount = Math.abs(quantity) !== 1 && `× ${+Math.abs(quantity).toFixed(3)}`;
   const words = [quantity < 0 ? "return" : type, amount, OUTCOMES[outcome], rating !== null && `★ ${+rating.toFixed(2)}`].filter(Boolean);
   if (kind === "void" || (!words.length && kind !== "positive")) words.push(KINDS[kind].replace(/^is /, ""));
+  if (kind === "positive" && words.length === 1 && words[0] === amount) return element("small", "", amount);
   return words.length > 0 && Object.assign(element("small", `mark ${kind}`, words.join(" · ")), { title: `This event ${KINDS[kind]}.` });
 }
 
