@@ -1,11 +1,14 @@
+import time
+
 import numpy as np
 import pytest
 from logs import clubs, log_of
 
 import neuralcf
 from neuralcf import NeuralCFError, NeuralCFWarning, Recommender, compare
+from neuralcf.core import errors
 from neuralcf.evaluation.significance import holm_correction
-from neuralcf.experiments.comparison import cache
+from neuralcf.experiments.comparison import cache, runner
 from neuralcf.experiments.comparison.protocol import read_split
 from neuralcf.models.item_based.ease import EASEScorer
 
@@ -79,6 +82,42 @@ def test_the_same_model_twice_is_a_tie(data):
     gap = rows(result)["ease (2)"]["against_best"]
     assert (gap["p"], gap["interval"], result.tied) == (1, (0, 0), ["ease (2)"])
     assert result.verdict.startswith("ease and ease (2) cannot be told apart")
+
+
+@pytest.mark.parametrize(
+    ("options", "remedy"),
+    [
+        ({"by": "time"}, "raise test_size."),
+        ({"by": "random"}, "raise test_size, or repeat with another seed."),
+        ({"by": "last"}, "hold out more rows with by='random' and test_size=0.2."),
+        ({"test": log_of([("u0", "i1-0")])}, "give test rows for more users."),
+    ],
+)
+def test_the_advice_on_a_tie_names_only_options_that_have_an_effect(data, options, remedy):
+    assert compare(data, ["ease", "ease"], **options).advice.endswith(f"For more evidence, {remedy}")
+
+
+def test_a_model_that_only_ranks_is_left_out_of_a_comparison_of_ratings(data):
+    with pytest.warns(NeuralCFWarning, match="ease cannot predict ratings"):
+        result = compare(data, ["ease", "mf"], task="ratings", settings=QUICK)
+    assert set(rows(result)) == {"mf", "biases"} and list(result.left_out) == ["ease"]
+
+
+def test_a_models_start_up_is_charged_to_none_of_its_runs_and_says_nothing(data, monkeypatch, caplog):
+    solve, started = EASEScorer.solve, []
+
+    def slow_at_first(*arguments):
+        if not started:
+            started.append(True)
+            errors.log.info("Starting.")
+            monkeypatch.setattr(time, "perf_counter", lambda clock=time.perf_counter: clock() + 1000)
+        return solve(*arguments)
+
+    monkeypatch.setattr(EASEScorer, "solve", slow_at_first)
+    monkeypatch.setattr(runner, "_rehearsed", set())
+    with caplog.at_level("INFO", "neuralcf"):
+        result = compare(data, "ease", vary={"l2": [1, 2]})
+    assert started and result.table["train_seconds"].max() < 1000 and "Starting." not in caplog.text
 
 
 def test_settings_and_sweeps_go_to_the_models_that_have_them(data):

@@ -5,12 +5,13 @@ from html.parser import HTMLParser
 import matplotlib as mpl
 import numpy as np
 import pytest
-from logs import clubs
+from logs import clubs, log_of
 
 import neuralcf
 from neuralcf import NeuralCFError, Recommender, compare
 from neuralcf.experiments.comparison.projection import project
-from neuralcf.experiments.comparison.report.plots import data_url, new_figure
+from neuralcf.experiments.comparison.report.captions import curve_notes
+from neuralcf.experiments.comparison.report.plots import Plots, data_url, new_figure
 from neuralcf.experiments.comparison.report.samples import sample_users
 
 ODD = r'<script>alert("$\bad$")</script>'
@@ -55,6 +56,29 @@ def test_a_report_from_kept_runs_stands_alone_and_keeps_ids_as_text(tmp_path, mo
     ):
         assert any(plot in alt for alt in images), plot
     assert list(dict.items(mpl.rcParams)) == before and "matplotlib.pyplot" not in sys.modules
+
+
+@pytest.mark.parametrize(
+    ("metric", "kept", "expected"),
+    [
+        ("rmse", 1, None),
+        ("rmse", 3, "For m, epoch 3 was kept (0.9200) although epoch 1 scored better (0.9000)."),
+        ("ndcg@10", 2, None),
+        ("ndcg@10", 0, "There is no ring for m"),
+    ],
+)
+def test_a_ring_that_is_not_on_the_best_epoch_is_explained(metric, kept, expected):
+    epochs = [{"stage": "train", "epoch": n, "validation": v} for n, v in enumerate([0.9, 0.93, 0.92], 1)]
+    validation = {"metric": metric, "best_epoch": kept, "users": 500}
+    notes = curve_notes([{"label": "m", "model": "mf", "epochs": epochs, "validation": validation}])
+    assert notes[0].startswith(expected) if expected else not notes
+
+
+def test_one_of_a_thing_is_not_a_plural(tmp_path):
+    result = compare(clubs(), "ease", test=log_of([("u0", "i1-0")]), report=tmp_path / "r.html")
+    assert "test row1" in Page(tmp_path / "r.html").text
+    (axes,) = Plots(result, only_sweeps=False).activity()[0].axes
+    assert axes.get_xticklabels()[0].get_text().endswith("\n1 user")
 
 
 def test_text_in_a_plot_is_not_a_formula():

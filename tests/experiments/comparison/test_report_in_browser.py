@@ -1,5 +1,6 @@
 """The report as its readers see it, in headless Chromium."""
 
+import re
 import shutil
 import time
 
@@ -16,21 +17,43 @@ from neuralcf.models.registry import scorer_class
 
 pytestmark = pytest.mark.system
 A4_TEXT_WIDTH = 688  # pixels, within the margins
+LONG_TITLE = "Dr. Strangelove or: How I Learned to Stop Worrying and Love the Bomb, " + "Unabridged" * 6
+HIDDEN_FIGURES = """cells => cells.filter(cell => {
+    cell.scrollIntoView({block: "center", inline: "nearest"});
+    const text = new Range();
+    text.selectNodeContents(cell);
+    const box = text.getBoundingClientRect(), y = (box.top + box.bottom) / 2;
+    return scrollX > 0 || [box.left + 1, box.right - 1].some(x => document.elementFromPoint(x, y) !== cell);
+}).map(cell => cell.textContent)"""
+PARTED_HEADINGS = """height => {
+    document.body.style.cssText = `columns: 1; column-fill: auto; height: ${height}px`;  // a column is a page
+    const page = element => Math.floor(element.getClientRects()[0].left / innerWidth);
+    return [...document.querySelectorAll("header")].filter(header => {
+        const next = header.nextElementSibling;
+        return page(header.firstElementChild) !== page(next.querySelector("img, td") ?? next);
+    }).map(header => header.firstElementChild.textContent);
+}"""
 
 
 @pytest.fixture(scope="module")
-def read():
+def browser():
     if not shutil.which("chromium"):
         pytest.skip("no chromium on PATH")
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        yield playwright.chromium.launch(executable_path=shutil.which("chromium"))
 
-        def read(path, width=1200):
-            page = browser.new_page(viewport={"width": width, "height": 800})
-            page.goto(path.as_uri())
-            return page
 
-        yield read
+@pytest.fixture
+def read(browser):
+    page = browser.new_page()
+
+    def read(path, width=1200):
+        page.set_viewport_size({"width": width, "height": 800})
+        page.goto(path.as_uri())
+        return page
+
+    yield read
+    page.close()
 
 
 @pytest.fixture(scope="module")
@@ -51,6 +74,77 @@ def sweep(tmp_path_factory):
             days(0, 10), "ials", k=[5, 10, 20], settings={"epochs": 2}, vary=vary, report=path
         )
     return result, path
+
+
+@pytest.fixture(scope="module")
+def grid(tmp_path_factory):
+    """A grid of three settings with long names."""
+    path = tmp_path_factory.mktemp("report") / "r.html"
+    vary = {
+        "layer_learning_rate": [0.0001, 0.001],
+        "output_activation": ["sigmoid"],
+        "negative_weight": [0.123456, 1],
+    }
+    log = clubs().assign(title=lambda table: LONG_TITLE + table["item"])
+    options = {"title_col": "title", "all_likes": True, "settings": {"epochs": 2}}
+    return neuralcf.compare(log, "gmf", k=[5, 10], vary=vary, report=path, **options), path
+
+
+@pytest.fixture(scope="module")
+def ratings(tmp_path_factory):
+    """A comparison of ratings with long titles, in which some test users have nothing in training."""
+    path = tmp_path_factory.mktemp("report") / "r.html"
+    table = clubs(120).assign(title=lambda table: LONG_TITLE + table["item"])
+    train = table[table["user"].str[1:].astype(int) < 90].groupby("user").head(5)
+    test = table.drop(train.index)
+    options = {"task": "ratings", "title_col": "title", "settings": {"epochs": 2}, "report": path}
+    return neuralcf.compare(train, "mf", test=test, **options), path, train, test
+
+
+@pytest.mark.parametrize("width", [390, 700, 1200])
+@pytest.mark.parametrize("report", ["grid", "ratings"])
+def test_every_figure_of_every_table_can_be_seen_without_scrolling_sideways(read, request, report, width):
+    page = read(request.getfixturevalue(report)[1], width)
+    page.locator("details").evaluate_all("all => all.forEach(one => one.open = true)")
+    figures = page.locator("td:visible:not(:empty)")
+    assert figures.count() > 30 and figures.evaluate_all(HIDDEN_FIGURES) == []
+    assert page.evaluate("document.documentElement.scrollWidth") <= width
+
+
+def test_a_table_stacks_only_where_it_must_and_then_names_each_figure(read, grid):
+    named = "cell => getComputedStyle(cell, '::before').content"
+    assert read(grid[1], 390).locator("td").first.evaluate(named) == '"ndcg@5"'
+    assert read(grid[1], 1200).locator("td").first.evaluate(named) == "none"
+
+
+def test_long_labels_leave_a_plot_its_room_and_stay_inside_it(grid):
+    plots = Plots(grid[0], only_sweeps=False)
+    figures = [*plots.accuracy(), plots.against_k()[0], plots.losses()[0], plots.sweep("negative_weight")[0]]
+    for figure in figures:
+        figure.draw_without_rendering()
+        drawn, whole = figure.get_tightbbox(), figure.bbox_inches
+        assert figure.axes[0].get_position().width > 0.6
+        assert drawn.x0 >= 0 and drawn.x1 <= whole.x1 and drawn.y0 >= 0 and drawn.y1 <= whole.y1
+    labels = [text.get_window_extent() for text in figures[0].axes[0].texts]
+    assert len(labels) == 5 and all(box.count_overlaps(labels) == 1 for box in labels)
+
+
+def test_on_paper_a_heading_stays_with_its_plot_wherever_the_page_ends(read, grid):
+    page = read(grid[1], A4_TEXT_WIDTH)
+    page.emulate_media(media="print")
+    assert page.locator("header").count() > 5
+    assert [name for height in range(700, 1100, 40) for name in page.evaluate(PARTED_HEADINGS, height)] == []
+
+
+def test_a_dark_screen_gets_a_dark_page_and_paper_stays_white(read, grid):
+    page = read(grid[1])
+    page.emulate_media(color_scheme="dark")
+    expect(page.locator("body")).to_have_css("background-color", "rgb(21, 25, 30)")
+    for coloured in ("img", ".dot"):  # a run keeps one colour in the table and in the plots
+        expect(page.locator(coloured).first).to_have_css("filter", "invert(0.88) hue-rotate(180deg)")
+    page.emulate_media(media="print")
+    expect(page.locator("body")).to_have_css("background-color", "rgb(255, 255, 255)")
+    expect(page.locator("img").first).to_have_css("filter", "none")
 
 
 def test_on_paper_every_column_the_shading_and_the_folded_sections_show(read, sweep):
@@ -88,33 +182,41 @@ def test_a_sweeps_points_have_their_rows_colours_and_its_lines_differ(sweep, onl
         assert len({(line.get_color(), line.get_linestyle()) for line in lines}) == len(lines) == 2
 
 
-def test_ratings_are_errors_with_a_caution_and_samples_of_predictions(read, tmp_path):
-    table = clubs(120)
-    train = table[table["user"].str[1:].astype(int) < 90].groupby("user").head(5)
-    test = table.drop(train.index)
-    result = neuralcf.compare(
-        train, "mf", test=test, task="ratings", settings={"epochs": 2}, report=tmp_path / "r.html"
-    )
-    page = read(tmp_path / "r.html")
+def test_ratings_are_errors_with_a_caution_and_samples_of_predictions(read, ratings):
+    result, path, train, test = ratings
+    page = read(path)
     expect(page.locator(".caution")).to_contain_text(
         f"{1 - test['user'].isin(train['user']).mean():.0%} of the test"
     )
-    text = page.inner_text("body")
+    expect(page.locator(".caution")).to_contain_text("leave the others out of the test rows")
+    text = page.locator("body").text_content()
     assert "lower is better" in result.verdict
-    assert not [word for word in ("Accuracy", "liked", "✓") if word in text]
+    assert not re.findall(r"(?i)accuracy|liked|✓|\blists?\b|\brank|coverage|ndcg|negatives", text)
     user, (first, *_) = next(iter(result.runs[1].result.record.ratings.items()))
     assert test.set_index(["user", "item"])["rating"][user, first.item] == first.given
-    assert f"{first.item}\t{first.given:g}\t" in text
+    assert f"{first.item}\t{first.given:g}\t" in page.inner_text("body")
 
 
-def test_a_blends_members_and_reused_runs_are_shown(read, tmp_path):
-    options = {"settings": {"epochs": 1}, "report": tmp_path / "r.html"}
-    neuralcf.compare(days(0, 20), "blend", settings={"epochs": 1})
-    changes = neuralcf.compare(days(0, 20), "blend", **options).models[0]["ablations"]
-    assert min(change["difference"] for change in changes.values()) < 0
+def test_a_report_of_ratings_counts_the_low_ones_too(read, ratings):
+    result, path, train, _ = ratings
+    assert train["rating"].min() < 3 and result.data["train"]["interactions"] == len(train)
+    assert result.groups[-1]["most"] == 5
+    expect(read(path).locator("h3", has_text="User A")).to_have_text("User A with 5 ratings in training")
+
+
+def test_a_blends_members_its_few_validation_users_and_reused_runs_are_shown(read, tmp_path):
+    log = days(0, 8).assign(user=lambda log: log.index % 18)
+    neuralcf.compare(log, "blend", settings={"epochs": 1})
+    result = neuralcf.compare(log, "blend", settings={"epochs": 1}, report=tmp_path / "r.html")
+    (blend,) = (row for row in result.models if row["model"] == "blend")
+    assert min(change["difference"] for change in blend["ablations"].values()) < 0
     page = read(tmp_path / "r.html")
-    expect(page.locator("table").nth(1).locator("tbody th")).to_have_count(len(changes) + 1)
-    expect(page.locator(".remarks")).to_contain_text("* Reused")
+    expect(page.locator("table").nth(1).locator("tbody th")).to_have_count(len(blend["ablations"]) + 1)
+    expect(page.locator(".remarks").first).to_contain_text("* Reused")
+    expect(page.locator("header .caution")).to_contain_text("validated on only 18 users")
+    expect(page.locator(".remarks").last).to_contain_text("Its curve is that of its network alone")
+    (legend,) = Plots(result, only_sweeps=False).validation()[0].legends
+    assert [text.get_text() for text in legend.texts] == ["the network in blend"]
 
 
 def test_compiling_is_no_part_of_a_models_training_time(monkeypatch):

@@ -2,6 +2,8 @@ import pytest
 
 from neuralcf.experiments.comparison.verdict import advice, verdict
 
+MORE = "For more evidence, wait."
+
 
 def rows(p, seconds=(10, 9), varied=None):
     return [
@@ -16,15 +18,17 @@ def rows(p, seconds=(10, 9), varied=None):
 )
 def test_a_win_is_worded_as_strongly_as_its_evidence(p, words, asks_for_more):
     assert f"rmse (lower is better), with 0.9000, and {words}" in verdict(rows(p), [], "rmse", 500, [])
-    assert ("For more evidence" in advice(rows(p), [], 500)) == asks_for_more
+    assert ("For more evidence" in advice(rows(p), [], 500, MORE)) == asks_for_more
 
 
 def test_a_tie_says_which_to_use_and_why():
-    assert advice(rows(0.3), ["b"], 500).startswith("Use a: it has the best figure")
-    assert advice(rows(0.3, (60, 2)), ["b"], 500).startswith("If time matters, use b, which trains in 2.0 s")
-    assert advice(rows(0.3), ["b"], 7).startswith("That is too few to choose by.")
+    assert advice(rows(0.3), ["b"], 500, MORE).startswith("Use a: it has the best figure")
+    assert advice(rows(0.3, (60, 2)), ["b"], 500, MORE).startswith(
+        "If time matters, use b, which trains in 2.0"
+    )
+    assert advice(rows(0.3), ["b"], 7, MORE).startswith("That is too few to choose by.")
 
 
 def test_failures_and_a_sweeps_flattered_winner_are_named():
     assert verdict(rows(0.001), [], "rmse", 500, ["c"]).endswith("c failed, and took no part.")
-    assert "picked on the test rows" in advice(rows(0.001, varied={"l2": "1"}), [], 500)
+    assert "picked on the test rows" in advice(rows(0.001, varied={"l2": "1"}), [], 500, MORE)

@@ -1,6 +1,7 @@
 import logging
 import re
 import runpy
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -58,6 +59,28 @@ def test_an_official_set_brings_its_split_negatives_and_published_figures(stand_
 
     study = reproduce("ncf", "epochs", data="ml-1m-ncf", settings=QUICK, min_rating=2).studies["epochs"]
     assert not any(row["published"] for row in study.models)
+
+
+@pytest.mark.parametrize(
+    ("settings", "expected"),
+    [
+        ({"epochs": 1}, "Not comparable with the paper's figures: the recipes were changed by epochs=1."),
+        ({"epochs": "20", "layers": "8-4"}, "The figures are comparable"),  # the preset's, and the study's
+    ],
+)
+def test_figures_are_comparable_only_if_no_setting_changes_the_recipe(
+    stand_in, monkeypatch, settings, expected
+):
+    (study,) = (study for study in PAPERS["ncf"].studies if study.name == "depth")
+    monkeypatch.setitem(PAPERS, "ncf", replace(PAPERS["ncf"], studies=(replace(study, runs=study.runs[:1]),)))
+    result = reproduce("ncf", "depth", preset="paper", settings=settings)
+    assert expected in result.findings["depth"]
+    assert any("Changed" in note for note in result.notes) == expected.startswith("Not")
+
+
+def test_the_advice_on_a_tie_names_only_options_of_reproduce():
+    advice = reproduce("ncf", "embeddings", data=clubs(18), settings=QUICK).studies["embeddings"].advice
+    assert advice.endswith("repeat with another seed, or run the study on another log with data.")
 
 
 def test_compare_uses_an_official_test_part_unless_told_to_split(stand_in):

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from neuralcf.core.device import check_device
-from neuralcf.core.errors import NeuralCFError, log
+from neuralcf.core.errors import NeuralCFError, log, warn
 from neuralcf.core.run import Run, whole_number
 from neuralcf.core.settings import setting_name
 from neuralcf.core.spelling import embedded
@@ -29,6 +29,7 @@ from neuralcf.experiments.evaluate import list_lengths
 from neuralcf.experiments.replay import check_replay, live_half_life
 from neuralcf.experiments.train import task_name
 from neuralcf.io.options import preset_reading
+from neuralcf.models.abilities import models_with
 from neuralcf.models.registry import scorer_class
 from neuralcf.ranking.item_filter import seen_mode
 
@@ -59,7 +60,7 @@ def compare(
     """Train and score several models on one split, beside a baseline, and test each against the best.
 
     Models are ordered by NDCG at the first `k`, or by RMSE for ratings. A model that fails is reported in
-    the result, and the others go on.
+    the result, and the others go on. So do they if a named model cannot predict ratings.
 
     Args:
         data: The log, as anything that `neuralcf.read` takes.
@@ -111,7 +112,7 @@ def compare(
     if protocol.predicts_ratings:
         check_ratings(split.train)
     budget = None
-    left_out: dict[str, str] = {}
+    names, left_out = _able_models(names, task)
     if not names:
         names, left_out = default_models(split.train, task)
         budget = TimeBudget(DEFAULT_SECONDS)
@@ -143,6 +144,18 @@ def compare(
 
         write_page(report, f"Which model is best for {Path(split.name).name}?", [Section(comparison)])
     return comparison
+
+
+def _able_models(names: list[str], task: str) -> tuple[list[str], dict[str, str]]:
+    """Return the named models that can do the task, and the reason for leaving out each of the others.
+
+    If none can, all are returned, so that building the first one raises an error that lists those that can.
+    """
+    unable = [name for name in names if task == "ratings" and name not in ("auto", *models_with(task))]
+    if not unable or len(unable) == len(names):
+        return names, {}
+    warn(f"{', '.join(dict.fromkeys(unable))} cannot predict ratings, so only the other models run.")
+    return [name for name in names if name not in unable], dict.fromkeys(unable, "not a model of ratings")
 
 
 def _for_live_use(config: RunConfig, protocol: Protocol) -> RunConfig:

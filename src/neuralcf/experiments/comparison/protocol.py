@@ -18,6 +18,7 @@ from neuralcf.evaluation.learned import without_learned_rows
 from neuralcf.io.checks import check_later_log
 from neuralcf.io.datasets import named
 from neuralcf.io.read import read_for_model, read_log
+from neuralcf.models.ratings import every_rating
 from neuralcf.recommender.fit import no_likes
 
 _TEST_READ_OPTIONS = ("where", "sep", "encoding", "format", "quotes", "time_format", "timezone")
@@ -64,6 +65,8 @@ class Protocol:
     sampled: int | str | Path | None = None
     seed: int = 0
     replay: bool = False
+    has_fixed_split: bool = False
+    """Whether a paper fixes the split, so that the user has no option that changes it."""
 
     @property
     def predicts_ratings(self) -> bool:
@@ -71,9 +74,30 @@ class Protocol:
         return "@" not in self.metric
 
     @cached_property
+    def learned(self) -> Interactions:
+        """The training rows as the models read them. A model of ratings learns from the low ones too."""
+        return every_rating(self.split.train) if self.predicts_ratings else self.split.train
+
+    @cached_property
     def activity(self) -> np.ndarray:
-        """Each training user's number of distinct positives, and then a 0 for a cold user's index of -1."""
-        return np.append(self.split.train.activity, 0)
+        """Each training user's number of distinct items learned from, and then 0 for a cold user's index."""
+        return np.append(self.learned.activity, 0)
+
+    def way_to_more_test_rows(self) -> str | None:
+        """Return the advice that gives this comparison more test rows, or None if nothing can."""
+        if self.has_fixed_split:
+            return None
+        if self.split.source == "given":
+            return "give test rows for more users"
+        if self.split.source == "official" or self.split.by == "last":
+            return f"hold out more rows with {option('by', 'random')} and {option('test_size', 0.2)}"
+        return f"raise {option('test_size')}"
+
+    @property
+    def is_random(self) -> bool:
+        """Whether the seed draws the test rows, or the negatives that they are ranked against."""
+        draws_rows = self.split.source == "split" and self.split.by in ("random", "row")
+        return draws_rows or isinstance(self.sampled, int)
 
 
 def named_set(data: Any) -> named.NamedSet | None:

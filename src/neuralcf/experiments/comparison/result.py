@@ -22,7 +22,7 @@ from neuralcf.evaluation.significance import (
 from neuralcf.experiments.comparison.protocol import Protocol
 from neuralcf.experiments.comparison.run_result import metric_k
 from neuralcf.experiments.comparison.runner import FinishedRun
-from neuralcf.experiments.comparison.verdict import Row, advice, verdict
+from neuralcf.experiments.comparison.verdict import Row, advice, more_evidence, verdict
 from neuralcf.experiments.evaluate import half_life_words
 from neuralcf.experiments.replay import scores_by_user
 
@@ -139,16 +139,17 @@ def summarise(
     baseline_evaluation = runs[0].result.record.evaluation
     too_few = baseline_evaluation["users"] < FEWEST_USERS_TO_COMPARE
     tied = [row["label"] for row in rows[1:] if too_few or row["against_best"]["p"] >= SIGNIFICANCE_LEVEL]
+    more = more_evidence(protocol, rows[:2] + [row for row in rows[2:] if row["label"] in tied])
     return Comparison(
         verdict=verdict(rows, tied, metric, baseline_evaluation["users"], failed),
-        advice=Message(advice(rows, tied, baseline_evaluation["users"])),
+        advice=Message(advice(rows, tied, baseline_evaluation["users"], more)),
         metric=metric,
         best=rows[0]["label"],
         tied=tied,
         models=rows,
         data={
             "name": split.name,
-            "train": split.train.sizes,
+            "train": protocol.learned.sizes,
             "test": split.test.sizes,
             "test_source": split.source,
             "by": split.by,
@@ -291,12 +292,13 @@ def _cautions(rows: list[Row], protocol: Protocol) -> list[str]:
     if protocol.predicts_ratings and test.rating is not None:
         is_unknown = ~np.isin(train.users.indices(test.users.ids)[test.user], train.user)
         if (share := is_unknown[~np.isnan(test.rating)].mean()) >= _NOTABLE_SHARE:
+            is_given = protocol.split.source == "given"
+            remedy = "leave the others out of the test rows" if is_given else f"use {option('by', 'random')}"
             notes.append(
-                f"{share:.0%} of the test ratings are by users with nothing in training, "
-                "about whom every model "
-                f"can only guess. To compare the models on known users, use {option('by', 'random')}."
+                f"{share:.0%} of the test ratings are by users with nothing in training, about whom every "
+                f"model can only guess. To compare the models on known users, {remedy}."
             )
-    if train.describes_items and len(train.compact(keep_items=False).items) < len(train.items):
+    elif train.describes_items and len(train.compact(keep_items=False).items) < len(train.items):
         notes.append(
             "Some items have features and no events. Only blend and context-ncf can rank those, so their "
             "catalogue is larger than the other models'."

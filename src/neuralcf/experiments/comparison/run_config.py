@@ -41,6 +41,11 @@ class RunConfig:
             return recommender_class(NoResidualScorer)()
         return named_model(self.model, self.task, self.preset, dict(self.settings))
 
+    def for_one_epoch(self) -> "RunConfig":
+        """Return the shortest run of the same model and task: its defaults, for one epoch if it has any."""
+        settings = {"epochs": 1} if "epochs" in _setting_names(self.model) else {}
+        return RunConfig(self.label, self.model, settings, task=self.task)
+
 
 def expand_sweeps(
     models: Sequence[str], vary: Mapping[str, Any], fixed: Mapping[str, Any], network: str | None = None
@@ -117,11 +122,15 @@ def complete_configs(
     return sorted(completed, key=lambda config: not config.is_baseline)
 
 
+def lacking_preset(configs: Iterable[RunConfig]) -> list[str]:
+    """Return the names of the models that have settings, but whose runs start from no preset."""
+    models = (config.model for config in configs if not config.preset and _setting_names(config.model))
+    return list(dict.fromkeys(models))
+
+
 def preset_notes(configs: Iterable[RunConfig], preset: str | None) -> list[str]:
     """Return a note that names the models that have settings but lack this preset, if there are any."""
-    lacking = dict.fromkeys(
-        config.model for config in configs if preset and not config.preset and _setting_names(config.model)
-    )
+    lacking = lacking_preset(configs) if preset else []
     return [f"No {preset} preset exists for {', '.join(lacking)}, so our defaults apply."] if lacking else []
 
 

@@ -32,7 +32,8 @@ from neuralcf.recommender.recommender import Recommender
 SAMPLE_LIST_LENGTH = 10
 _CURVE_KS = (*range(1, 11), 15, 20)
 _PER_USER_KS = (10, 20)
-_TIMED_USERS, _ABLATION_USERS = 256, 1000
+ABLATION_USERS = 1000
+_TIMED_USERS = 256
 _SAMPLE_QUANTILES = (0.2, 0.5, 0.8, 0.95)
 _STREAM = 107
 
@@ -52,6 +53,8 @@ class RunRecord(BaseModel):
     """An `Evaluation` as plain values, at every k of the report's curve."""
     settings: dict[str, Any]
     """The settings that the fit used."""
+    unused_settings: list[str]
+    """The names of those that had no effect, such as the settings of ranking in a model of ratings."""
     training: TrainingReport
     parameters: int
     seconds: float
@@ -125,7 +128,7 @@ def train_and_evaluate(model: Recommender[Any], protocol: Protocol, run: Run) ->
     item_filter = ItemFilter.of(model.fitted.data, protocol.seen)
     top_items = partial(best_items, model.fitted.for_lists(), threads=run.threads)
 
-    sample_users = _sample_users(model, users)
+    sample_users = _sample_users(model, protocol, users)
     sample_lists = top_items(Query(sample_users), SAMPLE_LIST_LENGTH, item_filter).items
     batch = Query(users[:_TIMED_USERS] if len(users) else np.zeros(1, np.int32))
     batch_times = timeit.repeat(lambda: top_items(batch, SAMPLE_LIST_LENGTH, item_filter), number=1, repeat=3)
@@ -135,6 +138,7 @@ def train_and_evaluate(model: Recommender[Any], protocol: Protocol, run: Run) ->
     record = RunRecord(
         evaluation=evaluation.to_dict(),
         settings=model.settings.model_dump(mode="json"),
+        unused_settings=list(model.settings.unused()),
         training=training,
         parameters=model.fitted.algorithm.parameter_count,
         seconds=time.perf_counter() - started,
@@ -177,7 +181,7 @@ def _ablations(model: FittedModel, protocol: Protocol, run: Run) -> dict[str, tu
     known = generator(run.seed, _STREAM).permutation(np.flatnonzero(model.scores.knows(targets.query)))
     if len(known) < 2:
         return {}
-    targets, allowed = targets[np.sort(known[:_ABLATION_USERS])], ItemFilter.of(model.data, protocol.seen)
+    targets, allowed = targets[np.sort(known[:ABLATION_USERS])], ItemFilter.of(model.data, protocol.seen)
     ablated = model.algorithm.ablated()
     whole, *others = (
         targets.evaluate(score, allowed, [10], run.threads).per_user["ndcg@10"]
@@ -195,9 +199,10 @@ def metric_k(metric: str) -> int | None:
     return int(k) if k else None
 
 
-def _sample_users(model: Recommender[Any], users: np.ndarray) -> np.ndarray:
+def _sample_users(model: Recommender[Any], protocol: Protocol, users: np.ndarray) -> np.ndarray:
     """Return a few of these users, from less to more active. All runs of a comparison get the same ones."""
     if not len(users):
         return users
-    by_activity = users[np.argsort(model.fitted.data.activity[users], kind="stable")]
+    activity = protocol.activity[protocol.split.train.users.indices(model.fitted.data.users.ids[users])]
+    by_activity = users[np.argsort(activity, kind="stable")]
     return by_activity[sorted({int(quantile * len(users)) for quantile in _SAMPLE_QUANTILES})]

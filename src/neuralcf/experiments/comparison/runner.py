@@ -6,6 +6,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
+import numpy as np
+
 from neuralcf.core.errors import (
     NeuralCFError,
     collect_notices,
@@ -17,12 +19,18 @@ from neuralcf.core.errors import (
     warn,
 )
 from neuralcf.core.run import Run
+from neuralcf.core.threads import limit_threads
+from neuralcf.data.interactions import Interactions
 from neuralcf.experiments.comparison.cache import RunCache, protocol_key, run_key
 from neuralcf.experiments.comparison.default_models import TimeBudget
 from neuralcf.experiments.comparison.protocol import Protocol
 from neuralcf.experiments.comparison.run_config import BASELINES, RunConfig
 from neuralcf.experiments.comparison.run_result import RunResult, train_and_evaluate
 from neuralcf.recommender.fit import fit_model, for_task, resolve_scorer, validation_for
+
+_REHEARSAL_USERS, _REHEARSAL_ROWS = 60, 1000
+_rehearsed: set[tuple[str, str, str]] = set()
+"""The models whose start-up this process has paid for, each with its task and device."""
 
 
 @dataclass(frozen=True)
@@ -89,28 +97,42 @@ class Runner:
         reused = result is not None
         if result is None:
             log.info(f"{title}: training")
-            self._warm_up()
+            self._warm_up(config)
             result = train_and_evaluate(model, self.protocol, self._run_options)
             self._cache.put(key, result, self.protocol.split.test.users)
         score = result.record.evaluation["metrics"][self.protocol.metric]
         log.info(f"{title}: {self.protocol.metric} {score:.4f}{' (reused)' if reused else ''}")
         return FinishedRun(config, result, reused)
 
-    def _warm_up(self) -> None:
-        """Fit the baseline once, untimed, so that no run pays for imports or the log's shared matrices."""
+    def _warm_up(self, config: RunConfig) -> None:
+        """Do the work that only a first run would do, so that no run's time includes it.
+
+        A fit of the baseline builds the matrices that all runs on the log share. One epoch of the model on a
+        few rows imports its code, and starts PyTorch and the device.
+        """
+        train, device = self.protocol.split.train, self._run_options.device
         if not self._is_warm:
-            split, run, self._is_warm = self.protocol.split, Run(threads=self._run_options.threads), True
-            task = "ratings" if self.protocol.predicts_ratings else "ranking"
-            with collect_notices():
-                baseline = RunConfig("", BASELINES[task], task=task).build()
-                scorer = for_task(resolve_scorer(baseline.scorer_class, baseline.requested, split.train))
-                fit_model(
-                    baseline.name,
-                    scorer,
-                    split.train,
-                    run,
-                    validation_for(scorer, split.train, split.by, run),
-                )
+            self._is_warm = True
+            self._fit_untimed(RunConfig("", BASELINES[config.task], task=config.task), train)
+        if config.is_baseline or (key := (config.model, config.task, device)) in _rehearsed:
+            return
+        _rehearsed.add(key)
+        rows = np.flatnonzero(train.user < _REHEARSAL_USERS)
+        few_rows = train.take(rows[:: 1 + len(rows) // _REHEARSAL_ROWS]).compact(keep_items=False)
+        try:
+            self._fit_untimed(config.for_one_epoch(), few_rows)
+        except Exception as error:  # the model may refuse so small a log; the real run reports its own errors
+            if is_interrupt(error):
+                raise
+
+    def _fit_untimed(self, config: RunConfig, data: Interactions) -> None:
+        """Fit a model in silence, and discard it."""
+        with _silence(), limit_threads(self._run_options.threads) as threads:
+            model, run = config.build(), Run(threads=threads, device=self._run_options.device)
+            scorer = for_task(resolve_scorer(model.scorer_class, model.requested, data))
+            fit_model(
+                model.name, scorer, data, run, validation_for(scorer, data, self.protocol.split.by, run)
+            )
 
 
 def workload_notice(uncached_runs: int, budget: TimeBudget | None = None) -> str:
@@ -138,6 +160,17 @@ def without_repeated_notices() -> Iterator[None]:
         yield
     finally:
         log.removeFilter(is_new)
+
+
+@contextmanager
+def _silence() -> Iterator[None]:
+    """Drop the warnings and the log records of this block."""
+    was_disabled, log.disabled = log.disabled, True
+    try:
+        with collect_notices():
+            yield
+    finally:
+        log.disabled = was_disabled
 
 
 def _failure_reason(error: Exception) -> str:

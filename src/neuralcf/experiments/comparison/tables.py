@@ -41,22 +41,6 @@ def metric_name(metric: str) -> str:
     return metric if "@" in metric else f"{metric} (lower is better)"
 
 
-def member_tables(comparison: Comparison) -> dict[str, Table]:
-    """Return, by the label of the best blend, its members' scores alone and the change without each."""
-    row = next((row for row in comparison.models if row["ablations"]), None)
-    if row is None:
-        return {}
-    validation = row["validation"] or {"metric": "ndcg@10", "members": {}}
-    metric = validation["metric"]
-    alone = {member: f"{scores[metric]:.4f}" for member, scores in validation["members"].items()}
-    rows = [
-        [member, alone.get(member, ""), f"{change['difference']:+.4f} ± {change['standard_error']:.4f}"]
-        for member, change in sorted(row["ablations"].items(), key=lambda pair: pair[1]["difference"])
-    ]
-    whole = [["all together", f"{validation['metrics'][metric]:.4f}", ""]] if alone else []
-    return {row["label"]: (["member", f"alone, {metric}", "without it, ndcg@10"], rows + whole)}
-
-
 def _cells(row: Row, comparison: Comparison) -> dict[str, str]:
     """Return a run's cells in the main table, by column."""
     metrics, against_best = row["metrics"], row["against_best"]
@@ -74,7 +58,7 @@ def _cells(row: Row, comparison: Comparison) -> dict[str, str]:
         "coverage": f"{metrics[coverage]:.1%}" if coverage in metrics else "",
         "parameters": f"{row['parameters']:,}",
         "training": f"{row['train_seconds']:,.1f} s{'*' if row['reused'] else ''}",
-        "per list": f"{1000 * row['list_seconds']:,.3f} ms",
+        "per list": "" if comparison.protocol.predicts_ratings else f"{1000 * row['list_seconds']:,.3f} ms",
     }
 
 
@@ -138,13 +122,18 @@ def _left_out_lines(left_out: dict[str, str]) -> list[str]:
 def activity_table(comparison: Comparison) -> Table:
     """Return each run's main metric in each activity group, under a row of the groups' sizes."""
     metric = comparison.metric
-    header = [f"{metric} by training items", *map(group_name, comparison.groups)]
+    header = [f"{metric} by {activity_name(comparison)}", *map(group_name, comparison.groups)]
     sizes = ["users", *(f"{group['users']:,}" for group in comparison.groups)]
     rows = [
         [row["label"], *(f"{group['metrics'][metric]:.4f}" for group in row["by_activity"])]
         for row in comparison.models
     ]
     return header, [sizes, *rows]
+
+
+def activity_name(comparison: Comparison) -> str:
+    """Return what the activity groups count for each user."""
+    return "training ratings" if comparison.protocol.predicts_ratings else "training items"
 
 
 def group_name(group: dict[str, int]) -> str:

@@ -6,6 +6,7 @@ from typing import Any
 from neuralcf.core.errors import counted
 from neuralcf.core.report import FEWEST_USERS_TO_COMPARE
 from neuralcf.core.spelling import option
+from neuralcf.experiments.comparison.protocol import Protocol
 
 Row = dict[str, Any]
 """One run's figures as plain values. The package's docstring lists the keys."""
@@ -31,10 +32,22 @@ def verdict(rows: list[Row], tied: list[str], metric: str, users: int, failed: C
     return f"{words} {_listed(list(failed))} failed, and took no part." if failed else words
 
 
-def advice(rows: list[Row], tied: list[str], users: int) -> str:
-    """Return which model to use and why, and how to get more evidence where it is thin."""
+def more_evidence(protocol: Protocol, contenders: list[Row]) -> str:
+    """Return a sentence on how to tell close runs apart, which names only options that would have an effect.
+
+    Another seed matters if it draws the test rows or the negatives, or if a contender trains by epochs.
+    """
+    ways = [protocol.way_to_more_test_rows()]
+    if protocol.is_random or any(row["epochs"] for row in contenders):
+        ways.append(f"repeat with another {option('seed')}")
+    if protocol.has_fixed_split:
+        ways.append(f"run the study on another log with {option('data')}")
+    return f"For more evidence, {', or '.join(filter(None, ways))}."
+
+
+def advice(rows: list[Row], tied: list[str], users: int, more: str) -> str:
+    """Return which model to use and why. Where the evidence is thin, `more` says how to get more."""
     best = rows[0]
-    more = f"For more evidence, raise {option('test_size')}, and repeat with another {option('seed')}."
     if len(rows) == 1:
         return ""
     if users < FEWEST_USERS_TO_COMPARE:

@@ -131,16 +131,36 @@ NGCF_LAYER_TYPES = _table(_NGCF_SETS, (_NGCF_SOURCE, _LAYER_TYPES))
 NGCF_COMBINATIONS = _table(_NGCF_SETS, (_NGCF_SOURCE, {"ngcf combine=concat": _DEPTHS["NGCF-3"]}))
 
 
-def comparability(figures_on: list[str], data: str, has_figures: bool, preset: str | None) -> str:
-    """Say whether our figures can be compared with the paper's, which are for the sets `figures_on`."""
+def comparability(
+    figures_on: list[str],
+    data: str,
+    has_figures: bool,
+    preset: str | None,
+    changes: str,
+    own_recipes: list[str],
+) -> str:
+    """Say whether our figures can be compared with the paper's.
+
+    Args:
+        figures_on: The data sets for which the paper has figures.
+        data: The name of the log that the study ran on.
+        has_figures: Whether that log is one of those sets, with its official split.
+        preset: The preset that the runs started from, if any.
+        changes: The settings that the user changed in the study's runs, as `name=value`. It may be empty.
+        own_recipes: The models that have a published figure, but no preset for the paper's recipe.
+    """
     if not figures_on:
         return "There are no published figures for this, so only the order of our runs can be compared."
     if not has_figures:
         return (
             f"Its figures are for the official splits of {', '.join(figures_on)}. "
-            "Ours are for another split, "
-            f"of {data}, so only the order of the runs can be compared."
+            f"Ours are for another split, of {data}, so only the order of the runs can be compared."
         )
-    if preset:
-        return "The figures are comparable, except that the paper chose its epochs on the test rows."
-    return "The data and the protocol are the paper's, but the recipes are ours, so the figures may differ."
+    if changes:
+        return f"Not comparable with the paper's figures: the recipes were changed by {changes}."
+    if not preset:
+        return (
+            "The data and the protocol are the paper's, but the recipes are ours, so the figures may differ."
+        )
+    others = f" Those of {', '.join(own_recipes)} are not, as their recipes are ours." if own_recipes else ""
+    return f"The figures are comparable, except that the paper chose its epochs on the test rows.{others}"

@@ -8,13 +8,19 @@ from typing import Any
 from neuralcf.core.device import check_device
 from neuralcf.core.errors import NeuralCFError, log, unknown_name
 from neuralcf.core.run import Run, whole_number
+from neuralcf.core.settings import as_typed, setting_name
 from neuralcf.core.spelling import Message, option
 from neuralcf.core.threads import thread_count
 from neuralcf.experiments.comparison.cache import RunCache, cache_folder
 from neuralcf.experiments.comparison.protocol import Protocol, named_set, read_split
 from neuralcf.experiments.comparison.report import check_report
 from neuralcf.experiments.comparison.result import Comparison, summarise
-from neuralcf.experiments.comparison.run_config import RunConfig, complete_configs, preset_notes
+from neuralcf.experiments.comparison.run_config import (
+    RunConfig,
+    complete_configs,
+    lacking_preset,
+    preset_notes,
+)
 from neuralcf.experiments.comparison.runner import Runner, without_repeated_notices, workload_notice
 from neuralcf.experiments.comparison.tables import Table, activity_table
 from neuralcf.experiments.papers.published import FINDINGS, comparability
@@ -111,7 +117,12 @@ def reproduce(
     configs = {
         name: complete_configs(studies[name].runs, "ranking", preset, settings or {}) for name in studies
     }
-    notes = _recipe_notes([config for runs in configs.values() for config in runs], preset, settings)
+    every_run = [run for study in studies.values() for run in study.runs]
+    notes = _recipe_notes(
+        [config for runs in configs.values() for config in runs],
+        preset,
+        _changes(every_run, preset, settings),
+    )
     for note in notes:
         log.info(note)
 
@@ -128,7 +139,11 @@ def reproduce(
             finished, failed = runner.run(configs[name])
             comparisons[name] = summarise(runner.protocol, finished, failed, published=published)
             figures_on = [data_set for data_set, figures in studies[name].published.items() if figures]
-            caveat = comparability(figures_on, Path(split.name).name, bool(published), preset)
+            changes = _changes(studies[name].runs, preset, settings)
+            own_recipes = lacking_preset(config for config in configs[name] if config.label in published)
+            caveat = comparability(
+                figures_on, Path(split.name).name, bool(published), preset, changes, own_recipes
+            )
             findings[name] = f"The paper finds {FINDINGS[paper][name]} {caveat}"
     questions = {name: studies[name].question for name in studies}
     if report is not None:
@@ -155,13 +170,32 @@ def _select_studies(paper: Paper, typed: str | Iterable[str] | None) -> dict[str
     return selected
 
 
-def _recipe_notes(
-    configs: list[RunConfig], preset: str | None, settings: Mapping[str, Any] | None
-) -> list[str]:
+def _changes(runs: list[RunConfig], preset: str | None, settings: Mapping[str, Any] | None) -> str:
+    """Return, as `name=value`, those of the user's settings that alter any of these runs.
+
+    A setting alters nothing if the study fixes it, or if the recipe has that value already.
+    """
+    if not settings:
+        return ""
+    before, after = (
+        [config.build().settings for config in complete_configs(runs, "ranking", preset, given)]
+        for given in ({}, settings)
+    )
+    return ", ".join(
+        f"{name}={as_typed(value)}"
+        for name, value in settings.items()
+        if any(
+            getattr(old, setting_name(name), None) != getattr(new, setting_name(name), None)
+            for old, new in zip(before, after, strict=True)
+        )
+    )
+
+
+def _recipe_notes(configs: list[RunConfig], preset: str | None, changes: str) -> list[str]:
     """Return the notes that say how these runs differ from the paper's."""
     if preset:
         notes = [
-            "These are the paper's recipes. "
+            f"These {'start from' if changes else 'are'} the paper's recipes. "
             "Epochs are chosen on validation rows, where the paper used test rows."
         ]
     else:
@@ -170,8 +204,7 @@ def _recipe_notes(
             f"{option('preset', 'paper')} uses theirs, and takes far longer."
         ]
     notes += preset_notes(configs, preset)
-    if settings:
-        changes = ", ".join(f"{name}={value}" for name, value in settings.items())
+    if changes:
         notes.append(f"Changed from the recipes: {changes}.")
     return [*map(Message, notes)]
 
@@ -202,7 +235,7 @@ def _protocol(paper: Paper, data: Any, run: Run, reading: Mapping[str, Any]) -> 
     by, test_size = (None, None) if data_set and data_set.test else (paper.by, paper.test_size)
     split = read_split(data, None, by, test_size, run.seed, run.threads, {"all_likes": True, **reading})
     sampled = data if paper.negatives and data_set and data_set.negatives else paper.negatives
-    return Protocol(split, paper.metrics[0], (paper.k,), sampled=sampled, seed=run.seed)
+    return Protocol(split, paper.metrics[0], (paper.k,), sampled=sampled, seed=run.seed, has_fixed_split=True)
 
 
 def _published_figures(paper: Paper, study: PaperStudy, data_set: str) -> dict[str, dict[str, Any]]:

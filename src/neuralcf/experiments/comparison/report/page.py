@@ -7,12 +7,16 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from neuralcf.core.errors import counted
 from neuralcf.core.files import atomic_write
 from neuralcf.core.settings import as_typed
 from neuralcf.experiments.comparison import tables
+from neuralcf.experiments.comparison.report.captions import blend_members, curve_notes
 from neuralcf.experiments.comparison.report.plots import COLOURS, Plots, data_url
 from neuralcf.experiments.comparison.report.samples import sample_users
 from neuralcf.experiments.comparison.result import Comparison
+
+_LABEL_PIXELS, _CHARACTER_PIXELS, _PADDING_PIXELS = 145, 8.5, 14
 
 
 @dataclass(frozen=True)
@@ -38,7 +42,7 @@ def write_page(path: str | Path, title: str, sections: Sequence[Section], notes:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    templates.filters |= {"count": "{:,}".format, "typed": as_typed}
+    templates.filters |= {"count": "{:,}".format, "counted": counted, "width": _table_width}
     page = templates.get_template("template.html").render(
         title=title,
         notes=notes,
@@ -72,12 +76,37 @@ def _template_values(section: Section) -> dict[str, Any]:
         "table": tables.main_table(comparison),
         "activity": tables.activity_table(comparison),
         "remarks": tables.remarks(comparison),
+        "shaded": [0, *(n for n, row in enumerate(comparison.models) if row["label"] in comparison.tied)],
         "swatches": [plots.style(row)["color"] for row in comparison.models],
         "best_runs_only": plots.best_runs_only,
         "images": {name: list(map(data_url, drawn)) for name, drawn in figures.items()},
         "sweeps": {name: list(map(data_url, plots.sweep(name))) for name in varied if "sweeps" in parts},
         "samples": sample_users(comparison) if parts & {"samples", "map"} else [],
-        "members": tables.member_tables(comparison),
+        "members": blend_members(comparison),
+        "curve_notes": curve_notes(plots.shown_rows),
+        "settings": _settings_lines(comparison),
         "rates": comparison.protocol.predicts_ratings,
         "has_times": comparison.protocol.split.train.time is not None,
     }
+
+
+def _settings_lines(comparison: Comparison) -> dict[str, str]:
+    """Return, by a run's label, the settings that had an effect on it."""
+    unused = {run.config.label: run.result.record.unused_settings for run in comparison.runs}
+    return {
+        row["label"]: ", ".join(
+            f"{name}={as_typed(value)}"
+            for name, value in row["settings"].items()
+            if value is not None and name not in unused[row["label"]]
+        )
+        for row in comparison.models
+        if row["settings"]
+    }
+
+
+def _table_width(table: tables.Table) -> float:
+    """Return about how many pixels a table needs. Labels and headings may wrap, but figures may not."""
+    header, rows = table
+    columns = list(zip(header, *rows, strict=True))[1:]
+    characters = sum(max(map(len, [*heading.split(), *cells])) for heading, *cells in columns)
+    return _LABEL_PIXELS + characters * _CHARACTER_PIXELS + len(columns) * _PADDING_PIXELS

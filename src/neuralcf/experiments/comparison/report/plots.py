@@ -3,6 +3,7 @@
 import base64
 import io
 import math
+import textwrap
 from collections import defaultdict
 from itertools import groupby
 from typing import Any
@@ -14,10 +15,12 @@ from matplotlib.text import Text
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter
 from matplotlib.transforms import Bbox
 
+from neuralcf.core.errors import counted
 from neuralcf.experiments.comparison.projection import Points, Projection
+from neuralcf.experiments.comparison.report.captions import network_name, validation_curve
 from neuralcf.experiments.comparison.result import Comparison, Row
 from neuralcf.experiments.comparison.run_result import metric_k
-from neuralcf.experiments.comparison.tables import group_name, metric_name, shown_metrics
+from neuralcf.experiments.comparison.tables import activity_name, group_name, metric_name, shown_metrics
 
 TEXT_COLOUR = "#1f2933"
 GRID_COLOUR = "#e4e7eb"
@@ -30,6 +33,8 @@ MARKERS = "osD^vP"
 DASHES = ("-", "--", "-.", ":")
 WIDTH = 5.0  # inches: half of the page, or all of a phone's screen, at which its text is still legible
 _LEGEND_CHARACTERS, _LEGEND_LINE = 56, 0.21
+_LINE_CHARACTERS, _TITLE_CHARACTERS, _TEXT_LINE = 52, 34, 0.17
+_AXIS_LABEL_CHARACTERS = 20  # longer labels beside an axis would leave the plot too little of the width
 _MAX_LINES = 12
 _SMALL_WIDTH = 3.3
 
@@ -48,11 +53,24 @@ def new_figure(height: float, width: float = WIDTH) -> tuple[Figure, Axes]:
 
 def with_legend(figure: Figure) -> Figure:
     """Return the figure with a legend below its plot, and taller by as much."""
-    labels = figure.axes[0].get_legend_handles_labels()[1]
+    handles, labels = figure.axes[0].get_legend_handles_labels()
     columns = min(max(_LEGEND_CHARACTERS // (max(map(len, labels)) + 8), 1), 3)
-    figure.legend(loc="outside lower center", frameon=False, ncols=columns)
-    figure.set_figheight(figure.get_figheight() + _LEGEND_LINE * math.ceil(len(labels) / columns))
+    labels = [_wrapped(label, _LINE_CHARACTERS) for label in labels]
+    figure.legend(handles, labels, loc="outside lower center", frameon=False, ncols=columns)
+    height = _LEGEND_LINE * math.ceil(len(labels) / columns) + _TEXT_LINE * "".join(labels).count("\n")
+    figure.set_figheight(figure.get_figheight() + height)
     return figure
+
+
+def _wrapped(text: str, characters: int) -> str:
+    return textwrap.fill(text, characters, break_on_hyphens=False)
+
+
+def _set_title(figure: Figure, title: str) -> None:
+    """Give a small figure a title, and make it taller for each further line that the title needs."""
+    title = _wrapped(title, _TITLE_CHARACTERS)
+    figure.suptitle(title, fontsize=10, color=TEXT_COLOUR)
+    figure.set_figheight(figure.get_figheight() + _TEXT_LINE * title.count("\n"))
 
 
 def data_url(figure: Figure) -> str:
@@ -60,7 +78,7 @@ def data_url(figure: Figure) -> str:
     for text in figure.findobj(Text):
         text.set_parse_math(False)
     image = io.BytesIO()
-    figure.savefig(image, format="svg", dpi=160, metadata={"Date": None, "Creator": None})
+    figure.savefig(image, format="svg", dpi=160, transparent=True, metadata={"Date": None, "Creator": None})
     return f"data:image/svg+xml;base64,{base64.b64encode(image.getvalue()).decode()}"
 
 
@@ -85,7 +103,8 @@ class Plots:
         best_by_series: dict[str, Row] = {}
         for row in rows:  # the best come first
             best_by_series.setdefault(self._series(row), row)
-        self._shown_rows = list(best_by_series.values())
+        self.shown_rows = list(best_by_series.values())
+        """The runs that the plots with a line for each run show."""
         coloured = [self._rows[label] for label, run in self._runs.items() if not run.config.is_baseline]
         self._series_order = list(dict.fromkeys(map(self._series, coloured)))
 
@@ -102,27 +121,41 @@ class Plots:
 
     def accuracy(self) -> list[Figure]:
         """Plot each run's main metric with its interval, and beside that against its training time."""
+        return [self._intervals(), self._costs()]
+
+    def _intervals(self) -> Figure:
+        """Plot each run's interval. Short labels stand beside the bars, and long ones above them."""
         rows = self._comparison.models
-        height = max(3.0, 0.9 + 0.24 * len(rows))
-        (first, ranking), (second, cost) = new_figure(height), new_figure(height)
-        for position, row in enumerate(rows):
-            style = self.style(row)
-            value = row["metrics"][self._metric]
-            ranking.errorbar(value, position, xerr=_error_bar(row, self._metric), linewidth=2, **style)
-            cost.plot(*self._cost_point(row), **style)
-        ranking.axvline(rows[0]["metrics"][self._metric], color=GREY, linewidth=0.8, linestyle=":", zorder=1)
-        ranking.set_yticks(range(len(rows)), [row["label"] for row in rows])
-        ranking.locator_params("x", nbins=4)
-        ranking.set(xlabel=metric_name(self._metric), ylim=(len(rows) - 0.5, -0.5))
-        ranking.grid(False, axis="y")
+        labels = [_wrapped(row["label"], _LINE_CHARACTERS) for row in rows]
+        is_beside = max(map(len, labels)) <= _AXIS_LABEL_CHARACTERS
+        heights = [0.24 if is_beside else 0.24 + _TEXT_LINE * len(label.splitlines()) for label in labels]
+        positions = np.cumsum(heights)  # in inches from the top
+        figure, axes = new_figure(max(3.0, 0.7 + positions[-1]))
+        for row, label, position in zip(rows, labels, positions, strict=True):
+            value, error = row["metrics"][self._metric], _error_bar(row, self._metric)
+            axes.errorbar(value, position, xerr=error, linewidth=2, **self.style(row))
+            if not is_beside:
+                at = axes.get_yaxis_transform()
+                axes.text(0.01, position - 0.06, label, transform=at, va="bottom", color=TEXT_COLOUR)
+        axes.axvline(rows[0]["metrics"][self._metric], color=GREY, linewidth=0.8, linestyle=":", zorder=1)
+        axes.set_yticks(*((positions, labels) if is_beside else ([], [])))
+        axes.locator_params("x", nbins=4)
+        axes.set(xlabel=metric_name(self._metric), ylim=(positions[-1] + 0.12, 0.1))
+        axes.grid(False, axis="y")
+        return figure
+
+    def _costs(self) -> Figure:
+        figure, cost = new_figure(3.0)
+        for row in self._comparison.models:
+            cost.plot(*self._cost_point(row), **self.style(row))
         cost.set(xscale="log", xlabel="training time (seconds)", ylabel=metric_name(self._metric))
         low, high = cost.get_xlim()
         cost.set_xlim(low / 1.5, high * 3)
         cost.xaxis.set_major_locator(LogLocator(subs=(1, 3) if high < 100 * low else (1,)))
         cost.xaxis.set_major_formatter(FuncFormatter(lambda seconds, _: f"{seconds:g}"))
         cost.xaxis.set_minor_formatter(NullFormatter())
-        self._label_points(second, cost)
-        return [first, second]
+        self._label_points(figure, cost)
+        return figure
 
     def _cost_point(self, row: Row) -> tuple[float, float]:
         """Return a run's training time, kept above 0 for the log scale, and its main metric."""
@@ -133,7 +166,7 @@ class Plots:
         figure.draw_without_rendering()
         pixels = axes.transData.transform([self._cost_point(row) for row in self._comparison.models])
         occupied = [Bbox.from_bounds(x - 4, y - 4, 8, 8) for x, y in pixels]
-        for row in self._shown_rows:
+        for row in self.shown_rows:
             point = self._cost_point(row)
             for x, y in ((6, 0), (-6, 0), (2, 9), (2, -9), (-2, 9), (-2, -9)):
                 name = axes.annotate(
@@ -165,8 +198,8 @@ class Plots:
             offset = 0.12 * (number - (len(lines) - 1) / 2) / len(lines)  # keeps error bars apart
             points = {values.index(row["varied"][setting]) + offset: row for row in rows}
             self._draw_line(axes, name, points, metric, number, is_joined=is_numeric)
-        self._draw_levels(axes, [row for row in self._shown_rows if setting not in row["varied"]], metric)
-        axes.set_xticks(range(len(values)), values)
+        self._draw_levels(axes, [row for row in self.shown_rows if setting not in row["varied"]], metric)
+        axes.set_xticks(range(len(values)), [textwrap.fill(v, max(48 // len(values), 6)) for v in values])
         axes.set(xlabel=setting, ylabel=metric_name(metric), xlim=(-0.3, len(values) - 0.7))
         return with_legend(figure)
 
@@ -207,7 +240,7 @@ class Plots:
         figures = []
         for metric in self._metrics:
             (figure, axes), name = new_figure(3.0), metric.partition("@")[0]
-            for row in self._shown_rows:
+            for row in self.shown_rows:
                 curve = {metric_k(key) or 0: v for key, v in row["by_k"].items() if key.startswith(name)}
                 axes.plot(
                     list(curve), list(curve.values()), markersize=3, label=row["label"], **self.style(row)
@@ -221,17 +254,19 @@ class Plots:
         """Plot the main metric, with its interval, in each activity group."""
         figure, axes = new_figure(3.2)
         groups = self._comparison.groups
-        for number, row in enumerate(self._shown_rows):
+        for number, row in enumerate(self.shown_rows):
             values = np.array([group["metrics"][self._metric] for group in row["by_activity"]])
             intervals = [
                 group["interval"] or (v, v) for group, v in zip(row["by_activity"], values, strict=True)
             ]
-            offset = min(0.12, 0.7 / len(self._shown_rows)) * (number - (len(self._shown_rows) - 1) / 2)
+            offset = min(0.12, 0.7 / len(self.shown_rows)) * (number - (len(self.shown_rows) - 1) / 2)
             error_bars = np.abs(np.transpose(intervals) - values)
             style = self.style(row, linestyle="none", elinewidth=1.2, markersize=4)
             axes.errorbar(np.arange(len(groups)) + offset, values, error_bars, label=row["label"], **style)
-        axes.set_xticks(range(len(groups)), [f"{group_name(g)}\n{g['users']:,} users" for g in groups])
-        axes.set(xlabel="a user's items in training", ylabel=metric_name(self._metric))
+        axes.set_xticks(
+            range(len(groups)), [f"{group_name(g)}\n{counted(g['users'], 'user')}" for g in groups]
+        )
+        axes.set(xlabel=f"a user's {activity_name(self._comparison)}", ylabel=metric_name(self._metric))
         axes.set_xlim(-0.5, len(groups) - 0.5)
         axes.grid(False, axis="x")
         return [with_legend(figure)]
@@ -239,20 +274,15 @@ class Plots:
     def validation(self) -> list[Figure]:
         """Plot the validation curves of the main stage of training, with a plot for each metric."""
         curves_by_metric: dict[str, list[tuple[Row, dict[int, float]]]] = defaultdict(list)
-        for row in self._shown_rows:
-            scores = {
-                epoch["epoch"]: epoch["validation"]
-                for epoch in row["epochs"]
-                if epoch["stage"] == "train" and epoch["validation"] is not None
-            }
-            if scores:
+        for row in self.shown_rows:
+            if scores := validation_curve(row):
                 curves_by_metric[row["validation"]["metric"]].append((row, scores))
         figures = []
         for metric, curves in curves_by_metric.items():
             figure, axes = new_figure(3.0)
             for row, scores in curves:
                 style = self.style(row)
-                axes.plot(list(scores), list(scores.values()), markersize=3, label=row["label"], **style)
+                axes.plot(list(scores), list(scores.values()), markersize=3, label=network_name(row), **style)
                 best = row["validation"]["best_epoch"]
                 if best in scores:
                     axes.plot(best, scores[best], "o", markersize=10, fillstyle="none", color=style["color"])
@@ -263,26 +293,28 @@ class Plots:
 
     def losses(self) -> list[Figure]:
         """Plot the training losses, with a plot for each run since their scales differ."""
-        return [self._losses_of(row) for row in self._shown_rows if row["epochs"]]
+        return [self._losses_of(row) for row in self.shown_rows if row["epochs"]]
 
     def _losses_of(self, row: Row) -> Figure:
         figure, axes = new_figure(2.1, _SMALL_WIDTH)
         style, drawn = self.style(row, markersize=2.5), 0
         for stage, epochs in groupby(row["epochs"], key=lambda epoch: epoch["stage"]):
-            if stage != "finish" or not drawn:  # finishing passes show only if they are all there is
+            if (
+                not stage.endswith("finish") or not drawn
+            ):  # finishing passes show only if they are all there is
                 losses = [epoch["loss"] for epoch in epochs]
                 numbers = range(drawn + 1, drawn + len(losses) + 1)
                 drawn += len(losses)
                 axes.plot(numbers, losses, linestyle="-" if stage == "train" else ":", **style)
         axes.xaxis.set_major_locator(MaxNLocator(5, integer=True, min_n_ticks=1))
         axes.yaxis.set_major_locator(MaxNLocator(4))
-        axes.set_title(row["label"], fontsize=10)
+        _set_title(figure, network_name(row))
         axes.set(xlabel="epoch", ylabel="training loss")
         return figure
 
     def embedding_maps(self) -> list[Figure]:
         """Plot the projection of each run that has embeddings, with the sample users marked."""
-        records = {row["label"]: self._runs[row["label"]].result.record for row in self._shown_rows}
+        records = {network_name(row): self._runs[row["label"]].result.record for row in self.shown_rows}
         return [_map(label, record.projection) for label, record in records.items() if record.projection]
 
 
@@ -293,7 +325,7 @@ def _map(label: str, projection: Projection) -> Figure:
     for colour, (user, *items) in zip(COLOURS, projection.marked, strict=False):
         _scatter(axes, items, s=18, c=colour, edgecolors="white", linewidths=0.4)
         _scatter(axes, [user], s=230, c=colour, marker="*", edgecolors="white", zorder=3)
-    axes.set_title(label, fontsize=10, color=TEXT_COLOUR)
+    _set_title(figure, label)
     axes.set(xticks=[], yticks=[])
     axes.spines[:].set(visible=True, color="#c5ccd4")
     axes.set_xlabel(f"{projection.variance:.0%} of the variance; closeness {projection.closeness:.2f}")

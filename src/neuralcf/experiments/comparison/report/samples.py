@@ -22,7 +22,7 @@ class SampleUser:
     name: str
     """The letter that stands for the user on the page."""
     item_count: int
-    """How many distinct items the user liked in the training rows."""
+    """How many distinct items the user liked in the training rows, or for ratings, rated there."""
     history: list[str]
     """The titles of some of those items, the latest first if the log has times."""
     lists: dict[str, list[tuple[str, bool]]]
@@ -33,7 +33,7 @@ class SampleUser:
 
 def sample_users(comparison: Comparison) -> list[SampleUser]:
     """Return the sample users, with the lists of the best runs and of the baseline."""
-    train, test = comparison.protocol.split.train, comparison.protocol.split.test
+    train, test = comparison.protocol.learned, comparison.protocol.split.test
     records = {run.config.label: run.result.record for run in comparison.runs}
     baseline = comparison.runs[0].config.label
     labels = dict.fromkeys([*(row["label"] for row in comparison.models[:_BEST_RUNS]), baseline])
