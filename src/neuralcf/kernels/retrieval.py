@@ -29,7 +29,8 @@ def keep_best(scores: np.ndarray, first_item: int, heaps: np.ndarray, least: np.
                     replace_root(
                         heap, len(heap), ((own ^ (own >> 31 & _MAGNITUDE)) << 32) + first_item + start + n
                     )
-                    if (root := heap[0] >> 32) > -_MAGNITUDE:
+                    root = heap[0] >> 32
+                    if root > -_MAGNITUDE:
                         as_float.view(np.int32)[0] = root ^ (root >> 31 & _MAGNITUDE)
                         threshold = as_float[0]
         least[row] = threshold

@@ -10,7 +10,7 @@ from neuralcf import kernels
 from neuralcf.core.resources import require_memory
 from neuralcf.core.threads import map_blocks
 
-_BLOCK_NUMBERS, _BLOCKS_PER_THREAD = 2**22, 8
+_BLOCK_NUMBERS, _BLOCKS_PER_THREAD, _THREADS_PER_WORKER = 2**22, 8, 4
 
 
 def require_neighbour_memory(matrix: sparse.csr_array, neighbours: int, model: str, remedy: str) -> None:
@@ -29,6 +29,7 @@ def nearest_items(
     norms: np.ndarray | None = None,
     shrink: float = 0,
     keeps_counts: bool = False,
+    group: Any = None,
 ) -> sparse.csr_array:
     """Return a row for each item, with the other items whose shrunk cosine with it is highest.
 
@@ -42,27 +43,41 @@ def nearest_items(
         norms: By default, the lengths of the matrix's columns.
         shrink: It lowers the cosines of rare items.
         keeps_counts: Whether the entries are those of X'WX, and not the cosines.
+        group: The `ProcessGroup` whose workers share the rows, if there is one.
     """
     if norms is None:
         norms = np.sqrt(np.bincount(matrix.indices, matrix.data**2, matrix.shape[1]), dtype=np.float32)
     by_item = matrix.T.tocsr()
     if user_weights is not None:
-        by_item.data = by_item.data * user_weights[by_item.indices]
+        by_item.data *= user_weights.astype(np.float32)[by_item.indices]
     parts = [
-        (part.indptr.astype(np.int64), part.indices.astype(np.int32), part.data.astype(np.float32))
+        (
+            part.indptr.astype(np.int64),
+            part.indices.astype(np.int32, copy=False),
+            part.data.astype(np.float32, copy=False),
+        )
         for part in (by_item, matrix)
     ]
     strength = kernels.neighbours.Strength(norms, np.float32(shrink), keeps_counts)
-    return strongest_links(kernels.neighbours.top_products, parts, strength, neighbours, threads)
+    return strongest_links(kernels.neighbours.top_products, parts, strength, neighbours, threads, group)
 
 
 def strongest_links(
-    kernel: Callable[..., None], arguments: list[Any], strength: Any, neighbours: int, threads: int
+    kernel: Callable[..., None],
+    arguments: list[Any],
+    strength: Any,
+    neighbours: int,
+    threads: int,
+    group: Any = None,
 ) -> sparse.csr_array:
-    """Return the items x items table that a kernel of `kernels.neighbours` finds, in blocks of rows."""
+    """Return the items x items table that a kernel of `kernels.neighbours` finds, in blocks of rows.
+
+    The workers of a `ProcessGroup` take the blocks in turn, and then exchange them.
+    """
     items = len(strength.norms)
     width = min(neighbours, items)
-    step = max(min(_BLOCK_NUMBERS // width, items // (_BLOCKS_PER_THREAD * threads)), 1)
+    sharers = threads if group is None else _THREADS_PER_WORKER * group.size  # all must cut the rows alike
+    step = max(min(_BLOCK_NUMBERS // width, items // (_BLOCKS_PER_THREAD * sharers)), 1)
 
     def block(first: int) -> sparse.csr_array:
         shape = min(step, items - first), width
@@ -70,7 +85,22 @@ def strongest_links(
         kernel(first, *arguments, strength, columns, values)
         return positive_entries(columns, values, items)
 
-    return sparse.vstack(list(map_blocks(block, range(0, items, step), threads)), format="csr")
+    firsts = range(0, items, step)
+    if group is None:
+        return sparse.vstack(list(map_blocks(block, firsts, threads)), format="csr")
+    own = [
+        sparse.csr_array((0, items), dtype=np.float32),
+        *map_blocks(block, firsts[group.rank :: group.size], threads),
+    ]
+    table = sparse.vstack(own, format="csr")
+    arrays = table.data, table.indices.astype(np.int32, copy=False), np.diff(table.indptr).astype(np.int32)
+    values, columns, lengths = map(group.concatenate, arrays)
+    by_worker = sparse.csr_array(
+        (values, columns, np.append(0, np.cumsum(lengths)).astype(np.int32)), (items, items)
+    )
+    return by_worker[
+        np.argsort(np.argsort(np.arange(items) // step % group.size, kind="stable")).astype(np.int32)
+    ]
 
 
 def positive_entries(columns: np.ndarray, values: np.ndarray, items: int) -> sparse.csr_array:

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import torch
 import torch.distributed as dist
 from torch import Tensor
@@ -60,6 +61,17 @@ class ProcessGroup:
         texts[self.rank, : len(encoded)] = encoded
         self.all_reduce_max(texts)
         return [json.loads(bytes(text).rstrip(b"\0")) for text in texts.tolist()]
+
+    def concatenate(self, values: np.ndarray) -> np.ndarray:
+        """Return every worker's vector, end to end by rank. All must have the same type."""
+        parts = []
+        for rank, length in enumerate(self.all_gather(len(values))):
+            own = values if rank == self.rank else np.empty(length, values.dtype)
+            part = torch.as_tensor(own, device=self.device)
+            if length:
+                self.broadcast(part, rank)
+            parts.append(part.cpu().numpy())
+        return np.concatenate(parts)
 
     def from_main(self, value: Any) -> Any:
         """Return the main process's value, which must be one that JSON can hold."""

@@ -63,7 +63,7 @@ class BasketTables(TableSignal):
     @classmethod
     def count(cls, log: BlendLog, run: Run, earlier: dict[str, LogSignal]) -> Tables:
         by_basket = _by_basket(log.data)
-        found = {"basket cooccurrence": cooccurrence(by_basket, run.threads)}
+        found = {"basket cooccurrence": cooccurrence(by_basket, run.threads, run.group)}
         return found | ({"basket ease": pruned_ease(by_basket, run)} if "ease" in log.members else {})
 
     def __init__(self, log: BlendLog, tables: Tables) -> None:

@@ -25,7 +25,7 @@ class Cooccurrence(TableSignal):
 
     @classmethod
     def count(cls, log: BlendLog, run: Run, earlier: dict[str, LogSignal]) -> Tables:
-        return {"cooccurrence": tables.cooccurrence(log.data, run.threads)}
+        return {"cooccurrence": tables.cooccurrence(log.data, run.threads, run.group)}
 
     def for_baskets(self) -> Self:
         return self.over_baskets()
@@ -41,7 +41,10 @@ class Transitions(TableSignal):
     @classmethod
     def count(cls, log: BlendLog, run: Run, earlier: dict[str, LogSignal]) -> Tables:
         directions = zip(cls.table_names, (1, -1), strict=True)
-        return {name: tables.transitions(log.data, direction, run.threads) for name, direction in directions}
+        return {
+            name: tables.transitions(log.data, direction, run.threads, run.group)
+            for name, direction in directions
+        }
 
 
 class _SolvedEASE(ModelAffinity):

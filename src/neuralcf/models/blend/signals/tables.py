@@ -36,34 +36,36 @@ def neighbour_count(items: int) -> int:
     return min(max(min(TABLE_ENTRIES // items, MOST_NEIGHBOURS), FEWEST_NEIGHBOURS), items)
 
 
-def cooccurrence(data: Interactions, threads: int) -> sparse.csr_array:
+def cooccurrence(data: Interactions, threads: int, group: Any = None) -> sparse.csr_array:
     """Return how often two items share a user, who counts 1 / sqrt(their number of items + 1)."""
-    users = at_most(data.matrix, _MOST_USER_ITEMS)
-    users.data[:] = 1
+    users = at_most(data.matrix if data.weight is None else data.matrix.sign(), _MOST_USER_ITEMS)
     weights, count = (data.activity + 1.0) ** -0.5, neighbour_count(len(data.items))
-    return _rounded(nearest_items(users, count, threads, user_weights=weights, norms=popularity_norms(data)))
+    norms = popularity_norms(data)
+    return _rounded(nearest_items(users, count, threads, user_weights=weights, norms=norms, group=group))
 
 
-def transitions(data: Interactions, direction: int, threads: int) -> sparse.csr_array:
+def transitions(data: Interactions, direction: int, threads: int, group: Any = None) -> sparse.csr_array:
     """Return how often each item comes soon after each other one (`direction` 1), or before it (-1)."""
     likes = data.likes_by_user
-    firsts, entries = (
-        likes.instant_starts[:-1],
-        (np.ones(len(likes), np.float32), likes.item, likes.instant_starts),
-    )
-    baskets = sparse.csr_array(entries, (len(firsts), len(data.items)))
-    baskets = at_most(baskets, _MOST_INSTANT_ITEMS)
+    starts, times = likes.instant_starts, likes.time
+    if len(starts) <= len(likes):
+        times = times[starts[:-1]]
+    entries = np.ones(len(likes), bool), likes.item, starts
+    baskets = at_most(sparse.csr_array(entries, (len(times), len(data.items))), _MOST_INSTANT_ITEMS)
     by_item = baskets.T.tocsr()
-    users = np.searchsorted(likes.starts, firsts, side="right")
+    users = np.repeat(
+        np.arange(len(data.users), dtype=np.int32),
+        np.diff(np.searchsorted(starts, likes.starts.astype(starts.dtype))),
+    )
     arguments = [
-        (by_item.indptr.astype(np.int64), by_item.indices.astype(np.int32)),
-        (baskets.indptr.astype(np.int64), users, likes.time[firsts]),
-        baskets.indices.astype(np.int32),
+        (by_item.indptr.astype(np.int64), by_item.indices.astype(np.int32, copy=False)),
+        (baskets.indptr.astype(starts.dtype, copy=False), users, times),
+        baskets.indices.astype(np.int32, copy=False),
         *(direction, TRANSITION_WINDOW, TRANSITION_DECAY),
     ]
     kernel, count = kernels.neighbours.top_transitions, neighbour_count(len(data.items))
     strength = kernels.neighbours.Strength(popularity_norms(data), np.float32(0), keeps_sums=False)
-    return _rounded(strongest_links(kernel, arguments, strength, count, threads))
+    return _rounded(strongest_links(kernel, arguments, strength, count, threads, group))
 
 
 def pruned_ease(data: Interactions, run: Run) -> sparse.csr_array:
@@ -157,9 +159,11 @@ def popularity_norms(data: Interactions) -> np.ndarray:
 
 
 def at_most(matrix: sparse.csr_array, count: int) -> sparse.csr_array:
-    """Return a copy in which each longer row keeps a fixed random sample of `count` entries."""
+    """Return the matrix, or a copy in which each longer row keeps a fixed sample of `count` entries."""
+    if not len(long_rows := np.flatnonzero(np.diff(matrix.indptr) > count)):
+        return matrix
     matrix = matrix.copy()
-    for row in np.flatnonzero(np.diff(matrix.indptr) > count):
+    for row in long_rows:
         start, stop = matrix.indptr[row : row + 2]
         matrix.data[start + generator(0).permutation(stop - start)[count:]] = 0
     matrix.eliminate_zeros()
@@ -183,6 +187,7 @@ def _largest(dense_rows: Callable[[slice], np.ndarray], items: int, threads: int
 
 def _rounded(table: sparse.csr_array) -> sparse.csr_array:
     """Round a table's values to float16 in place, as the file holds them."""
-    table.data = table.data.clip(0, np.finfo(np.float16).max).astype(np.float16).astype(np.float32)
+    table.data = table.data.astype(np.float32, copy=False)
+    table.data[:] = table.data.clip(0, np.finfo(np.float16).max, out=table.data).astype(np.float16)
     table.eliminate_zeros()
     return table
