@@ -4,6 +4,7 @@ The formulas are in `neuralcf.nn.losses`. The functions here apply them, with th
 """
 
 import inspect
+import re
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -17,6 +18,8 @@ from neuralcf.nn import losses
 from neuralcf.training.settings import GradientSettings
 
 _POINTWISE = {"log": losses.logistic, "probit": losses.probit, "squared": losses.squared}
+_NEGATIVES_NAME = re.compile(r".*neg.*|n", re.IGNORECASE)
+_LABELS_NAME = re.compile(r".*(label|target|true|truth).*|y|t", re.IGNORECASE)
 
 
 class LossInputs(NamedTuple):
@@ -49,23 +52,26 @@ def default_loss(settings: GradientSettings) -> BatchLoss:
 def function_loss(function: Callable[..., Any]) -> BatchLoss:
     """Return a user's function as a loss, whose value is the mean of whatever the function returns.
 
-    It is called with `(scores, labels)`, both [B, 1 + K] with the positive first; with the scores alone if it
-    has one parameter; or with `(positive [B, 1], negative [B, K])` if the second's name starts with "neg".
+    A function of one parameter gets the scores [B, 1 + K], with the positive first. For one of two, the name
+    of the second decides between `(scores, labels)`, both of that shape, and `(positive [B, 1], negative
+    [B, K])`. Either call would run without an error, so a name that says neither is refused.
     """
     parameters = inspect.signature(getattr(function, "forward", function)).parameters.values()
     names = [one.name for one in parameters if one.default is one.empty and one.kind is not one.VAR_KEYWORD]
     takes_any = any(one.kind is one.VAR_POSITIONAL for one in parameters)
-    if not takes_any and len(names) not in (1, 2):
+    is_pairwise = len(names) == 2 and _NEGATIVES_NAME.fullmatch(names[1])
+    is_pointwise = takes_any or (len(names) == 2 and _LABELS_NAME.fullmatch(names[1]))
+    if not (is_pairwise or is_pointwise or len(names) == 1):
         raise NeuralCFError(
             f"The loss {code_name(function)} must take (scores, labels), (positive, negative) or (scores), "
-            f"and it takes ({', '.join(names)})."
+            f"and it takes ({', '.join(names)}). The parameters' names decide which it is given."
         )
 
     def call(scores: Tensor) -> Any:
-        if len(names) == 1 and not takes_any:
-            return function(scores)
-        if len(names) == 2 and names[1].lower().startswith("neg"):
+        if is_pairwise:
             return function(scores[:, :1], scores[:, 1:])
+        if not is_pointwise:
+            return function(scores)
         labels = torch.zeros_like(scores)
         labels[:, 0] = 1
         return function(scores, labels)

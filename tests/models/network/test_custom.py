@@ -108,6 +108,7 @@ def test_a_seed_repeats_a_fit_and_leaves_the_global_generator_alone(model, log):
     [
         (pairwise, "bpr"),
         (nn.bpr_loss, "bpr"),
+        (lambda p, n: softplus(n - p), "bpr"),
         (lambda scores: softplus(scores[:, 1:] - scores[:, :1]), "bpr"),
         (binary_cross_entropy_with_logits, "log"),
         (torch.nn.BCEWithLogitsLoss(), "log"),
@@ -217,6 +218,7 @@ def test_tune_searches_only_what_the_network_takes(log):
         (lambda log: neuralcf.NGCF(network=Doubled, sampler="mixgcf"), "scores each pair"),
         (lambda log: neuralcf.NeuMF(network=torch.nn.Bilinear).fit(log), "cannot be made as Bilinear"),
         (lambda log: neuralcf.NeuMF(loss=lambda a, b, c: a).fit(log), r"must take \(scores, labels\)"),
+        (lambda log: neuralcf.NeuMF(loss=lambda y_ui, y_uj: y_ui).fit(log), "names decide which it is given"),
         (lambda log: neuralcf.NeuMF(loss=lambda scores: 1.0).fit(log), "must return a tensor"),
         (lambda log: neuralcf.NeuMF(loss="custom").fit(log), "needs a loss of your own"),
         (lambda log: neuralcf.NeuMF(loss=pairwise).fit(log, workers=2), "in one process"),
