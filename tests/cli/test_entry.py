@@ -26,6 +26,17 @@ def test_help_loads_nothing_heavy():
     assert re.search(r"^neuralcf \d+\.\d+", done.stdout, re.MULTILINE)
 
 
+def test_the_list_of_commands_cuts_no_summary_short(run):
+    summaries = run("--help").out.partition("Commands:")[2]
+    assert re.findall(r"^  (\w+)", summaries, re.MULTILINE) == NAMES
+    assert "..." not in summaries
+
+
+@pytest.mark.parametrize("command", ["train", "update"])
+def test_the_usage_brackets_an_optional_log_once(run, command):
+    assert run(f"{command} --help").out.splitlines()[0].endswith(" [DATA]")
+
+
 @pytest.mark.parametrize("command", ["train", "split", "evaluate"])
 def test_every_reading_option_is_a_flag(run, command):
     shown = run(f"{command} --help").out

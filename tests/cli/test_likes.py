@@ -1,3 +1,4 @@
+import re
 from pathlib import Path
 
 import pytest
@@ -34,3 +35,10 @@ def test_an_entry_of_a_history_may_be_json(run, refused, films):
         "a"
     ]
     assert "not valid JSON" in refused("recommend films.ncf --history", "{item: c, rating: 1}")
+
+
+def test_info_shows_what_each_type_of_event_means(run):
+    Path("events.csv").write_text("user,item,event\nann,a,order\nann,b,refund\nbob,b,order\nbob,c,zap\n")
+    run("train events.csv -m popular -o m.ncf")
+    meanings = re.search(r"event_meanings=(\S+)", run("info m.ncf").out)[1]
+    assert set(meanings.split(",")) == {"order:purchase", "refund:return", "zap:unknown"}

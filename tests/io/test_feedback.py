@@ -226,7 +226,7 @@ def test_unknown_and_empty_types_are_neutral_and_are_counted(read, caplog):
     with caplog.at_level(logging.INFO, "neuralcf"):
         data = read("event_type", lettered(["purchase", "wiggle", "", ""]))
     assert judged(data) == ("a", "") and items(data, data.with_neutral.matrix) == "abcd"
-    assert "neutral: wiggle (1), no type (2)" in caplog.text
+    assert "neutral = wiggle (1), no type (2)" in caplog.text
 
 
 def test_types_of_which_none_is_a_like_are_refused_until_one_is_named(read):

@@ -112,4 +112,4 @@ def test_a_later_table_has_the_models_types(caplog):
     )
     with caplog.at_level(logging.INFO, "neuralcf"):
         assert read_for_model(rows, schema).liked.tolist() == [False, True]
-    assert "neutral: wish (1)" in caplog.text
+    assert "neutral = wish (1)" in caplog.text

@@ -49,7 +49,9 @@ def build_app(commands: Iterable[str] = COMMANDS) -> typer.Typer:
     )
     app.callback()(_root)
     for name in commands:
-        app.command()(getattr(import_module(f"neuralcf.cli.{name}"), name))
+        command = getattr(import_module(f"neuralcf.cli.{name}"), name)
+        # Click wraps a summary that it is given, and cuts short one that it derives.
+        app.command(short_help=(command.__doc__ or "").partition("\n")[0])(command)
     return app
 
 

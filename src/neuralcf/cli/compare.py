@@ -34,14 +34,7 @@ def compare(
             help="A file of test rows. Default: a named data set's own test part, or else a split of DATA.",
         ),
     ] = None,
-    by: Annotated[
-        str | None,
-        Option(
-            "--by",
-            metavar="time|last|random|row",
-            help=f"How to split DATA. {flags.SPLIT_METHODS_HELP}",
-        ),
-    ] = None,
+    by: Annotated[str | None, flags.split_option("--by", "How to split DATA.")] = None,
     test_size: Annotated[
         float | None,
         Option("--test-size", metavar="X", help="The share of DATA to hold out for testing. Default: 0.1."),
@@ -68,10 +61,7 @@ def compare(
         ),
     ] = None,
     settings: Annotated[
-        list[str] | None,
-        Option(
-            "-s", "--set", metavar="KEY=VALUE", help="Change a setting in each model that has it. Repeatable."
-        ),
+        list[str] | None, flags.settings_option("Change a setting in each model that has it.")
     ] = None,
     vary: Annotated[
         list[str] | None,

@@ -63,8 +63,9 @@ def evaluate(
 ) -> None:
     """Measure a model's accuracy on test rows.
 
-    Simple baselines, such as the most popular items, are scored beside it. TEST is read with the column names
-    that the model was trained with, unless you give others.
+    Each item that a user liked in TEST is a target, and the metrics measure how high the targets are in that
+    user's list. Simple baselines, such as the most popular items, are scored beside it. TEST is read with the
+    column names that the model was trained with, unless you give others.
     """
     negatives = flags.count_or_file(sampled)
     from neuralcf.experiments.evaluate import evaluate

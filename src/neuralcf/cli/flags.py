@@ -20,11 +20,6 @@ DATA_HELP = (
     "The log of events: a file, a folder, a quoted glob, - for standard input, a database URL, or the name "
     "of a public data set such as ml-100k."
 )
-SPLIT_METHODS_HELP = (
-    "'time' holds out the latest events, 'last' each user's last event, 'random' a share of each user's "
-    "items, and 'row' a share of all rows. Default: time if the log has dates, last if it has only an "
-    "order, and otherwise random."
-)
 
 Data = Annotated[str, Argument(metavar="DATA", help=DATA_HELP)]
 Store = Annotated[
@@ -160,6 +155,22 @@ Gate = Annotated[
 Json = Annotated[bool, Option("--json", help="Print the result as one JSON document.")]
 
 Command = Callable[..., None]
+
+
+def settings_option(purpose: str) -> Any:
+    """Declare the flag -s, given the sentence that says what it does in one command."""
+    return Option("-s", "--set", metavar="KEY=VALUE", help=f"{purpose} Repeatable.")
+
+
+def split_option(flag: str, purpose: str) -> Any:
+    """Declare a flag that chooses how rows are held out, given the sentence that says what they are for."""
+    return Option(
+        flag,
+        metavar="time|last|random|row",
+        help=f"{purpose} 'time' holds out the latest events, 'last' each user's last event, 'random' a share "
+        "of each user's items, and 'row' a share of all rows. Default: time if the log has dates, last if it "
+        "has only an order, and otherwise random.",
+    )
 
 
 def reads_tables(only: Collection[str] | None = None) -> Callable[[Command], Command]:

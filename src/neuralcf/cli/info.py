@@ -113,16 +113,14 @@ def _print_saved(description: Mapping[str, Any]) -> None:
     """Print a saved model's data, settings and validation scores."""
     preset = f" (preset {description['preset']})" if description["preset"] else ""
     stopped = ", interrupted" if description["interrupted"] else ""
+    meanings = [f"{name}:{meaning}" for name, meaning in description["columns"]["event_meanings"].items()]
+    columns = description["columns"] | {"event_meanings": meanings}
     facts = {
         "model": description["model"] + preset,
         "model_id": description["model_id"],
         "data": f"{reports.size_of(description)}, {counted(description['events'], 'event')}",
         "columns": _format_assignments(
-            {
-                name: v
-                for name, v in description["columns"].items()
-                if v not in (None, {}, []) and v is not False
-            }
+            {name: v for name, v in columns.items() if v not in (None, {}, []) and v is not False}
         ),
         "parameters": f"{description['parameters']:,}",
         "settings": _format_assignments(description["settings"]) or "none",

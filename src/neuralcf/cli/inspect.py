@@ -16,8 +16,9 @@ def inspect(
 ) -> None:
     """Show how a log would be read, without training.
 
-    It prints each column's role, the numbers of users, items and events, the time span and any warnings. Run
-    it on a new export to check that the right columns were found.
+    It prints each column's role, the time span, any warnings, and the numbers of users, items, events and
+    interactions. An interaction is a distinct pair of a user and an item that they liked. Run it on a new
+    export to check that the right columns were found.
     """
     from neuralcf.io.inspection import inspect
 
@@ -41,7 +42,7 @@ def _print_inspection(found: Mapping[str, Any]) -> None:
     ]
     print_table(["column", "role", "sample"], rows)
     say()
-    facts = {"size": f"{counted(found['events'], 'event')} of {reports.size_of(found)}", "span": "no times"}
+    facts = {"size": f"{reports.size_of(found)}, {counted(found['events'], 'event')}", "span": "no times"}
     if span := found["span"]:
         days = "" if span["days"] is None else f" ({span['days']:,.1f} days)"
         facts["span"] = f"{span['first']} to {span['last']}{days}"

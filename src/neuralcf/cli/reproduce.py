@@ -45,13 +45,7 @@ def reproduce(
         ),
     ] = None,
     settings: Annotated[
-        list[str] | None,
-        Option(
-            "-s",
-            "--set",
-            metavar="KEY=VALUE",
-            help="Change a setting that the studies do not vary themselves. Repeatable.",
-        ),
+        list[str] | None, flags.settings_option("Change a setting that the studies do not vary themselves.")
     ] = None,
     report: flags.Report = None,
     no_cache: flags.NoCache = False,

@@ -24,14 +24,7 @@ def split(
     output: Annotated[
         Path, Option("-o", "--output", metavar="DIR", help="The folder for train.csv and test.csv.")
     ],
-    by: Annotated[
-        str | None,
-        Option(
-            "--by",
-            metavar="time|last|random|row",
-            help=f"Which rows go to test.csv. {flags.SPLIT_METHODS_HELP}",
-        ),
-    ] = None,
+    by: Annotated[str | None, flags.split_option("--by", "Which rows go to test.csv.")] = None,
     test_size: Annotated[
         float,
         Option(

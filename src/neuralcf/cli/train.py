@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 @flags.reads_tables()
 def train(
     output: Annotated[Path, Option("-o", "--output", metavar="MODEL", help="The model file to write.")],
-    data: Annotated[str | None, Argument(metavar="[DATA]", help=flags.DATA_HELP)] = None,
+    data: Annotated[str | None, Argument(metavar="DATA", help=flags.DATA_HELP)] = None,
     store: flags.Store = None,
     model: flags.ModelName = "auto",
     task: flags.Task = None,
@@ -34,20 +34,10 @@ def train(
     ] = None,
     settings: Annotated[
         list[str] | None,
-        Option(
-            "-s",
-            "--set",
-            metavar="KEY=VALUE",
-            help="Change one of the model's settings, which 'neuralcf info NAME' lists. Repeatable.",
-        ),
+        flags.settings_option("Change one of the model's settings, which 'neuralcf info NAME' lists."),
     ] = None,
     validate_by: Annotated[
-        str | None,
-        Option(
-            "--validate-by",
-            metavar="time|last|random|row",
-            help=f"Which rows to hold out for validation. {flags.SPLIT_METHODS_HELP}",
-        ),
+        str | None, flags.split_option("--validate-by", "Which rows to hold out for validation.")
     ] = None,
     no_validation: Annotated[
         bool,

@@ -48,12 +48,7 @@ def tune(
     ] = None,
     settings: Annotated[
         list[str] | None,
-        Option(
-            "-s",
-            "--set",
-            metavar="KEY=VALUE",
-            help="Fix a setting at one value, which keeps it out of the search. Repeatable.",
-        ),
+        flags.settings_option("Fix a setting at one value, which keeps it out of the search."),
     ] = None,
     vary: Annotated[
         list[str] | None,
@@ -64,12 +59,7 @@ def tune(
         ),
     ] = None,
     validate_by: Annotated[
-        str | None,
-        Option(
-            "--validate-by",
-            metavar="time|last|random|row",
-            help=f"Which rows to hold out for scoring the trials. {flags.SPLIT_METHODS_HELP}",
-        ),
+        str | None, flags.split_option("--validate-by", "Which rows to hold out for scoring the trials.")
     ] = None,
     seed: flags.Seed = 0,
     threads: flags.Threads = None,

@@ -28,7 +28,7 @@ def update(
     data: Annotated[
         str | None,
         Argument(
-            metavar="[DATA]", help="A log of new events. Events that the model already holds are skipped."
+            metavar="DATA", help="A log of new events. Events that the model already holds are skipped."
         ),
     ] = None,
     store: flags.Store = None,
@@ -109,4 +109,7 @@ def update(
         say(f"Replaced the item table, which added {counted(report['new_items'], 'item')}.")
     if forget_user or report["forgotten_users"]:
         say(f"Forgot {counted(report['forgotten_users'], 'user')}.")
-    say(f"The model now has {reports.size_of(info)}. That took {info['seconds']:.1f} s. Saved to {output}.")
+    say(
+        f"The model now has {reports.size_of(info)}. The update took {info['seconds']:.1f} s. Saved to "
+        f"{output}."
+    )
