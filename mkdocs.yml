@@ -31,7 +31,7 @@ nav:
       - evaluation.md
       - comparing.md
       - tuning.md
-      - scaling.md
+      - Scaling: scaling.md
       - data-sets.md
   - Results:
       - benchmarks.md
@@ -69,7 +69,7 @@ markdown_extensions:
   - pymdownx.superfences
   - toc:
       permalink: true
-      toc_depth: 3
+      toc_depth: 4
       # GitHub's anchors, so that a link works both in the site and in the repository.
       slugify: !!python/object/apply:pymdownx.slugs.slugify {kwds: {case: lower}}
 
@@ -91,6 +91,7 @@ plugins:
             filters: ["!^_"]
             merge_init_into_class: true
             separate_signature: true
+            show_attribute_values: false
             show_bases: false
             show_labels: false
             show_root_heading: true

@@ -6,6 +6,7 @@ from typing import Any
 
 from prometheus_client.metrics import MetricWrapperBase
 
+from neuralcf.recommender.request import fields_of
 from neuralcf.serving.access import AccessPolicy
 from neuralcf.serving.metrics import Metrics
 from neuralcf.serving.openapi import describe
@@ -82,7 +83,8 @@ def _body_name(operation: dict[str, Any]) -> str | None:
 
 def _fields(schema: dict[str, Any]) -> str:
     rows = []
-    for name, field in schema["properties"].items():
+    shared = fields_of("recommend")  # these follow a route's own fields, such as `user`
+    for name, field in sorted(schema["properties"].items(), key=lambda pair: pair[0] in shared):
         meaning = [prose(field.get("description"))]
         if field.get("default") not in (None, []):
             meaning.append(f"Default: {code(json.dumps(field['default']))}.")

@@ -1,4 +1,15 @@
-"""Guess a column's role from its name."""
+"""Guess a column's role from its name.
+
+These are examples of the names that fit each role:
+
+- The user: `user`, `userId`, `CustomerID`, `client_no`, `member`, `visitorid`, `reviewerID`, `UserGuid`,
+  `student_id`.
+- The item: `item`, `product`, `MovieID`, `artistID`, `StockCode`, `sku`, `asin`, `ISBN`, `content_id`,
+  `job_id`.
+- The session: `session`, `basket`, `order_id`, `InvoiceNo`, `visit_id`, a `Transaction` of serial numbers, or
+  a `Name` such as `#1001`.
+- The type of event: `event`, `event_type`, `action`, `behavior`.
+"""
 
 import re
 from collections.abc import Sequence
