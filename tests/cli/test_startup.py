@@ -62,3 +62,11 @@ def test_one_users_list_loads_no_heavy_library(name, flags):
     ]
     printed = subprocess.run([*command, *flags], capture_output=True, text=True, check=True).stdout
     assert "rank" in printed and not HEAVY & set(printed.split())
+
+
+def test_reasons_load_no_heavy_library():
+    script = "import sys; from neuralcf.cli import main; assert main() == 0; print(*sys.modules)"
+    words = ["explain", RELEASED / "format-2/blend.rich.ncf", "--user", "y1", "--item", "y-3", "--json"]
+    command = [sys.executable, "-c", script, *words]
+    printed = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+    assert "people" in printed and not HEAVY & set(printed.split())

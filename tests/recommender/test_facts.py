@@ -69,9 +69,9 @@ class Checker:
             "together": rf"{share} that item also \3 this one",
             "approval": rf"{share} it {liked} it",
             "apart": rf"nobody has {liked} both items",
-            "total": rf"{count} ha(?:ve|s) {liked} it",
+            "total": rf"{count} ha(?:ve|s) ({liked}|{any_event}) it",
             "recent": r"(?:and (\d+)|but nobody) did so in the (\d+) days to ([\d-]{10})",
-            "age": rf"it was first {liked} on ([\d-]{{10}})",
+            "age": rf"it was first ({liked}|{any_event}) on ([\d-]{{10}})",
             "repeats": r"this user has ([a-z ]+?) it(?: on (\d+) occasions)?\.",
             "words": r'both titles have the words? ((?:"\w+"(?:, | and (?="))?)+)',
             "ratings": r"its (\d+) ratings average ([\d.]+\d)",
@@ -110,18 +110,19 @@ class Checker:
     def check_apart(self):
         assert not self.users(self.other) & self.users(self.why.item)
 
-    def check_total(self, count):
-        assert int(count or 0) == len(self.users(self.why.item))
+    def check_total(self, count, verb):
+        assert int(count or 0) == len(self.users(self.why.item, verb))
+        self.verb_of_total = verb
 
     def check_recent(self, count, days, last):
-        end, events = self.end or self.table["time"].max(), self.events(self.why.item)
+        end, events = self.end or self.table["time"].max(), self.events(self.why.item, self.verb_of_total)
         assert (int(days), last) == (self.days, str(end.date()))
         first = end.date() - pd.Timedelta(days=self.days - 1)
         is_recent = (events["time"].dt.date >= first) & (events["time"] <= end)
         assert int(count or 0) == events["user"][is_recent].nunique()
 
-    def check_age(self, day):
-        assert day == str(self.events(self.why.item)["time"].min().date())
+    def check_age(self, verb, day):
+        assert day == str(self.events(self.why.item, verb)["time"].min().date())
 
     def check_repeats(self, verb, count):
         events = self.events(self.why.item, verb)
@@ -243,6 +244,18 @@ def test_a_live_model_counts_recorded_events_with_the_log(name):
         for asked in ({"user": "new1"}, {"user": "new0"}, {"basket": ["teapot-green"]}, {"history": []}):
             check(live.explain(item=item, **asked), TITLES | {"kettle": "Green Kettle"})
     assert set(check.kinds) >= {"together", "total", "recent"}
+
+
+def test_an_item_with_no_likes_is_described_by_the_events_that_it_has():
+    live, log = neuralcf.Live(shop("blend")), shop_rows()
+    live.put_items([{"item": "kettle", "title": "Green Kettle"}])
+    facts = {one["cause"]: one["fact"] for one in live.explain("u1", "kettle").causes}
+    assert facts["Its age"] == "Nobody has bought it."
+    views = pd.DataFrame({"user": ["u2", "u3"], "item": "kettle", "event": "view", "time": log["time"].max()})
+    live.record(views)
+    check = Checker(judged_shop(pd.concat([log, views], ignore_index=True)), "bought")
+    check(why := live.explain("u1", "kettle"), TITLES | {"kettle": "Green Kettle"})
+    assert any("2 people have interacted with it, and 2 did" in (one["fact"] or "") for one in why.causes)
 
 
 def test_a_recorded_type_that_the_log_lacks_changes_the_verb():

@@ -17,8 +17,12 @@ if TYPE_CHECKING:
 def explain(
     model: flags.ModelFile,
     item: Annotated[str, Option("--item", metavar="ID", help="The item whose score is to be explained.")],
-    user: Annotated[str | None, Option("--user", metavar="ID", help="For this user.")] = None,
-    k: Annotated[int, Option("-k", metavar="N", help="The most items to name, for and against.")] = 5,
+    user: Annotated[
+        str | None, Option("--user", metavar="ID", help="Explain the score for this user.")
+    ] = None,
+    k: Annotated[
+        int, Option("-k", metavar="N", help="The maximum number of items to name, for and against.")
+    ] = 5,
     details: Annotated[
         bool,
         Option("--details", help="Also show the signals, inputs and paths behind the causes."),
@@ -27,7 +31,10 @@ def explain(
     as_json: flags.Json = False,
     **fields: Any,
 ) -> None:
-    """Show what counts for and against an item, with the counts from the log behind each cause."""
+    """Explain why an item has its score for a user.
+
+    It shows what counts for and against the item, with the counts from the log behind each cause.
+    """
     from neuralcf.recommender.load import load
 
     explanation = load(model).explain(user, item, k=k, threads=threads, **fields)

@@ -105,9 +105,8 @@ def _general_causes(found: Attribution, facts: Facts, uncited: np.ndarray, given
         fact = facts.approval() if is_blend else facts.ratings()
         yield Cause("How it was received", topics["approval"], fact, f"of how it was received: {fact}")
     if "age" in topics:
-        yield Cause(
-            "Its age", topics["age"], age := facts.age(), f"of its age: {age}" if age else "of its age"
-        )
+        fact, because = facts.age(), "it is new to the model" if facts.is_new else "of its age"
+        yield Cause("Its age", topics["age"], fact, f"{because}: {fact}" if fact else because)
     if given == "basket" and (lift := topics.get("model", 0)):
         fit = "fits" if lift > 0 else "does not fit"
         yield Cause("The user's history", lift, None, f"it {fit} the user's history")

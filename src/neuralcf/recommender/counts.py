@@ -28,6 +28,15 @@ class ItemEvents(NamedTuple):
     rating: np.ndarray
     """NaN for an event with no rating."""
 
+    def counted(self, likes_only: bool) -> np.ndarray:
+        """Return a mask of the likes, or of all the events of those who have a rating or a valid event.
+
+        So a view counts though a later return has overruled it, and an order that was cancelled does not.
+        """
+        if likes_only:
+            return self.kind == Kind.POSITIVE
+        return np.isin(self.person, self.person[(self.kind > Kind.VOID) | ~np.isnan(self.rating)])
+
 
 class Window(NamedTuple):
     """The whole days, in the log's time zone, that count as recent."""
@@ -75,27 +84,25 @@ class Counts:
     def people(self, item: int, likes_only: bool = True) -> np.ndarray:
         """Return the sorted numbers of the people who liked an item, or who have any event about it."""
         if (item, likes_only) not in self._people_of:
-            person, _, kind, rating = self.events(item)
-            is_counted = kind == Kind.POSITIVE if likes_only else (kind > Kind.VOID) | ~np.isnan(rating)
-            self._people_of[item, likes_only] = _distinct(person[is_counted])
+            events = self.events(item)
+            self._people_of[item, likes_only] = _distinct(events.person[events.counted(likes_only)])
         return self._people_of[item, likes_only]
 
     def shared(self, item: int, other: int, likes_only: bool = True) -> int:
         """Return how many of the `people` of one item are also those of another."""
         return int(np.isin(self.people(item, likes_only), self.people(other, likes_only)).sum())
 
-    def recent(self, item: int) -> int:
-        """Return how many people liked an item within the `window`, or 0 if there is none."""
-        if self.window is None:
-            return 0
+    def recent(self, item: int, likes_only: bool = True) -> int:
+        """Return how many of the `people` of an item had such an event within the `window`."""
+        assert self.window is not None
         events = self.events(item)
         is_recent = (events.time >= self.window.start) & (events.time < self.window.stop)
-        return len(_distinct(events.person[is_recent & (events.kind == Kind.POSITIVE)]))
+        return len(_distinct(events.person[is_recent & events.counted(likes_only)]))
 
-    def first_day(self, item: int) -> date | None:
-        """Return the day of an item's first like, or None if it has none or the log has no dates."""
+    def first_day(self, item: int, likes_only: bool = True) -> date | None:
+        """Return the day of an item's first like or event, or None if it has none or there are no dates."""
         events = self.events(item)
-        times = events.time[events.kind == Kind.POSITIVE]
+        times = events.time[events.counted(likes_only)]
         return self._day(times.min()) if len(times) and self.data.has_dates else None
 
     @cached_property

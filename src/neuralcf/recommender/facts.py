@@ -33,30 +33,33 @@ class Facts:
         """Return an item's title, or else its id."""
         return self._title(item) or f"item {self.data.items.ids[item]}"
 
+    @property
+    def is_new(self) -> bool:
+        """Whether the item has none of the events that the model learns from."""
+        return not len(self.counts.people(self.item, not self.learns_all_events))
+
     def popularity(self) -> str:
-        """Say how many people took the item, in all and lately."""
-        if self.counts.window is None or self._is_untaken:
-            return self._total()
-        count = self.counts.recent(self.item)
-        lately = f"in the {self.counts.window.days} days to {self.counts.window.last_day}"
-        return f"{self._total()}, {f'and {count:,}' if count else 'but nobody'} did so {lately}"
+        """Say how many people took the item, in all and lately. With no likes, its other events count."""
+        likes_only, window = self.is_new or len(self.counts.people(self.item)) > 0, self.counts.window
+        if window is None or self.is_new:
+            return self._total(likes_only)
+        count = self.counts.recent(self.item, likes_only)
+        lately = f"did so in the {window.days} days to {window.last_day}"
+        return f"{self._total(likes_only)}, {f'and {count:,}' if count else 'but nobody'} {lately}"
 
     def age(self) -> str | None:
-        """Say when the item was first taken, or return None if the log has no dates."""
-        if self._is_untaken:
+        """Say when the item's first event was, or return None if the log has no dates."""
+        if self.is_new:
             return self._total()
-        day = self.counts.first_day(self.item)
-        return None if day is None else f"it was first {participle(self._verb())} on {day}"
+        likes_only = not self.learns_all_events
+        day = self.counts.first_day(self.item, likes_only)
+        return None if day is None else f"it was first {participle(self._verb(likes_only))} on {day}"
 
     def approval(self) -> str:
         """Say how many of the people with an event about the item liked it."""
         likes, users = (len(self.counts.people(self.item, likes_only)) for likes_only in (True, False))
         if not likes:
-            return (
-                f"{self._people(users)} {self._verb(False)} it, and nobody {self._verb()} it"
-                if users
-                else self._total()
-            )
+            return f"{self._total(False)}, and {self._total()}" if users else self._total()
         return f"{self._share(likes, users)} who {self._verb(False)} it {self._verb()} it"
 
     def ratings(self) -> str:
@@ -102,15 +105,11 @@ class Facts:
             return f"both titles have the word {quoted[0]}" if quoted else None
         return f"both titles have the words {', '.join(quoted[:-1])} and {quoted[-1]}"
 
-    def _total(self) -> str:
-        """Say how many people took the item: "300 people have bought it"."""
-        count = len(self.counts.people(self.item))
-        return f"{self._people(count)} {'have' if count > 1 else 'has'} {participle(self._verb())} it"
-
-    @property
-    def _is_untaken(self) -> bool:
-        """Whether the item has no likes."""
-        return not len(self.counts.people(self.item))
+    def _total(self, likes_only: bool = True) -> str:
+        count = len(self.counts.people(self.item, likes_only))
+        return (
+            f"{self._people(count)} {'have' if count > 1 else 'has'} {participle(self._verb(likes_only))} it"
+        )
 
     def _title(self, item: int) -> str:
         return "" if self.data.titles is None else self.data.titles[item] or ""
