@@ -3,6 +3,11 @@
 A value is read as the column's cells are, so `£5` and `2024-03-01` work. Dates are compared to the
 microsecond, and numbers to 15 digits. In a column of flags, `1`, `true` and `yes` are one value, and so are
 `0`, `false` and `no`. A filter that no item meets gives an empty list and a warning.
+
+`and` binds more tightly than `or`, and a semicolon separates parts that must all hold, as in
+`price<5 or price>50; colour=red`. One text may hold 20 comparisons. A value may contain those words, as in
+`genre=rock and roll`. Put it in quotes if it also holds a sign such as `=`. If no item has a value, the
+warning suggests the nearest one.
 """
 
 import re

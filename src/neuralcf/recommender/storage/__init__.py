@@ -41,6 +41,8 @@ that column.
   which holds float32 numbers or int32 indices into `n.labels`. A table's numbers and dates also have
   `n.exact` (float64), which filters read. `item_table.*` has the same form, and holds the table that an
   update brought.
+- `n.spellings`, for column n of categories: each label followed by the way that the table usually wrote it,
+  such as `usa`, `USA`. It is optional, and is only for display.
 
 **The model's tensors.**
 
