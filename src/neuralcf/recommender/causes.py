@@ -2,6 +2,25 @@
 
 A sentence says two kinds of thing. What moved the score comes from the attribution. What people did comes
 from `Facts`, and is never inferred from the sign of a lift, since a model may weigh any signal negatively.
+
+Signals that say the same thing are joined. Popularity, trend and what the network has learned of them are the
+one cause "Its popularity". A blend's causes add up to the item's score, less that of the average item that
+the user lacks. Causes under 2% of the largest are left out, and a disliked item is never a cause.
+
+The lift of an item in the history depends on the model:
+
+- For `itemknn`, `itemrank`, `ease`, `graph-filter`, `ials` and `eals`, it is the item's share of the score.
+  For a trained user of the last two, that share is an estimate.
+- For `fism` and `context-ncf`, it is how much lower the score is without the item. Such lifts do not add up
+  to the score. `context-ncf` reads only the last `history_length` events, and what the user's own vector has
+  learned of an item is not counted.
+- For the other networks, it is an estimate of that difference, from fold-in. For a history of up to 8
+  items, the user is folded in again without each.
+- For a blend, it is the item's share of the item-to-item signals, plus its weighted lift in the network.
+
+For ratings, the score is clipped to the scale and the lifts are not. A graph model's `paths` describe the
+graph, and are no part of the score. A path's weight is the product of its three edges, each of which is 1
+over the square root of the product of its ends' degrees.
 """
 
 from collections.abc import Iterator

@@ -31,7 +31,7 @@ class Explanation:
     exact: bool
     """Whether the lifts in `reasons` are exact, and not estimates."""
     method: str
-    """What they mean, in a sentence."""
+    """A sentence that says how those lifts were computed."""
     reasons: list[dict[str, Any]]
     """Items of the history, each with its `item`, `title` and `lift`, the highest first."""
     inputs: dict[str, float]

@@ -1,4 +1,12 @@
-"""Word the counts behind a reason. Every clause here can be checked against the log."""
+"""Word the counts behind a reason. Every clause here can be checked against the log.
+
+A fact counts each person once, and a guest's session as one visitor. It leaves out purchases that were
+returned in full and users who were deleted, and never names another user. A live model also counts the
+recorded events.
+
+The verb follows the log: bought, liked, viewed and so on, or "took" where the log does not say. The recent
+days are the last 2, 7, 30 or 365 calendar days of the log, according to its length, or those before `at`.
+"""
 
 import re
 from dataclasses import dataclass
