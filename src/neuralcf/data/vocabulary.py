@@ -47,18 +47,21 @@ def as_ids(values: object) -> list[str]:
 class Vocabulary:
     """Distinct ids, indexed from 0. Reading a log sorts its ids, whatever the order of its rows."""
 
-    def __init__(self, ids: Sequence[str] | np.ndarray) -> None:
-        self.ids = np.asarray(ids, dtype=object)
+    def __init__(self, ids: Sequence[str] | np.ndarray, start: "Vocabulary | None" = None) -> None:
+        """`start` is a vocabulary of the first ids. Its table is shared, so only the rest need a new one."""
+        self.ids, self._start = np.asarray(ids, dtype=object), start
 
     @cached_property
     def _index(self) -> dict[str, int]:
-        return dict(zip(self.ids.tolist(), range(len(self.ids)), strict=True))
+        """The index of each id that `start` lacks."""
+        first = len(self._start or ())
+        return dict(zip(self.ids[first:].tolist(), range(first, len(self.ids)), strict=True))
 
     def __len__(self) -> int:
         return len(self.ids)
 
     def __contains__(self, id_: str) -> bool:
-        return id_ in self._index
+        return id_ in self._index or id_ in (self._start or ())
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Vocabulary) and np.array_equal(self.ids, other.ids)
@@ -66,13 +69,15 @@ class Vocabulary:
     @property
     def distinct(self) -> bool:
         """Whether no id is repeated. The constructor does not check that."""
-        return len(self._index) == len(self.ids)
+        return len(self._index) + len(self._start or ()) == len(self.ids)
 
     def extended(self, more: "Vocabulary") -> "Vocabulary":
         """Return these ids, with their indices unchanged, followed by those of `more` that are new."""
-        return Vocabulary(np.concatenate([self.ids, more.ids[self.indices(more.ids) == UNKNOWN]]))
+        ids = np.concatenate([self.ids, more.ids[self.indices(more.ids) == UNKNOWN]])
+        return Vocabulary(ids, self._start or self)
 
     def indices(self, ids: Sequence[str] | np.ndarray) -> np.ndarray:
         """Return the int32 index of each id, or UNKNOWN."""
         listed = ids.tolist() if isinstance(ids, np.ndarray) else ids
-        return np.fromiter(map(self._index.get, listed, repeat(UNKNOWN)), np.int32, len(ids))
+        indices = np.fromiter(map(self._index.get, listed, repeat(UNKNOWN)), np.int32, len(ids))
+        return indices if self._start is None else np.maximum(indices, self._start.indices(listed))

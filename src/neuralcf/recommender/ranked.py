@@ -1,7 +1,7 @@
 """Ranked lists as plain arrays, and the shapes in which the library, a terminal and HTTP take them."""
 
 from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 SOURCE_NAMES = np.array([source.name.lower() for source in Source], dtype=object)
+_FEW_ROWS = 1000  # converting this many texts is quicker than one call to `take`
 _SORT_COST = 32  # sorting one index takes as long as passing over this many values
 
 
@@ -98,18 +99,18 @@ def as_frame(columns: Mapping[str, np.ndarray | Texts]) -> "pd.DataFrame":
     """Return the output of `Ranked.columns` as a pandas table."""
     import pandas as pd
 
-    return pd.DataFrame(
-        {
-            name: pd.array(column.values, dtype="str").take(column.codes)
-            if isinstance(column, Texts)
-            else column
-            for name, column in columns.items()
-        }
-    )
+    def as_array(texts: Texts) -> Any:
+        if len(texts.codes) < _FEW_ROWS:
+            return pd.array(texts.values[texts.codes], dtype="str")
+        return pd.array(texts.values, dtype="str").take(texts.codes)
+
+    arrays = {name: as_array(one) if isinstance(one, Texts) else one for name, one in columns.items()}
+    return pd.DataFrame(arrays, copy=False)
 
 
 def as_table(parts: Iterable[Ranked]) -> "pd.DataFrame":
     """Return all the lists as one pandas table."""
     import pandas as pd
 
-    return pd.concat((as_frame(part.columns()) for part in parts), ignore_index=True)
+    frames = [as_frame(part.columns()) for part in parts]
+    return frames[0] if len(frames) == 1 else pd.concat(frames, ignore_index=True)
