@@ -28,7 +28,7 @@ from neuralcf.experiments.against import differences, without_unshared_targets
 from neuralcf.experiments.replay import MOST_REQUESTS, Requests, check_replay, scores_by_user, serve
 from neuralcf.io.checks import check_later_log
 from neuralcf.io.lists import GivenLists, holds_table, read_lists, read_negatives
-from neuralcf.io.read import read_for_model
+from neuralcf.io.read import read_for_model, read_log
 from neuralcf.ranking.biases import BiasScorer
 from neuralcf.ranking.item_filter import ItemFilter, seen_mode
 from neuralcf.ranking.protocols import FollowsEvents
@@ -203,9 +203,10 @@ def evaluate(
                 f"Given lists are scored as they are. Leave out {option('ask')}, "
                 f"{option('seen')}, {option('sampled')}, {option('replay')} and {option('against')}."
             )
-        return _evaluate_lists(
-            read_lists(model, threads), read_for_model(test, _ANY_LOG, threads=threads, **reading), ks
-        )
+        lists = read_lists(model, threads)
+        if isinstance(test, Interactions):  # With no model, the log keeps its own rule for likes.
+            return _evaluate_lists(lists, read_log(test, threads=threads, **reading), ks)
+        return _evaluate_lists(lists, read_for_model(test, _ANY_LOG, threads=threads, **reading), ks)
     models = [model]
     if against is not None:
         models.append(against if isinstance(against, Recommender) else load(against))
