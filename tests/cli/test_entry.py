@@ -47,7 +47,8 @@ def test_every_reading_option_is_a_flag(run, command):
     ("words", "expected"),
     [
         ("trian", "trian"),
-        ("train", "DATA"),
+        ("train", "--output"),
+        ("train -o m.ncf", "Give a log to train on, or --store"),
         ("train s.csv --json", "-o"),
         ("train s.csv -o m --epochs 3", "neuralcf train --help"),
         ("recommend m --all -k ten", "-k"),

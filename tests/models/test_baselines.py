@@ -89,6 +89,8 @@ def test_a_file_with_a_table_missing_short_or_of_another_type_is_refused(name, t
 )
 def test_a_sparse_table_that_points_outside_itself_is_refused(key, place, value, tmp_path):
     stored, state = opened(weighted("itemknn"), tmp_path / "m")
+    if (key, value) == ("columns", -1):  # Only the type of a large catalogue's columns has a sign.
+        state["weights.columns"] = state["weights.columns"].astype(np.int32)
     state[f"weights.{key}"][place] = value
     refused(tmp_path / "m", stored, state)
 

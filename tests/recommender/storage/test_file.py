@@ -90,7 +90,7 @@ HOSTILE = {
     "another scorer": lambda h, t: h["members"]["model"].update(scorer="os.system"),
     "a condition": lambda h, t: h["columns"].update(where="1 = 1"),
     "item out of range": lambda h, t: t["events.item"].fill(99),
-    "negative user": lambda h, t: t["events.user"].fill(-1),
+    "negative user": lambda h, t: t.update({"events.user": np.full(len(t["events.user"]), -1, np.int32)}),
     "uneven events": lambda h, t: t.update({"events.user": t["events.user"][:3]}),
     "offsets past the end": lambda h, t: t["users.offsets"].put(1, 10**9),
     "repeated ids": lambda h, t: t["items.utf8"].fill(97),
@@ -103,7 +103,8 @@ HOSTILE = {
 
 @pytest.mark.parametrize("case", HOSTILE)
 def test_a_hostile_file_is_refused(case, saved, tmp_path):
-    with pytest.raises(NeuralCFError, match="not a valid model"):
+    expected = "kind 'os.system', unknown here" if case == "another scorer" else "not a valid model"
+    with pytest.raises(NeuralCFError, match=expected):
         neuralcf.load(rewritten(saved, tmp_path / "m", HOSTILE[case]))
 
 

@@ -16,6 +16,7 @@ FORMAT_1 = sorted((RELEASED / "format-1").glob("*.ncf"))
 each_file = pytest.mark.parametrize("path", FORMAT_1, ids=lambda path: path.stem)
 RERANKERS_RECIPE = {"negatives", "learning_rate", "layer_learning_rate", "weight_decay"}
 CHANGED_DEFAULTS = {"cmn": RERANKERS_RECIPE, "convncf": RERANKERS_RECIPE, "lrml": {"weight_decay"}}
+CHANGED_DEFAULTS |= {"ngcf.plain": {"depth"}, "ngcf.rated": {"depth"}}  # The paper's preset names a depth.
 
 
 @each_file
@@ -35,7 +36,8 @@ def test_a_migrated_file_is_what_this_release_would_write(path, tmp_path):
 def test_the_settings_that_were_given_are_found(path):
     """Those files were recorded with no setting but these. A default that has since changed is kept too."""
     model, recorded = neuralcf.load(path), {"factors", "hidden", "epochs", "task"}
-    assert model.requested.given - recorded == CHANGED_DEFAULTS.get(model.name, set())
+    changed = CHANGED_DEFAULTS.get(path.stem) or CHANGED_DEFAULTS.get(model.name, set())
+    assert model.requested.given - recorded == changed
 
 
 def test_a_new_fit_keeps_what_was_given_and_derives_the_rest():
