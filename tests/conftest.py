@@ -1,3 +1,4 @@
+import gc
 import os
 import uuid
 from pathlib import Path
@@ -5,8 +6,11 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-# The suite runs in two processes, whose idle OpenMP threads would otherwise spin on each other's cores.
+# The suite runs in two processes, whose idle threads would otherwise spin on each other's cores.
 os.environ.setdefault("OMP_WAIT_POLICY", "passive")
+os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
+# The libraries hold over a million objects, which the collector would scan again and again as they load.
+gc.set_threshold(50_000)
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=40)
 settings.load_profile("seeded")
@@ -35,6 +39,14 @@ def run_cache(_caches, monkeypatch):
     """Each test's own cache of runs: a folder that does not exist yet."""
     monkeypatch.setenv("NEURALCF_CACHE", str(folder := _caches / uuid.uuid4().hex))
     return folder
+
+
+@pytest.fixture(scope="module")
+def one_cpu():
+    """Gives a module's fits one thread. On tiny logs, waking a second costs more than the work."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("neuralcf.core.threads.usable_cpus", lambda: 1)
+        yield
 
 
 @pytest.fixture(scope="session")

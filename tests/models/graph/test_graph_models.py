@@ -9,6 +9,8 @@ from neuralcf.models.graph.network import GraphNetwork
 from neuralcf.nn.sparse import SparseAdjacency
 from neuralcf.recommender.storage import file
 
+pytestmark = pytest.mark.usefixtures("one_cpu")
+
 VARIANTS = [
     {"equations": "code"},
     {"preset": "paper", "learning_rate": 0.01, "epochs": 60},

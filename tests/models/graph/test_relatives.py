@@ -12,6 +12,8 @@ from neuralcf.data.query import Query
 from neuralcf.models.graph import edges
 from neuralcf.training.optimizers import Optimizer
 
+pytestmark = pytest.mark.usefixtures("one_cpu")
+
 DATA = of_table(TOY_2)
 A = np.block([[np.zeros((4, 4)), TOY_2], [TOY_2.T, np.zeros((4, 4))]])
 MEAN = A / A.sum(axis=1, keepdims=True)
