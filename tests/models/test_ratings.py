@@ -14,7 +14,10 @@ ABLE = models_with("ratings")
 every_model = pytest.mark.parametrize("name", ABLE)
 QUICK = {"epochs": 15, "batch_size": 128, "learning_rate": 0.02, "weight_decay": 0.1}
 
-pytestmark = pytest.mark.filterwarnings("ignore:.*(unknown user|a mean rating)")
+pytestmark = [
+    pytest.mark.usefixtures("one_cpu"),
+    pytest.mark.filterwarnings("ignore:.*(unknown user|a mean rating)"),
+]
 
 
 def table(rows):

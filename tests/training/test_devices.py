@@ -36,6 +36,8 @@ from neuralcf.training.batches import Examples
 from neuralcf.training.device_batches import DeviceExamples, DeviceSampler
 from neuralcf.training.sampling.samplers import SAMPLERS
 
+pytestmark = pytest.mark.usefixtures("one_cpu")
+
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA GPU")
 on_each = pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=needs_gpu)])
 
