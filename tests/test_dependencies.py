@@ -9,6 +9,7 @@ from contextlib import suppress
 from importlib.metadata import PackageNotFoundError, packages_distributions, requires
 from pathlib import Path
 
+import pytest
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 from promises import RELEASED
@@ -62,6 +63,7 @@ def test_the_light_install_is_pinned_and_asks_for_nothing_undeclared():
     assert "torch" not in installed_with(server_requirements())
 
 
+@pytest.mark.system
 def test_a_server_answers_with_the_light_install_alone(tmp_path):
     present = installed_with(server_requirements()) | {"neuralcf"}
     absent = [

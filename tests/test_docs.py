@@ -228,6 +228,7 @@ def reader(page, stand_ins, _quick, run_cache, tmp_path, monkeypatch, capsys):
 
 
 @each([page for page in PAGES if "```" in text_of(page)])
+@pytest.mark.system
 def test_the_examples_run(page, reader):
     assert len(FENCE.findall(text_of(page))) * 2 == text_of(page).count("```"), "A block would be missed."
     for language, line, text in examples(page):
@@ -235,6 +236,7 @@ def test_the_examples_run(page, reader):
 
 
 @each([ROOT / "examples" / "tutorial.ipynb"])
+@pytest.mark.system
 def test_the_tutorial_runs(page, reader, monkeypatch):
     monkeypatch.setattr("matplotlib.pyplot.show", lambda: None)
     cells = json.loads(text_of(page))["cells"]

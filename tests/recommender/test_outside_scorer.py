@@ -88,6 +88,7 @@ def test_a_class_that_could_not_work_is_refused(scorer, attributes, problem):
         neuralcf.register(type("Mine", (scorer,), attributes))
 
 
+@pytest.mark.system
 def test_an_entry_point_brings_it_to_the_command_line_and_the_server(tmp_path):
     (info := tmp_path / "mine-1.0.dist-info").mkdir()
     (info / "METADATA").write_text("Name: mine\nVersion: 1.0\n")

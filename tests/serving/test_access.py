@@ -144,6 +144,7 @@ def test_a_server_that_cannot_start_says_why(s_file, tmp_path, capsys, monkeypat
         neuralcf.serve(s_file)
 
 
+@pytest.mark.system
 def test_the_command_serves_until_ctrl_c(s_file):
     words = [sys.executable, "-m", "neuralcf", "serve", s_file, "--port", "0", "--json"]
     with subprocess.Popen(

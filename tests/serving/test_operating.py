@@ -145,6 +145,7 @@ def test_the_others_answer_while_a_dead_worker_cannot_be_replaced(
     assert {answered_by(client.base_url) for _ in range(30)} == {model_id}
 
 
+@pytest.mark.system
 def test_a_script_needs_no_main_guard_and_no_worker_outlives_it(model, tmp_path):
     model.save(tmp_path / "served.ncf")
     (tmp_path / "script.py").write_text(

@@ -94,6 +94,7 @@ def test_two_networks_of_one_fit_each_resume_from_their_own_stages(log, tmp_path
             assert fit(epochs, path, resume=True) == unbroken
 
 
+@pytest.mark.system
 def test_after_kill_9_resume_gives_the_same_model(log_file, tmp_path):
     def words(name):
         return [
