@@ -26,8 +26,10 @@ class Attribute:
     labels: Vocabulary = field(default_factory=lambda: Vocabulary([]))
     """The distinct values, in lower case. A list's label is its sorted distinct members: `comedy|drama`."""
     exact: np.ndarray | None = None
-    """The float64 numbers that filters compare, in which a date is microseconds since 1970. Only the columns
-    of an item or user table have them, and not in a file of release 1 or 2."""
+    """The float64 numbers that filters compare, in which a date is microseconds since 1970.
+
+    Only the columns of an item or user table have them, and a file of release 1 or 2 has none.
+    """
     spellings: Mapping[str, str] = field(default_factory=dict)
     """How the table wrote each category or member of a list, where that differs from its label: `USA`."""
 

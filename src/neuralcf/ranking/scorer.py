@@ -44,7 +44,7 @@ class Scorer(ABC, Generic[S]):
     """
 
     name: ClassVar[str]
-    """What `-m` and the model file call it."""
+    """The model's name, as `-m` takes it and the model file records it."""
     Settings: ClassVar[type[base.Settings]] = base.Settings
 
     personalised: ClassVar[bool] = True
@@ -102,7 +102,7 @@ class Scorer(ABC, Generic[S]):
         """
 
     def refit(self, data: Interactions, run: Run, validation: Validation) -> None:
-        """Having been fitted to `validation.train`, learn from all of `data`. By default, start again."""
+        """Learn from all of `data`, after a fit to `validation.train`. By default, fit again from scratch."""
         self.fit(data, run, None)
 
     def finalize(self, data: Interactions) -> None:
@@ -192,7 +192,7 @@ class Scorer(ABC, Generic[S]):
 
     @property
     def parameter_count(self) -> int:
-        """How many numbers it has learned."""
+        """The number of learned parameters."""
         return sum(array.size for array in self.state().values())
 
     def clear_caches(self) -> None:

@@ -19,7 +19,7 @@ from neuralcf.store import open_store
 def results(
     store: str | Path, *, event: str | None = None, report: str | Path | None = None
 ) -> dict[str, Any]:
-    """Say how a store's served lists have done, and which arm of a trial is ahead.
+    """Report the click rates of a server's lists, and which model of a trial is ahead.
 
     Args:
         store: The SQLite file or the postgresql:// URL that a server was given.
@@ -27,9 +27,9 @@ def results(
         report: Also write one page, with charts, to this .html file.
 
     Returns:
-        Plain values. `lists` is their number, and `days` has a row for each day, placement and arm.
-        `experiment` is the latest trial, or None. Its `winner` is "model", "against" or None, and its
-        `verdict` is a sentence.
+        The dict that `neuralcf results --json` prints. `lists` is the number of lists served, and `days` has
+        a row for each day, placement and arm. `experiment` is the latest trial, or None. A trial's `winner`
+        is "model", "against" or None, and its `verdict` is a sentence.
 
     Example:
         >>> neuralcf.results("events.db")["experiment"]["verdict"]

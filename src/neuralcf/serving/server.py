@@ -61,13 +61,15 @@ def serve(
         against: Run a trial against this model file, which is reloaded too, or against "trending". It needs
             a store. `neuralcf.results` gives the verdict.
         share: The share of the visitors that `against` answers. The default is 0.5.
-        interleave: Give each visitor one list, for which the two models take turns to pick.
-        only_file: A file of item ids, one on each line. Lists hold these items alone. It is reloaded too.
+        interleave: Whether to fill every list from both models in turn, instead of splitting the visitors.
+        only_file: A file with one item id on each line. Only these items are listed. The file is reloaded
+            when it is replaced.
         exclude_file: A file of the same form, with items that no list may hold.
         item_features: An item table for filters and caps to read, in place of the model's. It is reloaded
             too.
         image_col: A column of `item_features` with the addresses of pictures, which the page then loads.
-        key: Whether a server off loopback must have a key. Give False only on a network that you trust.
+        key: Whether to require an API key when other machines can connect. Give False only on a network that
+            you trust.
         page: Whether to serve the page, and everything else that shows users' ids. By default they are served
             on loopback alone, and not to a request that a proxy has forwarded.
         workers: How many processes answer. On Linux they share one copy of the model's arrays. The default

@@ -125,8 +125,10 @@ trials = sa.Table(
     sa.Column("log_schema", sa.Text, nullable=False),
     sa.Column("time", sa.BigInteger, nullable=False),
 )
-"""Each trial, and under an empty id the serving outside any: its design, and its latest model's schema and
-start. The design and the schema are JSON."""
+"""Each trial's design, and the schema and start time of its latest model.
+
+The row with an empty id describes the serving outside any trial. The design and the schema are JSON.
+"""
 
 # The next five tables sum the lists up as they are written, so that results need not read them.
 # A visitor, an item and a list are 63-bit hashes there, and the visitor 0 is anyone who has no id.
@@ -173,8 +175,10 @@ credited = sa.Table(
     sa.Column("list", sa.BigInteger, nullable=False),
     sa.Column("feedback", sa.Text, nullable=False),
 )
-"""The events that belong to a list, up to the head's `credited_to`. `feedback` is a JSON array of the event's
-type, its rating, and the signs of its quantity and weight."""
+"""The events that belong to a list, up to the head's `credited_to`.
+
+`feedback` is a JSON array of the event's type, its rating, and the signs of its quantity and weight.
+"""
 
 MIGRATIONS: list[Callable[[sa.Connection], None]] = []
 """The step at index n takes the tables from version n + 1 to version n + 2."""

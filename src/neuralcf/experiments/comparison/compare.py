@@ -75,8 +75,8 @@ def compare(
             rank every item.
         replay: Whether to score every model live, as `neuralcf.evaluate` does.
         task: `ranking` (the default) or `ratings`.
-        preset: A fixed recipe, such as `paper`, for the models that have it.
-        settings: Settings, each for the models that have it.
+        preset: The name of a group of settings to start from, such as `paper`, in each model that has it.
+        settings: Settings by name. Each is changed in every model that has it.
         vary: The values to try for each setting, for the models that have it. Several make a grid.
         report: An HTML file to write. It needs the `report` extra.
         cache: Whether to reuse finished runs, and to keep new ones.
@@ -87,7 +87,7 @@ def compare(
         **reading: The options of `neuralcf.read`.
 
     Returns:
-        The verdict, and each run's metrics, intervals and costs.
+        A `Comparison`, with the `verdict`, and each run's metrics, confidence intervals and costs.
 
     Example:
         >>> result = neuralcf.compare("ml-100k", ["neumf", "ials"], vary={"factors": [16, 64]})

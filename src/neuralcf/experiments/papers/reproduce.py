@@ -85,7 +85,8 @@ def reproduce(
         study: One study's name or several. The default is all of the paper's studies.
         data: A log to use in place of each study's own data set, as anything that `neuralcf.read` takes.
         preset: `paper` for the published recipes, which take far longer than our quick ones.
-        settings: Settings, each for the runs whose model has it and whose study leaves it open.
+        settings: Settings by name. Each is changed in the runs whose model has it, unless the study varies
+            it.
         report: An HTML file to write. It needs the `report` extra.
         cache: Whether to reuse finished runs, and to keep new ones.
         seed: The seed of the split, training and the tests.
