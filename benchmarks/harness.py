@@ -72,6 +72,7 @@ class Finished:
     seconds: float
     gigabytes: float
     """The process's peak memory."""
+    cpu_seconds: float
 
 
 def timed(*arguments: object) -> Finished:
@@ -90,6 +91,7 @@ def timed(*arguments: object) -> Finished:
         json.loads(text) if text and text[0] in "{[0123456789" else None,
         seconds,
         usage.ru_maxrss * 1024 / 1e9,
+        usage.ru_utime + usage.ru_stime,
     )
 
 
