@@ -119,13 +119,14 @@ def show_recording(name: str, model: neuralcf.Recommender, later: pd.DataFrame) 
 
 
 def show_requests(name: str, model: neuralcf.Recommender, later: pd.DataFrame, count: int) -> None:
-    """Ask for known users' lists, each straight after that user's event, so that no cache is warm."""
+    """Ask for known users' lists, each straight after that user's event, which outdates the live counts."""
     rows = np.flatnonzero(later["user"].isin(model.data.users.ids))[-count - 20 :]
     live, done, seconds = neuralcf.Live(model), 0, []
-    for row in rows:
+    for number, row in enumerate(rows):
         live.record(later[done : row + 1])
         done, user = row + 1, later["user"].iloc[row]
-        seconds.append([cpu_seconds(one.recommend, user, threads=1) for one in (live, model)])
+        turn = 1 if number % 2 else -1  # the second of the two finds the processor's caches warm
+        seconds.append([cpu_seconds(one.recommend, user, threads=1) for one in (live, model)[::turn]][::turn])
     of_live, of_frozen = np.mean(seconds[20:], axis=0)
     show(f"{name}, milliseconds of a frozen request", 1000 * of_frozen)
     show(f"{name}, a live request over that", of_live / of_frozen, most=1.5)

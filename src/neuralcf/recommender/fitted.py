@@ -68,6 +68,11 @@ class FittedModel:
         return self.learned.popularity
 
     @property
+    def trained_items(self) -> int:
+        """How many items the model's file has. Any others have come to a live model since."""
+        return len(self.data.items)
+
+    @property
     def settings(self) -> Settings:
         """The resolved settings."""
         return self.algorithm.settings

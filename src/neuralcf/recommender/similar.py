@@ -109,6 +109,8 @@ def _build_search(model: FittedModel, side: Side) -> NeighbourSearch:
         learned |= data.item_features.known
     if side == "item" and scorer.uses_content:
         learned |= data.catalog.has_content
+    if side == "item":
+        learned[model.trained_items :] = True
     itself = sparse.eye_array(len(learned), dtype=bool, format="csr")
     allowed = ItemFilter(itself, candidates=None if learned.all() else np.flatnonzero(learned))
     return NeighbourSearch(side, data.users if side == "user" else data.items, score, allowed, is_new)

@@ -91,8 +91,10 @@ def test_an_unknown_item_is_listed_from_its_events_and_has_neighbours_and_reason
 def test_a_new_item_with_no_neighbours_gets_what_is_trending_and_a_notice(site):
     live, now = neuralcf.Live(site[0]), end_of(site[0]) + 60
     live.record(clicks("alone", ["new"], now) + clicks("a150", [f"fan{n}" for n in range(200)], now))
-    with pytest.warns(neuralcf.NeuralCFWarning, match="shares visitors or words with 'alone'"):
-        assert live.similar("alone", k=3)["similar"][0] == "a150"
+    live.put_items([{"item": "untitled", "words": 7}])
+    for item in ("alone", "untitled"):
+        with pytest.warns(neuralcf.NeuralCFWarning, match=f"shares visitors or words with '{item}'"):
+            assert live.similar(item, k=3)["similar"][0] == "a150"
 
 
 def test_the_weights_for_fresh_counts_favour_the_latest_articles_and_fade_in_three_days(site):

@@ -71,8 +71,8 @@ class LiveMemory:
         """Refuse items that would take the new ones past the limit."""
         if len(set(self.unknown(items))) > self.room:
             raise NeuralCFError(
-                f"A live model takes {MOST_NEW_ITEMS:,} items that it has not learned, and these are more. "
-                "Check the item ids, or update the model."
+                f"A live model takes {MOST_NEW_ITEMS:,} items that it has not learned, and these would pass "
+                "that limit. Check the item ids, or update the model."
             )
 
     def _numbered(self, ids: list[str]) -> np.ndarray:

@@ -60,6 +60,10 @@ class LiveModel(FittedModel):
         return self.state.popularity[: len(self.data.items)] if self._follows else super().popularity
 
     @property
+    def trained_items(self) -> int:
+        return self.frozen.trained_items
+
+    @property
     def _follows(self) -> bool:
         return self.scorer is not self.frozen.scorer
 
