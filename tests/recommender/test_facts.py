@@ -70,8 +70,8 @@ class Checker:
             "approval": rf"{share} it {liked} it",
             "apart": rf"nobody has {liked} both items",
             "total": rf"{count} ha(?:ve|s) ({liked}|{any_event}) it",
-            "recent": r"(?:and (\d+)|but nobody) did so in the (\d+) days to ([\d-]{10})",
-            "age": rf"it was first ({liked}|{any_event}) on ([\d-]{{10}})",
+            "recent": r"(?:and (\d+)|but nobody) did so in the (\d+) days to (\d+ \w+ \d{4})",
+            "age": rf"it was first ({liked}|{any_event}) on (\d+ \w+ \d{{4}})",
             "repeats": r"this user has ([a-z ]+?) it(?: on (\d+) occasions)?\.",
             "words": r'both titles have the words? ((?:"\w+"(?:, | and (?="))?)+)',
             "ratings": r"its (\d+) ratings average ([\d.]+\d)",
@@ -116,13 +116,13 @@ class Checker:
 
     def check_recent(self, count, days, last):
         end, events = self.end or self.table["time"].max(), self.events(self.why.item, self.verb_of_total)
-        assert (int(days), last) == (self.days, str(end.date()))
+        assert (int(days), pd.Timestamp(last).date()) == (self.days, end.date())
         first = end.date() - pd.Timedelta(days=self.days - 1)
         is_recent = (events["time"].dt.date >= first) & (events["time"] <= end)
         assert int(count or 0) == events["user"][is_recent].nunique()
 
     def check_age(self, verb, day):
-        assert day == str(self.events(self.why.item, verb)["time"].min().date())
+        assert pd.Timestamp(day).date() == self.events(self.why.item, verb)["time"].min().date()
 
     def check_repeats(self, verb, count):
         events = self.events(self.why.item, verb)

@@ -132,6 +132,9 @@ def test_predict_similar_and_explain_are_the_librarys(films, film_file):
     assert films.ask("/explain", user="u1", item="f9", history=["f2"], at="Sun 19:00", k=3) == why | {
         "model_id": model.info()["model_id"]
     }
+    assert (
+        films.ask("/explain", history=[], item="f9")["causes"] == model.explain(item="f9", history=[]).causes
+    )
 
 
 def test_notices_come_in_their_own_answer_and_nowhere_else(serve, s_file, caplog):

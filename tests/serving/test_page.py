@@ -176,6 +176,7 @@ def test_a_visitor_picks_items_by_keyboard_and_a_double_click_removes_one(visit,
     page = visit(films)
     press(page, "A visitor")
     expect(page.locator("#list")).to_contain_text("Popular items")
+    expect(page.locator("#reasons .summary")).to_contain_text("The score is not personal")
     find(page, "gulch SHOWDOWN")
     page.fill("#search", "signal titan")
     expect(page.locator("#matches")).to_be_visible()
@@ -410,7 +411,10 @@ def test_a_click_is_an_event_in_the_demo_and_on_no_other_live_server(visit, serv
         if page_records:
             expect(page.locator("#notice")).to_contain_text(f"Recorded that u7 took “{first}”")
             expect(page.locator("#history .name").first).to_have_text(first)
-            assert first not in shows_list(page, client, user="u7")
+            # Scores move with the time since that event, so a later request need not give the page's list.
+            expect(page.locator("#list .name").get_by_text(first, exact=True)).to_have_count(0)
+            expect(page.locator("#list .name")).to_have_count(10)
+            assert first not in [entry["title"] for entry in client.ask("/recommend", user="u7")["items"]]
             expect(page.locator("#list button").first).to_be_focused()
         else:
             expect(page).to_have_url(re.compile("item="))
@@ -437,8 +441,9 @@ def test_results_work_on_a_phone_by_keyboard_and_as_a_report(browser, visit, ser
     lists = client.ask("/recommend", users=[f"v{n}" for n in range(40)], placement=markup)["lists"]
     click = {"user": "v0", "item": lists[0]["items"][0]["item"], "event": "purchase"}
     client.ask("/events", events=[click])
-    for key in ("Tab", "Tab", "Enter"):
-        page.keyboard.press(key)
+    page.keyboard.press("Tab")
+    expect(page.locator("#refresh")).to_be_focused()  # the menu of types waits until there are some
+    page.keyboard.press("Enter")
     expect(page.locator("#verdict")).to_contain_text("There is no winner yet")
     page.select_option("#event", "purchase")
     expect(page.locator("#verdict")).to_contain_text("of type 'purchase'")

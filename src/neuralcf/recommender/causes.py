@@ -114,6 +114,7 @@ def _plain(cause: Cause) -> dict[str, Any]:
 
 def _general_causes(found: Attribution, facts: Facts, uncited: np.ndarray, given: str) -> Iterator[Cause]:
     """Yield the causes that are not other items of the history."""
+    fact: str | None
     topics, is_blend = dict(found.topics), bool(found.signals)
     if not is_blend and "trend" in found.inputs:  # a blend's topic has its network's trend already
         topics["trend"] = found.inputs["trend"]

@@ -72,7 +72,10 @@ class Counts:
     @property
     def has_guests(self) -> bool:
         """Whether some of those who are counted are sessions, and not known to be distinct people."""
-        return self.data.schema.sessions_are_users or self._model.cached("guests", self.data.is_guest.any)
+        data = self.data
+        return data.schema.sessions_are_users or self._model.cached(
+            "guests", lambda: bool(data.is_guest.any())
+        )
 
     @property
     def last_time(self) -> int:

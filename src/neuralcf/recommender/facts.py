@@ -10,6 +10,7 @@ days are the last 2, 7, 30 or 365 calendar days of the log, according to its len
 
 import re
 from dataclasses import dataclass
+from datetime import date
 
 import numpy as np
 
@@ -52,7 +53,7 @@ class Facts:
         if window is None or self.is_new:
             return self._total(likes_only)
         count = self.counts.recent(self.item, likes_only)
-        lately = f"did so in the {window.days} days to {window.last_day}"
+        lately = f"did so in the {window.days} days to {_written(window.last_day)}"
         return f"{self._total(likes_only)}, {f'and {count:,}' if count else 'but nobody'} {lately}"
 
     def age(self) -> str | None:
@@ -61,7 +62,9 @@ class Facts:
             return self._total()
         likes_only = not self.learns_all_events
         day = self.counts.first_day(self.item, likes_only)
-        return None if day is None else f"it was first {participle(self._verb(likes_only))} on {day}"
+        return (
+            None if day is None else f"it was first {participle(self._verb(likes_only))} on {_written(day)}"
+        )
 
     def approval(self) -> str:
         """Say how many of the people with an event about the item liked it."""
@@ -137,3 +140,8 @@ class Facts:
 
     def _share(self, part: int, whole: int) -> str:
         return f"the {self._people(1)}" if whole == 1 else f"{part:,} of the {self._people(whole)}"
+
+
+def _written(day: date) -> str:
+    """Return a day as the page writes it: "9 Dec 2011"."""
+    return f"{day.day} {day:%b %Y}"

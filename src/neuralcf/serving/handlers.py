@@ -95,7 +95,8 @@ def audience(state: ServerState, body: AudienceRequest) -> dict[str, Any]:
 
 def explain(state: ServerState, body: ExplainRequest, exposes_users: bool) -> dict[str, Any]:
     """Return the explanation of a score. Other users' ids are removed unless `exposes_users` is true."""
-    explanation = state.executor.explain(body.item, as_request(body, basket=body.basket or None))
+    request = as_request(body, history=() if body.history == [] else None, basket=body.basket or None)
+    explanation = state.executor.explain(body.item, request)
     if not exposes_users:
         explanation = replace(explanation, paths=[path | {"user": None} for path in explanation.paths])
     return explanation.to_dict()

@@ -36,7 +36,10 @@ class RecordedCounts(Counts):
         types = np.flatnonzero(np.bincount(recorded["event"].astype(int) - NO_TYPE)[1:]) + NO_TYPE + 1
         by_type = [verb_of(name, schema.event_meanings.get(name, "unknown")) for name in schema.event_types]
         by_type += [*(verb_of("", meaning) for meaning in get_args(Meaning)), ANY_VERB]
-        details = {"time": np.zeros(len(types), np.int64), "event": types.astype(np.int8)}
+        details: dict[str, np.ndarray] = {
+            "time": np.zeros(len(types), np.int64),
+            "event": types.astype(np.int8),
+        }
         kinds = kinds_alone(self.data, details)
         of_all = logged.of_all | {by_type[one] for one in types[kinds > Kind.VOID]}
         if "rated" in of_all and np.isnan(recorded["rating"]).any():

@@ -63,7 +63,7 @@ async function draw(state) {
   const warnings = notices.map((notice) => element("p", "callout", notice));
   if (!rows.length) return warnings.length ? warnings : [element("p", "callout", whyEmpty(state))];
   const isVaried = route === "recommend" && Number(state.diversity) > 0;
-  const moves = baseline && `Marks show the moves that ${[at, context && "this context"].filter(Boolean).join(" and ")} made.`;
+  const moves = baseline && `Arrows show how ${[at, context && "this context"].filter(Boolean).join(" and ")} moved each item.`;
   return [
     recordsClicks(state) && element("p", "callout live", "This demo is live, on a generated log. Click an item to record that this user took it, and the list changes."),
     ...warnings,
