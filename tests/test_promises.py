@@ -18,6 +18,7 @@ MODEL_IDS = json.loads((RELEASED / "model-ids.json").read_text())
 """The id that release 2 gives each sample of format 1, which stores none."""
 IN_PYTHON = {"set": "settings", "no_validation": "validation", "no_cache": "cache"}
 COMMAND_LINE_ONLY = {"json", "config", "output", "table", "all", "user_file", "only_file", "exclude_file"}
+COMMAND_LINE_ONLY |= {"details"}  # a result in Python always has its details
 
 
 def test_every_released_name_is_still_there():

@@ -58,8 +58,10 @@ def test_reading_flags_reach_the_reader_and_later_commands_reuse_the_columns(run
     result = run(f"train log.txt -m popular -o m.ncf --json {flags}")
     assert result.json["interactions"] == 3
     assert "No validation" in result.err
+    Path("test.csv").write_text("what,who,n\nc,u1,1\nb,u2,-1\n")
+    result = run("evaluate m.ncf test.csv --json").json
+    assert (result["users"], result["metrics"]["hr@10"]) == (1, 1)
     Path("test.csv").write_text("what,who\nc,u1\n")
-    assert run("evaluate m.ncf test.csv --json").json["metrics"]["hr@10"] == 1
     assert run("predict m.ncf test.csv --json").json == [{"what": "c", "who": "u1", "score": 1}]
 
 

@@ -39,7 +39,7 @@ def test_a_row_from_1970_stretches_no_half_life():
 
 
 @pytest.mark.parametrize("name", ["trending", "blend"])
-def test_one_long_invoice_of_next_year_gives_the_lists_of_one_dated_rightly(name, tmp_path):
+def test_one_long_invoice_of_next_year_gives_the_lists_of_one_dated_rightly(name, tmp_path, monkeypatch):
     def updated(time):
         invoice = pd.DataFrame({"user": "u1", "item": [f"i{239 - n}" for n in range(25)], "time": time})
         copy.copy(model).update(invoice, threads=1).save(tmp_path / "m.ncf")
@@ -49,6 +49,8 @@ def test_one_long_invoice_of_next_year_gives_the_lists_of_one_dated_rightly(name
     model = neuralcf.train(log, name, validation=False, settings={"epochs": 1} if name == "blend" else {})
     with pytest.warns(neuralcf.NeuralCFWarning, match="25 rows far outside"):
         wrong = updated(pd.Timestamp("2027-03-06"))
+    # A rightly dated invoice would also refit a blend's weights, which rows with stray dates must never do.
+    monkeypatch.setattr("neuralcf.recommender.update._later_rows", lambda *_: None)
     assert wrong.recommend().equals(updated(log["time"].max() + pd.Timedelta(1, "us")).recommend())
     assert wrong.data.to_frame()["time"].max().year == 2027
 

@@ -108,8 +108,8 @@ def test_a_model_is_warm_when_it_is_served_and_freed_when_it_is_replaced(
         gc.enable()
     fitted = loaded[1][0]()
     assert {"similar items", "similar users"} <= set(fitted._cache)
-    assert indexed == [{"user", "item"}] * 2
-    assert {"_table", "latest"} <= set(vars(fitted.algorithm.network.inputs.trend))
+    assert indexed == [{"user", "item", "context.device"}] * 2
+    assert {"changes", "latest"} <= set(vars(fitted.algorithm.network.inputs.trend))
 
 
 def test_stock_lists_hold_for_every_request_and_follow_their_files(serve, film_file, tmp_path):

@@ -203,7 +203,8 @@ class Attributes:
                 labels = unpack_distinct(f"{key}.labels", tensors)
                 require(((values >= UNKNOWN) & (values < len(labels))).all(), key)
             require(len(values) == size, key)
-            pairs = unpack(f"{key}.spellings", tensors) if f"{key}.spellings.offsets" in tensors else []
+            has_spellings = f"{key}.spellings.offsets" in tensors
+            pairs = unpack(f"{key}.spellings", tensors) if has_spellings else np.zeros(0, object)
             require(len(pairs) % 2 == 0, f"{key}.spellings")
             spellings = dict(zip(pairs[::2], pairs[1::2], strict=True))
             columns[name] = Attribute(kind, values, labels, exact, spellings)

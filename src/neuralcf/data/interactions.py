@@ -512,7 +512,7 @@ class Interactions:
         for name, array in sorted(
             replace(self, catalog=catalog, quantity=None, outcome=None).to_tensors().items()
         ):
-            if ".spellings." in name:
+            if ".spellings." in name or name.endswith(".exact"):  # these only say how a value is shown
                 continue
             sha256.update(f"{name} {len(array)}".encode())
             sha256.update(np.ascontiguousarray(array).data)

@@ -8,7 +8,7 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from numba import float32, uint64
+from numba import float32, int64, uint64
 
 from neuralcf.kernels.compiler import kernel
 from neuralcf.kernels.repeats import AGE_BUCKETS, COUNT_BUCKETS, MAX_EVENTS
@@ -102,7 +102,7 @@ def loss_and_gradients(
             counts[place] += 1
             latest[place] = past.event_times[event]
         for place in places[:touched]:
-            n = np.int64(place) - 1
+            n = int64(place) - 1
             while n >= rows and items[n] == items[place - 1]:
                 columns[taken], codes[taken] = n - rows, _code(counts[place], now - latest[place])
                 scores[n - rows] += terms.repeats[codes[taken]]

@@ -169,7 +169,7 @@ def _as_log(events: pd.DataFrame, like: Interactions, store: "Store") -> Interac
         fields["time"] = like.time.max() + 1 + np.arange(len(events))
     if like.clock is not None:
         local = pd.to_datetime(times, unit="us", utc=True).tz_convert(schema.timezone)
-        fields["clock"] = np.asarray((local.weekday * 24 + local.hour) * 60 + local.minute, np.int16)
+        fields["clock"] = np.asarray((local.day_of_week * 24 + local.hour) * 60 + local.minute, np.int16)
     if schema.rating_col is not None:
         unrated = np.nan if schema.min_rating is None else schema.min_rating
         fields["rating"] = events["rating"].fillna(unrated).to_numpy(np.float32)

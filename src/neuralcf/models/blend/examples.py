@@ -60,7 +60,8 @@ def distinct_items(items: np.ndarray) -> np.ndarray:
     """Return each request's items [B, K] once, in order, and padded with -1."""
     items = np.sort(items, axis=1)
     items[:, 1:][items[:, 1:] == items[:, :-1]] = -1
-    return in_rows(*cells_of(items), len(items), 1)
+    rows, kept = cells_of(items)
+    return in_rows(rows, kept, len(items), 1)
 
 
 def unseen_examples(pipeline: Pipeline, targets: Targets, validation: RankingValidation) -> Collected:
@@ -161,7 +162,7 @@ def repeat_examples(pipeline: Pipeline, targets: Targets, validation: RankingVal
 
     def of_a_sample(block: Block, seen: Cells, rng: np.random.Generator) -> tuple[np.ndarray, ...]:
         """Do the same with the listed items, and with others, drawn by popularity, that stand for all."""
-        own = in_rows(*seen, len(block), 1)
+        own = in_rows(seen[0], seen[1], len(block), 1)
         expected = np.where(own < 0, np.float32("-inf"), pipeline.scores_at(block, np.maximum(own, 0)))
         best = top_k(expected, _SEEN_CANDIDATES)
         candidates = np.where(best < 0, -1, np.take_along_axis(own, best, axis=1))

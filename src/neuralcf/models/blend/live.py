@@ -72,7 +72,7 @@ class _ModelOfFewerItems(ModelSignal):
             scores[:, self._unlearned] = self._unlearned_scores(self.encode(query))
         elif len(self._unlearned):
             scores[:, self._unlearned] = -np.inf
-            scores[:, self._unlearned] = self._below_best(scores, own.any(axis=1))
+            scores[:, self._unlearned] = self._below_best(scores, own)
         if items is None:
             return scores
         return scores[:, items] if items.ndim == 1 else np.take_along_axis(scores, items, axis=1)
@@ -94,11 +94,11 @@ class _ModelOfFewerItems(ModelSignal):
             items = self.index.search(vectors, counts)
         scores = super().scores_at(encoded, np.maximum(items, 0))
         is_real = (items >= 0) & self.is_learned[items]
-        return self._below_best(np.where(is_real, scores, scores.min(axis=1, keepdims=True)), own.any(axis=1))
+        return self._below_best(np.where(is_real, scores, scores.min(axis=1, keepdims=True)), own)
 
-    def _below_best(self, scores: np.ndarray, answers: np.ndarray) -> np.ndarray:
+    def _below_best(self, scores: np.ndarray, own: np.ndarray) -> np.ndarray:
         best = mean_of_largest(scores, min(BEST_COUNT, len(self.is_learned) - len(self._unlearned)))
-        return np.where(answers, best - UNLEARNED_SHORTFALL, np.float32(0))[:, None]
+        return np.where(own.any(axis=1), best - UNLEARNED_SHORTFALL, np.float32(0))[:, None]
 
     def retrieve(self, block: Block, count: int, excluded: Cells) -> np.ndarray:
         if not self.scores_every_item:

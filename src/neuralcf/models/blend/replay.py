@@ -22,7 +22,7 @@ from neuralcf.models.blend.signals.repeats import Repeats
 from neuralcf.pipeline.constants import REPLAY_PRIOR_SHARE, TARGET_PRIOR_SHARE
 from neuralcf.pipeline.pipeline import Pipeline
 from neuralcf.pipeline.ranker import FRESH_COUNTS, WEIGHT_SETS, Ranker
-from neuralcf.pipeline.signal import Block
+from neuralcf.pipeline.signal import Block, Signal
 
 LivePipeline = Callable[[LiveState, Interactions], Pipeline]
 """Gives a blend's pipeline for a live state, and for its log with that state's catalogue."""
@@ -152,7 +152,9 @@ def _collect(
     parts, rng, recorded, times = [], run.generator(_STREAM + 1), NO_TIME, targets.query[asked].time
     assert times is not None
     times = replay.day_starts(times) if is_nightly else times
-    live = [signal for signal in pipeline.signals if isinstance(signal, ItemSignal | RecentLinks)]
+    live: list[Signal] = [
+        signal for signal in pipeline.signals if isinstance(signal, ItemSignal | RecentLinks)
+    ]
     others = [signal for signal in pipeline.signals if signal not in live]
     draws = min(_RANDOM_CANDIDATES, state.size)
     for rows, query in replay.queries(targets, asked, pipeline.candidate_rows):

@@ -124,9 +124,10 @@ class RequestStep:
         """Return, for each table of the items' tower, a bag for each item."""
         if "item_features" not in self.network.active:
             return {"items": _single(items, np.ones(len(items)))}
+        features = Bags.of(self.network.inputs.features["item_features"][items])
         return {
             "items": _single(items, self._kept(len(items), ITEM_DROPOUT, rng)),
-            "item_features": CompiledBags(Bags.of(self.network.inputs.features["item_features"][items] / 2)),
+            "item_features": CompiledBags(features._replace(weights=features.weights / 2)),
         }
 
     def _prepare(
@@ -249,8 +250,11 @@ class RequestStep:
         terms = Terms(
             vectors, gates, prepared.item_vectors.take(prepared.slots[own], axis=0), *trends, prepared.repeats
         )
-        found = Terms(*map(np.zeros_like, terms[:2]), prepared.of_items[own], *map(np.zeros_like, terms[3:]))
-        past = Past(*(part[requests] for part in prepared.past[:3]), *prepared.past[3:])
+        found = Terms._make(
+            prepared.of_items[own] if one is terms.items else np.zeros_like(one) for one in terms
+        )
+        past = prepared.past
+        past = past._replace(first=past.first[requests], stop=past.stop[requests], now=past.now[requests])
 
         negatives = terms.items[count:, :-1]
         cells, temperature = vectors @ negatives.T, float(self.settings.temperature or 1)

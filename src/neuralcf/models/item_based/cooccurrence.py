@@ -88,7 +88,7 @@ def strongest_links(
     firsts = range(0, items, step)
     if group is None:
         return sparse.vstack(list(map_blocks(block, firsts, threads)), format="csr")
-    own = [
+    own: list[Any] = [
         sparse.csr_array((0, items), dtype=np.float32),
         *map_blocks(block, firsts[group.rank :: group.size], threads),
     ]

@@ -138,7 +138,7 @@ class Plots:
                 at = axes.get_yaxis_transform()
                 axes.text(0.01, position - 0.06, label, transform=at, va="bottom", color=TEXT_COLOUR)
         axes.axvline(rows[0]["metrics"][self._metric], color=GREY, linewidth=0.8, linestyle=":", zorder=1)
-        axes.set_yticks(*((positions, labels) if is_beside else ([], [])))
+        axes.set_yticks(positions if is_beside else [], labels if is_beside else [])
         axes.locator_params("x", nbins=4)
         axes.set(xlabel=metric_name(self._metric), ylim=(positions[-1] + 0.12, 0.1))
         axes.grid(False, axis="y")

@@ -100,7 +100,7 @@ def _nearest_by_index(units: np.ndarray, threads: int) -> sparse.csr_array:
     items, count = len(units), neighbour_count(len(units))
     described = np.flatnonzero(units.any(axis=1))
     if not len(described):
-        return sparse.csr_array((items, items), dtype=np.float32)
+        return positive_entries(np.zeros((items, 0), np.int32), np.zeros((items, 0), np.float32), items)
     index = VectorIndex.build(units, units[generator(0).choice(described, _SAMPLE_QUERIES)], threads)
     index = replace(index, probes=min(index.probes, _MOST_PROBES))
     columns, values = np.zeros((items, count), np.int32), np.zeros((items, count), np.float32)
