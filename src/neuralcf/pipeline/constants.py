@@ -62,7 +62,7 @@ DEFAULT_MODEL_WEIGHT = 0.45
 MODEL_SPREAD = 5.0
 """How far a network's ten best logits usually lie above its median one."""
 NEW_ITEM_TEXT_WEIGHT = 1.5
-"""The extra weight of text for an item with no likes. It is fixed, as few logs have such items as targets."""
+"""The extra weight of text for an item with no events. It is fixed, as such items are seldom targets."""
 REPEAT_COUNT_WEIGHT = 1.0
 """The default weight of a repeat's log count: an item taken twice as often is twice as likely again."""
 

@@ -14,7 +14,7 @@ from neuralcf.models.blend.cold_requests import cold_requests
 from neuralcf.models.blend.examples import _tail_sample
 from neuralcf.models.blend.members import choose_members
 from neuralcf.models.blend.regression import Examples, rescaled
-from neuralcf.pipeline.constants import TAIL_SHARE
+from neuralcf.pipeline.constants import NEW_ITEM_TEXT_WEIGHT, TAIL_SHARE
 from neuralcf.pipeline.ranker import WEIGHT_SETS, Ranker
 
 START, DAY = 1_700_000_000, 86_400
@@ -113,3 +113,13 @@ def test_a_sequel_is_more_similar_than_a_best_seller_that_shares_more_users():
     items = pd.DataFrame({"item": range(30), "title": titles})
     model = train(neuralcf.read(log_of(rows), item_features=items), validation=False)
     assert model.similar("0", k=2)["similar"].tolist() == ["1", "2"]
+
+
+def test_an_item_that_was_only_disliked_does_not_get_the_text_bonus_of_a_new_one():
+    rows = [(f"u{user}", (user + n) % 20, START + n, 5) for user in range(40) for n in range(4)]
+    log = log_of([*rows, ("u9", "panned", START, 1)], "rating")
+    titles = {n: f"film{n}" for n in range(20)} | dict.fromkeys([0, "panned", "unseen"], "The Shining")
+    items = pd.DataFrame({"item": list(titles), "title": list(titles.values())})
+    model = train(log, item_features=items, text_col="title", validation=False)
+    scores = model.recommend(history=[0], k=30).set_index("item")["score"]
+    assert scores["unseen"] - scores["panned"] > 0.5 * NEW_ITEM_TEXT_WEIGHT

@@ -17,7 +17,6 @@ import torch
 import neuralcf
 from neuralcf import NeuralCFError
 from neuralcf.cli import main
-from neuralcf.core.files import atomic_write
 from neuralcf.core.spelling import for_shell
 from neuralcf.core.workers import WorkerInfo
 from neuralcf.training.distributed import launch
@@ -135,8 +134,10 @@ def test_workers_on_one_machine_learn_and_listen_on_loopback_alone(log_file, tmp
 
     (lists := tmp_path / "lists.parquet").mkdir()
     (lists / "part-00002-of-00003.parquet").write_text("of an earlier run")
-    killed = atomic_write(lists / "part-00001-of-00003.parquet")
-    killed.__enter__()
+    killed = "import os, sys; from neuralcf.core.files import atomic_write\n"
+    killed += "with atomic_write(sys.argv[1]): os._exit(0)"
+    subprocess.run([sys.executable, "-c", killed, lists / "part-00001-of-00003.parquet"], check=True)
+    assert len(list(lists.glob(".neuralcf-*"))) == 2  # its folder and its lock
     assert main(["recommend", str(model), "--all", "--workers", "2", "-o", str(lists)]) == 0
     same_lists(lists, model)
 

@@ -38,7 +38,7 @@ class SummedTables(LogSignal):
     """Sums each of some item-to-item tables over a request's history, once under each weighting."""
 
     favours_new_items: ClassVar[bool] = False
-    """Whether an item with no likes gets the scaled affinities once more, as it has no other signal."""
+    """Whether an item with no events gets the scaled affinities once more, as it has no other signal."""
 
     def __init__(self, log: BlendLog, names: Sequence[str]) -> None:
         super().__init__(log)

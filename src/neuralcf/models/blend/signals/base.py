@@ -49,12 +49,15 @@ class BlendLog:
 
     @cached_property
     def is_new(self) -> np.ndarray:
-        """A mask of the items that the item table describes and that nobody has liked yet.
+        """A mask of the items that the item table describes and that nobody has taken or disliked yet.
 
         An item that only held-out rows have put in the catalogue is not one, or those rows would inform it.
         """
-        catalog = self.data.catalog
-        return (self.data.popularity == 0) & (catalog.has_features | catalog.has_content)
+        catalog, disliked = self.data.catalog, self.data.disliked
+        is_new = (self.data.popularity == 0) & (catalog.has_features | catalog.has_content)
+        if disliked is not None:
+            is_new[disliked.indices] = False
+        return is_new
 
 
 class LogSignal(Signal):
