@@ -127,9 +127,11 @@ def _split(
     return (train, test) if final else neuralcf.split(train, by=by, seed=1)
 
 
-def _model_of(name: str, train: neuralcf.Interactions, final: bool) -> neuralcf.Recommender:
+def _model_of(
+    name: str, train: neuralcf.Interactions, final: bool, **settings: object
+) -> neuralcf.Recommender:
     if not (path := SCRATCH / f"{name}-split-{final}.ncf").exists():
-        neuralcf.train(train).save(path)
+        neuralcf.train(train, settings=settings, threads=1).save(path)
     return neuralcf.load(path)
 
 
@@ -140,15 +142,19 @@ def _known_targets(fitted: FittedModel, test: neuralcf.Interactions, most: int) 
 
 
 def accuracy(final: bool, most: int = 3000) -> None:
-    """Lists through an index against scoring every item. The two smaller logs get an index only here."""
-    logs = {
-        "epinions": ("last", {"time_col": "period"}),
-        "tmall-sessions": ("last", {}),
-        "globo": ("time", {}),
+    """Lists through an index against scoring every item. All but epinions get an index only here."""
+    by_session = {"user_col": "session", "session_col": "none", "time_col": "position"}
+    logs: dict[str, tuple[object, str, dict[str, str]]] = {
+        "epinions": (EPINIONS, "last", {"time_col": "period"}),
+        "tmall-sessions": (data_folder() / "tmall-sessions" / "log.csv.gz", "last", by_session),
+        "globo": (data_folder() / "globo" / "log.csv.gz", "time", {}),
+        "gowalla": ("gowalla", "random", {}),
     }
-    for name, (by, options) in logs.items():
-        train, test = _split(final, neuralcf.read(data_folder() / name / "log.csv.gz", **options), by)
-        fitted = _model_of(name, train, final).fitted
+    for name, (source, by, options) in logs.items():
+        train, test = _split(final, neuralcf.read(source, **options), by)
+        # Gowalla's usual members cannot use an index, so it gets those of a large catalogue.
+        settings = {"members": "neumf,popular,cooccurrence"} if name == "gowalla" else {}
+        fitted = _model_of(name, train, final, **settings).fitted
         if not fitted.indexes:
             with patch("neuralcf.ranking.index.LARGE_CATALOG", 0):
                 fitted = with_indexes(fitted, Run())

@@ -128,6 +128,8 @@ PRIOR_STD = {
 
 Wider priors overfit logs with a few hundred validation users, and narrower ones hold large logs back.
 """
+SEEN_PRIOR_STD, REPEAT_PRIOR_STD = 0.3, 1.0
+"""The same for the weights that only a seen item gets. Logs differ far more in how their users repeat."""
 AMPLE_USERS, LEAST_PRIOR_SHARE = 1000, 0.3
 """With fewer known validation users than this, the prior narrows, down to this share of its width."""
 CAUTION = 0.75
@@ -138,8 +140,11 @@ loses at most a twentieth of NDCG.
 """
 TAIL_SHARE = 0.25
 """What an item that is no candidate counts for in the fit, beside a candidate."""
-SEEN_PRIOR_STD, REPEAT_PRIOR_STD = 0.3, 1.0
-"""The same for the weights that only a seen item gets. Logs differ far more in how their users repeat."""
+MOST_TAIL_TARGETS = 0.5
+"""The most that the targets among those items count for in all, beside the targets among the candidates.
+
+From 0.25 to 1 does as well on eight logs. With no limit, the sparsest of them loses two fifths of its NDCG.
+"""
 UPDATE_PRIOR_SHARE = 0.1
 """The share of the prior's width in an update, where the old weights count as a few hundred requests."""
 REPLAY_PRIOR_SHARE = 0.5

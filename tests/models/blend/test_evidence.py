@@ -11,10 +11,10 @@ from neuralcf.data.query import Query
 from neuralcf.evaluation.targets import Targets
 from neuralcf.evaluation.validation import hold_out
 from neuralcf.models.blend.cold_requests import cold_requests
-from neuralcf.models.blend.examples import _tail_sample
+from neuralcf.models.blend.examples import _tail_sample, _with_light_tail
 from neuralcf.models.blend.members import choose_members
-from neuralcf.models.blend.regression import Examples, rescaled
-from neuralcf.pipeline.constants import NEW_ITEM_TEXT_WEIGHT, TAIL_SHARE
+from neuralcf.models.blend.regression import Examples, fit_weights, rescaled
+from neuralcf.pipeline.constants import MOST_TAIL_TARGETS, NEW_ITEM_TEXT_WEIGHT, TAIL_SHARE
 from neuralcf.pipeline.ranker import WEIGHT_SETS, Ranker
 
 START, DAY = 1_700_000_000, 86_400
@@ -123,3 +123,19 @@ def test_an_item_that_was_only_disliked_does_not_get_the_text_bonus_of_a_new_one
     model = train(log, item_features=items, text_col="title", validation=False)
     scores = model.recommend(history=[0], k=30).set_index("item")["score"]
     assert scores["unseen"] - scores["panned"] > 0.5 * NEW_ITEM_TEXT_WEIGHT
+
+
+def test_the_weights_suit_the_candidates_even_where_most_targets_are_in_the_tail():
+    """The feature marks a target among the two candidates, and marks the other item in the tail."""
+
+    def weight(limit):
+        targets = np.eye(4, dtype=np.float32)[[0] * 200 + [3] * 1800]
+        features = np.tile(np.float32([[1], [0], [1], [0]]), (2000, 1, 1))
+        shares = np.eye(len(WEIGHT_SETS), dtype=np.float32)[[0] * 2000]
+        examples = limit(Examples(features, np.zeros_like(targets), targets, shares, np.arange(2000)))
+        prior = Ranker.of(["mark"], [0])
+        return fit_weights(examples, prior, prior).weights[0, 0]
+
+    assert weight(lambda examples: examples) < -1
+    expected = -np.log(MOST_TAIL_TARGETS)
+    assert weight(lambda examples: _with_light_tail(examples, 2)) == pytest.approx(expected, abs=0.05)

@@ -15,7 +15,7 @@ from neuralcf.evaluation.metrics import list_metrics
 from neuralcf.evaluation.targets import Targets
 from neuralcf.evaluation.validation import RankingValidation
 from neuralcf.models.blend.regression import Examples
-from neuralcf.pipeline.constants import TAIL_SHARE
+from neuralcf.pipeline.constants import MOST_TAIL_TARGETS, TAIL_SHARE
 from neuralcf.pipeline.pipeline import Pipeline
 from neuralcf.pipeline.signal import Block
 from neuralcf.ranking.top_k import Cells, top_k
@@ -91,7 +91,21 @@ def unseen_examples(pipeline: Pipeline, targets: Targets, validation: RankingVal
     metrics = {
         name: _best_metrics(own, targets, validation.metric) for name, own in by_member.items() if own.size
     }
-    return Collected(Examples.joined(parts), metrics, None if listed[0] is None else np.concatenate(listed))
+    examples = _with_light_tail(Examples.joined(parts), max(CANDIDATES, k))
+    return Collected(examples, metrics, None if listed[0] is None else np.concatenate(listed))
+
+
+def _with_light_tail(examples: Examples, candidates: int) -> Examples:
+    """Lower the tail's weight until its targets count for at most MOST_TAIL_TARGETS of the candidates'.
+
+    In a large, sparse catalogue most targets are no candidate. Weights that suit those would order the
+    thousands of unlikely items well, at the cost of the ten that are listed.
+    """
+    in_head, in_tail = examples.targets[:, :candidates].sum(), examples.targets[:, candidates:].sum()
+    if (share := MOST_TAIL_TARGETS * (in_head + 1) / (in_tail + 1)) < 1:
+        examples.targets[:, candidates:] *= share
+        examples.offsets[:, candidates:] += np.log(share)
+    return examples
 
 
 def _tail_sample(

@@ -161,9 +161,9 @@ class LiveBlendScorer(Scorer[Any]):
         super().__init__(frozen.settings)
         self.frozen, self.log, self.data, self._basket_ranker = frozen, log, log.data, basket_ranker
         self.signals = {name: signal.following(log) for name, signal in signals.items()}
-        is_learned = (log.data.popularity > 0) | (
-            log.is_new & (np.arange(len(log.data.items)) < len(frozen.data.items))
-        )
+        is_described = log.data.catalog.has_features | log.data.catalog.has_content
+        was_in_file = np.arange(len(log.data.items)) < len(frozen.data.items)
+        is_learned = (log.data.popularity > 0) | (is_described & was_in_file)
         trained = tuple(frozen_pipeline.models.values())
         models = (
             _ModelOfFewerItems(
