@@ -25,12 +25,13 @@ from neuralcf.ranking.biases import BiasScorer
 from neuralcf.ranking.protocols import Attribution, ExportedTables
 from neuralcf.ranking.scorer import Scorer
 from neuralcf.training.defaults import with_step_sizes
-from neuralcf.training.settings import ranking_only
+from neuralcf.training.settings import SOFTMAX, ranking_only
 
 _MOST_LEVELS = 21
 _SPARSE_FROM = 10_000
-_FOR_SPARSE = {"epochs": 6, "learning_rate": 0.12, "weight_decay": 0.2, "layer_learning_rate": 0.0003}
+_FOR_SPARSE = {"learning_rate": 0.12, "weight_decay": 0.2, "layer_learning_rate": 0.0003}
 """The defaults for a large catalogue, where fast layers would memorise the edges of the many rare items."""
+_SPARSE_EPOCHS, _SPARSE_EPOCHS_WITH_FEW_NEGATIVES = 6, 20
 _OF_RANKING = ("depth", "combine", "edge_dropout", "init", "init_scale", "pretrain", "cosine")
 _RATING_DROPOUT = 0.7
 """The dropout for ratings. It is heavy because the predicted edge is also an input, and would leak."""
@@ -97,7 +98,8 @@ class GCMCScorer(GraphScorer[GCMCSettings]):
 
     Above 10,000 items, the defaults for ranking are `epochs=6`, `learning_rate=0.12`,
     `layer_learning_rate=0.0003` and `weight_decay=0.2`, since quicker layers learn rare items' edges by
-    heart. The preset is NGCF's recipe for this baseline on Gowalla.
+    heart. A loss with few negatives, such as `bpr`, learns more slowly and gets `epochs=20`. The preset is
+    NGCF's recipe for this baseline on Gowalla.
 
     For ratings, it differs from the paper in using only symmetric normalisation, in training on batches, and
     in not averaging parameters. A fine scale is cut into even levels, and both dropouts are heavy by default.
@@ -113,7 +115,8 @@ class GCMCScorer(GraphScorer[GCMCSettings]):
     @classmethod
     def resolve_settings(cls, settings: GCMCSettings, data: Interactions) -> GCMCSettings:
         if len(data.items) > _SPARSE_FROM and settings.learning_rate is None and not settings.cosine:
-            settings = settings.filled(**_FOR_SPARSE)
+            epochs = _SPARSE_EPOCHS if settings.loss in SOFTMAX else _SPARSE_EPOCHS_WITH_FEW_NEGATIVES
+            settings = settings.filled(**_FOR_SPARSE, epochs=epochs)
         settings = settings.filled(
             depth=1, combine="concat", epochs=10, node_dropout=0.0, message_dropout=0.0
         )
