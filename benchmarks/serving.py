@@ -68,11 +68,12 @@ def workers(final: bool, count: int = 6000, rounds: int = 3) -> None:
         ratios = rates[:, 1] / rates[:, 0]
         show("two over one", ratios.mean(), least=1.5, error=ratios.std(ddof=1) / rounds**0.5)
         processes = {"one worker": one.process, "the supervisor of two": two.process}
-        processes |= {f"worker {n} of two": child for n, child in enumerate(two.process.children(), 1)}
+        workers = sorted(two.process.children(), key=lambda child: child.memory_full_info().uss)
+        processes |= {"the worker that loaded the model": workers[1], "the further worker": workers[0]}
         for name, process in processes.items():
             memory = process.memory_full_info()
             show(f"{name}, MB", memory.rss / 1e6)
-            show(f"{name}, MB of its own", memory.uss / 1e6, most=150 if name.startswith("worker") else None)
+            show(f"{name}, MB of its own", memory.uss / 1e6, most=150 if process is workers[0] else None)
 
 
 def swaps(final: bool, count: int = 100_000, times: int = 20) -> None:

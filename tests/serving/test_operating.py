@@ -163,3 +163,18 @@ def test_a_script_needs_no_main_guard_and_no_worker_outlives_it(model, tmp_path)
         finally:
             script.kill()
     eventually(lambda: all(map(has_ended, workers)))
+
+
+BLAS_IN_A_SERVER = """
+import socket, sys, threadpoolctl
+from neuralcf.serving.process import ServingPlan, answering
+plan = ServingPlan({"model": sys.argv[1]}, "127.0.0.1", False, False, None, None, None, False)
+with socket.socket() as listener, answering(plan, listener):
+    print({one["num_threads"] for one in threadpoolctl.threadpool_info() if one["user_api"] == "blas"})
+"""
+
+
+def test_a_server_of_a_small_catalogue_leaves_no_blas_thread_to_spin(model, tmp_path, monkeypatch):
+    model.save(path := tmp_path / "m.ncf")
+    monkeypatch.setenv("OPENBLAS_NUM_THREADS", "2")
+    assert subprocess.check_output([sys.executable, "-c", BLAS_IN_A_SERVER, path], text=True) == "{1}\n"

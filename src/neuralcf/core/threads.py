@@ -141,6 +141,9 @@ def pin_thread_limits(count: int) -> None:
 
     From then on its calls start no threads and change no limits, which is slow and would race with other
     threads. Calling this again costs nothing unless the count has changed or PyTorch has been loaded since.
+
+    OpenBLAS has one limit for the whole process, which threadpoolctl lets only one thread set at a time. So
+    this leaves it alone while another thread is within `limit_threads`.
     """
     limit_torch = getattr(sys.modules.get("torch"), "set_num_threads", None)
     if _held.limits != (count, limit_torch):

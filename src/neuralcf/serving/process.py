@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from neuralcf.core.errors import NeuralCFError
 from neuralcf.core.files import Fingerprint
 from neuralcf.core.spelling import Message, for_shell, option
-from neuralcf.core.threads import limit_threads
+from neuralcf.core.threads import limit_threads, thread_count
 from neuralcf.serving import limits
 from neuralcf.store import open_store
 from neuralcf.trials.design import Trial
@@ -59,7 +59,9 @@ def answering(plan: ServingPlan, listener: socket.socket) -> Iterator[Controls]:
 
     with ExitStack() as stack:
         paths, metrics = {name: Path(path) for name, path in plan.paths.items()}, Metrics(plan.paths)
-        threads = stack.enter_context(limit_threads(plan.threads))
+        # Only one thread may limit BLAS, so this one does for all. An idle BLAS thread spins on a whole core.
+        threads = thread_count(plan.threads)
+        stack.enter_context(limit_threads(1))
         link, trial = None, None if plan.trial is None else Trial(**plan.trial)
         if plan.store is not None:
             store = open_store(plan.store)
@@ -79,6 +81,7 @@ def answering(plan: ServingPlan, listener: socket.socket) -> Iterator[Controls]:
         )
         stack.callback(reloader.stop)
         reloader.start()
+        stack.enter_context(limit_threads(reloader.state.executor.threads))
         if link is not None:
             from neuralcf.serving.recording import recording
 

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from neuralcf.core.errors import NeuralCFError, log, missing_extra
 from neuralcf.core.files import fingerprint
+from neuralcf.core.resources import usable_cpus
 from neuralcf.core.run import whole_number
 from neuralcf.core.spelling import option
 from neuralcf.serving.process import KEY_VARIABLE, ServingPlan, answering, read_api_key
@@ -74,7 +75,7 @@ def serve(
             on loopback alone, and not to a request that a proxy has forwarded.
         workers: How many processes answer. On Linux they share one copy of the model's arrays. The default
             is this process alone.
-        threads: The most threads to score with. The default is one for each CPU.
+        threads: The most threads that each worker scores with. By default the workers share the CPUs equally.
 
     Raises:
         NeuralCFError: If a key is needed and not set, the port cannot be opened, or a file cannot be loaded
@@ -158,7 +159,7 @@ def open_server(
             page=is_loopback if page is None else page,
             page_through_proxy=bool(page),
             first_exclude_file=None if exclude_file is None else fingerprint(Path(exclude_file)),
-            threads=threads,
+            threads=max(usable_cpus() // count, 1) if threads is None else threads,
             image_col=image_col,
             from_shell=from_shell,
             page_records=page_records,
