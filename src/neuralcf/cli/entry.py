@@ -54,8 +54,9 @@ def main(args: Sequence[str] | None = None) -> int:
 
 def _run(args: list[str]) -> int:
     """Run a command, and turn however it ends into a message and an exit status."""
-    # PyTorch's idle threads would spin for milliseconds, and starve ours whenever a core is busy.
+    # The idle threads of PyTorch and OpenBLAS would spin for long, and starve ours whenever a core is busy.
     os.environ.setdefault("GOMP_SPINCOUNT", "3000")
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "20")  # the log to base 2 of a number of cycles
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, TextIOWrapper):  # Windows would write a file or a pipe in its legacy code page
             stream.reconfigure(encoding=None if stream.isatty() else "utf-8", errors="backslashreplace")
