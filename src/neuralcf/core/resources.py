@@ -44,13 +44,22 @@ def _groups(root: Path, listing: Path, controller: str) -> list[Path]:
 def usable_cpus() -> int:
     """Return the number of CPUs that the process's affinity and its control groups' quotas allow."""
     cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    for folder in _groups(_CGROUP, _OWN_GROUPS, "cpu"):
-        limit = _words(folder / "cpu.max") or _words(folder / "cpu.cfs_quota_us") + _words(
-            folder / "cpu.cfs_period_us"
-        )
-        if len(limit) == 2 and all(map(str.isdecimal, limit)):  # no quota is "max" or -1
-            cpus = min(cpus, math.ceil(int(limit[0]) / int(limit[1])))
-    return cpus
+    return min([cpus, *_cpu_quotas(_CGROUP, _OWN_GROUPS)])
+
+
+@cache
+def _cpu_quotas(root: Path, listing: Path) -> list[int]:
+    """Return the control groups' limits on CPUs. They are read once, since every request asks for them."""
+    limits = (
+        _words(folder / "cpu.max")
+        or _words(folder / "cpu.cfs_quota_us") + _words(folder / "cpu.cfs_period_us")
+        for folder in _groups(root, listing, "cpu")
+    )
+    return [
+        math.ceil(int(limit[0]) / int(limit[1]))
+        for limit in limits
+        if len(limit) == 2 and all(map(str.isdecimal, limit))  # no quota is "max" or -1
+    ]
 
 
 def usable_memory() -> int:

@@ -107,12 +107,12 @@ class WithFallback:
 
     def _route(self, score: ScoreFunction, query: Query, items: np.ndarray | None) -> np.ndarray:
         sources = self.sources(query)
-        present = np.unique(sources)
+        present = sorted(set(sources.tolist()))
         if len(present) > 1:
             masks = [sources == source for source in present]
             parts = [self._route(score, query[rows], item_rows(items, rows)) for rows in masks]
             return np.concatenate(parts)[np.argsort(np.argsort(sources, kind="stable"))]
-        answerer, own = self._answerer(score, query, present.max(initial=Source.POPULAR))
+        answerer, own = self._answerer(score, query, max(present, default=Source.POPULAR))
         return answerer(own, items)
 
     def attribute(self, query: Query, item: int) -> Attribution:

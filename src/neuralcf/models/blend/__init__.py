@@ -15,7 +15,8 @@ repeats or items that were only viewed.
   validation user's events just before a like.
 - Each request brings its 80 best candidates, and a weighted sample that stands for the rest of the catalogue
   at a quarter of its weight. Without that sample, the weights could favour obscure items that no example
-  held.
+  held. Where most targets are no candidate, the sample counts for still less, so that the fit is to the top
+  of the list.
 - The prior's mean is the default weights, times one fitted factor.
 - The prior narrows below 1,000 known validation users, and where many users have the same few targets, as on
   a news site. With few known users, they get the weights that the cold requests have shown.
