@@ -208,3 +208,13 @@ def test_avoid_shown_moves_down_what_was_not_taken(serve, files, store, capsys):
 def test_a_bad_trial_is_refused(serve, files, sqlite, options, message):
     with pytest.raises(neuralcf.NeuralCFError, match=message):
         serve(files[0], **{"store": sqlite} | options)
+
+
+def test_a_placeholder_for_the_user_leaves_each_session_a_visitor_of_its_own(serve, files, sqlite):
+    client = serve(files[0], store=sqlite, against="trending")
+    for number in range(20):
+        arms = {
+            client.ask("/recommend", user=user, session=f"s{number}")["arm"] for user in ("null", "", None)
+        }
+        assert len(arms) == 1
+    assert results(client)["experiment"]["visitors"] == 20

@@ -251,3 +251,30 @@ def test_a_deleted_users_session_leaves_a_log_that_has_sessions_alone(log, store
     live.forget_user("ann")
     assert not had(neuralcf.Live(model, store), session="u7")
     assert "u7" not in model.update(store=store).data.users
+
+
+def test_stored_events_that_an_export_lacks_are_counted_as_left_out(log, store):
+    model, now = knn(log), time.time()
+    a, b, c = model.data.items.ids[:3]
+    neuralcf.Live(model, store).record([{"user": "n", "item": one, "time": now - 600} for one in (a, b, c)])
+    export = pd.DataFrame({"user": ["n"], "item": [a], "time": [pd.Timestamp(now - 60, unit="s")]})
+    with pytest.warns(neuralcf.NeuralCFWarning, match="Left out 2 stored events"):
+        model.update(export, store=store, gate=False)
+    with pytest.warns(neuralcf.NeuralCFWarning, match="Left out 2 stored events"):
+        recent = log.assign(time=log["time"] + (export["time"][0] - log["time"].max()))
+        knn(pd.concat([recent, export]), store=store)
+
+
+def test_a_session_that_the_model_has_learned_still_belongs_to_whoever_logs_in(log, store):
+    model = knn(log.assign(session=log["user"] + log["time"].dt.strftime(" %F")))
+    a, b, c = model.data.items.ids[:3]
+    events = [{"session": "guest", "item": a}, {"session": "hers", "user": "ann", "item": b}]
+    neuralcf.Live(model, store).record(events)
+    live = neuralcf.Live(model.update(store=store), store)
+    assert had(live, "carl", session="guest") == had(live, "null", session="guest") == {a}
+    assert had(live, session="hers") == {b}
+    live.record([{"session": "guest", "user": "carl", "item": c}])
+    assert had(live, "carl") == had(live, session="guest") == {a, c}
+    live.forget_user("carl")
+    live.forget_user("ann")
+    assert had(live, session="guest") == had(live, session="hers") == set()

@@ -118,7 +118,7 @@ def serve(
         Option(
             "--workers",
             metavar="N",
-            help="Answer requests from N processes. Each loads its own copy of the model.",
+            help="Answer requests from N processes. On Linux they share one copy of the model's arrays.",
         ),
     ] = None,
     threads: flags.Threads = None,

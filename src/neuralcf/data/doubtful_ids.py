@@ -31,6 +31,7 @@ import numpy as np
 
 from neuralcf.core.errors import NeuralCFError, counted, some
 from neuralcf.core.spelling import option
+from neuralcf.data.schema import Schema
 from neuralcf.data.vocabulary import UNKNOWN, Vocabulary
 
 if TYPE_CHECKING:
@@ -61,6 +62,12 @@ def _matching(ids: Ids, pattern: str) -> list[str]:
 def placeholders(ids: Ids, kept: Collection[str] = ()) -> list[str]:
     """Return the distinct ids, such as `NA` and `null`, that an export writes for a missing value."""
     return [id_ for id_ in dict.fromkeys(_matching(ids, _PLACEHOLDER)) if id_ not in kept]
+
+
+def is_nobody(user: str, schema: Schema) -> bool:
+    """Return whether a user's id is empty, a placeholder or the log's id for guests."""
+    user = user.strip()
+    return not user or user in schema.guest_ids or bool(placeholders([user], schema.kept_ids))
 
 
 def keep_option(id_: str) -> str:

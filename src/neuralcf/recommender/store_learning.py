@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import closing
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -12,10 +13,11 @@ import numpy as np
 import pandas as pd
 
 from neuralcf.core.access import PRIVATE, Access
-from neuralcf.core.errors import NeuralCFError, counted, log
+from neuralcf.core.errors import NeuralCFError, counted, log, warn
 from neuralcf.core.report import Forgotten, Origin, StoreMark
 from neuralcf.data.attributes import Attributes
 from neuralcf.data.catalog import Catalog
+from neuralcf.data.entries import places_in
 from neuralcf.data.event_meanings import meaning_of, type_name
 from neuralcf.data.feedback import Outcome, default_type
 from neuralcf.data.interactions import Interactions
@@ -59,8 +61,8 @@ def changes_with_store(model: FittedModel, changes: Changes, location: str | Pat
         latest = store.position()
         deleted = Forgotten(salt=store.salt, times=store.deletions(deletions_learned(old, mark), latest))
         like = old if new is None else with_feedback_of(old.take(_NO_ROWS), new)
-        parts = store.events(mark.position, latest, EARLIEST if mark.time is None else mark.time)
-        events = _as_table((_not_forgotten(part, changes.forgotten) for part, _ in parts), like.schema)
+        parts = _after_exports(store, mark.position, latest, mark.time, [old] if new is None else [old, new])
+        events = _as_table((_not_forgotten(part, changes.forgotten) for part in parts), like.schema)
         items = store.items()
         if (
             new is not None and not new.has_dates
@@ -100,8 +102,8 @@ def read_with_store(
             data = without_forgotten(
                 Forgotten(salt=store.salt, times=store.deletions(0, mark.position)), data
             )
-        parts = store.events(0, mark.position, EARLIEST if mark.time is None else mark.time)
-        events = _as_table((part for part, _ in parts), None if data is None else data.schema)
+        parts = _after_exports(store, 0, mark.position, mark.time, [] if data is None else [data])
+        events = _as_table(parts, None if data is None else data.schema)
         items = store.items()
     if data is None:
         if events is None:
@@ -117,6 +119,36 @@ def read_with_store(
     for table in item_tables({row.item: row.cells for row in items if not row.is_removed}, data):
         data = with_put_items(data, table, learns_columns=True)
     return replace(data.compact(), origin=data.origin.model_copy(update={"store": mark}))
+
+
+def _after_exports(
+    store: "Store", first: int, last: int, end: int | None, logs: list[Interactions]
+) -> Iterator[list[StoredEvent]]:
+    """Yield the events between two positions that came after the exports' `end`.
+
+    The others are taken to be in `logs`. Warn of those whose user has no row about their item there.
+    """
+    pairs, lacking = cache(_sorted_pairs), 0
+    for part, _ in store.events(first, last, EARLIEST):
+        yield [one for one in part if end is None or one.time > end]
+        if held := [one for one in part if end is not None and one.time <= end and one.user is not None]:
+            is_logged = np.zeros(len(held), bool)
+            for data in logs:
+                users = data.users.indices([one.owner for one in held]).astype(np.int64)
+                items = data.items.indices([one.item for one in held])
+                is_logged |= places_in(pairs(data), (users << 32) + items) >= 0
+            lacking += int((~is_logged).sum())
+    if lacking:
+        warn(
+            f"Left out {counted(lacking, 'stored event')} from before the export's last row, although the "
+            "export has no row with the same user and item. An export is taken to hold every event up to its "
+            "last time. To learn them all, export the clicks too, or send every event to the store and "
+            "update from that alone."
+        )
+
+
+def _sorted_pairs(data: Interactions) -> np.ndarray:
+    return np.sort((data.user.astype(np.int64) << 32) + data.item)
 
 
 def _not_forgotten(events: list[StoredEvent], record: Forgotten | None) -> list[StoredEvent]:

@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from neuralcf.core.errors import NeuralCFError
+from neuralcf.data.doubtful_ids import is_nobody
 from neuralcf.data.schema import Schema
 from neuralcf.data.vocabulary import GUEST_PREFIX, as_id, as_ids
 from neuralcf.recommender.executor import Answer
@@ -54,6 +55,8 @@ class _Question:
         self._state, self._body = state, body
         self._session = None if body.session is None else storable(as_id(body.session))
         one_user = None if body.user is None else as_id(body.user)
+        if one_user is not None and is_nobody(one_user, state.model.data.schema):
+            one_user = None  # or every visitor who is not logged in would be one user, in one arm
         self._users: list[Any] = [one_user] if body.users is None else list(dict.fromkeys(as_ids(body.users)))
         self._arms = [self._arms_of(user) for user in self._users]
         self.answers: dict[str, Answer] = {}

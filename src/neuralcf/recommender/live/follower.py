@@ -148,9 +148,10 @@ class Follower:
             with self.lock:
                 self._check_new_items(events)
         if held := sum(event.time <= self._held_until for event in events):
+            end = np.datetime64(self._held_until, "us").astype("datetime64[s]")
             warn(
-                f"The model's log is taken to hold {counted(held, 'event')} already, as it ends at "
-                f"{self.model.last_event}. An earlier event is stored, and changes no list."
+                f"The model's log is taken to hold {counted(held, 'event')} already, as its export ends at "
+                f"{end} UTC. An earlier event is stored, and changes no list."
             )
         return events
 

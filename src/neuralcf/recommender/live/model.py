@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, TypeVar
 
 import numpy as np
@@ -11,6 +11,10 @@ import numpy as np
 from neuralcf.core.errors import NeuralCFError, StoreUnavailable, warn
 from neuralcf.data.catalog import Catalog
 from neuralcf.data.clocks import week_hours
+from neuralcf.data.doubtful_ids import is_nobody
+from neuralcf.data.entries import concatenated_ranges
+from neuralcf.data.interactions import Interactions
+from neuralcf.data.new_events import NewEvents
 from neuralcf.data.query import Query
 from neuralcf.data.vocabulary import UNKNOWN, as_id
 from neuralcf.io.parse.request_time import is_now
@@ -141,6 +145,12 @@ class LiveResolver(Resolver):
 
     def query(self, request: Request) -> tuple[np.ndarray, Query]:
         session = None if request.session is None else as_id(request.session)
+        if (
+            session is not None
+            and isinstance(request.user, str)
+            and is_nobody(request.user, self.model.data.schema)
+        ):
+            request = replace(request, user=None)
         if session is not None and request.history is None:
             request = replace(request, history=())  # a session is one person's, and is not everyone
         elif request.user is None and request.history is None and request.basket is None:
@@ -150,9 +160,23 @@ class LiveResolver(Resolver):
             raise NeuralCFError("A session is one person's. Give it with one user, or with none.")
         owners = ids.tolist()
         if session is not None and owners[0] is None:
-            owners = [self.visitors.user_of(session)]
+            owners = [self._owner_of(session)]
             query = query.with_users(self.model.data.users.indices(owners))
         return ids, self._with_recorded(query, owners, session)
+
+    def _owner_of(self, session: str) -> str:
+        """Return the user who has come with a session, in the log or since, or else its guest."""
+        owner, data = self.visitors.user_of(session), self.model.data
+        if owner != self.visitors.guest(session) or data.sessions is None or session not in data.sessions:
+            return owner
+        frozen = self.model.frozen if isinstance(self.model, LiveModel) else self.model
+        users = frozen.cached("users of sessions", partial(_first_users, data))
+        user = users[data.sessions.indices([session])[0]]
+        return (
+            owner
+            if user == UNKNOWN or data.users.ids[user] in self.visitors.forgotten
+            else data.users.ids[user]
+        )
 
     def _everyone(self) -> list[str]:
         data, forgotten = self.model.data, self.visitors.forgotten
@@ -162,9 +186,43 @@ class LiveResolver(Resolver):
     def _with_recorded(self, query: Query, owners: list[str | None], session: str | None) -> Query:
         if forgotten := self.visitors.forgotten:
             query = query.with_users(np.where([owner in forgotten for owner in owners], UNKNOWN, query.users))
+        as_guests = self._logged_as_guests(owners, session)
         if not isinstance(self.model, LiveModel):
-            return query
+            if as_guests is not None and query.new_events is not None:
+                as_guests = as_guests.followed_by(query.new_events)
+            return query if as_guests is None else replace(query, new_events=as_guests)
         recorded = self.visitors.events_of(owners, session, self.state.recorded)
+        if as_guests is not None:
+            recorded = as_guests.followed_by(recorded)
         if len(self.catalog) < self.state.size:
             recorded = recorded.where(recorded.items < len(self.catalog))
         return self.state.present(query, recorded)
+
+    def _logged_as_guests(self, owners: list[str | None], session: str | None) -> NewEvents | None:
+        """Return each owner's events that the model has learned as a guest's, or None if there are none."""
+        data, forgotten = self.model.data, self.visitors.forgotten
+        guests = [
+            [
+                one
+                for one in self.visitors.guests_of(owner, session)
+                if one in data.users and one not in forgotten
+            ]
+            for owner in owners
+        ]
+        if not any(guests):
+            return None
+        events, users = data.by_user, data.users.indices([one for own in guests for one in own])
+        lengths = events.starts[users + 1] - events.starts[users]
+        rows = events.log_row[concatenated_ranges(events.starts[users], lengths)]
+        starts = np.append(0, np.cumsum(lengths))[np.cumsum([0, *map(len, guests)])]
+        return NewEvents.of_log(data, rows, starts, data)
+
+
+def _first_users(data: Interactions) -> np.ndarray:
+    """Return, for each session of a log, the first user who is not a guest in it, or UNKNOWN."""
+    assert data.sessions is not None and data.session is not None
+    rows = np.flatnonzero((data.session != UNKNOWN) & ~data.is_guest[data.user])
+    sessions, firsts = np.unique(data.session[rows], return_index=True)
+    users = np.full(len(data.sessions), UNKNOWN, np.int32)
+    users[sessions] = data.user[rows[firsts]]
+    return users

@@ -79,11 +79,15 @@ class Visitors:
         joined = NewEvents(events.starts[np.cumsum([0, *map(len, rows)])], events.items, events.details)
         return joined.by_time() if any(len(row) > 1 for row in rows) else joined
 
-    def _owners_within(self, owner: str | None, session: str | None) -> list[int]:
+    def guests_of(self, owner: str | None, session: str | None) -> list[str]:
+        """Return the guests whose events count as an owner's, in a request that names this session."""
         guests = self._guests_of.get(owner or "", [])
         if session is not None and self.user_of(session) == self.guest(session):
             guests = [*guests, self.guest(session)]
-        with_events = [self._numbers[guest] for guest in guests if guest in self._numbers and guest != owner]
+        return [guest for guest in guests if guest != owner]
+
+    def _owners_within(self, owner: str | None, session: str | None) -> list[int]:
+        with_events = [self._numbers[one] for one in self.guests_of(owner, session) if one in self._numbers]
         return [self._numbers.get(owner or "", -1), *with_events[-_MOST_SESSIONS:]]
 
     def forget(self, user: str) -> np.ndarray:
