@@ -6,6 +6,7 @@ It only ever adds to tests/released/: lines for new public names, and files for 
 import inspect
 import json
 from pathlib import Path
+from unittest.mock import patch
 
 import typer
 from fitted import RATINGS, Case, fitted, scores
@@ -100,8 +101,19 @@ def _record_files(folder):
             path.with_suffix(".json").write_text(json.dumps(answers(model)) + "\n")
 
 
+def _record_indexed_file(folder):
+    """A blend that has vector indexes, as that of a large catalogue does."""
+    if not (path := folder / "blend.indexed.ncf").exists():
+        settings = _NARROW | {"members": "popular,trend,cooccurrence"}
+        with patch("neuralcf.ranking.index.LARGE_CATALOG", 0):
+            model = neuralcf.train(fitted(Case("trending", "timed")).data, settings=settings, threads=1)
+        model.save(path)
+        path.with_suffix(".json").write_text(json.dumps(answers(model)) + "\n")
+
+
 if __name__ == "__main__":
     listed = RELEASED / "names.txt"
     lines = dict.fromkeys([*(listed.read_text().splitlines() if listed.exists() else ()), *names()])
     listed.write_text("\n".join(lines) + "\n")
     _record_files(RELEASED / f"format-{FORMAT_VERSION}")
+    _record_indexed_file(RELEASED / f"format-{FORMAT_VERSION}")

@@ -51,6 +51,14 @@ def test_a_released_file_opens_whole(path, tmp_path):
     assert answers(neuralcf.load(tmp_path / "again.ncf")) == answers(model)
 
 
+def test_a_released_index_finds_the_best_items():
+    path = RELEASED / "format-3" / "blend.indexed.ncf"
+    model, then = neuralcf.load(path), json.loads(path.with_suffix(".json").read_text())
+    assert set(model.fitted.indexes) == {"lists", "similar"}
+    best = sorted(then["scores"], key=then["scores"].get, reverse=True)[:3]
+    assert model.recommend(then["user"], k=3, seen="include")["item"].tolist() == best
+
+
 @pytest.mark.parametrize("name", MODEL_IDS)
 def test_a_released_file_keeps_its_model_id(name):
     assert neuralcf.load(RELEASED / "format-1" / name).info()["model_id"] == MODEL_IDS[name]
