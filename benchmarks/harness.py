@@ -2,11 +2,9 @@
 
 import argparse
 import json
-import os
 import subprocess
 import sys
 import tempfile
-import time
 import venv
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -75,24 +73,25 @@ class Finished:
     cpu_seconds: float
 
 
+_LAUNCHER = """
+import os, sys, time
+started = time.perf_counter()
+_, status, usage = os.wait4(os.posix_spawnp(sys.argv[1], sys.argv[1:], os.environ), 0)
+seconds = time.perf_counter() - started
+print(f"\\n{seconds} {usage.ru_maxrss * 1024 / 1e9} {usage.ru_utime + usage.ru_stime}", file=sys.stderr)
+sys.exit(status != 0)
+"""
+"""A program's peak memory starts at its parent's, so a small process starts it and reports its costs."""
+
+
 def timed(*arguments: object) -> Finished:
     """Run a program to its end, and parse its output if that is JSON."""
-    with tempfile.TemporaryFile("w+") as output, tempfile.TemporaryFile("w+") as messages:
-        started = time.perf_counter()
-        process = subprocess.Popen(list(map(str, arguments)), stdout=output, stderr=messages)
-        _, status, usage = os.wait4(process.pid, 0)
-        seconds = time.perf_counter() - started
-        output.seek(0)
-        messages.seek(0)
-        if status:
-            sys.exit(f"{arguments} failed:\n{messages.read()[-3000:]}")
-        text = output.read()
-    return Finished(
-        json.loads(text) if text and text[0] in "{[0123456789" else None,
-        seconds,
-        usage.ru_maxrss * 1024 / 1e9,
-        usage.ru_utime + usage.ru_stime,
-    )
+    words = [sys.executable, "-S", "-c", _LAUNCHER, *map(str, arguments)]
+    process = subprocess.run(words, capture_output=True, text=True, check=False)
+    if process.returncode:
+        sys.exit(f"{arguments} failed:\n{process.stderr[-3000:]}")
+    text, costs = process.stdout, map(float, process.stderr.splitlines()[-1].split())
+    return Finished(json.loads(text) if text and text[0] in "{[0123456789" else None, *costs)
 
 
 def command(*arguments: object, **settings: object) -> Finished:

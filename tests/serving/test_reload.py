@@ -7,6 +7,7 @@ import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import pandas as pd
 import pytest
 from logs import log_of
 
@@ -179,3 +180,28 @@ def test_a_new_model_is_prepared_for_diversity_only_if_clients_ask_for_it(
     neuralcf.load(film_file).save(path)
     client.until(lambda state: state["swaps"] == 2)
     assert len(prepared) == 2
+
+
+@pytest.mark.parametrize("form", ["plain", "order", "clock", "sessions", "stars"])
+@pytest.mark.parametrize("has_store", [False, True])
+def test_the_blend_of_every_form_of_log_warms_up_and_answers(serve, film_log, form, has_store, tmp_path):
+    log = film_log[["user", "item", "time"]][:600]
+    table, options = {
+        "plain": (log[["user", "item"]], {}),
+        "order": (log[["user", "item"]], {"time_format": "order"}),
+        "clock": (log.assign(time=pd.to_datetime(log["time"]).dt.strftime("%a %H:%M")), {}),
+        "sessions": (log.rename(columns={"user": "session"}), {}),
+        "stars": (log.assign(rating=log.index % 5 + 1), {}),
+    }[form]
+    model = neuralcf.train(
+        table, settings={"epochs": 1, "factors": 4}, validation=False, threads=1, **options
+    )
+    model.save(path := tmp_path / "m.ncf")
+    client = serve(path, **({"store": tmp_path / "events.db"} if has_store else {}))
+    user, item = log["user"].iloc[0], log["item"].iloc[0]
+    if has_store:
+        client.ask("/events", events=[{"user": user, "item": "a new item"}])
+    for asked in ({"user": user}, {"history": [item]}, {"basket": [item]}, {}):
+        assert len(client.ask("/recommend", k=3, **asked)["items"]) == 3
+    assert client.ask("/similar", item=item)["items"]
+    assert client.ask("/explain", user=user, item=log["item"].iloc[-1])["summary"]

@@ -32,10 +32,12 @@ def warm_up(state: ServerState, fields_asked: Set[str]) -> None:
     activity = np.where(data.activity > 0, data.activity, data.activity.max() + 1)
     user = data.users.ids[np.where(data.is_guest, activity.max() + 1, activity).argmin()]
     item = data.items.ids[data.popularity.argmax()]
-    at = "1971-01-01 12:00" if "at" in fields_asked else "2099-01-01 12:00"
+    at, weekly = "1971-01-01 12:00" if "at" in fields_asked else "2099-01-01 12:00", "Sat 20:00"
+    if data.schema.is_order:
+        at = weekly = "1"
     bodies: list[dict[str, Any]] = [
         {"user": user},
-        {"user": user, "at": "Sat 20:00", "exclude": [item]},
+        {"user": user, "at": weekly, "exclude": [item]},
         {"user": user, "at": at, "context": dict.fromkeys(data.schema.context)},
         {"user": user, "only": [item]},
         {"at": at},
