@@ -88,11 +88,6 @@ def films(final: bool) -> None:
     last_item("ml-1m-seq", 0.195, final)
 
 
-def films_with_sasrec(final: bool) -> None:
-    """ml-1m-seq, each user's last item, with sasrec as a member"""
-    last_item("ml-1m-seq", 0.205, final, settings={"members": "auto,sasrec"})
-
-
 def best(final: bool) -> None:
     """ml-1m-seq and Gowalla, with members=best"""
     last_item("ml-1m-seq", 0.217, final, settings={"members": "best"})
@@ -177,6 +172,6 @@ def vectors(final: bool) -> None:
 if __name__ == "__main__":
     main(
         __doc__,
-        *(retail, deskdrop, yelp, beauty, films, films_with_sasrec, ncf, gowalla),
+        *(retail, deskdrop, yelp, beauty, films, ncf, gowalla),
         *(best, against_members, titles_alone, vectors),
     )
