@@ -34,8 +34,12 @@ def test_the_default_follows_affinity_and_a_containers_quota(monkeypatch, tmp_pa
 @pytest.mark.parametrize("method", ["fit", "score"])
 def test_a_limit_holds_in_training_and_recommending_and_is_lifted_after(monkeypatch, kind, method):
     def pools():
-        blas = [pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"]
-        return {torch.get_num_threads(), *blas}
+        # Another test may have loaded Faiss, whose own BLAS gets its limit when an index is built.
+        loaded = (pool for pool in threadpool_info() if "faiss" not in pool["filepath"])
+        return {
+            torch.get_num_threads(),
+            *(pool["num_threads"] for pool in loaded if pool["user_api"] == "blas"),
+        }
 
     def spy(*arguments):
         during.update(pools())
