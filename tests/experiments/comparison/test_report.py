@@ -36,6 +36,8 @@ def test_a_report_from_kept_runs_stands_alone_and_keeps_ids_as_text(tmp_path, mo
     options = {"title_col": "title", "settings": {"epochs": 2, "l2": 0.1}, "vary": {"factors": [2, 4]}}
     compare(table, "ials", **options)
     monkeypatch.delattr(Recommender, "fit")
+    monkeypatch.delitem(sys.modules, "matplotlib.pyplot", raising=False)  # the tutorial's test loads it
+    monkeypatch.delitem(vars(mpl), "pyplot", raising=False)
     before = list(dict.items(mpl.rcParams))  # its own methods would load pyplot
     result = compare(table, "ials", report=tmp_path / "r.html", **options)
 
