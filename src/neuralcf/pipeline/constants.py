@@ -141,9 +141,9 @@ loses at most a twentieth of NDCG.
 TAIL_SHARE = 0.25
 """What an item that is no candidate counts for in the fit, beside a candidate."""
 MOST_TAIL_TARGETS = 0.5
-"""The most that the targets among those items count for in all, beside the targets among the candidates.
+"""The most that the targets outside the candidates count for in all, as a share of the targets inside.
 
-From 0.25 to 1 does as well on eight logs. With no limit, the sparsest of them loses two fifths of its NDCG.
+From 0.25 to 1 does as well on eight logs. With no limit, the sparsest log loses two fifths of its NDCG.
 """
 UPDATE_PRIOR_SHARE = 0.1
 """The share of the prior's width in an update, where the old weights count as a few hundred requests."""

@@ -126,7 +126,8 @@ def _after_exports(
 ) -> Iterator[list[StoredEvent]]:
     """Yield the events between two positions that came after the exports' `end`.
 
-    The others are taken to be in `logs`. Warn of those whose user has no row about their item there.
+    Earlier events are taken to be in `logs`. A warning counts the earlier events whose user and item share no
+    row of any of the logs.
     """
     pairs, lacking = cache(_sorted_pairs), 0
     for part, _ in store.events(first, last, EARLIEST):

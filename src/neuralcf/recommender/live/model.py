@@ -165,7 +165,7 @@ class LiveResolver(Resolver):
         return ids, self._with_recorded(query, owners, session)
 
     def _owner_of(self, session: str) -> str:
-        """Return the user who has come with a session, in the log or since, or else its guest."""
+        """Return the user who has come with a session, in the log or since, or else the session's guest."""
         owner, data = self.visitors.user_of(session), self.model.data
         if owner != self.visitors.guest(session) or data.sessions is None or session not in data.sessions:
             return owner
